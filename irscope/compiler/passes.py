@@ -10,9 +10,11 @@ from typing import ClassVar
 from irscope.compiler.observer import CompileObserver, Remark, Snapshot
 from irscope.errors import CompileError
 from irscope.ir.dialects.builtin import Module
+from irscope.ir.dialects.flow import Kernel
 from irscope.ir.patterns import PatternSet
 from irscope.ir.rewriter import Rewriter
-from irscope.ir.text.printer import Printer, print_op
+from irscope.ir.text.printer import print_op
+from irscope.ir.text.reprinter import Reprinter
 from irscope.ir.verifier import verify
 from irscope.origin import Origins
 
@@ -37,6 +39,8 @@ class Pass:
     name: ClassVar[str]
     optional: ClassVar[bool]
     """It only improves the program, so `--skip-pass` may leave it out."""
+    is_local: ClassVar[bool] = False
+    """What it makes of a kernel depends on that kernel alone, and it changes nothing else."""
 
     def __init_subclass__(cls, name: str = "", optional: bool = False) -> None:
         cls.name, cls.optional = name, optional
@@ -54,6 +58,20 @@ class PatternPass(Pass):
         self.patterns.apply(module, rw)
 
 
+class KernelPass(Pass):
+    """A pass that reads and changes one kernel at a time, and nothing outside it."""
+
+    is_local = True
+
+    def run(self, module: Module, rw: PassRewriter) -> None:
+        for op in module.body.ops:
+            if isinstance(op, Kernel):
+                self.run_on(op, rw)
+
+    def run_on(self, kernel: Kernel, rw: PassRewriter) -> None:
+        raise NotImplementedError
+
+
 BeforePass = Callable[[str, str, Module], None]
 """Is given the phase and the name of the pass that is about to run, and the IR as it is."""
 
@@ -68,7 +86,8 @@ class PassManager:
         self._before_pass = before_pass
         self._observer = observer
         self._verify_each = verify_each
-        self._op_count = 0
+        self.printer: Reprinter | None = None
+        """That of the last snapshot with a text."""
 
     def run(self, module: Module, passes: Iterable[Pass], phase: str) -> None:
         for step in passes:
@@ -100,11 +119,11 @@ class PassManager:
     ) -> None:
         if self._observer is None:
             return
-        seconds, printer, text = time.perf_counter() - start, Printer(), None
+        seconds, text, origins = time.perf_counter() - start, None, []
         if changed:
-            printer.op(module)
-            self._op_count, text = printer.op_count, printer.text
-        origins = printer.line_origins
+            self.printer = Reprinter(module, self.printer)
+            text, origins = self.printer.text, self.printer.line_origins
+        op_count = self.printer.op_count if self.printer else 0
         self._observer.pass_finished(
-            Snapshot(name, phase, seconds, changed, self._op_count, text, origins, failed)
+            Snapshot(name, phase, seconds, changed, op_count, text, origins, failed)
         )

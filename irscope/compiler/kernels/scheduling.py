@@ -9,11 +9,9 @@ from irscope.compiler.kernels import tiled
 from irscope.compiler.kernels.cpu import plan as cpu
 from irscope.compiler.kernels.lowering import Lowering
 from irscope.compiler.kernels.schedule import Schedule, Tiled
-from irscope.compiler.kernels.structure import kernels_of
 from irscope.compiler.options import CompileOptions
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import flow
-from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.targets import Target
 
@@ -34,38 +32,36 @@ def _family(target: Target) -> _Family:
 
 
 @dataclass(frozen=True)
-class PlanSchedules(Pass, name="plan-schedules"):
+class PlanSchedules(KernelPass, name="plan-schedules"):
     """Attach a schedule to each kernel that has none."""
 
     options: CompileOptions
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         target = self.options.target
         plan = _family(target).plan
-        for kernel in kernels_of(module):
-            if kernel.schedule is None:
-                plan(kernel, target, forced_sizes(kernel, self.options), rw)
+        if kernel.schedule is None:
+            plan(kernel, target, forced_sizes(kernel, self.options), rw)
 
 
 @dataclass(frozen=True)
-class ApplySchedules(Pass, name="apply-schedules"):
+class ApplySchedules(KernelPass, name="apply-schedules"):
     """Turn each kernel's stages into loops over vectors and buffers."""
 
     target: Target
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         lowerings = _family(self.target).lowerings
-        for kernel in kernels_of(module):
-            schedule = Schedule.of(kernel)
-            if schedule is None or type(schedule) not in lowerings:
-                kernel.fail("has no schedule", hint="run the pass plan-schedules first")
-            if kept := _kept_bindings(kernel):
-                rw.update(kernel, kept=kept)
-            lowering = Lowering(kernel, self.target)
-            lowerings[type(schedule)](schedule, lowering)
-            lowering.finish(rw)
-            if rw.on_rewrite:
-                rw.on_rewrite(schedule.kind, kernel.origins)
+        schedule = Schedule.of(kernel)
+        if schedule is None or type(schedule) not in lowerings:
+            kernel.fail("has no schedule", hint="run the pass plan-schedules first")
+        if kept := _kept_bindings(kernel):
+            rw.update(kernel, kept=kept)
+        lowering = Lowering(kernel, self.target)
+        lowerings[type(schedule)](schedule, lowering)
+        lowering.finish(rw)
+        if rw.on_rewrite:
+            rw.on_rewrite(schedule.kind, kernel.origins)
 
 
 def _kept_bindings(kernel: flow.Kernel) -> list[int]:

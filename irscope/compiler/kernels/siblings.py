@@ -1,24 +1,22 @@
 """Merges neighbouring stages of a kernel that run the same loops."""
 
-from irscope.compiler.kernels.structure import Stage, kernels_of, stages_of
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.kernels.structure import Stage, stages_of
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import linalg
-from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import element_of
 
 
-class FuseSiblingLoops(Pass, name="fuse-sibling-loops", optional=True):
+class FuseSiblingLoops(KernelPass, name="fuse-sibling-loops", optional=True):
     """Run two stages in one loop, so that what one gives the other need not go through memory."""
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        for kernel in kernels_of(module):
-            previous = None
-            for stage in stages_of(kernel):
-                fuses = previous is not None and _can_fuse(previous, stage)
-                previous = _fuse(previous, stage, rw) if previous and fuses else stage
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        previous = None
+        for stage in stages_of(kernel):
+            fuses = previous is not None and _can_fuse(previous, stage)
+            previous = _fuse(previous, stage, rw) if previous and fuses else stage
 
 
 def _can_fuse(first: Stage, second: Stage) -> bool:

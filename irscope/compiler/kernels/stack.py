@@ -5,12 +5,11 @@ from dataclasses import dataclass
 from functools import reduce
 
 from irscope.compiler.indexing import materialize
-from irscope.compiler.kernels.structure import in_arguments, kernels_of
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.kernels.structure import in_arguments
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, gpu, memref
-from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import mixed
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import MemRef
@@ -20,23 +19,22 @@ _ALIGNMENT = 64
 
 
 @dataclass(frozen=True)
-class BoundStackAllocations(Pass, name="bound-stack-allocations", optional=True):
+class BoundStackAllocations(KernelPass, name="bound-stack-allocations", optional=True):
     """Size each temporary for the largest tile, and move those that the stack cannot hold."""
 
     target: Target
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        for kernel in kernels_of(module):
-            counts = {op: _most_elements(op, kernel) for op in kernel.walk(memref.Alloca)}
-            room, moved = self.target.max_stack_bytes, []
-            for op in sorted(counts, key=lambda op: _bytes(op, counts[op])):
-                if (size := _bytes(op, counts[op])) <= room:
-                    room -= int(size)
-                    _make_static(op, counts[op].constant, kernel, rw)
-                else:
-                    moved.append((op, counts[op]))
-            if moved:
-                _move_to_transient(moved, kernel, rw)
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        counts = {op: _most_elements(op, kernel) for op in kernel.walk(memref.Alloca)}
+        room, moved = self.target.max_stack_bytes, []
+        for op in sorted(counts, key=lambda op: _bytes(op, counts[op])):
+            if (size := _bytes(op, counts[op])) <= room:
+                room -= int(size)
+                _make_static(op, counts[op].constant, kernel, rw)
+            else:
+                moved.append((op, counts[op]))
+        if moved:
+            _move_to_transient(moved, kernel, rw)
 
 
 def upper_bound(size: int | Value, kernel: flow.Kernel) -> Affine | None:

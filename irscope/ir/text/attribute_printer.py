@@ -49,6 +49,20 @@ def number_text(value: Any, type: Scalar) -> str:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}{e}{exponent}"
 
 
+def is_told_by_equality(value: object) -> bool:
+    """Whether all that equal it print as it does. Not so 0.0, nor weights, which are renamed."""
+    match value:
+        case tuple():
+            return all(map(is_told_by_equality, value))
+        case Dictionary():
+            return all(map(is_told_by_equality, value.values()))
+        case DenseArray():
+            return is_told_by_equality(value.values)
+        case Elements():
+            return not value.is_weights
+    return not isinstance(value, float)
+
+
 class AttributePrinter:
     def __init__(self) -> None:
         self.resources: dict[Elements, str] = {}
@@ -93,7 +107,7 @@ class AttributePrinter:
 
     def _elements(self, value: Elements) -> str:
         if value.is_weights:
-            return f"dense_resource<{self._resource_name(value)}>"
+            return f"dense_resource<{self.resource_name(value)}>"
         element = value.type.element
 
         def nested(array: Any) -> str:
@@ -108,7 +122,7 @@ class AttributePrinter:
             return f"dense<{number_text(value.array[(0,) * value.type.rank], element)}>"
         return f"dense<{nested(value.array)}>"
 
-    def _resource_name(self, value: Elements) -> str:
+    def resource_name(self, value: Elements) -> str:
         if value not in self.resources:
             stem = name = value.name or "constant"
             while name in self._resource_names:

@@ -2,20 +2,42 @@
 
 from __future__ import annotations
 
-from collections import Counter
-from collections.abc import Container, Iterable, Sequence
-from typing import TextIO
+from collections.abc import Container, Hashable, Iterable, Sequence
+from typing import NamedTuple, TextIO
 
 import numpy as np
 
 from irscope.ir.attributes import Attribute, DenseArray
 from irscope.ir.core import Block, Op, Region, Trait, Value
-from irscope.ir.text.attribute_printer import AttributePrinter
+from irscope.ir.text.attribute_printer import AttributePrinter, is_told_by_equality
 from irscope.ir.types import I32, FunctionType, Type
 from irscope.origin import Origins
 
 _HEX_CHUNK_BYTES = 1 << 20
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
+_MOST_FORMS = 20_000
+# No decoded text holds these, so they can stand for the braces of `str.format`.
+_OPENING, _CLOSING = "\ud800", "\ud801"
+
+
+class _Form(NamedTuple):
+    """How ops print that differ only in their values. A model's layers and passes repeat them."""
+
+    template: str
+    """With a numbered field for each operand."""
+    stem: str
+    """Of its results' name."""
+
+
+_FORMS: dict[Hashable, _Form] = {}
+
+
+class Printed(NamedTuple):
+    """The lines of one op, each after its line break."""
+
+    text: str
+    line_origins: list[Origins]
+    op_count: int
 
 
 class Printer(AttributePrinter):
@@ -29,7 +51,7 @@ class Printer(AttributePrinter):
         self.op_count = 0
         self._indent = ""
         self._names: dict[Value | Block, str] = {}
-        self._counts: Counter[str] = Counter()
+        self._counts: dict[str, int] = {}
 
     @property
     def text(self) -> str:
@@ -41,7 +63,7 @@ class Printer(AttributePrinter):
             if isinstance(value.owner, Block):
                 self._names[value] = self._fresh("%arg")
             else:
-                self._name_results(value.owner)
+                self._name_results(value.owner, _stem(value.owner))
         return self._names[value]
 
     def names(self, values: Iterable[Value]) -> str:
@@ -102,24 +124,39 @@ class Printer(AttributePrinter):
 
     def op(self, op: Op) -> None:
         self.op_count += 1
-        results = ""
+        form = None if op.regions or op.successors or self._generic else _form_of(op)
+        names, results = self._names, ""
         if op.results:
-            results = self.name(op.results[0])
+            first = op.results[0]
+            if first not in names:
+                self._name_results(op, form.stem if form else _stem(op))
             if len(op.results) > 1:
-                results = f"{results.removesuffix('#0')}:{len(op.results)}"
-            results += " = "
-        counts = self._counts
-        if op.regions and Trait.ISOLATED in op.traits:
-            self._counts = Counter()
-        if self._generic or not op.definition.format.is_custom:
-            self.new_line(f'{results}"{op.op_name}"', op.origins)
-            self._generic_form(op)
+                results = f"{names[first].removesuffix('#0')}:{len(op.results)} = "
+            else:
+                results = f"{names[first]} = "
+        if form:
+            operands = []
+            for value in op.operands:
+                operands.append(names.get(value) or self.name(value))
+            self.write(f"\n{self._indent}{results}{form.template.format(*operands)}")
+            self.line_origins.append(op.origins)
         else:
-            self.new_line(results + _SHORT_NAMES.get(op.op_name, op.op_name), op.origins)
-            op.print(self)
-        self._counts = counts
+            self.new_line(results, op.origins)
+            self._spell(op)
         if self._locations and op.origins and op.origins[0].loc:
             self.write(f" loc({op.origins[0].loc})")
+
+    def _spell(self, op: Op) -> None:
+        counts = self._counts
+        if op.regions and Trait.ISOLATED in op.traits:
+            self._counts = {}
+        if self._generic or not op.definition.format.is_custom:
+            self.write(f'"{op.op_name}"')
+            self._generic_form(op)
+        else:
+            self.write(_SHORT_NAMES.get(op.op_name, op.op_name))
+            op.print(self)
+        self._counts = counts
 
     def write_resources(self, stream: TextIO) -> None:
         """The section that holds the data of the weights printed so far."""
@@ -155,17 +192,46 @@ class Printer(AttributePrinter):
         value: Attribute = op.attributes[key]
         return field.kind.encode(value) if field else value
 
-    def _name_results(self, op: Op) -> None:
-        if hint := op.result_hint():
-            name = self._fresh(f"%{hint}_").removesuffix("_0")
+    def _name_results(self, op: Op, stem: str) -> None:
+        name = self._fresh(stem).removesuffix("_0")
+        if len(op.results) == 1:
+            self._names[op.results[0]] = name
         else:
-            name = self._fresh("%")
-        for value in op.results:
-            self._names[value] = f"{name}#{value.index}" if len(op.results) > 1 else name
+            self._names |= {value: f"{name}#{value.index}" for value in op.results}
 
-    def _fresh(self, prefix: str) -> str:
-        self._counts[prefix] += 1
-        return f"{prefix}{self._counts[prefix] - 1}"
+    def _fresh(self, stem: str) -> str:
+        count = self._counts.get(stem, 0)
+        self._counts[stem] = count + 1
+        return f"{stem}{count}"
+
+
+def _stem(op: Op) -> str:
+    hint = op.result_hint()
+    return f"%{hint}_" if hint else "%"
+
+
+def _form_of(op: Op) -> _Form | None:
+    parts: list[Hashable] = [type(op), op.segments, len(op.results), *op.attributes.items()]
+    for value in op.operands:
+        parts.append(value.type)
+    for value in op.results:
+        parts.append(value.type)
+    key = tuple(parts)
+    form = _FORMS.get(key)
+    if form is None and all(map(is_told_by_equality, op.attributes.values())):
+        if len(_FORMS) >= _MOST_FORMS:
+            _FORMS.clear()
+        form = _FORMS[key] = _Form(_template(op), _stem(op))
+    return form
+
+
+def _template(op: Op) -> str:
+    """A twin is printed, since the op itself may use one value twice."""
+    printer, fields = Printer(), Block(_types(op.operands)).arguments
+    printer._names = {field: f"{_OPENING}{field.index}{_CLOSING}" for field in fields}
+    printer._spell(type(op)(fields, _types(op.results), op.attributes, segments=op.segments))
+    escaped = "".join(printer._pieces).replace("{", "{{").replace("}", "}}")
+    return escaped.replace(_OPENING, "{").replace(_CLOSING, "}")
 
 
 def _types(values: Iterable[Value]) -> tuple[Type, ...]:

@@ -10,10 +10,8 @@ from irscope.compiler.kernels.gpu.products import Product
 from irscope.compiler.kernels.gpu.schedules import Blocked, Teams
 from irscope.compiler.kernels.gpu.shared import total_bytes
 from irscope.compiler.kernels.schedule import Schedule
-from irscope.compiler.kernels.structure import kernels_of
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import flow
-from irscope.ir.dialects.builtin import Module
 from irscope.targets import Target
 
 # Nearly every Vulkan driver has this much, and plain arithmetic gains nothing from more.
@@ -21,23 +19,22 @@ _COMMON_BYTES = 32 << 10
 
 
 @dataclass(frozen=True)
-class FitSharedMemory(Pass, name="fit-shared-memory", optional=True):
+class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
     """Shrink each schedule until its buffers fit, with their padding and their copies."""
 
     target: Target
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        for kernel in kernels_of(module):
-            schedule = Schedule.of(kernel)
-            fitted: Schedule | None = schedule
-            if isinstance(schedule, Blocked) and (product := Product.of(kernel)):
-                fitted = self._fit_product(schedule, product)
-            elif isinstance(schedule, Teams):
-                fitted = self._fit_teams(schedule, kernel)
-            if fitted and fitted != schedule:
-                fitted.attach(kernel, rw)
-                if rw.on_rewrite:
-                    rw.on_rewrite(f"fit_{fitted.kind}", kernel.origins)
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        schedule = Schedule.of(kernel)
+        fitted: Schedule | None = schedule
+        if isinstance(schedule, Blocked) and (product := Product.of(kernel)):
+            fitted = self._fit_product(schedule, product)
+        elif isinstance(schedule, Teams):
+            fitted = self._fit_teams(schedule, kernel)
+        if fitted and fitted != schedule:
+            fitted.attach(kernel, rw)
+            if rw.on_rewrite:
+                rw.on_rewrite(f"fit_{fitted.kind}", kernel.origins)
 
     def _fit_product(self, schedule: Blocked, product: Product) -> Blocked:
         def needed(candidate: Blocked) -> int:

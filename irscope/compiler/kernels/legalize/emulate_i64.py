@@ -8,10 +8,9 @@ from irscope.compiler.backends.interface import argument_words
 from irscope.compiler.kernels.legalize import pairs
 from irscope.compiler.kernels.legalize.pairs import Pair
 from irscope.compiler.kernels.legalize.terms import Term, Terms
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Block, Op, Trait, Value
 from irscope.ir.dialects import arith, flow, memref, scf, vector
-from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F64, I32, I64, INDEX, MemRef, Type, Vector, element_of, like
@@ -20,13 +19,11 @@ Made = Sequence[Pair | Term]
 """What stands for each of an op's results."""
 
 
-class EmulateI64(Pass, name="emulate-i64", optional=True):
+class EmulateI64(KernelPass, name="emulate-i64", optional=True):
     """Hold each i64 of a kernel in two i32 words, with the same results to the last bit."""
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        for kernel in module.body.ops:
-            if isinstance(kernel, flow.Kernel):
-                _Splitter(kernel, rw).run()
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        _Splitter(kernel, rw).run()
 
 
 def _is_wide(value: Value) -> bool:

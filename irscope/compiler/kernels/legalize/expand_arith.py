@@ -10,23 +10,22 @@ from irscope.compiler.kernels.legalize.terms import (
     Term,
     expand,
 )
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Op
-from irscope.ir.dialects import arith, math
-from irscope.ir.dialects.builtin import Module
+from irscope.ir.dialects import arith, flow, math
 from irscope.targets import Target
 
 
 @dataclass(frozen=True)
-class ExpandArith(Pass, name="expand-arith"):
+class ExpandArith(KernelPass, name="expand-arith"):
     """Write out the arithmetic that the target has no instruction for."""
 
     target: Target
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         may_lack_rounding = self.target.machine == "x86_64" and self.target.vector_bits == 128
         formulas = _FORMULAS | _ROUNDING if may_lack_rounding else _FORMULAS
-        expand(module, rw, lambda op: formulas.get(type(op)))
+        expand(kernel, rw, lambda op: formulas.get(type(op)))
 
 
 def _divide_rounding(lhs: Term, rhs: Term, toward: int) -> Term:

@@ -12,10 +12,9 @@ from irscope.compiler.kernels.legalize.terms import (
     Term,
     expand,
 )
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Op
-from irscope.ir.dialects import arith, math
-from irscope.ir.dialects.builtin import Module
+from irscope.ir.dialects import arith, flow, math
 from irscope.ir.types import F64
 from irscope.targets import Target
 
@@ -24,15 +23,15 @@ _MOST_MULTIPLIED = 4
 
 
 @dataclass(frozen=True)
-class ExpandMath(Pass, name="expand-math"):
+class ExpandMath(KernelPass, name="expand-math"):
     """Write out math functions as arithmetic, since a kernel can call no library."""
 
     target: Target
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         power = partial(_power, self.target)
         formulas = _FORMULAS | {math.PowF: power, math.FPowI: power}
-        expand(module, rw, lambda op: formulas.get(type(op)))
+        expand(kernel, rw, lambda op: formulas.get(type(op)))
 
 
 def _power(target: Target, base: Term, exponent: Term) -> Term:

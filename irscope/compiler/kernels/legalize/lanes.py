@@ -3,20 +3,19 @@
 from functools import partial
 
 from irscope.compiler.kernels.legalize.terms import Formula, Term, expand
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Op, Value
-from irscope.ir.dialects import arith, memref, vector
-from irscope.ir.dialects.builtin import Module
+from irscope.ir.dialects import arith, flow, memref, vector
 from irscope.ir.types import INDEX, like
 
 Masked = vector.MaskedLoad | vector.MaskedStore | vector.Gather | vector.Scatter
 
 
-class SplitMaskedAccesses(Pass, name="split-masked-accesses"):
+class SplitMaskedAccesses(KernelPass, name="split-masked-accesses"):
     """Make masked and scattered accesses one element at a time, as a GPU's thread must."""
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        expand(module, rw, _formula)
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        expand(kernel, rw, _formula)
 
 
 def _formula(op: Op) -> Formula | None:

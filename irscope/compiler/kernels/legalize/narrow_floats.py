@@ -6,10 +6,9 @@ from math import inf, isinf, isnan, nan
 from typing import NamedTuple
 
 from irscope.compiler.kernels.legalize.terms import Formula, Term, expand
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Op
-from irscope.ir.dialects import arith, math, vector
-from irscope.ir.dialects.builtin import Module
+from irscope.ir.dialects import arith, flow, math, vector
 from irscope.ir.numbers import bits_of, float_from_bits, numpy_type
 from irscope.ir.types import BF16, F16, F32, F64, I32, Float, Integer, Scalar, element_of, like
 from irscope.targets import Target
@@ -18,13 +17,13 @@ _SIGN = 1 << 31
 
 
 @dataclass(frozen=True)
-class WidenFloats(Pass, name="widen-floats"):
+class WidenFloats(KernelPass, name="widen-floats"):
     """Compute on f16, bf16 and smaller floats in f32, rounding each result back."""
 
     target: Target
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        expand(module, rw, self._formula)
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        expand(kernel, rw, self._formula)
 
     def _formula(self, op: Op) -> Formula | None:
         if not isinstance(op, arith.OnFloats | arith.Cast | vector.Reduction):

@@ -2,27 +2,25 @@
 
 from irscope.compiler.backends.interface import argument_words
 from irscope.compiler.kernels.legalize.terms import Terms
-from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import arith, flow, memref
-from irscope.ir.dialects.builtin import Module
 from irscope.ir.types import I64, INDEX, element_of, like
 
 _LARGEST = 2**31 - 1
 
 
-class NarrowIndices(Pass, name="narrow-indices"):
+class NarrowIndices(KernelPass, name="narrow-indices"):
     """Where a kernel computes `index` in 32 bits, saturate what comes in, and store 64 bits.
 
     An index that is out of range then stays out of range, where its low word might not be.
     """
 
-    def run(self, module: Module, rw: PassRewriter) -> None:
-        for kernel in module.body.ops:
-            if isinstance(kernel, flow.Kernel) and kernel.index_bits == 32:
-                for op in kernel.body.ops:
-                    if isinstance(op, flow.Buffer) and op.buffer.memref.element is INDEX:
-                        _widen(op, rw)
-                _saturate(kernel, rw)
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        if kernel.index_bits == 32:
+            for op in kernel.body.ops:
+                if isinstance(op, flow.Buffer) and op.buffer.memref.element is INDEX:
+                    _widen(op, rw)
+            _saturate(kernel, rw)
 
 
 def _widen(binding: flow.Buffer, rw: PassRewriter) -> None:

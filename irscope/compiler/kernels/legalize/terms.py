@@ -8,7 +8,6 @@ from typing import Any
 from irscope.ir.builder import Builder
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, math, scf, vector
-from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, F64, I1, Float, Integer, Scalar, Type, Vector, element_of, like
 
@@ -217,17 +216,14 @@ Formula = Callable[..., Term | Sequence[Term] | None]
 """From an op's operands to what replaces its results, or None to keep the op."""
 
 
-def expand(module: Module, rw: Rewriter, formula_for: Callable[[Op], Formula | None]) -> None:
-    """Replace each op of each kernel that has a formula."""
-    for kernel in module.body.ops:
-        if not isinstance(kernel, flow.Kernel):
+def expand(kernel: flow.Kernel, rw: Rewriter, formula_for: Callable[[Op], Formula | None]) -> None:
+    """Replace each op that has a formula."""
+    terms = Terms(rw, kernel)
+    for op in kernel.walk():
+        if (formula := formula_for(op)) is None:
             continue
-        terms = Terms(rw, kernel)
-        for op in kernel.walk():
-            if (formula := formula_for(op)) is None:
-                continue
-            rw.before(op)
-            if (made := formula(*map(terms, op.operands))) is not None:
-                rw.replace(op, made.value if isinstance(made, Term) else [t.value for t in made])
-                if rw.on_rewrite:
-                    rw.on_rewrite(f"expand {op.op_name}", op.origins)
+        rw.before(op)
+        if (made := formula(*map(terms, op.operands))) is not None:
+            rw.replace(op, made.value if isinstance(made, Term) else [t.value for t in made])
+            if rw.on_rewrite:
+                rw.on_rewrite(f"expand {op.op_name}", op.origins)
