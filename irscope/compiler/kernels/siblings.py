@@ -4,7 +4,7 @@ from irscope.compiler.kernels.structure import Stage, stages_of
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Value
-from irscope.ir.dialects import linalg
+from irscope.ir.dialects import flow, linalg
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import element_of
 
