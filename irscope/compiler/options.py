@@ -25,5 +25,7 @@ class CompileOptions:
     sanitize: bool = False
     dump_kernels: Path | None = None
     cache: bool = True
+    reuse_kernels: bool = False
+    """Skip the passes on a kernel that is in the cache. Only a whole compile can ask for it."""
     verify_each: bool = False
     """Verify the IR after each pass, and not only as it is read."""

@@ -84,28 +84,33 @@ class PassManager:
         before_pass: BeforePass | None = None,
     ) -> None:
         self._before_pass = before_pass
-        self._observer = observer
+        self.observer = observer
         self._verify_each = verify_each
         self.printer: Reprinter | None = None
         """That of the last snapshot with a text."""
 
     def run(self, module: Module, passes: Iterable[Pass], phase: str) -> None:
         for step in passes:
-            if self._before_pass:
-                self._before_pass(phase, step.name, module)
-            rw = PassRewriter(step.name, self._observer)
-            if self._observer:
-                self._observer.pass_started(step.name, lambda: print_op(module))
-            start = time.perf_counter()
-            try:
-                step.run(module, rw)
-                if self._verify_each and rw.changes:
-                    verify(module)
-            except CompileError as error:
-                error.pass_name = step.name
-                self.snapshot(module, step.name, phase, start, failed=True)
-                raise
-            self.snapshot(module, step.name, phase, start, changed=bool(rw.changes))
+            self.run_one(module, step.name, step.run, phase)
+
+    def run_one(
+        self, module: Module, name: str, work: Callable[[Module, PassRewriter], None], phase: str
+    ) -> None:
+        if self._before_pass:
+            self._before_pass(phase, name, module)
+        rw = PassRewriter(name, self.observer)
+        if self.observer:
+            self.observer.pass_started(name, lambda: print_op(module))
+        start = time.perf_counter()
+        try:
+            work(module, rw)
+            if self._verify_each and rw.changes:
+                verify(module)
+        except CompileError as error:
+            error.pass_name = name
+            self.snapshot(module, name, phase, start, failed=True)
+            raise
+        self.snapshot(module, name, phase, start, changed=bool(rw.changes))
 
     def snapshot(
         self,
@@ -117,13 +122,13 @@ class PassManager:
         changed: bool = True,
         failed: bool = False,
     ) -> None:
-        if self._observer is None:
+        if self.observer is None:
             return
         seconds, text, origins = time.perf_counter() - start, None, []
         if changed:
             self.printer = Reprinter(module, self.printer)
             text, origins = self.printer.text, self.printer.line_origins
         op_count = self.printer.op_count if self.printer else 0
-        self._observer.pass_finished(
+        self.observer.pass_finished(
             Snapshot(name, phase, seconds, changed, op_count, text, origins, failed)
         )

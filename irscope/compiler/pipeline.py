@@ -57,8 +57,13 @@ def compile_source(
     with _without_cycle_collection():
         module = _parse(source, path, manager)
         for phase in phases[_phases_done(module, options) :]:
-            passes = phase_passes(phase, options)
-            manager.run(module, (p for p in passes if p.name not in options.skip_passes), phase)
+            passes = [p for p in phase_passes(phase, options) if p.name not in options.skip_passes]
+            if phase == "kernels" and options.reuse_kernels and all(p.is_local for p in passes):
+                from irscope.compiler.kernels.reuse import run_passes
+
+                run_passes(module, passes, manager, options)
+            else:
+                manager.run(module, passes, phase)
         if options.compile_to:
             _note_progress(module, options.compile_to, options)
             return Compilation(module, None)

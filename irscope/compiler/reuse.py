@@ -1,5 +1,6 @@
 """Whole modules, kept for when the same text comes again. Finding one loads no pass."""
 
+import hashlib
 import os
 import sys
 from collections.abc import Iterator
@@ -25,8 +26,7 @@ class StoredModule:
     def __init__(self, source: Path, name: str, options: CompileOptions) -> None:
         """The name counts too, since origins hold it."""
         self._source, self._stamp = source, _stamp(source)
-        plain = replace(options, skip_passes=frozenset())  # A set has no order to print in.
-        settings = ascii((name, sorted(options.skip_passes), plain, _installation()))
+        settings = ascii((name, describe(options)))
         with source.open("rb") as file:
             self._key = digest(file, settings, os.fstat(file.fileno()).st_size)
 
@@ -50,17 +50,24 @@ class StoredModule:
                     MODULES.put(self._key + b"passes", lambda file: file.write(passes))
 
 
+def describe(options: CompileOptions) -> str:
+    """All that a compile depends on, but for its input."""
+    plain = replace(options, skip_passes=frozenset())  # A set has no order to print in.
+    return ascii((sorted(options.skip_passes), plain, _installation()))
+
+
 def _stamp(path: str | Path) -> tuple[int, ...]:
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
 
 @cache
-def _installation() -> list[object]:
+def _installation() -> str:
     """Changes when the compiler does, also where it is edited in place."""
     specs = map(find_spec, _LIBRARIES)
     libraries = [spec.origin for spec in specs if spec and spec.origin]
-    return [sys.version, *map(_stamp, [*libraries, *sorted(_own_files())])]
+    stamps = [sys.version, *map(_stamp, [*libraries, *sorted(_own_files())])]
+    return hashlib.sha256(ascii(stamps).encode()).hexdigest()
 
 
 def _own_files() -> Iterator[str]:

@@ -101,10 +101,16 @@ def compile_file(
     compile_to: str | None = None,
     dump_kernels: Path | None = None,
     before_pass: "BeforePass | None" = None,
+    reuse_kernels: bool = False,
 ) -> "Compilation":
     from irscope.compiler.pipeline import compile_source
 
-    settings = replace(_settings(options, target), compile_to=compile_to, dump_kernels=dump_kernels)
+    settings = replace(
+        _settings(options, target),
+        compile_to=compile_to,
+        dump_kernels=dump_kernels,
+        reuse_kernels=reuse_kernels and options.cache,
+    )
     return compile_source(file.mapped(), file.name, settings, observer, before_pass)
 
 
@@ -113,7 +119,7 @@ def compile_or_reuse(file: InputFile, options: Options, target: Target) -> Modul
     stored = place_in_cache(file, options, target)
     if stored and (found := stored.get()):
         return found
-    module = compile_file(file, options, target).module
+    module = compile_file(file, options, target, reuse_kernels=True).module
     assert module
     if not stored:
         return module

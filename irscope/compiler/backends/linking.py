@@ -1,6 +1,7 @@
 """Gathers translated kernels into the one executable that a module carries."""
 
 from collections.abc import Sequence
+from typing import Any
 
 from irscope.compiler.backends import interface
 from irscope.compiler.backends.elf.library import CpuKernel, link_library
@@ -10,6 +11,9 @@ from irscope.ir.dialects.flow import Kernel
 from irscope.targets import Target
 from irscope.vm.executables import cuda, vulkan
 
+Entry = CpuKernel | cuda.CudaKernel | vulkan.VulkanKernel
+"""One kernel's part of an executable."""
+
 
 def executable_format(target: Target) -> str:
     if target.backend == "cpu":
@@ -17,14 +21,19 @@ def executable_format(target: Target) -> str:
     return cuda.FORMAT if target.backend == "cuda" else vulkan.FORMAT
 
 
-def link(kernels: Sequence[Kernel], target: Target) -> tuple[str, bytes]:
-    """The name of the format, and an executable that exports the kernels in order."""
+def entry_of(kernel: Kernel, target: Target) -> Entry:
     if target.backend == "cuda":
-        return cuda.FORMAT, cuda.write([_cuda_kernel(kernel) for kernel in kernels])
+        return _cuda_kernel(kernel)
+    return _vulkan_kernel(kernel, target) if target.backend == "vulkan" else _cpu_kernel(kernel)
+
+
+def link(entries: Sequence[Any], target: Target) -> tuple[str, bytes]:
+    """The name of the format, and an executable that exports the target's entries in order."""
+    if target.backend == "cuda":
+        return cuda.FORMAT, cuda.write(entries)
     if target.backend == "vulkan":
-        return vulkan.FORMAT, vulkan.write([_vulkan_kernel(kernel, target) for kernel in kernels])
-    library = link_library([_cpu_kernel(kernel) for kernel in kernels], cpu.machine(target))
-    return executable_format(target), library
+        return vulkan.FORMAT, vulkan.write(entries)
+    return executable_format(target), link_library(entries, cpu.machine(target))
 
 
 def _cpu_kernel(kernel: Kernel) -> CpuKernel:

@@ -27,6 +27,7 @@ from irscope.ir.types import I8, Tensor
 class TranslateKernels(Pass, name="translate-kernels"):
     """Compile each kernel for the target."""
 
+    is_local = True
     options: CompileOptions
 
     def run(self, module: Module, rw: PassRewriter) -> None:

@@ -8,12 +8,12 @@ import numpy as np
 
 from irscope.compiler.backends.linking import link
 from irscope.compiler.indexing import materialize
-from irscope.compiler.kernels.bill import measure
+from irscope.compiler.kernels.stored import AnyKernel, Compiled
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.scalars import Scalars
 from irscope.ir.affine import Affine
-from irscope.ir.core import Block, Value
-from irscope.ir.dialects import flow, hal
+from irscope.ir.core import Value
+from irscope.ir.dialects import hal
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, INDEX, Tensor
@@ -27,23 +27,22 @@ class LinkExecutable(Pass, name="link-executable"):
     target: Target
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        kernels = list(kernels_of(module).values())
+        kernels = kernels_of(module).values()
+        compiled = [Compiled.of(kernel, self.target) for kernel in kernels]
         for executable in module.body.ops:
             if isinstance(executable, hal.Executable):
-                rw.update(executable, binary=as_elements(link(kernels, self.target)[1], "code"))
-                self._export(kernels, executable.body, rw)
+                _, code = link([each.entry for each in compiled], self.target)
+                rw.update(executable, binary=as_elements(code, "code"))
+                for each in compiled:
+                    info = as_elements(msgspec.json.encode(each.info), "info")
+                    rw.at_end(executable.body).origins = each.info.origins
+                    rw.create(hal.ExecutableExport, kernel=each.info.name, info=info)
         for kernel in kernels:
             rw.erase(kernel)
 
-    def _export(self, kernels: list[flow.Kernel], body: Block, rw: PassRewriter) -> None:
-        for kernel in kernels:
-            info = msgspec.json.encode(measure(kernel, self.target))
-            rw.at_end(body).origins = kernel.origins
-            rw.create(hal.ExecutableExport, kernel=kernel.name, info=as_elements(info, "info"))
 
-
-def kernels_of(module: Module) -> dict[str, flow.Kernel]:
-    return {op.name: op for op in module.body.ops if isinstance(op, flow.Kernel)}
+def kernels_of(module: Module) -> dict[str, AnyKernel]:
+    return {op.name: op for op in module.body.ops if isinstance(op, AnyKernel)}
 
 
 def as_elements(data: bytes, name: str | None = None) -> Elements:

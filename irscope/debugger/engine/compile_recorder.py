@@ -39,7 +39,7 @@ class CompileRecorder:
             self._writer.import_compile(passes)
             module = vmfb.read(found)
         else:
-            compilation = compile_file(file, options, target, self)
+            compilation = compile_file(file, options, target, self, reuse_kernels=not may_stop)
             assert compilation.module
             module = compilation.module
             if stored:

@@ -211,7 +211,7 @@ def _stem(op: Op) -> str:
 
 
 def _form_of(op: Op) -> _Form | None:
-    parts: list[Hashable] = [type(op), op.segments, len(op.results), *op.attributes.items()]
+    parts: list[object] = [type(op), op.segments, len(op.results), *op.attributes.items()]
     for value in op.operands:
         parts.append(value.type)
     for value in op.results:

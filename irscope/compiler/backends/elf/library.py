@@ -2,8 +2,8 @@
 
 import struct
 from collections.abc import Sequence
+from dataclasses import dataclass
 from functools import cache
-from typing import NamedTuple
 
 from irscope.compiler.backends.elf.image import write_image
 from irscope.compiler.backends.elf.objects import Access, Relocation, Section, Symbol, read_object
@@ -28,7 +28,8 @@ define ptr @{_QUERY}(i32 %version, ptr %environment) nounwind {{
 """
 
 
-class CpuKernel(NamedTuple):
+@dataclass(frozen=True)
+class CpuKernel:
     name: str
     code: bytes
     """A relocatable object."""

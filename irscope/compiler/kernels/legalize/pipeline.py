@@ -12,7 +12,7 @@ from irscope.compiler.passes import Pass
 
 def passes(options: CompileOptions) -> list[Pass]:
     target = options.target
-    steps = [WidenFloats(target), ExpandMath(target), ExpandArith(target)]
+    steps: list[Pass] = [WidenFloats(target), ExpandMath(target), ExpandArith(target)]
     if target.is_gpu:
         steps += [SplitMaskedAccesses(), NarrowIndices()]
     if options.i64 == "emulate" or (options.i64 != "native" and not target.has_i64):
