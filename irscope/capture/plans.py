@@ -1,6 +1,6 @@
 """Dispatches that native code runs together, with no chance to write a row before each.
 
-Their rows wait in a blob, and only those that ran become rows. If the engine dies meanwhile,
+Only those that ran become rows. If the engine dies meanwhile, it leaves them all in a blob, and
 its count of marks, one for each start and each end of a dispatch, tells which those are.
 """
 
@@ -9,7 +9,7 @@ from typing import Any
 
 import msgspec
 
-from irscope.capture import schema
+from irscope.capture import journal, schema
 from irscope.capture.records import Dispatch
 from irscope.capture.writer import CaptureWriter
 
@@ -21,7 +21,7 @@ Rows = list[list[Any]]
 
 def announce(writer: CaptureWriter, dispatches: Sequence[Dispatch], marks: int) -> Rows:
     rows = writer.rows_of(dispatches)
-    writer.put_blob(_BLOB, msgspec.msgpack.encode((marks, rows)))
+    writer.flush_and_bequeath(_BLOB, msgspec.msgpack.encode((marks, rows)))
     return rows
 
 
@@ -30,9 +30,8 @@ def conclude(
 ) -> None:
     """Those that have `seconds` finished, and `running` more began."""
     for row, time in zip(rows, seconds):
-        row[_FINISHED], row[_SECONDS] = True, time
+        row[_FINISHED], row[_SECONDS] = 1, time
     writer.put_rows(Dispatch, rows[: len(seconds) + running])
-    writer.execute("DELETE FROM blobs WHERE name = ?", _BLOB)
 
 
 def recover(writer: CaptureWriter, marks: int) -> None:
@@ -41,4 +40,5 @@ def recover(writer: CaptureWriter, marks: int) -> None:
         marks_before, rows = msgspec.msgpack.decode(blob)
         finished, running = divmod(max(marks - marks_before, 0), 2)
         conclude(writer, rows, [None] * finished, running)
+        writer.execute(journal.DELETE_BLOB, _BLOB)
         writer.flush()

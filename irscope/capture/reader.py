@@ -8,7 +8,7 @@ from typing import Self
 
 import msgspec
 
-from irscope.capture import schema
+from irscope.capture import journal, schema
 from irscope.capture.records import (
     Argument,
     Buffer,
@@ -48,8 +48,8 @@ class Capture(Tables):
     @classmethod
     def open(cls, path: Path, *, live: bool = False) -> Self:
         """A `live` capture is one that our engine is writing; others may have been killed."""
-        if not live and Path(f"{path}-wal").exists():
-            schema.merge_log(path)
+        if not live and any(Path(f"{path}{each}").exists() for each in ("-wal", journal.SUFFIX)):
+            journal.make_whole(path)
         try:
             return cls(path, schema.connect(path, "ro"))
         except sqlite3.Error as error:

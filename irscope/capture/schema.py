@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
@@ -98,20 +97,6 @@ def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
     connection = sqlite3.connect(uri, uri=True, check_same_thread=False, cached_statements=256)
     connection.execute("PRAGMA trusted_schema = OFF")
     return connection
-
-
-def merge_log(path: Path) -> None:
-    """Fold the write-ahead log into the file, so that it travels alone.
-
-    Nothing happens while another process has it open, or if the disk is full or read-only:
-    the log then stays, and is read with the file.
-    """
-    with suppress(sqlite3.Error):
-        connection = connect(path, "rw")
-        try:
-            connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
-        finally:
-            connection.close()
 
 
 def compress(data: bytes) -> bytes:

@@ -39,6 +39,7 @@ class Tables:
         self._lock = threading.Lock()
         self._origins: dict[int, Origin] = {}
         self._decoders: dict[type, dict[str, Decoder]] = {}
+        self.before_query: Callable[[], None] = lambda: None
         if self.query("PRAGMA application_id")[0][0] != schema.APPLICATION_ID:
             raise UsageError(f"{path} is an SQLite database, but not a capture")
         if (version := self.query("PRAGMA user_version")[0][0]) > schema.VERSION:
@@ -59,6 +60,7 @@ class Tables:
             raise schema.DamagedCapture(self.path, error) from error
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
+        self.before_query()
         with self._lock, self.reading():
             return self._connection.execute(sql, parameters).fetchall()
 

@@ -1,8 +1,10 @@
-"""Appending to a capture. Whatever was flushed survives a crash or a kill."""
+"""Appending to a capture. Whatever was saved or flushed survives a crash or a kill."""
 
 import sqlite3
 import time
+from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
+from contextlib import suppress
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -10,7 +12,7 @@ from typing import Any, Self
 
 import msgspec
 
-from irscope.capture import schema, steps
+from irscope.capture import journal, schema, steps
 from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
 from irscope.capture.registers import Register, Value, encode
@@ -20,6 +22,7 @@ from irscope.origin import Origin, Origins
 CHECKPOINT_INTERVAL = 512
 """Going to a step replays at most this many."""
 _STALE_SECONDS = 0.02
+"""How far a reader may lag behind a program that runs."""
 _COMPILE_TABLES = ("origins", "blobs", "snapshots", "rewrites", "remarks", "kernels")
 
 _Encoded = list[tuple[int, str]]
@@ -44,6 +47,7 @@ class CaptureWriter:
     def __init__(self, path: Path) -> None:
         """Continue a capture that has no steps yet, or add rows to one that has."""
         self.path = path
+        journal.replay(path)
         try:
             self._connection = schema.connect(path, "rw")
             self._connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;")
@@ -59,14 +63,23 @@ class CaptureWriter:
         self._state = State()
         self._applied = 0
         self._chunk = self._flushed_steps = 0
-        self._flushed_at = 0.0
+        self._stale_at: float | None = None
+        self._journal: journal.Journal | None = None
+        self._held: defaultdict[type, dict[object, list[Any]]] = defaultdict(dict)
+        """Rows that only the journal has yet, by their keys. Most change again at once."""
+        self._saved_events = 0
         self.step = -1
         """The step that began last."""
 
     def put(self, record: Any) -> None:
         """Add a row of `capture.records`, or replace the one with its key."""
         sql, cells_of, encoded = _insertion(record.__class__)
-        self.execute(sql, *self._encode(list(cells_of(record)), encoded))
+        row = self._encode(list(cells_of(record)), encoded)
+        if self._journal:
+            self._held[record.__class__][row[0]] = row
+            self._journal.due.append((sql, (row,)))
+        else:
+            self._run(sql, (row,))
 
     def put_many(self, records: Sequence[Any]) -> None:
         """As `put`, but quicker, for rows of one table."""
@@ -91,20 +104,27 @@ class CaptureWriter:
         return self._infos[id(info)][0]
 
     def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        try:
-            self._connection.executemany(sql, rows)
-        except sqlite3.Error as error:
-            raise schema.CaptureWriteError(self.path, error) from error
+        self._release()
+        self._run(sql, rows)
+        if self._journal:
+            self._journal.due.append((sql, rows))
 
     def update(self, record: type, key: object, **changes: object) -> None:
-        sql, encoded = _change(record, *changes)
-        self.execute(sql, *self._encode(list(changes.values()), encoded), key)
+        sql, encoded, positions = _change(record, *changes)
+        cells = self._encode([*changes.values(), key], encoded)
+        if row := self._held[record].get(key):
+            for position, cell in zip(positions, cells):
+                row[position] = cell
+        else:
+            self._run(sql, (cells,))
+        if self._journal:
+            self._journal.due.append((sql, (cells,)))
 
     def update_program(self, **changes: object) -> None:
         self.update(Program, self.capture.program.path, **changes)
 
     def put_blob(self, name: str, data: bytes) -> None:
-        self.execute("INSERT OR REPLACE INTO blobs VALUES (?, ?)", name, schema.compress(data))
+        self.execute(journal.INSERT_BLOB, name, schema.compress(data))
 
     def put_snapshot(
         self, snapshot: Snapshot, text: str | None = None, line_origins: Sequence[Origins] = ()
@@ -180,33 +200,79 @@ class CaptureWriter:
         self.update_program(finished=False)
         self.flush()
 
+    def keep_journal(self) -> None:
+        """From now on `save` is cheap, if the file system allows."""
+        self.flush()
+        with suppress(OSError):
+            self._journal = journal.Journal(self.path, self._chunk)
+            self.capture.before_query = self._release
+
+    def save(self) -> None:
+        """All so far is to survive this process. Readers may see it only at the next `flush`."""
+        if self._is_stale() or not self._append_to_journal():
+            self.flush()
+
+    def flush_and_bequeath(self, name: str, data: bytes) -> None:
+        """Leave a blob that is there if this process dies before it next saves or flushes."""
+        self.flush()
+        if self._journal and self._journal.bequeath(name, data):
+            return
+        self.put_blob(name, data)
+        self.flush()
+        self.execute(journal.DELETE_BLOB, name)
+
     def flush(self) -> None:
+        self._release()
         self._write_chunk()
-        self._flushed_at = time.monotonic()
+        self._stale_at = None
         try:
             self._connection.commit()
         except sqlite3.Error as error:
             raise schema.CaptureWriteError(self.path, error) from error
+        if self._journal:
+            self._journal.restart(self._chunk)
 
     def close(self) -> None:
-        """Drop what was not flushed, and leave one file if nobody else has it open."""
+        """Drop what was not saved, and leave one file if nobody else has it open."""
         self.capture.close()
-        schema.merge_log(self.path)
+        if self._journal:
+            self._journal.close()
+        journal.make_whole(self.path)
 
     def execute(self, sql: str, *parameters: object) -> None:
+        self.execute_many(sql, (parameters,))
+
+    def _run(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         try:
-            self._connection.execute(sql, parameters)
+            self._connection.executemany(sql, rows)
         except sqlite3.Error as error:
             raise schema.CaptureWriteError(self.path, error) from error
+
+    def _release(self) -> None:
+        while self._held:
+            record, rows = self._held.popitem()
+            if rows:
+                self._run(_insertion(record)[0], rows.values())
+
+    def _append_to_journal(self) -> bool:
+        chunk = (self._chunk, self._flushed_steps, self.step + 1 - self._flushed_steps)
+        events, self._saved_events = self.events[self._saved_events :], len(self.events)
+        return self._journal is not None and self._journal.append(chunk, events)
+
+    def _is_stale(self) -> bool:
+        """Whether it is long since we first had something that readers have not seen."""
+        now = time.monotonic()
+        self._stale_at = self._stale_at or now + _STALE_SECONDS
+        return now > self._stale_at
 
     def _write_chunk(self) -> None:
         if not self.events:
             return
         first, self._flushed_steps = self._flushed_steps, self.state.step + 1
         row = (self._chunk, first, self._flushed_steps - first, steps.pack(self.events))
-        self.execute("INSERT INTO steps VALUES (?, ?, ?, ?)", *row)
+        self.execute(journal.INSERT_CHUNK, *row)
         del self.events[:]
-        self._applied = 0
+        self._applied = self._saved_events = 0
         self._chunk += 1
 
     def checkpoint(self) -> None:
@@ -214,8 +280,7 @@ class CaptureWriter:
         self._write_chunk()
         state = schema.compress(msgspec.msgpack.encode(self._state))
         self.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", self.step, self._chunk, state)
-        # Only a reader that follows a long loop waits for this; each HAL call commits anyway.
-        if time.monotonic() - self._flushed_at > _STALE_SECONDS:
+        if self._is_stale():
             self.flush()
 
     def _stored_origins(self) -> dict[Origin, int]:
@@ -254,7 +319,9 @@ def _insertion(record: type) -> tuple[str, Callable[[Any], tuple[Any, ...]], _En
 
 
 @cache
-def _change(record: type, *names: str) -> tuple[str, _Encoded]:
+def _change(record: type, *names: str) -> tuple[str, _Encoded, list[int]]:
+    """With the positions of those columns in a row."""
+    columns = schema.columns(record)
     fields = ", ".join(f'"{name}" = ?' for name in names)
     sql = f'UPDATE {TABLES[record]} SET {fields} WHERE "{schema.key_of(record)}" = ?'
-    return sql, _encoded(schema.columns(record)[name] for name in names)
+    return sql, _encoded(columns[name] for name in names), list(map(list(columns).index, names))

@@ -9,7 +9,7 @@ from dataclasses import replace
 from itertools import count
 from pathlib import Path
 
-from irscope.capture import plans, schema
+from irscope.capture import journal, plans
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program
 from irscope.capture.writer import CaptureWriter
@@ -116,7 +116,7 @@ class Recording:
         self._close_engine()
         self.capture.close()
         if self.file.kind != "capture":
-            schema.merge_log(self.capture.path)
+            journal.make_whole(self.capture.path)
 
     def discard(self) -> None:
         """Free the engine and the disk, leaving the capture open for whoever still reads it."""
@@ -183,7 +183,7 @@ def _end_of(capture: Capture, failure: Failure | None) -> Stop:
 
 def _remove_log(path: Path) -> None:
     """One left by a killed recording would be read as part of the next file of that name."""
-    for suffix in ("-wal", "-shm"):
+    for suffix in ("-wal", "-shm", journal.SUFFIX):
         Path(f"{path}{suffix}").unlink(missing_ok=True)
 
 

@@ -1,17 +1,20 @@
 """Binds a call of an import to the registers of a frame."""
 
 from collections.abc import Callable, Sequence
-from functools import cache
+from functools import cache, partial
 from itertools import repeat
+from operator import call, getitem
+from types import NoneType
 from typing import Any
 
 from irscope.vm.convention import Register
 from irscope.vm.debug_info import Site
-from irscope.vm.frame import Cell, Frame, Step, mask_of
+from irscope.vm.frame import Frame, Step, mask_of
+from irscope.vm.hal.commands import CommandBuffer, Recorded
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.native import Native, Slot
 from irscope.vm.isa import Instruction
-from irscope.vm.objects import expect
+from irscope.vm.objects import expect, quickly
 from irscope.vm.observer import Argument, ImportCall
 from irscope.vm.state import plain
 from irscope.vm.steps import moved, reporting
@@ -20,67 +23,86 @@ from irscope.vm.steps import moved, reporting
 def import_step(
     runtime: Runtime, frame: Frame, instruction: Instruction, native: Native, following: int
 ) -> Step:
-    state, refs, function = runtime.state, frame.refs, native.function
+    state, refs = runtime.state, frame.refs
     site = Site(frame.function.name, instruction.offset)
     segments = instruction.operands.get("segments", ())
     operands, results = instruction.operands["operands"], instruction.operands["results"]
     slots = native.slots(segments)
-    sources = _cells(frame, slots, operands)
+    banks, indices = _cells(frame, slots, operands)
     checks = [
-        (register.number, slot.kind, slot.nullable, f"the {slot.name} given to {native.name}")
+        (register.number, (slot.kind, NoneType) if slot.nullable else slot.kind, slot)
         for slot, register in zip(slots, operands)
         if slot.kind
     ]
-    regroup = _regrouper(native, segments)
+    function = _flattened(partial(native.function, runtime), native, segments)
+    function = _remembering(function) if native.only_records else function
     emptied = moved(operands)
     targets = [(*frame.cell(each, bits=bool(mask_of(each))), mask_of(each)) for each in results]
-    has_many = len(targets) > 1
+    out, at, mask = targets[0] if len(targets) == 1 else (None, 0, 0)
 
     def step() -> int:
-        for number, kind, nullable, role in checks:
-            if not isinstance(refs[number], kind) and not (nullable and refs[number] is None):
-                expect(refs[number], kind, role)
+        for number, kinds, slot in checks:
+            if not isinstance(refs[number], kinds):
+                expect(
+                    refs[number], slot.kind or NoneType, f"the {slot.name} given to {native.name}"
+                )
         state.site = site
-        values = [bank[index] for bank, index in sources]
-        returned = function(runtime, *(regroup(values) if regroup else values))
-        del values  # A moved reference may be the last, and is freed when its register is emptied.
+        returned = function(*map(getitem, banks, indices))
+        # A moved reference may be the last, and is freed when its register is emptied.
         for number in emptied:
             refs[number] = None
-        for (bank, index, mask), value in zip(targets, returned if has_many else (returned,)):
-            bank[index] = value & mask if mask else value
+        if out is not None:
+            out[at] = returned & mask if mask else returned
+        elif targets:
+            for (bank, index, its_mask), value in zip(targets, returned):
+                bank[index] = value & its_mask if its_mask else value
         return following
 
     observer = state.observer
     if observer is None:
         return step
     reported = reporting(step, state, frame, results, emptied)
-    arguments = _describer(slots, operands, sources)
-    outcome = _describer(native.results, results, _cells(frame, native.results, results))
+    arguments = _describer(slots, operands, banks, indices)
+    outcome = _describer(native.results, results, *_cells(frame, native.results, results))
 
     def observed() -> int:
-        call = ImportCall(native.name, site, arguments())
-        observer.import_called(call)
+        called = quickly(ImportCall, (native.name, site, arguments()))
+        observer.import_called(called)
         reported()
-        observer.import_returned(call, outcome())
+        observer.import_returned(called, outcome())
         return following
 
     return observed
 
 
-def _cells(frame: Frame, slots: Sequence[Slot], registers: Sequence[Register]) -> list[Cell]:
-    return [frame.cell(each, bits=slot.scalar.unsigned) for slot, each in zip(slots, registers)]
+def _cells(
+    frame: Frame, slots: Sequence[Slot], registers: Sequence[Register]
+) -> tuple[Sequence[Any], Sequence[int]]:
+    """The banks, and the indices into them."""
+    cells = [frame.cell(each, bits=slot.scalar.unsigned) for slot, each in zip(slots, registers)]
+    return [bank for bank, _ in cells], [index for _, index in cells]
 
 
 def _describer(
-    slots: Sequence[Slot], registers: Sequence[Register], cells: Sequence[Cell]
+    slots: Sequence[Slot],
+    registers: Sequence[Register],
+    banks: Sequence[Any],
+    indices: Sequence[int],
 ) -> Callable[[], tuple[Argument, ...]]:
-    items = list(zip(slots, map(_name_of, registers), cells))
-    return lambda: tuple(
-        [
-            Argument(slot.name, name, plain(bank[index]), slot.scalar.show(bank[index]))
-            for slot, name, (bank, index) in items
-        ]
-    )
+    if not registers:
+        return tuple
+    names, shows = [slot.name for slot in slots], [slot.scalar.show for slot in slots]
+    register_names = list(map(_name_of, registers))
+    refs = [position for position, slot in enumerate(slots) if slot.kind]
+
+    def describe() -> tuple[Argument, ...]:
+        values = list(map(getitem, banks, indices))
+        texts = list(map(call, shows, values))
+        for position in refs:
+            values[position] = plain(values[position])
+        return tuple(map(quickly, repeat(Argument), zip(names, register_names, values, texts)))
+
+    return describe
 
 
 @cache
@@ -88,25 +110,45 @@ def _name_of(register: Register) -> str:
     return str(register._replace(move=False))
 
 
-def _regrouper(native: Native, segments: Sequence[int]) -> Callable[[list[Any]], list[Any]] | None:
-    """From a value for each register to one for each parameter; None if they are the same."""
+def _flattened(
+    function: Callable[..., Any], native: Native, segments: Sequence[int]
+) -> Callable[..., Any]:
+    """The same, but taking a value for each register and not for each parameter."""
     sizes = iter(segments)
     counts = [0 if each.absent else next(sizes, 1) for each in native.parameters]
     special = [
-        (position, parameter, count * len(parameter.slots))
-        for position, (parameter, count) in enumerate(zip(native.parameters, counts))
-        if parameter.repeats or parameter.absent
+        (position, each.later, each.record, len(each.slots), count * len(each.slots))
+        for position, (each, count) in enumerate(zip(native.parameters, counts))
+        if each.repeats or each.absent
     ]
 
-    def regroup(values: list[Any]) -> list[Any]:
-        for start, parameter, length in special:
+    def regrouping(*operands: Any) -> Any:
+        values = list(operands)
+        for start, later, record, width, length in special:
             group: Any = values[start : start + length]
-            if parameter.later:
-                group = parameter.later.default
-            elif parameter.record:
-                rows = zip(*[iter(group)] * len(parameter.slots))
-                group = list(map(tuple.__new__, repeat(parameter.record), rows))
+            if later:
+                group = later.default
+            elif record:
+                group = list(map(quickly, repeat(record), zip(*[iter(group)] * width)))
             values[start : start + length] = [group]
-        return values
+        return function(*values)
 
-    return regroup if special else None
+    return regrouping if special else function
+
+
+def _remembering(record: Callable[..., None]) -> Callable[..., None]:
+    """A loop that records its commands anew in each round changes few of them."""
+    last_operands: tuple[Any, ...] | None = None
+    last_command: Recorded
+
+    def record_again(commands: CommandBuffer, *operands: Any) -> None:
+        nonlocal last_operands, last_command
+        if operands == last_operands and not commands.is_final:
+            commands.commands.append(last_command)
+            return
+        record(commands, *operands)
+        # To remember a buffer would keep it alive.
+        if not any(place.buffer for place in commands.commands[-1].places):
+            last_operands, last_command = operands, commands.commands[-1]
+
+    return record_again

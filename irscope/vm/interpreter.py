@@ -1,6 +1,7 @@
 """Runs functions: the stack of frames, and the instructions that change it."""
 
 from collections.abc import Mapping, Sequence
+from functools import partial
 from typing import Any
 
 from irscope.vm import imports
@@ -83,7 +84,12 @@ class Interpreter:
             return self._spare[ordinal].pop()
         frame = Frame(self._module.functions[ordinal], ordinal, self._code_of(ordinal))
         blocks = {each.offset - 1: at for at, each in enumerate(frame.code) if each.starts_block}
-        frame.steps = [self._bind(frame, position, blocks) for position in range(len(frame.code))]
+
+        def bind_and_run(position: int) -> int:
+            step = frame.steps[position] = self._bind(frame, position, blocks)
+            return step()
+
+        frame.steps = [partial(bind_and_run, position) for position in range(len(frame.code))]
         return frame
 
     def _enter(self, frame: Frame) -> None:

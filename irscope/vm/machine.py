@@ -82,7 +82,7 @@ class Machine:
     @property
     def objects(self) -> Mapping[str, Object]:
         """All that are alive, by name."""
-        return self._state.registry.live
+        return self._state.registry
 
     @property
     def peak_bytes(self) -> int:

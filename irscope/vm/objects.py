@@ -5,19 +5,36 @@ at which a buffer is freed a property of the program, provided that objects form
 """
 
 import json
-from collections import Counter
+import weakref
+from collections import defaultdict
+from collections.abc import Iterator, Mapping
+from functools import partial
 from typing import Any, ClassVar, TypeVar
-from weakref import WeakValueDictionary
 
 from irscope.vm.status import Status, Trap
 
+quickly = tuple.__new__
+"""`quickly(Range, (memory, 0, 4))` makes a named tuple in a third of its constructor's time."""
 
-class Registry:
-    """The live objects of one machine, numbered from 1 within each kind."""
+
+class Registry(Mapping[str, "Object"]):
+    """The live objects of one machine by name, numbered from 1 within each kind."""
 
     def __init__(self) -> None:
-        self.live: WeakValueDictionary[str, Object] = WeakValueDictionary()
-        self.counts: Counter[str] = Counter()
+        # A `WeakValueDictionary` would run Python code at each birth and death.
+        self.live: dict[str, weakref.ref[Object]] = {}
+        self.counts: defaultdict[str, int] = defaultdict(int)
+
+    def __getitem__(self, name: str) -> "Object":
+        if (found := self.live[name]()) is None:
+            raise KeyError(name)
+        return found
+
+    def __iter__(self) -> Iterator[str]:
+        return iter(list(self.live))
+
+    def __len__(self) -> int:
+        return len(self.live)
 
 
 class Object:
@@ -27,7 +44,7 @@ class Object:
     def __init__(self, registry: Registry) -> None:
         self.id = registry.counts[self.kind] = registry.counts[self.kind] + 1
         self.name = f"{self.kind}#{self.id}"
-        registry.live[self.name] = self
+        registry.live[self.name] = weakref.ref(self, partial(registry.live.pop, self.name))
 
     def describe(self) -> str:
         """One line: its name, and what is worth knowing at a glance."""

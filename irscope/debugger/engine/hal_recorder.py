@@ -1,8 +1,10 @@
 """Recording what the HAL does: buffers, fences, submissions and dispatches."""
 
 from collections import defaultdict, deque
-from collections.abc import Iterable, Sequence
+from collections.abc import Iterable, Iterator, Sequence
+from functools import cache
 from itertools import count, islice
+from typing import Any
 
 from irscope.capture import plans, records
 from irscope.capture.registers import Ref
@@ -16,8 +18,13 @@ from irscope.vm.hal.cpu.progress import progress
 from irscope.vm.objects import Object
 from irscope.vm.status import Status, Trap
 
-Sites = dict[Site | None, deque[int]]
+Sites = dict[Site | None, list[int]]
 """For each call that recorded commands, the steps at which it did."""
+
+
+@cache
+def _kind_bits(kind: str) -> int:
+    return Ref(kind, 0).bits
 
 
 class HalRecorder(observer.Observer):
@@ -36,8 +43,8 @@ class HalRecorder(observer.Observer):
         self._described: set[str] = set()
         self._requests: dict[int, tuple[int, str]] = {}
         """For each buffer that may get its memory later, the step and the import that asked."""
-        self._commands: defaultdict[object, Sites] = defaultdict(lambda: defaultdict(deque))
-        self._submitted: dict[int, Sites] = {}
+        self._commands: defaultdict[object, Sites] = defaultdict(lambda: defaultdict(list))
+        self._submitted: dict[int, dict[Site | None, Iterator[int]]] = {}
         self._joins: dict[int, tuple[int, ...]] = {}
         self._fence_devices: dict[int, str | None] = {}
         self._wait_step: int | None = None
@@ -59,7 +66,7 @@ class HalRecorder(observer.Observer):
         if value.kind != "fence" and value.name not in self._described:
             self._described.add(value.name)
             self._describe(value)
-        return Ref(value.kind, value.id).bits
+        return _kind_bits(value.kind) | value.id
 
     def settle(self) -> None:
         """Write what finalizers reported; they may run at moments when nothing can be written."""
@@ -68,11 +75,12 @@ class HalRecorder(observer.Observer):
             self.writer.update(records.Buffer, buffer, freed_at=step, freed_order=order)
 
     def import_called(self, call: observer.ImportCall) -> None:
-        self._call, self._last_step_of[call.site] = call, self.now
-        arguments = tuple(records.Argument(*argument) for argument in call.arguments)
-        self.writer.put(records.Call(self.now, call.callee, arguments))
+        self._call, now = call, self.now
+        self._last_step_of[call.site] = now
+        arguments: Any = call.arguments  # which are stored as the capture's own would be
+        self.writer.put(records.Call(now, call.callee, arguments))
         if call.callee.startswith("hal.command_buffer.") and arguments:
-            self._commands[arguments[0].value][call.site].append(self.now)
+            self._commands[arguments[0].value][call.site].append(now)
 
     def import_returned(
         self, call: observer.ImportCall, results: tuple[observer.Argument, ...]
@@ -149,13 +157,11 @@ class HalRecorder(observer.Observer):
     def submitted(self, event: observer.Submitted) -> None:
         sites: Sites = {}
         for argument in self._call.arguments if self._call else ():
-            sites |= {
-                s: deque(steps) for s, steps in self._commands.get(argument.value, {}).items()
-            }
-        self._submitted[event.id] = sites
+            sites |= self._commands.get(argument.value, {})
+        self._submitted[event.id] = {site: iter(steps) for site, steps in sites.items()}
         signals, now = tuple(self._leaves(event.signal)), [self.now]
-        accesses = [
-            records.Access(buffer, offset, length, writes, (sites.get(site) or now)[0])
+        accesses: Any = [
+            (buffer, offset, length, writes, sites.get(site, now)[0])
             for buffer, offset, length, writes, site in event.accesses
         ]
         self.writer.put(
@@ -163,7 +169,7 @@ class HalRecorder(observer.Observer):
                 *(event.id, event.operation, self.now, self._devices[event.device]),
                 waits_on=() if event.wait is None else (event.wait,),
                 signals=signals,
-                accesses=tuple(accesses),
+                accesses=accesses,
                 origins=self.origins.get(event.site, ()),
             )
         )
@@ -172,7 +178,7 @@ class HalRecorder(observer.Observer):
         if event.operation == "alloca" and self._call:
             self._requests |= {a.buffer: (self.now, self._call.callee) for a in event.accesses}
 
-    def submission_started(self, submission: int) -> None:
+    def submission_started(self, submission: int, operation: str) -> None:
         self.writer.update(records.Submission, submission, ran_at=self.now)
 
     def submission_finished(self, submission: int) -> None:
@@ -189,6 +195,7 @@ class HalRecorder(observer.Observer):
     def dispatches_planned(self, events: Sequence[observer.Dispatched]) -> None:
         dispatches = [self._dispatch(event) for event in events]
         self._unstarted = deque(dispatches)
+        self.settle()
         self._planned = plans.announce(self.writer, dispatches, progress().marks)
 
     def dispatches_ran(self, seconds: Sequence[float]) -> None:
@@ -198,14 +205,19 @@ class HalRecorder(observer.Observer):
     def _dispatch(self, event: observer.Dispatched) -> records.Dispatch:
         index, submission, device, site, executable, export, grid, constants, bindings = event
         steps, now = self._submitted.get(submission, {}).get(site), self.now
-        recorded_at = steps.popleft() if steps else now
+        recorded_at = next(steps, now) if steps else now
         info = self.info.dispatches.get(site) if site else None
-        accesses = [
-            records.Access(buffer, offset, length, n in info.written if info else may, recorded_at)
+        accesses: Any = [
+            (buffer, offset, length, n in info.written if info else may, recorded_at)
             for n, (buffer, offset, length, may, _) in enumerate(bindings)
         ]
         return records.Dispatch(
-            *(index, export.name, now, recorded_at, submission, self._devices[device]),
+            index,
+            export.name,
+            now,
+            recorded_at,
+            submission,
+            self._devices[device],
             order=next(self._order),
             executable=executable,
             workgroup_count=grid,
@@ -213,7 +225,7 @@ class HalRecorder(observer.Observer):
             shared_memory_bytes=export.shared_memory_bytes,
             registers=export.registers,
             constants=constants,
-            bindings=tuple(accesses),
+            bindings=accesses,
             origins=(info and info.origins) or self.origins.get(site, ()),
             info=info,
         )

@@ -6,13 +6,13 @@ from itertools import accumulate
 
 from irscope.capture import records
 from irscope.capture.registers import Ref
-from irscope.capture.state import MOVE, MOVE_REF, REF, STEP, write_code
+from irscope.capture.state import MOVE, MOVE_REF, REF, STEP, VIEWS, write_code
 from irscope.capture.writer import CHECKPOINT_INTERVAL
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.hal_recorder import HalRecorder
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.judge import NEVER, Judge
-from irscope.debugger.listing import Row, global_of, register_of
+from irscope.debugger.listing import Row, global_of
 from irscope.debugger.moment import Moment, Timeline
 from irscope.debugger.options import MAX_STEPS
 from irscope.debugger.stops import Position, Stop
@@ -23,6 +23,10 @@ from irscope.vm.frame import Cell, Frame, Step
 from irscope.vm.hal.cpu.progress import progress
 from irscope.vm.signature import INITIALIZER
 from irscope.vm.steps import indices_of
+
+_SLOW_IMPORTS = ("hal.allocator.", "hal.executable.create", "io_parameters.", "check.")
+_BRIEF_OPERATIONS = ("alloca", "dealloca", "barrier", "execute")
+"""Before any others, and before dispatches, readers are brought up to date."""
 
 
 class StepLimit(IrscopeError):
@@ -62,6 +66,7 @@ class StepRecorder(HalRecorder):
         for variable in {r for row in rows for r in (*row.reads, *row.writes) if r.is_global}:
             self.writer.write(variable, Ref("null", 0) if variable.view == "ref" else 0)
         self._aim(None)
+        self.writer.keep_journal()
         control.on_interrupt = self._stop_soon
 
     def frame_entered(self, frame: Frame) -> None:
@@ -92,8 +97,8 @@ class StepRecorder(HalRecorder):
     def writing(
         self, step: Step, frame: Frame, written: Sequence[isa.Register], emptied: Sequence[int]
     ) -> Step:
-        refs, record = indices_of(written, emptied)[1], self._events.extend
-        words = _word_cells(frame, written)
+        words, record = _word_cells(frame, written), self._events.extend
+        refs = indices_of(written, emptied)[1] if emptied or len(words) < len(written) else ()
 
         def any_writes() -> int:
             following = step()
@@ -135,15 +140,24 @@ class StepRecorder(HalRecorder):
 
     def import_called(self, call: observer.ImportCall) -> None:
         super().import_called(call)
-        self._save()
+        self.settle()
+        if call.callee.startswith(_SLOW_IMPORTS):
+            self.writer.flush()
+        else:
+            self.writer.save()
         frame = self.live.machine.frames[-1]
         id = self._first_ids[frame.ordinal] + frame.position
         if self.now >= self._check_from or id in self._watched:
             self._consider(Position(self.now))
 
+    def submission_started(self, submission: int, operation: str) -> None:
+        super().submission_started(submission, operation)
+        if operation not in _BRIEF_OPERATIONS:
+            self._publish()
+
     def dispatch_started(self, event: observer.Dispatched) -> None:
         super().dispatch_started(event)
-        self._save()
+        self._publish()
         if self._check_from < NEVER or self._control.goal.breakpoints:
             self._consider(Position(self.now, event.index))
         self.watcher.dispatch_started(event)
@@ -165,10 +179,6 @@ class StepRecorder(HalRecorder):
         may_stop = self._check_from <= self.now or self._judge.wants_dispatches_of(self.now)
         return may_stop or self.watcher is not StepRecorder.watcher
 
-    def dispatches_planned(self, events: Sequence[observer.Dispatched]) -> None:
-        super().dispatches_planned(events)
-        self._save()
-
     def _checkpoint(self) -> None:
         if self.writer.step >= self._max_steps:
             self.writer.step -= 1
@@ -177,8 +187,8 @@ class StepRecorder(HalRecorder):
         self.writer.checkpoint()
         self._next_checkpoint = min(self.writer.step + CHECKPOINT_INTERVAL, self._max_steps)
 
-    def _save(self) -> None:
-        """Native code may come next, and may be the end of this process."""
+    def _publish(self) -> None:
+        """Native code comes next, which may take long, or be the end of this process."""
         self.settle()
         self.writer.flush()
 
@@ -219,13 +229,16 @@ class StepRecorder(HalRecorder):
 
     def _write_refs(self, frame: Frame, numbers: Iterable[int]) -> None:
         for number in numbers:
-            self._events.extend((number << 8 | REF, self.bits_of(frame.refs[number])))
+            self._events += (number << 8 | REF, self.bits_of(frame.refs[number]))
 
 
 def _word_cells(frame: Frame, registers: Iterable[isa.Register]) -> list[tuple[int, Cell]]:
     """For each that is no ref, the code of its event and where its bits are."""
-    numbers = (each for each in registers if not each.is_ref)
-    return [(write_code(register_of(each)), frame.cell(each, bits=True)) for each in numbers]
+    return [
+        (each.number << 8 | VIEWS.index(each.view), frame.cell(each, bits=True))
+        for each in registers
+        if each.view != "ref"
+    ]
 
 
 def _move_events(branch: isa.Branch) -> list[int]:

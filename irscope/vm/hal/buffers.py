@@ -7,7 +7,7 @@ from irscope import dtypes
 from irscope.vm.debug_info import Category, Site
 from irscope.vm.hal.device import Batch, Command, Device, Memory, Range
 from irscope.vm.hal.flags import WHOLE, element_type_text, size_text
-from irscope.vm.objects import Object, Registry, check_range
+from irscope.vm.objects import Object, Registry, check_range, quickly
 from irscope.vm.observer import Allocated
 from irscope.vm.state import State
 from irscope.vm.status import Status, Trap
@@ -86,7 +86,7 @@ class Span(NamedTuple):
 
     @property
     def range(self) -> Range:
-        return Range(self.allocation.memory, self.offset, self.length)
+        return quickly(Range, (self.allocation.memory, self.offset, self.length))
 
 
 class Buffer(Object):
@@ -106,7 +106,7 @@ class Buffer(Object):
             length = self.size - offset
         if not 0 <= offset <= offset + length <= self.size:
             check_range(self, self.size, offset, length)
-        return Span(self.allocation, self.offset + offset, length)
+        return quickly(Span, (self.allocation, self.offset + offset, length))
 
     def read(self, offset: int = 0, length: int = WHOLE) -> bytes:
         return bytes(self.peek(offset, length))

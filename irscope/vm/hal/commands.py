@@ -9,7 +9,7 @@ from irscope.vm.executables import Export
 from irscope.vm.hal.buffers import Allocation, Buffer, DeviceHandle, Span
 from irscope.vm.hal.device import Barrier, Batch, Command, Copy, Fill, Kernel, Range, Update
 from irscope.vm.hal.flags import WHOLE
-from irscope.vm.objects import Object, check_range
+from irscope.vm.objects import Object, check_range, quickly
 from irscope.vm.observer import Access
 from irscope.vm.status import Status, Trap
 
@@ -64,20 +64,6 @@ class Place(NamedTuple):
     length: int
     writes: bool | None
 
-    def resolve(self, table: Table) -> Span:
-        if self.buffer:
-            span = self.buffer.span(self.offset, self.length)
-        elif self.slot < len(table) and (entry := table[self.slot]):
-            length = entry.length - self.offset if self.length == WHOLE else self.length
-            if not 0 <= self.offset <= self.offset + length <= entry.length:
-                check_range(f"slot {self.slot}", entry.length, self.offset, length)
-            span = Span(entry.allocation, entry.offset + self.offset, length)
-        else:
-            raise Trap(Status.INVALID_ARGUMENT, f"slot {self.slot} of the binding table is empty")
-        if self.writes:
-            span.allocation.check_writable()
-        return span
-
 
 class Launch(NamedTuple):
     executable: Executable
@@ -96,18 +82,35 @@ class Recorded:
     """A function makes the command from a range for each place."""
 
     def spans(self, table: Table) -> list[Span]:
+        spans = []
         try:
-            return [place.resolve(table) for place in self.places]
+            for buffer, slot, offset, length, writes in self.places:
+                span = buffer.span(offset, length) if buffer else _part(table, slot, offset, length)
+                if writes:
+                    span.allocation.check_writable()
+                spans.append(span)
         except Trap as trap:
             trap.cause = self.site
             raise
+        return spans
 
     def accesses(self, spans: Sequence[Span]) -> list[Access]:
         site = self.site
         return [
-            Access(owner.id, offset, length, False if owner.imported else place.writes, site)
+            quickly(Access, (owner.id, offset, length, not owner.imported and place.writes, site))
             for place, (owner, offset, length) in zip(self.places, spans)
         ]
+
+
+def _part(table: Table, slot: int, offset: int, length: int) -> Span:
+    if slot >= len(table) or (entry := table[slot]) is None:
+        raise Trap(Status.INVALID_ARGUMENT, f"slot {slot} of the binding table is empty")
+    allocation, start, size = entry
+    if length == WHOLE:
+        length = size - offset
+    if not 0 <= offset <= offset + length <= size:
+        check_range(f"slot {slot}", size, offset, length)
+    return quickly(Span, (allocation, start + offset, length))
 
 
 def fill(site: Site | None, target: Place, pattern: int, size: int) -> Recorded:

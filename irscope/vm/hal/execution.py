@@ -7,6 +7,7 @@ from typing import TypeVar
 from irscope.vm.hal.buffers import DeviceHandle, Span
 from irscope.vm.hal.commands import CommandBuffer, Launch, Recorded, Table
 from irscope.vm.hal.device import Batch, Command, Dispatch, Range, TimesMany
+from irscope.vm.objects import quickly
 from irscope.vm.observer import Access, Dispatched, Observer
 from irscope.vm.state import State
 from irscope.vm.status import Trap
@@ -168,11 +169,14 @@ def _event(
     executable, export, _, grid, constants = launch
     assert grid
     where = (index, submission, handle.index, command.recorded.site)
-    return Dispatched(*where, executable.id, export, grid, constants, tuple(command.accesses))
+    what = (executable.id, export, grid, constants, tuple(command.accesses))
+    return quickly(Dispatched, where + what)
 
 
 def _ranges(spans: Sequence[Span]) -> list[Range]:
-    return [Range(allocation.memory, offset, length) for allocation, offset, length in spans]
+    return [
+        quickly(Range, (allocation.memory, offset, length)) for allocation, offset, length in spans
+    ]
 
 
 def _command(recorded: Recorded, ranges: Sequence[Range]) -> Command | None:
@@ -180,9 +184,10 @@ def _command(recorded: Recorded, ranges: Sequence[Range]) -> Command | None:
     action = recorded.action
     if not isinstance(action, Launch):
         return action(*ranges) if all(each.length for each in ranges) else None
-    if action.grid is None or not all(action.grid):
+    _, export, kernel, grid, constants = action
+    if grid is None or 0 in grid:
         return None
-    return Dispatch(action.kernel, action.grid, action.constants, tuple(ranges), action.export.name)
+    return quickly(Dispatch, (kernel, grid, constants, tuple(ranges), export.name))
 
 
 def _run_here(

@@ -82,6 +82,7 @@ def element_type_text(code: int) -> str:
     return hex(code) if prefix is None else f"{prefix}{code & 0xFF}"
 
 
+@lru_cache(4096)
 def size_text(size: int, unit: str = "") -> str:
     """The exact number, and from a KiB up also a round one: `5259886592 (4.90 GiB)`."""
     if size < 1024:

@@ -146,7 +146,7 @@ class Queue:
         device, wait, observer = submission.device, submission.wait, self._state.observer
         status = (wait.status if wait else None) or Status.OK
         if observer:
-            observer.submission_started(submission.id)
+            observer.submission_started(submission.id, submission.operation)
         if wait and not status:
             _finish({other: each for other, each in wait.tickets.items() if other is not device})
         try:
