@@ -7,7 +7,14 @@ SHARED_ALIGNMENT = 16
 LEAST_SUBGROUP = 4
 """The size that Vulkan's Roadmap 2022 profile promises."""
 
-_READS = (memref.Load, vector.Load, vector.MaskedLoad, vector.Gather, nvgpu.AsyncCopy)
+_READS = (
+    memref.Load,
+    memref.Prefetch,
+    vector.Load,
+    vector.MaskedLoad,
+    vector.Gather,
+    nvgpu.AsyncCopy,
+)
 
 
 def argument_words(kernel: flow.Kernel) -> list[range]:

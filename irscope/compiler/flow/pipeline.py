@@ -1,6 +1,7 @@
 """The passes of the `flow` phase."""
 
 from irscope.compiler.cleanup import CSE
+from irscope.compiler.flow.channels import MoveChannelsLast
 from irscope.compiler.flow.elementwise import FuseElementwise
 from irscope.compiler.flow.equal_kernels import MergeEqualKernels
 from irscope.compiler.flow.gathers import FuseGathers
@@ -24,6 +25,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         FuseGathers(limits),
         SimplifyTensors(),
         CSE(),
+        MoveChannelsLast(options.target),
         SplitReductions(options.target),
         PrepareUpdates(),
         FuseEpilogues(limits),

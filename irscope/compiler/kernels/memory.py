@@ -102,6 +102,11 @@ class Memory:
             with code.only_if(guard):
                 code.create(vector.Store, value, buffer, at, alignment=self._aligned(buffer, start))
 
+    def prefetch(self, buffer: Value, index: Affine) -> None:
+        """The cache line of the first lane."""
+        start, _ = self.indices.split(self.indices.simplify(index))
+        self.code.create(memref.Prefetch, buffer, [self.indices.scalar(start)])
+
     def stack(self, element: Scalar, sizes: Sequence[Affine]) -> Value:
         """A flat buffer on the stack. One of static size is made at the kernel's entry."""
         count = reduce(times, sizes, affine(1))

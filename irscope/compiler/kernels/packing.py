@@ -107,7 +107,9 @@ class _Packer:
             return
         nest, packed, rw = self._plan(stage, free), self._packed, self._rw
         along = nest.vectorize
-        chosen = [n for n in free if along in stage.inputs[n].loops and along in stage.parallels]
+        chosen = [n for n in free if along in stage.inputs[n].loops]
+        if along in stage.reductions:
+            chosen = [n for n in chosen if stage.inputs[n].stride(along, nest.lanes) != 1]
         maps, windows = list(stage.op.maps), set(stage.op.windows)
         for operand in (stage.inputs[number] for number in chosen):
             panels = _panels(stage, operand, along, nest.step(along))

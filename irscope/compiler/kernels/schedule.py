@@ -84,6 +84,8 @@ class Nest(Schedule, kind="nest"):
     """A contraction takes what is left after its full tiles one vector at a time."""
     overlap: bool = False
     """The last vector of a row ends where the row does, and so repeats lanes in place of a mask."""
+    prefetch: int = 0
+    """It fetches packed weights from so far ahead: along the blocks if any, else the vectors."""
 
     def step(self, loop: int) -> int:
         count = self.unroll[loop] if loop < len(self.unroll) else 1

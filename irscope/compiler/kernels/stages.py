@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from irscope.compiler.kernels import reductions
 from irscope.compiler.kernels.body import Body, Known
 from irscope.compiler.kernels.code import Carried
+from irscope.compiler.kernels.cpu.prefetch import Prefetcher
 from irscope.compiler.kernels.indices import times
 from irscope.compiler.kernels.memory import Memory, View, row_major
 from irscope.compiler.kernels.nests import Point, Span, Tile, Walker, points, repeat
@@ -67,12 +68,14 @@ class StageCode:
 
         repeat(indices, self.spans[loop].count.ceildiv(nest.block), [], block)
 
-    def evaluate(self, tile: Sequence[Point], totals: Sequence[Sequence[Value]]) -> list[Carried]:
+    def evaluate(
+        self, tile: Sequence[Point], totals: Sequence[Sequence[Value]], reader: Reader | None = None
+    ) -> list[Carried]:
         """Run the body at each point, given its totals so far, and give their next values.
 
         Results that are not reduced are written, once all the points have been read.
         """
-        stage, reader, yielded = self.stage, Reader(self.memory, tile), []
+        stage, reader, yielded = self.stage, reader or Reader(self.memory, tile), []
         plain = [n for n in range(len(stage.results)) if n not in stage.reduced]
         read = [
             *zip(stage.inputs, self.inputs),
@@ -109,9 +112,14 @@ class StageCode:
         if self.nest.vectorize in stage.reductions:
             finals = self._reduce_in_lanes(walker, tile, starts)
         else:
+            prefetcher = self._prefetcher()
 
             def step(inner: Tile, carried: Carried) -> Carried:
-                updated = self.evaluate(self._points(inner), _grouped(carried, len(stage.reduced)))
+                reached = self._points(inner)
+                if prefetcher:
+                    prefetcher.emit(reached[0].position)
+                totals = _grouped(carried, len(stage.reduced))
+                updated = self._advance(reached, totals, len(tile.get(self.nest.vectorize, [0])))
                 return [code.spread(value, lanes) for values in updated for value in values]
 
             initial = [code.spread(value, lanes) for values in starts for value in values]
@@ -120,6 +128,28 @@ class StageCode:
         for point, values in zip(here, finals):
             for number, value in zip(stage.reduced, values):
                 write(self.memory, self.results[number], point, value)
+
+    def _advance(self, tile: list[Point], totals: list[Carried], vectors: int) -> list[Carried]:
+        """Where a window's loop is unrolled, neighbouring points share what they read."""
+        if len(tile) == len(totals):
+            return self.evaluate(tile, totals)
+        if any(self.spans[x].multiple % self.nest.step(x) for x in self.stage.reductions):
+            self.stage.op.fail("unrolls a reduction by a number that does not divide it")
+        reader, in_a_row = Reader(self.memory, tile), len(tile) // len(totals) * vectors
+        for number, point in enumerate(tile):
+            owner = number // in_a_row * vectors + number % vectors
+            (totals[owner],) = self.evaluate([point], [totals[owner]], reader)
+        return totals
+
+    def _prefetcher(self) -> Prefetcher | None:
+        stage, nest = self.stage, self.nest
+        streamed = (self.inputs[n] for n in stage.packed if nest.vectorize in stage.inputs[n].loops)
+        if not nest.prefetch or not isinstance(weights := next(streamed, None), View):
+            return None
+        spans = (
+            self.spans if nest.block else [Span.whole(self.body.index(x)) for x in stage.extents]
+        )
+        return Prefetcher(self.memory, stage, nest, spans, weights)
 
     def _reduce_in_lanes(self, walker: Walker, tile: Tile, starts: list[Carried]) -> list[Carried]:
         """Each lane of each unrolled vector has its own total, and they meet at the end."""

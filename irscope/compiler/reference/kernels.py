@@ -149,6 +149,11 @@ def _store(frame: Frame, op: memref.Store, value: Array, memory: Memory, *indice
     memory.store(frame, op, indices, value)
 
 
+@rule(memref.Prefetch)
+def _prefetch(frame: Frame, op: memref.Prefetch, *_: object) -> None:
+    """There is no cache to fill."""
+
+
 @rule(gpu.Position)
 def _position(frame: Frame, op: gpu.Position) -> Array:
     axis = gpu.AXES.index(op.axis)

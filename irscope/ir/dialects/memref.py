@@ -53,6 +53,18 @@ class Load(Access):
     syntax = "$buffer `[` $indices `]` attr-dict `:` type($buffer)"
 
 
+@define("memref.prefetch")
+class Prefetch(Access):
+    """Asks for a line to be brought to the second cache. It may lie outside the buffer."""
+
+    buffer = operand(MemRef)
+    indices = operands(INDEX)
+    syntax = (
+        "$buffer `[` $indices `]` `,` `read` `,` `locality` `<` `2` `>` `,` `data`"
+        " attr-dict `:` type($buffer)"
+    )
+
+
 @define("memref.store")
 class Store(Access):
     value = operand(element_type_of("buffer"))

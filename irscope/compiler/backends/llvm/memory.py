@@ -42,6 +42,13 @@ def store(op: memref.Store | vector.Store, code: Function) -> None:
 
 
 @RULES.rule
+def prefetch(op: memref.Prefetch, code: Function) -> None:
+    code.do(
+        f"call void @llvm.prefetch(ptr {address(op.buffer, op.indices, code)}, i32 0, i32 2, i32 1)"
+    )
+
+
+@RULES.rule
 def masked_load(op: vector.MaskedLoad | vector.Gather, code: Function) -> str:
     stored = _stored(code, op.value.type)
     intrinsic = "gather" if isinstance(op, vector.Gather) else "load"

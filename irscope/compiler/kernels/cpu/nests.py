@@ -44,6 +44,7 @@ _FUNCTION_OPS = 15
 _LARGEST_UNROLLED_BODY = 40
 _LARGEST_TRANSPOSING_BODY = 24
 _MOST_VECTORS = 8
+_MOST_TAPS, _LARGEST_UNROLLED_WINDOWS = 7, 49
 _MOST_ROWS = 16
 """Each needs an address, and more would not fit the general registers."""
 _FEWEST_ROWS_TO_PACK = 8
@@ -126,6 +127,8 @@ class NestPlanner:
         across = [x for x in stage.parallels if x != along and self.extents[x] > 1]
         if stage.is_contraction and along in stage.reductions:
             yield from self._dot_products(plain, across)
+        if along in stage.parallels:
+            yield from self._windows(plain)
         widest = min(_MOST_VECTORS, most, -(-self.extents[along] // plain.lanes))
         pack = self._worth_packing(plain)
         for vectors in range(1, widest + 1):
@@ -144,6 +147,37 @@ class NestPlanner:
                 fits = math.prod(rows.values()) + 3 <= self.target.vector_registers
                 if masks and fits and along in stage.parallels and self.extents[along] > step:
                     yield from (replace(each, peel=True) for each in variants)
+
+    def _windows(self, plain: Nest) -> Iterator[Nest]:
+        """Neighbouring windows of a depthwise filter, with all the taps that they share."""
+        stage, along = self.stage, plain.vectorize
+        for row, tap in self._slides(along) if stage.is_contraction else ():
+            if stage.extents[tap] == (taps := self.extents[tap]) and 1 < taps <= _MOST_TAPS:
+                room = self.target.vector_registers - 2 * taps
+                most = min(room, self.extents[row], _LARGEST_UNROLLED_WINDOWS // taps)
+                for rows in range(max(2, most // 2), most + 1):
+                    yield self._unrolled(plain, {row: rows, tap: taps})
+
+    def _slides(self, along: int) -> Iterator[tuple[int, int]]:
+        """Each parallel loop and reduction that index one axis of an input of vectors."""
+        images = (each for each in self.stage.inputs if along in each.loops)
+        for axis in (axis for each in images for axis in each.indexing.results):
+            loops = sorted(axis.dims)
+            summed = [loop in self.stage.reductions for loop in loops]
+            if summed == [False, True] and along not in loops and axis.stride(loops[1]) == 1:
+                yield loops[0], loops[1]
+
+    def _distinct(self, operand: Operand, counts: Sequence[int]) -> int:
+        """How many of its vectors or elements one iteration reads."""
+        total = math.prod(counts[loop] for loop in operand.loops)
+        if all(counts[loop] == 1 for loop in self.stage.reductions):
+            return total
+        axes = (axis for axis in operand.indexing.results if len(axis.dims) > 1)
+        for axis in axes:
+            steps = [(counts[loop], abs(axis.stride(loop) or 1)) for loop in axis.dims]
+            apart = math.prod(count for count, _ in steps)
+            total = total * min(apart, 1 + sum((n - 1) * step for n, step in steps)) // apart
+        return total
 
     def _rows(self, along: int, across: Sequence[int], tallest: int) -> Iterator[dict[int, int]]:
         """Along one loop or, where that is as short as a small image is wide, along two."""
@@ -204,11 +238,13 @@ class NestPlanner:
 
     def _reading(self, number: int, nest: Nest, counts: Sequence[int]) -> float:
         loops = self.stage.inputs[number].loops
-        distinct = math.prod(counts[loop] for loop in loops)
+        distinct = self._distinct(self.stage.inputs[number], counts)
         stride = self._stride(number, nest.vectorize, nest.lanes)
         if number in nest.pack or (stride in (0, 1) and not self.stage.is_contraction):
             return distinct * _ISSUE
-        is_tall = any(counts[x] > _CACHE_WAYS and self._aliases(number, x) for x in loops)
+        is_tall = any(
+            counts[x] > _CACHE_WAYS and self._aliases(number, x, 2 * _ALIASING_BYTES) for x in loops
+        )
         if is_tall or self._evicts_itself(number, nest):
             return distinct * _EVICTED_VECTOR
         if stride in (0, 1):
@@ -239,9 +275,9 @@ class NestPlanner:
         loops = self.stage.inputs[number].loops
         return math.prod(self.extents[x] for x in self.stage.parallels if x not in loops)
 
-    def _aliases(self, number: int, loop: int) -> bool:
+    def _aliases(self, number: int, loop: int, period: int = _ALIASING_BYTES) -> bool:
         size = element_of(self.stage.inputs[number].tensor.type).bytes
-        return (self._stride(number, loop, self._lanes) or 1) * size % _ALIASING_BYTES == 0
+        return (self._stride(number, loop, self._lanes) or 1) * size % period == 0
 
     def _passes(self, nest: Nest) -> int:
         """Over the result. It is read and written again for each block of what is packed."""
@@ -283,7 +319,9 @@ class NestPlanner:
 
     def _find_stride(self, number: int, loop: int, lanes: int) -> int | None:
         operand = self.stage.inputs[number]
-        if number in self.free and loop in self.stage.parallels:
+        if number in self.free and (
+            loop in self.stage.parallels or loop == self.stage.reductions[-1]
+        ):
             return int(loop in operand.loops)
         return operand.stride(loop, lanes, (self.layouts or {}).get(operand.tensor))
 

@@ -25,6 +25,9 @@ _FEWEST_CYCLES = 2_000
 """Handing out a workgroup costs a few hundred. With too few, IREE's idle workers go to sleep."""
 _MOST_CYCLES = 400_000
 _ENOUGH_WORKGROUPS = 24
+_FEWEST_PREFETCHED_BYTES = 64 << 10
+_ENOUGH_BLOCKED_WORKGROUPS = 10
+"""Each reads its weights from memory anew, so it needs more rows."""
 _LOOPED_TILE = 16
 _USUAL_SECOND_CACHE = 512 << 10
 
@@ -39,6 +42,8 @@ def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewrite
         return
     nests, cycles = _plan_nests(stages, target, ())
     given, depth = forced_tile(stages[0], kernel.shared_loops, forced)
+    if block := _weights_block(stages[0], nests[0], target):
+        nests[0] = replace(nests[0], block=block)
     tile = _TilePlanner(stages, nests, target, kernel.shared_loops).grow(cycles, given)
     if len(stages) > 1:
         nests[1:] = _plan_nests(stages, target, tile, nests[0])[0][1:]
@@ -46,6 +51,7 @@ def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewrite
         nests[0] = replace(nests[0], block=depth or _block(stages[0], nests[0], tile, target))
     if target.vector_bits < WIDE_BITS and not _updates_in_place(kernel):
         nests = list(map(_overlapping, stages, nests))
+    nests[0] = _prefetching(stages[0], nests[0], tile, target)
     slowest = _slowest(stages[0], nests[0], target)
     Tiled(tuple(tile), slowest if slowest < len(tile) else 0).attach(kernel, rw)
     for stage, nest in zip(stages, nests):
@@ -73,6 +79,36 @@ def _cached_bytes(target: Target) -> int:
     return next(iter(target.cache_bytes[1:]), _USUAL_SECOND_CACHE) // 2
 
 
+def _streamed_weights(stage: Stage, nest: Nest) -> Operand | None:
+    """The factor that `pack-weights` has cut into panels, if enough rows share each panel."""
+    packed = (stage.inputs[number] for number in stage.packed)
+    weights = next((each for each in packed if nest.vectorize in each.loops), None)
+    if weights is None or nest.vectorize in stage.reductions or nest.pack:
+        return None
+    rows = (x for x in stage.parallels if x not in weights.loops)
+    passes = math.prod(-(-stage.likely_extents[x] // nest.step(x)) for x in rows)
+    return weights if passes > 1 else None
+
+
+def _weights_block(stage: Stage, nest: Nest, target: Target) -> int:
+    """Where the cache cannot hold a panel and the next, how much of it to take at a time."""
+    if (weights := _streamed_weights(stage, nest)) is None:
+        return 0
+    depths = [stage.likely_extents[loop] for loop in stage.reductions]
+    size = math.prod(depths) * nest.step(nest.vectorize) * weights.tensor.tensor.element.bytes
+    blocks = -(-size // (_cached_bytes(target) // 2))
+    even = (n for n in range(blocks, 2 * blocks) if depths[0] % n == 0)
+    return -(-depths[0] // next(even, blocks)) if blocks > 1 else 0
+
+
+def _prefetching(stage: Stage, nest: Nest, tile: Sequence[int], target: Target) -> Nest:
+    weights = _streamed_weights(stage, nest)
+    if weights is None or _bytes_read(weights, stage.likely_extents) < _FEWEST_PREFETCHED_BYTES:
+        return nest
+    along = tile[nest.vectorize] if _goes_by_columns(stage, nest, target) else 0
+    return replace(nest, prefetch=nest.block or along)
+
+
 def _slowest(stage: Stage, nest: Nest, target: Target) -> int:
     """A convolution's rows are its pixels, whose loops come after that of its features."""
     if _goes_by_columns(stage, nest, target):
@@ -97,7 +133,7 @@ def _goes_by_columns(stage: Stage, nest: Nest, target: Target) -> bool:
     if not (columns and rows) or columns[0].loops & rows[0].loops & set(stage.parallels):
         return False
     sizes = [_bytes_read(each[0], stage.likely_extents) for each in (rows, columns)]
-    return sizes[0] <= max(sizes[1], _cached_bytes(target))
+    return bool(nest.block) or sizes[0] <= max(sizes[1], _cached_bytes(target))
 
 
 def _bytes_read(operand: Operand, extents: Sequence[int]) -> int:
@@ -162,6 +198,8 @@ class _TilePlanner:
         wanted = min(max(cycles / _ENOUGH_WORKGROUPS, _FEWEST_CYCLES), _MOST_CYCLES)
         if self._nests[0].pack:
             wanted = _MOST_CYCLES if cycles > 4 * _MOST_CYCLES else max(wanted, cycles / 4)
+        elif self._nests[0].block:
+            wanted = min(cycles / _ENOUGH_BLOCKED_WORKGROUPS, 2 * _MOST_CYCLES)
         for loop in (loop for loop in self._order() if loop not in given):
             for size in self._sizes(loop, units[loop]):
                 larger = [*tile[:loop], size, *tile[loop + 1 :]]
@@ -195,7 +233,8 @@ class _TilePlanner:
         if nest.vectorize in stage.reductions:
             streamed = [max(streamed, key=self._elements)]
         reusing = [x for x in reversed(self._loops) if not any(x in loops for loops in streamed)]
-        return reusing + [x for x in reversed(self._loops) if x not in reusing and not nest.pack]
+        others = [x for x in reversed(self._loops) if x not in reusing]
+        return reusing if nest.pack or nest.block else reusing + others
 
     def _elements(self, loops: frozenset[int]) -> int:
         return math.prod(self._stages[0].likely_extents[loop] for loop in loops)

@@ -1,0 +1,53 @@
+"""Fetches a contraction's next weights while it works on those that it has.
+
+Packed weights are read in order, and each stretch of them once by every row of register tiles. Left
+to the processor, the first row would wait for memory, and memory would then wait for the others.
+"""
+
+from collections.abc import Sequence
+
+from irscope.compiler.kernels.indices import Indices, times
+from irscope.compiler.kernels.memory import Memory, Position, View
+from irscope.compiler.kernels.nests import Span
+from irscope.compiler.kernels.schedule import Nest
+from irscope.compiler.kernels.structure import Stage
+from irscope.ir.affine import Affine, affine
+
+_LINE_BYTES = 64
+
+
+class Prefetcher:
+    """Each row fetches its own part of the next stretch, at an even pace."""
+
+    def __init__(
+        self, memory: Memory, stage: Stage, nest: Nest, spans: Sequence[Span], weights: View
+    ) -> None:
+        """`spans` are those within which one stretch is in use."""
+        assert weights.indexing
+        self._memory, self._nest, self._spans, self._weights = memory, nest, spans, weights
+        self._rows = [loop for loop in stage.parallels if loop not in weights.indexing.dims]
+        self._sums = stage.reductions
+
+    def emit(self, position: Position) -> None:
+        """For the iteration whose first point this is."""
+        indices, nest, weights = self._memory.indices, self._nest, self._weights
+        done, passes = Affine(), affine(1)
+        for loop in self._rows + self._sums:
+            span, step = self._spans[loop], nest.step(loop)
+            trips = _as_counter(indices, span.count.ceildiv(step))
+            done = times(done, trips) + _as_counter(indices, (position[loop] - span.start) // step)
+            passes = times(passes, trips) if loop in self._rows else passes
+        pace = _as_counter(indices, affine(nest.step(nest.vectorize)).ceildiv(passes))
+        first = [self._spans[x].start if x in self._sums else at for x, at in enumerate(position)]
+        first[self._sums[0] if nest.block else nest.vectorize] += nest.prefetch
+        ahead = weights.index(first) + times(done, pace)
+        for line in range(0, max(pace.constant, 1), _LINE_BYTES // weights.element.bytes):
+            self._memory.prefetch(weights.buffer, ahead + line)
+
+
+def _as_counter(indices: Indices, expression: Affine) -> Affine:
+    """So that it is computed once, outside the loops that it does not depend on."""
+    expression = indices.simplify(expression)
+    if expression.is_constant or expression.dim is not None:
+        return expression
+    return indices.counter(indices.scalar(expression))
