@@ -37,6 +37,8 @@ COMMANDS = {
     "devices": "List the devices and the known targets.",
 }
 
+_RECORDING = ("tui", "trace", "record", "debug", "passes", "report", "check")
+
 EXAMPLES = """\b
 Examples:
   irscope demo                              try a sample
@@ -113,7 +115,17 @@ def main() -> NoReturn:
     for request in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(request) == signal.SIG_DFL:
             signal.signal(request, _leave_tidily)
+    if _needs_an_engine(sys.argv[1:]):
+        from irscope.debugger.engine.spawning import spawn_ahead
+
+        spawn_ahead()
     sys.exit(invoke(sys.argv[1:]))
+
+
+def _needs_an_engine(arguments: list[str]) -> bool:
+    """A guess, for speed alone: an engine that nobody uses ends with this process."""
+    is_program = any(word.endswith((".mlir", ".vmfb")) for word in arguments[:2])
+    return is_program and (arguments[0] in _RECORDING or arguments[0] not in COMMANDS)
 
 
 def _leave_tidily(number: int, _frame: object) -> NoReturn:

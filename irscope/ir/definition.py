@@ -36,7 +36,7 @@ class Definition:
         self.op_class = op_class
         self.fields: dict[str, Field] = {}
         for base in reversed(op_class.__mro__):
-            self.fields |= {k: v for k, v in vars(base).items() if isinstance(v, Field)}
+            self.fields |= _own_fields(base)
         self.operands = self._number(OperandField)
         self.results = self._number(ResultField)
         self.regions = self._number(RegionField)
@@ -48,12 +48,14 @@ class Definition:
         self.has_segments = len(self._varying) > 1
 
     def _number(self, kind: type[F]) -> list[F]:
-        chosen = {name: field for name, field in self.fields.items() if isinstance(field, kind)}
-        for position, (name, field) in enumerate(chosen.items()):
-            assert not hasattr(Op, name), f"the field {name} hides a part of every op"
-            assert getattr(field, "position", position) == position, f"{name} is shared but moved"
-            field.name, field.position = name, position
-        return list(chosen.values())
+        chosen: list[F] = []
+        for name, field in self.fields.items():
+            if isinstance(field, kind):
+                position = len(chosen)
+                assert getattr(field, "position", position) == position, f"{name} is shared, moved"
+                field.name, field.position = name, position
+                chosen.append(field)
+        return chosen
 
     @cached_property
     def format(self) -> Format:
@@ -103,6 +105,14 @@ class Definition:
             attributes.pop(name, None)
         else:
             attributes[name] = value
+
+
+@cache
+def _own_fields(op_class: type) -> dict[str, Field]:
+    fields = {name: field for name, field in vars(op_class).items() if isinstance(field, Field)}
+    for name in fields:
+        assert not hasattr(Op, name), f"the field {name} hides a part of every op"
+    return fields
 
 
 def build(

@@ -1,4 +1,4 @@
-"""The engine process. Its arguments are a pipe's descriptor, a folder and a file for progress."""
+"""The engine process. Its argument is the descriptor of its pipe."""
 
 import os
 import shutil
@@ -8,11 +8,13 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from pathlib import Path
+from typing import TYPE_CHECKING
 
-from irscope.debugger.engine.job import Job
 from irscope.debugger.garbage import collect_seldom
 from irscope.vm.hal.cpu.progress import progress, share_progress
+
+if TYPE_CHECKING:
+    from irscope.debugger.engine.protocol import Launch
 
 _TIDY_UP = """
 import os, pathlib, sys
@@ -26,33 +28,36 @@ finally:
 """
 
 
-def _follow_lifeline(interrupt: Callable[[], None], folder: str, capture: Path | None) -> None:
+def _follow_lifeline(interrupt: Callable[[], None], launch: "Launch") -> None:
     """A byte on stdin is an interrupt. Its end means that the session was killed."""
     while os.read(sys.stdin.fileno(), 1):
         interrupt()
-    shutil.rmtree(folder, ignore_errors=True)
-    if capture and capture.exists():
+    shutil.rmtree(launch.folder, ignore_errors=True)
+    if launch.capture.exists():
         # Only an exec stops the other threads, and lets go of the capture, without ending us.
-        arguments = ["-P", "-c", _TIDY_UP, str(capture), str(progress().marks)]
+        arguments = ["-P", "-c", _TIDY_UP, str(launch.capture), str(progress().marks)]
         os.execv(sys.executable, [sys.executable, *arguments])
     os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:
     collect_seldom()
-    descriptor, folder, progress_file = sys.argv[1:]
+    from irscope.debugger.engine.job import Job
+
+    connection = Connection(int(sys.argv[1]))
+    try:
+        progress_file, launch = connection.recv(), connection.recv()
+    except (EOFError, ConnectionError):
+        return
     with suppress(OSError):  # With no room even for this, the capture will say so.
         share_progress(progress_file)
-    connection = Connection(int(descriptor))
-    capture = None
     try:
-        launch = connection.recv()
-        job, capture = Job(connection, launch), launch.capture
-        arguments = (job.control.interrupt, folder, capture)
+        job = Job(connection, launch)
+        arguments = (job.control.interrupt, launch)
         threading.Thread(target=_follow_lifeline, args=arguments, daemon=True).start()
         job.run()
     except (EOFError, ConnectionError):
-        _follow_lifeline(lambda: None, folder, capture)
+        _follow_lifeline(lambda: None, launch)
 
 
 if __name__ == "__main__":

@@ -1,11 +1,8 @@
 """The session's end of an engine process."""
 
 import os
-import shlex
 import signal
-import socket
 import subprocess
-import sys
 import time
 from collections.abc import Callable
 from contextlib import suppress
@@ -13,9 +10,8 @@ from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
-from irscope.debugger import environments
-from irscope.debugger.bugs import COMMAND_LINE
 from irscope.debugger.engine.protocol import Note, Request
+from irscope.debugger.engine.spawning import spawn
 from irscope.errors import IrscopeError
 
 _PATIENCE_SECONDS = 1.0
@@ -51,24 +47,12 @@ class EngineProcess:
 
     def __init__(self, folder: Path, note: Callable[[str], None]) -> None:
         self._note = note
-        self._output = folder / f"engine-{time.monotonic_ns()}.txt"
-        self._progress = self._output.with_suffix(".progress")
+        self._progress = folder / f"engine-{time.monotonic_ns()}.progress"
         self._interrupted_at: float | None = None
-        ours, theirs = socket.socketpair()
-        command = [sys.executable, "-P", "-m", "irscope.debugger.engine", str(theirs.fileno())]
-        # In a session of its own, it does not get the terminal's Ctrl-C.
-        with theirs, self._output.open("wb") as output:
-            self._process = subprocess.Popen(
-                [*command, str(folder), str(self._progress)],
-                stdin=subprocess.PIPE,
-                stdout=output,
-                stderr=output,
-                pass_fds=[theirs.fileno()],
-                start_new_session=True,
-                bufsize=0,
-                env={**environments.for_irscope(), COMMAND_LINE: shlex.join(sys.argv)},
-            )
-        self._connection = Connection(ours.detach())
+        self._process, pipe, self._output = spawn()
+        self._connection = Connection(pipe.detach())
+        with suppress(OSError):  # If it has died already, `ask` says so.
+            self._connection.send(self._progress)
 
     @property
     def pid(self) -> int:
@@ -112,6 +96,7 @@ class EngineProcess:
         assert self._process.stdin
         self._process.stdin.close()
         self._connection.close()
+        self._output.close()
 
     def _kill(self) -> None:
         """Its own children go too, such as an `iree-compile`."""
@@ -124,6 +109,7 @@ class EngineProcess:
         if self._interrupted_at is not None and status == -signal.SIGKILL:
             return EngineDied("was stopped by force, as it did not answer an interrupt")
         output = ""
-        with suppress(OSError):
-            output = self._output.read_text(errors="replace")[-2000:]
+        with suppress(OSError, ValueError):
+            self._output.seek(0)
+            output = self._output.read()[-2000:].decode(errors="replace")
         return describe_death(status, output)
