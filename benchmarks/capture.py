@@ -121,7 +121,9 @@ def calling(folder: Path, model: Model) -> None:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
         recorder = StepRecorder(Control(Pipe()[0], writer, Goal()), code, info, ["cpu"])
-        machine = Machine(module, [open_device("cpu", None)], observer=recorder)
+        machine = Machine(
+            module, [open_device("cpu", None)], observer=recorder, decoded=recorder.decoded
+        )
         recorder.live = LiveMachine(machine, writer)
         seconds = time_call(machine, writer.flush)
         writer.close()

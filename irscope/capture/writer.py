@@ -27,7 +27,8 @@ _COMPILE_TABLES = ("origins", "blobs", "snapshots", "rewrites", "remarks", "kern
 
 _Encoded = list[tuple[int, str]]
 """The positions of the cells that are not stored as they are, and how each is."""
-_to_json = msgspec.json.Encoder().encode
+_ENCODER = msgspec.json.Encoder()
+_to_json = _ENCODER.encode
 
 
 class CaptureWriter:
@@ -91,7 +92,10 @@ class CaptureWriter:
         if not records:
             return []
         _, cells_of, encoded = _insertion(records[0].__class__)
-        return [self._encode(list(cells_of(record)), encoded) for record in records]
+        columns: list[Sequence[Any]] = list(zip(*map(cells_of, records)))
+        for index, storage in encoded:
+            columns[index] = self._encode_column(columns[index], storage)
+        return list(map(list, zip(*columns)))
 
     def put_rows(self, record: type, rows: Sequence[Sequence[object]]) -> None:
         self.execute_many(_insertion(record)[0], rows)
@@ -305,6 +309,13 @@ class CaptureWriter:
                 stored = self._intern(value) if storage == "origins" else value
                 cells[index] = _to_json(stored).decode()
         return cells
+
+    def _encode_column(self, values: Sequence[Any], storage: str) -> Sequence[Any]:
+        if storage == "info":
+            return [value and self.put_info(value) for value in values]
+        stored = list(map(self._intern, values)) if storage == "origins" else values
+        lines = _ENCODER.encode_lines(stored).decode().split("\n")[:-1]
+        return [None if line == "null" else line for line in lines] if "null" in lines else lines
 
 
 def _encoded(columns: Iterable[schema.Column]) -> _Encoded:

@@ -18,11 +18,11 @@ _OTHER_FRAME = -1
 
 
 class Interpreter:
-    def __init__(self, runtime: Runtime) -> None:
+    def __init__(self, runtime: Runtime, decoded: Sequence[list[Instruction]]) -> None:
         self._runtime = runtime
         self._state = runtime.state
         self._module = runtime.state.module
-        self._code: dict[int, list[Instruction]] = {}
+        self._code = dict(enumerate(decoded))
         self._spare: list[list[Frame]] = [[] for _ in self._module.functions]
         self._continuations: list[int] = []
         """For each caller, where it goes on."""

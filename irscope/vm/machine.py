@@ -12,6 +12,7 @@ from irscope.vm.frame import Frame
 from irscope.vm.hal.device import Device
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.interpreter import Interpreter
+from irscope.vm.isa import Instruction
 from irscope.vm.module import Module, origins_of
 from irscope.vm.objects import Object
 from irscope.vm.observer import Observer, Plain
@@ -31,15 +32,19 @@ class Machine:
         *,
         parameters: Iterable[tuple[str, Path]] = (),
         observer: Observer | None = None,
+        decoded: Sequence[list[Instruction]] = (),
     ) -> None:
-        """`parameters` are pairs of a scope, which may be empty, and a file."""
+        """`parameters` are pairs of a scope, which may be empty, and a file.
+
+        `decoded` is the code of each function, if the caller has decoded it already.
+        """
         _check_imports(module)
         self.module = module
         self.devices = devices
         self._state = State(module, observer)
         is_simulated = all(device.name == "sim" for device in devices)
         self.runtime = Runtime(self._state, devices, Parameters(parameters, pretend=is_simulated))
-        self._interpreter = Interpreter(self.runtime)
+        self._interpreter = Interpreter(self.runtime, decoded)
         self._signatures: dict[str | None, Signature] = {}
         self._is_initialized = False
 

@@ -57,7 +57,7 @@ class HalRecorder(observer.Observer):
 
     @property
     def now(self) -> int:
-        return max(self.writer.step, 0)
+        return step if (step := self.writer.step) > 0 else 0
 
     def bits_of(self, value: Object | None) -> int:
         """A ref as the capture stores it. An object is described when it is first seen."""
@@ -186,14 +186,16 @@ class HalRecorder(observer.Observer):
 
     def dispatch_started(self, event: observer.Dispatched) -> None:
         self.running_dispatch = event.index
-        self.writer.put(self._unstarted.popleft() if self._unstarted else self._dispatch(event))
+        self.writer.put(
+            self._unstarted.popleft() if self._unstarted else self._dispatches([event])[0]
+        )
 
     def dispatch_finished(self, event: observer.Dispatched, seconds: float | None) -> None:
         self.running_dispatch = None
         self.writer.update(records.Dispatch, event.index, finished=True, seconds=seconds)
 
     def dispatches_planned(self, events: Sequence[observer.Dispatched]) -> None:
-        dispatches = [self._dispatch(event) for event in events]
+        dispatches = self._dispatches(events)
         self._unstarted = deque(dispatches)
         self.settle()
         self._planned = plans.announce(self.writer, dispatches, progress().marks)
@@ -202,33 +204,36 @@ class HalRecorder(observer.Observer):
         plans.conclude(self.writer, self._planned, seconds)
         self._unstarted = deque(islice(self._unstarted, len(seconds), None))
 
-    def _dispatch(self, event: observer.Dispatched) -> records.Dispatch:
-        index, submission, device, site, executable, export, grid, constants, bindings = event
-        steps, now = self._submitted.get(submission, {}).get(site), self.now
-        recorded_at = next(steps, now) if steps else now
-        info = self.info.dispatches.get(site) if site else None
-        accesses: Any = [
-            (buffer, offset, length, n in info.written if info else may, recorded_at)
-            for n, (buffer, offset, length, may, _) in enumerate(bindings)
-        ]
-        return records.Dispatch(
-            index,
-            export.name,
-            now,
-            recorded_at,
-            submission,
-            self._devices[device],
-            order=next(self._order),
-            executable=executable,
-            workgroup_count=grid,
-            workgroup_size=export.workgroup_size,
-            shared_memory_bytes=export.shared_memory_bytes,
-            registers=export.registers,
-            constants=constants,
-            bindings=accesses,
-            origins=(info and info.origins) or self.origins.get(site, ()),
-            info=info,
-        )
+    def _dispatches(self, events: Sequence[observer.Dispatched]) -> list[records.Dispatch]:
+        rows, now = [], self.now
+        for index, submission, device, site, executable, export, grid, constants, ranges in events:
+            steps = self._submitted[submission].get(site)
+            recorded_at = next(steps, now) if steps else now
+            info = self.info.dispatches.get(site) if site else None
+            bindings: Any = [
+                (buffer, offset, length, n in info.written if info else may_write, recorded_at)
+                for n, (buffer, offset, length, may_write, _) in enumerate(ranges)
+            ]
+            row = records.Dispatch(
+                index,
+                export.name,
+                now,
+                recorded_at,
+                submission,
+                self._devices[device],
+                next(self._order),
+                executable,
+                grid,
+                export.workgroup_size,
+                export.shared_memory_bytes,
+                constants,
+                bindings,
+                origins=(info and info.origins) or self.origins.get(site, ()),
+                info=info,
+                registers=export.registers,
+            )
+            rows.append(row)
+        return rows
 
     def _put_buffer(
         self, event: observer.Allocated, requested_at: int, made_by: str, *, refused: bool = False

@@ -169,7 +169,10 @@ class Job:
         recorder = StepRecorder(
             self.control, code, info, names, self._launch.edits, options.max_steps
         )
-        machine = Machine(module, devices, parameters=parameter_files(options), observer=recorder)
+        files = parameter_files(options)
+        machine = Machine(
+            module, devices, parameters=files, observer=recorder, decoded=recorder.decoded
+        )
         self._recorder, recorder.live = recorder, LiveMachine(machine, writer)
         if options.values or options.sanitize:
             from irscope.debugger.engine.watching import watch_values

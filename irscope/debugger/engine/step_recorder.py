@@ -57,6 +57,7 @@ class StepRecorder(HalRecorder):
         self._events = control.writer.events
         self._first_ids = [0, *accumulate(map(len, code))]
         """For each function. Instructions are numbered in order."""
+        self.decoded = [[instruction for instruction, _ in function] for function in code]
         self._edits = deque(edits)
         self._max_steps, self._next_checkpoint = max_steps, min(CHECKPOINT_INTERVAL, max_steps)
         self._timeline = Timeline(self.writer.capture, lambda *range: self.live.read(*range[:3]))
