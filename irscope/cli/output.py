@@ -18,11 +18,12 @@ from irscope.text import printable
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
+_PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def safe(text: str) -> str:
     """With its line ends and tabs, but no other control character."""
-    if text.isprintable():
+    if text.isascii() and not text.encode().translate(None, _PLAIN):
         return text
     lines = text.replace("\r\n", "\n").split("\n")
     return "\n".join("\t".join(map(printable, line.split("\t"))) for line in lines)

@@ -80,18 +80,28 @@ def _print(snapshot: "Snapshot", key: str, text: str, as_json: bool) -> None:
 def _list(capture: "Capture") -> None:
     name = "iif(before, 'before ', '') || name"
     place = "coalesce(phase, scope)"
-    widths = f"SELECT max(length({name})), max(length({place})), count(ops) FROM snapshots"
-    name_width, place_width, measured = capture.query(widths)[0]
+    widths = f"max(length(name) + iif(before, length('before '), 0)), max(length({place}))"
+    ((name_width, place_width, measured, last),) = capture.query(
+        f'SELECT {widths}, count(ops), max("index") FROM snapshots'
+    )
     name_width, place_width = name_width or 0, place_width or 0
     costs = "   ops       ms" if measured else ""
     echo(f"index  {'pass':{name_width}}  {'in':{place_width}}  {costs}".rstrip())
     # SQLite lays out a line in half of Python's time. Its `!` counts characters, not bytes.
-    line = f"""rtrim(printf('%5d  %!-{name_width}s  %!-{place_width}s  %s%s',
-            "index", {name}, {place},
+    start = f"'%5d  %!-{name_width}s  "
+    line = f"""iif(ops IS NULL AND NOT failed AND changed IS NOT 1,
+        iif({place} = '', printf('%5d  %s', "index", {name}),
+            printf({start}%s', "index", {name}, {place})),
+        rtrim(printf({start}%!-{place_width}s  %s%s', "index", {name}, {place},
             iif(ops IS NULL, '', printf('%6d %8.1f  ', ops, seconds * 1000)),
-            iif(failed, 'FAILED', iif(changed, 'changed', ''))))"""
-    for batch in _batches(capture, line):
-        sys.stdout.write("\n".join([safe(text) for _, text in batch]) + "\n")
+            iif(failed, 'FAILED', iif(changed, 'changed', '')))))"""
+    sql = f"""SELECT group_concat(line, char(10)), max("index") FROM
+        (SELECT "index", {line} AS line FROM snapshots
+            WHERE "index" > ? ORDER BY 1 LIMIT {_BATCH})"""
+    done = 0
+    while done < (last or 0):
+        ((lines, done),) = capture.query(sql, done)
+        sys.stdout.write(safe(lines) + "\n")
 
 
 def _list_json(capture: "Capture") -> None:

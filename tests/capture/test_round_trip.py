@@ -20,7 +20,8 @@ ORIGINS = (Origin("m.mlir", 5, 14, '"table"'), Origin("m.mlir", 4, 12))
 
 
 @pytest.fixture
-def writer(tmp_path):
+def writer(tmp_path, monkeypatch):
+    monkeypatch.setattr("irscope.capture.writer._STALE_SECONDS", math.inf)
     program = records.Program("m.mlir", "mlir", target=find_target("rdna2"))
     writer = CaptureWriter.create(tmp_path / "c.irscope", program)
     writer.put(records.Instruction(0, "main", 1, "vm.add.i32", "", (Register("i32", 0),)))
@@ -146,8 +147,7 @@ def test_a_bequest_is_there_only_after_a_death(writer, has_journal, goes_on):
     assert Capture.open(writer.path).blob("left") == (None if goes_on else b"rows")
 
 
-def test_a_journal_is_read_up_to_a_torn_entry_and_only_if_its_writer_is_dead(writer, monkeypatch):
-    monkeypatch.setattr("irscope.capture.writer._STALE_SECONDS", math.inf)
+def test_a_journal_is_read_up_to_a_torn_entry_and_only_if_its_writer_is_dead(writer):
     writer.keep_journal()
     for _ in record_calls(writer, 3):
         writer.save()

@@ -1,23 +1,42 @@
 """Finding the IR dumps in a pass log, at about the speed of reading it."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from itertools import takewhile
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 from irscope.capture.importers.mapped import MappedFile
 from irscope.capture.importers.scopes import REST_OF_ALIAS, Scopes
 from irscope.capture.reader import COLOUR
 
-When = Literal["before", "after", "failed"]
-Header = tuple[str, When]
+
+class Header(NamedTuple):
+    name: str
+    """The pass's flag; logs from before 2022 give only its class."""
+    before: int
+    failed: int
+    """These two are 0 or 1, which SQLite takes much faster than a bool."""
+
+
+class Text(NamedTuple):
+    """The IR of a dump."""
+
+    scope: tuple[str, ...]
+    digest: int
+    length: int
+
+
+Dump = tuple[Header, Text, int]
+"""With the offset of its text."""
 
 MARK = b"IR Dump "
 
 _LONGEST_HEADER = 100_000
 _LONGEST_OPENING = 40
 """What comes before the mark in a header, with any colour codes."""
+_LONGEST_GAP = 4
+"""Of the blank lines between two dumps."""
 _LONGEST_TALK = 1 << 20
 """What is kept of the text between two dumps: its start and its end."""
 _HEADER = re.compile(
@@ -32,79 +51,63 @@ _RESUMES = re.compile(rb"[\r\n]*(?: +\S|[}^]|\{-#|#-\}|#loc)")
 _ONLY_ALIASES = re.compile(rb"(?:\s*+[#!]" + REST_OF_ALIAS + rb")*+\s*")
 
 
-class Dump(NamedTuple):
-    name: str
-    """The pass's flag; logs from before 2022 give only its class."""
-    when: When
-    scope: tuple[str, ...]
-    changed: bool
-    """It differs from the previous dump of its scope, or is the first."""
-    offset: int
-    length: int
-
-
-class Talk(NamedTuple):
-    """What the tool printed between dumps: diagnostics, crashes, timings."""
-
-    text: str
-
-
 class DumpScanner:
-    """Reads the parts of one log in order, remembering what each scope looked like last."""
+    """Reads the parts of one log in order. Most passes change nothing, so it remembers texts."""
 
     def __init__(self) -> None:
         self._scopes = Scopes()
-        self._digests: dict[tuple[str, ...], int] = {}
-        self._scope_of: dict[int, tuple[str, ...]] = {}
-        """By digest, since most passes change nothing."""
-        self._headers: dict[bytes, Header | None] = {}
+        self._texts: dict[int, Text] = {}
+        """By the digest of all that lies between two headers."""
+        self._headers: dict[bytes, Header] = {}
 
-    def scan(self, log: MappedFile) -> Iterator[Dump | Talk]:
-        data, size = log.data, len(log.data)
+    def scan(self, log: MappedFile, hear: Callable[[str], None]) -> Iterator[Dump]:
+        """`hear` is given what the tool printed between dumps: diagnostics, crashes, timings."""
+        data, size, headers, texts = log.data, len(log.data), self._headers, self._texts
         header, body, searched = None, 0, 0
-        while searched <= size:
-            mark = log.find(MARK, searched, size)
-            following, stop, searched = None, size, size + 1
-            if mark >= 0:
-                first, last = max(body, mark - _LONGEST_OPENING), mark + _LONGEST_HEADER
-                stop = data.rfind(b"\n", first, mark) + 1 or first
-                searched = data.find(b"\n", mark, last) + 1 or min(size, last)
-                if (following := self._header(data[stop:searched])) is None:
-                    continue
-            end = body
+        for mark in log.find_all(MARK, 0, size):
+            if mark < searched:
+                continue
+            first, last = mark - _LONGEST_OPENING, mark + _LONGEST_HEADER
+            first = first if first > body else body
+            stop = data.rfind(b"\n", first, mark) + 1 or first
+            searched = data.find(b"\n", mark, last) + 1 or min(size, last)
+            line = data[stop:searched]
+            if (following := headers.get(line) or self._header(line)) is None:
+                continue
             if header:
-                end = _end_of_ir(log, body, stop, is_last=following is None)
-                yield self._dump(log, header, body, end)
-            if stop - end > 4:
-                yield _talk(log, end, stop)
+                digest = log.digest(body, stop)
+                if (text := texts.get(digest)) is None:
+                    text = texts[digest] = self._text(log, body, stop, is_last=False)
+                yield header, text, body
+                body += text.length
+            if stop - body > _LONGEST_GAP:
+                hear(_talk(log, body, stop))
             header, body = following, searched
+        if header:
+            text = self._text(log, body, size, is_last=True)
+            yield header, text, body
+            body += text.length
+        if size - body > _LONGEST_GAP:
+            hear(_talk(log, body, size))
 
     def _header(self, line: bytes) -> Header | None:
-        if line not in self._headers:
-            match = _HEADER.search(COLOUR.sub(b"", line))
-            if match is None:
-                return None
-            name = (match["flag"] or match["old_flag"] or match["title"]).decode(errors="replace")
-            if match["failed"] or match["late_failed"]:
-                self._headers[line] = name, "failed"
-            else:
-                self._headers[line] = name, "after" if match["when"] == b"After" else "before"
+        if (match := _HEADER.search(COLOUR.sub(b"", line))) is None:
+            return None
+        name = (match["flag"] or match["old_flag"] or match["title"]).decode(errors="replace")
+        failed = bool(match["failed"] or match["late_failed"])
+        self._headers[line] = Header(name, +(match["when"] == b"Before" and not failed), +failed)
         return self._headers[line]
 
-    def _dump(self, log: MappedFile, header: Header, start: int, end: int) -> Dump:
-        digest = log.digest(start, end)
-        if (scope := self._scope_of.get(digest)) is None:
-            scope = self._scope_of[digest] = self._scopes.of(log.data, start, end)
-        changed = self._digests.get(scope) != digest
-        self._digests[scope] = digest
-        return Dump(*header, scope, changed, start, end - start)
+    def _text(self, log: MappedFile, start: int, stop: int, *, is_last: bool) -> Text:
+        end = _end_of_ir(log, start, stop, is_last)
+        return Text(self._scopes.of(log.data, start, end), log.digest(start, end), end - start)
 
 
-def _talk(log: MappedFile, start: int, stop: int) -> Talk:
+def _talk(log: MappedFile, start: int, stop: int) -> str:
     talk = log.data[start : min(stop, start + _LONGEST_TALK)]
     if stop - start > _LONGEST_TALK:
         talk += b"\n" + log.data[max(start + _LONGEST_TALK, stop - _LONGEST_TALK) : stop]
-    return Talk(COLOUR.sub(b"", talk).decode(errors="replace"))
+    return COLOUR.sub(b"", talk).decode(errors="replace")
 
 
 def _end_of_ir(log: MappedFile, start: int, stop: int, is_last: bool) -> int:

@@ -15,24 +15,30 @@ class MappedFile:
     """Python's own `find` and `crc32` are seven times slower, which a 1 GB log would feel."""
 
     def __init__(self, data: mmap.mmap, view: memoryview) -> None:
-        self.data, self._view = data, view
+        self.data, self._text = data, stringzilla.Str(view)
         self._touched = 0
 
     def find(self, needle: bytes, start: int, stop: int) -> int:
-        while start < stop:
-            end = min(stop, start + _WINDOW + len(needle))
-            found: int = stringzilla.find(self._view[start:end], needle)
-            self._count(end - start if found < 0 else found)
-            if found >= 0:
-                return start + found
-            start += _WINDOW
-        return -1
+        return next(self.find_all(needle, start, stop), -1)
+
+    def find_all(self, needle: bytes, start: int, stop: int) -> Iterator[int]:
+        find = self._text.find
+        for first in range(start, stop, _WINDOW):
+            end = min(stop, first + _WINDOW + len(needle) - 1)
+            found = find(needle, first, end)
+            while found >= 0:
+                yield found
+                found = find(needle, found + 1, end)
+            self._count(end - first)
 
     def digest(self, start: int, stop: int) -> int:
+        """Of text that was just searched, and whose pages are therefore accounted for."""
+        if stop - start <= _WINDOW:
+            return stringzilla.hash(self._text[start:stop])  # type: ignore[no-any-return]
         digest = 0
         for piece in range(start, stop, _WINDOW):
             end = min(stop, piece + _WINDOW)
-            digest = stringzilla.hash(self._view[piece:end], digest)
+            digest = stringzilla.hash(self._text[piece:end], digest)
             self._count(end - piece)
         return digest
 

@@ -5,10 +5,11 @@ Only offsets are stored. The text stays in the log, and is read when a snapshot 
 
 import time
 from collections.abc import Iterable
+from dataclasses import dataclass
 from pathlib import Path
 
 from irscope.capture.importers.diagnostics import Message, quoted_ops, read_messages
-from irscope.capture.importers.dumps import Dump, DumpScanner, Talk, tree_files
+from irscope.capture.importers.dumps import DumpScanner, Header, tree_files
 from irscope.capture.importers.ir_dumps import ERROR
 from irscope.capture.importers.mapped import mapped
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
@@ -19,12 +20,16 @@ _FLUSH_SECONDS = 0.2
 _MOST_DIAGNOSTICS = 10_000
 _LARGEST_SOURCE = 4 << 20
 _LARGEST_OUTPUT = 64 << 20
+_ROWS_AT_ONCE = 128
+_CELLS = 10
 _INSERT = """
-    INSERT INTO snapshots ("index", name, failed, before, changed, scope, parent_scope, previous,
-        text_of, offset, length, file)
-    VALUES (?1, ?2, ?3 = 'failed', ?3 = 'before', ?4, ?5, iif(?5 = '', NULL, ?6), nullif(?7, 0),
-        nullif(?8, ?1), ?9, ?10, nullif(?11, ''))"""
-"""Making a `Snapshot`, and binding its Nones and bools, would double the cost of a small dump."""
+    INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
+        offset, length, file)
+    SELECT column1, column2, column3, column4 = 0, column5, iif(column5 = '', NULL, column6),
+        nullif(column7, 0), nullif(column4, 0), column8, column9, nullif(column10, '')
+    FROM (VALUES {})"""
+"""To make a `Snapshot` and insert it alone, with its Nones and bools, costs five times as much."""
+_ROW = f"({', '.join('?' * _CELLS)})"
 
 
 def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
@@ -60,23 +65,33 @@ def import_pass_log(path: Path, writer: CaptureWriter) -> None:
     log.flush()
 
 
+@dataclass(slots=True)
+class _Scope:
+    name: str
+    parent: str
+    latest: int = 0
+    """Its last snapshot."""
+    digest: int | None = None
+    text_of: int = 0
+    """The first snapshot that had the text of the last."""
+
+
 class PassLog:
     """Appends what it reads to a capture, flushing often enough to be watched."""
 
     def __init__(self, writer: CaptureWriter) -> None:
         self._writer = writer
         self._scanner = DumpScanner()
-        self._latest: dict[tuple[str, ...], tuple[int, int, str, str]] = {}
-        """For each scope: its last snapshot, the one with that text, its name and its parent's."""
-        self._pending: list[tuple[int | str, ...]] = []
+        self._scopes: dict[tuple[str, ...], _Scope] = {}
+        self._pending: list[int | str] = []
+        """The cells of `_INSERT`, for one row after another."""
         self._next_flush = 0.0
         self._diagnostics = 0
         self._first_error: Message | None = None
-        self._failed: Dump | None = None
-        self._last: Dump | None = None
+        self._failed: Header | None = None
+        self._last: Header | None = None
         self.count = writer.capture.count(Snapshot)
-        if self.count:
-            self._latest[()] = self.count, self.count, "", ""
+        self._scopes[()] = _Scope("", "", self.count)
 
     @property
     def has_error(self) -> bool:
@@ -86,17 +101,26 @@ class PassLog:
         """With `keep`, the text is copied into the capture, and the file may then go."""
         if not path.stat().st_size:
             return
+        name, scopes, pending = str(path) if on_its_own else "", self._scopes, self._pending
         with mapped(path) as file:
-            for item in self._scanner.scan(file):
-                if isinstance(item, Talk):
-                    self.note(read_messages(item.text))
-                else:
-                    self._add(item, str(path) if on_its_own else "")
-                    if keep and item.changed:
-                        text = file.data[item.offset : item.offset + item.length]
-                        self._writer.put_blob(f"snapshot/{self.count}", text)
-                    if time.monotonic() >= self._next_flush:
-                        self.flush()
+            dumps = self._scanner.scan(file, lambda talk: self.note(read_messages(talk)))
+            for header, (place, digest, length), offset in dumps:
+                self.count = index = self.count + 1
+                if (scope := scopes.get(place)) is None:
+                    scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
+                same_as = scope.text_of if digest == scope.digest else 0
+                pending += header
+                pending += (same_as, scope.name, scope.parent, scope.latest, offset, length, name)
+                scope.latest, self._last = index, header
+                if not same_as:
+                    scope.digest, scope.text_of = digest, index
+                    if keep:
+                        text = file.data[offset : offset + length]
+                        self._writer.put_blob(f"snapshot/{index}", text)
+                if header.failed:
+                    self._failed = self._failed or header
+                if time.monotonic() >= self._next_flush:
+                    self.flush()
 
     def note(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -109,8 +133,13 @@ class PassLog:
                 self._writer.put(row)
 
     def flush(self) -> None:
-        self._writer.execute_many(_INSERT, self._pending)
-        self._pending.clear()
+        cells, width = self._pending, _CELLS * _ROWS_AT_ONCE
+        whole = len(cells) - len(cells) % width
+        for count, start, stop in ((_ROWS_AT_ONCE, 0, whole), (1, whole, len(cells))):
+            step = count * _CELLS
+            if batches := [cells[first : first + step] for first in range(start, stop, step)]:
+                self._writer.execute_many(_INSERT.format(", ".join([_ROW] * count)), batches)
+        cells.clear()
         self._writer.flush()
         self._next_flush = time.monotonic() + _FLUSH_SECONDS
 
@@ -120,7 +149,7 @@ class PassLog:
         if error is None and failed is None:
             return None
         lines = list(error.lines) if error else ["the log does not say why"]
-        if failed is None and last and last.when == "before":
+        if failed is None and last and last.before:
             failed = last
         elif failed is None and last:
             lines.append(f"the last pass to finish was {last.name}")
@@ -130,34 +159,6 @@ class PassLog:
             origins=error.origins if error else (),
             pass_name=failed.name if failed else None,
         )
-
-    def _add(self, dump: Dump, file: str) -> None:
-        self.count += 1
-        previous, text_of, scope, parent = self._latest.get(dump.scope) or (
-            *(0, self.count, "/".join(dump.scope)),
-            "".join(dump.scope[:-1]),
-        )
-        text_of = self.count if dump.changed else text_of
-        self._latest[dump.scope] = self.count, text_of, scope, parent
-        name, when, _, changed, offset, length = dump
-        self._pending.append(
-            (
-                self.count,
-                name,
-                when,
-                +changed,
-                scope,
-                parent,
-                previous,
-                text_of,
-                offset,
-                length,
-                file,
-            )
-        )
-        self._last = dump
-        if dump.when == "failed":
-            self._failed = self._failed or dump
 
 
 def _add_source(writer: CaptureWriter, failure: Failure, folder: Path) -> None:

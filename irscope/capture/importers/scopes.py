@@ -13,10 +13,10 @@ _FIRST_OP = re.compile(
 )
 _GENERIC_SYMBOL = re.compile(rb'sym_name = "([^"]*)"')
 _FIRST_CODE = re.compile(
-    rb'(?P<executable>\.executable"?[ (])'
-    rb"|(?:\.export|\.func|\.entry_point)"
-    rb'(?: (?:\w+ )*@"?|"[^\n]*?sym_name = ")(?P<symbol>[^\s(",]+)'
+    rb'\.(?:executable"?[ (]|(?:export|func|entry_point)'
+    rb'(?: (?:\w+ )*@"?|"[^\n]*?sym_name = ")(?P<symbol>[^\s(",]+))'
 )
+"""It begins with one plain character, so that the search can skip to that."""
 _DISPATCH = re.compile(r".*_(?:dispatch|encoding)_\d+")
 _HEAD = 1 << 16
 """How far into a dump to look for the function that tells whose it is."""
