@@ -97,36 +97,42 @@ class Model:
         return median(times)
 
 
-def with_one_op_edited(source: Path, edited: Path) -> Path:
-    """The first sum of floats becomes a difference, so its kernel is a new one."""
+def with_one_op_edited(source: Path, edited: Path, skipped: int) -> Path:
+    """A sum of floats becomes a difference: the first after so many `skipped`."""
     # Line by line, since later children would be charged for this process's memory.
     with source.open("rb") as lines, edited.open("wb") as file:
         for line in lines:
             name = next((name for name in _EDITS if name in line and b"f32" in line), None)
-            file.write(line.replace(name, _EDITS[name]) if name else line)
-            if name:
+            if name and not skipped:
+                file.write(line.replace(name, _EDITS[name]))
                 shutil.copyfileobj(lines, file)
                 return edited
-    sys.exit(f"{source} has no sum to edit")
+            skipped -= bool(name)
+            file.write(line)
+    sys.exit(f"{source} has too few sums to edit")
 
 
-def compiling(model: Model, peer: Cost, module: Path) -> None:
-    def cost_of(command: str, source: Path, output: Path, *more: str) -> Cost:
-        cache = {"XDG_CACHE_HOME": str(module.with_name("cache"))}
-        return measure(tool("irscope"), command, source, *more, "-o", output, environment=cache)
+def compiling(model: Model, peer: Cost, module: Path, rounds: int) -> None:
+    """Each command has a cache of its own, and each round edits another op."""
+    edited = module.with_name("edited.mlir")
 
-    cold, warm = (cost_of("compile", model.source, module) for _ in range(2))
-    edited = with_one_op_edited(model.source, module.with_name("edited.mlir"))
-    costs = {
-        "compile, empty cache": cold,
-        "compile, warm cache": warm,
-        "compile, one op edited": cost_of("compile", edited, edited.with_suffix(".vmfb")),
-    }
-    for work in ("record, kernels cached", "record again"):
-        costs[work] = cost_of("record", model.source, module.with_suffix(".irscope"), *model.call)
-    for work, cost in costs.items():
-        _row(work, cost.seconds, peer.seconds, "s")
-    _row("compile, memory", cold.megabytes, peer.megabytes, "MiB")
+    def cost_of(command: str, source: Path) -> Cost:
+        cache = {"XDG_CACHE_HOME": str(module.with_name(f"cache-{command}"))}
+        call = model.call if command == "record" else ()
+        is_kept = (command, source) == ("compile", model.source)
+        output = module if is_kept else module.with_name(command)
+        return measure(tool("irscope"), command, source, *call, "-o", output, environment=cache)
+
+    for command in ("compile", "record"):
+        cold = cost_of(command, model.source)
+        again = [cost_of(command, model.source) for _ in range(rounds)]
+        edits = [
+            cost_of(command, with_one_op_edited(model.source, edited, n)) for n in range(rounds)
+        ]
+        for work, costs in ("empty cache", [cold]), ("unchanged", again), ("one op edited", edits):
+            _row(f"{command}, {work}", median(cost.seconds for cost in costs), peer.seconds, "s")
+        if command == "compile":
+            _row("compile, memory", cold.megabytes, peer.megabytes, "MiB")
 
 
 def report(model: Model, scratch: Path, rounds: int) -> None:
@@ -137,7 +143,7 @@ def report(model: Model, scratch: Path, rounds: int) -> None:
     except subprocess.CalledProcessError:
         print("  IREE does not compile it")
         return
-    compiling(model, peer, ours)
+    compiling(model, peer, ours, rounds)
 
     model.check([tool("irscope"), "run"], ours)
     for module in (ours, theirs):
@@ -171,7 +177,7 @@ def _row(work: str, ours: float, theirs: float, unit: str, peer: str = "IREE") -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--rounds", type=int, default=3, help="of calls, each side in turn")
+    parser.add_argument("--rounds", type=int, default=3, help="of calls and of edits")
     parser.add_argument("--all-forms", action="store_true", help="torch, onnx and stablehlo too")
     arguments = parser.parse_args()
     for folder in arguments.folders or sorted(path.parent for path in CORPUS.glob("*/case.json")):

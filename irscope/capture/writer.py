@@ -138,7 +138,8 @@ class CaptureWriter:
         if text is not None:
             self.put_blob(f"snapshot/{snapshot.index}", text.encode(errors="replace"))
         if line_origins:
-            ids = [self._intern(origins) for origins in line_origins]
+            distinct = {origins: self._intern(origins) for origins in dict.fromkeys(line_origins)}
+            ids = list(map(distinct.__getitem__, line_origins))
             self.put_blob(f"origins/{snapshot.index}", msgspec.json.encode(ids))
 
     def embed_snapshots(self) -> None:

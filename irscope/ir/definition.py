@@ -45,6 +45,8 @@ class Definition:
             field.key: field for field in self._number(AttributeField)
         }
         self._varying = [field.position for field in self.operands if field.varies]
+        self.fixed_operands = min(self._varying, default=len(self.operands))
+        """How many come before the first field that varies."""
         self.has_segments = len(self._varying) > 1
 
     def _number(self, kind: type[F]) -> list[F]:
@@ -132,8 +134,8 @@ def build(
     for name, value in attributes.items():
         definition.store(stored, name, value)
     if regions is None:
-        regions = [Region() for _ in definition.regions]
-    bodies = [Region([body]) if isinstance(body, Block) else body for body in regions]
+        regions = [Region() for _ in definition.regions] if definition.regions else ()
+    bodies = [Region([x]) if isinstance(x, Block) else x for x in regions] if regions else ()
     values, segments = definition.flatten(groups)
     return op_class(values, types, stored, bodies, successors, segments)
 

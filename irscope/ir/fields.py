@@ -61,22 +61,32 @@ class ValueField(Field):
             return source and constraint.derive(source)
         return constraint if isinstance(constraint, Type) else None
 
-    def __get__(self, op: Op | None, owner: type) -> Any:
-        if op is None:
-            return self
-        values = self.values(op)
-        return values if self.variadic else values[0] if values else None
-
 
 class OperandField(ValueField):
     def values(self, op: Op) -> tuple[Value, ...]:
         return op.operands[op.definition.operand_slice(op, self.position)]
+
+    def __get__(self, op: Op | None, owner: type) -> Any:
+        """With short cuts for the most common layouts, since passes do little else."""
+        if op is None:
+            return self
+        if self.position < op.definition.fixed_operands:
+            return op.operands[self.position]
+        if self.variadic and op.segments and not self.position:
+            return op.operands[: op.segments[0]]
+        values = op.operands[op.definition.operand_slice(op, self.position)]
+        return values if self.variadic else values[0] if values else None
 
 
 class ResultField(ValueField):
     def values(self, op: Op) -> tuple[Value, ...]:
         """Only the last result field may vary."""
         return tuple(op.results[self.position : None if self.varies else self.position + 1])
+
+    def __get__(self, op: Op | None, owner: type) -> Any:
+        if op is None:
+            return self
+        return tuple(op.results[self.position :]) if self.variadic else op.results[self.position]
 
 
 _REQUIRED: Any = object()

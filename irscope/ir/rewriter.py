@@ -54,14 +54,18 @@ class Rewriter(Builder):
 
     def erase(self, op: Op) -> None:
         """Remove an op whose results are unused. Ops within it lose their parents too."""
-        assert not any(value.users for value in op.results), f"{op.op_name} is still used"
+        for value in op.results:
+            assert not value.users, f"{op.op_name} is still used"
         if op is self._before:
             self._before = op.next
         op.detach()
         for gone in (op, *op.walk()) if op.regions else (op,):
-            self.changed(_owners(gone.operands))
-            gone.set_operands(())
-            gone.parent = None
+            for value in gone.operands:
+                value.users.pop(gone, None)
+                if self.touched is not None and isinstance(value.owner, Op):
+                    self.touched.append(value.owner)
+            gone.operands, gone.parent = (), None
+        self.changes += 1
 
     def update(self, op: Op, **fields: Any) -> None:
         """Set operand and attribute fields by name; None removes an attribute."""

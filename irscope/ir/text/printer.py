@@ -81,7 +81,7 @@ class Printer(AttributePrinter):
         return f"{self.names(values)} : {self.types(values)}" if values else ""
 
     def arguments(self, values: Iterable[Value]) -> str:
-        return ", ".join(f"{self.name(value)}: {value.type}" for value in values)
+        return ", ".join([f"{self.name(value)}: {value.type.text}" for value in values])
 
     def assignments(self, arguments: Iterable[Value], values: Iterable[Value]) -> str:
         pairs = (
@@ -128,12 +128,10 @@ class Printer(AttributePrinter):
         names, results = self._names, ""
         if op.results:
             first = op.results[0]
-            if first not in names:
-                self._name_results(op, form.stem if form else _stem(op))
+            name = names.get(first) or self._name_results(op, form.stem if form else _stem(op))
             if len(op.results) > 1:
-                results = f"{names[first].removesuffix('#0')}:{len(op.results)} = "
-            else:
-                results = f"{names[first]} = "
+                name = f"{name.removesuffix('#0')}:{len(op.results)}"
+            results = f"{name} = "
         if form:
             operands = []
             for value in op.operands:
@@ -192,12 +190,15 @@ class Printer(AttributePrinter):
         value: Attribute = op.attributes[key]
         return field.kind.encode(value) if field else value
 
-    def _name_results(self, op: Op, stem: str) -> None:
+    def _name_results(self, op: Op, stem: str) -> str:
+        """Gives the first one's name."""
         name = self._fresh(stem).removesuffix("_0")
         if len(op.results) == 1:
             self._names[op.results[0]] = name
-        else:
-            self._names |= {value: f"{name}#{value.index}" for value in op.results}
+            return name
+        for value in op.results:
+            self._names[value] = f"{name}#{value.index}"
+        return f"{name}#0"
 
     def _fresh(self, stem: str) -> str:
         count = self._counts.get(stem, 0)

@@ -1,5 +1,6 @@
 """`linalg.generic`, the ops of its body, and what it shares with the named ops."""
 
+from functools import lru_cache
 from typing import Any, Self
 
 from irscope.ir.affine import AffineMap
@@ -11,11 +12,14 @@ from irscope.ir.fields import attribute, block, operands, result, results
 from irscope.ir.kinds import INT, INTS, MAP, Keyword, ListOf
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
-from irscope.ir.types import INDEX, Scalar, Shaped, Tensor, element_of
+from irscope.ir.types import INDEX, Scalar, Shaped, Tensor, Type, element_of
 from irscope.ir.verifier import expect_types
 
 MAPS = ListOf(MAP)
 ITERATORS = ListOf(Keyword("parallel reduction", "linalg.iterator_type"))
+
+_Loop = tuple[int, int, int | None]
+"""The operand and the axis that give a loop's extent, and that extent."""
 
 
 class Structured(Op):
@@ -109,24 +113,19 @@ class Looping(Structured):
 
     def loop_sources(self) -> list[tuple[Value, int]]:
         """For each loop, an operand and its axis that give the extent; a static one if any is."""
-        found: dict[int, tuple[Value, int]] = {}
-        maps, windows = self.maps, self.windows
-        for number in reversed(range(len(maps))):
-            value = self.operands[number]
-            for axis, position in enumerate(() if number in windows else maps[number].results):
-                loop = position.dim
-                if loop is not None:
-                    earlier = found.get(loop)
-                    if not earlier or (_size(earlier) is None and _size((value, axis)) is not None):
-                        found[loop] = value, axis
-        loops = range(self.loop_count)
-        for loop in loops:
-            if loop not in found:
-                self.fail(f"has no operand that gives the extent of loop d{loop}")
-        return [found[loop] for loop in loops]
+        operands = self.operands
+        return [(operands[number], axis) for number, axis, _ in self._loops()]
 
     def extents(self) -> list[int | None]:
-        return [_size(source) for source in self.loop_sources()]
+        return [extent for _, _, extent in self._loops()]
+
+    def _loops(self) -> list[_Loop]:
+        types = tuple([value.type for value in self.operands])
+        found = _loops_of(self.maps, self.windows, types)
+        try:
+            return [found[loop] for loop in range(self.loop_count)]
+        except KeyError as missing:
+            self.fail(f"has no operand that gives the extent of loop d{missing}")
 
     def verify(self) -> None:
         super().verify()
@@ -181,10 +180,7 @@ class Generic(Looping):
         return cls.from_parts(groups, attributes, [parser.region()]).parse_arrow(parser)
 
     def print(self, printer: Printer) -> None:
-        maps = ", ".join(map(str, self.maps))
-        iterators = ", ".join(f'"{kind}"' for kind in self.iterators)
-        printer.write(f" {{indexing_maps = [{maps}], iterator_types = [{iterators}]}}")
-        printer.write(self.operands_text(printer))
+        printer.write(_loops_text(self.maps, self.iterators) + self.operands_text(printer))
         shown = ("indexing_maps", "iterator_types")
         printer.write(printer.attributes(self, shown, "attrs =") + " ")
         printer.region(self.regions[0])
@@ -206,8 +202,25 @@ class Generic(Looping):
         expect_types(self, "yielded values", yielded, elements[len(self.inputs) :])
 
 
-def _size(source: tuple[Value, int]) -> int | None:
-    return source[0].shaped.shape[source[1]]
+@lru_cache(maxsize=4096)
+def _loops_of(
+    maps: tuple[AffineMap, ...], windows: tuple[int, ...], types: tuple[Type, ...]
+) -> dict[int, _Loop]:
+    found: dict[int, _Loop] = {}
+    for number, type in reversed(list(enumerate(types[: len(maps)]))):
+        if number not in windows and isinstance(type, Shaped):
+            for axis, (position, size) in enumerate(zip(maps[number].results, type.shape)):
+                if (loop := position.dim) is None:
+                    continue
+                if loop not in found or (found[loop][2] is None and size is not None):
+                    found[loop] = number, axis, size
+    return found
+
+
+@lru_cache(maxsize=4096)
+def _loops_text(maps: tuple[AffineMap, ...], iterators: tuple[str, ...]) -> str:
+    kinds = ", ".join(f'"{kind}"' for kind in iterators)
+    return f" {{indexing_maps = [{', '.join(map(str, maps))}], iterator_types = [{kinds}]}}"
 
 
 @define("linalg.fill")
