@@ -20,6 +20,7 @@ from irscope.ir.text.source import Bytes
 from irscope.vm.module import Module
 
 _PHASE, _TARGET = "irscope.phase", "irscope.target"
+_OBJECTS_WORTH_COLLECTING = 150_000
 
 
 @dataclass(frozen=True)
@@ -64,6 +65,8 @@ def compile_source(
                 run_passes(module, passes, manager, options)
             else:
                 manager.run(module, passes, phase)
+            if phase == "flow" and gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:
+                gc.collect(0)  # Most of what was built so far has been replaced.
         if options.compile_to:
             _note_progress(module, options.compile_to, options)
             return Compilation(module, None)
@@ -127,11 +130,16 @@ def _without_cycle_collection() -> Iterator[None]:
     """The IR is one large graph of live objects, so collecting would only walk it over and over."""
     was_enabled = gc.isenabled()
     gc.disable()
+    _age_all_objects()
     try:
         yield
     finally:
         if was_enabled:
-            # This makes all that was built old at once, where enabling alone would walk it all.
-            gc.freeze()
+            _age_all_objects()
             gc.enable()
-            gc.unfreeze()
+
+
+def _age_all_objects() -> None:
+    """At once, so that no collection of the young walks them."""
+    gc.freeze()
+    gc.unfreeze()

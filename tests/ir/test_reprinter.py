@@ -1,14 +1,19 @@
 """Printing that reuses earlier work gives what a first print of a fresh process would."""
 
 import numpy as np
+import pytest
 
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.pipeline import compile_source
 from irscope.ir.attributes import DenseArray
 from irscope.ir.dialects import arith, func
 from irscope.ir.elements import Elements
-from irscope.ir.text.printer import print_op
+from irscope.ir.text.printer import Printer, print_op
 from irscope.ir.text.reading import parse_module
 from irscope.ir.text.reprinter import Reprinter
 from irscope.ir.types import F32, I32, Tensor
+from irscope.targets import find_target
+from tests.support import CORPUS
 
 TEXT = """module {
   func.func @first(%arg0: f32, %arg1: f32) -> f32 {
@@ -73,3 +78,19 @@ def test_weights_are_renumbered_in_a_function_that_did_not_change():
     text = Reprinter(module, earlier).text
     assert text == print_op(module)
     assert text.index("dense_resource<w>") < text.index("dense_resource<w_1>")
+
+
+@pytest.mark.parametrize("form", ["phi_tiny/onnx", "convnet_jax/stablehlo"])
+def test_each_snapshot_of_a_compile_is_what_a_plain_printer_gives(form):
+    last = None
+
+    def compare(_phase, _name, module):
+        nonlocal last
+        last, plain = Reprinter(module, last), Printer()
+        plain.op(module)
+        assert last.text == plain.text
+        assert (last.line_origins, last.op_count) == (plain.line_origins, plain.op_count)
+
+    options = CompileOptions(find_target("znver3"), compile_to="stream")
+    compile_source((CORPUS / f"{form}.mlir").read_bytes(), "x.mlir", options, None, compare)
+    assert "stream." in last.text

@@ -32,14 +32,6 @@ class _Form(NamedTuple):
 _FORMS: dict[Hashable, _Form] = {}
 
 
-class Printed(NamedTuple):
-    """The lines of one op, each after its line break."""
-
-    text: str
-    line_origins: list[Origins]
-    op_count: int
-
-
 class Printer(AttributePrinter):
     def __init__(self, *, generic: bool = False, locations: bool = False) -> None:
         super().__init__()
@@ -192,7 +184,7 @@ class Printer(AttributePrinter):
 
     def _name_results(self, op: Op, stem: str) -> str:
         """Gives the first one's name."""
-        name = self._fresh(stem).removesuffix("_0")
+        name = self._fresh(stem)
         if len(op.results) == 1:
             self._names[op.results[0]] = name
             return name
@@ -203,7 +195,7 @@ class Printer(AttributePrinter):
     def _fresh(self, stem: str) -> str:
         count = self._counts.get(stem, 0)
         self._counts[stem] = count + 1
-        return f"{stem}{count}"
+        return f"{stem}{count}" if count or stem[-1] != "_" else stem[:-1]
 
 
 def _stem(op: Op) -> str:
