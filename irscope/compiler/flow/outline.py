@@ -8,6 +8,7 @@ from dataclasses import dataclass
 
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.naming import summarize, summary
+from irscope.compiler.flow.pads import BORDER
 from irscope.compiler.input.front_ends import unsupported
 from irscope.compiler.nests.nest import copy, is_splat, sizes_along_loops, splat_value
 from irscope.compiler.nests.sizes import EqualSizes, Product, as_value, sizes_of, underlying
@@ -160,8 +161,10 @@ class _Kernel:
             static_strides=static_part(window[1]),
             static_sizes=static_part(window[2]),
         )
-        self._output(write, op.target)
-        return summarize(stages, updates=True)
+        if (border := op.attributes.get(BORDER)) is not None:
+            write.attributes["border"] = border
+        self._output(write, op.target if border is None else None)
+        return summarize(stages, updates=border is None)
 
     def _from_loops(self, op: flow.Looped) -> str:
         for target, argument in zip(op.targets, op.body.arguments):

@@ -10,6 +10,7 @@ from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.long_reductions import SplitReductions
 from irscope.compiler.flow.merge_loops import MergeLoops
 from irscope.compiler.flow.outline import OutlineKernels
+from irscope.compiler.flow.pads import FusePads
 from irscope.compiler.flow.sanitizing import CheckBounds
 from irscope.compiler.flow.updates import PrepareUpdates
 from irscope.compiler.kernels.packing import PackWeights
@@ -28,6 +29,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         MoveChannelsLast(options.target),
         SplitReductions(options.target),
         PrepareUpdates(),
+        FusePads(options.target),
         FuseEpilogues(limits),
         FuseReductions(limits),
         FormDispatches(),

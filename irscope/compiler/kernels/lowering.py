@@ -54,15 +54,15 @@ class Lowering:
         """The places in bindings that a tensor is written to."""
         views = []
         for write in writes_of(value):
-            if write.window is None:
-                views.append(self._bound(write.binding, value, sizes_of(value)))
-                continue
-            offsets, steps, sizes = write.window
-            whole = self._bound(write.binding, value, sizes)
-            views.append(
-                whole.window(*([*map(self.body.index, each)] for each in (offsets, steps)))
-            )
+            view = self.whole_binding(write)
+            if write.window:
+                view = view.window(*([*map(self.body.index, each)] for each in write.window[:2]))
+            views.append(view)
         return views
+
+    def whole_binding(self, write: flow.Write) -> View:
+        sizes = write.window[2] if write.window else sizes_of(write.value)
+        return self._bound(write.binding, write.value, sizes)
 
     def launch(self, workgroups: Affine, threads: int = 1) -> Affine:
         """Ask for at least that many workgroups, and give the number of the one that is running.

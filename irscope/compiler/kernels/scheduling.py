@@ -67,7 +67,7 @@ class ApplySchedules(KernelPass, name="apply-schedules"):
 def _kept_bindings(kernel: flow.Kernel) -> list[int]:
     ops = kernel.body.ops
     read = {op.binding for op in ops if isinstance(op, flow.Read)}
-    writes = (op for op in ops if isinstance(op, flow.Write))
+    writes = (op for op in ops if isinstance(op, flow.Write) and op.border is None)
     kept = {op.binding for op in writes if op.window or op.binding in read}
     return sorted(kept.union(op.binding for op in ops if isinstance(op, flow.Buffer)))
 

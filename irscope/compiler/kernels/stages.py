@@ -93,26 +93,28 @@ class StageCode:
     def _run(self) -> None:
         peels = self.nest.peel or not self.stage.is_contraction
         walker = Walker(self.memory.indices, self.spans, self.nest, peels)
+        prefetcher = self._prefetcher()
 
         def visit(tile: Tile, _: Carried) -> Carried:
             here = self._points(tile)
             if not self.stage.reduced:
                 self.evaluate(here, [()] * len(here))
             else:
-                self._reduce(walker, tile, here)
+                self._reduce(walker, tile, here, prefetcher)
             return []
 
         loops = self.stage.parallels if self.stage.reduced else range(len(self.spans))
         walker.walk(self._vector_last(loops), {}, [], visit)
 
-    def _reduce(self, walker: Walker, tile: Tile, here: list[Point]) -> None:
+    def _reduce(
+        self, walker: Walker, tile: Tile, here: list[Point], prefetcher: Prefetcher | None
+    ) -> None:
         stage, code, lanes = self.stage, self.memory.code, self.nest.lanes
         reader = Reader(self.memory, here)
         starts = [[reader.read(self.starts[n], point) for n in stage.reduced] for point in here]
         if self.nest.vectorize in stage.reductions:
             finals = self._reduce_in_lanes(walker, tile, starts)
         else:
-            prefetcher = self._prefetcher()
 
             def step(inner: Tile, carried: Carried) -> Carried:
                 reached = self._points(inner)

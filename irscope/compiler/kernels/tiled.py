@@ -5,13 +5,14 @@ from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
+from irscope.compiler.kernels.borders import fill_border
 from irscope.compiler.kernels.indices import times
 from irscope.compiler.kernels.lowering import Lowering
 from irscope.compiler.kernels.memory import View, row_major
 from irscope.compiler.kernels.nests import Span, Tile, Walker
 from irscope.compiler.kernels.schedule import Nest, Tiled
 from irscope.compiler.kernels.stages import StageCode
-from irscope.compiler.kernels.structure import Operand, stages_of
+from irscope.compiler.kernels.structure import Operand, stages_of, writes_of
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, scf
@@ -37,6 +38,11 @@ def lower(schedule: Tiled, lowering: Lowering) -> None:
             ]
             StageCode.of(stage, nest, lowering.body, spans, results).emit()
             lowering.body.views.update((v, at[0]) for v, at in zip(stage.op.values, results) if at)
+            for result in stage.results:
+                for write in (x for x in writes_of(result.tensor) if x.border is not None):
+                    fill_border(
+                        lowering, write, [spans[x.dim or 0] for x in result.indexing.results]
+                    )
 
 
 @contextmanager

@@ -101,6 +101,8 @@ def _read(frame: Frame, op: flow.Read, *_: Array) -> Array:
 def _write(frame: Frame, op: flow.Write, value: Array, *_: Array) -> None:
     offsets, strides, shape = map(frame.integers, op.window or ((), (), value.shape))
     whole = from_bytes(op, frame.bindings[op.binding], op.value.type, shape)
+    if op.border is not None:
+        whole[...] = frame.held(op.border.value, op.border.type)
     if op.window:
         write_window(frame, op, whole, value, offsets, strides)
     else:

@@ -5,7 +5,7 @@ from collections.abc import Mapping, Sequence
 
 from irscope.compiler.indexing import materialize
 from irscope.compiler.nests.nest import extents_of
-from irscope.compiler.nests.sizes import empty, sizes_of
+from irscope.compiler.nests.sizes import empty, sizes_of, splat
 from irscope.compiler.pipeline import Compilation
 from irscope.debugger.values.kernels import Standalone
 from irscope.ir.affine import AffineMap
@@ -75,13 +75,15 @@ class _Outliner:
         value, rw = self._mapping[op.value], self.rw
         if op.window is None:
             return value
-        whole = self._argument(
-            op.binding, op.value.tensor.with_shape(op.static_sizes), op.window[2]
-        )
-        offsets, strides = (
+        offsets, strides, sizes = (
             [size if isinstance(size, int) else self._mapping[size] for size in group]
-            for group in op.window[:2]
+            for group in op.window
         )
+        if op.border is None:
+            type = op.value.tensor.with_shape(op.static_sizes)
+            whole = self._argument(op.binding, type, op.window[2])
+        else:
+            whole = splat(rw, rw.constant(op.border.value, op.border.type), sizes)
         window = {"offsets": offsets, "sizes": sizes_of(rw, value), "strides": strides}
         fixed = {f"static_{name}": static_part(group) for name, group in window.items()}
         return rw(tensor.InsertSlice, value, whole, *map(dynamic_part, window.values()), **fixed)

@@ -1,5 +1,6 @@
 """Kernels, and the dispatches of them that host code makes."""
 
+from irscope.ir.attributes import Number
 from irscope.ir.core import Op, Trait, Value
 from irscope.ir.definition import define
 from irscope.ir.dialects.builtin import Symbol, SymbolUser
@@ -15,7 +16,7 @@ from irscope.ir.fields import (
     results,
     same_as,
 )
-from irscope.ir.kinds import ANY, ELEMENTS, INT, INTS, MAP, SIZES, STRING, SYMBOL
+from irscope.ir.kinds import ANY, ELEMENTS, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
 from irscope.ir.types import I1, I32, INDEX, MemRef, Scalar, Tensor
@@ -79,6 +80,8 @@ class Write(Op):
     static_offsets = attribute(SIZES, ())
     static_strides = attribute(SIZES, ())
     static_sizes = attribute(SIZES, ())
+    border = optional_attribute(Kind("a number", Number))
+    """What the binding gets outside the window, where it otherwise keeps what it had."""
     syntax = """$value `to` $binding (`at` ` ` mixed($dynamic_offsets, $static_offsets^)
         `step` ` ` mixed($dynamic_strides, $static_strides)
         `into` ` ` mixed($dynamic_sizes, $static_sizes))? attr-dict `:` type($value)"""

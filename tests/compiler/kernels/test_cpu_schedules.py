@@ -10,6 +10,7 @@ from irscope.errors import CompileError
 from irscope.ir.dialects import memref, scf, vector
 from irscope.targets import find_target
 from tests.compiler.kernels.programs import Program
+from tests.support import run
 
 PRODUCT = "%p = arith.mulf %a, %b : f32\n%r = arith.addf %p, %out : f32"
 SUM = "%r = arith.addf %a, %out : f32"
@@ -227,3 +228,19 @@ def test_a_long_signal_is_gone_through_once():
     result = program.stage("fwcx", factors, "fw", PRODUCT, start=0.0)
     expected = np.tensordot(filters, signal[:, :-1].reshape(32, -1, 3), [(0, 1), (0, 2)])
     assert Tiled.of(program.check(result, expected)).slowest == 1
+
+
+@pytest.mark.parametrize("target", ["host", *NARROWER])
+@pytest.mark.parametrize("name", ["maximumf", "minimumf"])
+def test_extremes_keep_nan_and_order_the_zeros(name, target):
+    ordered = np.array([-np.inf, -3, -1e-40, -0.0, 0.0, 1e-40, 2, np.inf, np.nan], "f4")
+    first, second = np.indices((9, 9)).reshape(2, -1)
+    text = f"""func.func @main(%a: tensor<81xf32>, %b: tensor<81xf32>) -> tensor<81xf32> {{
+      %r = arith.{name} %a, %b : tensor<81xf32>
+      return %r : tensor<81xf32>
+    }}"""
+    (found,) = run(text, ordered[first], ordered[second], target=find_target(target))
+    larger, smaller = np.maximum(first, second), np.minimum(first, second)
+    expected = ordered[np.where((larger == 8) | (name == "maximumf"), larger, smaller)]
+    np.testing.assert_array_equal(found, expected)
+    np.testing.assert_array_equal(np.signbit(found[larger < 8]), np.signbit(expected[larger < 8]))

@@ -70,11 +70,35 @@ def combine(code: Function, op_class: type[Op], type: Type, *operands: str) -> s
         if type is INDEX and instruction in ("add", "sub", "mul"):
             instruction += " nsw"
         return code.let(f"{instruction} {text} {', '.join(operands)}")
+    is_extreme = op_class in (arith.MaximumF, arith.MinimumF)
+    if is_extreme and code.lacks_extremes and all(name[0] == "%" for name in operands):
+        return _extreme(code, op_class is arith.MaximumF, type, *operands)
     intrinsic = _INTRINSICS[op_class]
     arguments = [f"{text} {operand}" for operand in operands]
     if intrinsic in ("ctlz", "cttz"):
         arguments.append("i1 false")  # defined for zero too
     return code.let(f"call {text} @llvm.{intrinsic}({', '.join(arguments)})")
+
+
+def _extreme(code: Function, is_maximum: bool, type: Type, first: str, second: str) -> str:
+    """x86's instructions give their second operand for a NaN or for two zeros.
+
+    So they run both ways round. The union of the two results' bits is a NaN if either is one, and
+    the negative zero if either is. LLVM's own expansion takes twice as long.
+    """
+    width = code.element(type).bits
+    bits = like(type, Integer(width))
+    text, ways = code.type(type), []
+    for one, other in (first, second), (second, first):
+        wins = code.let(f"fcmp {'ogt' if is_maximum else 'olt'} {text} {one}, {other}")
+        won = code.let(f"select {code.type(like(type, I1))} {wins}, {text} {one}, {text} {other}")
+        ways.append(_reinterpret(code, won, text, code.type(bits)))
+    union = combine(code, arith.OrI, bits, *ways)
+    if is_maximum:
+        differing = combine(code, arith.XOrI, bits, *ways)
+        sign = combine(code, arith.AndI, bits, differing, code.literal(1 << width - 1, bits))
+        union = combine(code, arith.XOrI, bits, union, sign)
+    return _reinterpret(code, union, code.type(bits), text)
 
 
 def _plain(op: Op, code: Function) -> str:

@@ -27,9 +27,11 @@ def emit(kernel: flow.Kernel, target: Target) -> str:
     for number in range(constant_count(kernel)):
         parameters.append(f"i32 %word{number}")
         loads += _load(f"%word{number}", "i32", "%words", 4 * number)
+    function = Function(kernel, RULES)
+    function.lacks_extremes = target.machine == "x86_64"
     lines = [
         f"define internal void @body({', '.join(parameters)}) alwaysinline #0 {{",
-        Function(kernel, RULES).body(),
+        function.body(),
         "  ret void",
         "}",
         "",

@@ -67,6 +67,8 @@ class Function:
         """The pointer type of each buffer."""
         self.prologue: list[str] = []
         self.shared_bytes = 0
+        self.lacks_extremes = False
+        """No instruction takes a minimum or a maximum that keeps NaN and the sign of zero."""
         self._rules = rules
         self._lines: list[str | Label] = []
         self._label = "entry"

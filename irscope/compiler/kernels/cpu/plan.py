@@ -26,8 +26,7 @@ _FEWEST_CYCLES = 2_000
 _MOST_CYCLES = 400_000
 _ENOUGH_WORKGROUPS = 24
 _FEWEST_PREFETCHED_BYTES = 64 << 10
-_ENOUGH_BLOCKED_WORKGROUPS = 10
-"""Each reads its weights from memory anew, so it needs more rows."""
+_BLOCKED_ROWS = 112
 _LOOPED_TILE = 16
 _USUAL_SECOND_CACHE = 512 << 10
 
@@ -199,7 +198,9 @@ class _TilePlanner:
         if self._nests[0].pack:
             wanted = _MOST_CYCLES if cycles > 4 * _MOST_CYCLES else max(wanted, cycles / 4)
         elif self._nests[0].block:
-            wanted = min(cycles / _ENOUGH_BLOCKED_WORKGROUPS, 2 * _MOST_CYCLES)
+            # Each tile reads its weights from memory anew, which takes as long as some 30 rows do.
+            rows = math.prod(tile[loop] for loop in self._order())
+            wanted = cycles / self._count(tile) * _BLOCKED_ROWS / rows
         for loop in (loop for loop in self._order() if loop not in given):
             for size in self._sizes(loop, units[loop]):
                 larger = [*tile[:loop], size, *tile[loop + 1 :]]

@@ -5,6 +5,7 @@ to the processor, the first row would wait for memory, and memory would then wai
 """
 
 from collections.abc import Sequence
+from functools import reduce
 
 from irscope.compiler.kernels.indices import Indices, times
 from irscope.compiler.kernels.memory import Memory, Position, View
@@ -27,17 +28,20 @@ class Prefetcher:
         self._memory, self._nest, self._spans, self._weights = memory, nest, spans, weights
         self._rows = [loop for loop in stage.parallels if loop not in weights.indexing.dims]
         self._sums = stage.reductions
+        self._trips = {
+            loop: _as_counter(memory.indices, spans[loop].count.ceildiv(nest.step(loop)))
+            for loop in self._rows + self._sums
+        }
+        passes = reduce(times, (self._trips[loop] for loop in self._rows), affine(1))
+        self._pace = _as_counter(memory.indices, affine(nest.step(nest.vectorize)).ceildiv(passes))
 
     def emit(self, position: Position) -> None:
         """For the iteration whose first point this is."""
         indices, nest, weights = self._memory.indices, self._nest, self._weights
-        done, passes = Affine(), affine(1)
-        for loop in self._rows + self._sums:
-            span, step = self._spans[loop], nest.step(loop)
-            trips = _as_counter(indices, span.count.ceildiv(step))
-            done = times(done, trips) + _as_counter(indices, (position[loop] - span.start) // step)
-            passes = times(passes, trips) if loop in self._rows else passes
-        pace = _as_counter(indices, affine(nest.step(nest.vectorize)).ceildiv(passes))
+        done, pace = Affine(), self._pace
+        for loop, trips in self._trips.items():
+            trip = (position[loop] - self._spans[loop].start) // nest.step(loop)
+            done = times(done, trips) + _as_counter(indices, trip)
         first = [self._spans[x].start if x in self._sums else at for x, at in enumerate(position)]
         first[self._sums[0] if nest.block else nest.vectorize] += nest.prefetch
         ahead = weights.index(first) + times(done, pace)

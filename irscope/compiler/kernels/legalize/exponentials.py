@@ -179,8 +179,10 @@ def _power_of_two(exponent: Term, type: Scalar) -> Term:
 
 def _scale(x: Term, exponent: Term) -> Term:
     """In two steps, so that it can overflow or end below the normal range."""
-    half = exponent >> 1
-    return x * _power_of_two(half, x.element) * _power_of_two(exponent - half, x.element)
+    both = exponent + 2 * EXPONENT_BIAS[x.element]
+    half = both >> 1
+    first, second = (part << MANTISSA_BITS[x.element] for part in (half, both - half))
+    return x * first.as_float(x.element) * second.as_float(x.element)
 
 
 def _head(x: Term) -> Term:
