@@ -26,6 +26,6 @@ class CompileOptions:
     dump_kernels: Path | None = None
     cache: bool = True
     reuse_kernels: bool = False
-    """Skip the passes on a kernel that is in the cache. Only a whole compile can ask for it."""
+    """Take kernels and their plans from the cache, and so skip passes. For whole compiles only."""
     verify_each: bool = False
     """Verify the IR after each pass, and not only as it is read."""

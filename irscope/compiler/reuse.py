@@ -1,21 +1,24 @@
-"""Whole modules, kept for when the same text comes again. Finding one loads no pass."""
+"""Whole modules and other results, kept for when they come again. Finding one loads no pass."""
 
 import hashlib
 import os
+import pickle
 import sys
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, TypeVar, cast
 
-from irscope.compiler.cache import MODULES, digest
+from irscope.compiler.cache import KERNELS, MODULES, digest
 from irscope.compiler.options import CompileOptions
 
 if TYPE_CHECKING:
     from irscope.vm.module import Module
+
+T = TypeVar("T")
 
 _LIBRARIES = ("llvmlite", "numpy", "ml_dtypes")
 
@@ -54,6 +57,16 @@ def describe(options: CompileOptions) -> str:
     """All that a compile depends on, but for its input."""
     plain = replace(options, skip_passes=frozenset())  # A set has no order to print in.
     return ascii((sorted(options.skip_passes), plain, _installation()))
+
+
+def remembered(question: object, answer: Callable[[], T]) -> T:
+    """For a search that is slow. The `repr` of the question holds all that it depends on."""
+    key = ascii((question, _installation())).encode()
+    if found := KERNELS.get(key):
+        return cast(T, pickle.loads(found))
+    made = answer()
+    KERNELS.put(key, partial(pickle.dump, made))
+    return made
 
 
 def _stamp(path: str | Path) -> tuple[int, ...]:

@@ -107,7 +107,7 @@ class Shaped(Type):
     def dynamic_axes(self) -> list[int]:
         return [axis for axis, size in enumerate(self.shape) if size is None]
 
-    @property
+    @cached_property
     def count(self) -> int:
         return math.prod(self.static_shape)
 

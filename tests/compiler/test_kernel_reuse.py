@@ -5,7 +5,9 @@ from dataclasses import replace
 
 import pytest
 
+from irscope.compiler.kernels.cpu.nests import NestPlanner
 from irscope.compiler.kernels.scheduling import ApplySchedules
+from irscope.compiler.kernels.structure import PACKED
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
 from irscope.errors import CompileError
@@ -92,6 +94,17 @@ def test_an_edit_costs_one_kernel_and_nothing_shows_it(edited, target, watched, 
 def test_kernels_of_an_unwatched_compile_have_no_passes_to_show():
     compiled(PROGRAM, watched=False)
     assert compiled(PROGRAM) == compiled(PROGRAM, reuse=False)
+
+
+def test_weights_are_packed_as_a_fresh_search_would_have_them(monkeypatch):
+    weights = f'dense<"0x{"0000803F" * 575}00000040"> : tensor<24x24xf32>'
+    text = PROGRAM.replace("  %zero =", f"  %k = arith.constant {weights}\n  %zero =")
+    text = text.replace("ins(%w, %w", "ins(%w, %k")
+    fresh = compiled(text, reuse=False)
+    assert PACKED in repr(fresh[0])
+    compiled(text)
+    monkeypatch.setattr(NestPlanner, "_candidates", None)
+    assert compiled(text) == fresh
 
 
 def test_a_forced_tile_costs_the_kernel_that_it_names(scheduled):

@@ -36,6 +36,6 @@ def passes(options: CompileOptions) -> list[Pass]:
         MergeLoops(only_contractions=bool(options.tiles)),
         *[CheckBounds()] * options.sanitize,
         OutlineKernels(limits),
-        PackWeights(options.target),
+        PackWeights(options.target, options.reuse_kernels),
         MergeEqualKernels(limits),
     ]

@@ -18,6 +18,7 @@ from irscope.compiler.kernels.structure import (
     writes_of,
 )
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.compiler.reuse import remembered
 from irscope.ir.affine import Affine, AffineMap, dim
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow
@@ -26,6 +27,7 @@ from irscope.ir.effects import is_dead
 from irscope.ir.elements import Array, Elements
 from irscope.ir.kinds import INTS
 from irscope.ir.rewriter import Rewriter
+from irscope.ir.text.printer import print_op
 from irscope.targets import Target
 
 
@@ -72,6 +74,7 @@ class PackWeights(Pass, name="pack-weights", optional=True):
     """Do at compile time the copying that a CPU's matrix multiplication would do in each call."""
 
     target: Target
+    cache: bool = False
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         if self.target.is_gpu:
@@ -79,7 +82,7 @@ class PackWeights(Pass, name="pack-weights", optional=True):
         callers: dict[str, list[flow.Dispatch]] = {}
         for dispatch in module.walk(flow.Dispatch):
             callers.setdefault(dispatch.kernel, []).append(dispatch)
-        packer = _Packer(self.target, rw)
+        packer = _Packer(self.target, self.cache, rw)
         for kernel in kernels_of(module):
             for stage in stages_of(kernel):
                 if stage.is_contraction and kernel.name in callers:
@@ -87,8 +90,9 @@ class PackWeights(Pass, name="pack-weights", optional=True):
 
 
 class _Packer:
-    def __init__(self, target: Target, rw: Rewriter) -> None:
+    def __init__(self, target: Target, cache: bool, rw: Rewriter) -> None:
         self._target = target
+        self._cache = cache
         self._rw = rw
         self._nests: dict[Hashable, Nest] = {}
         self._packed: dict[tuple[Elements, _Panels], Elements] = {}
@@ -98,8 +102,18 @@ class _Packer:
         types = (value.type for value in stage.op.operands)
         key = stage.op.maps, *types, *free, bool(writes_of(stage.op.result))
         if key not in self._nests:
-            self._nests[key] = NestPlanner(stage, self._target, stage.likely_extents, free).best()
+            best = NestPlanner(stage, self._target, stage.likely_extents, free).best
+            self._nests[key] = (
+                remembered(self._question(stage, free), best) if self._cache else best()
+            )
         return self._nests[key]
+
+    def _question(self, stage: Stage, free: list[int]) -> object:
+        """Without the kernel's name, which an edit may renumber."""
+        block = stage.op.block
+        assert block.parent_op
+        code = print_op(block.parent_op).partition("(")[2]
+        return PackWeights.name, code, block.ops.index(stage.op), free, self._target
 
     def pack(self, stage: Stage, callers: list[flow.Dispatch]) -> None:
         free = [n for n, each in enumerate(stage.inputs) if _can_pack(stage, each, callers)]

@@ -44,6 +44,8 @@ class CompileRecorder:
             module = compilation.module
             if stored:
                 stored.put(module, self._writer.export_compile())
+                # Mapped from a file, the weights need no copy to lie end to end.
+                module = vmfb.read(found) if (found := stored.get()) else module
         note_unused_tiles(module, options, self._control.note)
         return module
 

@@ -80,6 +80,7 @@ class Job:
         from irscope.debugger.programs import Hardware, load_module
         from irscope.vm import vmfb
         from irscope.vm.debug_info import DebugInfo
+        from irscope.vm.hal import cpu
         from irscope.vm.signature import entry_points
 
         launch, writer = self._launch, self._writer
@@ -91,6 +92,8 @@ class Job:
             writer.put(records.Source(launch.file.name, launch.file.text()))
             writer.update_program(target=hardware.target)
             writer.flush()
+            if hardware.target.backend == "cpu":
+                cpu.prepare()
             if launch.options.compiler == "iree":
                 module = self._watch_iree(hardware)
             else:

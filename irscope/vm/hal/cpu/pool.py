@@ -46,7 +46,7 @@ class _Shared(ctypes.Structure):
 class ThreadPool:
     def __init__(self, threads: int) -> None:
         """The caller of `run` is one of the threads."""
-        code = _machine_code()
+        code = machine_code()
         text, state = map_block(len(code)), map_block(ctypes.sizeof(_Shared))
         text.view[:] = code
         text.protect([(0, len(code), mmap.PROT_READ | mmap.PROT_EXEC)])
@@ -127,7 +127,8 @@ def _thread_count() -> int:
     return min(count, _MAX_THREADS)
 
 
-def _machine_code() -> bytes:
+@cache
+def machine_code() -> bytes:
     import llvmlite.binding as llvm
 
     pause = "pause" if platform.machine() == "x86_64" else "yield"
