@@ -6,12 +6,13 @@ later step. None means that it has not happened, or that the file could not tell
 
 import builtins
 from collections.abc import Callable
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 from irscope.capture.kinds import FileKind
 from irscope.capture.registers import Register
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.origin import Origin, Origins
 from irscope.targets import Target
 from irscope.vm.debug_info import AllocationInfo, Category, DispatchInfo, KernelInfo
@@ -26,8 +27,7 @@ TABLES: dict[type, str] = {}
 @dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def table(name: str) -> Callable[[type[T]], type[T]]:
     def declare(cls: type[T]) -> type[T]:
-        # Frozen to the type checker alone: at run time it doubles the cost of each class and row.
-        record = dataclass(slots=True, unsafe_hash=True)(cls)
+        record = frozen(slots=True)(cls)
         TABLES[record] = name
         return record
 

@@ -2,7 +2,6 @@
 
 import sqlite3
 import threading
-from dataclasses import dataclass
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -12,6 +11,7 @@ import zstandard
 
 from irscope.capture.records import TABLES
 from irscope.errors import IrscopeError, UsageError
+from irscope.frozen import frozen
 from irscope.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, DispatchInfo
 
@@ -50,7 +50,7 @@ class CaptureWriteError(IrscopeError):
         )
 
 
-@dataclass(frozen=True)
+@frozen()
 class Column:
     name: str
     type: Any

@@ -4,7 +4,7 @@ import mmap
 import re
 from collections.abc import Collection, Iterator
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 
 from irscope.capture.importers.ir_dumps import holds_iree_kernels, is_ir_dump
@@ -13,6 +13,7 @@ from irscope.debugger import converters
 from irscope.debugger.options import Options
 from irscope.debugger.unpacking import READ_ERRORS, head_of, plain_file, telling_part, write_copy
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.text import did_you_mean, format_bytes
 
 MAX_SOURCE_LINE_BYTES = 2000
@@ -59,7 +60,7 @@ _RUNTIME_STATUS = re.compile(rb"^(?:\S{1,500}:\d+: )?[A-Z_]{7,19}; ", re.MULTILI
 _SEPARATOR = b"\n// -----"
 
 
-@dataclass(frozen=True)
+@frozen()
 class InputFile:
     name: str
     """As the user gave it, for messages and origins."""

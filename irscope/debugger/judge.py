@@ -1,7 +1,6 @@
 """Deciding where to stop. The engine and the replay of a capture ask the same judge."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
 
 from irscope.capture.reader import Capture
@@ -13,12 +12,13 @@ from irscope.debugger.expressions.regions import Region
 from irscope.debugger.moment import Moment
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 
 NEVER = 1 << 63
 _AT_DISPATCHES = frozenset(("line", "dispatch", "watch"))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Goal:
     """How far to go. With nothing set, to the end."""
 

@@ -1,9 +1,9 @@
 """Places in a run, and the reasons for stopping at one."""
 
-from dataclasses import dataclass
 from typing import Literal, NamedTuple
 
 from irscope.capture.records import Failure
+from irscope.frozen import frozen
 from irscope.origin import Origins
 
 Reason = Literal["arrived", "breakpoint", "interrupted", "beginning", "finished", "failed"]
@@ -43,7 +43,7 @@ class Hit(NamedTuple):
     """How a watched value changed, or why a condition could not be evaluated."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Stop:
     reason: Reason
     position: Position | None

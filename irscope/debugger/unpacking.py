@@ -145,7 +145,7 @@ def _by_start(path: Path, table: dict[bytes, Any]) -> Any:
 def _repairs_for(head: bytes) -> list[Callable[[bytes], bytes]]:
     """Only what the head shows a need for, since any repair costs a copy of the file."""
     repairs: list[Callable[[bytes], bytes]] = []
-    if 0 < head.count(b"\r\n") < head.count(b"\n"):
+    if b"\r" in head and 0 < head.count(b"\r\n") < head.count(b"\n"):
         repairs.append(lambda text: text.replace(b"\r\n", b"\n"))
     # The importers read a long log with its colours, and need no copy.
     if len(head) < HEAD_BYTES and _COLOUR.search(head):
@@ -168,8 +168,8 @@ def _is_stamped(head: bytes) -> bool:
 def _prefix_of_dumps(head: bytes) -> re.Pattern[bytes] | None:
     """What Docker, CTest, pytest or a quotation put before a header and the IR below it alike."""
     head = _COLOUR.sub(b"", head)
-    # The pattern is slow to fail on a program.
-    header = _PREFIXED_HEADER.search(head) if b"IR Dump" in head else None
+    starts = (head.rfind(b"\n", 0, mark.start()) + 1 for mark in re.finditer(b"IR Dump ", head))
+    header = next(filter(None, (_PREFIXED_HEADER.match(head, start) for start in starts)), None)
     if header is None:
         return None
     words = header[1].rstrip()

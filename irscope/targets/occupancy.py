@@ -1,14 +1,13 @@
 """How many workgroups of a CUDA kernel fit on one multiprocessor, and what stops more."""
 
-from dataclasses import dataclass
-
+from irscope.frozen import frozen
 from irscope.targets.target import Target
 
 REGISTER_GRANULE = 256
 REGISTER_FILES = 4  # one for each scheduler; a subgroup's registers lie in a single file
 
 
-@dataclass(frozen=True)
+@frozen()
 class Occupancy:
     workgroups: int
     """Resident on one multiprocessor; 0 if the kernel cannot be launched."""

@@ -1,13 +1,14 @@
 """The record that tells the compiler, the devices and the analyses what hardware allows."""
 
-from dataclasses import dataclass
 from typing import Literal
+
+from irscope.frozen import frozen
 
 KIB = 1024
 Backend = Literal["cpu", "cuda", "vulkan"]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Multiprocessor:
     """What the workgroups resident on one CUDA multiprocessor share."""
 
@@ -20,7 +21,7 @@ class Multiprocessor:
     registers: int = 64 * KIB
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Target:
     """Limits and features. A limit that is `None` is unknown, or set by free memory alone."""
 

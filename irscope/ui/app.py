@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any
 from textual import events
 from textual.actions import ActionParseResult
 from textual.app import App, ComposeResult
+from textual.binding import ActiveBinding
 from textual.screen import Screen
 from textual.worker import WorkerFailed
 
@@ -24,6 +25,7 @@ from irscope.ui.frame import Frame
 from irscope.ui.keys import PANELS, Action, bindings, textual_keys
 from irscope.ui.models.selection import Selection
 from irscope.ui.settings import Settings
+from irscope.ui.typed_ahead import TypedAhead
 from irscope.ui.widgets.layout import resize
 from irscope.ui.widgets.loader import BLINK_SECONDS, Loader, explained
 from irscope.ui.widgets.painter import PaintingApp
@@ -70,6 +72,7 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         self.frame = Frame(self, workspace)
         self._main = MainScreen(id="_default")
         self._arrival: Selection | None = None
+        self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
     def get_default_screen(self) -> Screen[None]:
         return self._main
@@ -84,6 +87,8 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
 
     async def on_ready(self) -> None:
+        if not self.workspace.session.is_live:
+            self.workspace.console.begin()
         from irscope.ui.body import Body, panel_class
 
         self.stylesheet.read(Path(__file__).with_name("body.tcss"))
@@ -91,18 +96,29 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         with self.batch_update():
             await self._main.mount(body, self.frame.timeline, body.command_line)
             await self.action_panel(PANELS[0])
-        if not self.workspace.session.is_live:
-            self.workspace.console.begin()
         self.run_worker(self._watch(), group="watch")
         self.run_worker(lambda: list(map(panel_class, PANELS)), group="load", thread=True)
 
     async def on_event(self, event: events.Event) -> None:
-        if isinstance(event, events.Key) and not event.is_forwarded:
-            await catch_up(self.focused or self.screen)
-            if self.screen is self._main and (bound := self._main.binding_of(event)):
-                await self.run_action(bound.binding.action, bound.node)
-                return
-        await super().on_event(event)
+        if not isinstance(event, events.Key) or event.is_forwarded:
+            await super().on_event(event)
+            return
+        await catch_up(self.focused or self.screen)
+        if not self._typed_ahead.holds(event, self._binding_of(event)):
+            await self._press(event)
+
+    def _binding_of(self, key: events.Key) -> ActiveBinding | None:
+        return self._main.binding_of(key) if self.screen is self._main else None
+
+    async def _press(self, key: events.Key) -> None:
+        if bound := self._binding_of(key):
+            await self.run_action(bound.binding.action, bound.node)
+        else:
+            await super().on_event(key)
+
+    async def _press_late(self, key: events.Key) -> None:
+        await self._press(key)
+        await catch_up(self.focused or self.screen)
 
     async def _watch(self) -> None:
         console = self.workspace.console

@@ -12,6 +12,7 @@ from irscope.ui.panels.console import CommandLine, Output
 from irscope.ui.panels.panel import Panel
 from irscope.ui.panels.source import Source
 from irscope.ui.widgets.layout import Deck, Maximiser, is_shown
+from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
@@ -49,6 +50,17 @@ class Body(Container):
         self.panel = panel = self._panels[name]
         self._deck.show(panel)
         self.screen.set_focus(panel.last_focused or panel.panes[0], scroll_visible=False)
+
+    @property
+    def is_loading(self) -> bool:
+        """The pane that has the focus is empty, but only until something has been read."""
+        pane, session = self.screen.focused, self._workspace.session
+        if not isinstance(pane, Pane) or len(pane.rows):
+            return False
+        expects_passes = session.recording.file.kind in ("mlir", "pass-log")
+        if self.panel is self._panels["Passes"] and expects_passes and self._workspace.is_opening:
+            return True
+        return any(self.panel in owner.ancestors_with_self for owner in Loader.at_work.values())
 
     def sync(self) -> None:
         # Restyling is slow, so the class is set only where a rule looks at it.

@@ -2,7 +2,7 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import dataclass, field
+from dataclasses import field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
@@ -10,11 +10,12 @@ from typing import Any
 import platformdirs
 
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.ui.colours import PLAIN, THEMES
 from irscope.ui.keys import ACTIONS, Keymap, clashes
 
 
-@dataclass(frozen=True)
+@frozen()
 class Settings:
     theme: str = "dark"
     keys: Keymap = field(default_factory=dict)

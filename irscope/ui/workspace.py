@@ -51,6 +51,8 @@ class Workspace:
         self.program = self.capture.program
         self.revision = 0
         """Rises whenever the session may have changed."""
+        self.is_opening = True
+        """Until a poll finds that the command which opens the file is over."""
         self.source_changed = False
         self.rerun_to: Position | None = None
         """The one position to which the user has asked to run again, to read tensors there."""
@@ -129,6 +131,7 @@ class Workspace:
         was_idle = not self.console.busy
         is_news = self._hear()
         self.revision += is_news
+        self.is_opening &= not was_idle
         if was_idle and self._typed_ahead:
             self._begin(self._typed_ahead.popleft())
         return is_news

@@ -1,8 +1,9 @@
 """The `irscope.debug` module attribute: what our compiler knows that a `.vmfb` cannot hold."""
 
-from dataclasses import dataclass, field
+from dataclasses import field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
+from irscope.frozen import frozen
 from irscope.origin import Origins
 
 if TYPE_CHECKING:
@@ -23,7 +24,7 @@ class Site(NamedTuple):
     offset: int
 
 
-@dataclass(frozen=True)
+@frozen()
 class TensorInfo:
     """A tensor within an allocation or a binding."""
 
@@ -34,14 +35,14 @@ class TensorInfo:
     shape: tuple[Formula | None, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class AllocationInfo:
     category: Category
     size: Formula | None
     tensors: tuple[TensorInfo, ...]
 
 
-@dataclass(frozen=True)
+@frozen()
 class DispatchInfo:
     """One call site of a kernel. Equal kernels share a name; their sites do not."""
 
@@ -52,7 +53,7 @@ class DispatchInfo:
     """The indices of the bindings that it writes."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class LocalBuffer:
     """One item of a kernel's shared memory or stack."""
 
@@ -65,7 +66,7 @@ class LocalBuffer:
     origins: Origins = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class KernelInfo:
     name: str
     origins: Origins
@@ -87,7 +88,7 @@ class AssertionInfo(NamedTuple):
     right: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class DebugInfo:
     target: str
     instructions: dict[Site, Origins] = field(default_factory=dict)

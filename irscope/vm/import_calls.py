@@ -14,7 +14,7 @@ from irscope.vm.hal.commands import CommandBuffer, Recorded
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.native import Native, Slot
 from irscope.vm.isa import Instruction
-from irscope.vm.objects import expect, quickly
+from irscope.vm.objects import Object, expect, quickly
 from irscope.vm.observer import Argument, ImportCall
 from irscope.vm.state import plain
 from irscope.vm.steps import moved, reporting
@@ -43,11 +43,9 @@ def import_step(
     def step() -> int:
         for number, kinds, slot in checks:
             if not isinstance(refs[number], kinds):
-                expect(
-                    refs[number], slot.kind or NoneType, f"the {slot.name} given to {native.name}"
-                )
+                expect(refs[number], slot.kind or Object, f"the {slot.name} given to {native.name}")
         state.site = site
-        returned = function(*map(getitem, banks, indices))
+        returned: Any = function(*map(getitem, banks, indices))
         # A moved reference may be the last, and is freed when its register is emptied.
         for number in emptied:
             refs[number] = None

@@ -1,7 +1,10 @@
 """Pass logs and trace logs of IREE's, which need no compiler and no device."""
 
+import threading
+
 import pytest
 
+from irscope.ui.panels.findings import Findings
 from tests.support import LOGS
 from tests.ui.driver import using
 
@@ -151,3 +154,20 @@ def test_what_a_log_cannot_do_is_said(user):
     assert "needs a program" in user.screen
     user.press("2")
     assert "This file records no bytecode" in user.screen
+
+
+def test_keys_wait_for_a_panel_that_is_still_loading(user, monkeypatch):
+    may_read, read = threading.Event(), Findings.read
+    monkeypatch.setattr(Findings, "read", lambda self: may_read.wait(60) and read(self))
+    user.press("7", "enter", "d", wait=False)
+    assert user.panel == "Findings"
+    may_read.set()
+    user.settle()
+    assert user.panel == "Passes" and f"Changes by {DEMOTION}" in user.screen
+
+
+def test_keys_wait_for_a_log_that_is_still_being_opened():
+    with using(LOGS / "slice_to_end.iree-3.14.passes.log.xz", wait=False) as user:
+        user.press("j", "j", wait=False)
+        user.settle()
+        assert user.pane("passes").cursor == 2

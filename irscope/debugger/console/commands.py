@@ -2,10 +2,10 @@
 
 import inspect
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, TypeVar
 
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -17,7 +17,7 @@ A = TypeVar("A", bound=Action)
 Completer = Callable[["Console"], Iterable[str]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Command:
     usage: str
     aliases: tuple[str, ...]

@@ -6,7 +6,6 @@ import subprocess
 import time
 from collections.abc import Callable
 from contextlib import suppress
-from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import Any
 
@@ -46,6 +45,8 @@ class EngineProcess:
     """The engine exits when its lifeline closes, so it cannot outlive this process."""
 
     def __init__(self, folder: Path, note: Callable[[str], None]) -> None:
+        from multiprocessing.connection import Connection
+
         self._note = note
         self._progress = folder / f"engine-{time.monotonic_ns()}.progress"
         self._interrupted_at: float | None = None

@@ -3,16 +3,16 @@
 The first request is a `Launch`. That and a `Goal` are answered with a `Stop`, once there is one.
 """
 
-from dataclasses import dataclass
 from pathlib import Path
 
 from irscope.capture.records import Edit
 from irscope.debugger.files import InputFile
 from irscope.debugger.judge import Goal
 from irscope.debugger.options import Options
+from irscope.frozen import frozen
 
 
-@dataclass(frozen=True)
+@frozen()
 class Launch:
     file: InputFile
     options: Options
@@ -25,7 +25,7 @@ class Launch:
     edits: tuple[Edit, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Read:
     """Answered with the bytes of an allocation, an input or a result."""
 
@@ -34,12 +34,12 @@ class Read:
     length: int
 
 
-@dataclass(frozen=True)
+@frozen()
 class SaveModule:
     path: Path
 
 
-@dataclass(frozen=True)
+@frozen()
 class Note:
     """Sent at any time, for the user; it is no reply."""
 

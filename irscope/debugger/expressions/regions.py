@@ -2,12 +2,13 @@
 
 import re
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 from irscope.dtypes import BY_NAME, ElementType
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -20,7 +21,7 @@ _MAX_RANK = 32
 _TYPE = re.compile(r"(?:tensor<(?=.*>$))?((?:(?:\d{1,18}|\?)x)*)(\w+(?:<\w+>)?)>?")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Region:
     source: str
     """An allocation, `buffer#3`, or an input or result, `result0`."""

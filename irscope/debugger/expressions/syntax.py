@@ -1,11 +1,11 @@
 """Parsing an expression into a tree."""
 
 import re
-from dataclasses import dataclass
 from typing import NoReturn
 
 from irscope.capture.registers import REF_KINDS, Ref, Register
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.text import BYTE_UNITS, did_you_mean
 
 UNITS = BYTE_UNITS | {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
@@ -36,41 +36,41 @@ _TOKEN = re.compile(
 )
 
 
-@dataclass(frozen=True)
+@frozen()
 class Constant:
     value: int | float | str | Ref
 
 
-@dataclass(frozen=True)
+@frozen()
 class Name:
     name: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class Operation:
     operator: str
     operands: tuple["Expression", ...]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Attribute:
     base: "Expression"
     name: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class Slice:
     start: "Expression | None"
     stop: "Expression | None"
 
 
-@dataclass(frozen=True)
+@frozen()
 class Subscript:
     base: "Expression"
     indices: tuple["Expression | Slice", ...]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Cast:
     base: "Expression"
     type: str

@@ -32,7 +32,8 @@ class Loader:
     class Failed(Message):
         error: IrscopeError
 
-    at_work: ClassVar[set[asyncio.Task[None]]] = set()
+    at_work: ClassVar[dict[asyncio.Task[None], Widget]] = {}
+    """With the owner of each."""
 
     def __init__(self, owner: Widget) -> None:
         self._owner = owner
@@ -43,8 +44,8 @@ class Loader:
         self._next = work, done
         if not self.is_busy:
             self.is_busy = True
-            self.at_work.add(task := asyncio.create_task(self._drain()))
-            task.add_done_callback(self.at_work.discard)
+            self.at_work[task := asyncio.create_task(self._drain())] = self._owner
+            task.add_done_callback(self.at_work.pop)
 
     async def _drain(self) -> None:
         try:
