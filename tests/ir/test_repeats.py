@@ -58,3 +58,19 @@ def test_a_repeat_on_a_value_of_another_type_is_refused_at_its_own_line():
     with pytest.raises(CompileError, match="i32") as refusal:
         parse_module(text)
     assert refusal.value.at.line == 6
+
+
+def test_lists_of_types_and_arguments_follow_an_alias_that_is_defined_anew():
+    function = """
+    func.func @{name}(%x: tensor<2x!t>) {{
+      %0 = linalg.generic {{indexing_maps = [affine_map<(i) -> (i)>],
+          iterator_types = ["parallel"]}}
+          outs(%x : tensor<2x!t>) {{
+      ^bb0(%old: !t):
+        linalg.yield %old : !t
+      }} -> tensor<2x!t>
+      return
+    }}"""
+    text = "".join(f"\n!t = {type}{function.format(name=f'on_{type}')}" for type in ("f32", "i8"))
+    printed = print_op(parse_module(text))
+    assert "^bb0(%arg1: f32)" in printed and "^bb0(%arg1: i8)" in printed

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Hashable, Mapping, Sequence
+from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
-from typing import Any, NoReturn
+from typing import Any, NoReturn, TypeVar
 
 from irscope.errors import CompileError
 from irscope.ir.attributes import Attribute
@@ -25,7 +25,11 @@ _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*(\d{1,6}))?")
 _ONLY_RESULT = re.compile(r"(%[\w$.-]+) =")
 _LABEL = re.compile(r"\^[\w$.-]+")
+_FLAT_TYPES = re.compile(r"[^()\n]*+(?=\))")
+_FLAT_ARGUMENTS = re.compile(r"\([^()\n]*+\)")
 _SEGMENT_KEYS = ("operandSegmentSizes", "operand_segment_sizes")
+
+T = TypeVar("T")
 
 Argument = tuple[str, Type]
 """A block argument that an op's syntax names before the region."""
@@ -48,7 +52,17 @@ class Parser(AttributeParser):
         self._open_ops: list[type[Op]] = []
         self._nowhere = Block()
         self._op_start = 0
-        self.repeats: dict[Hashable, Repeat] = {}
+        self._repeats: dict[Hashable, Repeat] = {}
+        self._lists: dict[tuple[str, str], list[Any]] = {}
+
+    def forget(self, alias: str) -> None:
+        """All that is remembered by its text, in which the alias may have meant something else."""
+        if alias in self.known_types or alias in self.known_attributes:
+            for known in (self.known_types, self.known_attributes):
+                for text in [text for text in known if alias in text and text[-1] in ">}]"]:
+                    del known[text]
+        self._repeats.clear()
+        self._lists.clear()
 
     def operand(self) -> Value:
         start = self.position
@@ -77,7 +91,7 @@ class Parser(AttributeParser):
         values = self.operands()
         if values:
             self.expect(":")
-            self.check_types(values, self.types())
+            self.check_types(values, self._once(_FLAT_TYPES, self.types))
         return values
 
     def check_types(self, values: Sequence[Value], types: Sequence[Type]) -> None:
@@ -175,15 +189,16 @@ class Parser(AttributeParser):
         names = self._result_names() if self.peek("%") else []
         start = self.position
         line = line_at(self.text, start, self._values)
-        if line and (repeat := self.repeats.get(line.key)):
+        if line and (repeat := self._repeats.get(line.key)):
             op, self.position = repeat.on(line.values), line.stop
         else:
             op = self._new_op(start)
             if line and (repeat := repeat_of(op, line, self.position)):
-                self.repeats[line.key] = repeat
+                self._repeats[line.key] = repeat
         op.origins = (self.origin(start, self.locations.parse()),)
-        for inner in op.walk() if op.regions and self.text[start] != '"' else ():
-            inner.origins = inner.origins or op.origins
+        if op.regions and self.text[start] != '"':
+            for inner in op.walk():
+                inner.origins = inner.origins or op.origins
         if names and len(names) != len(op.results):
             self.fail(f"'{op.op_name}' has {len(op.results)} results, not {len(names)}", start)
         for name, value in zip(names, op.results):
@@ -264,9 +279,24 @@ class Parser(AttributeParser):
         label = self.require(_LABEL, "a block's label")[0]
         if label in scope.blocks and scope.undefined_blocks.pop(label, None) is None:
             self.fail(f"the block {label} is defined twice", start)
-        arguments = self.delimited("(", ")", self.argument) if self.peek("(") else []
+        arguments = self._once(_FLAT_ARGUMENTS, self._arguments) if self.peek("(") else []
         self.expect(":")
         return self._bind(scope.blocks.setdefault(label, Block()), arguments)
+
+    def _arguments(self) -> list[Argument]:
+        return self.delimited("(", ")", self.argument)
+
+    def _once(self, extent: re.Pattern[str], read: Callable[[], list[T]]) -> Sequence[T]:
+        """A list that names no value, and so is the same wherever its text comes again."""
+        if (flat := extent.match(self.text, self.position)) is None:
+            return read()
+        if found := self._lists.get((extent.pattern, flat[0])):
+            self.seek(flat.end())
+            return found
+        found = read()
+        if self.position >= flat.end() and not self.text[flat.end() : self.position].strip():
+            self._lists[extent.pattern, flat[0]] = found
+        return found
 
     def _bind(self, block: Block, arguments: Sequence[Argument]) -> Block:
         for name, type in arguments:

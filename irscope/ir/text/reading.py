@@ -52,7 +52,7 @@ def parse_module(data: Bytes | str, path: str = "<text>") -> Module:
 
 
 def _define_alias(parser: Parser, name: str) -> None:
-    parser.repeats.clear()  # It may have meant something else in them.
+    parser.forget(name)
     if name[0] == "!":
         parser.known_types[name] = parser.type()
     else:

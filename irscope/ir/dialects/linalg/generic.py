@@ -21,6 +21,9 @@ ITERATORS = ListOf(Keyword("parallel reduction", "linalg.iterator_type"))
 _Loop = tuple[int, int, int | None]
 """The operand and the axis that give a loop's extent, and that extent."""
 
+_SOUND_NESTS: set[object] = set()
+"""A model's layers repeat these. Like the types in them, they are kept for good."""
+
 
 class Structured(Op):
     """Any op written with `ins(...) outs(...)`, whose results are new values of its `outs`."""
@@ -129,6 +132,13 @@ class Looping(Structured):
 
     def verify(self) -> None:
         super().verify()
+        types = [value.type for value in self.operands]
+        if (nest := (self.maps, self.windows, self.loop_count, *types)) not in _SOUND_NESTS:
+            self._check_maps()
+            self._check_sizes()
+            _SOUND_NESTS.add(nest)
+
+    def _check_maps(self) -> None:
         if len(self.maps) != len(self.operands):
             self.fail(f"has {len(self.operands)} operands, but {len(self.maps)} indexing maps")
         loops = self.loop_count
@@ -138,7 +148,6 @@ class Looping(Structured):
                 self.fail(f"has {loops} loops, so {indexing} cannot index {value.type}")
             if indexing.symbol_count or not isinstance(value.type, Tensor | Scalar):
                 self.fail(f"cannot index {value.type} with {indexing}")
-        self._check_sizes()
 
     def _check_sizes(self) -> None:
         extents = self.extents()
