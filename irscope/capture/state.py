@@ -105,6 +105,13 @@ class State:
     def global_registers(self) -> list[Reading]:
         return self.globals.readings(is_global=True)
 
+    def catch_up(self, words: list[int]) -> None:
+        """As `apply`, but of a loop's events only those of the last rounds need be looked at."""
+        codes, values = words[::2], words[1::2]
+        first = _first_that_matters(codes, values)
+        self.step += codes[:first].count(STEP)
+        self.apply(zip(codes[first:], values[first:]))
+
     def apply(self, events: Iterable[tuple[int, int]]) -> None:
         """Every step that is recorded or replayed comes through here, so it is one flat loop."""
         frames, step = self.frames, self.step
@@ -136,3 +143,30 @@ class State:
                 frames.pop()
                 frame = frames[-1] if frames else Frame()
         self.step = step
+
+
+def _first_that_matters(codes: list[int], values: list[int]) -> int:
+    """Whatever the events before this one write is written again, and is not moved meanwhile."""
+    distinct = set(codes)
+    if 8 * len(distinct) > len(codes) or ENTER in distinct or LEAVE in distinct:
+        return 0
+    written = {cell for code in distinct for cell in _cells_of(code)}
+    unsettled = set(written)
+    for position in range(len(codes) - 1, 3 * len(codes) // 4, -1):
+        code = codes[position]
+        if not unsettled.isdisjoint(cells := _cells_of(code)):
+            unsettled.difference_update(cells)
+            if code & KIND in (MOVE, MOVE_REF):
+                unsettled |= written.intersection(_cells_of(values[position] << 8 | code & 0xFF))
+            if not unsettled:
+                return position
+    return 0
+
+
+@lru_cache(4096)
+def _cells_of(code: int) -> tuple[object, ...]:
+    """What an event sets: words, a ref, or the place in the code."""
+    if code == STEP:
+        return (STEP,)
+    view, number, is_global = register = written_register(code)
+    return tuple((view == "ref", is_global, number + word) for word in range(1 + register.is_pair))

@@ -193,8 +193,7 @@ class CaptureWriter:
     @property
     def state(self) -> State:
         """The registers after every event so far."""
-        events = iter(self.events[self._applied :])
-        self._state.apply(zip(events, events))
+        self._state.catch_up(self.events[self._applied :])
         self._applied = len(self.events)
         return self._state
 

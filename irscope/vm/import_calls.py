@@ -137,16 +137,19 @@ def _flattened(
 def _remembering(record: Callable[..., None]) -> Callable[..., None]:
     """A loop that records its commands anew in each round changes few of them."""
     last_operands: tuple[Any, ...] | None = None
-    last_command: Recorded
+    last_command: Recorded | None = None
+    is_repeated = False
 
     def record_again(commands: CommandBuffer, *operands: Any) -> None:
-        nonlocal last_operands, last_command
-        if operands == last_operands and not commands.is_final:
-            commands.commands.append(last_command)
+        nonlocal last_operands, last_command, is_repeated
+        if last_command and operands == last_operands:
+            commands.record(last_command)
             return
         record(commands, *operands)
-        # To remember a buffer would keep it alive.
-        if not any(place.buffer for place in commands.commands[-1].places):
+        # What is remembered stays alive, as the constants that a loop reads do anyway.
+        if is_repeated and commands.commands[-1].names_only_constants:
             last_operands, last_command = operands, commands.commands[-1]
+            last_command.is_remembered = True
+        is_repeated = True
 
     return record_again

@@ -159,7 +159,15 @@ def jump_step(state: State, frame: Frame, branch: Branch, blocks: Mapping[int, i
                 refs[source] = None
         return move_words()
 
-    step = move_all if ref_moves else move_words
+    # Most branches carry one value, or none; twice the same move makes one of a single word.
+    (low, to_low), (high, to_high) = (word_moves * 2 or [(0, 0)] * 2)[:2]
+
+    def move_two() -> int:
+        words[to_low] = words[low]
+        words[to_high] = words[high]
+        return following
+
+    step = move_all if ref_moves else move_two if 0 < len(word_moves) <= 2 else move_words
     return state.observer.jumping(step, branch) if state.observer else step
 
 

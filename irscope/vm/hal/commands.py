@@ -80,6 +80,15 @@ class Recorded:
     places: Sequence[Place]
     action: Launch | Callable[..., Command]
     """A function makes the command from a range for each place."""
+    is_remembered: bool = False
+    """Its call site keeps it, and will record this same object if its operands stay the same."""
+
+    @property
+    def names_only_constants(self) -> bool:
+        for place in self.places:
+            if place.buffer and place.buffer.allocation.category != "constant":
+                return False
+        return True
 
     def spans(self, table: Table) -> list[Span]:
         spans = []

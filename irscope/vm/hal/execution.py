@@ -98,8 +98,8 @@ class Executor:
                 each: last[each] if each in last else _command(each, _ranges(each.spans(table)))
                 for each in commands.commands
             }
-            if not commands.allocations:  # which these commands would keep alive
-                _keep(self._last_bound, (commands.site, key), bound, _KEPT_RECORDINGS)
+            if lasting := {each: bound[each] for each in bound if each.is_remembered}:
+                _keep(self._last_bound, (commands.site, key), lasting, _KEPT_RECORDINGS)
             in_order = map(bound.__getitem__, commands.commands)
             batch = Batch([each for each in in_order if each is not None])
             _keep(commands.batches, key, batch, _KEPT_BATCHES)

@@ -25,7 +25,7 @@ class Fence(Object):
         self.site = state.site
         self.status: Status | None = None
         """None while it is pending."""
-        self.members = [member for member in members if member.status is None]
+        self.members = [member for member in members if member.status is None] if members else []
         """For a pending join, those that were pending when it was made."""
         self.missing = len(self.members)
         self.signaller: Submission | None = None
@@ -38,13 +38,14 @@ class Fence(Object):
 
     def include(self, tickets: dict[DeviceHandle, int]) -> None:
         for handle, ticket in tickets.items():
-            self.tickets[handle] = max(ticket, self.tickets.get(handle, 0))
+            if ticket > self.tickets.get(handle, 0):
+                self.tickets[handle] = ticket
 
     def describe(self) -> str:
         return f"{self} {self.state}"
 
 
-@dataclass(eq=False)
+@dataclass(eq=False, slots=True)
 class Submission:
     id: int
     operation: str
@@ -104,9 +105,11 @@ class Queue:
             fence.signaller = submission
         if wait and wait.status is None:
             wait.waiters.append(submission)
-        else:
+        elif observer or self._ready:
             heapq.heappush(self._ready, (submission.id, submission))
-        if not observer:
+        else:
+            self._run(submission)
+        if self._ready and not observer:
             self.run_ready()
 
     def signal(self, fence: Fence, status: Status = Status.OK) -> None:
@@ -147,7 +150,7 @@ class Queue:
         status = (wait.status if wait else None) or Status.OK
         if observer:
             observer.submission_started(submission.id, submission.operation)
-        if wait and not status:
+        if wait and not status and len(wait.tickets) > (device in wait.tickets):
             _finish({other: each for other, each in wait.tickets.items() if other is not device})
         try:
             if submission.work and not status:

@@ -15,6 +15,9 @@ from irscope.vm.objects import Bytes
 from irscope.vm.status import Status, Trap
 from irscope.vm.values import format_value
 
+_IMMUTABLE = int(flags.BufferUsage.SHARING_IMMUTABLE)
+_HOST_LOCAL = int(flags.MemoryType.HOST_LOCAL)
+
 
 class Candidate(NamedTuple):
     device: DeviceHandle
@@ -22,9 +25,9 @@ class Candidate(NamedTuple):
 
 
 def category_of(memory_type: int, usage: int, otherwise: Category) -> Category:
-    if usage & flags.BufferUsage.SHARING_IMMUTABLE.value:
+    if usage & _IMMUTABLE:
         return "constant"
-    return "staging" if memory_type & flags.MemoryType.HOST_LOCAL.value else otherwise
+    return "staging" if memory_type & _HOST_LOCAL else otherwise
 
 
 @export("hal.allocator.select", "device", "affinity")

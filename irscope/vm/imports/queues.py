@@ -46,6 +46,10 @@ def accesses_of(hal: Runtime, spans: Sequence[Span], *, writes: bool) -> list[Ac
     return [Access(buffer.id, offset, length, writes, site) for buffer, offset, length in spans]
 
 
+def _writes_all(hal: Runtime, allocation: Allocation) -> list[Access]:
+    return accesses_of(hal, [allocation.span()], writes=True)
+
+
 @export("hal.device.queue.alloca", "buffer")
 def alloca(
     hal: Runtime,
@@ -62,7 +66,7 @@ def alloca(
     buffer = Allocation(device, size, category_of(memory_type, usage, "transient"))
     if wait is None or wait.status is not None:
         buffer.commit()
-    accesses = partial(accesses_of, hal, [buffer.span()], writes=True)
+    accesses = partial(_writes_all, hal, buffer)
     hal.queue.submit("alloca", device, wait, signal, lambda _: buffer.commit(), accesses)
     return buffer
 
@@ -80,7 +84,7 @@ def dealloca(
     """Memory that did not come from `alloca` stays until its last reference goes."""
     allocation, site = buffer.allocation, hal.state.site
     if allocation.category in ("transient", "staging"):
-        accesses = partial(accesses_of, hal, [allocation.span()], writes=True)
+        accesses = partial(_writes_all, hal, allocation)
         frees = device.device.name != "cpu" or hal.version >= _CPU_FREES_FROM
         work = (lambda _: allocation.release(site)) if frees else None
         hal.queue.submit("dealloca", device, wait, signal, work, accesses)
