@@ -124,7 +124,7 @@ def main() -> NoReturn:
 
 def _needs_an_engine(arguments: list[str]) -> bool:
     """A guess, for speed alone: an engine that nobody uses ends with this process."""
-    is_program = any(word.endswith((".mlir", ".vmfb")) for word in arguments[:2])
+    is_program = any(word.endswith((".mlir", ".vmfb")) for word in arguments[:3])
     if not is_program and len(arguments) > 1 and arguments[1].endswith((".log", ".txt")):
         return arguments[0] in _RECORDING[1:]  # The screen comes up sooner without one.
     return is_program and (arguments[0] in _RECORDING or arguments[0] not in COMMANDS)

@@ -43,19 +43,22 @@ class Cache:
             os.utime(path)
         return entry[:-_CHECKSUM_BYTES]
 
-    def put(self, key: bytes, write: Callable[[IO[bytes]], object]) -> None:
-        path = self._path(key)
-        with suppress(OSError):
+    def put(self, key: bytes, write: Callable[[IO[bytes]], object]) -> memoryview | None:
+        """Gives what `get` would, if it could be written."""
+        path, entry = self._path(key), None
+        with suppress(OSError, UsageError):
             path.parent.mkdir(parents=True, exist_ok=True)
             descriptor, draft = tempfile.mkstemp(dir=path.parent)
             try:
                 with open(descriptor, "w+b") as file:
                     write(file)
                     file.write(digest(file, path.name, file.tell()))
+                entry = map_file(draft)[:-_CHECKSUM_BYTES]
                 os.replace(draft, path)
             finally:
                 Path(draft).unlink(missing_ok=True)
             self._trim(path.parent)
+        return entry
 
     def _path(self, key: bytes) -> Path:
         hashed = hashlib.sha256(key)

@@ -5,12 +5,11 @@ import os
 import pickle
 import sys
 from collections.abc import Callable, Iterator
-from contextlib import suppress
 from dataclasses import replace
 from functools import cache, partial
 from importlib.util import find_spec
 from pathlib import Path
-from typing import TYPE_CHECKING, TypeVar, cast
+from typing import IO, TYPE_CHECKING, TypeVar, cast
 
 from irscope.compiler.cache import KERNELS, MODULES, digest
 from irscope.compiler.options import CompileOptions
@@ -41,16 +40,21 @@ class StoredModule:
         """What was recorded of its compile, if that was watched."""
         return MODULES.get(self._key + b"passes")
 
-    def put(self, module: "Module", passes: bytes | None = None) -> None:
+    def put(self, module: "Module", passes: bytes | None = None) -> memoryview | None:
+        """Gives what `get` would, if it was kept."""
         from irscope.vm import vmfb
 
-        is_small = sum(each.size for each in module.rodata) < MODULES.limit_bytes // 2
-        with suppress(OSError):
-            # An editor may have saved the file while it was being compiled.
-            if is_small and _stamp(self._source) == self._stamp:
-                MODULES.put(self._key, partial(vmfb.write, module))
-                if passes:
-                    MODULES.put(self._key + b"passes", lambda file: file.write(passes))
+        def write(file: IO[bytes]) -> None:
+            vmfb.write(module, file)
+            if _stamp(self._source) != self._stamp:
+                raise OSError("an editor saved the file while it was being compiled")
+
+        if sum(each.size for each in module.rodata) >= MODULES.limit_bytes // 2:
+            return None
+        kept = MODULES.put(self._key, write)
+        if kept and passes:
+            MODULES.put(self._key + b"passes", lambda file: file.write(passes))
+        return kept
 
 
 def describe(options: CompileOptions) -> str:

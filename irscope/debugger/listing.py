@@ -77,7 +77,7 @@ def without_weights(module: Module) -> bytes:
 
 
 def _executable_format(rodata: Rodata) -> str | None:
-    first = memoryview(rodata.pieces[0] if rodata.pieces else b"")
+    first = memoryview(next(rodata.read(), b""))
     head = first.cast("B")[:8].tobytes() if first.nbytes else b""
     if head.startswith(b"\x7fELF"):
         return "embedded-elf-*64" if head[4:5] == b"\2" else "embedded-elf-*32"

@@ -102,6 +102,7 @@ def compile_file(
     dump_kernels: Path | None = None,
     before_pass: "BeforePass | None" = None,
     reuse_kernels: bool = False,
+    defer_weights: bool = False,
 ) -> "Compilation":
     from irscope.compiler.pipeline import compile_source
 
@@ -110,22 +111,22 @@ def compile_file(
         compile_to=compile_to,
         dump_kernels=dump_kernels,
         reuse_kernels=reuse_kernels and options.cache,
+        defer_weights=defer_weights,
     )
     return compile_source(file.mapped(), file.name, settings, observer, before_pass)
 
 
 def compile_or_reuse(file: InputFile, options: Options, target: Target) -> Module | memoryview:
-    """If the cache has the module, or can take it, this gives its bytes from there."""
+    """If the cache has the module, or can take it, this gives its bytes from there.
+
+    A `Module` has its weights deferred: write it or settle it at once.
+    """
     stored = place_in_cache(file, options, target)
     if stored and (found := stored.get()):
         return found
-    module = compile_file(file, options, target, reuse_kernels=True).module
+    module = compile_file(file, options, target, reuse_kernels=True, defer_weights=True).module
     assert module
-    if not stored:
-        return module
-    stored.put(module)
-    # Mapped from a file, the weights need no copy to lie end to end.
-    return stored.get() or module
+    return (stored and stored.put(module)) or module
 
 
 def place_in_cache(file: InputFile, options: Options, target: Target) -> "StoredModule | None":
@@ -164,7 +165,7 @@ def load_module(file: InputFile, options: Options, hardware: Hardware, folder: P
         compile_with_iree(file, options, hardware.target, output := folder / "iree.vmfb")
         return with_declarations(vmfb.read(output), file)
     made = compile_or_reuse(file, options, hardware.target)
-    module = made if isinstance(made, Module) else vmfb.read(made)
+    module = made.settled() if isinstance(made, Module) else vmfb.read(made)
     note_unused_tiles(module, options, hardware.note)
     return module
 

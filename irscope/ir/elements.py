@@ -72,21 +72,26 @@ class Elements:
     @property
     def array(self) -> Array:
         """The elements in the type's shape; read-only, and not always contiguous."""
+        if callable(self._data):
+            self._data = self._data()
+        return self.read()
+
+    def read(self) -> Array:
+        """As `array`, but data that has yet to be made is not kept."""
         if self._data is None:
             raise CompileError(
                 f"the data of the constant {self.name} ({self.type}) is not in the file",
                 hint="print the module again without eliding its constants",
             )
-        if callable(self._data):
-            self._data = self._data()
-        if self._data.size == 1:
-            return np.broadcast_to(self._data.reshape(()), self.type.static_shape)
-        return self._data.reshape(self.type.static_shape)
+        data = self._data() if callable(self._data) else self._data
+        if data.size == 1:
+            return np.broadcast_to(data.reshape(()), self.type.static_shape)
+        return data.reshape(self.type.static_shape)
 
     def reshaped(self, type: Shaped) -> Elements:
         """The same elements in row-major order; a splat may take any size."""
         if callable(self._data):
-            return Elements(type, lambda: self.array, self.name)
+            return Elements(type, self.read, self.name)
         return Elements(type, self._data, self.name)
 
     def _key(self) -> object:

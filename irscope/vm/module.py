@@ -1,8 +1,8 @@
 """A bytecode module as data. `irscope.vm.vmfb` reads and writes it."""
 
 import mmap
-from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from enum import IntFlag
 from typing import NamedTuple
 
@@ -96,15 +96,29 @@ class Function:
     """By the offset of the instruction."""
 
 
+class Deferred(NamedTuple):
+    """Bytes that are made each time they are needed, so that few are in memory at once."""
+
+    nbytes: int
+    make: Callable[[], memoryview]
+
+
 @dataclass(frozen=True)
 class Rodata:
     """Constant bytes. Many pieces are written one after another, without being joined."""
 
-    pieces: Sequence[bytes | memoryview]
+    pieces: Sequence[bytes | memoryview | Deferred]
 
     @property
     def size(self) -> int:
-        return sum(memoryview(piece).nbytes for piece in self.pieces)
+        return sum(len(x) if isinstance(x, bytes) else x.nbytes for x in self.pieces)
+
+    @property
+    def is_deferred(self) -> bool:
+        return any(isinstance(piece, Deferred) for piece in self.pieces)
+
+    def read(self) -> Iterator[bytes | memoryview]:
+        return (x.make() if isinstance(x, Deferred) else x for x in self.pieces)
 
     @property
     def data(self) -> memoryview:
@@ -112,10 +126,10 @@ class Rodata:
         if not self.size:
             return memoryview(b"")
         if len(self.pieces) == 1:
-            return memoryview(self.pieces[0]).cast("B")
+            return memoryview(next(self.read())).cast("B")
         # Whole pages are aligned, so the CPU device need not copy them a second time.
         joined = mmap.mmap(-1, self.size, flags=mmap.MAP_PRIVATE)
-        for piece in self.pieces:
+        for piece in self.read():
             joined.write(piece)
         return memoryview(joined).toreadonly()
 
@@ -136,3 +150,8 @@ class Module:
     attrs: Mapping[str, str] = field(default_factory=dict)
     version: int = 0
     bytecode_version: tuple[int, int] = (BYTECODE_VERSION, 0)
+
+    def settled(self) -> "Module":
+        """With nothing deferred, so that it no longer depends on the file it was compiled from."""
+        rodata = [Rodata([each.data]) if each.is_deferred else each for each in self.rodata]
+        return replace(self, rodata=rodata)

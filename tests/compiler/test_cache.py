@@ -100,6 +100,39 @@ def test_a_file_saved_during_its_compile_is_not_kept(source, tmp_path):
     assert not entries(tmp_path)
 
 
+WEIGHTS = np.random.default_rng(0).standard_normal((3, 160, 160)).astype("f4")
+
+
+def write_layers(path, damage=lambda digits: digits):
+    x, w = "tensor<2x160xf32>", "tensor<160x160xf32>"
+    layers = "".join(
+        f'%w{n} = arith.constant dense<"0x{damage(each.tobytes().hex())}"> : {w}\n'
+        f"%x{n + 1} = linalg.matmul ins(%x{n}, %w{n} : {x}, {w}) outs(%x{n} : {x}) -> {x}\n"
+        for n, each in enumerate(WEIGHTS)
+    )
+    path.write_text(f"func.func @main(%x0: {x}) -> {x} {{\n{layers}return %x3 : {x}\n}}")
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_a_program_keeps_its_weights_when_its_file_is_written_over(source, cache):
+    write_layers(source)
+    program = irscope.compile(source, cache=cache)
+    write_layers(source, lambda digits: "0" * len(digits))
+    wanted = x = np.ones((2, 160), "f4")
+    for each in WEIGHTS.astype("f8"):
+        wanted = wanted + wanted @ each
+    np.testing.assert_allclose(program(x), wanted, atol=1e-5 * np.abs(wanted).max())
+
+
+@pytest.mark.parametrize("cache", [True, False])
+def test_weights_that_turn_out_to_be_damaged_are_an_error_at_their_line(source, tmp_path, cache):
+    write_layers(source, lambda digits: digits[:-1] + "g")
+    with pytest.raises(irscope.CompileError, match="not hexadecimal") as raised:
+        irscope.compile(source, cache=cache)
+    assert raised.value.at.line == 2
+    assert not list(tmp_path.glob("cache/irscope/modules/*/*"))
+
+
 def test_without_the_cache_nothing_is_written(source, tmp_path):
     np.testing.assert_array_equal(irscope.compile(source, cache=False)(X), X + X)
     assert not (tmp_path / "cache").exists()

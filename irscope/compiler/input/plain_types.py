@@ -82,4 +82,4 @@ def _constant(held: object) -> object:
     type, dtype = held.type.with_element(element), numpy_type(element)
     if held.is_splat:
         return Elements.of(type, np.array(held.array.flat[:1]).view(dtype))
-    return Elements(type, lambda: held.array.view(dtype), held.name)
+    return Elements(type, lambda: held.read().view(dtype), held.name)

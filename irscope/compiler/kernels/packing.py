@@ -58,7 +58,7 @@ class _Panels:
         return AffineMap(loop_count, (*axes, cut % self.width))
 
     def pack(self, weights: Elements) -> Array:
-        flat = np.ascontiguousarray(weights.array).reshape(-1)[self.offset :]
+        flat = np.ascontiguousarray(weights.read()).reshape(-1)[self.offset :]
         steps = [stride * flat.itemsize for stride in self.strides]
         source = np.lib.stride_tricks.as_strided(flat, self.extents, steps, writeable=False)
         packed = np.zeros(self.shape, flat.dtype)

@@ -1,7 +1,7 @@
 """The IR that the `vm` phase leaves, as a module that can be written or run."""
 
 from collections.abc import Iterator, Mapping
-from functools import cache
+from functools import cache, partial
 
 import numpy as np
 
@@ -11,11 +11,22 @@ from irscope.compiler.vm.encoding import Encoder
 from irscope.compiler.vm.registers import convention_codes
 from irscope.errors import CompileError
 from irscope.ir.dialects import builtin, vm
+from irscope.ir.elements import Elements
 from irscope.ir.types import Scalar
 from irscope.vm import debug_encoding, debug_info, isa
-from irscope.vm.module import DECLARATION, HAL_VERSION, Dependency, Function, Import, Module, Rodata
+from irscope.vm.module import (
+    DECLARATION,
+    HAL_VERSION,
+    Deferred,
+    Dependency,
+    Function,
+    Import,
+    Module,
+    Rodata,
+)
 
 _VERSIONS = {"hal": HAL_VERSION}
+_SMALLEST_DEFERRED = 1 << 16
 
 
 def serialize(module: builtin.Module, options: CompileOptions) -> Module:
@@ -36,7 +47,7 @@ def serialize(module: builtin.Module, options: CompileOptions) -> Module:
         imports=imports,
         dependencies=[Dependency(name, _VERSIONS.get(name, 0)) for name in _in_order(needed)],
         types=list(types),
-        rodata=[Rodata(list(_pieces(op))) for op in ops if isinstance(op, vm.Rodata)],
+        rodata=[Rodata(list(_pieces(op, options))) for op in ops if isinstance(op, vm.Rodata)],
         global_bytes=max(ends, default=0),
         global_refs=len(variables) - len(ends),
         attrs={debug_info.ATTRIBUTE: debug_encoding.encode(describer.info)},
@@ -75,14 +86,21 @@ def _assemble(
     return made
 
 
-def _pieces(rodata: vm.Rodata) -> Iterator[bytes | memoryview]:
-    """Views of the values where they are, unless their elements are out of order there."""
+def _pieces(rodata: vm.Rodata, options: CompileOptions) -> Iterator[bytes | memoryview | Deferred]:
     if rodata.text is not None:
         yield rodata.text.encode(errors="surrogateescape")
     end = 0
     for value, offset in zip(rodata.values, rodata.offsets):
         if offset > end:
             yield bytes(offset - end)
-        data = np.ascontiguousarray(value.array).reshape(-1).view(np.uint8).data
-        end = offset + len(data)
-        yield data.toreadonly()
+        size = value.type.count * value.type.element.bytes
+        end = offset + size
+        if options.defer_weights and value.has_data and size > _SMALLEST_DEFERRED:
+            yield Deferred(size, partial(_bytes_of, value))
+        else:
+            yield _bytes_of(value)
+
+
+def _bytes_of(value: Elements) -> memoryview:
+    """A view of its elements where they are, unless they are out of order there."""
+    return np.ascontiguousarray(value.read()).reshape(-1).view(np.uint8).data.toreadonly()

@@ -39,13 +39,12 @@ class CompileRecorder:
             self._writer.import_compile(passes)
             module = vmfb.read(found)
         else:
-            compilation = compile_file(file, options, target, self, reuse_kernels=not may_stop)
-            assert compilation.module
-            module = compilation.module
-            if stored:
-                stored.put(module, self._writer.export_compile())
-                # Mapped from a file, the weights need no copy to lie end to end.
-                module = vmfb.read(found) if (found := stored.get()) else module
+            made = compile_file(
+                file, options, target, self, reuse_kernels=not may_stop, defer_weights=True
+            ).module
+            assert made
+            kept = stored and stored.put(made, self._writer.export_compile())
+            module = vmfb.read(kept) if kept else made.settled()
         note_unused_tiles(module, options, self._control.note)
         return module
 

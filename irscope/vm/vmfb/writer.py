@@ -1,16 +1,19 @@
 """Writes a module. Large constants go straight from their pieces to the file."""
 
-from collections.abc import Mapping
+from collections import deque
+from collections.abc import Iterator, Mapping
 from typing import IO
 
 from irscope.vm import flatbuffer
 from irscope.vm.flatbuffer import Fields, Inline, Vector
-from irscope.vm.module import Module
+from irscope.vm.module import Module, Rodata
 from irscope.vm.vmfb import debug_database
 from irscope.vm.vmfb.schema import DESCRIPTOR, IDENTIFIER, OPTIONAL, REQUIRED, Slot, aligned
 
 _LONGEST_INLINE = 48
 """Names and messages. Anything longer might be bound to a kernel, and must be aligned."""
+_PIECES_AHEAD = 3
+"""More than one, since padding and a small bias often lie between two large weights."""
 
 
 def write(module: Module, file: IO[bytes]) -> None:
@@ -30,9 +33,24 @@ def write(module: Module, file: IO[bytes]) -> None:
     head = flatbuffer.build(_root(module, segments), IDENTIFIER, size_prefix=True)
     file.write(head.ljust(aligned(len(head)), b"\0"))
     for rodata in external:
-        for piece in rodata.pieces:
+        for piece in _read_ahead(rodata):
             file.write(piece)
         file.write(bytes(aligned(rodata.size) - rodata.size))
+
+
+def _read_ahead(rodata: Rodata) -> Iterator[bytes | memoryview]:
+    """Another core makes the next deferred piece while this one writes the last."""
+    pieces = rodata.read()
+    if not rodata.is_deferred:
+        yield from pieces
+        return
+    from concurrent.futures import ThreadPoolExecutor
+
+    with ThreadPoolExecutor(1) as maker:
+        ahead = deque(maker.submit(next, pieces, None) for _ in range(_PIECES_AHEAD))
+        while (piece := ahead.popleft().result()) is not None:
+            ahead.append(maker.submit(next, pieces, None))
+            yield piece
 
 
 def _root(module: Module, segments: list[Fields]) -> Fields:
