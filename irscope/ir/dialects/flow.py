@@ -16,7 +16,7 @@ from irscope.ir.fields import (
     results,
     same_as,
 )
-from irscope.ir.kinds import ANY, ELEMENTS, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
+from irscope.ir.kinds import FLAG, ANY, ELEMENTS, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
 from irscope.ir.types import I1, I32, INDEX, MemRef, Scalar, Tensor
@@ -39,6 +39,10 @@ class Kernel(Symbol):
     kept = attribute(INTS, ())
     """Once it is scheduled, the bindings that it writes in place or in part."""
     index_bits = attribute(INT, 64)
+    max_registers = attribute(INT, 0)
+    """If set, the driver gives a thread no more."""
+    pins_loads = attribute(FLAG, False)
+    """The driver may not move a load past a barrier, even from a binding that nothing writes."""
     binary = optional_attribute(ELEMENTS)
     body = block()
 

@@ -30,12 +30,16 @@ def machine(kernel: flow.Kernel, target: Target) -> Machine:
 
 
 def emit(kernel: flow.Kernel, target: Target) -> str:
+    reading = "" if kernel.pins_loads else "noalias readonly "
     parameters = [
-        f"{_GLOBAL} noalias{' readonly' * read_only} align 16 %binding{number}"
+        f"{_GLOBAL} {reading if read_only else 'noalias '}align 16 %binding{number}"
         for number, read_only in enumerate(read_only_bindings(kernel))
     ]
     parameters += [f"i32 %word{number}" for number in range(constant_count(kernel))]
     threads = ",".join(map(str, kernel.workgroup_size))
+    bounds = f'"nvvm.reqntid"="{threads}"'
+    if kernel.max_registers:
+        bounds += f' "nvvm.maxnreg"="{kernel.max_registers}"'
     lines = [
         f"@shared_memory = external addrspace(3) global [0 x i8], align {_SWIZZLE_BYTES}",
         "",
@@ -44,7 +48,7 @@ def emit(kernel: flow.Kernel, target: Target) -> str:
         "  ret void",
         "}",
         "",
-        f'attributes #0 = {{ convergent nounwind "no-builtins" "nvvm.reqntid"="{threads}" }}',
+        f'attributes #0 = {{ convergent nounwind "no-builtins" {bounds} }}',
     ]
     return "\n".join(lines) + "\n"
 

@@ -27,6 +27,8 @@ class Code(Assembler):
         """The float types declared so far."""
         self.block = self.new_id()
         """The label of the block being written."""
+        self.unpacked: dict[tuple[Id, ...], Id] = {}
+        """The word that narrow elements were taken from, which need not be put together again."""
 
     @cached_property
     def u64(self) -> int:

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from irscope.compiler.backends.spirv.assembler import Id
 from irscope.compiler.backends.spirv.code import Code
 
-NO_HINT = 0
+NO_HINT, DO_NOT_UNROLL = 0, 2
 
 
 def branch(
@@ -25,7 +25,11 @@ def branch(
 
 
 def loop(
-    code: Code, initial: list[Id], test: Callable[[list[Id]], Id], body: Callable[[], list[Id]]
+    code: Code,
+    initial: list[Id],
+    test: Callable[[list[Id]], Id],
+    body: Callable[[], list[Id]],
+    hint: int = NO_HINT,
 ) -> None:
     """`test` gets the carried values and says whether to go on; `body` returns the next ones.
 
@@ -39,7 +43,7 @@ def loop(
         code.value("Phi", first.type, first, before, later, latch)
         for first, later in zip(initial, following)
     ]
-    code.add("LoopMerge", merge, latch, NO_HINT)
+    code.add("LoopMerge", merge, latch, hint)
     code.add("Branch", testing)
     code.start_block(testing)
     code.add("BranchConditional", test(carried), working, merge)

@@ -13,6 +13,7 @@ from irscope.compiler.backends.spirv.code import Code
 from irscope.compiler.backends.spirv.integers import Integers
 from irscope.compiler.backends.spirv.memory import SUBGROUP_SCOPE
 from irscope.ir.attributes import Number
+from irscope.compiler.backends.spirv.words import from_words, to_words
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, gpu, memref, scf, vector
 from irscope.ir.numbers import bits_of
@@ -149,10 +150,8 @@ class _Emitter:
                 lanes = self.flatten(op.operands)
                 return [lanes[lane] for lane in op.lanes]
             case vector.Bitcast():
-                words = iter([word for lane in self.lanes[op.source] for word in code.split(lane)])
-                holder = code.holder(self.scalar(op.output, op))
-                groups = zip(*[words] * (code.width(holder) // 32))
-                return [code.join(list(group), holder) for group in groups]
+                words = to_words(code, self.lanes[op.source], self.scalar(op.source, op))
+                return from_words(code, words, self.scalar(op.output, op))
             case vector.Step():
                 holder = code.holder(self.scalar(op.output, op))
                 return [code.literal(holder, lane) for lane in range(_lane_count(op.output))]
@@ -242,7 +241,9 @@ class _Emitter:
             counter = self.code.op("IAdd", self.one(op.counter), self.one(op.step))
             return [integers.wrap(counter), *yielded]
 
-        control.loop(self.code, self.flatten([op.lower, *op.initial]), test, body)
+        # Matrices fill the registers, and a driver that unrolls their loop spills.
+        hint = control.DO_NOT_UNROLL if op.walk(gpu.MultiplyMatrices) else control.NO_HINT
+        control.loop(self.code, self.flatten([op.lower, *op.initial]), test, body, hint)
         return self.flatten(op.carried)
 
     def while_loop(self, op: scf.While) -> list[Id]:

@@ -13,10 +13,10 @@ from typing import NamedTuple
 from irscope.compiler.backends.spirv.assembler import Id
 from irscope.compiler.backends.spirv.code import Code
 from irscope.compiler.backends.spirv.integers import Integers
+from irscope.compiler.backends.spirv.words import WORD, from_words, groups, part_of, to_words
 from irscope.ir.types import Scalar
 from irscope.targets import Target
 
-WORD = 4
 NON_PRIVATE = 0x20
 DEVICE_SCOPE, WORKGROUP_SCOPE, SUBGROUP_SCOPE = 1, 2, 3
 
@@ -77,16 +77,12 @@ class Packed(ABC):
         if unit < WORD:
             return [self._element(code.cast("UConvert", item, code.u32), 0) for item in units]
         words = [word for item in units for word in code.lanes(item, unit // WORD)]
-        if self.size < WORD:
-            shifts = range(0, 32, 8 * self.size)
-            return [self._element(word, shift) for word in words for shift in shifts]
-        holder = code.holder(self.element)
-        return [code.join(group, holder) for group in _groups(words, self.size // WORD)]
+        return from_words(code, words, self.element)
 
     def store(self, index: Id, run: Run, values: list[Id]) -> None:
         code, widest = self.code, run.widest_unit(self.element)
         unit = self.unit_for(widest)
-        if self.size < WORD:
+        if min(unit, widest) < WORD:
             values = list(map(Integers(code, self.element.bits).unsigned, values))
         if unit > widest:
             for lane, value in enumerate(values):
@@ -95,12 +91,9 @@ class Packed(ABC):
         pointers = self._pointers(index, run, unit)
         if unit < WORD:
             units = [code.cast("UConvert", value, pointers[0].type) for value in values]
-        elif self.size < WORD:
-            words = [self._word(group) for group in _groups(values, WORD // self.size)]
-            units = [code.pack(group) for group in _groups(words, unit // WORD)]
         else:
-            words = [word for value in values for word in code.split(value)]
-            units = [code.pack(group) for group in _groups(words, unit // WORD)]
+            words = to_words(code, values, self.element)
+            units = [code.pack(group) for group in groups(words, unit // WORD)]
         for pointer, item in zip(pointers, units):
             code.add("Store", pointer, item, *self.flags)
 
@@ -128,15 +121,7 @@ class Packed(ABC):
         return self.pointer(WORD, self._position(index, WORD)), shift
 
     def _element(self, word: Id, shift: Id | int) -> Id:
-        lowered = self.code.op("ShiftRightLogical", word, shift) if shift else word
-        return Integers(self.code, self.element.bits).wrap(lowered)
-
-    def _word(self, elements: list[Id]) -> Id:
-        word = elements[0]
-        for lane, element in enumerate(elements[1:], 1):
-            raised = self.code.op("ShiftLeftLogical", element, 8 * self.size * lane)
-            word = self.code.op("BitwiseOr", word, raised)
-        return word
+        return part_of(self.code, word, shift, self.element)
 
     def _store_atomically(self, pointer: Id, shift: Id, value: Id) -> None:
         code = self.code
@@ -237,7 +222,3 @@ class Shared(Packed):
 
 def _plus(code: Code, index: Id, step: int) -> Id:
     return code.op("IAdd", index, step) if step else index
-
-
-def _groups(values: list[Id], size: int) -> list[list[Id]]:
-    return [values[start : start + size] for start in range(0, len(values), size)]

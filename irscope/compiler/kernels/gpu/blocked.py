@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 from functools import reduce
+from itertools import islice
 
 from irscope.compiler.kernels.code import Carried
 from irscope.compiler.kernels.gpu.epilogue import Epilogue
@@ -42,6 +43,8 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
     scalars = (each for each in stage.operands if not isinstance(each.tensor.type, Tensor))
     body.known.update({each.argument: body.known[each.tensor] for each in scalars})
     code.origins = stage.op.origins
+    requests = {"pins_loads": schedule.pinned, "max_registers": schedule.registers}
+    lowering.requests = {name: value for name, value in requests.items() if value}
 
     axes, sizes = (product.batch, product.rows.axis, product.columns.axis), (1, *unit.tile[:2])
     on_host = [axis.count_on_host(lowering).ceildiv(size) for axis, size in zip(axes, sizes)]
@@ -51,7 +54,7 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
     if lowering.has_spare_workgroups:
         is_needed = lowering.indices.below(number, reduce(times, counts))
     with code.only_if(is_needed):
-        which, *tiles = lowering.unflatten(number, counts)
+        which, *tiles = _place(lowering, number, counts, schedule.band)
         batch = product.batch.digits(lowering, which)
         stagers = [
             Stager(lowering, product, side, layout, batch)
@@ -63,6 +66,25 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
         sums = (loop if schedule.prefetch else _in_turn)(lowering, unit, stagers)
         places = dict(zip(product.sides, zip(tiles, unit.tile)))
         unit.finish(lowering, sums, Epilogue(lowering, product, batch, places))
+
+
+def _place(lowering: Lowering, number: Affine, counts: list[Affine], band: int) -> list[Affine]:
+    """A workgroup's batch, and its tile on each side."""
+    indices, (batches, rows, columns) = lowering.indices, counts
+    if band == 1:
+        return lowering.unflatten(number, counts)
+    which, number = lowering.unflatten(number, [batches, times(rows, columns)])
+    bands, number = lowering.unflatten(number, [rows.ceildiv(band), columns * band])
+    height = affine(band) if rows % band == Affine() else indices.least(rows - bands * band, band)
+    column, down = (indices.scalar(each) for each in (number // height, number % height))
+    row = indices.scalar(bands * band + indices.counter(down))
+    return [
+        which,
+        *(
+            indices.counter(value, count.constant if count.is_constant else None)
+            for value, count in ((row, rows), (column, columns))
+        ),
+    ]
 
 
 def _steps(lowering: Lowering, unit: Unit) -> tuple[Affine, bool]:
@@ -80,7 +102,7 @@ def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carri
         if steps != affine(1):
             code.create(gpu.Barrier)
         for stager, values in zip(stagers, fetched):
-            stager.put(values, Affine())
+            stager.put(values, number, Affine(), is_whole=is_whole)
         code.create(gpu.Barrier)
         return unit.multiply(lowering, stagers, Affine(), sums)
 
@@ -90,23 +112,24 @@ def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carri
 def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     """The next tile waits in registers while this one is multiplied."""
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
-    copies = unit.schedule.copies
-    for stager, values in [(s, s.fetch(Affine(), is_whole=is_whole)) for s in stagers]:
-        stager.put(values, Affine())
-    code.create(gpu.Barrier)
+    copies, zeros = unit.schedule.copies, unit.zeros(code)
 
-    def step(number: Affine, sums: Carried) -> Carried:
-        following = lowering.indices.least(number + 1, steps - 1) if is_whole else number + 1
-        fetched = [stager.fetch(following, is_whole=is_whole) for stager in stagers]
-        sums = unit.multiply(lowering, stagers, number % copies, sums)
+    def fetch(number: Affine) -> Carried:
+        number = lowering.indices.least(number, steps - 1) if is_whole else number
+        return [value for stager in stagers for value in stager.fetch(number, is_whole=is_whole)]
+
+    def step(number: Affine, carried: Carried) -> Carried:
+        sums, waiting = carried[: len(zeros)], iter(carried[len(zeros) :])
         if copies == 1:
             code.create(gpu.Barrier)
-        for stager, values in zip(stagers, fetched):
-            stager.put(values, (number + 1) % copies)
+        for stager in stagers:
+            values = list(islice(waiting, len(stager.pieces)))
+            stager.put(values, number, number % copies, is_whole=is_whole)
+        following = fetch(number + 1)
         code.create(gpu.Barrier)
-        return sums
+        return [*unit.multiply(lowering, stagers, number % copies, sums), *following]
 
-    return repeat(lowering.indices, steps, unit.zeros(code), step)
+    return repeat(lowering.indices, steps, [*zeros, *fetch(Affine())], step)[: len(zeros)]
 
 
 def _copying_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:

@@ -22,6 +22,9 @@ from irscope.ir.types import F32, Vector
 SIDE = 16
 """Of the square matrices that both kinds of unit are fed."""
 _HALF = SIDE // 2
+_LANES = 4
+_LINE = 32
+"""The sums that fill a cache line."""
 _PADDING = 8
 """One 16-byte access, so that the rows of a matrix start in different banks."""
 
@@ -49,6 +52,22 @@ class MatrixUnit(Unit):
             [named(lowering, place) * size + first for first in range(0, size, SIDE)]
             for place, size in zip(places, self.part)
         ]
+
+    def _pass_on(
+        self, lowering: Lowering, buffer: Value, corner: Sequence[Affine], epilogue: Epilogue
+    ) -> None:
+        """Finish the subgroup's 16 rows of the exchange, which lie at `corner` in the tile."""
+        exchange, size, (top, left) = self.exchange(), self.target.subgroup_size, corner
+        assert exchange
+        first_row = named(lowering, lowering.thread() // size) * SIDE
+        lane, across = lowering.thread() % size, exchange.columns // _LANES
+        row, column = named(lowering, lane // across), named(lowering, lane % across) * _LANES
+        lowering.code.create(gpu.Barrier)
+        for down in range(0, SIDE, size // across):
+            at = [lowering.indices.scalar(x) for x in (first_row + row + down, column)]
+            run = staging.load(lowering, buffer, at, _LANES)
+            epilogue.finish(top + row + down, left + column, run)
+        lowering.code.create(gpu.Barrier)
 
 
 @dataclass(frozen=True)
@@ -145,20 +164,12 @@ class CooperativeMatrices(MatrixUnit):
         return sums
 
     def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
-        code, indices, size = lowering.code, lowering.indices, self.target.subgroup_size
-        buffer, lanes = self.exchange().allocate(code), 4
-        first_row = named(lowering, lowering.thread() // size) * SIDE
-        lane, across = lowering.thread() % size, SIDE // lanes
-        row, column = named(lowering, lane // across), named(lowering, lane % across) * lanes
-        for (top, left), total in zip(each_of(*self._starts(lowering)), sums):
-            corner = [indices.scalar(first_row), code.constant(0)]
-            code.create(gpu.StoreMatrix, total, buffer, corner, row_length=SIDE)
-            code.create(gpu.Barrier)
-            for down in range(0, SIDE, size // across):
-                at = [indices.scalar(first_row + row + down), indices.scalar(column)]
-                run = staging.load(lowering, buffer, at, lanes)
-                epilogue.finish(top + row + down, left + column, run)
-            code.create(gpu.Barrier)
+        code, buffer = lowering.code, self.exchange().allocate(lowering.code)
+        first_row = named(lowering, lowering.thread() // self.target.subgroup_size) * SIDE
+        at = [lowering.indices.scalar(first_row), code.constant(0)]
+        for corner, total in zip(each_of(*self._starts(lowering)), sums):
+            code.create(gpu.StoreMatrix, total, buffer, at, row_length=SIDE)
+            self._pass_on(lowering, buffer, corner, epilogue)
 
 
 @dataclass(frozen=True)
@@ -177,6 +188,10 @@ class WarpgroupMatrices(MatrixUnit):
             buffer = SharedBuffer(side.element, size, ptx.PANEL, copies=self.schedule.copies)
             found.append(Layout(buffer, side.runs_along_depth, is_swizzled=True))
         return found
+
+    def exchange(self) -> SharedBuffer:
+        """A thread holds pairs of sums, and memory takes whole lines faster."""
+        return SharedBuffer(F32, self.tile[0], _LINE, _PADDING)
 
     def zeros(self, code: Code) -> Carried:
         return [code.constant(0.0, Vector((self.part[1] // 2,), F32))]
@@ -207,11 +222,14 @@ class WarpgroupMatrices(MatrixUnit):
 
     def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
         code, thread, size = lowering.code, lowering.thread(), self.target.subgroup_size
-        total = code(ptx.AwaitMmas, sums[0], pending=0)
+        total, buffer = code(ptx.AwaitMmas, sums[0], pending=0), self.exchange().allocate(code)
         row = named(lowering, thread // size * SIDE + thread % size // 4)
         column = named(lowering, thread % 4) * 2
-        for first in range(0, total.shaped.count, 2):
-            pair = code(
-                vector.Shuffle, total, total, lanes=(first, first + 1), type=Vector((2,), F32)
-            )
-            epilogue.finish(row + first % 4 // 2 * _HALF, column + first // 4 * _HALF, pair)
+        for left in range(0, self.part[1], _LINE):
+            for first in range(0, _LINE // 2, 2):
+                held = left // 2 + first, left // 2 + first + 1
+                pair = code(vector.Shuffle, total, total, lanes=held, type=Vector((2,), F32))
+                at = row + first % 4 // 2 * _HALF, column + first // 4 * _HALF
+                staging.store(lowering, pair, buffer, [*map(lowering.indices.scalar, at)])
+            top = named(lowering, thread // size) * SIDE
+            self._pass_on(lowering, buffer, (top, affine(left)), epilogue)

@@ -21,6 +21,11 @@ _LEAST_REUSE = 4
 _PARTS = ((8, 8), (8, 4), (4, 4))
 _MOST_BYTES_OF_SUMS = 256
 _MOST_SLICES = 16
+_BAND = 8
+_CACHED_ELEMENTS = 4 << 20
+"""A larger operand does not stay in the cache from one row of tiles to the next."""
+_MOST_PINNED_LOADS = 40
+_HALF_OF_REGISTERS = 128
 _FIRST_WITH_ASYNCHRONOUS_COPIES = "sm_80"
 _GUESSES = (251, 2003)
 """For a dynamic size. A tile should not be much slower than the best at either."""
@@ -54,7 +59,7 @@ def ranked(product: Product, target: Target) -> list[Blocked]:
         cycles = {each: _cycles(each, product, target, guess) for each in slowdowns}
         least = min(cycles.values())
         slowdowns = {each: total + cycles[each] / least for each, total in slowdowns.items()}
-    return sorted(slowdowns, key=slowdowns.__getitem__)
+    return [_tuned(each, product, target) for each in sorted(slowdowns, key=slowdowns.__getitem__)]
 
 
 def with_tile(product: Product, target: Target, tile: Sequence[int]) -> Blocked:
@@ -162,6 +167,23 @@ def _pipelined(schedule: Blocked, product: Product, target: Target) -> Blocked:
     # With cooperative matrices, room for more workgroups gains more than a second copy does.
     is_cooperative = schedule.mma and target.backend == "vulkan"
     return replace(schedule, prefetch=True, copies=1 if is_cooperative else 2)
+
+
+def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
+    """With the choices that neither the model nor shared memory depends on."""
+    unit = unit_for(schedule, product, target)
+    rows, columns = (side.axis.typical for side in product.sides)
+    if rows > unit.tile[0] and columns * product.depth.typical >= _CACHED_ELEMENTS:
+        schedule = replace(schedule, band=_BAND)
+    if target.backend != "cuda" or not schedule.prefetch or schedule.asynchronous:
+        return schedule
+    if schedule.mma:
+        sides = zip(product.sides, unit.layouts())
+        loads = sum(x.length * x.depth // load_lanes(product, side, x) for side, x in sides)
+        return replace(schedule, pinned=loads <= _MOST_PINNED_LOADS * unit.threads)
+    # A large tile has work enough to hide even a late load.
+    is_large = math.prod(unit.tile[:2]) >= _SIZES[-2] ** 2
+    return replace(schedule, pinned=not is_large, registers=_HALF_OF_REGISTERS * is_large)
 
 
 def _cycles(schedule: Blocked, product: Product, target: Target, guess: int) -> float:

@@ -23,10 +23,16 @@ class Blocked(Schedule, kind="blocked"):
     """Without `mma`, the most steps of K that are written out in a row."""
     prefetch: bool = False
     """The next tile is loaded while this one is multiplied."""
+    pinned: bool = False
+    """Those loads start before the multiplying, though the driver would save registers by waiting."""
     copies: int = 1
     """Of each staged operand. With more, the next can be stored while this one is read."""
     asynchronous: bool = False
     """Operands go to shared memory without passing through registers."""
+    band: int = 1
+    """Workgroups go down this many tiles before they go across, to share operands in the cache."""
+    registers: int = 0
+    """If set, the most for a thread, which leaves room for another workgroup."""
     forced: bool = False
     would_fit: tuple[int, ...] = ()
     """If a forced tile takes too much shared memory, one that does not."""

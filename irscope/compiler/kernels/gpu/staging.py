@@ -16,7 +16,7 @@ from irscope.compiler.kernels.stages import source
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, memref, nvgpu, ptx, vector
-from irscope.ir.types import Float, Vector, element_of, like
+from irscope.ir.types import I32, Float, Vector, element_of, like
 
 # So many neighbouring threads read along K when their stores are to be transposed. More would
 # store to the same banks; fewer would waste what memory delivers.
@@ -81,12 +81,16 @@ class Stager:
         run = 1
         if self.side.runs_along_depth:
             run = down if self.layout.along_depth else math.gcd(down, _TRANSPOSING_RUN)
+        is_half_line = self.layout.along_depth and run == 4 and self.lanes == 8
         last = axis.count(self.lowering) // self.own_lanes - 1
         for first in range(0, across * down, threads):
             number = thread + first
             exists = indices.below(number, across * down)
             number = indices.least(number, across * down - 1)
             own = indices.simplify(number // run % across)
+            if is_half_line and across % 8 == 0:
+                # Two rows are stored at once, and padded ones share no bank if they are four apart.
+                own = indices.simplify(own // 8 * 8 + own % 2 * 4 + own // 2 % 4)
             deep = indices.simplify(number // (run * across) * run + number % run)
             vector_number = tile * across + own
             if axis.multiple % self.layout.length:
@@ -105,27 +109,30 @@ class Stager:
         place = [copy, row, column] if layout.buffer.copies > 1 else [row, column]
         return [indices.scalar(index) for index in place]
 
-    def fetch(self, step: Affine, *, is_whole: bool) -> list[tuple[Value, Value | None]]:
+    def fetch(self, step: Affine, *, is_whole: bool) -> list[Value]:
         """Load a tile into registers. `is_whole` promises that all of its K is there."""
         code, fetched = self.code, []
-        for _, index, within in self._locate(step, is_whole):
+        for piece in self.pieces:
 
-            def load(index: Affine = index) -> list[Value]:
-                if isinstance(self.source, Value):
-                    return [code.spread(self.source, self.lanes)]
-                return [
-                    code.spread(self.lowering.memory.load(self.source.buffer, index), self.lanes)
-                ]
+            def load(piece: Piece = piece) -> list[Value]:
+                value = self.source
+                if isinstance(value, View):
+                    value = self.lowering.memory.load(value.buffer, self._index(piece, step))
+                return [self._packed(code.spread(value, self.lanes))]
 
-            zeros = [code.spread(code.constant(0, self.side.element), self.lanes)]
-            (value,) = load() if within is None else code.choose(within, load, zeros.copy)
-            fetched.append((value, within))
+            def zeros() -> list[Value]:
+                return [self._packed(code.spread(code.constant(0, self.side.element), self.lanes))]
+
+            within = None if is_whole else self._is_within(piece, step)
+            fetched += load() if within is None else code.choose(within, load, zeros)
         return fetched
 
-    def put(self, fetched: list[tuple[Value, Value | None]], copy: Affine) -> None:
+    def put(self, fetched: list[Value], step: Affine, copy: Affine, *, is_whole: bool) -> None:
         code = self.code
-        for piece, (value, within) in zip(self.pieces, fetched):
-            value = self._prepared(value, within)
+        for piece, value in zip(self.pieces, fetched):
+            if element_of(value.type) is not self.side.element:
+                value = code(vector.Bitcast, value, type=Vector((self.lanes,), self.side.element))
+            value = self._prepared(value, None if is_whole else self._is_within(piece, step))
             with code.only_if(piece.exists):
                 if self.lanes == 1 or self.side.runs_along_depth == self.layout.along_depth:
                     store(
@@ -140,7 +147,8 @@ class Stager:
     def copy_asynchronously(self, step: Affine, copy: Affine) -> None:
         code, indices = self.code, self.indices
         assert isinstance(self.source, View)
-        for piece, index, within in self._locate(step, is_whole=False):
+        for piece in self.pieces:
+            index, within = self._index(piece, step), self._is_within(piece, step)
             start = indices.scalar(indices.split(indices.simplify(index))[0])
             present = within and code.select(within, code.constant(self.lanes), code.constant(0))
             with code.only_if(piece.exists):
@@ -152,19 +160,25 @@ class Stager:
                     bypasses_l1=self.lanes * self.side.element.bytes == VECTOR_BYTES,
                 )
 
-    def _locate(self, step: Affine, is_whole: bool) -> Iterator[tuple[Piece, Affine, Value | None]]:
-        """Each piece, its index in the binding, and whether it is within K."""
+    def _index(self, piece: Piece, step: Affine) -> Affine:
+        """In the binding."""
+        assert isinstance(self.source, View)
         depth, self.indices.lanes = self.product.depth, self.lanes
-        for piece in self.pieces:
-            deep = step * self.layout.depth + piece.deep
-            within = None if is_whole else self.indices.below(deep, depth.count(self.lowering))
-            digits = depth.digits(self.lowering, deep // self.depth_lanes, self.depth_lanes)
-            point = position(depth.stage, piece.digits | digits)
-            yield (
-                piece,
-                affine(0) if isinstance(self.source, Value) else self.source.index(point),
-                within,
-            )
+        deep = (step * self.layout.depth + piece.deep) // self.depth_lanes
+        digits = depth.digits(self.lowering, deep, self.depth_lanes)
+        return self.source.index(position(depth.stage, piece.digits | digits))
+
+    def _is_within(self, piece: Piece, step: Affine) -> Value | None:
+        count = self.product.depth.count(self.lowering)
+        return self.indices.below(step * self.layout.depth + piece.deep, count)
+
+    def _packed(self, value: Value) -> Value:
+        """Narrow elements wait in whole words: to take those apart would be to wait for them."""
+        element = self.side.element
+        words, left = divmod(self.lanes * element.bytes, I32.bytes)
+        if left or element.bits not in (8, 16):
+            return value
+        return self.code(vector.Bitcast, value, type=Vector((words,), I32))
 
     def _prepared(self, value: Value, within: Value | None) -> Value:
         """The factor, in the type that it is staged in."""

@@ -7,10 +7,11 @@ from abc import ABC, abstractmethod
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
+from itertools import cycle
 from itertools import product as each_of
 from typing import ClassVar
 
-from irscope.compiler.kernels.code import Carried, Code
+from irscope.compiler.kernels.code import Carried, Code, lanes_of
 from irscope.compiler.kernels.gpu import staging
 from irscope.compiler.kernels.gpu.axes import VECTOR_BYTES
 from irscope.compiler.kernels.gpu.epilogue import Epilogue
@@ -92,7 +93,10 @@ class Unit(ABC):
 
 @dataclass(frozen=True)
 class Arithmetic(Unit):
-    """A thread's part is made of short vectors that alternate with its neighbours'."""
+    """A thread's part is made of short vectors that alternate with its neighbours'.
+
+    Every other row of it is held backwards, so that each product shares a factor with the last.
+    """
 
     @property
     def threads(self) -> int:
@@ -134,7 +138,8 @@ class Arithmetic(Unit):
                     for s, owns, n in zip(stagers, starts, lanes)
                 )
                 scalars = [_lane(code, each, lane) for each in left for lane in range(lanes[0])]
-                pairs = each_of([code.spread(one, lanes[1]) for one in scalars], right)
+                ways = cycle((right, _backwards(code, right)))
+                pairs = [(code.spread(a, lanes[1]), b) for a, bs in zip(scalars, ways) for b in bs]
                 sums = [_multiply_add(code, *pair, total) for pair, total in zip(pairs, sums)]
             return sums
 
@@ -144,6 +149,7 @@ class Arithmetic(Unit):
         code, indices = lowering.code, lowering.indices
         slice, (tops, lefts) = self._starts(lowering)
         places = each_of([top + lane for top in tops for lane in range(self.lanes[0])], lefts)
+        sums = self._released(code, sums)
         if (exchange := self.exchange()) is None:
             for (row, column), total in zip(places, sums):
                 epilogue.finish(row, column, total)
@@ -172,6 +178,17 @@ class Arithmetic(Unit):
             total = reduce(partial(_add, code), parts)
             epilogue.finish(row, column, total, exists)
 
+    def _released(self, code: Code, sums: Carried) -> Carried:
+        """In their order, and copied to other registers by adding zero.
+
+        A vector is stored from neighbouring registers. Were those the ones that gather the sums,
+        most would lie in the same bank as a factor, and take a cycle more at each step.
+        """
+        width, zeros = self.part[1] // self.lanes[1], self.zeros(code)[0]
+        rows = [sums[first : first + width] for first in range(0, len(sums), width)]
+        rows[1::2] = [_backwards(code, row) for row in rows[1::2]]
+        return [_add(code, total, zeros) for row in rows for total in row]
+
     def _starts(self, lowering: Lowering) -> tuple[Affine, list[list[Affine]]]:
         """The running thread's slice, and where its vectors start on each side."""
         (down, across), thread = self.parts, lowering.thread()
@@ -195,6 +212,13 @@ def named(lowering: Lowering, expression: Affine) -> Affine:
 def _lane(code: Code, value: Value, lane: int) -> Value:
     is_scalar = value.type is element_of(value.type)
     return value if is_scalar else code(vector.Extract, value, static_position=(lane,))
+
+
+def _backwards(code: Code, vectors: Carried) -> Carried:
+    if (lanes := lanes_of(vectors[0])) == 1:
+        return vectors[::-1]
+    order = tuple(reversed(range(lanes)))
+    return [code(vector.Shuffle, x, x, lanes=order, type=x.type) for x in reversed(vectors)]
 
 
 def _add(code: Code, left: Value, right: Value) -> Value:
