@@ -15,6 +15,7 @@ from irscope.debugger.expressions.syntax import Expression
 from irscope.errors import UsageError
 from irscope.origin import Origins
 from irscope.text import did_you_mean
+from irscope.vm.debug_info import VARIANT_MARK
 
 Kind = Literal["name", "offset", "line", "dispatch", "pass", "failure", "watch"]
 
@@ -90,7 +91,7 @@ class Breakpoint:
     def covers_dispatch(self, dispatch: Dispatch) -> bool:
         if self.kind == "line":
             return self.covers_line(dispatch.origins)
-        names = (dispatch.name, str(dispatch.index))
+        names = (dispatch.name, dispatch.name.rsplit(VARIANT_MARK, 1)[0], str(dispatch.index))
         return self.kind == "dispatch" and any(fnmatchcase(n, self.pattern) for n in names)
 
     def covers_pass(self, name: str) -> bool:

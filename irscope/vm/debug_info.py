@@ -16,6 +16,9 @@ Category = Literal["constant", "variable", "transient", "external", "staging"]
 Formula = int | str
 """A number, or integer arithmetic on the entry point's dimensions: `arg0.dim1 * 320`."""
 
+VARIANT_MARK = "_for_"
+"""In the name of a kernel's copy for certain sizes, between its own name and theirs."""
+
 
 class Site(NamedTuple):
     """One instruction."""

@@ -240,18 +240,19 @@ class _Conversion:
         return [queue[-1]]
 
     def _launch(self, op: stream.Launch, commands: Value, device: int) -> None:
-        scalars, arguments, grid = (
-            self.scalars,
-            op.arguments,
-            self.kernels[op.kernel].workgroup_count,
-        )
-        if grid is None:
-            op.fail(f"launches @{op.kernel}, which has no workgroup count", "run the kernels phase")
+        scalars, arguments = self.scalars, op.arguments
+        executable, *chosen = self._kernel_and_grid(op, op.kernel, device)
+        for name, condition in reversed([*zip(op.variants, op.conditions)]):
+            # The bindings are the same whichever runs, and scratch memory is one of them.
+            if self.kernels[name].scratch_bytes == self.kernels[op.kernel].scratch_bytes:
+                pairs = zip(self._kernel_and_grid(op, name, device)[1:], chosen)
+                chosen = [a if a is b else self.rw(arith.Select, condition, a, b) for a, b in pairs]
         self.rw.create(
             hal.Dispatch,
             commands,
-            *self.setup.kernel(device, op.kernel, scalars),
-            [evaluate(count, arguments, scalars) for count in grid.results],
+            executable,
+            chosen[0],
+            chosen[1:],
             [word for value in arguments for word in scalars.words(value, narrowest=32)],
             op.buffers,
             op.offsets,
@@ -260,6 +261,13 @@ class _Conversion:
             tensors=op.tensors,
             written=op.written,
         )
+
+    def _kernel_and_grid(self, op: stream.Launch, name: str, device: int) -> list[Value]:
+        """The executable, the kernel's number in it, and the three counts of workgroups."""
+        if (grid := self.kernels[name].workgroup_count) is None:
+            op.fail(f"launches @{name}, which has no workgroup count", "run the kernels phase")
+        kernel = self.setup.kernel(device, name, self.scalars)
+        return [*kernel, *(evaluate(count, op.arguments, self.scalars) for count in grid.results)]
 
     @_convert.register
     def _immediate(self, op: stream.Immediate) -> Results:

@@ -7,7 +7,7 @@ from irscope.compiler.kernels.body import Body
 from irscope.compiler.kernels.code import Code
 from irscope.compiler.kernels.indices import Indices, times
 from irscope.compiler.kernels.memory import Memory, View
-from irscope.compiler.kernels.structure import in_arguments, sizes_of, writes_of
+from irscope.compiler.kernels.structure import in_arguments, multiple_of, sizes_of, writes_of
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.dialects import arith, flow, gpu, linalg, tensor
@@ -50,7 +50,11 @@ class Lowering:
     def size(self, size: Size) -> Affine:
         if isinstance(size, int):
             return affine(size)
-        return self.indices.counter(self.body.value(size))
+        value, multiple = self.body.value(size), multiple_of(size) if self.target.is_gpu else 1
+        if multiple > 1 and arith.integer_of(value) is None:
+            parts = self.code(arith.DivUI, value, self.code.constant(multiple))
+            return self.indices.counter(parts) * multiple
+        return self.indices.counter(value)
 
     def outputs(self, value: Value) -> list[View]:
         """The places in bindings that a tensor is written to."""

@@ -28,7 +28,8 @@ class Span:
 
     @staticmethod
     def whole(count: Affine) -> Span:
-        return Span(Affine(), count, count.constant if count.is_constant else 1)
+        factors = (factor for _, factor in count.terms)
+        return Span(Affine(), count, math.gcd(count.constant, *factors))
 
     def piece(self, indices: Indices, number: Affine, size: int) -> Span:
         """One of its pieces of `size`, of which the last may be short."""

@@ -208,6 +208,18 @@ def in_arguments(size: Size, kernel: flow.Kernel) -> Affine | None:
     return None if left is None or right is None else _ARITHMETIC[type(size.owner)](left, right)
 
 
+def multiple_of(size: Size) -> int:
+    """A number that `size`, which a kernel's top level makes, is certain to be a multiple of."""
+    if isinstance(size, int):
+        return size
+    if isinstance(size.owner, arith.MulI):
+        return math.prod(map(multiple_of, size.owner.operands))
+    kernel = size.block.parent_op
+    if isinstance(kernel, flow.Kernel) and size.owner is kernel.body and kernel.multiples:
+        return kernel.multiples[size.index]
+    return max(arith.integer_of(size) or 1, 1)
+
+
 _ARITHMETIC: dict[type[Op], Callable[[Affine, Affine], Affine]] = {
     arith.AddI: Affine.__add__,
     arith.SubI: Affine.__sub__,

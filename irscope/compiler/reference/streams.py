@@ -33,7 +33,8 @@ def _bytes_of(frame: Frame, value: Value) -> Array:
 
 
 def _launch(frame: Frame, op: stream.Dispatch | stream.Launch, bindings: list[Array]) -> None:
-    kernel = frame.program.symbols[op.kernel]
+    offered = zip(op.variants, frame.read(op.conditions)) if isinstance(op, stream.Launch) else ()
+    kernel = frame.program.symbols[next((name for name, holds in offered if holds), op.kernel)]
     assert isinstance(kernel, flow.Kernel)
     launch(frame.program, kernel, frame.read(op.arguments), bindings)
 

@@ -38,4 +38,13 @@ def passes(options: CompileOptions) -> list[Pass]:
         FoldBlockArguments(),
         ElideTimepoints(),
         *[AwaitDeallocations()] * (not options.target.is_gpu),
+        *_specializing(options),
     ]
+
+
+def _specializing(options: CompileOptions) -> list[Pass]:
+    if not options.target.is_gpu:
+        return []
+    from irscope.compiler.kernels.gpu.variants import SpecializeKernels
+
+    return [SpecializeKernels(options)]

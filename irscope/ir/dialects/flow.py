@@ -38,6 +38,10 @@ class Kernel(Symbol):
     """If set, its last binding is a transient of this size, which no dispatch lists."""
     kept = attribute(INTS, ())
     """Once it is scheduled, the bindings that it writes in place or in part."""
+    expected_sizes = attribute(INTS, ())
+    """For each argument, the value that its schedule is planned for; 0 for any."""
+    multiples = attribute(INTS, ())
+    """For each argument, a number that every launch passes a multiple of."""
     index_bits = attribute(INT, 64)
     max_registers = attribute(INT, 0)
     """If set, the driver gives a thread no more."""

@@ -4,6 +4,7 @@
 become `stream.cmd` ops, which read and write ranges of it.
 """
 
+from collections.abc import Sequence
 from typing import Any, NamedTuple
 
 from irscope.ir.attributes import Attribute, Dictionary
@@ -32,7 +33,7 @@ from irscope.ir.kinds import (
     ListOf,
     WrongKindError,
 )
-from irscope.ir.types import INDEX, DialectType, Integer, Scalar
+from irscope.ir.types import I1, INDEX, DialectType, Integer, Scalar
 
 RESOURCE = DialectType("stream.resource")
 TIMEPOINT = DialectType("stream.timepoint")
@@ -408,14 +409,17 @@ class Launch(SymbolUser):
     buffers = operands(DialectType)
     offsets = operands(INDEX)
     lengths = operands(INDEX)
+    conditions = operands(I1)
+    variants = attribute(STRINGS, ())
+    """A kernel for each condition. The first whose condition holds runs in place of `kernel`."""
     tensors = attribute(INTS, ())
     written = attribute(INTS, ())
     syntax = """$kernel (`[` $arguments^ `:` type($arguments) `]`)?
-        `(` ranges($buffers, $offsets, $lengths) `)` attr-dict"""
+        `(` ranges($buffers, $offsets, $lengths) `)` (`unless` $conditions^)? attr-dict"""
 
     @property
-    def target(self) -> str:
-        return self.kernel
+    def targets(self) -> Sequence[str]:
+        return [self.kernel, *self.variants]
 
 
 @define("stream.timepoint.immediate", Trait.PURE)

@@ -12,8 +12,8 @@ from irscope.compiler.backends.spirv.buffers import Buffers
 from irscope.compiler.backends.spirv.code import Code
 from irscope.compiler.backends.spirv.integers import Integers
 from irscope.compiler.backends.spirv.memory import SUBGROUP_SCOPE
-from irscope.ir.attributes import Number
 from irscope.compiler.backends.spirv.words import from_words, to_words
+from irscope.ir.attributes import Number
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, gpu, memref, scf, vector
 from irscope.ir.numbers import bits_of

@@ -7,9 +7,10 @@ from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from functools import reduce
 
+from irscope.compiler.kernels.gpu.sizes import expected
 from irscope.compiler.kernels.indices import LANE, times
 from irscope.compiler.kernels.lowering import Lowering
-from irscope.compiler.kernels.structure import TYPICAL_EXTENT, Operand, Stage
+from irscope.compiler.kernels.structure import TYPICAL_EXTENT, Operand, Stage, multiple_of, sizes_of
 from irscope.ir.affine import Affine, affine, dim
 from irscope.ir.affine_bounds import simplify
 
@@ -31,12 +32,11 @@ class Axis:
 
     @property
     def typical(self) -> int:
-        return math.prod(self.stage.typical_extents[loop] for loop in self.loops)
+        return self.count_if(TYPICAL_EXTENT)
 
     def count_if(self, guess: int) -> int:
-        """If each dynamic extent is `guess`."""
-        extents = (self.stage.extents[loop] for loop in self.loops)
-        return math.prod(size if isinstance(size, int) else guess for size in extents)
+        """If each size that nothing is expected of is `guess`."""
+        return math.prod(expected(self.stage.extents[loop], guess) for loop in self.loops)
 
     @property
     def static_loops(self) -> tuple[int, ...]:
@@ -53,7 +53,8 @@ class Axis:
     @property
     def multiple(self) -> int:
         """Its count is a multiple of this."""
-        return math.prod(self.stage.typical_extents[loop] for loop in self.static_loops)
+        loops = self.loops[-len(self.static_loops) - 1 :]
+        return math.prod(multiple_of(self.stage.extents[loop]) for loop in loops)
 
     def count(self, lowering: Lowering) -> Affine:
         return reduce(times, (lowering.size(self.stage.extents[x]) for x in self.loops), affine(1))
@@ -67,13 +68,17 @@ class Axis:
         lane = LANE if lanes > 1 else Affine()
         if self.is_static:
             return self._static_digits(number * lanes + lane)
-        outer = self.loops[: len(self.loops) - len(self.static_loops)]
-        vectors = max(self.multiple // lanes, 1)
-        found = self._static_digits(number % vectors * lanes + lane)
-        if len(outer) == 1:
-            return found | {outer[0]: number // vectors}
-        counts = [lowering.size(self.stage.extents[loop]) for loop in outer]
-        return found | dict(zip(outer, lowering.unflatten(number // vectors, counts)))
+        *outer, last = self.loops[: len(self.loops) - len(self.static_loops)]
+        period = math.lcm(self._static_count, lanes)
+        vectors, counts = period // lanes, [lowering.size(self.stage.extents[x]) for x in outer]
+        periods = lowering.size(self.stage.extents[last]) // (period // self._static_count)
+        *slow, fast = (
+            lowering.unflatten(number // vectors, [*counts, periods])
+            if outer
+            else [number // vectors]
+        )
+        found = self._fast_digits(fast, period, number % vectors * lanes + lane)
+        return found | dict(zip(outer, slow))
 
     def stride(self, operand: Operand) -> float:
         """Between the operand's elements at the first two steps; infinite if it does not move."""
@@ -86,14 +91,29 @@ class Axis:
         """The length of the longest aligned vector of the operand that lies along this axis."""
         lanes, count = math.gcd(most, self.multiple), operand.indexing.dim_count
         while lanes > 1:
-            flat = _flat(operand, self._static_digits(dim(count) * lanes + dim(count + 1)))
-            start = simplify(flat, [*[None] * count, self.multiple // lanes, lanes]) - dim(
-                count + 1
-            )
+            period, lane = math.lcm(self._static_count, lanes), dim(count + 1)
+            digits = self._fast_digits(dim(count + 2), period, dim(count) * lanes + lane)
+            extents = [*[None] * count, period // lanes, lanes, None]
+            start = simplify(_flat(operand, digits), extents) - lane
             if count + 1 not in start.dims and start % lanes == Affine():
                 break
             lanes //= 2
         return lanes
+
+    @property
+    def _static_count(self) -> int:
+        return max(Axis(self.stage, self.static_loops).typical, 1)
+
+    def _fast_digits(self, periods: Affine, period: int, rest: Affine) -> Digits:
+        """In the static loops and the next, after so many periods and `rest` of another."""
+        if self.is_static:
+            return self._static_digits(rest)
+        loop, count = self.loops[-len(self.static_loops) - 1], self._static_count
+        if period == count:
+            return self._static_digits(rest) | {loop: periods}
+        return self._static_digits(rest % count) | {
+            loop: periods * (period // count) + rest // count
+        }
 
     def _static_digits(self, number: Affine) -> Digits:
         found = {}
@@ -121,6 +141,7 @@ def _flat(operand: Operand, digits: Digits, *, known: bool = False) -> Affine:
     loops = range(operand.indexing.dim_count)
     point = [digits.get(loop, Affine() if known else dim(loop)) for loop in loops]
     flat = Affine()
-    for size, axis in zip(operand.tensor.tensor.shape, operand.indexing.results):
-        flat = flat * (TYPICAL_EXTENT if size is None else size) + axis.substitute(point)
+    for size, axis in zip(sizes_of(operand.tensor), operand.indexing.results):
+        length = size if isinstance(size, int) else TYPICAL_EXTENT * multiple_of(size)
+        flat = flat * length + axis.substitute(point)
     return flat

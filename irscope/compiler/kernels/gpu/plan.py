@@ -12,7 +12,7 @@ from irscope.compiler.kernels.gpu.schedules import Teams
 from irscope.compiler.kernels.schedule import Nest, Schedule, Tiled
 from irscope.compiler.kernels.structure import Stage, forced_tile, in_arguments, stages_of
 from irscope.compiler.kernels.tiled import parallel_loop
-from irscope.ir.dialects import arith, flow
+from irscope.ir.dialects import arith, flow, tensor
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import INDEX, Shaped, element_of
 from irscope.targets import Target
@@ -21,14 +21,29 @@ _THREADS = 256
 _BUSY_THREADS = 512
 """With fewer than this, a multiprocessor mostly waits for memory."""
 _LANES = 4
+_ELEMENTS_OF_MEMBER = 16
 _SHORT_ROW, _LONG_ROW = 16, 4096
-_MOST_SMALL_ELEMENTS = 2**30
+_MANY = 1 << 24
+"""For a dynamic size of elementwise work, whose schedule for many does no harm to few."""
+_LEAST_GAIN = 1.1
+MOST_SMALL_ELEMENTS = 2**30
 
 
 def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> None:
     if target.backend == "vulkan" or _has_small_indices(kernel):
         rw.update(kernel, index_bits=32)
     _choose(kernel, target, forced, rw).attach(kernel, rw)
+
+
+def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> bool:
+    """Whether a copy of `kernel` that knows more of its sizes gets a faster schedule."""
+    general, special = Product.of(kernel), Product.of(variant)
+    if general and special and plan_products.is_worth_blocking(general):
+        return plan_products.gain(special, general, target) >= _LEAST_GAIN
+    stages, copies = stages_of(kernel), stages_of(variant)
+    if len(stages) > 1 or stages[0].reductions:
+        return _teams(variant, copies, target).team > _teams(kernel, stages, target).team > 1
+    return _nest_for_one_thread(copies[0], 1).lanes > _nest_for_one_thread(stages[0], 1).lanes
 
 
 def _choose(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> Schedule:
@@ -58,7 +73,8 @@ def _choose(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewr
     nest = _nest_for_one_thread(stages[0], busy) if len(stages) == 1 else Nest()
     nest.attach(stages[0].op, rw)
     tile = tuple(nest.step(loop) for loop in range(kernel.shared_loops))
-    count = Axis.of(stages[0], range(kernel.shared_loops)).typical // math.prod(tile)
+    whole = Axis.of(stages[0], range(kernel.shared_loops))
+    count = whole.count_if(_MANY) // math.prod(tile)
     return Tiled(tile, threads=threads if count >= busy else min(threads // 2, max(count, 1)))
 
 
@@ -79,7 +95,7 @@ def _teams(kernel: flow.Kernel, stages: Sequence[Stage], target: Target) -> Team
     if interleaved:
         team = min(wanted, threads // min(_power_of_two_below(across.typical), 8))
     else:
-        team = min(max(wanted, 32, along.typical // 64), threads)
+        team = min(max(wanted, 32, along.typical // _ELEMENTS_OF_MEMBER), threads)
     team = _power_of_two_below(min(team, length // _LANES) if length > _SHORT_ROW else 1)
     # Few rows are spread over many workgroups.
     teams = _power_of_two_below(across.typical // target.multiprocessor_count)
@@ -102,7 +118,7 @@ def _lanes_in_row(stage: Stage, shared: int, teams: Teams) -> int:
 
 def _nest_for_one_thread(stage: Stage, busy_threads: int) -> Nest:
     """Vectors along the output; and a square of them if an input lies the other way."""
-    result, count = stage.results[0], math.prod(stage.typical_extents)
+    result, count = stage.results[0], Axis.of(stage, stage.parallels).count_if(_MANY)
     if stage.reductions or count < _LANES * busy_threads or not runs_in_lanes(stage.op.body):
         return Nest()
     widest = max(element_of(each.tensor.type).bytes for each in (*stage.inputs, *stage.results))
@@ -123,17 +139,26 @@ def _nest_for_one_thread(stage: Stage, busy_threads: int) -> Nest:
 
 def _has_small_indices(kernel: flow.Kernel) -> bool:
     """Whether every `index` is a place in a tensor of known size, and so fits 32 bits."""
-    if any(argument.type is INDEX for argument in kernel.body.arguments):
-        return False
+    is_dynamic = any(argument.type is INDEX for argument in kernel.body.arguments)
+    types = (value.type for op in kernel.walk() for value in op.results)
+    is_dynamic |= any(isinstance(type, Shaped) and not type.is_static for type in types)
+    return not is_dynamic and has_only_places_as_indices(kernel)
+
+
+def has_only_places_as_indices(kernel: flow.Kernel) -> bool:
+    """Then 32 bits will do, if its dynamic tensors have under `MOST_SMALL_ELEMENTS`."""
+    for argument in (each for each in kernel.body.arguments if each.type is INDEX):
+        if not all(isinstance(user, tensor.Sized) for user in argument.users):
+            return False
     for op in kernel.walk():
         type = op.results[0].type if op.results else None
-        if isinstance(type, Shaped) and not (type.is_static and type.count < _MOST_SMALL_ELEMENTS):
+        if isinstance(type, Shaped) and type.is_static and type.count >= MOST_SMALL_ELEMENTS:
             return False
         if isinstance(op, flow.Write) and op.window:
             return False
         if type is INDEX and isinstance(op, arith.Cast | arith.MulI | arith.ShLI):
             return False
-        if type is INDEX and abs(arith.integer_of(op.results[0]) or 0) >= _MOST_SMALL_ELEMENTS:
+        if type is INDEX and abs(arith.integer_of(op.results[0]) or 0) >= MOST_SMALL_ELEMENTS:
             return False
     return True
 

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product as each_of
 
+from irscope.compiler.kernels.gpu.axes import Axis
 from irscope.compiler.kernels.gpu.blocked import unit_for
 from irscope.compiler.kernels.gpu.guards import MOST_ROUNDS
 from irscope.compiler.kernels.gpu.matrix_units import SIDE
@@ -27,7 +28,7 @@ _CACHED_ELEMENTS = 4 << 20
 _MOST_PINNED_LOADS = 40
 _HALF_OF_REGISTERS = 128
 _FIRST_WITH_ASYNCHRONOUS_COPIES = "sm_80"
-_GUESSES = (251, 2003)
+_GUESSES = (151, 751)
 """For a dynamic size. A tile should not be much slower than the best at either."""
 
 # A rough model of one multiprocessor, fitted to times on an H200. It only has to rank tiles.
@@ -37,12 +38,15 @@ _SHARED_BYTES_PER_CYCLE = 512
 _STAGED_BYTES_PER_CYCLE = 37
 _SUMS_PER_CYCLE = 16
 _LOAD_LATENCY = 250
+_COST_OF_SHORT_LOADS = 0.3
 _CALL_CYCLES = 50_000
 """What a call takes anyway. A tile that wastes much less than this on small sizes does no harm."""
 
 
 def is_worth_blocking(product: Product) -> bool:
-    return min(product.depth.typical, *(s.axis.typical for s in product.sides)) >= _LEAST_REUSE
+    short, long = sorted(side.axis.typical for side in product.sides)
+    is_streamed = short > 1 and long * product.depth.typical >= _CACHED_ELEMENTS
+    return product.depth.typical >= _LEAST_REUSE and (short >= _LEAST_REUSE or is_streamed)
 
 
 def ranked(product: Product, target: Target) -> list[Blocked]:
@@ -53,13 +57,23 @@ def ranked(product: Product, target: Target) -> list[Blocked]:
         return [Blocked((32, 32, 8), (4, 4), unroll=unroll)]
     has_matrices = _has_matrices(product, target) and product.depth.typical >= SIDE
     tiles = _matrix_tiles(product, target) if has_matrices else _plain_tiles(product, target)
-    is_static = all(isinstance(size, int) for size in product.stages[0].extents)
+    whole = Axis.of(product.stages[0], range(len(product.stages[0].extents)))
+    is_known = len(set(map(whole.count_if, _GUESSES))) == 1
     slowdowns = dict.fromkeys(tiles, 0.0)
-    for guess in _GUESSES[:1] if is_static else _GUESSES:
+    for guess in _GUESSES[:1] if is_known else _GUESSES:
         cycles = {each: _cycles(each, product, target, guess) for each in slowdowns}
         least = min(cycles.values())
         slowdowns = {each: total + cycles[each] / least for each, total in slowdowns.items()}
     return [_tuned(each, product, target) for each in sorted(slowdowns, key=slowdowns.__getitem__)]
+
+
+def gain(special: Product, general: Product, target: Target) -> float:
+    """How many times faster the first's schedule is than the second's, at the first's sizes."""
+    best, usual = (ranked(each, target)[0] for each in (special, general))
+    fast, slow = (_cycles(each, special, target, _GUESSES[-1]) for each in (best, usual))
+    if _loads(usual, general, target) > _loads(usual, special, target):
+        slow += (slow - _CALL_CYCLES) * _COST_OF_SHORT_LOADS
+    return slow / fast
 
 
 def with_tile(product: Product, target: Target, tile: Sequence[int]) -> Blocked:
@@ -112,7 +126,7 @@ def _has_matrices(product: Product, target: Target) -> bool:
 
 def _sizes(side: Side) -> Sequence[int]:
     """A dynamic side may be one token long, and its bounds take registers from a large tile."""
-    return _SIZES if side.axis.is_static or side.axis.multiple >= _SIZES[-1] else _SIZES[:-1]
+    return _SIZES if side.axis.is_static or side.axis.count_if(1) >= _SIZES[-1] else _SIZES[:-1]
 
 
 def _plain_tiles(product: Product, target: Target) -> Iterator[Blocked]:
@@ -140,6 +154,9 @@ def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
     for m, n in each_of(sizes[0][1:], sizes[1][1:]):
         quarter = max(m // 2, SIDE), max(n // 2, SIDE)
         yield _pipelined(Blocked((m, n, depth), quarter, mma=True), product, target)
+        # A small tile must be deep for enough bytes to be on their way.
+        if m + n <= _SIZES[-2] and product.depth.typical >= 16 * depth:
+            yield _pipelined(Blocked((m, n, 4 * depth), quarter, mma=True), product, target)
     if target.has_warpgroup_matrices and product.depth.typical >= 4 * PANEL:
         for rows, columns in each_of((PANEL, 2 * PANEL), (2 * PANEL, 4 * PANEL)):
             tile, part = (
@@ -178,12 +195,19 @@ def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
     if target.backend != "cuda" or not schedule.prefetch or schedule.asynchronous:
         return schedule
     if schedule.mma:
-        sides = zip(product.sides, unit.layouts())
-        loads = sum(x.length * x.depth // load_lanes(product, side, x) for side, x in sides)
-        return replace(schedule, pinned=loads <= _MOST_PINNED_LOADS * unit.threads)
+        return replace(schedule, pinned=_loads(schedule, product, target) <= _MOST_PINNED_LOADS)
     # A large tile has work enough to hide even a late load.
     is_large = math.prod(unit.tile[:2]) >= _SIZES[-2] ** 2
     return replace(schedule, pinned=not is_large, registers=_HALF_OF_REGISTERS * is_large)
+
+
+def _loads(schedule: Blocked, product: Product, target: Target) -> float:
+    """By each thread, for each tile."""
+    unit = unit_for(schedule, product, target)
+    sides = zip(product.sides, unit.layouts())
+    return (
+        sum(x.length * x.depth / load_lanes(product, side, x) for side, x in sides) / unit.threads
+    )
 
 
 def _cycles(schedule: Blocked, product: Product, target: Target, guess: int) -> float:

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Iterator
 from typing import NamedTuple
 
 from irscope.compiler.kernels.code import lanes_of
@@ -13,7 +12,7 @@ from irscope.compiler.kernels.gpu.shared import SharedBuffer
 from irscope.compiler.kernels.lowering import Lowering
 from irscope.compiler.kernels.memory import View
 from irscope.compiler.kernels.stages import source
-from irscope.ir.affine import Affine, affine
+from irscope.ir.affine import Affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, memref, nvgpu, ptx, vector
 from irscope.ir.types import I32, Float, Vector, element_of, like
