@@ -49,7 +49,7 @@ def test_products_of_each_size(launched, device):
     if device.target.is_software:
         pytest.skip("too slow without a GPU")
     shapes = ["b=?2 m=?264 n=?2048 k=?72", "b=?3 m=?264 n=?2047 k=?9", "b=?1 m=?8 n=?8 k=?8"]
-    cases = (programs.contraction(sizes(shape), "bkm,kn->bmn", "f16") for shape in shapes)
+    cases = (programs.contraction(sizes(shape), "bkm,kn->bmn") for shape in shapes)
     assert launched(*cases) == ["large_aligned", "large", ""]
 
 
@@ -73,7 +73,8 @@ def test_small_work_has_no_copies(tmp_path):
 
 
 @pytest.mark.parametrize(
-    "options", [{"tiles": (("*", (16, 16, 16)),)}, {"skip_passes": frozenset(["specialize-kernels"])}]
+    "options",
+    [{"tiles": (("*", (16, 16, 16)),)}, {"skip_passes": frozenset(["specialize-kernels"])}],
 )
 def test_the_user_may_keep_to_one_kernel(tmp_path, options):
     assert list(variants("m=?1 n=?1 k=?1", "f16", tmp_path, **options)) == [""]

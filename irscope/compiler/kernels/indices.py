@@ -1,5 +1,6 @@
 """Positions as affine expressions over a kernel's values, so that their strides are known."""
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -154,7 +155,9 @@ def times(first: Affine, second: Affine) -> Affine:
     """A product taken term by term, so that what `first` adds up stays apart."""
     if first.is_constant or second.is_constant:
         return first * second
-    parts = (term(atom) * second * factor for atom, factor in first.terms)
+    # A common factor stays outside, where it shows that the product is aligned.
+    common = math.gcd(second.constant, *(factor for _, factor in second.terms))
+    parts = (term(atom) * (second // common) * (factor * common) for atom, factor in first.terms)
     return sum(parts, second * first.constant)
 
 

@@ -15,6 +15,7 @@ from irscope.targets import Target
 def passes(options: CompileOptions) -> list[Pass]:
     target = options.target
     return [
+        *([_recomputing(target)] if target.is_gpu else []),
         FuseSiblingLoops(),
         PlanSchedules(options),
         *([_fitting(target)] if target.is_gpu else []),
@@ -26,6 +27,12 @@ def passes(options: CompileOptions) -> list[Pass]:
         *legalize.passes(options),
         TranslateKernels(options),
     ]
+
+
+def _recomputing(target: Target) -> Pass:
+    from irscope.compiler.kernels.gpu.recomputing import RecomputeLongRows
+
+    return RecomputeLongRows(target)
 
 
 def _fitting(target: Target) -> Pass:

@@ -17,7 +17,7 @@ _AVAILABLE_AND_VISIBLE = 0x6000
 
 class Buffers:
     def __init__(self, code: Code, kernel: flow.Kernel, target: Target) -> None:
-        self._code, self._target, self._pins_loads = code, target, kernel.pins_loads
+        self._code, self._target = code, target
         self._forms: dict[Value, Binding | Shared | Stack] = {}
         self._barriers = kernel.walk(gpu.Barrier)
         self._stages = {
@@ -33,8 +33,7 @@ class Buffers:
         if isinstance(op, flow.Buffer):
             between = self._barriers_between(stores, loads)
             self._fencing.update(between)
-            is_constant = not (stores or self._pins_loads)
-            decorations = ["Coherent"] if between else ["NonWritable"] * is_constant
+            decorations = ["Coherent"] if between else [] if stores else ["NonWritable"]
             self._forms[buffer] = Binding(code, element, self._target, op.binding, decorations)
         elif not buffer.memref.is_static:
             op.fail(

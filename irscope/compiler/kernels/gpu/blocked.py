@@ -1,6 +1,6 @@
 """Lowers a kernel whose schedule is `Blocked`."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from functools import reduce
 from itertools import islice
 
@@ -62,8 +62,7 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
         ]
         for stager, tile in zip(stagers, tiles):
             stager.share_out(tile, lowering.thread(), unit.threads)
-        loop = _copying_ahead if schedule.asynchronous else _loading_ahead
-        sums = (loop if schedule.prefetch else _in_turn)(lowering, unit, stagers)
+        sums = _loop_for(schedule)(lowering, unit, stagers)
         places = dict(zip(product.sides, zip(tiles, unit.tile)))
         unit.finish(lowering, sums, Epilogue(lowering, product, batch, places))
 
@@ -94,6 +93,14 @@ def _steps(lowering: Lowering, unit: Unit) -> tuple[Affine, bool]:
     return depth.count(lowering).ceildiv(unit.tile[2]), is_whole
 
 
+def _loop_for(schedule: Blocked) -> Callable[[Lowering, Unit, Sequence[Stager]], Carried]:
+    if not schedule.prefetch:
+        return _in_turn
+    if schedule.asynchronous:
+        return _copying_ahead
+    return _loading_early if schedule.pinned else _loading_ahead
+
+
 def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
 
@@ -111,6 +118,28 @@ def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carri
 
 def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     """The next tile waits in registers while this one is multiplied."""
+    code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
+    copies = unit.schedule.copies
+    for stager, values in [(s, s.fetch(Affine(), is_whole=is_whole)) for s in stagers]:
+        stager.put(values, Affine(), Affine(), is_whole=is_whole)
+    code.create(gpu.Barrier)
+
+    def step(number: Affine, sums: Carried) -> Carried:
+        following = lowering.indices.least(number + 1, steps - 1) if is_whole else number + 1
+        fetched = [stager.fetch(following, is_whole=is_whole) for stager in stagers]
+        sums = unit.multiply(lowering, stagers, number % copies, sums)
+        if copies == 1:
+            code.create(gpu.Barrier)
+        for stager, values in zip(stagers, fetched):
+            stager.put(values, following, (number + 1) % copies, is_whole=is_whole)
+        code.create(gpu.Barrier)
+        return sums
+
+    return repeat(lowering.indices, steps, unit.zeros(code), step)
+
+
+def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
+    """The same, but a barrier stands between the loads and the multiplying, and holds them."""
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
     copies, zeros = unit.schedule.copies, unit.zeros(code)
 

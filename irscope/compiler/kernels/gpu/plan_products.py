@@ -25,10 +25,10 @@ _MOST_SLICES = 16
 _BAND = 8
 _CACHED_ELEMENTS = 4 << 20
 """A larger operand does not stay in the cache from one row of tiles to the next."""
-_MOST_PINNED_LOADS = 40
+_MOST_LOADS = 40
 _HALF_OF_REGISTERS = 128
 _FIRST_WITH_ASYNCHRONOUS_COPIES = "sm_80"
-_GUESSES = (151, 751)
+_GUESSES = (251, 1009)
 """For a dynamic size. A tile should not be much slower than the best at either."""
 
 # A rough model of one multiprocessor, fitted to times on an H200. It only has to rank tiles.
@@ -153,10 +153,13 @@ def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
     sizes = [_sizes(side) if target.backend == "cuda" else _SIZES for side in sides]
     for m, n in each_of(sizes[0][1:], sizes[1][1:]):
         quarter = max(m // 2, SIDE), max(n // 2, SIDE)
-        yield _pipelined(Blocked((m, n, depth), quarter, mma=True), product, target)
+        schedule = Blocked((m, n, depth), quarter, mma=True)
+        yield _pipelined(_with_few_loads(schedule, product, target), product, target)
         # A small tile must be deep for enough bytes to be on their way.
-        if m + n <= _SIZES[-2] and product.depth.typical >= 16 * depth:
-            yield _pipelined(Blocked((m, n, 4 * depth), quarter, mma=True), product, target)
+        deep = replace(schedule, tile=(m, n, 4 * depth))
+        is_small = m + n <= _SIZES[-2] and product.depth.typical >= 16 * depth
+        if is_small and _loads(deep, product, target) <= _MOST_LOADS:
+            yield _pipelined(deep, product, target)
     if target.has_warpgroup_matrices and product.depth.typical >= 4 * PANEL:
         for rows, columns in each_of((PANEL, 2 * PANEL), (2 * PANEL, 4 * PANEL)):
             tile, part = (
@@ -166,6 +169,16 @@ def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
             schedule = _pipelined(Blocked(tile, part, mma=True, warpgroups=True), product, target)
             if schedule.asynchronous:
                 yield replace(schedule, copies=4)
+
+
+def _with_few_loads(schedule: Blocked, product: Product, target: Target) -> Blocked:
+    """Rows that are not whole vectors take a register and a load for each element."""
+    (m, n, k), (rows, columns) = schedule.tile, schedule.part
+    if _loads(schedule, product, target) > _MOST_LOADS and k > 2 * SIDE:
+        schedule = replace(schedule, tile=(m, n, k // 2))
+    if _loads(schedule, product, target) > _MOST_LOADS and columns > SIDE:
+        schedule = replace(schedule, part=(rows, columns // 2))
+    return schedule
 
 
 def _pipelined(schedule: Blocked, product: Product, target: Target) -> Blocked:
@@ -181,9 +194,8 @@ def _pipelined(schedule: Blocked, product: Product, target: Target) -> Blocked:
             for s, layout in sides
         ):
             return replace(schedule, prefetch=True, copies=3, asynchronous=True)
-    # With cooperative matrices, room for more workgroups gains more than a second copy does.
-    is_cooperative = schedule.mma and target.backend == "vulkan"
-    return replace(schedule, prefetch=True, copies=1 if is_cooperative else 2)
+    # With a second copy and so one barrier less, NVIDIA's Vulkan driver starts the loads late.
+    return replace(schedule, prefetch=True, copies=1 if target.backend == "vulkan" else 2)
 
 
 def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
@@ -195,7 +207,7 @@ def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
     if target.backend != "cuda" or not schedule.prefetch or schedule.asynchronous:
         return schedule
     if schedule.mma:
-        return replace(schedule, pinned=_loads(schedule, product, target) <= _MOST_PINNED_LOADS)
+        return replace(schedule, pinned=True)
     # A large tile has work enough to hide even a late load.
     is_large = math.prod(unit.tile[:2]) >= _SIZES[-2] ** 2
     return replace(schedule, pinned=not is_large, registers=_HALF_OF_REGISTERS * is_large)

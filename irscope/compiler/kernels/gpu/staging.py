@@ -48,6 +48,8 @@ class Piece(NamedTuple):
     """With `own`, its first element's place in the tile."""
     digits: Digits
     exists: Value | None
+    is_own: Value | None
+    """False if its row is past the end."""
 
 
 def load_lanes(product: Product, side: Side, layout: Layout) -> int:
@@ -91,11 +93,13 @@ class Stager:
                 # Two rows are stored at once, and padded ones share no bank if they are four apart.
                 own = indices.simplify(own // 8 * 8 + own % 2 * 4 + own // 2 % 4)
             deep = indices.simplify(number // (run * across) * run + number % run)
-            vector_number = tile * across + own
+            vector_number, is_own = tile * across + own, None
             if axis.multiple % self.layout.length:
+                is_own = indices.below(vector_number, last + 1)
                 vector_number = indices.least(vector_number, last)
             digits = self.batch | axis.digits(self.lowering, vector_number, self.own_lanes)
-            self.pieces.append(Piece(own * self.own_lanes, deep * self.depth_lanes, digits, exists))
+            place = own * self.own_lanes, deep * self.depth_lanes
+            self.pieces.append(Piece(*place, digits, exists, is_own))
 
     def place(self, copy: Affine, own: Affine, deep: Affine) -> list[Value]:
         """The indices in shared memory."""
@@ -148,6 +152,8 @@ class Stager:
         assert isinstance(self.source, View)
         for piece in self.pieces:
             index, within = self._index(piece, step), self._is_within(piece, step)
+            if piece.is_own:  # or all workgroups would queue for the last row
+                within = code.both(within, piece.is_own)
             start = indices.scalar(indices.split(indices.simplify(index))[0])
             present = within and code.select(within, code.constant(self.lanes), code.constant(0))
             with code.only_if(piece.exists):
