@@ -31,8 +31,7 @@ class Lowering:
         self._threads = 1
         self.scratch_bytes: AffineMap | None = None
         """If set, the kernel gains a last binding: a transient of this size."""
-        self.requests: dict[str, int | bool] = {}
-        """Attributes of the kernel, which ask something of the driver."""
+        self.max_registers = 0
 
     def prepare(self, ops: Sequence[Op]) -> None:
         """Emit the kernel's top-level `ops`, but for those that make or write a stage's tensors."""
@@ -126,8 +125,8 @@ class Lowering:
                 rw.erase(op)
         if self.scratch_bytes:
             rw.update(kernel, bindings=kernel.bindings + 1, scratch_bytes=self.scratch_bytes)
-        if self.requests:
-            rw.update(kernel, **self.requests)
+        if self.max_registers:
+            rw.update(kernel, max_registers=self.max_registers)
         count = AffineMap(0, self._grid, len(self._entry.arguments))
         rw.update(
             kernel, workgroup_count=count, workgroup_size=(self._threads, 1, 1), shared_loops=None

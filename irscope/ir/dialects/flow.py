@@ -16,7 +16,7 @@ from irscope.ir.fields import (
     results,
     same_as,
 )
-from irscope.ir.kinds import ANY, ELEMENTS, FLAG, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
+from irscope.ir.kinds import ANY, ELEMENTS, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
 from irscope.ir.types import I1, I32, INDEX, MemRef, Scalar, Tensor
@@ -45,8 +45,6 @@ class Kernel(Symbol):
     index_bits = attribute(INT, 64)
     max_registers = attribute(INT, 0)
     """If set, CUDA gives a thread no more."""
-    pins_loads = attribute(FLAG, False)
-    """CUDA may not move a load past a barrier, even from a binding that nothing writes."""
     binary = optional_attribute(ELEMENTS)
     body = block()
 

@@ -30,9 +30,8 @@ def machine(kernel: flow.Kernel, target: Target) -> Machine:
 
 
 def emit(kernel: flow.Kernel, target: Target) -> str:
-    reading = "" if kernel.pins_loads else "noalias readonly "
     parameters = [
-        f"{_GLOBAL} {reading if read_only else 'noalias '}align 16 %binding{number}"
+        f"{_GLOBAL} noalias{' readonly' * read_only} align 16 %binding{number}"
         for number, read_only in enumerate(read_only_bindings(kernel))
     ]
     parameters += [f"i32 %word{number}" for number in range(constant_count(kernel))]

@@ -43,8 +43,7 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
     scalars = (each for each in stage.operands if not isinstance(each.tensor.type, Tensor))
     body.known.update({each.argument: body.known[each.tensor] for each in scalars})
     code.origins = stage.op.origins
-    requests = {"pins_loads": schedule.pinned, "max_registers": schedule.registers}
-    lowering.requests = {name: value for name, value in requests.items() if value}
+    lowering.max_registers = schedule.registers
 
     axes, sizes = (product.batch, product.rows.axis, product.columns.axis), (1, *unit.tile[:2])
     on_host = [axis.count_on_host(lowering).ceildiv(size) for axis, size in zip(axes, sizes)]
@@ -98,7 +97,7 @@ def _loop_for(schedule: Blocked) -> Callable[[Lowering, Unit, Sequence[Stager]],
         return _in_turn
     if schedule.asynchronous:
         return _copying_ahead
-    return _loading_early if schedule.pinned else _loading_ahead
+    return _loading_early if schedule.early else _loading_ahead
 
 
 def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
@@ -139,7 +138,7 @@ def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
 
 
 def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
-    """The same, but a barrier stands between the loads and the multiplying, and holds them."""
+    """Loads are started a step before they are stored, so a driver cannot move them to there."""
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
     copies, zeros = unit.schedule.copies, unit.zeros(code)
 
@@ -147,18 +146,25 @@ def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
         number = lowering.indices.least(number, steps - 1) if is_whole else number
         return [value for stager in stagers for value in stager.fetch(number, is_whole=is_whole)]
 
+    def advance(number: Affine, waiting: Carried) -> Carried:
+        values = iter(waiting)
+        for stager in stagers:
+            own = list(islice(values, len(stager.pieces)))
+            stager.put(own, number, number % copies, is_whole=is_whole)
+        return fetch(number + 1)
+
     def step(number: Affine, carried: Carried) -> Carried:
-        sums, waiting = carried[: len(zeros)], iter(carried[len(zeros) :])
+        sums, waiting = carried[: len(zeros)], carried[len(zeros) :]
+        rest = unit.start_multiplying(lowering, stagers, number % copies, sums)
         if copies == 1:
             code.create(gpu.Barrier)
-        for stager in stagers:
-            values = list(islice(waiting, len(stager.pieces)))
-            stager.put(values, number, number % copies, is_whole=is_whole)
-        following = fetch(number + 1)
+        waiting, sums = advance(number + 1, waiting), rest()
         code.create(gpu.Barrier)
-        return [*unit.multiply(lowering, stagers, number % copies, sums), *following]
+        return [*sums, *waiting]
 
-    return repeat(lowering.indices, steps, [*zeros, *fetch(Affine())], step)[: len(zeros)]
+    second = advance(Affine(), fetch(Affine()))
+    code.create(gpu.Barrier)
+    return repeat(lowering.indices, steps, [*zeros, *second], step)[: len(zeros)]
 
 
 def _copying_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:

@@ -3,8 +3,9 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
+from functools import partial
 from itertools import product as each_of
 
 from irscope.compiler.kernels.code import Carried, Code
@@ -143,8 +144,14 @@ class CooperativeMatrices(MatrixUnit):
     def multiply(
         self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
     ) -> Carried:
-        code = lowering.code
+        return self.start_multiplying(lowering, stagers, copy, sums)()
+
+    def start_multiplying(
+        self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
+    ) -> Callable[[], Carried]:
+        code, rest = lowering.code, sums.copy
         for deep in range(0, self.tile[2], SIDE):
+            sums = rest()
             left, right = (
                 [
                     code(
@@ -159,9 +166,12 @@ class CooperativeMatrices(MatrixUnit):
                 ]
                 for stager, starts, role in zip(stagers, self._starts(lowering), ("AOp", "BOp"))
             )
-            pairs = zip(each_of(left, right), sums)
-            sums = [code(gpu.MultiplyMatrices, *pair, total) for pair, total in pairs]
-        return sums
+            rest = partial(self._add_products, code, left, right, sums)
+        return rest
+
+    def _add_products(self, code: Code, left: Carried, right: Carried, sums: Carried) -> Carried:
+        pairs = zip(each_of(left, right), sums)
+        return [code.create(gpu.MultiplyMatrices, *pair, total).result for pair, total in pairs]
 
     def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
         code, buffer = lowering.code, self.exchange().allocate(lowering.code)

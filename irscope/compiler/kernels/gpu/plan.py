@@ -41,9 +41,17 @@ def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> boo
     if general and special and plan_products.is_worth_blocking(general):
         return plan_products.gain(special, general, target) >= _LEAST_GAIN
     stages, copies = stages_of(kernel), stages_of(variant)
-    if len(stages) > 1 or stages[0].reductions:
-        return _teams(variant, copies, target).team > _teams(kernel, stages, target).team > 1
-    return _nest_for_one_thread(copies[0], 1).lanes > _nest_for_one_thread(stages[0], 1).lanes
+    if len(stages) == 1 and not stages[0].reductions:
+        return _nest_for_one_thread(copies[0], 1).lanes > _nest_for_one_thread(stages[0], 1).lanes
+    return _breadth(variant, target) > _breadth(kernel, target) > 0
+
+
+def _breadth(kernel: flow.Kernel, target: Target) -> int:
+    """How many elements of a row are loaded at once; 0 if it has no team."""
+    stages = stages_of(kernel)
+    teams = _teams(kernel, stages, target)
+    lanes = max(_lanes_in_row(stage, kernel.shared_loops, teams) for stage in stages)
+    return teams.team * lanes if teams.team > 1 else 0
 
 
 def _choose(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> Schedule:

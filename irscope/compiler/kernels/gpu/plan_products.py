@@ -28,7 +28,7 @@ _CACHED_ELEMENTS = 4 << 20
 _MOST_LOADS = 40
 _HALF_OF_REGISTERS = 128
 _FIRST_WITH_ASYNCHRONOUS_COPIES = "sm_80"
-_GUESSES = (251, 1009)
+_GUESSES = (251, 2003)
 """For a dynamic size. A tile should not be much slower than the best at either."""
 
 # A rough model of one multiprocessor, fitted to times on an H200. It only has to rank tiles.
@@ -160,6 +160,10 @@ def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
         is_small = m + n <= _SIZES[-2] and product.depth.typical >= 16 * depth
         if is_small and _loads(deep, product, target) <= _MOST_LOADS:
             yield _pipelined(deep, product, target)
+    if target.backend == "vulkan" and 8 * target.subgroup_size <= target.max_workgroup_threads:
+        wide = Blocked(product.oriented((2 * PANEL, 4 * PANEL, depth)), (PANEL, PANEL), mma=True)
+        if _loads(wide, product, target) <= _MOST_LOADS:
+            yield _pipelined(wide, product, target)
     if target.has_warpgroup_matrices and product.depth.typical >= 4 * PANEL:
         for rows, columns in each_of((PANEL, 2 * PANEL), (2 * PANEL, 4 * PANEL)):
             tile, part = (
@@ -204,13 +208,12 @@ def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
     rows, columns = (side.axis.typical for side in product.sides)
     if rows > unit.tile[0] and columns * product.depth.typical >= _CACHED_ELEMENTS:
         schedule = replace(schedule, band=_BAND)
-    if target.backend != "cuda" or not schedule.prefetch or schedule.asynchronous:
+    if not schedule.prefetch or schedule.asynchronous:
         return schedule
-    if schedule.mma:
-        return replace(schedule, pinned=True)
-    # A large tile has work enough to hide even a late load.
-    is_large = math.prod(unit.tile[:2]) >= _SIZES[-2] ** 2
-    return replace(schedule, pinned=not is_large, registers=_HALF_OF_REGISTERS * is_large)
+    # A large tile of plain arithmetic has work enough to hide even a late load.
+    if schedule.mma or math.prod(unit.tile[:2]) < _SIZES[-2] ** 2:
+        return replace(schedule, early=True)
+    return replace(schedule, registers=_HALF_OF_REGISTERS * (target.backend == "cuda"))
 
 
 def _loads(schedule: Blocked, product: Product, target: Target) -> float:

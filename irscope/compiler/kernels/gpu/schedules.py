@@ -23,8 +23,8 @@ class Blocked(Schedule, kind="blocked"):
     """Without `mma`, the most steps of K that are written out in a row."""
     prefetch: bool = False
     """The next tile is loaded while this one is multiplied."""
-    pinned: bool = False
-    """Those loads start before the multiplying, though the driver would save registers by waiting."""
+    early: bool = False
+    """Those loads start in the step before, which takes more registers and hides more latency."""
     copies: int = 1
     """Of each staged operand. With more, the next can be stored while this one is read."""
     asynchronous: bool = False

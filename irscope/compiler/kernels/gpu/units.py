@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from abc import ABC, abstractmethod
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import cycle
@@ -78,6 +78,12 @@ class Unit(ABC):
         self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
     ) -> Carried:
         """Add the product of one copy of the staged tiles."""
+
+    def start_multiplying(
+        self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
+    ) -> Callable[[], Carried]:
+        """Go on until that copy has been read, and give what does the rest."""
+        return self.multiply(lowering, stagers, copy, sums).copy
 
     def publish(self, code: Code) -> None:
         """Wait until what all threads have staged can be multiplied."""

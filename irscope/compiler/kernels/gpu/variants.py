@@ -117,9 +117,14 @@ def _cases(kernel: flow.Kernel) -> Iterator[_Case]:
         if not row.is_static:
             bound = _Bound(_count(row, kernel), "sge", _LEAST_ROW)
             yield _Case("long_rows", [bound], _shared_out(row, _LONG_ROW, kernel))
-    elif multiples := _alignment(stages[0], kernel):
-        whole = Axis.of(stages[0], stages[0].parallels)
-        bound = _Bound(_count(whole, kernel), "sge", _LEAST_ELEMENTS)
+            yield from _aligned(row.stage, kernel)
+    else:
+        yield from _aligned(stages[0], kernel)
+
+
+def _aligned(stage: Stage, kernel: flow.Kernel) -> Iterator[_Case]:
+    if multiples := _alignment(stage, kernel):
+        bound = _Bound(_product(stage.extents, kernel), "sge", _LEAST_ELEMENTS)
         yield _Case("aligned", [bound], {}, multiples)
 
 
