@@ -12,6 +12,8 @@ from tests.devices.compiling import checked_module, kernels, machine, shared_byt
 from tests.devices.programs import Shapes
 from tests.support import run
 
+ONE_KERNEL = frozenset(["specialize-kernels"])
+
 
 def sizes(text):
     """`m=3 n=?77`: the size of each letter, and which are dynamic."""
@@ -60,15 +62,15 @@ def test_contraction(check, formula, shape, element):
 @pytest.mark.parametrize("shape", ["m=12 n=16 k=96", "m=?13 n=7 k=?41"])
 def test_slices_and_copies(check, device, shape):
     program = programs.contraction(sizes(shape), "mk,kn->mn", with_bias=True)
-    schedule = check(program, target=replace(device.target, is_software=False)).schedule
-    assert "slices" in schedule
+    target = replace(device.target, is_software=False)
+    assert "slices" in check(program, target=target, skip_passes=ONE_KERNEL).schedule
 
 
 @pytest.mark.parametrize(("formula", "shape", "element"), CONTRACTIONS[7:11])
 @pytest.mark.parametrize("target", ["sm_70", "sm_90", "ampere", "rdna3"])
 def test_matrix_units_are_used_where_there_are_some(target, formula, shape, element, tmp_path):
     text, _, _ = programs.contraction(sizes(shape), formula, element, with_bias=True)
-    (kernel,) = kernels(checked_module(text, find_target(target), tmp_path))
+    (kernel,) = kernels(checked_module(text, find_target(target), tmp_path, skip_passes=ONE_KERNEL))
     has_them = target == "sm_90" or (target != "sm_70" and element == "f16")
     assert ("mma = true" in kernel.schedule) == has_them
 
@@ -232,3 +234,10 @@ def test_grids_past_the_limit_are_folded(check, device, make):
 
 def test_a_grid_past_65535(check):
     check(programs.transposed_sum(sizes("i=?70001 j=1"), "ij", "ij"), tiles=(("*", (1,)),))
+
+
+@pytest.mark.parametrize("shape", ["m=30 n=64 k=300", "m=64 n=13 k=?200"])
+def test_slices_meet_in_rounds_where_shared_memory_is_short(check, device, shape):
+    small = replace(device.target, is_software=False, max_shared_memory_bytes=7000)
+    program = programs.contraction(sizes(shape), "mk,kn->mn", with_bias=True)
+    assert "rounds" in check(program, target=small, skip_passes=ONE_KERNEL).schedule

@@ -1,15 +1,21 @@
-"""A kernel of dynamic sizes has copies for some of them, and each launch takes the one that fits."""
+"""A kernel of dynamic sizes has copies for some of them, and each launch takes one that fits."""
 
 from dataclasses import replace
 
 import numpy as np
 import pytest
 
+from irscope.compiler.kernels.schedule import Schedule
+from irscope.compiler.kernels.scheduling import PlanSchedules
+from irscope.compiler.kernels.structure import kernels_of
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.passes import PassManager
+from irscope.compiler.pipeline import compile_source
 from irscope.targets import find_target
 from irscope.vm.hal.device import Dispatch
 from tests.devices import programs
-from tests.devices.compiling import checked_module, kernels, machine
-from tests.devices.test_schedules import sizes
+from tests.devices.compiling import machine
+from tests.devices.test_schedules import ONE_KERNEL, sizes
 
 
 @pytest.fixture
@@ -53,28 +59,30 @@ def test_products_of_each_size(launched, device):
     assert launched(*cases) == ["large_aligned", "large", ""]
 
 
-def variants(shape, element, folder, **options):
+def scheduled(shape, element, **options):
+    """The schedule of each copy of a product."""
     text, _, _ = programs.contraction(sizes(shape), "mk,nk->mn", element)
-    module = checked_module(text, find_target("sm_90"), folder, **options)
-    return {each.name.partition("_for_")[2]: each for each in kernels(module)}
+    options = CompileOptions(find_target("sm_90"), compile_to="stream", **options)
+    module = compile_source(text, "product.mlir", options).ir
+    PassManager().run(module, [PlanSchedules(options)], "kernels")
+    return {each.name.partition("_for_")[2]: Schedule.of(each) for each in kernels_of(module)}
 
 
-def test_aligned_rows_reach_the_warpgroups(tmp_path):
-    found = variants("m=?1 n=?1 k=?1", "f16", tmp_path)
-    assert {name for name, kernel in found.items() if "ptx.wgmma" in kernel.ir} == {"large_aligned"}
+def test_aligned_rows_reach_the_warpgroups():
+    found = scheduled("m=?1 n=?1 k=?1", "f16")
+    assert {name for name, schedule in found.items() if schedule.warpgroups} == {"large_aligned"}
 
 
-def test_few_rows_have_a_low_tile(tmp_path):
-    assert "tile = [16," in variants("m=?1 n=4096 k=2048", "f16", tmp_path)["16_rows"].schedule
+def test_few_rows_have_a_low_tile():
+    assert scheduled("m=?1 n=4096 k=2048", "f16")["16_rows"].tile[0] == 16
 
 
-def test_small_work_has_no_copies(tmp_path):
-    assert list(variants("m=?1 n=32 k=32", "f32", tmp_path)) == [""]
+def test_small_work_has_no_copies():
+    assert list(scheduled("m=?1 n=32 k=32", "f32")) == [""]
 
 
 @pytest.mark.parametrize(
-    "options",
-    [{"tiles": (("*", (16, 16, 16)),)}, {"skip_passes": frozenset(["specialize-kernels"])}],
+    "options", [{"tiles": (("*", (16, 16, 16)),)}, {"skip_passes": ONE_KERNEL}]
 )
-def test_the_user_may_keep_to_one_kernel(tmp_path, options):
-    assert list(variants("m=?1 n=?1 k=?1", "f16", tmp_path, **options)) == [""]
+def test_the_user_may_keep_to_one_kernel(options):
+    assert list(scheduled("m=?1 n=?1 k=?1", "f16", **options)) == [""]

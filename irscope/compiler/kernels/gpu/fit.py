@@ -50,7 +50,7 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
             if fits(schedule):
                 return schedule
             ranked = plan_products.ranked(product, self.target)
-            others = filter(fits, chain.from_iterable(map(_with_fewer_copies, ranked)))
+            others = filter(fits, chain.from_iterable(map(_leaner, ranked)))
             return next(chain(others, smaller), schedule)
         # The tile is the user's, but the number of copies is not.
         fewer = [replace(schedule, copies=n) for n in range(schedule.copies, 1, -1)]
@@ -67,11 +67,12 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
         return schedule
 
 
-def _with_fewer_copies(schedule: Blocked) -> Iterator[Blocked]:
-    """For plain arithmetic, a second copy gains less than a larger tile does."""
-    yield schedule
-    if not schedule.mma and schedule.copies > 1:
-        yield replace(schedule, copies=1)
+def _leaner(schedule: Blocked) -> Iterator[Blocked]:
+    """For plain arithmetic, one round and a second copy gain less than a larger tile does."""
+    for copies in [schedule.copies] if schedule.mma else range(schedule.copies, 0, -1):
+        for rounds in (1, 2, 4, 8) if schedule.slices > 1 else [1]:
+            if schedule.part[0] % rounds == schedule.part[1] % rounds == 0:
+                yield replace(schedule, copies=copies, rounds=rounds)
 
 
 def _smaller_teams(schedule: Teams, target: Target) -> Iterator[Teams]:

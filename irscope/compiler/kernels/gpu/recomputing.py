@@ -27,9 +27,9 @@ class RecomputeLongRows(KernelPass, name="recompute-long-rows", optional=True):
     target: Target
 
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
-        read, written = ({op.binding for op in kernel.walk(x)} for x in (flow.Read, flow.Write))
-        if not read.isdisjoint(written):  # an input may be gone by a later stage
-            return
+        written = {op.binding for op in kernel.walk(flow.Write)}
+        if any(op.binding in written for op in kernel.walk(flow.Read)):
+            return  # an input may be gone by a later stage
         for op in [stage.op for stage in stages_of(kernel)][::-1]:
             stage = Stage(op)  # only later stages have been replaced
             if self._is_too_long(stage, kernel) and _can_repeat(stage):

@@ -19,6 +19,8 @@ class Blocked(Schedule, kind="blocked"):
     """With `mma`: four subgroups share a part, and its operands are swizzled instead of padded."""
     slices: int = 1
     """K is cut into this many, each with its own threads, whose sums meet at the end."""
+    rounds: int = 1
+    """They meet in this many parts, each of which takes less shared memory."""
     unroll: int = 16
     """Without `mma`, the most steps of K that are written out in a row."""
     prefetch: bool = False

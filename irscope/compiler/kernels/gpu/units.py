@@ -8,7 +8,6 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import cycle
-from itertools import product as each_of
 from typing import ClassVar
 
 from irscope.compiler.kernels.code import Carried, Code, lanes_of
@@ -122,7 +121,8 @@ class Arithmetic(Unit):
 
     def exchange(self) -> SharedBuffer | None:
         (rows, columns, _), slices = self.tile, self.schedule.slices
-        return SharedBuffer(self.product.sum_type, slices * rows, columns) if slices > 1 else None
+        shape = slices * rows // self.schedule.rounds, columns
+        return SharedBuffer(self.product.sum_type, *shape) if slices > 1 else None
 
     def zeros(self, code: Code) -> Carried:
         zeros = code.spread(code.constant(0, self.product.sum_type), self.lanes[1])
@@ -154,38 +154,50 @@ class Arithmetic(Unit):
     def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
         code, indices = lowering.code, lowering.indices
         slice, (tops, lefts) = self._starts(lowering)
-        places = each_of([top + lane for top in tops for lane in range(self.lanes[0])], lefts)
-        sums = self._released(code, sums)
+        held = self._released(code, sums)
         if (exchange := self.exchange()) is None:
-            for (row, column), total in zip(places, sums):
-                epilogue.finish(row, column, total)
+            rows = [top + lane for top in tops for lane in range(self.lanes[0])]
+            for row, totals in zip(rows, held):
+                for column, total in zip(lefts, totals):
+                    epilogue.finish(row, column, total)
             return
-        (rows, columns, _), buffer = self.tile, exchange.allocate(code)
-        for (row, column), total in zip(places, sums):
-            at = [indices.scalar(slice * rows + row), indices.scalar(column)]
-            staging.store(lowering, total, buffer, at)
-        code.create(gpu.Barrier)
-        most = min(VECTOR_BYTES // exchange.element.bytes, max(rows * columns // self.threads, 1))
-        lanes = math.gcd(most, self.lanes[1])
-        count = rows * columns // lanes
-        for first in range(0, count, self.threads):
-            number = lowering.thread() + first
-            exists, start = indices.below(number, count), indices.least(number, count - 1) * lanes
-            row, column = (
-                indices.simplify(start // columns),
-                start // lanes % (columns // lanes) * lanes,
-            )
-            parts = [
-                staging.load(
-                    lowering, buffer, [indices.scalar(x) for x in (row + top, column)], lanes
-                )
-                for top in range(0, exchange.rows, rows)
-            ]
-            total = reduce(partial(_add, code), parts)
-            epilogue.finish(row, column, total, exists)
+        buffer, count = exchange.allocate(code), len(held) // self.schedule.rounds
+        top = (slice * self.parts[0] + tops[0] // self.lanes[0]) * count
+        for first in range(0, len(held), count):
+            if first:
+                code.create(gpu.Barrier)
+            for row, totals in enumerate(held[first : first + count]):
+                for column, total in zip(lefts, totals):
+                    at = [indices.scalar(top + row), indices.scalar(column)]
+                    staging.store(lowering, total, buffer, at)
+            code.create(gpu.Barrier)
+            self._add_slices(lowering, buffer, range(first, first + count), epilogue)
 
-    def _released(self, code: Code, sums: Carried) -> Carried:
-        """In their order, and copied to other registers by adding zero.
+    def _add_slices(
+        self, lowering: Lowering, buffer: Value, held: range, epilogue: Epilogue
+    ) -> None:
+        """For each slice and each part down the tile, `buffer` has these rows of that part."""
+        indices, down, height = lowering.indices, self.parts[0], self.lanes[0]
+        rows, columns = down * len(held), self.tile[1]
+        most = VECTOR_BYTES // self.product.sum_type.bytes
+        lanes = math.gcd(min(most, max(rows * columns // self.threads, 1)), self.lanes[1])
+        across = columns // lanes
+        for first in range(0, rows * across, self.threads):
+            number = lowering.thread() + first
+            exists = indices.below(number, rows * across)
+            number = indices.least(number, rows * across - 1)
+            row, column = indices.simplify(number // across), number % across * lanes
+            parts = [
+                staging.load(lowering, buffer, [*map(indices.scalar, (row + top, column))], lanes)
+                for top in range(0, self.schedule.slices * rows, rows)
+            ]
+            own = row % len(held) + held.start
+            place = (own // height * down + row // len(held)) * height + own % height
+            total = reduce(partial(_add, lowering.code), parts)
+            epilogue.finish(named(lowering, place), column, total, exists)
+
+    def _released(self, code: Code, sums: Carried) -> list[Carried]:
+        """In rows, and copied to other registers by adding zero.
 
         A vector is stored from neighbouring registers. Were those the ones that gather the sums,
         most would lie in the same bank as a factor, and take a cycle more at each step.
@@ -193,7 +205,7 @@ class Arithmetic(Unit):
         width, zeros = self.part[1] // self.lanes[1], self.zeros(code)[0]
         rows = [sums[first : first + width] for first in range(0, len(sums), width)]
         rows[1::2] = [_backwards(code, row) for row in rows[1::2]]
-        return [_add(code, total, zeros) for row in rows for total in row]
+        return [[_add(code, total, zeros) for total in row] for row in rows]
 
     def _starts(self, lowering: Lowering) -> tuple[Affine, list[list[Affine]]]:
         """The running thread's slice, and where its vectors start on each side."""

@@ -10,7 +10,7 @@ from typing import Any
 import vulkan as vk
 
 from irscope.vm.executables import vulkan as executable
-from irscope.vm.hal.device import Batch, Copy, Dispatch, Range, Update
+from irscope.vm.hal.device import Batch, Copy, Dispatch, Range
 from irscope.vm.hal.gpu import checks
 from irscope.vm.hal.gpu.pool import Block, OutOfMemory, Pool
 from irscope.vm.hal.vulkan.adapter import Adapter
@@ -21,6 +21,7 @@ from irscope.vm.hal.vulkan.pipeline import Pipeline
 from irscope.vm.hal.vulkan.recording import Recording, take_staging
 
 TRANSFER_BYTES = 16 << 20  # the most that is staged at once
+KEPT_TRANSFERS = 128
 WAIT_NANOSECONDS = 100_000_000  # between these, Python can notice Ctrl-C
 
 _REASONS = {
@@ -40,6 +41,8 @@ class VulkanDevice:
         self._device: Any = None
         self._ticket = 0
         self._running: deque[tuple[int, Batch]] = deque()
+        self._uploading: deque[tuple[int, Block[Allocation]]] = deque()
+        self._transfers: dict[Copy, Batch] = {}
         self._abandoned: list[Recording] = []
         self._recordings: set[Recording] = set()
         with self._reporting():
@@ -72,18 +75,19 @@ class VulkanDevice:
     def read(self, source: Range) -> bytearray:
         data = bytearray(source.length)
         for start, piece in _pieces(source):
-            with self._reporting():
-                block = take_staging(self._staging, piece.length)
-            self.wait(self.submit(Batch([Copy(piece, Range(block, 0, piece.length))])))
-            data[start : start + piece.length] = block.handle.mapped[: piece.length]
-            self._staging.free(block, 0)
+            staged = self._stage(piece.length)
+            self.wait(self._transfer(Copy(piece, staged)))
+            data[start : start + piece.length] = staged.memory.handle.mapped[: piece.length]
+            self._staging.free(staged.memory, 0)
         return data
 
     def write(self, target: Range, data: memoryview) -> None:
         for start, piece in _pieces(target):
             if self._staging.live_bytes > TRANSFER_BYTES:
                 self.wait(self._ticket)
-            self.submit(Batch([Update(bytes(data.cast("B")[start:][: piece.length]), piece)]))
+            staged = self._stage(piece.length)
+            staged.memory.handle.mapped[: piece.length] = data.cast("B")[start:][: piece.length]
+            self._uploading.append((self._transfer(Copy(staged, piece)), staged.memory))
 
     def load(self, format: str, data: memoryview, constants: bytes) -> Sequence[Pipeline]:
         with self._reporting():
@@ -155,6 +159,18 @@ class VulkanDevice:
         )
         self._memory, self._staging = self._pool(staging=False), self._pool(staging=True)
 
+    def _stage(self, length: int) -> Range:
+        with self._reporting():
+            return Range(take_staging(self._staging, length), 0, length)
+
+    def _transfer(self, copy: Copy) -> int:
+        """A call that is repeated copies between the same places, so their recordings are kept."""
+        batch = self._transfers.pop(copy, None) or Batch([copy])
+        self._transfers[copy] = batch
+        if len(self._transfers) > KEPT_TRANSFERS:
+            del self._transfers[next(iter(self._transfers))]
+        return self.submit(batch)
+
     def _record(self, batch: Batch, timestamps: Any = None) -> Recording:
         recording = Recording(self.target, self._device, self._command_pool, self._staging)
         self._recordings.add(recording)
@@ -168,6 +184,8 @@ class VulkanDevice:
         finished = self._timeline.finished()
         while self._running and self._running[0][0] <= finished:
             self._running.popleft()
+        while self._uploading and self._uploading[0][0] <= finished:
+            self._staging.free(self._uploading.popleft()[1], 0)
         while self._abandoned:
             recording = self._abandoned.pop()
             self._recordings.remove(recording)
