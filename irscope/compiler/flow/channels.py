@@ -6,11 +6,11 @@ the channels last they are stored as they are, and pads, pools and depthwise fil
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from irscope.compiler.nests.kinds import is_contraction
+from irscope.compiler.nests.kinds import is_contraction, loops_behind
 from irscope.compiler.nests.nest import Access, accesses, is_splat, splat_value, used_accesses
 from irscope.compiler.nests.rebuilding import reorder_loops
 from irscope.compiler.nests.sizes import Product, empty, estimate, sizes_of, splat, underlying
@@ -75,19 +75,8 @@ def _channel_loops(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
     found = [_loops(each, moved[each.value]) for each in accesses(op) if each.value in moved]
     for extract in op.walk(tensor.Extract):
         if extract.source in moved:
-            found.append(set(_counters_behind(extract.indices[-moved[extract.source] :], op)))
+            found.append(loops_behind(op, extract.indices[-moved[extract.source] :]))
     return found[0].difference(op.reduction_loops) if found else set()
-
-
-def _counters_behind(values: Iterable[Value], op: linalg.Generic) -> Iterator[int]:
-    work, seen = list(values), set()
-    while work:
-        value = work.pop()
-        if isinstance(value.owner, linalg.Index):
-            yield value.owner.loop
-        elif isinstance(value.owner, Op) and value not in seen and op.defines(value):
-            seen.add(value)
-            work += value.owner.operands
 
 
 def _sum_channels_last(rw: Rewriter, op: linalg.Generic, moved: dict[Value, int]) -> None:

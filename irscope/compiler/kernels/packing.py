@@ -44,17 +44,25 @@ class _Panels:
     along: int
     """Which of `loops` is cut."""
     width: int
+    paired: bool
+    """Each two steps of the last loop lie side by side."""
 
     @property
     def shape(self) -> tuple[int, ...]:
         outer = list(self.extents)
         outer[self.along] = -(-outer[self.along] // self.width)
+        if self.paired:
+            return *outer[:-1], outer[-1] // 2, self.width, 2
         return *outer, self.width
 
     def indexing(self, loop_count: int) -> AffineMap:
         axes: list[Affine] = [dim(loop) for loop in self.loops]
         cut = axes[self.along]
         axes[self.along] = cut // self.width
+        if self.paired:
+            return AffineMap(
+                loop_count, (*axes[:-1], axes[-1] // 2, cut % self.width, axes[-1] % 2)
+            )
         return AffineMap(loop_count, (*axes, cut % self.width))
 
     def pack(self, weights: Elements) -> Array:
@@ -63,7 +71,11 @@ class _Panels:
         source = np.lib.stride_tricks.as_strided(flat, self.extents, steps, writeable=False)
         packed = np.zeros(self.shape, flat.dtype)
         columns = np.moveaxis(source, self.along, -1)
-        for number, panel in enumerate(np.moveaxis(packed, self.along, 0)):
+        panels = packed
+        if self.paired:
+            columns = columns.reshape(*columns.shape[:-2], -1, 2, columns.shape[-1])
+            panels = packed.swapaxes(-1, -2)
+        for number, panel in enumerate(np.moveaxis(panels, self.along, 0)):
             part = columns[..., number * self.width : (number + 1) * self.width]
             panel[..., : part.shape[-1]] = part
         return packed
@@ -126,7 +138,7 @@ class _Packer:
             chosen = [n for n in chosen if stage.inputs[n].stride(along, nest.lanes) != 1]
         maps, windows = list(stage.op.maps), set(stage.op.windows)
         for operand in (stage.inputs[number] for number in chosen):
-            panels = _panels(stage, operand, along, nest.step(along))
+            panels = _panels(stage, operand, nest)
             read, type = operand.tensor.owner, operand.tensor.tensor.with_shape(panels.shape)
             assert isinstance(read, flow.Read)
             for dispatch in callers:
@@ -180,12 +192,15 @@ def _flat(operand: Operand) -> Affine:
     return flat
 
 
-def _panels(stage: Stage, operand: Operand, along: int, width: int) -> _Panels:
-    flat = _flat(operand)
+def _panels(stage: Stage, operand: Operand, nest: Nest) -> _Panels:
+    flat, along = _flat(operand), nest.vectorize
     loops = sorted(operand.loops, key=lambda x: (x in stage.reductions, x == along, x))
     extents = tuple(stage.typical_extents[loop] for loop in loops)
     strides = tuple(flat.stride(loop) or 0 for loop in loops)
-    return _Panels(tuple(loops), extents, strides, flat.constant, loops.index(along), width)
+    paired = nest.pairs and loops[-1] == stage.reductions[-1]
+    return _Panels(
+        tuple(loops), extents, strides, flat.constant, loops.index(along), nest.step(along), paired
+    )
 
 
 def _replace_input(dispatch: flow.Dispatch, number: int, weights: Elements, rw: Rewriter) -> None:

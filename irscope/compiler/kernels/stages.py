@@ -9,6 +9,7 @@ from dataclasses import dataclass, replace
 from irscope.compiler.kernels import reductions
 from irscope.compiler.kernels.body import Body, Known
 from irscope.compiler.kernels.code import Carried
+from irscope.compiler.kernels.cpu.pairs import PairedProducts
 from irscope.compiler.kernels.cpu.prefetch import Prefetcher
 from irscope.compiler.kernels.indices import times
 from irscope.compiler.kernels.memory import Memory, View, row_major
@@ -132,15 +133,22 @@ class StageCode:
                 write(self.memory, self.results[number], point, value)
 
     def _advance(self, tile: list[Point], totals: list[Carried], vectors: int) -> list[Carried]:
-        """Where a window's loop is unrolled, neighbouring points share what they read."""
+        """The totals after one iteration, which may take several steps of the reduction."""
         if len(tile) == len(totals):
             return self.evaluate(tile, totals)
         if any(self.spans[x].multiple % self.nest.step(x) for x in self.stage.reductions):
             self.stage.op.fail("unrolls a reduction by a number that does not divide it")
-        reader, in_a_row = Reader(self.memory, tile), len(tile) // len(totals) * vectors
+        steps: list[list[Point]] = [[] for _ in totals]
         for number, point in enumerate(tile):
-            owner = number // in_a_row * vectors + number % vectors
-            (totals[owner],) = self.evaluate([point], [totals[owner]], reader)
+            row = number * len(totals) // (len(tile) * vectors)
+            steps[row * vectors + number % vectors].append(point)
+        if self.nest.pairs and len(steps[0]) == 2:
+            products = PairedProducts(self.memory, self.stage, self.inputs, tile)
+            return [[products.add(total, *pair)] for (total,), pair in zip(totals, steps)]
+        reader = Reader(self.memory, tile)
+        for owner, own in enumerate(steps):
+            for point in own:
+                (totals[owner],) = self.evaluate([point], [totals[owner]], reader)
         return totals
 
     def _prefetcher(self) -> Prefetcher | None:

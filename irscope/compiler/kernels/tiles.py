@@ -7,6 +7,7 @@ from irscope.compiler.kernels.memory import Memory, View, transpose
 from irscope.compiler.kernels.nests import Point
 from irscope.ir.affine import Affine, dim
 from irscope.ir.core import Value
+from irscope.ir.dialects import vector
 
 Source = View | Value
 """Where elements come from: memory, or one scalar for all."""
@@ -56,11 +57,15 @@ class Reader:
         wanted = {self._index(view, each) for each in self._points if each.mask is point.mask}
         if not all(index + column in wanted for column in range(lanes)):
             return False
-        if point.mask and not memory.is_within(view.buffer, index + lanes - 1):
-            return False
+        mask = None if memory.is_within(view.buffer, index + lanes - 1) else point.mask
         others = [dim(position) for position in range(1, max(index.dims) + 1)]
         starts = (index.substitute([row, *others]) for row in range(lanes))
-        rows = [memory.load(view.buffer, start + LANE) for start in starts]
+        guards = (
+            mask and memory.code(vector.Extract, mask, static_position=(n,)) for n in range(lanes)
+        )
+        rows = [
+            memory.load(view.buffer, start + LANE, guard) for start, guard in zip(starts, guards)
+        ]
         for column, value in enumerate(transpose(memory, rows)):
             self._loaded[view.buffer, index + column] = value
         return True

@@ -1,5 +1,6 @@
 """What kind of work a nest in normal form does, and roughly what its body costs."""
 
+from collections.abc import Iterable
 from typing import TypeGuard
 
 from irscope.compiler.nests.nest import used_accesses
@@ -59,6 +60,21 @@ def is_contraction(op: Op | Block) -> TypeGuard[linalg.Generic]:
         return False
     loops = [{n for index in each.position for n in index.dims} for each in used_accesses(op)]
     return len(loops) == 2 and loops[0] != loops[1]
+
+
+def loops_behind(op: linalg.Generic, values: Iterable[Value]) -> set[int]:
+    """The loops that some values of the body vary with."""
+    work, seen, loops = list(values), set(), set[int]()
+    while work:
+        value = work.pop()
+        if isinstance(value.owner, linalg.Index):
+            loops.add(value.owner.loop)
+        elif value.owner is op.body:
+            loops |= op.maps[value.index].dims
+        elif isinstance(value.owner, Op) and value not in seen and op.defines(value):
+            seen.add(value)
+            work += [*value.owner.operands, *value.owner.captures()]
+    return loops
 
 
 def cost(op: linalg.Generic) -> int:

@@ -23,6 +23,7 @@ from irscope.compiler.nests.sizes import (
     splat,
     underlying,
 )
+from irscope.compiler.optimize.tables import TABLES
 from irscope.compiler.passes import PatternPass
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
@@ -34,7 +35,7 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import Float, Integer, Tensor
 
 SIZES = PatternSet()
-TENSORS = PatternSet(SIZES, CANONICALIZE)
+TENSORS = PatternSet(SIZES, CANONICALIZE, TABLES)
 
 _DEEPEST_HOST_WORK = 8
 

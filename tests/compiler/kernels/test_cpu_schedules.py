@@ -244,3 +244,37 @@ def test_extremes_keep_nan_and_order_the_zeros(name, target):
     expected = ordered[np.where((larger == 8) | (name == "maximumf"), larger, smaller)]
     np.testing.assert_array_equal(found, expected)
     np.testing.assert_array_equal(np.signbit(found[larger < 8]), np.signbit(expected[larger < 8]))
+
+
+@pytest.mark.parametrize("seed", range(8))
+def test_products_of_small_integers(seed):
+    random = np.random.default_rng(seed)
+    m, n, k = (int(random.choice(x)) for x in [(1, 7, 33), (5, 16, 50, 77), (2, 9, 64, 130)])
+    a, b = (
+        random.choice([np.iinfo(type).min, np.iinfo(type).max, 3, 100], shape).astype(type)
+        for type, shape in zip(random.choice(["i1", "u1", "i2"], 2), [(m, k), (k, n)])
+    )
+    stored, axes = (b.T.copy(), "n, k") if seed % 4 == 1 else (b, "k, n")
+    left, right = (f"i{8 * x.itemsize}" for x in (a, b))
+    casts = ["extui" if x.dtype.kind == "u" else "extsi" for x in (a, b)]
+    types = f"tensor<{m}x{k}x{left}>", f"tensor<{'x'.join(map(str, stored.shape))}x{right}>"
+    maps = ", ".join(f"affine_map<(m, n, k) -> ({each})>" for each in ("m, k", axes, "m, n"))
+    made = f"tensor<{m}x{n}xi32>"
+    text = f"""func.func @main(%a: {types[0]}, %given: {types[1]}) -> {made} {{
+      %held = arith.constant dense<"0x{stored.tobytes().hex()}"> : {types[1]}
+      %zeros = arith.constant dense<0> : {made}
+      %r = linalg.generic {{indexing_maps = [{maps}],
+          iterator_types = ["parallel", "parallel", "reduction"]}}
+          ins(%a, {"%given" if seed % 2 else "%held"} : {", ".join(types)}) outs(%zeros : {made}) {{
+      ^bb0(%x: {left}, %y: {right}, %total: i32):
+        %wide_x = arith.{casts[0]} %x : {left} to i32
+        %wide_y = arith.{casts[1]} %y : {right} to i32
+        %product = arith.muli %wide_x, %wide_y : i32
+        %sum = arith.addi %total, %product : i32
+        linalg.yield %sum : i32
+      }} -> {made}
+      return %r : {made}
+    }}"""
+    target = find_target(str(random.choice(["host", *NARROWER])))
+    (found,) = run(text, *(x.view(f"i{x.itemsize}") for x in (a, stored)), target=target)
+    np.testing.assert_array_equal(found, a.astype("i4") @ b.astype("i4"))

@@ -9,9 +9,11 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from irscope.compiler.kernels.body import runs_in_lanes
+from irscope.compiler.kernels.cpu.pairs import widenings
 from irscope.compiler.kernels.reductions import can_split
 from irscope.compiler.kernels.schedule import Nest
 from irscope.compiler.kernels.structure import Operand, Stage, writes_of
+from irscope.compiler.nests.kinds import loops_behind
 from irscope.ir.core import Value
 from irscope.ir.dialects import tensor
 from irscope.ir.types import F64, element_of
@@ -44,6 +46,9 @@ _FUNCTION_OPS = 15
 _LARGEST_UNROLLED_BODY = 40
 _LARGEST_TRANSPOSING_BODY = 24
 _MOST_VECTORS = 8
+_WIDEST_PANEL = 4
+"""In vectors. Wider panels of weights would be too few to share among threads."""
+_FEWEST_PAIRED_LANES = 4
 _MOST_TAPS, _LARGEST_UNROLLED_WINDOWS = 7, 49
 _MOST_ROWS = 16
 """Each needs an address, and more would not fit the general registers."""
@@ -67,7 +72,46 @@ class NestPlanner:
         for nest in self._candidates():
             if self._least_cycles(nest) < fewest and (cycles := self.cycles(nest)) < fewest:
                 best, fewest = nest, cycles
-        return best
+        return self._in_pairs(best)
+
+    def interleaved(self, nest: Nest) -> Nest:
+        """A function such as `erf` is one long chain, of which few fit in a processor's window.
+
+        LLVM splits a vector that is too wide into several, whose instructions then alternate.
+        """
+        stage, along = self.stage, nest.vectorize
+        if nest.lanes != self._lanes or not _FUNCTION_OPS <= self._work <= _LARGEST_UNROLLED_BODY:
+            return nest
+        if self._extracts or nest.overlap:
+            return nest
+        strides = {self._stride(number, along, nest.lanes) for number in range(len(stage.inputs))}
+        strides |= {each.stride(along, nest.lanes) for each in stage.results}
+        if not strides <= {0, 1} or not isinstance(whole := stage.extents[along], int):
+            return nest
+        for ways in 4, 3, 2:
+            if whole % (ways * nest.lanes) == self.extents[along] % (ways * nest.lanes) == 0:
+                return Nest(vectorize=along, lanes=ways * nest.lanes)
+        return nest
+
+    def _in_pairs(self, nest: Nest) -> Nest:
+        stage = self.stage
+        if (
+            not self._may_pair
+            or nest.lanes < _FEWEST_PAIRED_LANES
+            or nest.vectorize in stage.reductions
+        ):
+            return nest
+        if any(nest.step(loop) > 1 for loop in stage.reductions):
+            return nest
+        paired = self._unrolled(nest, dict(enumerate(nest.unroll)) | {stage.reductions[-1]: 2})
+        return replace(nest, unroll=paired.unroll, pairs=True)
+
+    @cached_property
+    def _may_pair(self) -> bool:
+        if self.target.machine != "x86_64" or widenings(self.stage) is None:
+            return False
+        depth = self.stage.extents[self.stage.reductions[-1]]
+        return isinstance(depth, int) and depth > 0 and depth % 2 == 0
 
     def _least_cycles(self, nest: Nest) -> float:
         """Of its arithmetic alone, which is quick to tell and rules out most candidates."""
@@ -93,7 +137,7 @@ class NestPlanner:
         counts = nest.unroll or (1,) * len(extents)
         loads = sum(self._reading(number, nest, counts) for number in range(len(stage.inputs)))
         arithmetic = math.prod(counts) * self._work * _ISSUE
-        loads += math.prod(counts) * self._extracts * self._extracting(nest)
+        loads += math.prod(counts) * self._extracting(nest)
         iteration = max(arithmetic, loads, _LATENCY * bool(stage.reduced)) + (loads + _LOOP) / 8
         total = math.prod(trips) * iteration
         along = nest.vectorize
@@ -131,13 +175,14 @@ class NestPlanner:
             yield from self._windows(plain)
         widest = min(_MOST_VECTORS, most, -(-self.extents[along] // plain.lanes))
         pack = self._worth_packing(plain)
+        has_many_rows = any(self._uses(number) > 2 * _MOST_ROWS for number in self.free)
         for vectors in range(1, widest + 1):
             yield self._unrolled(plain, {along: vectors})
-            if not stage.is_contraction:
+            if not stage.is_contraction or (vectors > _WIDEST_PANEL and has_many_rows):
                 continue
             masks, step = self._masks(plain, vectors), plain.lanes * vectors
             # Besides the totals, registers hold one row of vectors and one broadcast element.
-            room = self.target.vector_registers - vectors - 1
+            room = self.target.vector_registers - vectors - 1 - self._may_pair
             for rows in self._rows(along, across, min(most, room) // vectors):
                 nest = self._unrolled(plain, {along: vectors} | rows)
                 variants = [nest, replace(nest, pack=pack)] if pack else [nest]
@@ -299,9 +344,9 @@ class NestPlanner:
         return vectors * each * -(-self._uses(number) // _ROWS_IN_A_TILE)
 
     def _extracting(self, nest: Nest) -> float:
-        """Computed positions most often follow the last loop."""
-        follows = nest.lanes == 1 or all(size == 1 for size in self.extents[nest.vectorize + 1 :])
-        return _ISSUE if follows else nest.lanes * _GATHERED_LANE
+        """A computed position is taken to be next to its neighbour's along the last axis."""
+        gathered = sum(nest.vectorize in loops for loops in self._extracts)
+        return (len(self._extracts) - gathered) * _ISSUE + gathered * nest.lanes * _GATHERED_LANE
 
     def _writing(self, result: Operand, nest: Nest, is_reduced: bool) -> float:
         if is_reduced and nest.vectorize in self.stage.reductions:
@@ -339,5 +384,12 @@ class NestPlanner:
         return max(1, sum(_FUNCTION_OPS if op.op_name.startswith("math.") else 1 for op in ops))
 
     @cached_property
-    def _extracts(self) -> int:
-        return len(self.stage.op.walk(tensor.Extract))
+    def _extracts(self) -> list[set[int]]:
+        """For each, the loops that move it along any axis but the last."""
+        op = self.stage.op
+        return [loops_behind(op, _outer_indices(each)) for each in op.walk(tensor.Extract)]
+
+
+def _outer_indices(extract: tensor.Extract) -> list[Value]:
+    sizes = extract.source.tensor.shape
+    return [index for index, size in zip(extract.indices, sizes) if size != 1][:-1]

@@ -50,6 +50,11 @@ def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewrite
         nests[0] = replace(nests[0], block=depth or _block(stages[0], nests[0], tile, target))
     if target.vector_bits < WIDE_BITS and not _updates_in_place(kernel):
         nests = list(map(_overlapping, stages, nests))
+    planners = (NestPlanner(stage, target, _within(stage, tile)) for stage in stages)
+    nests = [planner.interleaved(nest) for planner, nest in zip(planners, nests)]
+    if nests[0].block:
+        step = nests[0].step(stages[0].reductions[0])
+        nests[0] = replace(nests[0], block=-(-nests[0].block // step) * step)
     nests[0] = _prefetching(stages[0], nests[0], tile, target)
     slowest = _slowest(stages[0], nests[0], target)
     Tiled(tuple(tile), slowest if slowest < len(tile) else 0).attach(kernel, rw)
@@ -192,9 +197,13 @@ class _TilePlanner:
 
     def grow(self, cycles: float, given: dict[int, int]) -> list[int]:
         """From one register tile, along each loop in turn while that does good."""
-        units = [self._unit(loop) for loop in self._loops]
-        tile = [given.get(loop, unit) for loop, unit in enumerate(units)]
         wanted = min(max(cycles / _ENOUGH_WORKGROUPS, _FEWEST_CYCLES), _MOST_CYCLES)
+        units = [self._unit(loop, self._nests) for loop in self._loops]
+        # The stages that have one number for each row must not keep long rows on one thread.
+        by_rows = [n for s, n in zip(self._stages, self._nests) if s.op.loop_count > len(units)]
+        if by_rows and cycles / self._count(units) > 4 * wanted:
+            units = [self._unit(loop, by_rows) for loop in self._loops]
+        tile = [given.get(loop, unit) for loop, unit in enumerate(units)]
         if self._nests[0].pack:
             wanted = _MOST_CYCLES if cycles > 4 * _MOST_CYCLES else max(wanted, cycles / 4)
         elif self._nests[0].block:
@@ -219,8 +228,8 @@ class _TilePlanner:
         room = _cached_bytes(self._target)
         return all(_bytes_read(each, _within(stage, tile)) <= room for each in rows)
 
-    def _unit(self, loop: int) -> int:
-        first, *rest = (nest.step(loop) for nest in self._nests)
+    def _unit(self, loop: int, nests: Sequence[Nest]) -> int:
+        first, *rest = (nest.step(loop) for nest in nests)
         unit = first if self._stages[0].is_contraction and first > 1 else max([first, *rest])
         is_static = isinstance(self._stages[0].extents[loop], int)
         return min(unit, self._extents[loop]) if is_static else unit

@@ -4,6 +4,7 @@ Packed weights are read in order, and each stretch of them once by every row of 
 to the processor, the first row would wait for memory, and memory would then wait for the others.
 """
 
+import math
 from collections.abc import Sequence
 from functools import reduce
 
@@ -32,8 +33,9 @@ class Prefetcher:
             loop: _as_counter(memory.indices, spans[loop].count.ceildiv(nest.step(loop)))
             for loop in self._rows + self._sums
         }
+        consumed = affine(math.prod(map(nest.step, weights.indexing.dims)))
         passes = reduce(times, (self._trips[loop] for loop in self._rows), affine(1))
-        self._pace = _as_counter(memory.indices, affine(nest.step(nest.vectorize)).ceildiv(passes))
+        self._pace = _as_counter(memory.indices, consumed.ceildiv(passes))
 
     def emit(self, position: Position) -> None:
         """For the iteration whose first point this is."""
