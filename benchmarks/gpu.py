@@ -20,6 +20,7 @@ from typing import Any
 
 import numpy as np
 
+from benchmarks.gpu_kernels import SAMPLED, Work, works
 from benchmarks.models import Model
 from benchmarks.processes import measure, tool
 from irscope.compiler.options import CompileOptions
@@ -28,30 +29,8 @@ from irscope.vm.hal.device import Barrier, Batch, Device, Dispatch, open_device
 from irscope.vm.machine import Machine
 from irscope.vm.status import Trap
 
-SIDE = 4096
 ROUNDS = 5
 LAUNCHES = 20
-SAMPLED = slice(None, None, 61)
-"""The rows that are checked."""
-
-Peer = Callable[..., object]
-
-MATMUL = """
-func.func @main(%a: tensor<{m}x{k}x{type}>, %b: tensor<{k}x{n}x{type}>) -> tensor<{m}x{n}xf32> {{
-  %zero = arith.constant 0.0 : f32
-  %empty = tensor.empty() : tensor<{m}x{n}xf32>
-  %zeros = linalg.fill ins(%zero : f32) outs(%empty : tensor<{m}x{n}xf32>) -> tensor<{m}x{n}xf32>
-  %c = linalg.matmul ins(%a, %b : tensor<{m}x{k}x{type}>, tensor<{k}x{n}x{type}>)
-                     outs(%zeros : tensor<{m}x{n}xf32>) -> tensor<{m}x{n}xf32>
-  return %c : tensor<{m}x{n}xf32>
-}}"""
-
-UNARY = """
-func.func @main(%x: {type}) -> {type} {{
-  %empty = tensor.empty() : {type}
-  %y = {op}
-  return %y : {type}
-}}"""
 
 
 def loaded(text: bytes | str, device: Device) -> Machine:
@@ -105,66 +84,25 @@ def torch_on_cuda() -> Any:
     return torch if torch.cuda.is_available() else None
 
 
-def kernels(
-    name: str, work: str, text: str, arguments: list[Any], peer: Peer, expected: Any
-) -> None:
-    """With their operands on the device. `peer` is given torch, and the operands as its tensors."""
+def kernel(name: str, work: Work) -> None:
+    """With its operands on the device."""
     device = open_device(name)
-    with loaded(text, device) as machine:
-        (result,), dispatches = dispatches_of(machine, arguments)
-        np.testing.assert_allclose(result[SAMPLED], expected, atol=2e-5 * abs(expected).max())
+    with loaded(work.text, device) as machine:
+        (result,), dispatches = dispatches_of(machine, work.arguments)
+        tolerance = 2e-5 * abs(work.expected).max()
+        np.testing.assert_allclose(result[SAMPLED], work.expected, atol=tolerance)
         runs: dict[str, Callable[[], object]] = {"irscope": launcher(device, dispatches)}
         if torch := torch_on_cuda():
-            tensors = [torch.from_numpy(each).cuda() for each in arguments]
+            tensors = [torch.from_numpy(each).cuda() for each in work.arguments]
 
             def launch() -> None:
                 for _ in range(LAUNCHES):
-                    peer(torch, *tensors)
+                    work.peer(*tensors)
                 torch.cuda.synchronize()
 
-            runs["cuBLAS" if "matmul" in work else "PyTorch"] = launch
+            runs[work.peer_name] = launch
         times = {who: total / LAUNCHES for who, total in interleaved(runs).items()}
-    show(work, name, times)
-
-
-def matmul(name: str, type: str) -> None:
-    """From f16, cuBLAS writes f16 where we write f32."""
-    a, b = (
-        np.random.default_rng(0).standard_normal((2, SIDE, SIDE), "f4").astype(f"float{type[1:]}")
-    )
-    text, expected = MATMUL.format(m=SIDE, n=SIDE, k=SIDE, type=type), a[SAMPLED] @ b.astype("f8")
-    kernels(
-        name,
-        f"matmul {SIDE}^3 {type}",
-        text,
-        [a, b],
-        lambda torch, *both: torch.mm(*both),
-        expected,
-    )
-
-
-def streaming(name: str) -> None:
-    """Kernels that memory's bandwidth limits."""
-    x, whole = (
-        np.random.default_rng(0).standard_normal((SIDE, SIDE), "f4"),
-        f"tensor<{SIDE}x{SIDE}xf32>",
-    )
-    powers, operands = np.exp(x[SAMPLED].astype("f8")), f"ins(%x : {whole}) outs(%empty : {whole})"
-    cases: dict[str, tuple[str, Peer, Any]] = {
-        "exp": (f"math.exp %x : {whole}", lambda torch, x: x.exp(), powers),
-        "transpose": (
-            f"linalg.transpose {operands} permutation = [1, 0]",
-            lambda torch, x: x.T.contiguous(),
-            x.T[SAMPLED],
-        ),
-        "softmax": (
-            f"linalg.softmax dimension(1) {operands} -> {whole}",
-            lambda torch, x: x.softmax(1),
-            powers / powers.sum(1, keepdims=True),
-        ),
-    }
-    for work, (op, peer, expected) in cases.items():
-        kernels(name, f"{work} {SIDE}^2", UNARY.format(op=op, type=whole), [x], peer, expected)
+    show(work.name, name, times)
 
 
 def model(name: str, case: Model) -> None:
@@ -222,27 +160,31 @@ def in_iree(case: Model) -> float | None:
 def show(work: str, device: str, times: dict[str, float]) -> None:
     ours = times.pop("irscope")
     peers = (f"  {who} {theirs:.3f} ms ({ours / theirs:.2f} x)" for who, theirs in times.items())
-    print(f"  {work:20}{device:8}{ours:8.3f} ms{''.join(peers)}", flush=True)
+    print(f"  {work:44}{device:8}{ours:8.3f} ms{''.join(peers)}", flush=True)
+
+
+def is_present(name: str) -> bool:
+    try:
+        device = open_device(name)
+    except Trap as trap:
+        print(f"{name}: {trap.message}")
+        return False
+    device.close()
+    print(f"{name}: {device.target.name}" + " is not a GPU" * device.target.is_software)
+    return not device.target.is_software
 
 
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
     folders = parser.parse_args().folders
-    for name in ("cuda", "vulkan"):
-        try:
-            device = open_device(name)
-        except Trap as trap:
-            print(f"{name}: {trap.message}")
-            continue
-        device.close()
-        print(f"{name}: {device.target.name}" + " is not a GPU" * device.target.is_software)
-        if not device.target.is_software:
-            for type in ("f32", "f16"):
-                matmul(name, type)
-            streaming(name)
-            for folder in folders:
-                model(name, Model(folder))
+    gpus = list(filter(is_present, ("cuda", "vulkan")))
+    for work in works() if gpus else ():
+        for name in gpus:
+            kernel(name, work)
+    for folder in folders:
+        for name in gpus:
+            model(name, Model(folder))
 
 
 if __name__ == "__main__":
