@@ -9,7 +9,6 @@ MiniLM and ResNet-18. onnxruntime runs where it is installed and the folder has 
 import argparse
 import json
 import os
-import shutil
 import subprocess
 import sys
 import tempfile
@@ -97,19 +96,23 @@ class Model:
         return median(times)
 
 
-def with_one_op_edited(source: Path, edited: Path, skipped: int) -> Path:
-    """A sum of floats becomes a difference: the first after so many `skipped`."""
+def with_one_op_edited(source: Path, edited: Path, later: int) -> Path:
+    """A sum of floats becomes a difference: the one that has so many `later` sums after it."""
     # Line by line, since later children would be charged for this process's memory.
+    with source.open("rb") as lines:
+        sums = [(number, name) for number, line in enumerate(lines) if (name := _sum_in(line))]
+    if len(sums) <= later:
+        sys.exit(f"{source} has too few sums to edit")
+    chosen, name = sums[-1 - later]
     with source.open("rb") as lines, edited.open("wb") as file:
-        for line in lines:
-            name = next((name for name in _EDITS if name in line and b"f32" in line), None)
-            if name and not skipped:
-                file.write(line.replace(name, _EDITS[name]))
-                shutil.copyfileobj(lines, file)
-                return edited
-            skipped -= bool(name)
-            file.write(line)
-    sys.exit(f"{source} has too few sums to edit")
+        for number, line in enumerate(lines):
+            file.write(line.replace(name, _EDITS[name]) if number == chosen else line)
+    return edited
+
+
+def _sum_in(line: bytes) -> bytes | None:
+    has_floats = b"f32" in line or b"f16" in line
+    return next((name for name in _EDITS if has_floats and name in line), None)
 
 
 def compiling(model: Model, peer: Cost, module: Path, rounds: int) -> None:
