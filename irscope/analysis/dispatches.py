@@ -11,6 +11,9 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
 from irscope.origin import Origins
 
+_FIRST_OF_EACH = """WHERE "index" IN
+    (SELECT min("index") FROM dispatches GROUP BY name, device, executable) ORDER BY 1"""
+
 
 @dataclass(frozen=True)
 class Binding:
@@ -57,15 +60,18 @@ def kernel_bills(capture: Capture) -> dict[str, Bill]:
     return bills
 
 
-def launches(capture: Capture) -> Sequence[Launch]:
+def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
+    """With `only_first`, a kernel's later launches on the same device may be left out."""
     bills = kernel_bills(capture)
     plan = planned_activity(capture)
     targets = {device.name: device.target for device in capture.devices()}
     completed: dict[tuple[str, str | None, int | None], Bill] = {}
-    sites = {} if plan else _sites(capture)
+    clause = _FIRST_OF_EACH if only_first else "ORDER BY 1"
+    dispatches = plan.dispatches if plan else capture.select(Dispatch, clause)
+    sites = {} if plan else _sites(capture, dispatches)
     values = {row.dispatch: row for row in capture.select(DispatchValues)}
     result = []
-    for dispatch in plan.dispatches if plan else capture.dispatches():
+    for dispatch in dispatches:
         key = (dispatch.name, dispatch.device, dispatch.executable)
         if key not in completed:
             bill = bills.get(dispatch.name, Bill(dispatch.name))
@@ -110,9 +116,8 @@ def _known(value: int | None, otherwise: int | None) -> int | None:
     return otherwise if value is None else value
 
 
-def _sites(capture: Capture) -> dict[int | None, str]:
-    steps = {step for (step,) in capture.query("SELECT DISTINCT recorded_at FROM dispatches")}
-    steps.discard(None)
+def _sites(capture: Capture, dispatches: Sequence[Dispatch]) -> dict[int | None, str]:
+    steps = {each.recorded_at for each in dispatches if each.recorded_at is not None}
     sites: dict[int | None, str] = {}
     for state in capture.step_log.states(min(steps)) if steps else ():
         if state.step in steps and state.frames:

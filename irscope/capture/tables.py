@@ -71,10 +71,10 @@ class Tables:
         names = ", ".join(f'"{name}"' for name in present)
         rows = self.query(f"SELECT {names} FROM {TABLES[record]} {clause}", *parameters)
         with self.reading():
-            return [
-                record(**{name: decode(cell) for (name, decode), cell in zip(present.items(), row)})
-                for row in rows
-            ]
+            columns = [map(decode, cells) for decode, cells in zip(present.values(), zip(*rows))]
+            if len(present) == len(schema.columns(record)):
+                return list(map(record, *columns)) if rows else []
+            return [record(**dict(zip(present, row))) for row in zip(*columns)]
 
     def get(self, record: type[T], key: object) -> T | None:
         rows = self.select(record, f'WHERE "{schema.key_of(record)}" = ?', key)

@@ -1,8 +1,8 @@
-"""Python's collector of cycles, in the processes that compile and run programs."""
+"""Python's collector of cycles, in the processes that compile, run or analyse programs."""
 
 import gc
 
 
 def collect_seldom() -> None:
-    """Modules, IR and decoded bytecode all live on, so a collection mostly walks them in vain."""
+    """Modules, IR, bytecode and rows all live on, so a collection mostly walks them in vain."""
     gc.set_threshold(100_000, 20, 20)

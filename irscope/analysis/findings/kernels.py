@@ -31,7 +31,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding]:
     failure = _failure(capture, rule)
     hint = failure.hint if failure and failure.stage == "compile" else None
     over: dict[str, Launch] = {}
-    for launch in launches(capture):
+    for launch in launches(capture, only_first=True):
         bill = launch.bill
         if bill.shared_memory_limit is None:
             bill = replace(bill, shared_memory_limit=_MOST_SHARED_MEMORY, target=None)
@@ -94,7 +94,9 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
         severity: Severity = "error" if rejected else "warning"
         if kernel.lowered and first.bound_bytes is not None and first.bound_bytes <= limit:
             severity = "note"
-        indices = indices or {launch.name: launch.index for launch in reversed(launches(capture))}
+        indices = indices or {
+            launch.name: launch.index for launch in reversed(launches(capture, only_first=True))
+        }
         own = _failure(capture, rule)
         yield Finding(
             rule,
