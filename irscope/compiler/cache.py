@@ -5,7 +5,6 @@ import os
 import tempfile
 from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import dataclass
 from pathlib import Path
 from typing import IO
 
@@ -13,6 +12,7 @@ import platformdirs
 import stringzilla
 
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.vm.mapping import map_file
 
 _CHECKSUM_BYTES = 32
@@ -20,7 +20,7 @@ _DISK_BLOCK = 4096
 _CHUNK_BYTES = 1 << 18
 
 
-@dataclass(frozen=True)
+@frozen()
 class Cache:
     """An entry appears whole or not at all, and never changes, so processes may share these."""
 

@@ -1,14 +1,14 @@
 """What the compiler tells whoever is watching it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Protocol
 
+from irscope.frozen import frozen
 from irscope.origin import Origins
 from irscope.vm.debug_info import KernelInfo
 
 
-@dataclass(frozen=True)
+@frozen()
 class Snapshot:
     """The IR after one pass. The first, `parse`, is the input as it was read."""
 
@@ -25,7 +25,7 @@ class Snapshot:
     """The pass raised the error that the compile ends with; `text` is what it left."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Remark:
     """Something that a pass did as it was told, but that a finding should explain."""
 

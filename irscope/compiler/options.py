@@ -1,9 +1,9 @@
 """What users can ask of one compilation."""
 
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
+from irscope.frozen import frozen
 from irscope.targets import Target
 
 PHASES = ("input", "optimize", "flow", "stream", "kernels", "hal", "vm")
@@ -11,7 +11,7 @@ PHASES = ("input", "optimize", "flow", "stream", "kernels", "hal", "vm")
 I64Mode = Literal["native", "emulate", "demote", "truncate"]
 
 
-@dataclass(frozen=True)
+@frozen()
 class CompileOptions:
     target: Target
     compile_to: str | None = None

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
 from typing import ClassVar
 
 from irscope.compiler.observer import CompileObserver, Remark, Snapshot
@@ -32,9 +31,8 @@ class PassRewriter(Rewriter):
             self.observer.remarked(Remark(rule, message, origins, self.pass_name))
 
 
-@dataclass(frozen=True)
 class Pass:
-    """One step of the compiler. If it has options, it is a frozen dataclass of them."""
+    """One step of the compiler. If it has options, they are its fields, under `@frozen()`."""
 
     name: ClassVar[str]
     optional: ClassVar[bool]

@@ -6,13 +6,13 @@ import importlib
 import time
 from collections.abc import Iterator
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import TextIO
 
 from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import BeforePass, Pass, PassManager
 from irscope.errors import CompileError, UsageError
+from irscope.frozen import frozen
 from irscope.ir.dialects import builtin
 from irscope.ir.text.printer import Printer
 from irscope.ir.text.reading import parse_module
@@ -23,7 +23,7 @@ _PHASE, _TARGET = "irscope.phase", "irscope.target"
 _OBJECTS_WORTH_COLLECTING = 150_000
 
 
-@dataclass(frozen=True)
+@frozen()
 class Compilation:
     ir: builtin.Module
     module: Module | None

@@ -1,18 +1,18 @@
 """What users can ask of any command that compiles or runs."""
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
 from typing import Literal
 
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 
 Tile = tuple[str, tuple[int, ...]]
 
 MAX_STEPS = 100_000_000
 
 
-@dataclass(frozen=True, kw_only=True)
+@frozen(kw_only=True)
 class Options:
     """Each field is the command-line option of that name."""
 

@@ -3,9 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
+
+from irscope.frozen import frozen
 
 
 class Variable(NamedTuple):
@@ -33,7 +34,7 @@ class Compound(NamedTuple):
 Atom = Variable | Compound
 
 
-@dataclass(frozen=True)
+@frozen()
 class Affine:
     terms: tuple[tuple[Atom, int], ...] = ()
     constant: int = 0
@@ -217,7 +218,7 @@ def symbol(position: int) -> Affine:
     return term(Variable("s", position))
 
 
-@dataclass(frozen=True)
+@frozen()
 class AffineMap:
     dim_count: int
     results: tuple[Affine, ...]

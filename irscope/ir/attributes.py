@@ -6,8 +6,8 @@
 from __future__ import annotations
 
 import math
-from dataclasses import dataclass
 
+from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.elements import Elements
 from irscope.ir.numbers import canonical
@@ -36,7 +36,7 @@ class Number:
         return f"{self.value} : {self.type}"
 
 
-@dataclass(frozen=True)
+@frozen()
 class DenseArray:
     """`array<i64: 1, 2>`."""
 
@@ -44,13 +44,13 @@ class DenseArray:
     values: tuple[int | float, ...]
 
 
-@dataclass(frozen=True)
+@frozen()
 class SymbolRef:
     name: str
     nested: tuple[str, ...] = ()
 
 
-@dataclass(frozen=True)
+@frozen()
 class DialectAttribute:
     """`#name<parameters> : type`. Whoever knows the dialect reads the parameters."""
 
@@ -59,7 +59,7 @@ class DialectAttribute:
     type: Type | None = None
 
 
-@dataclass(frozen=True)
+@frozen()
 class Unit:
     """An attribute that means something by being there."""
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from typing import Any, Generic, TypeVar, cast
 
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.kinds import Kind
 from irscope.ir.types import I1, Shaped, Type, like
@@ -13,7 +13,7 @@ from irscope.ir.types import I1, Shaped, Type, like
 T = TypeVar("T")
 
 
-@dataclass(frozen=True)
+@frozen()
 class Derived:
     """A type that follows from the type of another operand or result."""
 

@@ -2,10 +2,11 @@
 
 import mmap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from enum import IntFlag
 from typing import NamedTuple
 
+from irscope.frozen import frozen
 from irscope.origin import Origin
 
 BYTECODE_VERSION = 17
@@ -23,26 +24,26 @@ class Feature(IntFlag):
     UNWIND = 8
 
 
-@dataclass(frozen=True)
+@frozen()
 class FileLocation:
     file: str
     line: int
     column: int
 
 
-@dataclass(frozen=True)
+@frozen()
 class NameLocation:
     name: str
     child: "Location | None" = None
 
 
-@dataclass(frozen=True)
+@frozen()
 class CallSiteLocation:
     callee: "Location | None"
     caller: "Location | None"
 
 
-@dataclass(frozen=True)
+@frozen()
 class FusedLocation:
     parts: tuple["Location | None", ...]
 
@@ -80,7 +81,7 @@ class Import(NamedTuple):
     optional: bool = False
 
 
-@dataclass(frozen=True)
+@frozen()
 class Function:
     name: str
     """Unique in its module. Made up from the ordinal if the file has none."""
@@ -103,7 +104,7 @@ class Deferred(NamedTuple):
     make: Callable[[], memoryview]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Rodata:
     """Constant bytes. Many pieces are written one after another, without being joined."""
 
@@ -134,7 +135,7 @@ class Rodata:
         return memoryview(joined).toreadonly()
 
 
-@dataclass(frozen=True)
+@frozen()
 class Module:
     name: str = "module"
     functions: Sequence[Function] = ()

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from difflib import get_close_matches
 from functools import lru_cache
 from math import prod
@@ -10,6 +9,7 @@ from typing import Any, NamedTuple
 
 from irscope import dtypes
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.origin import Origin
 from irscope.vm.convention import VIEWS, parse_convention
 from irscope.vm.module import DECLARATION, Module, origins_of
@@ -51,7 +51,7 @@ def _tensor_parts(type: str) -> tuple[tuple[int | None, ...] | None, dtypes.Elem
     return shape, dtypes.BY_NAME.get(match[2])
 
 
-@dataclass(frozen=True)
+@frozen()
 class Signature:
     name: str
     arguments: tuple[Declared, ...]

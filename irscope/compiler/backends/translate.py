@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 from operator import methodcaller
 from pathlib import Path
@@ -17,13 +16,14 @@ from irscope.compiler.cache import KERNELS
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.errors import UsageError
+from irscope.frozen import frozen
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.flow import Kernel
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, Tensor
 
 
-@dataclass(frozen=True)
+@frozen()
 class TranslateKernels(Pass, name="translate-kernels"):
     """Compile each kernel for the target."""
 

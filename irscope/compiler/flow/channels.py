@@ -7,7 +7,6 @@ the channels last they are stored as they are, and pads, pools and depthwise fil
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TypeVar
 
 from irscope.compiler.nests.kinds import is_contraction, loops_behind
@@ -15,6 +14,7 @@ from irscope.compiler.nests.nest import Access, accesses, is_splat, splat_value,
 from irscope.compiler.nests.rebuilding import reorder_loops
 from irscope.compiler.nests.sizes import Product, empty, estimate, sizes_of, splat, underlying
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
@@ -29,7 +29,7 @@ T = TypeVar("T")
 _FEWEST_CHANNELS = 8
 
 
-@dataclass(frozen=True)
+@frozen()
 class MoveChannelsLast(Pass, name="move-channels-last", optional=True):
     """Lay the tensors between a CPU's convolutions out pixel by pixel, as its vectors take them."""
 

@@ -10,6 +10,7 @@ from irscope.compiler.nests.nest import Position, accesses, used_accesses
 from irscope.compiler.nests.rebuilding import absorb, producer_loops
 from irscope.compiler.nests.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import linalg
@@ -22,7 +23,7 @@ _MOST_PLACES = 4
 _MOST_NESTS = 100
 
 
-@dataclass(frozen=True)
+@frozen()
 class FuseElementwise(Pass, name="fuse-elementwise", optional=True):
     """Move each elementwise nest into those that read it, unless that would repeat much work."""
 

@@ -1,11 +1,11 @@
 """The `merge-equal-kernels` pass."""
 
 from collections.abc import Container, Hashable
-from dataclasses import dataclass
 
 from irscope.compiler.cleanup.cse import block_structure
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, cf, flow
 from irscope.ir.dialects.builtin import Module
@@ -18,7 +18,7 @@ _FEWEST_TO_GENERALIZE = 3
 Callers = dict[str, list[flow.Dispatch]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class MergeEqualKernels(Pass, name="merge-equal-kernels", optional=True):
     """Keep one of each kernel, so that the layers of a model are compiled once."""
 

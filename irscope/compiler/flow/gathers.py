@@ -1,12 +1,11 @@
 """Computes elementwise nests where a pad, a join or a gather picks their elements."""
 
-from dataclasses import dataclass
-
 from irscope.compiler.flow.limits import Limits, needs
 from irscope.compiler.nests.kinds import cost, is_contraction, is_elementwise, is_view
 from irscope.compiler.nests.rebuilding import compute_element
 from irscope.compiler.nests.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
@@ -17,7 +16,7 @@ _WORTH_REPEATING = 3
 _COSTLIEST = 400
 
 
-@dataclass(frozen=True)
+@frozen()
 class FuseGathers(Pass, name="fuse-gathers", optional=True):
     """Move elementwise nests into the pads, joins and gathers that read them."""
 

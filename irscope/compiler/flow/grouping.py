@@ -11,6 +11,7 @@ from irscope.compiler.nests.kinds import is_contraction, is_elementwise
 from irscope.compiler.nests.rebuilding import reorder_loops
 from irscope.compiler.nests.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import flow, linalg
@@ -26,7 +27,7 @@ _LONG_ROW = 1 << 16
 _LONG_SUM, _MANY_STEPS = 128, 1 << 13
 
 
-@dataclass(frozen=True)
+@frozen()
 class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
     """Put the elementwise work on a matmul's or a convolution's result in the same kernel."""
 
@@ -36,7 +37,7 @@ class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
         _fuse(module, rw, self.limits, _is_contraction_with_epilogue)
 
 
-@dataclass(frozen=True)
+@frozen()
 class FuseReductions(Pass, name="fuse-reductions", optional=True):
     """Make one kernel of the nests that work on the same rows, as in a softmax or a layer norm."""
 
@@ -46,7 +47,7 @@ class FuseReductions(Pass, name="fuse-reductions", optional=True):
         _fuse(module, rw, self.limits, _works_by_rows)
 
 
-@dataclass(frozen=True)
+@frozen()
 class FormDispatches(Pass, name="form-dispatches"):
     """Give each nest that is still alone a kernel of its own."""
 

@@ -3,10 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Iterable
-from dataclasses import dataclass
 
 from irscope.compiler.nests.nest import is_splat
 from irscope.compiler.nests.sizes import sizes_of, underlying
+from irscope.frozen import frozen
 from irscope.ir.builder import Builder
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, linalg
@@ -24,7 +24,7 @@ _IREE_CUDA_BINDINGS, _IREE_CUDA_WORDS = 16, 64
 """Its CUDA driver loads no kernel with more."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Limits:
     target_name: str
     tensors: int

@@ -1,7 +1,5 @@
 """Cuts a long reduction with few results in two, so that all of a device can work on it."""
 
-from dataclasses import dataclass
-
 from irscope.compiler.kernels.reductions import can_split, neutral_number
 from irscope.compiler.kernels.structure import Stage
 from irscope.compiler.nests.kinds import is_contraction
@@ -9,6 +7,7 @@ from irscope.compiler.nests.nest import Nest, accesses, copy_body, extents_of, u
 from irscope.compiler.nests.rebuilding import replace_results
 from irscope.compiler.nests.sizes import TYPICAL_SIZE, estimate, splat
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.core import Op
 from irscope.ir.dialects import linalg
@@ -27,7 +26,7 @@ _LEAST_GAIN = 16
 _ROWS, _GPU_COLUMNS, _GPU_PRODUCTS = 1 << 10, 1 << 15, 1 << 20
 
 
-@dataclass(frozen=True)
+@frozen()
 class SplitReductions(Pass, name="split-reductions", optional=True):
     """Reduce parts of a long axis side by side, and then reduce what they give."""
 

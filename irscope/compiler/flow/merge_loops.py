@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 from irscope.compiler.flow.naming import summarize
 from irscope.compiler.flow.sharing import Loop, linked_loops
@@ -11,6 +10,7 @@ from irscope.compiler.nests.kinds import is_contraction
 from irscope.compiler.nests.nest import Access, accesses, extents_of, result_position, spans
 from irscope.compiler.nests.sizes import conform, multiply, reshape, sizes_of
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap, affine, dim
 from irscope.ir.dialects import flow, linalg, tensor
 from irscope.ir.dialects.builtin import Module
@@ -18,7 +18,7 @@ from irscope.ir.dialects.tensor import Size
 from irscope.ir.rewriter import Rewriter
 
 
-@dataclass(frozen=True)
+@frozen()
 class MergeLoops(Pass, name="merge-loops", optional=True):
     """Join adjacent loops wherever all of a kernel's tensors allow it, for long inner loops."""
 

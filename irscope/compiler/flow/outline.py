@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass
 
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.naming import summarize, summary
@@ -15,6 +14,7 @@ from irscope.compiler.nests.sizes import EqualSizes, Product, as_value, sizes_of
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.errors import CompileError
+from irscope.frozen import frozen
 from irscope.ir.builder import Builder, merged_origins
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
@@ -36,7 +36,7 @@ _SCALAR_CODE = (
 )
 
 
-@dataclass(frozen=True)
+@frozen()
 class OutlineKernels(Pass, name="outline-kernels"):
     """Separate device code from host code."""
 

@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
-
 from irscope.compiler.nests.sizes import estimate, same_size, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Op, Value
@@ -21,7 +20,7 @@ BORDER = "irscope.border"
 _MOST_GROWTH = 4
 
 
-@dataclass(frozen=True)
+@frozen()
 class FusePads(Pass, name="fuse-pads", optional=True):
     """On a CPU, a kernel whose result is padded writes the border too, and nothing is copied."""
 
@@ -35,7 +34,7 @@ class FusePads(Pass, name="fuse-pads", optional=True):
                 _fuse(rw, pad)
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Pad:
     op: linalg.Generic
     extract: tensor.Extract

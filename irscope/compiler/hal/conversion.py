@@ -2,7 +2,6 @@
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from functools import singledispatchmethod
 
 from irscope.compiler.hal.executables import evaluate, kernels_of
@@ -11,6 +10,7 @@ from irscope.compiler.kernels.stored import AnyKernel
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Host, erase_dead, host_code, host_ops, set_signature
 from irscope.compiler.stream.scalars import Scalars, known
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.dialects import arith, flow, func, hal, scf, stream, util
 from irscope.ir.dialects.builtin import Module
@@ -26,7 +26,7 @@ _SITE, _LEFT, _RIGHT = 0, 8, 16
 Results = Sequence[Value] | None
 
 
-@dataclass(frozen=True)
+@frozen()
 class ConvertToHal(Pass, name="convert-to-hal"):
     """Resources become buffers, timepoints fences, and regions command buffers."""
 

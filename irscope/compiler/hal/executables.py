@@ -1,7 +1,6 @@
 """The kernels as one executable, and what a launch of one of them needs to know."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
 import msgspec
 import numpy as np
@@ -11,6 +10,7 @@ from irscope.compiler.indexing import materialize
 from irscope.compiler.kernels.stored import AnyKernel, Compiled
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.scalars import Scalars
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import hal
@@ -20,7 +20,7 @@ from irscope.ir.types import I8, INDEX, Tensor
 from irscope.targets import Target
 
 
-@dataclass(frozen=True)
+@frozen()
 class LinkExecutable(Pass, name="link-executable"):
     """Replace the kernels by their linked code, and by what the debugger shows of each."""
 

@@ -1,7 +1,5 @@
 """Memory for the temporaries that kernels cannot keep on their stacks."""
 
-from dataclasses import dataclass
-
 from irscope.compiler.hal.executables import evaluate, kernels_of
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import host_code, host_ops
@@ -9,6 +7,7 @@ from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.packing import Slice, lay_out
 from irscope.compiler.stream.scalars import Scalars, alignment_for, known
 from irscope.compiler.stream.table import Table
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
@@ -16,7 +15,7 @@ from irscope.ir.types import I8, Tensor
 from irscope.targets import Target
 
 
-@dataclass(frozen=True)
+@frozen()
 class AllocateScratch(Pass, name="allocate-scratch"):
     """Bind a part of one more transient to each launch of a kernel that asks for scratch."""
 

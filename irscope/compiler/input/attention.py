@@ -2,12 +2,12 @@
 
 import math as python_math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from irscope.compiler.input.named_ops import convert
 from irscope.compiler.nests.nest import Nest, extents_of
 from irscope.compiler.nests.sizes import conform, splat
+from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.attributes import Dictionary
 from irscope.ir.core import Op, Value
@@ -27,7 +27,7 @@ Indexed = tuple[Value, Loops]
 """A tensor, and the loop of the op that runs along each of its axes."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Steps:
     """Makes nests over some of the op's loops, which compute in `wide`."""
 

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import ClassVar, Literal
 
 import numpy as np
@@ -12,6 +11,7 @@ from irscope.compiler.input import f64_bits
 from irscope.compiler.input.named_ops import NAMED_OPS
 from irscope.compiler.input.plain_types import values_in
 from irscope.compiler.passes import Pass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.attributes import Number
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Op, Value
@@ -114,7 +114,7 @@ def _numbers(op: arith.Constant) -> Array:
     return held.array.flat[:1] if held.is_splat else held.array.reshape(-1)
 
 
-@dataclass(frozen=True)
+@frozen()
 class DemoteF64(_Demotion, name="demote-f64"):
     """Compute in f32 what the program computes in f64."""
 
@@ -138,7 +138,7 @@ class DemoteF64(_Demotion, name="demote-f64"):
         rw.replace(op, self._constant(op, narrow, rw))
 
 
-@dataclass(frozen=True)
+@frozen()
 class DemoteI64(_Demotion, name="demote-i64"):
     """Compute in i32 what the program computes in i64."""
 

@@ -1,7 +1,6 @@
 """IREE's ops that work along one axis: arg_compare, scan, sort and the two top-k."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 
 from irscope.compiler.input.named_ops import convert
@@ -17,6 +16,7 @@ from irscope.compiler.nests.scalar_loops import (
     repeat,
 )
 from irscope.compiler.nests.sizes import add, as_value, conform, empty, size_of, sizes_of
+from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, memref
 from irscope.ir.dialects import iree_linalg_ext as extensions
@@ -33,7 +33,7 @@ Comparator = Callable[[Sequence[Value], Sequence[Value]], Value]
 """Whether one entry, which has an element from each buffer, goes before another."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Row:
     """One line along the axis, of each of some buffers."""
 

@@ -1,12 +1,11 @@
 """What a kernel takes of shared memory and of the stack, and whether the target has that much."""
 
-from dataclasses import dataclass
-
 from irscope.compiler.backends.interface import constant_count, shared_bytes, workgroup_size
 from irscope.compiler.kernels.schedule import Schedule
 from irscope.compiler.kernels.structure import kernels_of
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.errors import CompileError
+from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import flow, memref
 from irscope.ir.dialects.builtin import Module
@@ -29,7 +28,7 @@ def measure(kernel: flow.Kernel, target: Target, *, with_ir: bool = True) -> Ker
     )
 
 
-@dataclass(frozen=True)
+@frozen()
 class CheckLimits(Pass, name="check-limits"):
     """Refuse a kernel that the target could not launch."""
 

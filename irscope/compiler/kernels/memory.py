@@ -3,11 +3,12 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import reduce
 
 from irscope.compiler.kernels.code import lanes_of
 from irscope.compiler.kernels.indices import LANE, Indices, times
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import memref, vector
@@ -19,13 +20,13 @@ _MOST_SHUFFLED_STRIDE = 2
 _BINDING_ALIGNMENT = 16
 
 
-@dataclass(frozen=True)
+@frozen()
 class View:
     """Where each element of a tensor lies in a buffer of rank 1."""
 
     buffer: Value
     strides: tuple[Affine, ...]
-    offset: Affine = Affine()  # noqa: RUF009
+    offset: Affine = Affine()
     indexing: AffineMap | None = None
     """If set, positions are in a stage's loops, and this takes them to the tensor's axes."""
 

@@ -5,19 +5,19 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from irscope.compiler.kernels.code import Carried
 from irscope.compiler.kernels.indices import LANE, Indices
 from irscope.compiler.kernels.schedule import Nest
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Value
 
 _FEWEST_PEELED_STEPS = 4
 
 
-@dataclass(frozen=True)
+@frozen()
 class Span:
     """The part of one loop that some code covers."""
 
@@ -81,7 +81,7 @@ def repeat(
     return code.loop(bounds, carried, lambda n, now: body(indices.counter(n, extent), now))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Walker:
     """Enters loops as a `Nest` says.
 

@@ -2,7 +2,6 @@
 
 import math
 from collections.abc import Hashable
-from dataclasses import dataclass
 from functools import partial
 
 import numpy as np
@@ -19,6 +18,7 @@ from irscope.compiler.kernels.structure import (
 )
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.reuse import remembered
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, dim
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow
@@ -31,7 +31,7 @@ from irscope.ir.text.printer import print_op
 from irscope.targets import Target
 
 
-@dataclass(frozen=True)
+@frozen()
 class _Panels:
     """A factor cut into panels, each as wide as a register tile and as long as the reduction."""
 
@@ -81,7 +81,7 @@ class _Panels:
         return packed
 
 
-@dataclass(frozen=True)
+@frozen()
 class PackWeights(Pass, name="pack-weights", optional=True):
     """Do at compile time the copying that a CPU's matrix multiplication would do in each call."""
 

@@ -1,7 +1,6 @@
 """The passes that decide each kernel's schedule, and then carry it out."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from typing import Any, NamedTuple
 
@@ -11,6 +10,7 @@ from irscope.compiler.kernels.lowering import Lowering
 from irscope.compiler.kernels.schedule import Schedule, Tiled
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.dialects import flow
 from irscope.ir.rewriter import Rewriter
 from irscope.targets import Target
@@ -31,7 +31,7 @@ def _family(target: Target) -> _Family:
     return _Family(plan.plan, {Tiled: tiled.lower, Blocked: blocked.lower, Teams: teams.lower})
 
 
-@dataclass(frozen=True)
+@frozen()
 class PlanSchedules(KernelPass, name="plan-schedules"):
     """Attach a schedule to each kernel that has none."""
 
@@ -44,7 +44,7 @@ class PlanSchedules(KernelPass, name="plan-schedules"):
             plan(kernel, target, forced_sizes(kernel, self.options), rw)
 
 
-@dataclass(frozen=True)
+@frozen()
 class ApplySchedules(KernelPass, name="apply-schedules"):
     """Turn each kernel's stages into loops over vectors and buffers."""
 

@@ -1,12 +1,12 @@
 """Gives every stack buffer a static size at the kernel's entry, or else a place in a transient."""
 
 import math
-from dataclasses import dataclass
 from functools import reduce
 
 from irscope.compiler.indexing import materialize
 from irscope.compiler.kernels.structure import in_arguments
 from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, gpu, memref
@@ -18,7 +18,7 @@ from irscope.targets import Target
 _ALIGNMENT = 64
 
 
-@dataclass(frozen=True)
+@frozen()
 class BoundStackAllocations(KernelPass, name="bound-stack-allocations", optional=True):
     """Size each temporary for the largest tile, and move those that the stack cannot hold."""
 

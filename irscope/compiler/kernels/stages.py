@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 
 from irscope.compiler.kernels import reductions
 from irscope.compiler.kernels.body import Body, Known
@@ -17,13 +17,14 @@ from irscope.compiler.kernels.nests import Point, Span, Tile, Walker, points, re
 from irscope.compiler.kernels.schedule import Nest
 from irscope.compiler.kernels.structure import Operand, Stage
 from irscope.compiler.kernels.tiles import Reader, Source, write
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
 from irscope.ir.types import Tensor, element_of
 
 
-@dataclass(frozen=True)
+@frozen()
 class StageCode:
     stage: Stage
     nest: Nest

@@ -1,9 +1,8 @@
 """A kernel that is compiled, as far as the phases after `kernels` need to know it."""
 
-from dataclasses import dataclass
-
 from irscope.compiler.backends.linking import Entry, entry_of
 from irscope.compiler.kernels.bill import measure
+from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Region, Trait
 from irscope.ir.definition import Definition
@@ -15,7 +14,7 @@ from irscope.targets import Target
 from irscope.vm.debug_info import KernelInfo
 
 
-@dataclass(frozen=True)
+@frozen()
 class Compiled:
     entry: Entry
     info: KernelInfo

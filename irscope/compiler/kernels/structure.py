@@ -4,9 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import cached_property, lru_cache
 
+from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine, dim, symbol
 from irscope.ir.affine_bounds import simplify
 from irscope.ir.core import Op, Value
@@ -42,7 +42,7 @@ COMBINERS: dict[type[Op], str] = {
 """The ops that may reduce in any order, and their names in `vector.reduction`."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Operand:
     tensor: Value
     indexing: AffineMap
@@ -77,7 +77,7 @@ def _stride(
     return simplify(flat, [*[None] * count, lanes]).stride(count)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Stage:
     """One `linalg.generic` of a kernel."""
 

@@ -1,7 +1,6 @@
 """From regions that give values to commands on ranges of allocated memory."""
 
 from collections.abc import Hashable
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from irscope.compiler.passes import Pass, PassRewriter
@@ -9,6 +8,7 @@ from irscope.compiler.stream.cfg import Host, erase_dead, host_code, host_ops
 from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.packing import Slice, lay_out
 from irscope.compiler.stream.scalars import Scalars, alignment_for
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
@@ -17,7 +17,7 @@ from irscope.ir.types import element_of
 from irscope.targets import Target
 
 
-@dataclass(frozen=True)
+@frozen()
 class ScheduleAllocation(Pass, name="schedule-allocation"):
     """Pack what lives only within a region into one transient, and free it after the region.
 

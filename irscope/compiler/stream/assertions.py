@@ -1,7 +1,6 @@
 """Assertions within kernels, which cannot stop the program and so tell the host."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
 
 from irscope.compiler.backends.interface import constant_count
@@ -9,6 +8,7 @@ from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Globals, host_code, host_ops, new_initializer
 from irscope.compiler.stream.scalars import Scalars
 from irscope.compiler.stream.table import Table
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import arith, cf, flow, stream, util
 from irscope.ir.dialects.builtin import Module
@@ -27,7 +27,7 @@ class _Site(NamedTuple):
     origins: Origins
 
 
-@dataclass(frozen=True)
+@frozen()
 class ReportKernelAssertions(Pass, name="report-kernel-assertions"):
     """Bind a status buffer to each kernel that asserts, and read it once its region is done.
 

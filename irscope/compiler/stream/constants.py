@@ -5,6 +5,7 @@ from dataclasses import dataclass, field
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Globals, host_code, host_ops, new_initializer
 from irscope.compiler.stream.scalars import Scalars, aligned, alignment_for
+from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import stream, util
 from irscope.ir.dialects.builtin import Module
@@ -23,7 +24,7 @@ class _Pool:
     offsets: list[int] = field(default_factory=list)
 
 
-@dataclass(frozen=True)
+@frozen()
 class PackConstants(Pass, name="pack-constants"):
     """Lay the constants end to end, in as few pools as the target's largest allocation allows."""
 

@@ -3,12 +3,12 @@
 import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import cached_property
 from typing import Literal, NamedTuple
 
 from rapidfuzz.distance import Indel
 
+from irscope.frozen import frozen
 from irscope.ir.outline.tokens import OP_START, STRING, VALUE
 
 _LARGEST_TABLE = 1 << 28
@@ -31,7 +31,7 @@ class Row(NamedTuple):
     text: str
 
 
-@dataclass(frozen=True)
+@frozen()
 class Diff:
     rows: Sequence[Row]
     """Every line of both texts, in reading order; a line that both share is spelt as in the new."""

@@ -1,8 +1,8 @@
 """Read and write `cuda-nvptx-fb` executables: PTX, and how to launch each kernel in it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from irscope.frozen import frozen
 from irscope.vm.executables import Export
 from irscope.vm.executables.gpu_wrapper import Source, debug_fields, pick, read_source, unwrap, wrap
 from irscope.vm.flatbuffer import Fields, Inline, Table, Vector
@@ -13,7 +13,7 @@ MAGIC = b"CDA1"
 _READ_ONLY = 1
 
 
-@dataclass(frozen=True)
+@frozen()
 class CudaKernel:
     """Its parameters are a pointer for each binding, then a 32-bit word for each constant."""
 

@@ -1,8 +1,8 @@
 """Read and write Vulkan executables: SPIR-V, and the layout that each entry point expects."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 
+from irscope.frozen import frozen
 from irscope.vm.executables import Export, spirv
 from irscope.vm.executables.gpu_wrapper import Source, debug_fields, pick, read_source, unwrap, wrap
 from irscope.vm.flatbuffer import Fields, Inline, Table, Vector
@@ -19,7 +19,7 @@ _STORAGE_BUFFER = 7
 _COMPUTE_STAGE = 32
 
 
-@dataclass(frozen=True)
+@frozen()
 class VulkanKernel:
     name: str
     code: bytes

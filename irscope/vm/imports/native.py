@@ -7,10 +7,11 @@ so. A `Sequence` is a variadic list, of a `NamedTuple` if each element is a tupl
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
+from irscope.frozen import frozen
 from irscope.vm.convention import Convention, Segment, parse_convention
 from irscope.vm.objects import Bytes, Object, quote
 
@@ -57,7 +58,7 @@ class Parameter(NamedTuple):
         return Segment("".join(slot.scalar.code for slot in self.slots), self.repeats)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Native:
     name: str
     function: Callable[..., Any]

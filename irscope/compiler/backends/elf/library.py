@@ -2,7 +2,6 @@
 
 import struct
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache
 
 from irscope.compiler.backends.elf.image import write_image
@@ -10,6 +9,7 @@ from irscope.compiler.backends.elf.objects import Access, Relocation, Section, S
 from irscope.compiler.backends.elf.relocations import ARCHITECTURES
 from irscope.compiler.backends.llvm.codegen import Job, Machine, run
 from irscope.compiler.backends.llvm.function import SYMBOL
+from irscope.frozen import frozen
 
 _VERSION = 6
 _QUERY = "iree_hal_executable_library_query"
@@ -28,7 +28,7 @@ define ptr @{_QUERY}(i32 %version, ptr %environment) nounwind {{
 """
 
 
-@dataclass(frozen=True)
+@frozen()
 class CpuKernel:
     name: str
     code: bytes

@@ -1,7 +1,6 @@
 """If, Loop and Scan. What a body does to shapes is found by building it once and discarding it."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any
 
 from irscope.compiler.input import tensors as tn
@@ -9,6 +8,7 @@ from irscope.compiler.input.onnx.equations import leaves_of
 from irscope.compiler.input.onnx.rules import Node, attributes_of, rule
 from irscope.compiler.input.onnx.sequences import Joining
 from irscope.compiler.input.tensors import Array, MismatchError, Size
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I64
@@ -46,7 +46,7 @@ def _last_op(block: Block) -> str | None:
     return block.ops[-2].known_as if len(block.ops) > 1 else None
 
 
-@dataclass(frozen=True)
+@frozen()
 class Trial:
     """One step of a loop, from a state of which some axes may have any size."""
 

@@ -1,7 +1,6 @@
 """Recurrent layers: one product for all the steps' inputs, then a loop over time."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import islice
 from typing import Any
@@ -10,6 +9,7 @@ from irscope.compiler.input import tensors as tn
 from irscope.compiler.input.onnx import pointwise
 from irscope.compiler.input.onnx.rules import chosen, rule
 from irscope.compiler.input.tensors import Array
+from irscope.frozen import frozen
 from irscope.ir.types import I64
 
 Activation = Callable[[Array], Array]
@@ -39,7 +39,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Array], int]] = {
 """With how many of alpha and beta each takes."""
 
 
-@dataclass(frozen=True)
+@frozen()
 class Cell:
     """One direction's recurrent weights and settings."""
 

@@ -1,13 +1,13 @@
 """Images at other resolutions, and at positions that a grid gives."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
 from functools import partial, reduce
 from typing import Any
 
 from irscope.compiler.input import tensors as tn
 from irscope.compiler.input.onnx.rules import Node, chosen, one_of, rule
 from irscope.compiler.input.tensors import Array, MismatchError, Size
+from irscope.frozen import frozen
 from irscope.ir.types import F32, F64, I32, I64
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
@@ -22,7 +22,7 @@ _TRANSFORMS = (
 )
 
 
-@dataclass(frozen=True)
+@frozen()
 class Change:
     """What happens to one axis. The floats are scalars of the host."""
 

@@ -8,11 +8,11 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Mapping
-from dataclasses import dataclass
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from irscope.compiler.input.tensors import Array, MismatchError, logical
+from irscope.frozen import frozen
 from irscope.ir.attributes import Number
 from irscope.ir.core import Op
 from irscope.ir.dialects import torch
@@ -43,7 +43,7 @@ _DTYPES: dict[int, Scalar] = {
 }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Node:
     """One use of an op. A rule whose first parameter is named `node` is given it."""
 
@@ -61,7 +61,7 @@ class Node:
         return (declared and declared.rank) or None
 
 
-@dataclass(frozen=True)
+@frozen()
 class Rule:
     function: Function
 

@@ -1,6 +1,5 @@
 """Sequences and optional values. A sequence is a list, unless only the program knows its length."""
 
-from dataclasses import dataclass
 from typing import Any
 
 from irscope.compiler.input import tensors as tn
@@ -8,6 +7,7 @@ from irscope.compiler.input.onnx.operands import constant
 from irscope.compiler.input.onnx.rules import Node, rule, rules
 from irscope.compiler.input.onnx.slicing import pieces
 from irscope.compiler.input.tensors import Array, MismatchError, Size
+from irscope.frozen import frozen
 from irscope.ir.types import I1, I64
 
 rules(
@@ -20,7 +20,7 @@ rules(
 )
 
 
-@dataclass(frozen=True)
+@frozen()
 class Pieces:
     """A tensor cut along an axis into pieces of `most`, of which the last may be shorter."""
 
@@ -41,14 +41,14 @@ class Pieces:
         return tn.narrow(self.whole, self.axis, start, tn.smaller(self.most, tn.larger(rest, 0)))
 
 
-@dataclass(frozen=True)
+@frozen()
 class Joined:
     """A sequence of which only its `ConcatFromSequence` is left."""
 
     array: Array
 
 
-@dataclass(frozen=True)
+@frozen()
 class Joining:
     """How a loop builds that, a few rows at a time."""
 

@@ -1,7 +1,6 @@
 """Loops and branches that carry arrays, on the host or in a kernel's body."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 
 from irscope.compiler.input.tensors.array import Array, Index, MismatchError
 from irscope.compiler.input.tensors.builder import TensorBuilder
@@ -10,6 +9,7 @@ from irscope.compiler.input.tensors.imperative import index_value
 from irscope.compiler.input.tensors.indexing import read_back
 from irscope.compiler.input.tensors.loops import tensors_of
 from irscope.compiler.input.tensors.sizes import Size, sizes_of
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import scf, tensor
 from irscope.ir.types import I1, INDEX, Complex, Scalar, Tensor, Type
@@ -17,7 +17,7 @@ from irscope.ir.types import I1, INDEX, Complex, Scalar, Tensor, Type
 Step = Callable[..., Sequence[Array]]
 
 
-@dataclass(frozen=True)
+@frozen()
 class Slot:
     """How one array crosses the edge of a region."""
 

@@ -2,18 +2,18 @@
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
-from dataclasses import dataclass
 
 from irscope.compiler.input.tensors.array import Array, Index, MismatchError
 from irscope.compiler.input.tensors.builder import TensorBuilder
 from irscope.compiler.input.tensors.loops import regrouped, tensors_of
 from irscope.compiler.input.tensors.sizes import Size
+from irscope.frozen import frozen
 from irscope.ir.core import Block, Region, Value
 from irscope.ir.dialects import flow, memref, scf
 from irscope.ir.types import I1, INDEX, MemRef
 
 
-@dataclass(frozen=True)
+@frozen()
 class Buffer:
     """An array that scalar code reads and writes by `[indices]`."""
 

@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from irscope.compiler.input.tensors import Array, logical
+from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import torch
 from irscope.ir.types import Scalar
@@ -23,7 +23,7 @@ Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Call:
     """One use of an op, for rules that need more than its operands."""
 

@@ -5,7 +5,7 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import dataclass, field, replace
+from dataclasses import field, replace
 from functools import cached_property
 
 from irscope.compiler.kernels.body import runs_in_lanes
@@ -14,6 +14,7 @@ from irscope.compiler.kernels.reductions import can_split
 from irscope.compiler.kernels.schedule import Nest
 from irscope.compiler.kernels.structure import Operand, Stage, writes_of
 from irscope.compiler.nests.kinds import loops_behind
+from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import tensor
 from irscope.ir.types import F64, element_of
@@ -56,7 +57,7 @@ _FEWEST_ROWS_TO_PACK = 8
 _ROWS_IN_A_TILE = 96
 
 
-@dataclass(frozen=True)
+@frozen()
 class NestPlanner:
     stage: Stage
     target: Target

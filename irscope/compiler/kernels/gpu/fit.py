@@ -1,7 +1,7 @@
 """The `fit-shared-memory` pass."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from itertools import chain
 
 from irscope.compiler.kernels.gpu import plan_products, rows
@@ -11,6 +11,7 @@ from irscope.compiler.kernels.gpu.schedules import Blocked, Teams
 from irscope.compiler.kernels.gpu.shared import total_bytes
 from irscope.compiler.kernels.schedule import Schedule
 from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.dialects import flow
 from irscope.targets import Target
 
@@ -18,7 +19,7 @@ from irscope.targets import Target
 _COMMON_BYTES = 32 << 10
 
 
-@dataclass(frozen=True)
+@frozen()
 class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
     """Shrink each schedule until its buffers fit, with their padding and their copies."""
 

@@ -1,6 +1,5 @@
 """The `expand-arith` pass."""
 
-from dataclasses import dataclass
 from math import inf, nan
 
 from irscope.compiler.kernels.legalize.terms import (
@@ -11,12 +10,13 @@ from irscope.compiler.kernels.legalize.terms import (
     expand,
 )
 from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math
 from irscope.targets import Target
 
 
-@dataclass(frozen=True)
+@frozen()
 class ExpandArith(KernelPass, name="expand-arith"):
     """Write out the arithmetic that the target has no instruction for."""
 

@@ -1,6 +1,5 @@
 """The `expand-math` pass."""
 
-from dataclasses import dataclass
 from functools import partial
 from math import inf
 
@@ -13,6 +12,7 @@ from irscope.compiler.kernels.legalize.terms import (
     expand,
 )
 from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math
 from irscope.ir.types import F64
@@ -22,7 +22,7 @@ from irscope.targets import Target
 _MOST_MULTIPLIED = 4
 
 
-@dataclass(frozen=True)
+@frozen()
 class ExpandMath(KernelPass, name="expand-math"):
     """Write out math functions as arithmetic, since a kernel can call no library."""
 

@@ -1,12 +1,12 @@
 """The `widen-floats` pass: floats under 32 bits are only stored, and converted."""
 
-from dataclasses import dataclass
 from functools import cache, partial
 from math import inf, isinf, isnan, nan
 from typing import NamedTuple
 
 from irscope.compiler.kernels.legalize.terms import Formula, Term, expand
 from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math, vector
 from irscope.ir.numbers import bits_of, float_from_bits, numpy_type
@@ -16,7 +16,7 @@ from irscope.targets import Target
 _SIGN = 1 << 31
 
 
-@dataclass(frozen=True)
+@frozen()
 class WidenFloats(KernelPass, name="widen-floats"):
     """Compute on f16, bf16 and smaller floats in f32, rounding each result back."""
 

@@ -1,9 +1,9 @@
 """What an entry point needs of a device. A Vulkan executable says this only in its SPIR-V."""
 
 from collections import defaultdict
-from dataclasses import dataclass
 from functools import lru_cache
 
+from irscope.frozen import frozen
 from irscope.vm.executables.spirv.decode import instructions, split_text
 from irscope.vm.executables.spirv.grammar import ENUMS, OPERAND_KINDS
 from irscope.vm.status import MalformedModule
@@ -16,7 +16,7 @@ _POINTER_USERS = {"AccessChain", "InBoundsAccessChain", "Load", "Store", "CopyOb
 }
 
 
-@dataclass(frozen=True)
+@frozen()
 class Reflection:
     workgroup_size: tuple[int, int, int]
     shared_memory_bytes: int
