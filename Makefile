@@ -1,5 +1,7 @@
 PYTHON ?= python3
 BIN := .venv/bin
+# As a plain install does. With PYTHONDONTWRITEBYTECODE set, each start would compile it all again.
+BYTECODE := $(BIN)/python -m compileall -q irscope
 
 .PHONY: demo test lint benchmark
 
@@ -23,8 +25,10 @@ $(BIN)/pip:
 
 .venv/.installed: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable .
+	$(BYTECODE)
 	touch $@
 
 .venv/.installed-dev: pyproject.toml | $(BIN)/pip
 	$(BIN)/pip install --quiet --editable '.[dev]'
+	$(BYTECODE)
 	touch $@ .venv/.installed

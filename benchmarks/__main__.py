@@ -1,5 +1,6 @@
 """Runs every benchmark, or one with its arguments: `python -m benchmarks [NAME [ARGUMENT...]]`."""
 
+import compileall
 import pkgutil
 import subprocess
 import sys
@@ -19,6 +20,8 @@ def main() -> int:
     chosen, arguments = sys.argv[1:2], sys.argv[2:]
     if not set(chosen) <= set(names()):
         sys.exit(f"usage: python -m benchmarks [{'|'.join(names())}] [ARGUMENT...]")
+    # An installed irscope has its bytecode, and an editable one may not.
+    compileall.compile_dir(FOLDER.parent / "irscope", quiet=1)
     failures = 0
     for name in chosen or names():
         print(f"\n## {name}\n", flush=True)

@@ -1,5 +1,6 @@
 """The entry point. To add a command, write a module with a click `command` and list it here."""
 
+import os
 import signal
 import sys
 from importlib import import_module
@@ -115,6 +116,8 @@ def main() -> NoReturn:
     for request in (signal.SIGTERM, signal.SIGHUP):
         if signal.getsignal(request) == signal.SIG_DFL:
             signal.signal(request, _leave_tidily)
+    # NumPy's idle threads would spin for a tenth of a second, on the cores that ours need.
+    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
     if _needs_an_engine(sys.argv[1:]):
         from irscope.debugger.engine.spawning import spawn_ahead
 
