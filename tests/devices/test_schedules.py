@@ -5,6 +5,8 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from irscope.compiler.kernels.gpu import plan_products
+from irscope.compiler.kernels.gpu.schedules import Blocked
 from irscope.errors import IrscopeError
 from irscope.targets import find_target
 from tests.devices import programs
@@ -175,6 +177,21 @@ def test_few_long_sums_are_spread_by_a_first_dispatch(device, tmp_path, make):
 @pytest.mark.parametrize("skipped", [(), ("fuse-sibling-loops",)])
 def test_softmax(check, shape, along, skipped):
     check(programs.softmax(sizes(shape), "ij", along), skip_passes=frozenset(skipped))
+
+
+@pytest.mark.parametrize("shape", ["i=?5 j=?77", "i=200 j=13000"])
+def test_rows_that_shared_memory_cannot_hold_are_recomputed(check, shape):
+    program = programs.softmax(sizes(shape), "ij", "j")
+    assert "spilled" not in check(program).schedule
+    assert "spilled" in check(program, skip_passes=frozenset(["recompute-long-rows"])).schedule
+
+
+@pytest.mark.parametrize("shape", ["b=2 m=150 n=21 k=20", "b=?2 m=?150 n=?21 k=?20"])
+def test_bands_and_rounds_cover_each_tile_once(check, monkeypatch, shape):
+    schedule = Blocked((16, 8, 8), (8, 4), rounds=4, unroll=2, prefetch=True, early=True, band=4)
+    monkeypatch.setattr(plan_products, "ranked", lambda *_: [schedule])
+    program = programs.contraction(sizes(shape), "bmk,bkn->bmn", with_bias=True)
+    assert "band = 4" in check(program, skip_passes=ONE_KERNEL).schedule
 
 
 @pytest.mark.parametrize("shape", ["i=3 j=70001", "i=?5 j=?37"])

@@ -5,6 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+import irscope
 from irscope.compiler.kernels.schedule import Schedule
 from irscope.compiler.kernels.scheduling import PlanSchedules
 from irscope.compiler.kernels.structure import kernels_of
@@ -86,3 +87,12 @@ def test_small_work_has_no_copies():
 )
 def test_the_user_may_keep_to_one_kernel(options):
     assert list(scheduled("m=?1 n=?1 k=?1", "f16", **options)) == [""]
+
+
+def test_a_breakpoint_on_a_kernel_stops_at_its_copy(tmp_path):
+    text, arguments, _ = programs.softmax(sizes("i=?3 j=?2000"), "ij", "j")
+    (path := tmp_path / "softmax.mlir").write_text(text)
+    with irscope.open(path, inputs=arguments, device="sim", target="sm_90") as debugger:
+        debugger.break_at("dispatch:main_dispatch_0_softmax_DxD_f32")
+        assert debugger.run() == "breakpoint"
+        assert "_for_long_rows" in debugger.execute("info dispatches")

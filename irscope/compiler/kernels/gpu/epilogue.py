@@ -2,7 +2,7 @@
 
 import math
 
-from irscope.compiler.kernels.body import Known, runs_in_lanes
+from irscope.compiler.kernels.body import Known
 from irscope.compiler.kernels.code import lanes_of
 from irscope.compiler.kernels.gpu.axes import Digits, position
 from irscope.compiler.kernels.gpu.products import Product, Side
@@ -40,11 +40,6 @@ class Epilogue:
             for result in stage.results
         }
         self.forget_loads()
-        last, axis = product.stages[-1], product.columns.axis
-        is_plain = all(runs_in_lanes(stage.op.body) for stage in product.stages)
-        self._most_lanes = math.gcd(4, axis.multiple) if is_plain else 1
-        if axis.lanes_for(last.results[0], self._most_lanes) == 1:
-            self._most_lanes = 1
 
     def forget_loads(self) -> None:
         """Call it where values that were loaded so far go out of scope."""
@@ -53,7 +48,7 @@ class Epilogue:
     def finish(self, row: Affine, column: Affine, sums: Value, exists: Value | None = None) -> None:
         """`sums` lie along a row of the tile, from a column that is a multiple of their number."""
         count = lanes_of(sums)
-        lanes = math.gcd(count, self._most_lanes)
+        lanes = math.gcd(count, self.product.output_lanes)
         for first in range(0, count, lanes):
             self.lowering.indices.lanes = lanes
             digits, guard = dict(self.batch), exists

@@ -71,7 +71,7 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
 def _leaner(schedule: Blocked) -> Iterator[Blocked]:
     """For plain arithmetic, one round and a second copy gain less than a larger tile does."""
     for copies in [schedule.copies] if schedule.mma else range(schedule.copies, 0, -1):
-        for rounds in (1, 2, 4, 8) if schedule.slices > 1 else [1]:
+        for rounds in (1, 2, 4, 8) if schedule.slices > 1 else (schedule.rounds, 1):
             if schedule.part[0] % rounds == schedule.part[1] % rounds == 0:
                 yield replace(schedule, copies=copies, rounds=rounds)
 

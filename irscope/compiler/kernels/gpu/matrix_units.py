@@ -23,7 +23,6 @@ from irscope.ir.types import F32, Vector
 SIDE = 16
 """Of the square matrices that both kinds of unit are fed."""
 _HALF = SIDE // 2
-_LANES = 4
 _LINE = 32
 """The sums that fill a cache line."""
 _PADDING = 8
@@ -60,13 +59,14 @@ class MatrixUnit(Unit):
         """Finish the subgroup's 16 rows of the exchange, which lie at `corner` in the tile."""
         exchange, size, (top, left) = self.exchange(), self.target.subgroup_size, corner
         assert exchange
+        lanes = self.product.output_lanes
         first_row = named(lowering, lowering.thread() // size) * SIDE
-        lane, across = lowering.thread() % size, exchange.columns // _LANES
-        row, column = named(lowering, lane // across), named(lowering, lane % across) * _LANES
+        lane, across = lowering.thread() % size, exchange.columns // lanes
+        row, column = named(lowering, lane // across), named(lowering, lane % across) * lanes
         lowering.code.create(gpu.Barrier)
         for down in range(0, SIDE, size // across):
             at = [lowering.indices.scalar(x) for x in (first_row + row + down, column)]
-            run = staging.load(lowering, buffer, at, _LANES)
+            run = staging.load(lowering, buffer, at, lanes)
             epilogue.finish(top + row + down, left + column, run)
         lowering.code.create(gpu.Barrier)
 

@@ -19,9 +19,11 @@ from irscope.targets import Target
 _THREADS = 256
 _SIZES = (8, 16, 32, 64, 128)
 _LEAST_REUSE = 4
+_LEAST_STREAMED_SIDE = 2048
 _PARTS = ((8, 8), (8, 4), (4, 4))
 _MOST_BYTES_OF_SUMS = 256
 _MOST_SLICES = 16
+_SHALLOW = 256
 _BAND = 8
 _CACHED_ELEMENTS = 4 << 20
 """A larger operand does not stay in the cache from one row of tiles to the next."""
@@ -44,9 +46,13 @@ _CALL_CYCLES = 50_000
 
 
 def is_worth_blocking(product: Product) -> bool:
-    short, long = sorted(side.axis.typical for side in product.sides)
-    is_streamed = short > 1 and long * product.depth.typical >= _CACHED_ELEMENTS
-    return product.depth.typical >= _LEAST_REUSE and (short >= _LEAST_REUSE or is_streamed)
+    short, long = sorted(product.sides, key=lambda side: side.axis.typical)
+    rows, depth = short.axis.typical, product.depth.typical
+    # Teams would read a large matrix once for each row, and one that lies across K in scalars.
+    is_across = not long.runs_along_depth and long.axis.typical >= _LEAST_STREAMED_SIDE
+    is_large = long.axis.typical * depth >= _CACHED_ELEMENTS
+    is_streamed = is_large and (rows > 1 or (is_across and product.matrix_type is not None))
+    return depth >= _LEAST_REUSE and (rows >= _LEAST_REUSE or is_streamed)
 
 
 def ranked(product: Product, target: Target) -> list[Blocked]:
@@ -198,16 +204,20 @@ def _pipelined(schedule: Blocked, product: Product, target: Target) -> Blocked:
             for s, layout in sides
         ):
             return replace(schedule, prefetch=True, copies=3, asynchronous=True)
-    # With a second copy and so one barrier less, NVIDIA's Vulkan driver starts the loads late.
+    # On Vulkan, room for more workgroups gains more than a second copy does.
     return replace(schedule, prefetch=True, copies=1 if target.backend == "vulkan" else 2)
 
 
 def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
-    """With the choices that neither the model nor shared memory depends on."""
+    """With the choices that the model does not depend on."""
     unit = unit_for(schedule, product, target)
     rows, columns = (side.axis.typical for side in product.sides)
     if rows > unit.tile[0] and columns * product.depth.typical >= _CACHED_ELEMENTS:
         schedule = replace(schedule, band=_BAND)
+    is_scattered = not schedule.mma and schedule.slices == product.output_lanes == 1
+    if is_scattered and product.depth.typical <= _SHALLOW:
+        # The stores matter here, and from the exchange neighbouring threads take neighbouring sums.
+        schedule = replace(schedule, rounds=min(schedule.part))
     if not schedule.prefetch or schedule.asynchronous:
         return schedule
     # A large tile of plain arithmetic has work enough to hide even a late load.

@@ -2,10 +2,12 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 from dataclasses import dataclass
 from functools import cached_property
 
+from irscope.compiler.kernels.body import runs_in_lanes
 from irscope.compiler.kernels.gpu.axes import Axis, in_memory_order
 from irscope.compiler.kernels.structure import Operand, Stage, in_arguments, stages_of
 from irscope.ir.core import Op, Value
@@ -85,6 +87,13 @@ class Product:
         is_direct = all(isinstance(op, arith.ExtF) for s in self.sides for op in s.preparation)
         is_even = self.rows.element is self.columns.element and self.sum_type is F32
         return self.rows.element if is_direct and is_even and self.rows.element.bits == 16 else None
+
+    @cached_property
+    def output_lanes(self) -> int:
+        """How many neighbours in a row go through the later stages, and to memory, together."""
+        lanes, axis = math.gcd(4, self.columns.axis.multiple), self.columns.axis
+        is_plain = all(runs_in_lanes(stage.op.body) for stage in self.stages)
+        return lanes if is_plain and axis.lanes_for(self.stages[-1].results[0], lanes) > 1 else 1
 
     def oriented(self, sizes: Sequence[int]) -> tuple[int, ...]:
         """M and N (and what follows) as rows and columns, or the other way round."""

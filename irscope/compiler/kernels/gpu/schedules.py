@@ -20,7 +20,7 @@ class Blocked(Schedule, kind="blocked"):
     slices: int = 1
     """K is cut into this many, each with its own threads, whose sums meet at the end."""
     rounds: int = 1
-    """They meet in this many parts, each of which takes less shared memory."""
+    """Without `mma`, the sums leave through shared memory in this many parts."""
     unroll: int = 16
     """Without `mma`, the most steps of K that are written out in a row."""
     prefetch: bool = False

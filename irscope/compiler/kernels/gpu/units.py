@@ -120,9 +120,10 @@ class Arithmetic(Unit):
         return found
 
     def exchange(self) -> SharedBuffer | None:
-        (rows, columns, _), slices = self.tile, self.schedule.slices
-        shape = slices * rows // self.schedule.rounds, columns
-        return SharedBuffer(self.product.sum_type, *shape) if slices > 1 else None
+        (rows, columns, _), slices, rounds = self.tile, self.schedule.slices, self.schedule.rounds
+        if slices == rounds == 1:
+            return None
+        return SharedBuffer(self.product.sum_type, slices * rows // rounds, columns)
 
     def zeros(self, code: Code) -> Carried:
         zeros = code.spread(code.constant(0, self.product.sum_type), self.lanes[1])
@@ -179,7 +180,7 @@ class Arithmetic(Unit):
         """For each slice and each part down the tile, `buffer` has these rows of that part."""
         indices, down, height = lowering.indices, self.parts[0], self.lanes[0]
         rows, columns = down * len(held), self.tile[1]
-        most = VECTOR_BYTES // self.product.sum_type.bytes
+        most = min(VECTOR_BYTES // self.product.sum_type.bytes, self.product.output_lanes)
         lanes = math.gcd(min(most, max(rows * columns // self.threads, 1)), self.lanes[1])
         across = columns // lanes
         for first in range(0, rows * across, self.threads):

@@ -144,7 +144,11 @@ def _of_product(product: Product, kernel: flow.Kernel) -> Iterator[_Case]:
     bounds.append(_Bound(sums, "sge", _LEAST_SUMS if dynamic or not product.batch.is_static else 0))
     if multiples:
         yield _Case("large_aligned", bounds, expected, multiples)
-    yield _Case("large", bounds, expected)
+    # Over a short K, matrix units wait for the stores, whatever the tile.
+    if not (
+        multiples and product.matrix_type and product.depth.count_if(_LARGE_SIDE) < _LEAST_SIDE
+    ):
+        yield _Case("large", bounds, expected)
 
 
 def _alignment(stage: Stage, kernel: flow.Kernel) -> dict[int, int]:
