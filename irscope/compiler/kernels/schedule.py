@@ -86,6 +86,8 @@ class Nest(Schedule, kind="nest"):
     """The last vector of a row ends where the row does, and so repeats lanes in place of a mask."""
     prefetch: int = 0
     """It fetches packed weights from so far ahead: along the blocks if any, else the vectors."""
+    column: bool = False
+    """All the tiles of a column take turns at that fetching, where otherwise each does it all."""
     pairs: bool = False
     """Small integers are multiplied and added for both steps of a reduction unrolled by 2."""
 

@@ -158,7 +158,9 @@ class StageCode:
         if not nest.prefetch or not isinstance(weights := next(streamed, None), View):
             return None
         spans = (
-            self.spans if nest.block else [Span.whole(self.body.index(x)) for x in stage.extents]
+            self.spans
+            if not nest.column
+            else [Span.whole(self.body.index(x)) for x in stage.extents]
         )
         return Prefetcher(self.memory, stage, nest, spans, weights)
 

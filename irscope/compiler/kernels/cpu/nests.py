@@ -47,8 +47,8 @@ _FUNCTION_OPS = 15
 _LARGEST_UNROLLED_BODY = 40
 _LARGEST_TRANSPOSING_BODY = 24
 _MOST_VECTORS = 8
-_WIDEST_PANEL = 4
-"""In vectors. Wider panels of weights would be too few to share among threads."""
+_WIDEST_PANEL, _SHARED_STEPS = 4, 1 << 17
+"""In vectors. Of work enough to share among threads, wider panels would be too few."""
 _FEWEST_PAIRED_LANES = 4
 _MOST_TAPS, _LARGEST_UNROLLED_WINDOWS = 7, 49
 _MOST_ROWS = 16
@@ -174,12 +174,13 @@ class NestPlanner:
             yield from self._dot_products(plain, across)
         if along in stage.parallels:
             yield from self._windows(plain)
-        widest = min(_MOST_VECTORS, most, -(-self.extents[along] // plain.lanes))
+        is_long = self.free and math.prod(self.extents) > _SHARED_STEPS
+        widest = _WIDEST_PANEL if is_long else _MOST_VECTORS
+        widest = min(widest, most, -(-self.extents[along] // plain.lanes))
         pack = self._worth_packing(plain)
-        has_many_rows = any(self._uses(number) > 2 * _MOST_ROWS for number in self.free)
         for vectors in range(1, widest + 1):
             yield self._unrolled(plain, {along: vectors})
-            if not stage.is_contraction or (vectors > _WIDEST_PANEL and has_many_rows):
+            if not stage.is_contraction:
                 continue
             masks, step = self._masks(plain, vectors), plain.lanes * vectors
             # Besides the totals, registers hold one row of vectors and one broadcast element.

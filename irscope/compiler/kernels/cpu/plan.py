@@ -109,8 +109,12 @@ def _prefetching(stage: Stage, nest: Nest, tile: Sequence[int], target: Target) 
     weights = _streamed_weights(stage, nest)
     if weights is None or _bytes_read(weights, stage.likely_extents) < _FEWEST_PREFETCHED_BYTES:
         return nest
-    along = tile[nest.vectorize] if _goes_by_columns(stage, nest, target) else 0
-    return replace(nest, prefetch=nest.block or along)
+    if nest.block:
+        return replace(nest, prefetch=nest.block)
+    by_columns = _goes_by_columns(stage, nest, target)
+    if not by_columns and _bytes_read(weights, stage.likely_extents) <= _cached_bytes(target):
+        return nest
+    return replace(nest, prefetch=tile[nest.vectorize], column=by_columns)
 
 
 def _slowest(stage: Stage, nest: Nest, target: Target) -> int:
