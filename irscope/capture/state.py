@@ -4,7 +4,7 @@ An event is two 64-bit words, a code and a value. The code's low four bits are i
 next three are flags, and the bits from 8 up are a register's number.
 """
 
-from collections.abc import Iterable
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, field
 from functools import lru_cache
 
@@ -25,6 +25,9 @@ KIND = 15
 GLOBAL, UNKNOWN = 16, 32
 EDIT = 64
 """The user made this write, so it shows at its own step and not only after it."""
+
+Words = Sequence[int]
+"""Events, as each one's code followed by its value."""
 
 _HIGH = 15
 """The view of the upper word of a pair."""
@@ -105,7 +108,7 @@ class State:
     def global_registers(self) -> list[Reading]:
         return self.globals.readings(is_global=True)
 
-    def catch_up(self, words: list[int]) -> None:
+    def catch_up(self, words: Words) -> None:
         """As `apply`, but of a loop's events only those of the last rounds need be looked at."""
         codes, values = words[::2], words[1::2]
         first = _first_that_matters(codes, values)
@@ -145,7 +148,7 @@ class State:
         self.step = step
 
 
-def _first_that_matters(codes: list[int], values: list[int]) -> int:
+def _first_that_matters(codes: Words, values: Words) -> int:
     """Whatever the events before this one write is written again, and is not moved meanwhile."""
     distinct = set(codes)
     if 8 * len(distinct) > len(codes) or ENTER in distinct or LEAVE in distinct:

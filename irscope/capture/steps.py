@@ -2,6 +2,7 @@
 
 import struct
 from collections.abc import Callable, Container, Iterable, Iterator
+from itertools import chain, compress, count, islice
 from typing import NamedTuple
 
 import msgspec
@@ -19,6 +20,7 @@ from irscope.capture.state import (
     STEP,
     UNKNOWN,
     State,
+    Words,
     written_register,
 )
 from irscope.capture.tables import Tables
@@ -45,8 +47,13 @@ def pack(events: list[int]) -> bytes:
     return schema.compress(struct.pack(f"<{len(events)}Q", *events))
 
 
-def _unpack(data: bytes) -> Iterator[tuple[int, int]]:
-    return struct.iter_unpack("<QQ", schema.decompress(data))
+def _unpack(data: bytes) -> Words:
+    events = schema.decompress(data)
+    return struct.unpack(f"<{len(events) // 16 * 2}Q", events)
+
+
+def _pairs(words: Words) -> Iterator[tuple[int, int]]:
+    return zip(words[::2], words[1::2])
 
 
 class StepLog:
@@ -146,20 +153,29 @@ class StepLog:
         return Step(state.step, instruction, depth, operands, tuple(writes), tuple(moves))
 
     def _seek(self, step: int) -> tuple[State, Iterator[tuple[int, int]]]:
+        """The state up to the event that begins this step, and the events from that one on."""
         rows = self._tables.query(
             "SELECT chunk, state FROM checkpoints WHERE step <= ? ORDER BY step DESC LIMIT 1", step
         )
-        if not rows:
-            return State(), self._events(0)
+        state, chunks = State(), self._chunks(rows[0][0] if rows else 0)
+        rest: Words = ()
         with self._tables.reading():
-            state = msgspec.msgpack.decode(schema.decompress(rows[0][1]), type=State)
-        return state, self._events(rows[0][0])
+            if rows:
+                state = msgspec.msgpack.decode(schema.decompress(rows[0][1]), type=State)
+            for words in chunks:
+                beginnings = compress(count(0, 2), map(STEP.__eq__, words[::2]))
+                passed = min(max(step - state.step - 1, 0), len(words))
+                end = next(islice(beginnings, passed, None), len(words))
+                state.catch_up(words[:end])
+                if rest := words[end:]:
+                    break
+        return state, chain.from_iterable(map(_pairs, chain([rest], chunks)))
 
-    def _events(self, chunk: int) -> Iterator[tuple[int, int]]:
+    def _chunks(self, chunk: int) -> Iterator[Words]:
         # Few chunks at first: most readers want one step, and some want them all.
         limit = 1
         sql = "SELECT id, events FROM steps WHERE id >= ? ORDER BY id LIMIT ?"
         while rows := self._tables.query(sql, chunk, limit):
             for _, data in rows:
-                yield from _unpack(data)
+                yield _unpack(data)
             chunk, limit = rows[-1][0] + 1, _CHUNKS_AT_ONCE

@@ -4,7 +4,7 @@ import sqlite3
 import struct
 import threading
 from collections.abc import Callable, Iterator
-from contextlib import closing, contextmanager
+from contextlib import closing, contextmanager, suppress
 from functools import cache
 from pathlib import Path
 from typing import Any, TypeVar, get_args
@@ -91,11 +91,10 @@ class Tables:
             return schema.decompress(rows[0][0]) if rows else None
 
     def origins(self, ids: list[int]) -> Origins:
-        if any(id not in self._origins for id in ids):
-            for id, *fields in self.query(
-                "SELECT * FROM origins WHERE id >= ?", len(self._origins)
-            ):
-                self._origins[id] = msgspec.convert(fields, Origin)
+        with suppress(KeyError):
+            return tuple(map(self._origins.__getitem__, ids))
+        for id, *fields in self.query("SELECT * FROM origins WHERE id >= ?", len(self._origins)):
+            self._origins[id] = msgspec.convert(fields, Origin)
         return tuple(self._origins[id] for id in ids)
 
     def copy_to(self, path: Path) -> None:
