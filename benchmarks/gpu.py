@@ -101,7 +101,8 @@ def kernel(name: str, work: Work) -> None:
                 torch.cuda.synchronize()
 
             runs[work.peer_name] = launch
-        times = {who: total / LAUNCHES for who, total in interleaved(runs).items()}
+        # The median of three leaves out the GPU's switch from the other's context.
+        times = {who: total / LAUNCHES for who, total in interleaved(runs, 3).items()}
     show(work.name, name, times)
 
 

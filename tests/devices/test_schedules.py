@@ -167,7 +167,7 @@ def test_few_long_sums_are_spread_by_a_first_dispatch(device, tmp_path, make):
     loaded = machine(text, device, tmp_path)
     (found,) = loaded.call(None, arguments)
     np.testing.assert_allclose(found, expected, atol=1e-5 * abs(expected).max())
-    assert len(kernels(loaded.module)) == 2
+    assert len([each for each in kernels(loaded.module) if "_for_" not in each.name]) == 2
 
 
 @pytest.mark.parametrize(

@@ -167,9 +167,9 @@ class Arithmetic(Unit):
         for first in range(0, len(held), count):
             if first:
                 code.create(gpu.Barrier)
-            for row, totals in enumerate(held[first : first + count]):
+            for number, totals in enumerate(held[first : first + count]):
                 for column, total in zip(lefts, totals):
-                    at = [indices.scalar(top + row), indices.scalar(column)]
+                    at = [indices.scalar(top + number), indices.scalar(column)]
                     staging.store(lowering, total, buffer, at)
             code.create(gpu.Barrier)
             self._add_slices(lowering, buffer, range(first, first + count), epilogue)
