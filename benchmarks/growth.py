@@ -12,6 +12,7 @@ from pathlib import Path
 from benchmarks.pass_log import SEEDS
 from benchmarks.processes import Cost, measure, tool
 
+TRIES = 3
 ROW = "tensor<16x64xf32>"
 CARRIED_STATE = Path(__file__).parent.parent / "samples/carried_state.mlir"
 
@@ -50,9 +51,15 @@ def layers(count: int) -> str:
     )
 
 
-def report(work: str, sizes: tuple[int, int], cost_at: Callable[[int], Cost]) -> None:
+def report(
+    work: str, sizes: tuple[int, int], cost_at: Callable[[int], Cost], *, is_cached: bool = False
+) -> None:
+    """Work that `is_cached` can be timed only once."""
     cost_at(2)  # It fills the kernel cache, with a module that is not asked for again.
-    start, small, large = map(cost_at, (1, *sizes))
+    # The two short runs are nearly equal, so noise in either would swamp the ratio.
+    tries = [(cost_at(1), cost_at(sizes[0])) for _ in range(1 if is_cached else TRIES)]
+    start, small = (min(costs, key=lambda cost: cost.cpu_seconds) for costs in zip(*tries))
+    large = cost_at(sizes[1])
     seconds = [cost.cpu_seconds - start.cpu_seconds for cost in (small, large)]
     memory = [cost.megabytes - start.megabytes for cost in (small, large)]
     print(
@@ -91,8 +98,8 @@ def main() -> None:
                     log.write(text)
             return measure(tool("irscope"), "passes", output, to=source)
 
-        report("compile, layers", (100, 1000), on_layers("compile"))
-        report("record, layers", (100, 1000), on_layers("record"))
+        report("compile, layers", (100, 1000), on_layers("compile"), is_cached=True)
+        report("record, layers", (100, 1000), on_layers("record"), is_cached=True)
         report("record, 1000s of steps", (500, 5000), on_steps)
         report("check, rounds of fences", (100, 1000), on_rounds)
         report("passes, MB of log", (50, 500), on_log)

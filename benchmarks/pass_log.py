@@ -2,7 +2,8 @@
 
     python -m benchmarks pass_log [--bytes N]
 
-Two logs are made by repeating IREE's: one of large dumps, and one of very many small ones.
+The logs are made by repeating IREE's: one of large dumps, and one of very many small ones. irscope
+remembers a text that it has seen, so each repeat names its values differently.
 """
 
 import argparse
@@ -31,8 +32,8 @@ def main() -> None:
             log, output = Path(folder, "passes.log"), Path(folder, "output")
             with log.open("wb") as file:
                 text = lzma.decompress(seed.read_bytes())
-                while file.tell() < size:
-                    file.write(text)
+                for repeat in range(-(-size // len(text))):
+                    file.write(text.replace(b" %0", b" %%v%d" % repeat))
             del text
             grep = min(measure("grep", "-c", "IR Dump", log) for _ in range(ROUNDS))
             dumps = int(grep.output)

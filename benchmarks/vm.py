@@ -20,9 +20,10 @@ from irscope.vm.convention import PLAIN_SEGMENT
 from irscope.vm.hal.device import open_device
 from irscope.vm.isa import Branch, Callee, Op, Register, assemble
 from irscope.vm.machine import Machine
-from irscope.vm.module import HAL_VERSION, Dependency, Import, Module
+from irscope.vm.module import HAL_VERSION, Dependency, Function, Import, Module
 
 ROUNDS = 5
+UNROLLED = 100
 IMPORTS = (
     "hal.devices.get",
     "hal.devices.count",
@@ -37,6 +38,33 @@ DEVICE, NULL, FENCE = (Register(number, "ref") for number in range(3))
 
 def call(name: str, operands: Sequence[Register], results: Sequence[Register] = ()) -> Op:
     return Op("vm.call", [Callee(IMPORTS.index(name), True), operands, results])
+
+
+def turn(first: int, body: Sequence[Op], then: int, otherwise: int) -> list[list[Op]]:
+    """Two blocks, numbered from `first`: a test of the count, and the body that advances it."""
+    test = Op("vm.cmp.lt.i64.s", [INDEX, LIMIT, FLAG])
+    advance = [
+        Op("vm.add.i64", [INDEX, ONE, SCRATCH]),
+        Op("vm.br", [Branch(then, ((SCRATCH, INDEX),))]),
+    ]
+    return [
+        [test, Op("vm.cond_br", [FLAG, Branch(first + 1), Branch(otherwise)])],
+        [*body, *advance],
+    ]
+
+
+def unrolled() -> Function:
+    """The turns of the arithmetic loop one after another, which are never fused."""
+    blocks = [
+        [
+            Op("vm.const.i64", [1, ONE]),
+            Op("vm.const.i64", [UNROLLED, LIMIT]),
+            Op("vm.br", [Branch(1)]),
+        ]
+    ]
+    for first in range(1, 2 * UNROLLED, 2):
+        blocks += turn(first, ARITHMETIC, then=first + 2, otherwise=2 * UNROLLED + 1)
+    return assemble("unrolled", "0v_I", [*blocks, [RETURN]])
 
 
 class Loop(NamedTuple):
@@ -54,17 +82,9 @@ class Loop(NamedTuple):
             call("hal.devices.get", [FLAG], [DEVICE]),
             Op("vm.br", [Branch(1)]),
         ]
-        test = [
-            Op("vm.cmp.lt.i64.s", [INDEX, LIMIT, FLAG]),
-            Op("vm.cond_br", [FLAG, Branch(2), Branch(3)]),
-        ]
-        advance = [
-            Op("vm.add.i64", [INDEX, ONE, SCRATCH]),
-            Op("vm.br", [Branch(1, ((SCRATCH, INDEX),))]),
-        ]
-        blocks = [start, test, [*self.body, *advance], [Op("vm.return", [[INDEX]])]]
+        blocks = [start, *turn(1, self.body, then=1, otherwise=3), [RETURN]]
         return Module(
-            functions=[assemble("main", "0I_I", blocks)],
+            functions=[assemble("main", "0I_I", blocks), unrolled()],
             exports={"main": 0},
             imports=[Import(name, imports.lookup(name).convention) for name in IMPORTS],
             dependencies=[Dependency("hal", HAL_VERSION)],
@@ -72,6 +92,7 @@ class Loop(NamedTuple):
 
 
 ARITHMETIC = [Op("vm.mul.i64", [INDEX, INDEX, SCRATCH]), Op("vm.add.i64", [SUM, SCRATCH, SUM])]
+RETURN = Op("vm.return", [[INDEX]])
 AWAIT = Callee(IMPORTS.index("hal.fence.await"), True)
 SUBMISSION = [
     call("hal.fence.create", [DEVICE, ZERO], [FENCE]),
@@ -79,7 +100,13 @@ SUBMISSION = [
     Op("vm.call.variadic", [AWAIT, [*[PLAIN_SEGMENT] * 2, 1], [FOREVER, ZERO, FENCE], [FLAG]]),
 ]
 LOOPS = (
-    Loop("instruction", ARITHMETIC, 6, 200_000),
+    Loop("instruction, hot loop", ARITHMETIC, 6, 200_000),
+    Loop(
+        "instruction, elsewhere",
+        [Op("vm.call", [Callee(1, False), [], [SUM]])],
+        6 * UNROLLED,
+        2_000,
+    ),
     Loop("import call", [call("hal.devices.count", [], [FLAG])] * 20, 20, 500),
     Loop("fence, submit, wait", SUBMISSION, 1, 2_000),
 )
@@ -127,7 +154,7 @@ def main() -> None:
     for name, (_, turns, units) in rows.items():
         short, long = map(min, zip(*times[name]))
         cost = costs[name] = (long - short) / (turns * units)
-        print(f"{name:32}{cost * 1e9:10.0f} ns{cost / costs['empty Python call']:10.1f} x")
+        print(f"{name:34}{cost * 1e9:10.0f} ns{cost / costs['empty Python call']:10.1f} x")
 
 
 if __name__ == "__main__":

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterator
+from functools import lru_cache
 from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
@@ -19,16 +20,8 @@ class Header(NamedTuple):
     """These two are 0 or 1, which SQLite takes much faster than a bool."""
 
 
-class Text(NamedTuple):
-    """The IR of a dump."""
-
-    scope: tuple[str, ...]
-    digest: int
-    length: int
-
-
-Dump = tuple[Header, Text, int]
-"""With the offset of its text."""
+Dump = tuple[Header, tuple[str, ...], int, int, int]
+"""With its scope, and the digest, the offset and the length of its text."""
 
 MARK = b"IR Dump "
 
@@ -56,13 +49,13 @@ class DumpScanner:
 
     def __init__(self) -> None:
         self._scopes = Scopes()
-        self._texts: dict[int, Text] = {}
-        """By the digest of all that lies between two headers."""
+        self._scope_of: dict[int, tuple[str, ...]] = {}
+        """By digest."""
         self._headers: dict[bytes, Header] = {}
 
     def scan(self, log: MappedFile, hear: Callable[[str], None]) -> Iterator[Dump]:
         """`hear` is given what the tool printed between dumps: diagnostics, crashes, timings."""
-        data, size, headers, texts = log.data, len(log.data), self._headers, self._texts
+        data, size, headers = log.data, len(log.data), self._headers
         header, body, searched = None, 0, 0
         for mark in log.find_all(MARK, 0, size):
             if mark < searched:
@@ -75,18 +68,18 @@ class DumpScanner:
             if (following := headers.get(line) or self._header(line)) is None:
                 continue
             if header:
-                digest = log.digest(body, stop)
-                if (text := texts.get(digest)) is None:
-                    text = texts[digest] = self._text(log, body, stop, is_last=False)
-                yield header, text, body
-                body += text.length
+                # Nearly always the next header follows at once, and nothing need be searched.
+                gap = stop - body > 8 and _usual_gap(data[stop - 8 : stop])
+                end = stop - gap if gap else _end_of_ir(log, body, stop)
+                yield self._dump(log, header, body, end)
+                body = end
             if stop - body > _LONGEST_GAP:
                 hear(_talk(log, body, stop))
             header, body = following, searched
         if header:
-            text = self._text(log, body, size, is_last=True)
-            yield header, text, body
-            body += text.length
+            end = _end_of_ir(log, body, size)
+            yield self._dump(log, header, body, end)
+            body = end
         if size - body > _LONGEST_GAP:
             hear(_talk(log, body, size))
 
@@ -98,9 +91,18 @@ class DumpScanner:
         self._headers[line] = Header(name, +(match["when"] == b"Before" and not failed), +failed)
         return self._headers[line]
 
-    def _text(self, log: MappedFile, start: int, stop: int, *, is_last: bool) -> Text:
-        end = _end_of_ir(log, start, stop, is_last)
-        return Text(self._scopes.of(log.data, start, end), log.digest(start, end), end - start)
+    def _dump(self, log: MappedFile, header: Header, start: int, end: int) -> Dump:
+        digest = log.digest(start, end)
+        if (scope := self._scope_of.get(digest)) is None:
+            scope = self._scope_of[digest] = self._scopes.of(log.data, start, end)
+        return header, scope, digest, start, end - start
+
+
+@lru_cache(1024)
+def _usual_gap(ending: bytes) -> int:
+    """The length of the blank lines after an op that ends as most do; otherwise 0."""
+    match = _USUAL_END.search(ending)
+    return len(match[1]) if match else 0
 
 
 def _talk(log: MappedFile, start: int, stop: int) -> str:
@@ -110,12 +112,9 @@ def _talk(log: MappedFile, start: int, stop: int) -> str:
     return COLOUR.sub(b"", talk).decode(errors="replace")
 
 
-def _end_of_ir(log: MappedFile, start: int, stop: int, is_last: bool) -> int:
+def _end_of_ir(log: MappedFile, start: int, stop: int) -> int:
     """A dump ends with a blank line, or at a diagnostic that was printed straight after it."""
     data = log.data
-    # Nearly always the next header follows at once, and the text between need not be searched.
-    if not is_last and (ending := _USUAL_END.search(data[max(start, stop - 8) : stop])):
-        return stop - len(ending[1])
     error = log.find(b"error: ", start, stop)
     while error >= 0:
         line_start = max(start, data.rfind(b"\n", start, error) + 1)

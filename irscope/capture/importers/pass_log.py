@@ -104,7 +104,7 @@ class PassLog:
         name, scopes, pending = str(path) if on_its_own else "", self._scopes, self._pending
         with mapped(path) as file:
             dumps = self._scanner.scan(file, lambda talk: self.note(read_messages(talk)))
-            for header, (place, digest, length), offset in dumps:
+            for header, place, digest, offset, length in dumps:
                 self.count = index = self.count + 1
                 if (scope := scopes.get(place)) is None:
                     scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
