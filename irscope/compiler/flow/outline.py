@@ -69,6 +69,19 @@ class OutlineKernels(Pass, name="outline-kernels"):
             _make_in_final_shape(rw, op)
 
 
+def outline_nest(rw: Rewriter, op: linalg.Generic, name: str, before: Op, limits: Limits) -> Value:
+    """For a nest that is made after `outline-kernels`. Gives the result of its dispatch."""
+    region = rw.before(op).create(
+        flow.DispatchRegion, types=[op.result.type], regions=[Block()], shared_loops=op.loop_count
+    )
+    with rw.inside(region.body):
+        rw.move(op)
+        rw.create(flow.Yield, [op.result])
+    kernel = _Kernel(rw, region)
+    kernel.fill()
+    return kernel.finish(name, before, limits).result
+
+
 def _make_in_final_shape(rw: Rewriter, op: flow.Reshape) -> None:
     """Only bytes matter to a dispatch, so its result may have the shape that it ends in."""
     source, made = op.source, op.output.tensor
@@ -261,7 +274,7 @@ class _Kernel:
             op.attributes["binding"] = len(self.inputs)
             self.inputs.append(target)
 
-    def finish(self, name: str, holder: Op, limits: Limits) -> None:
+    def finish(self, name: str, holder: Op, limits: Limits) -> flow.Dispatch:
         rw, op = self.rw, self.op
         for number, binder in enumerate(self._fresh):
             binder.attributes["binding"] = len(self.inputs) + number
@@ -299,6 +312,7 @@ class _Kernel:
             bindings=bindings,
             shared_loops=self.shared_loops,
         )
+        return dispatch
 
 
 def _is_scalar_code(op: Op) -> bool:

@@ -4,6 +4,7 @@ from irscope.compiler.cleanup import CSE
 from irscope.compiler.flow.channels import MoveChannelsLast
 from irscope.compiler.flow.elementwise import FuseElementwise
 from irscope.compiler.flow.equal_kernels import MergeEqualKernels
+from irscope.compiler.flow.factors import PackFactors
 from irscope.compiler.flow.gathers import FuseGathers
 from irscope.compiler.flow.grouping import FormDispatches, FuseEpilogues, FuseReductions
 from irscope.compiler.flow.limits import Limits
@@ -37,5 +38,6 @@ def passes(options: CompileOptions) -> list[Pass]:
         *[CheckBounds()] * options.sanitize,
         OutlineKernels(limits),
         PackWeights(options.target, options.reuse_kernels),
+        PackFactors(options),
         MergeEqualKernels(limits),
     ]

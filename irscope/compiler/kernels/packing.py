@@ -1,7 +1,7 @@
 """Lays each constant factor of a contraction out in the order that its kernel will read it."""
 
 import math
-from collections.abc import Hashable
+from collections.abc import Hashable, Iterator
 from functools import partial
 
 import numpy as np
@@ -32,7 +32,7 @@ from irscope.targets import Target
 
 
 @frozen()
-class _Panels:
+class Panels:
     """A factor cut into panels, each as wide as a register tile and as long as the reduction."""
 
     loops: tuple[int, ...]
@@ -46,6 +46,15 @@ class _Panels:
     width: int
     paired: bool
     """Each two steps of the last loop lie side by side."""
+
+    @staticmethod
+    def of(stage: Stage, operand: Operand, nest: Nest) -> "Panels":
+        flat, along = _flat(operand), nest.vectorize
+        loops = sorted(operand.loops, key=lambda x: (x in stage.reductions, x == along, x))
+        extents = tuple(stage.typical_extents[loop] for loop in loops)
+        strides = tuple(flat.stride(loop) or 0 for loop in loops)
+        cut, paired = loops.index(along), nest.pairs and loops[-1] == stage.reductions[-1]
+        return Panels(tuple(loops), extents, strides, flat.constant, cut, nest.step(along), paired)
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -65,6 +74,14 @@ class _Panels:
             )
         return AffineMap(loop_count, (*axes, cut % self.width))
 
+    def install(self, stage: Stage, operand: Operand, free: list[int], rw: Rewriter) -> None:
+        """Have the stage read that factor as these panels."""
+        op, number = stage.op, operand.argument.index
+        maps = [*op.maps[:number], self.indexing(op.loop_count), *op.maps[number + 1 :]]
+        rw.retype(operand.tensor, operand.tensor.tensor.with_shape(self.shape))
+        op.attributes[PACKED] = INTS.encode(tuple(free))
+        rw.update(op, maps=maps, windows=[each for each in op.windows if each != number])
+
     def pack(self, weights: Elements) -> Array:
         flat = np.ascontiguousarray(weights.read()).reshape(-1)[self.offset :]
         steps = [stride * flat.itemsize for stride in self.strides]
@@ -81,6 +98,9 @@ class _Panels:
         return packed
 
 
+_Packed = dict[tuple[Elements, Panels], Elements]
+
+
 @frozen()
 class PackWeights(Pass, name="pack-weights", optional=True):
     """Do at compile time the copying that a CPU's matrix multiplication would do in each call."""
@@ -91,25 +111,31 @@ class PackWeights(Pass, name="pack-weights", optional=True):
     def run(self, module: Module, rw: PassRewriter) -> None:
         if self.target.is_gpu:
             return
-        callers: dict[str, list[flow.Dispatch]] = {}
-        for dispatch in module.walk(flow.Dispatch):
-            callers.setdefault(dispatch.kernel, []).append(dispatch)
-        packer = _Packer(self.target, self.cache, rw)
-        for kernel in kernels_of(module):
-            for stage in stages_of(kernel):
-                if stage.is_contraction and kernel.name in callers:
-                    packer.pack(stage, callers[kernel.name])
+        planner, packed = Planner(self.target, self.cache), _Packed()
+        for stage, callers in contractions(module):
+            _pack(stage, callers, planner, packed, rw)
 
 
-class _Packer:
-    def __init__(self, target: Target, cache: bool, rw: Rewriter) -> None:
+def contractions(module: Module) -> Iterator[tuple[Stage, list[flow.Dispatch]]]:
+    """Each with the dispatches of its kernel."""
+    callers: dict[str, list[flow.Dispatch]] = {}
+    for dispatch in module.walk(flow.Dispatch):
+        callers.setdefault(dispatch.kernel, []).append(dispatch)
+    for kernel in kernels_of(module):
+        for stage in stages_of(kernel):
+            if stage.is_contraction and kernel.name in callers:
+                yield stage, callers[kernel.name]
+
+
+class Planner:
+    """Tells the nest that a stage will get once some of its inputs are packed."""
+
+    def __init__(self, target: Target, cache: bool) -> None:
         self._target = target
         self._cache = cache
-        self._rw = rw
         self._nests: dict[Hashable, Nest] = {}
-        self._packed: dict[tuple[Elements, _Panels], Elements] = {}
 
-    def _plan(self, stage: Stage, free: list[int]) -> Nest:
+    def plan(self, stage: Stage, free: list[int]) -> Nest:
         """Equal kernels are not merged yet, and a model's layers repeat."""
         types = (value.type for value in stage.op.operands)
         key = stage.op.maps, *types, *free, bool(writes_of(stage.op.result))
@@ -127,35 +153,29 @@ class _Packer:
         code = print_op(block.parent_op).partition("(")[2]
         return PackWeights.name, code, block.ops.index(stage.op), free, self._target
 
-    def pack(self, stage: Stage, callers: list[flow.Dispatch]) -> None:
-        free = [n for n, each in enumerate(stage.inputs) if _can_pack(stage, each, callers)]
-        if not free:
-            return
-        nest, packed, rw = self._plan(stage, free), self._packed, self._rw
-        along = nest.vectorize
-        chosen = [n for n in free if along in stage.inputs[n].loops]
-        if along in stage.reductions:
-            chosen = [n for n in chosen if stage.inputs[n].stride(along, nest.lanes) != 1]
-        maps, windows = list(stage.op.maps), set(stage.op.windows)
-        for operand in (stage.inputs[number] for number in chosen):
-            panels = _panels(stage, operand, nest)
-            read, type = operand.tensor.owner, operand.tensor.tensor.with_shape(panels.shape)
-            assert isinstance(read, flow.Read)
-            for dispatch in callers:
-                old = dispatch.inputs[read.binding]
-                weights = _weights(old)
-                assert weights is not None
-                name = weights.name and f"{weights.name}_packed"
-                made = Elements(type, partial(panels.pack, weights), name)
-                _replace_input(
-                    dispatch, read.binding, packed.setdefault((weights, panels), made), rw
-                )
-            rw.retype(operand.tensor, type)
-            maps[operand.argument.index] = panels.indexing(stage.op.loop_count)
-            windows.discard(operand.argument.index)
-        if chosen:
-            stage.op.attributes[PACKED] = INTS.encode(tuple(free))
-            rw.update(stage.op, maps=maps, windows=sorted(windows))
+
+def _pack(
+    stage: Stage, callers: list[flow.Dispatch], planner: Planner, packed: _Packed, rw: Rewriter
+) -> None:
+    free = [n for n, each in enumerate(stage.inputs) if _is_weights(stage, each, callers)]
+    if not free:
+        return
+    nest = planner.plan(stage, free)
+    along = nest.vectorize
+    chosen = [stage.inputs[n] for n in free if along in stage.inputs[n].loops]
+    if along in stage.reductions:
+        chosen = [each for each in chosen if each.stride(along, nest.lanes) != 1]
+    for operand in chosen:
+        panels = Panels.of(stage, operand, nest)
+        read, type = operand.tensor.owner, operand.tensor.tensor.with_shape(panels.shape)
+        assert isinstance(read, flow.Read)
+        for dispatch in callers:
+            weights = _weights(dispatch.inputs[read.binding])
+            assert weights is not None
+            name = weights.name and f"{weights.name}_packed"
+            made = Elements(type, partial(panels.pack, weights), name)
+            _replace_input(dispatch, read.binding, packed.setdefault((weights, panels), made), rw)
+        panels.install(stage, operand, free, rw)
 
 
 def _weights(value: Value) -> Elements | None:
@@ -167,7 +187,16 @@ def _weights(value: Value) -> Elements | None:
     return held if isinstance(held, Elements) and held.has_data else None
 
 
-def _can_pack(stage: Stage, operand: Operand, callers: list[flow.Dispatch]) -> bool:
+def _is_weights(stage: Stage, operand: Operand, callers: list[flow.Dispatch]) -> bool:
+    read = operand.tensor.owner
+    return (
+        isinstance(read, flow.Read)
+        and all(_weights(dispatch.inputs[read.binding]) for dispatch in callers)
+        and is_packable(stage, operand)
+    )
+
+
+def is_packable(stage: Stage, operand: Operand) -> bool:
     read, shape = operand.tensor.owner, operand.tensor.tensor
     if not isinstance(read, flow.Read) or sum(operand.tensor.users.values()) > 1:
         return False
@@ -181,7 +210,6 @@ def _can_pack(stage: Stage, operand: Operand, callers: list[flow.Dispatch]) -> b
     return (
         all(flat.stride(loop) is not None and (flat.stride(loop) or 0) >= 0 for loop in flat.dims)
         and math.prod(stage.typical_extents[loop] for loop in operand.loops) <= shape.count
-        and all(_weights(dispatch.inputs[read.binding]) for dispatch in callers)
     )
 
 
@@ -190,17 +218,6 @@ def _flat(operand: Operand) -> Affine:
     for size, axis in zip(operand.tensor.tensor.static_shape, operand.indexing.results):
         flat = flat * size + axis
     return flat
-
-
-def _panels(stage: Stage, operand: Operand, nest: Nest) -> _Panels:
-    flat, along = _flat(operand), nest.vectorize
-    loops = sorted(operand.loops, key=lambda x: (x in stage.reductions, x == along, x))
-    extents = tuple(stage.typical_extents[loop] for loop in loops)
-    strides = tuple(flat.stride(loop) or 0 for loop in loops)
-    paired = nest.pairs and loops[-1] == stage.reductions[-1]
-    return _Panels(
-        tuple(loops), extents, strides, flat.constant, loops.index(along), nest.step(along), paired
-    )
 
 
 def _replace_input(dispatch: flow.Dispatch, number: int, weights: Elements, rw: Rewriter) -> None:

@@ -6,8 +6,10 @@ import numpy as np
 import pytest
 
 from irscope.compiler.kernels.schedule import Tiled
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.pipeline import compile_source
 from irscope.errors import CompileError
-from irscope.ir.dialects import memref, scf, vector
+from irscope.ir.dialects import flow, memref, scf, vector
 from irscope.targets import find_target
 from tests.compiler.kernels.programs import Program
 from tests.support import run
@@ -278,3 +280,25 @@ def test_products_of_small_integers(seed):
     target = find_target(str(random.choice(["host", *NARROWER])))
     (found,) = run(text, *(x.view(f"i{x.itemsize}") for x in (a, stored)), target=target)
     np.testing.assert_array_equal(found, a.astype("i4") @ b.astype("i4"))
+
+
+@pytest.mark.parametrize(
+    ("name", "shapes"),
+    [
+        ("matmul_transpose_b", [(300, 608), (768, 608)]),
+        ("batch_matmul", [(2, 999, 64), (2, 64, 1051)]),
+    ],
+)
+def test_a_large_factor_is_packed_by_a_dispatch_of_its_own(name, shapes):
+    a, b = (np.random.default_rng(0).standard_normal(shape).astype("f4") for shape in shapes)
+    expected = a @ (b.T if "transpose" in name else b)
+    left, right, made = (f"tensor<{'x'.join(map(str, x.shape))}xf32>" for x in (a, b, expected))
+    text = f"""func.func @main(%a: {left}, %b: {right}) -> {made} {{
+      %zeros = arith.constant dense<0.0> : {made}
+      %r = linalg.{name} ins(%a, %b : {left}, {right}) outs(%zeros : {made}) -> {made}
+      return %r : {made}
+    }}"""
+    options = CompileOptions(find_target("host"), compile_to="flow")
+    first, _ = compile_source(text, "test.mlir", options).ir.walk(flow.Dispatch)
+    assert first.kernel.startswith("main_dispatch_0_pack_")
+    np.testing.assert_allclose(run(text, a, b)[0], expected, 1e-3, 1e-3)
