@@ -41,10 +41,10 @@ _BYTE_ORDER_MARKS = {
     codecs.BOM_UTF16_BE: "utf-16",
 }
 # GitHub Actions (with the job and the step if from `gh run view`), GitLab, Jenkins, `ts`, Docker.
-_STAMP = re.compile(
-    rb"^(?:[^\t\n]{1,200}\t[^\t\n]{1,200}\t)?\[?(?:\d{4}-\d\d-\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?"
-    rb"\d\d:\d\d:\d\d(?:[.,]\d+)?(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)?(?: |(?=\r?$))",
-    re.MULTILINE,
+_JOB_AND_STEP = rb"(?:[^\t\n]{1,200}+\t[^\t\n]{1,200}+\t)?"
+_TIME = (
+    rb"\[?(?:\d{4}-\d\d-\d\d[T ]|[A-Z][a-z]{2} [ \d]\d )?\d\d:\d\d:\d\d(?:[.,]\d+)?"
+    rb"(?:Z|[+-]\d\d:?\d\d)?\]?(?: \d\d[OE]\+?)?(?: |(?=\r?$))"
 )
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\\n]++|\\.)*+")|' + _NO_BREAK_SPACE)
@@ -79,7 +79,7 @@ def plain_file(name: str, folder: Path) -> Path:
             path = write_copy((block.replace(b"\r", b"\n") for block in _blocks(file)), folder)
     if repairs := _repairs_for(telling_part(path)):
         with path.open("rb") as file:
-            batches = map(b"".join, iter(partial(file.readlines, HEAD_BYTES), []))
+            batches: Iterable[bytes] = (block + file.readline() for block in _blocks(file))
             for repair in repairs:
                 batches = map(repair, batches)
             path = write_copy(batches, folder)
@@ -151,21 +151,30 @@ def _repairs_for(head: bytes) -> list[Callable[[bytes], bytes]]:
     if len(head) < HEAD_BYTES and _COLOUR.search(head):
         repairs.append(partial(_COLOUR.sub, b""))
     if _is_stamped(head):
-        repairs.append(partial(_STAMP.sub, b""))
-        head = _STAMP.sub(b"", head)
+        repairs.append(_without_stamps)
+        head = _without_stamps(head)
     if prefix := _prefix_of_dumps(head):
-        repairs.append(partial(prefix.sub, b""))
+        repairs.append(partial(_without_prefix, prefix))
     if _NO_BREAK_SPACE in head:
         repairs.append(partial(_STRING_OR_SPACE.sub, lambda match: match[1] or b" "))
     return repairs
 
 
+def _without_prefix(pattern: bytes, lines: bytes) -> bytes:
+    """A search skips quickly to a line feed, where it would try `^` at every byte."""
+    return re.sub(b"(?m)\n" + pattern, b"\n", b"\n" + lines)[1:]
+
+
+def _without_stamps(lines: bytes) -> bytes:
+    return _without_prefix(_JOB_AND_STEP * (b"\t" in lines) + _TIME, lines)
+
+
 def _is_stamped(head: bytes) -> bool:
     lines = [line for line in head[: 1 << 16].splitlines()[:100] if line.strip()]
-    return 2 * sum(_STAMP.match(line) is not None for line in lines) > len(lines)
+    return 2 * sum(_without_stamps(line) != line for line in lines) > len(lines)
 
 
-def _prefix_of_dumps(head: bytes) -> re.Pattern[bytes] | None:
+def _prefix_of_dumps(head: bytes) -> bytes | None:
     """What Docker, CTest, pytest or a quotation put before a header and the IR below it alike."""
     head = _COLOUR.sub(b"", head)
     starts = (head.rfind(b"\n", 0, mark.start()) + 1 for mark in re.finditer(b"IR Dump ", head))
@@ -174,8 +183,8 @@ def _prefix_of_dumps(head: bytes) -> re.Pattern[bytes] | None:
         return None
     words = header[1].rstrip()
     pattern = re.sub(rb"\d+", rb"\\d+", re.escape(words))
-    prefix = re.compile(b"(?m)^" + pattern + b"[ \t]{0,%d}" % (len(header[1]) - len(words)))
-    return prefix if prefix.match(head, header.end()) else None
+    prefix = pattern + b"[ \t]{0,%d}" % (len(header[1]) - len(words))
+    return prefix if re.compile(prefix).match(head, header.end()) else None
 
 
 def _unfenced(path: Path, folder: Path) -> Path:

@@ -19,7 +19,9 @@ class MappedFile:
         self._touched = 0
 
     def find(self, needle: bytes, start: int, stop: int) -> int:
-        return next(self.find_all(needle, start, stop), -1)
+        found = next(self.find_all(needle, start, stop), -1)
+        self._count(max(found - start, 0))
+        return found
 
     def find_all(self, needle: bytes, start: int, stop: int) -> Iterator[int]:
         find = self._text.find
