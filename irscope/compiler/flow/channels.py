@@ -7,6 +7,7 @@ the channels last they are stored as they are, and pads, pools and depthwise fil
 from __future__ import annotations
 
 from collections.abc import Sequence
+from itertools import pairwise
 from typing import TypeVar
 
 from irscope.compiler.nests.kinds import is_contraction, loops_behind
@@ -58,7 +59,18 @@ def _features(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
     features, pixels = (_loops(x).difference(op.reduction_loops) for x in (filters, image))
     slides = any(len(index.dims) > 1 for index in image.position)
     is_dense = not features <= pixels and (slides or len(pixels) > 1)
-    return features if is_dense or image.value in moved else set()
+    return _kept_together(op, features) if is_dense or image.value in moved else set()
+
+
+def _kept_together(op: linalg.Generic, features: set[int]) -> set[int]:
+    """The phases of a transposed convolution count as features, but end up among the pixels."""
+    nests = (user for user in op.result.users if isinstance(user, linalg.Generic))
+    for access in (each for nest in nests for each in accesses(nest) if each.value is op.result):
+        loops = [access.position[axis].dim for axis in sorted(features)]
+        for count, (outer, inner) in enumerate(pairwise(loops), 1):
+            if outer is not None and inner is not None and inner != outer + 1:
+                return set(sorted(features)[:count])
+    return features
 
 
 def _is_constant(access: Access) -> bool:

@@ -298,7 +298,7 @@ class NestPlanner:
             cycles = _STREAMED_VECTOR if stride else _STREAMED_SCALAR
             is_light = self.target.vector_bits < WIDE_BITS and (number in self.free or not stride)
             return distinct * cycles * (_NARROW_SHARE if is_light else 1)
-        if stride == 2:
+        if stride == 2 and self.stage.inputs[number].tensor.tensor.is_static:
             return distinct * 4 * _ISSUE
         if any(counts[x] == nest.lanes and self._stride(number, x, nest.lanes) == 1 for x in loops):
             return distinct * _TRANSPOSED_VECTOR

@@ -9,7 +9,9 @@ from irscope.compiler.kernels.structure import Stage
 from irscope.compiler.kernels.tiles import Reader, Source
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, vector
-from irscope.ir.types import I8, I16, I32, Vector, element_of
+from irscope.ir.types import I8, I16, I32, Scalar, Vector, element_of
+
+_NARROW: dict[type[Op], tuple[Scalar, ...]] = {arith.ExtSI: (I8, I16), arith.ExtUI: (I8,)}
 
 
 def widenings(stage: Stage) -> list[type[Op]] | None:
@@ -18,8 +20,7 @@ def widenings(stage: Stage) -> list[type[Op]] | None:
         return None
     casts = [next(iter(each.argument.users)) for each in stage.inputs]
     for cast in casts:
-        narrow = {arith.ExtSI: (I8, I16), arith.ExtUI: (I8,)}.get(type(cast), ())
-        if cast.operands[0].type not in narrow or cast.result.type is not I32:
+        if cast.operands[0].type not in _NARROW.get(type(cast), ()) or cast.result.type is not I32:
             return None
     product = stage.op.body.ops[2]
     is_product = isinstance(product, arith.MulI) and {x.owner for x in product.operands} == {*casts}
@@ -50,27 +51,19 @@ class PairedProducts:
         return code(arith.AddI, total, code(arith.AddI, *halves))
 
     def _read(self, source: Source, first: Point, second: Point) -> Value:
-        lanes = self._lanes
-        if isinstance(source, View) and (side_by_side := self._load(source, first, second)):
-            is_one_pair = side_by_side.shaped.count == 2
-            return (
-                self._pick(side_by_side, side_by_side, [0, 1] * lanes)
-                if is_one_pair
-                else side_by_side
-            )
-        rows = (
-            self._memory.code.spread(self._reader.read(source, x), lanes) for x in (first, second)
-        )
-        return self._pick(*rows, order=[n // 2 + n % 2 * lanes for n in range(2 * lanes)])
+        code, lanes = self._memory.code, self._lanes
+        if isinstance(source, View) and (pairs := self._load(source, first, second)):
+            return self._pick(pairs, pairs, [0, 1] * lanes) if pairs.shaped.count == 2 else pairs
+        one, other = (code.spread(self._reader.read(source, x), lanes) for x in (first, second))
+        return self._pick(one, other, [n // 2 + n % 2 * lanes for n in range(2 * lanes)])
 
     def _load(self, view: View, first: Point, second: Point) -> Value | None:
         """One pair for all lanes, or one for each, if memory has them so."""
         memory, indices = self._memory, self._memory.indices
         index, following = (indices.simplify(view.index(x.position)) for x in (first, second))
         start, varying = indices.split(index)
-        is_packed = varying == LANE * 2 and (
-            not first.mask or memory.is_within(view.buffer, following)
-        )
+        needs_mask = first.mask and not memory.is_within(view.buffer, following)
+        is_packed = varying == LANE * 2 and not needs_mask
         if following != index + 1 or (varying.terms and not is_packed):
             return None
         if (view.buffer, index) not in self._loaded:
