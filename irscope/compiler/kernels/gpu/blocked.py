@@ -168,9 +168,9 @@ def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
 
 
 def _copying_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
-    """All copies but those being multiplied are on their way."""
+    """All copies but the one being multiplied are on their way."""
     code, copies = lowering.code, unit.schedule.copies
-    ahead = copies - unit.copies_in_use
+    ahead = copies - 1
 
     def request(number: Affine) -> None:
         for stager in stagers:
@@ -181,12 +181,12 @@ def _copying_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
         code.create(nvvm.AwaitCopies, pending=ahead - 1)
         unit.publish(code)
         # Whichever of the two runs behind the thread is started first.
-        if unit.copies_in_use == 1:
+        if not unit.runs_behind:
             request(number + ahead)
-        sums = unit.multiply(lowering, stagers, number % copies, sums)
-        if unit.copies_in_use > 1:
+        sums = unit.release(code, unit.multiply(lowering, stagers, number % copies, sums))
+        if unit.runs_behind:
             request(number + ahead)
-        return unit.release(code, sums)
+        return sums
 
     for first in range(ahead):
         request(affine(first))

@@ -186,7 +186,7 @@ class CooperativeMatrices(MatrixUnit):
 class WarpgroupMatrices(MatrixUnit):
     """Four subgroups multiply 64 rows straight from shared memory, and go on while that runs."""
 
-    copies_in_use = 2
+    runs_behind = True
 
     @property
     def threads(self) -> int:
@@ -228,7 +228,9 @@ class WarpgroupMatrices(MatrixUnit):
         return [total]
 
     def release(self, code: Code, sums: Carried) -> Carried:
-        return [code(ptx.AwaitMmas, sums[0], pending=1)]
+        total = code(ptx.AwaitMmas, sums[0], pending=1)
+        code.create(gpu.Barrier)
+        return [total]
 
     def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
         code, thread, size = lowering.code, lowering.thread(), self.target.subgroup_size

@@ -60,12 +60,10 @@ def _choose(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewr
         loop = parallel_loop(kernel.body.ops)
         return Tiled((1,) * len(loop.upper), threads=threads // 2) if loop else Tiled()
     product, busy = Product.of(kernel), _BUSY_THREADS * target.multiprocessor_count
-    if product and (forced or plan_products.is_worth_blocking(product)):
-        chosen = plan_products.ranked(product, target)[0]
-        if not forced:
-            return chosen
-        tile = (*forced, *chosen.tile[len(forced) :])[:3]
-        return replace(plan_products.with_tile(product, target, tile), forced=True)
+    if product and forced:
+        return plan_products.forced(product, target, forced)
+    if product and plan_products.is_worth_blocking(product):
+        return plan_products.ranked(product, target)[0]
     sizes = [size for stage in stages for size in stage.extents]
     if 0 not in sizes and all(in_arguments(size, kernel) is not None for size in sizes):
         teams = _teams(kernel, stages, target)

@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from dataclasses import replace
 from itertools import product as each_of
 
+from irscope.compiler.kernels.gpu import costs
 from irscope.compiler.kernels.gpu.axes import Axis
 from irscope.compiler.kernels.gpu.blocked import unit_for
 from irscope.compiler.kernels.gpu.guards import MOST_ROUNDS
@@ -25,24 +26,15 @@ _MOST_BYTES_OF_SUMS = 256
 _MOST_SLICES = 16
 _SHALLOW = 256
 _BAND = 8
-_CACHED_ELEMENTS = 4 << 20
-"""A larger operand does not stay in the cache from one row of tiles to the next."""
+_LEAST_BANDED = 2 << 20
+"""A smaller operand stays in the cache from one row of tiles to the next."""
+_LEAST_STREAMED = 4 << 20
 _MOST_LOADS = 40
+_COST_OF_SHORT_LOADS = 0.3
 _HALF_OF_REGISTERS = 128
 _FIRST_WITH_ASYNCHRONOUS_COPIES = "sm_80"
 _GUESSES = (251, 2003)
 """For a dynamic size. A tile should not be much slower than the best at either."""
-
-# A rough model of one multiprocessor, fitted to times on an H200. It only has to rank tiles.
-_MULTIPLIES_PER_CYCLE = 170
-_MATRIX_MULTIPLIES_PER_CYCLE = 1024
-_SHARED_BYTES_PER_CYCLE = 512
-_STAGED_BYTES_PER_CYCLE = 37
-_SUMS_PER_CYCLE = 16
-_LOAD_LATENCY = 250
-_COST_OF_SHORT_LOADS = 0.3
-_CALL_CYCLES = 50_000
-"""What a call takes anyway. A tile that wastes much less than this on small sizes does no harm."""
 
 
 def is_worth_blocking(product: Product) -> bool:
@@ -50,7 +42,7 @@ def is_worth_blocking(product: Product) -> bool:
     rows, depth = short.axis.typical, product.depth.typical
     # Teams would read a large matrix once for each row, and one that lies across K in scalars.
     is_across = not long.runs_along_depth and long.axis.typical >= _LEAST_STREAMED_SIDE
-    is_large = long.axis.typical * depth >= _CACHED_ELEMENTS
+    is_large = long.axis.typical * depth >= _LEAST_STREAMED
     is_streamed = is_large and (rows > 1 or (is_across and product.matrix_type is not None))
     return depth >= _LEAST_REUSE and (rows >= _LEAST_REUSE or is_streamed)
 
@@ -67,7 +59,7 @@ def ranked(product: Product, target: Target) -> list[Blocked]:
     is_known = len(set(map(whole.count_if, _GUESSES))) == 1
     slowdowns = dict.fromkeys(tiles, 0.0)
     for guess in _GUESSES[:1] if is_known else _GUESSES:
-        cycles = {each: _cycles(each, product, target, guess) for each in slowdowns}
+        cycles = {each: costs.cycles(each, product, target, guess) for each in slowdowns}
         least = min(cycles.values())
         slowdowns = {each: total + cycles[each] / least for each, total in slowdowns.items()}
     return [_tuned(each, product, target) for each in sorted(slowdowns, key=slowdowns.__getitem__)]
@@ -76,10 +68,18 @@ def ranked(product: Product, target: Target) -> list[Blocked]:
 def gain(special: Product, general: Product, target: Target) -> float:
     """How many times faster the first's schedule is than the second's, at the first's sizes."""
     best, usual = (ranked(each, target)[0] for each in (special, general))
-    fast, slow = (_cycles(each, special, target, _GUESSES[-1]) for each in (best, usual))
-    if _loads(usual, general, target) > _loads(usual, special, target):
-        slow += (slow - _CALL_CYCLES) * _COST_OF_SHORT_LOADS
+    fast, slow = (costs.cycles(each, special, target, _GUESSES[-1]) for each in (best, usual))
+    if costs.loads(usual, general, target) > costs.loads(usual, special, target):
+        slow += (slow - costs.CALL_CYCLES) * _COST_OF_SHORT_LOADS
     return slow / fast
+
+
+def forced(product: Product, target: Target, sizes: Sequence[int]) -> Blocked:
+    """The schedule for the user's M, N and K, of which the last may be left out."""
+    best = ranked(product, target)[0]
+    m, n, k = best.tile
+    tile = (m, n, min(k, _usual_depth(target)) if best.mma else k)
+    return replace(with_tile(product, target, (*sizes, *tile[len(sizes) :])[:3]), forced=True)
 
 
 def with_tile(product: Product, target: Target, tile: Sequence[int]) -> Blocked:
@@ -131,7 +131,7 @@ def _has_matrices(product: Product, target: Target) -> bool:
 
 
 def _sizes(side: Side) -> Sequence[int]:
-    """A dynamic side may be one token long, and its bounds take registers from a large tile."""
+    """A dynamic side may be one token long, unless more is expected of it."""
     return _SIZES if side.axis.is_static or side.axis.count_if(1) >= _SIZES[-1] else _SIZES[:-1]
 
 
@@ -153,8 +153,12 @@ def _plain_tiles(product: Product, target: Target) -> Iterator[Blocked]:
             yield _pipelined(Blocked(tile, product.oriented(part), slices=slices), product, target)
 
 
+def _usual_depth(target: Target) -> int:
+    return 64 if target.backend == "cuda" else 32
+
+
 def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
-    depth = min(64 if target.backend == "cuda" else 32, _power_of_two(product.depth.typical))
+    depth = min(_usual_depth(target), _power_of_two(product.depth.typical))
     sides = product.sides[::-1] if product.is_swapped else product.sides
     sizes = [_sizes(side) if target.backend == "cuda" else _SIZES for side in sides]
     for m, n in each_of(sizes[0][1:], sizes[1][1:]):
@@ -164,29 +168,40 @@ def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
         # A small tile must be deep for enough bytes to be on their way.
         deep = replace(schedule, tile=(m, n, 4 * depth))
         is_small = m + n <= _SIZES[-2] and product.depth.typical >= 16 * depth
-        if is_small and _loads(deep, product, target) <= _MOST_LOADS:
+        if is_small and costs.loads(deep, product, target) <= _MOST_LOADS:
             yield _pipelined(deep, product, target)
     if target.backend == "vulkan" and 8 * target.subgroup_size <= target.max_workgroup_threads:
-        wide = Blocked(product.oriented((2 * PANEL, 4 * PANEL, depth)), (PANEL, PANEL), mma=True)
-        if _loads(wide, product, target) <= _MOST_LOADS:
-            yield _pipelined(wide, product, target)
+        eights = _tiles_for_eight_subgroups(product, target, depth)
+        few = (each for each in eights if costs.loads(each, product, target) <= _MOST_LOADS)
+        yield from (_pipelined(each, product, target) for each in few)
     if target.has_warpgroup_matrices and product.depth.typical >= 4 * PANEL:
-        for rows, columns in each_of((PANEL, 2 * PANEL), (2 * PANEL, 4 * PANEL)):
-            tile, part = (
-                product.oriented((rows, columns, PANEL)),
-                product.oriented((PANEL, columns)),
-            )
-            schedule = _pipelined(Blocked(tile, part, mma=True, warpgroups=True), product, target)
-            if schedule.asynchronous:
-                yield replace(schedule, copies=4)
+        yield from _warpgroup_tiles(product, target)
+
+
+def _tiles_for_eight_subgroups(product: Product, target: Target, depth: int) -> Iterator[Blocked]:
+    """A wide one; and a deep one, if no multiprocessor has a second workgroup to turn to."""
+    yield Blocked(product.oriented((128, 256, depth)), (64, 64), mma=True)
+    tiles = math.prod(-(-side.axis.typical // 128) for side in product.sides)
+    if product.batch.typical * tiles <= target.multiprocessor_count:
+        yield Blocked((128, 128, 2 * depth), (64, 32), mma=True)
+
+
+def _warpgroup_tiles(product: Product, target: Target) -> Iterator[Blocked]:
+    for rows, columns in each_of((PANEL, 2 * PANEL), (2 * PANEL, 4 * PANEL)):
+        tile, part = product.oriented((rows, columns, PANEL)), product.oriented((PANEL, columns))
+        schedule = _pipelined(Blocked(tile, part, mma=True, warpgroups=True), product, target)
+        if schedule.asynchronous:
+            # Six copies of a square tile take the room that four of a wide one do.
+            is_deep = rows == columns and product.depth.typical >= 16 * PANEL
+            yield replace(schedule, copies=6 if is_deep else 4)
 
 
 def _with_few_loads(schedule: Blocked, product: Product, target: Target) -> Blocked:
     """Rows that are not whole vectors take a register and a load for each element."""
     (m, n, k), (rows, columns) = schedule.tile, schedule.part
-    if _loads(schedule, product, target) > _MOST_LOADS and k > 2 * SIDE:
+    if costs.loads(schedule, product, target) > _MOST_LOADS and k > 2 * SIDE:
         schedule = replace(schedule, tile=(m, n, k // 2))
-    if _loads(schedule, product, target) > _MOST_LOADS and columns > SIDE:
+    if costs.loads(schedule, product, target) > _MOST_LOADS and columns > SIDE:
         schedule = replace(schedule, part=(rows, columns // 2))
     return schedule
 
@@ -212,7 +227,7 @@ def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
     """With the choices that the model does not depend on."""
     unit = unit_for(schedule, product, target)
     rows, columns = (side.axis.typical for side in product.sides)
-    if rows > unit.tile[0] and columns * product.depth.typical >= _CACHED_ELEMENTS:
+    if rows > unit.tile[0] and columns * product.depth.typical >= _LEAST_BANDED:
         schedule = replace(schedule, band=_BAND)
     is_scattered = not schedule.mma and schedule.slices == product.output_lanes == 1
     if is_scattered and product.depth.typical <= _SHALLOW:
@@ -224,33 +239,6 @@ def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
     if schedule.mma or math.prod(unit.tile[:2]) < _SIZES[-2] ** 2:
         return replace(schedule, early=True)
     return replace(schedule, registers=_HALF_OF_REGISTERS * (target.backend == "cuda"))
-
-
-def _loads(schedule: Blocked, product: Product, target: Target) -> float:
-    """By each thread, for each tile."""
-    unit = unit_for(schedule, product, target)
-    sides = zip(product.sides, unit.layouts())
-    return (
-        sum(x.length * x.depth / load_lanes(product, side, x) for side, x in sides) / unit.threads
-    )
-
-
-def _cycles(schedule: Blocked, product: Product, target: Target, guess: int) -> float:
-    unit = unit_for(schedule, product, target)
-    (rows, columns, depth), part = unit.tile, unit.part
-    tiles = [-(-side.axis.count_if(guess) // size) for side, size in zip(product.sides, unit.tile)]
-    turns = -(-product.batch.count_if(guess) * math.prod(tiles) // target.multiprocessor_count)
-    size = unit.layouts()[0].buffer.element.bytes
-    rate = _MATRIX_MULTIPLIES_PER_CYCLE if schedule.mma else _MULTIPLIES_PER_CYCLE
-    multiplying = rows * columns / rate
-    reading = math.prod(unit.parts) * sum(part) * size / _SHARED_BYTES_PER_CYCLE
-    staging = (rows + columns) * size / _STAGED_BYTES_PER_CYCLE
-    step = max(multiplying / 2, staging) if schedule.warpgroups else multiplying + reading + staging
-    steps = -(-product.depth.count_if(guess) // depth)
-    leaving = rows * columns * schedule.slices / _SUMS_PER_CYCLE
-    idleness = math.sqrt(max(_THREADS / (turns * unit.threads), 1))
-    waiting = _CALL_CYCLES + steps * _LOAD_LATENCY
-    return turns * (steps * depth * step + leaving) * idleness + waiting
 
 
 def _power_of_two(least: int) -> int:

@@ -37,8 +37,8 @@ class Unit(ABC):
     schedule: Blocked
     product: Product
     target: Target
-    copies_in_use: ClassVar[int] = 1
-    """How many of the staged copies it may be reading at once."""
+    runs_behind: ClassVar[bool] = False
+    """It goes on multiplying while the thread does something else."""
 
     @property
     def tile(self) -> tuple[int, ...]:
@@ -89,7 +89,7 @@ class Unit(ABC):
         code.create(gpu.Barrier)
 
     def release(self, code: Code, sums: Carried) -> Carried:
-        """Wait until the oldest copy in use may be overwritten."""
+        """Wait until the copy before the one just given to `multiply` may be overwritten."""
         return sums
 
     @abstractmethod
