@@ -72,7 +72,7 @@ class Tables:
         rows = self.query(f"SELECT {names} FROM {TABLES[record]} {clause}", *parameters)
         with self.reading():
             columns = [map(decode, cells) for decode, cells in zip(present.values(), zip(*rows))]
-            if len(present) == len(schema.columns(record)):
+            if len(present) == len(record.__annotations__):
                 return list(map(record, *columns)) if rows else []
             return [record(**dict(zip(present, row))) for row in zip(*columns)]
 
