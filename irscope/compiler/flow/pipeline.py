@@ -7,6 +7,7 @@ from irscope.compiler.flow.equal_kernels import MergeEqualKernels
 from irscope.compiler.flow.factors import PackFactors
 from irscope.compiler.flow.gathers import FuseGathers
 from irscope.compiler.flow.grouping import FormDispatches, FuseEpilogues, FuseReductions
+from irscope.compiler.flow.halves import WidenFactors
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.long_reductions import SplitReductions
 from irscope.compiler.flow.merge_loops import MergeLoops
@@ -23,6 +24,7 @@ from irscope.compiler.passes import Pass
 def passes(options: CompileOptions) -> list[Pass]:
     limits = Limits.of(options.target)
     return [
+        WidenFactors(options.target),
         FuseElementwise(limits),
         FuseGathers(limits),
         SimplifyTensors(),

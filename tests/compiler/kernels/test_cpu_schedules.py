@@ -20,6 +20,11 @@ ADD = "%r = arith.addf %a, %b : f32"
 NARROWER = ["x86-64", "x86-64-v3"] if platform.machine() == "x86_64" else []
 
 
+def dispatched(text):
+    options = CompileOptions(find_target("host"), compile_to="flow")
+    return [op.kernel for op in compile_source(text, "test.mlir", options).ir.walk(flow.Dispatch)]
+
+
 def drawn(seed, letters, choices=(1, 2, 3, 7, 16, 17, 32, 48, 50, 77, 130)):
     """Sizes, which of them are dynamic, a processor, and a maker of arrays."""
     random = np.random.default_rng(seed)
@@ -298,7 +303,19 @@ def test_a_large_factor_is_packed_by_a_dispatch_of_its_own(name, shapes):
       %r = linalg.{name} ins(%a, %b : {left}, {right}) outs(%zeros : {made}) -> {made}
       return %r : {made}
     }}"""
-    options = CompileOptions(find_target("host"), compile_to="flow")
-    first, _ = compile_source(text, "test.mlir", options).ir.walk(flow.Dispatch)
-    assert first.kernel.startswith("main_dispatch_0_pack_")
+    assert dispatched(text)[0].startswith("main_dispatch_0_pack_")
     np.testing.assert_allclose(run(text, a, b)[0], expected, 1e-3, 1e-3)
+
+
+def test_halves_are_widened_once_for_a_product_with_weights():
+    random = np.random.default_rng(0)
+    a, b = (random.standard_normal(shape).astype("f2") for shape in [(9, 20), (20, 70)])
+    text = f"""func.func @main(%a: tensor<9x20xf16>) -> tensor<9x70xf32> {{
+      %b = arith.constant dense<"0x{b.tobytes().hex()}"> : tensor<20x70xf16>
+      %zeros = arith.constant dense<0.0> : tensor<9x70xf32>
+      %r = linalg.matmul ins(%a, %b : tensor<9x20xf16>, tensor<20x70xf16>)
+          outs(%zeros : tensor<9x70xf32>) -> tensor<9x70xf32>
+      return %r : tensor<9x70xf32>
+    }}"""
+    assert dispatched(text)[0] == "main_dispatch_0_elementwise_9x20_f32"
+    np.testing.assert_allclose(run(text, a)[0], a.astype("f8") @ b, 1e-5, 1e-5)
