@@ -182,6 +182,7 @@ class Job:
 
             recorder.watcher = watch_values(machine, info, self._launch, self.control)
         recorder.live.put_tensors("input", arguments, signature.arguments)
+        writer.flush()  # They may be large, and would be written to the journal too.
         try:
             results = machine.call(signature.name, arguments)
         finally:
