@@ -9,7 +9,7 @@ from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.pipeline import compile_source
 from irscope.errors import UsageError
 from irscope.targets import find_target
-from tests.support import Case, run
+from tests.support import SAMPLES, Case, run, run_tool
 
 CASE = Case("bert_tiny")
 
@@ -34,3 +34,10 @@ def test_ir_for_another_target_or_an_earlier_phase_is_refused():
         written_after("hal", text)
     with pytest.raises(UsageError, match="past 'flow' already"):
         written_after("flow", text, "sm_80")
+
+
+def test_a_new_process_goes_on_from_kernels_that_were_scheduled_for_a_gpu(tmp_path):
+    saved = tmp_path / "kernels.mlir"
+    saved.write_text(written_after("kernels", (SAMPLES / "mlp.mlir").read_text(), "sm_80"))
+    printed = run_tool("irscope", "compile", saved, "--target=sm_80", "--compile-to=hal")
+    assert "hal.executable.export" in printed

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import importlib
 import json
 import re
 from dataclasses import dataclass, fields
@@ -47,6 +48,8 @@ class Schedule:
         if attribute is None:
             return None
         try:
+            if attribute.name not in _KINDS:  # IR that was saved part way may be past planning.
+                importlib.import_module("irscope.compiler.kernels.gpu.schedules")
             given = {k: json.loads(v) for k, v in _FIELD.findall(attribute.parameters or "")}
             values = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
             schedule = _KINDS[attribute.name](**values)
