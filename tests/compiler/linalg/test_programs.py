@@ -178,3 +178,23 @@ def test_global_filled_with_a_byte_pattern():
       return %w : tensor<3xi16>
     }"""
     np.testing.assert_array_equal(run(text)[0], [0x0101] * 3)
+
+
+@pytest.mark.parametrize("places", [[0, 1, 2], [3, 0, 2], [0, -1, 2]])
+def test_constant_positions_may_count_from_the_end(places):
+    text = f"""func.func @main(%x: tensor<4xf32>) -> tensor<3xf32> {{
+      %places = arith.constant dense<{places}> : tensor<3xi64>
+      %empty = tensor.empty() : tensor<3xf32>
+      %r = linalg.map ins(%places : tensor<3xi64>) outs(%empty : tensor<3xf32>) (%at: i64) {{
+        %zero = arith.constant 0 : i64
+        %size = arith.constant 4 : i64
+        %is_negative = arith.cmpi slt, %at, %zero : i64
+        %wrapped = arith.addi %at, %size : i64
+        %place = arith.select %is_negative, %wrapped, %at : i64
+        %index = arith.index_cast %place : i64 to index
+        %found = tensor.extract %x[%index] : tensor<4xf32>
+        linalg.yield %found : f32
+      }}
+      return %r : tensor<3xf32>
+    }}"""
+    np.testing.assert_array_equal(run(text, X + 5)[0], X[places] + 5)

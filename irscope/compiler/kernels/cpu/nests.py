@@ -47,8 +47,8 @@ _FUNCTION_OPS = 15
 _LARGEST_UNROLLED_BODY = 40
 _LARGEST_TRANSPOSING_BODY = 24
 _MOST_VECTORS = 8
-_WIDEST_PANEL, _SHARED_STEPS = 4, 1 << 17
-"""In vectors. Of work enough to share among threads, wider panels would be too few."""
+_WIDEST_PANEL, _ENOUGH_PANELS = 4, 16
+_SHARED_STEPS = 1 << 17
 _FEWEST_PAIRED_LANES = 4
 _MOST_TAPS, _LARGEST_UNROLLED_WINDOWS = 7, 49
 _MOST_ROWS = 16
@@ -174,9 +174,7 @@ class NestPlanner:
             yield from self._dot_products(plain, across)
         if along in stage.parallels:
             yield from self._windows(plain)
-        is_long = self.free and math.prod(self.extents) > _SHARED_STEPS
-        widest = _WIDEST_PANEL if is_long else _MOST_VECTORS
-        widest = min(widest, most, -(-self.extents[along] // plain.lanes))
+        widest = min(self._widest(plain), most, -(-self.extents[along] // plain.lanes))
         pack = self._worth_packing(plain)
         for vectors in range(1, widest + 1):
             yield self._unrolled(plain, {along: vectors})
@@ -194,6 +192,17 @@ class NestPlanner:
                 fits = math.prod(rows.values()) + 3 <= self.target.vector_registers
                 if masks and fits and along in stage.parallels and self.extents[along] > step:
                     yield from (replace(each, peel=True) for each in variants)
+
+    def _widest(self, plain: Nest) -> int:
+        """In vectors. Threads share the panels of weights, and with few rows nothing else."""
+        steps = math.prod(self.extents)
+        if not self.free or steps <= _SHARED_STEPS:
+            return _MOST_VECTORS
+        rows = min(map(self._uses, self.free))
+        if rows > _ROWS_IN_A_TILE or steps <= _SHARED_STEPS * rows:
+            return _WIDEST_PANEL
+        vectors = self.extents[plain.vectorize] // plain.lanes
+        return min(max(vectors // _ENOUGH_PANELS, 2), _WIDEST_PANEL)
 
     def _windows(self, plain: Nest) -> Iterator[Nest]:
         """Neighbouring windows of a depthwise filter, with all the taps that they share."""
