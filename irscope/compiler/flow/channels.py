@@ -92,13 +92,12 @@ def _channel_loops(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
 
 
 def _sum_channels_last(rw: Rewriter, op: linalg.Generic, moved: dict[Value, int]) -> None:
-    channels = _channel_sums(op, moved)
-    reorder_loops(rw, op, sorted(range(op.loop_count), key=channels.__contains__))
-
-
-def _channel_sums(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
-    read = (_loops(each, moved[each.value]) for each in accesses(op) if each.value in moved)
-    return next(read, set()).intersection(op.reduction_loops)
+    """Also where the model has them last already. Packing puts constant filters in any order."""
+    filters, image = sorted(used_accesses(op), key=_is_constant, reverse=True)
+    channels = _loops(image, moved.get(image.value, 1)).intersection(op.reduction_loops)
+    extents = op.extents()
+    if _is_constant(filters) and estimate(extents[loop] for loop in channels) >= _FEWEST_CHANNELS:
+        reorder_loops(rw, op, sorted(range(op.loop_count), key=channels.__contains__))
 
 
 def _shapes(rw: Rewriter, op: linalg.Generic, loops: set[int]) -> dict[Value, range] | None:
