@@ -16,14 +16,17 @@ import time
 from collections.abc import Callable
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
+from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
 from statistics import median
-from typing import Any
+from typing import Any, TypeVar
 
 import numpy as np
 
 from benchmarks.processes import Cost, measure, tool
+
+T = TypeVar("T")
 
 CORPUS = Path(__file__).parent.parent / "tests/data/corpus"
 IREE_CPU = (
@@ -166,7 +169,15 @@ def report(model: Model, scratch: Path, rounds: int) -> None:
         _row("call, irscope's VM", times["ours"], times["onnxruntime"], "ms", "onnxruntime")
 
 
-def _in_child(work: Callable[[], float]) -> float:
+def _report_or_exit(model: Model, rounds: int) -> None:
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            report(model, Path(scratch), rounds)
+        except subprocess.CalledProcessError as error:
+            sys.exit(f"{error}\n{error.stderr.decode()}")
+
+
+def _in_child(work: Callable[[], T]) -> T:
     """Its threads and its memory end with it. Later children would be charged for that memory."""
     with ProcessPoolExecutor(1) as pool:
         return pool.submit(work).result()
@@ -185,11 +196,7 @@ def main() -> None:
     arguments = parser.parse_args()
     for folder in arguments.folders or sorted(path.parent for path in CORPUS.glob("*/case.json")):
         for form in Model(folder).case["files"] if arguments.all_forms else [None]:
-            with tempfile.TemporaryDirectory() as scratch:
-                try:
-                    report(Model(folder, form), Path(scratch), arguments.rounds)
-                except subprocess.CalledProcessError as error:
-                    sys.exit(f"{error}\n{error.stderr.decode()}")
+            _in_child(partial(_report_or_exit, Model(folder, form), arguments.rounds))
 
 
 if __name__ == "__main__":
