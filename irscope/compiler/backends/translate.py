@@ -8,7 +8,7 @@ from pathlib import Path
 
 import numpy as np
 
-from irscope.compiler.backends.llvm import codegen, cpu, ptx
+from irscope.compiler.backends.llvm import codegen, cpu
 from irscope.compiler.backends.llvm.codegen import Job
 from irscope.compiler.backends.llvm.function import SYMBOL
 from irscope.compiler.backends.llvm.workers import run_all
@@ -49,6 +49,8 @@ class TranslateKernels(Pass, name="translate-kernels"):
         return self._compile(kernels, jobs)
 
     def _ptx(self, kernels: Sequence[Kernel]) -> list[bytes]:
+        from irscope.compiler.backends.llvm import ptx
+
         target = self.options.target
         jobs = [
             Job(ptx.machine(kernel, target), ptx.emit(kernel, target), True) for kernel in kernels

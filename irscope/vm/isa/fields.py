@@ -3,9 +3,9 @@
 import json
 import struct
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
+from irscope.frozen import frozen
 from irscope.vm.convention import Register
 from irscope.vm.module import Function, Module
 from irscope.vm.objects import quote
@@ -103,7 +103,7 @@ class Field:
         return str(operand)
 
 
-@dataclass(frozen=True)
+@frozen()
 class RegisterField(Field):
     view: str
     unsigned: bool = False
@@ -124,7 +124,7 @@ class RegisterField(Field):
         output += _U16.pack(_raw(operand))
 
 
-@dataclass(frozen=True)
+@frozen()
 class RegisterList(Field):
     view: str | None = None
     """None where a calling convention decides."""
@@ -141,7 +141,7 @@ class RegisterList(Field):
         return f"[{', '.join(map(str, operand))}]"
 
 
-@dataclass(frozen=True)
+@frozen()
 class Immediate(Field):
     view: str
 
@@ -159,7 +159,7 @@ class Immediate(Field):
         return f"{operand:.9g}" if self.view == "f32" else repr(operand)
 
 
-@dataclass(frozen=True)
+@frozen()
 class Index(Field):
     """A position in one of the module's tables."""
 
@@ -235,7 +235,7 @@ class String(Field):
         return json.dumps(operand, ensure_ascii=not operand.isprintable())
 
 
-@dataclass(frozen=True)
+@frozen()
 class BranchField(Field):
     has_moves: bool = True
 
