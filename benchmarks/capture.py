@@ -121,9 +121,8 @@ def calling(folder: Path, model: Model) -> None:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
         recorder = StepRecorder(Control(Pipe()[0], writer, Goal()), code, info, ["cpu"])
-        machine = Machine(
-            module, [open_device("cpu", None)], observer=recorder, decoded=recorder.decoded
-        )
+        # The engine has its bytecode decoded by now. Here both sides decode, as part of the call.
+        machine = Machine(module, [open_device("cpu", None)], observer=recorder)
         recorder.live = LiveMachine(machine, writer)
         seconds = time_call(machine, writer.flush)
         writer.close()
