@@ -13,11 +13,12 @@ from typing import Any, Self
 import msgspec
 
 from irscope.capture import journal, schema, steps
+from irscope.capture.origin_ids import OriginIds
 from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
 from irscope.capture.registers import Register, Value, encode
 from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, State, write_code
-from irscope.origin import Origin, Origins
+from irscope.origin import Origins
 
 CHECKPOINT_INTERVAL = 512
 """Going to a step replays at most this many."""
@@ -138,9 +139,8 @@ class CaptureWriter:
         if text is not None:
             self.put_blob(f"snapshot/{snapshot.index}", text.encode(errors="replace"))
         if line_origins:
-            distinct = {origins: self._intern(origins) for origins in dict.fromkeys(line_origins)}
-            ids = list(map(distinct.__getitem__, line_origins))
-            self.put_blob(f"origins/{snapshot.index}", msgspec.json.encode(ids))
+            ids = self._origin_ids.text_of_lines(line_origins)
+            self.put_blob(f"origins/{snapshot.index}", ids.encode())
 
     def embed_snapshots(self) -> None:
         """Copy in those that were left in a log, so that the capture can travel without it."""
@@ -287,17 +287,8 @@ class CaptureWriter:
         if self._is_stale():
             self.flush()
 
-    def _stored_origins(self) -> dict[Origin, int]:
-        return {Origin(*fields): id for id, *fields in self.capture.query("SELECT * FROM origins")}
-
-    def _intern(self, origins: Origins) -> list[int]:
-        ids = []
-        for origin in origins:
-            if (id := self._origin_ids.get(origin)) is None:
-                id = self._origin_ids[origin] = len(self._origin_ids)
-                self.execute("INSERT INTO origins VALUES (?, ?, ?, ?, ?)", id, *origin)
-            ids.append(id)
-        return ids
+    def _stored_origins(self) -> OriginIds:
+        return OriginIds(self.capture.query("SELECT * FROM origins"), self.execute)
 
     def _encode(self, cells: list[Any], encoded: _Encoded) -> list[Any]:
         for index, storage in encoded:
@@ -305,16 +296,18 @@ class CaptureWriter:
                 continue
             if storage == "info":
                 cells[index] = self.put_info(value)
+            elif storage == "origins":
+                cells[index] = self._origin_ids.text(value)
             else:
-                stored = self._intern(value) if storage == "origins" else value
-                cells[index] = _to_json(stored).decode()
+                cells[index] = _to_json(value).decode()
         return cells
 
     def _encode_column(self, values: Sequence[Any], storage: str) -> Sequence[Any]:
         if storage == "info":
             return [value and self.put_info(value) for value in values]
-        stored = list(map(self._intern, values)) if storage == "origins" else values
-        lines = _ENCODER.encode_lines(stored).decode().split("\n")[:-1]
+        if storage == "origins":
+            return list(map(self._origin_ids.text, values))
+        lines = _ENCODER.encode_lines(values).decode().split("\n")[:-1]
         return [None if line == "null" else line for line in lines] if "null" in lines else lines
 
 

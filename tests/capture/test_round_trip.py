@@ -168,3 +168,15 @@ def test_a_journal_can_only_change_rows(writer, tmp_path):
     journal.close()
     assert reopen(writer).program.path == "m.mlir"
     assert not (tmp_path / "other").exists()
+
+
+def test_lines_keep_their_origins_when_each_pass_replaces_some(writer):
+    chance, lines, wanted = random.Random(0), [()] * 40, []
+    for index in range(1, 30):
+        for line in chance.sample(range(40), 25):
+            lines[line] = ()  # Freed first, so that the new tuple may get its address.
+            lines[line] = (Origin("m.mlir", chance.randrange(90), 1), *ORIGINS[: line % 3])
+        writer.put_snapshot(records.Snapshot(index, "pass"), "\n" * 39, lines)
+        wanted.append(list(map(list, lines)))
+    for index, expected in enumerate(wanted, 1):
+        assert list(map(list, writer.capture.snapshot_origins(index))) == expected
