@@ -94,3 +94,15 @@ def test_each_snapshot_of_a_compile_is_what_a_plain_printer_gives(form):
     options = CompileOptions(find_target("znver3"), compile_to="stream")
     compile_source((CORPUS / f"{form}.mlir").read_bytes(), "x.mlir", options, None, compare)
     assert "stream." in last.text
+
+
+def test_a_function_that_kept_changing_is_kept_once_it_rests():
+    module = parse_module(TEXT, "x.mlir")
+    first, add = module.walk(func.Func)[0], module.walk(arith.AddF)[0]
+    printer = Reprinter(module)
+    for note in "abccdeefghhh":
+        is_same, before = add.attributes["note"] == note, printer.printed(first)
+        add.attributes["note"] = note
+        printer = Reprinter(module, printer)
+        assert printer.text == print_op(module)
+        assert (printer.printed(first) is before) == is_same

@@ -19,8 +19,11 @@ class Printed(NamedTuple):
 
 class _Part(NamedTuple):
     printed: Printed
-    state: list[object]
     resources: dict[Elements, str]
+    state: list[object] | None = None
+    """Not noted while pass after pass changes it, as they do a model's one function."""
+    changes: int = 0
+    """How many prints in a row found it changed."""
 
 
 class Reprinter(Printer):
@@ -38,18 +41,27 @@ class Reprinter(Printer):
     def op(self, op: Op) -> None:
         if Trait.ISOLATED not in op.traits or op.results or op.parent_op is not self._module:
             return super().op(op)
-        part, state = self._earlier.get(op), _state(op)
-        if not (part and self._holds(part, state)):
-            part = _PartPrinter(self).part(op, state)
-        self._parts[op] = part
+        part = self._parts[op] = self._part(op, self._earlier.get(op))
         self.write(part.printed.text)
         self.line_origins += part.printed.line_origins
         self.op_count += part.printed.op_count
 
+    def _part(self, op: Op, earlier: _Part | None) -> _Part:
+        state = _state(op) if earlier and earlier.state else None
+        if earlier and state and self._holds(earlier, state):
+            return earlier._replace(changes=0)
+        part = _PartPrinter(self).part(op)
+        if earlier and earlier.printed == part.printed:
+            part = part._replace(printed=earlier.printed)
+        elif earlier:
+            part = part._replace(changes=earlier.changes + 1)
+        return part if part.changes > 1 else part._replace(state=state or _state(op))
+
     def _holds(self, part: _Part, state: list[object]) -> bool:
         """Weights that share a name are numbered through the whole module."""
         return (
-            len(state) == len(part.state)
+            part.state is not None
+            and len(state) == len(part.state)
             and all(map(is_, state, part.state))
             and all(self.resource_name(value) == name for value, name in part.resources.items())
         )
@@ -60,10 +72,10 @@ class _PartPrinter(Printer):
         super().__init__()
         self._whole, self._indent = whole, whole._indent
 
-    def part(self, op: Op, state: list[object]) -> _Part:
+    def part(self, op: Op) -> _Part:
         self.op(op)
         printed = Printed("".join(self._pieces), self.line_origins, self.op_count)
-        return _Part(printed, state, self.resources)
+        return _Part(printed, self.resources)
 
     def resource_name(self, value: Elements) -> str:
         return self.resources.setdefault(value, self._whole.resource_name(value))
