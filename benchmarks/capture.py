@@ -110,6 +110,7 @@ def calling(folder: Path, model: Model) -> None:
     def time_call(machine: Machine, finish: Callable[[], None]) -> float:
         with machine:
             machine.initialize()
+            finish()  # The initializer's rows are no part of the call.
             start = time.perf_counter()
             results = machine.call(name, inputs)
             finish()
