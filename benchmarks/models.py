@@ -13,7 +13,7 @@ import subprocess
 import sys
 import tempfile
 import time
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
 from dataclasses import dataclass
 from functools import partial
@@ -118,38 +118,37 @@ def _sum_in(line: bytes) -> bytes | None:
     return next((name for name in _EDITS if has_floats and name in line), None)
 
 
-def compiling(model: Model, peer: Cost, module: Path, rounds: int) -> None:
-    """Each command has a cache of its own, and each round edits another op."""
-    edited = module.with_name("edited.mlir")
-
-    def cost_of(command: str, source: Path) -> Cost:
-        cache = {"XDG_CACHE_HOME": str(module.with_name(f"cache-{command}"))}
-        call = model.call if command == "record" else ()
-        is_kept = (command, source) == ("compile", model.source)
-        output = module if is_kept else module.with_name(command)
-        return measure(tool("irscope"), command, source, *call, "-o", output, environment=cache)
-
-    for command in ("compile", "record"):
-        cold = cost_of(command, model.source)
-        again = [cost_of(command, model.source) for _ in range(rounds)]
-        edits = [
-            cost_of(command, with_one_op_edited(model.source, edited, n)) for n in range(rounds)
-        ]
-        for work, costs in ("empty cache", [cold]), ("unchanged", again), ("one op edited", edits):
-            _row(f"{command}, {work}", median(cost.seconds for cost in costs), peer.seconds, "s")
-        if command == "compile":
-            _row("compile, memory", cold.megabytes, peer.megabytes, "MiB")
+def compiling(model: Model, scratch: Path, edited: Path) -> Iterator[tuple[str, Cost]]:
+    """Each command begins with an empty cache."""
+    works = {"empty cache": model.source, "unchanged": model.source, "one op edited": edited}
+    for command, call in ("compile", ()), ("record", model.call):
+        with tempfile.TemporaryDirectory() as folder:
+            for work, source in works.items():
+                is_kept = (command, work) == ("compile", "empty cache")
+                output = scratch / ("irscope.vmfb" if is_kept else command)
+                line = (tool("irscope"), command, source, *call, "-o", output)
+                yield f"{command}, {work}", measure(*line, environment={"XDG_CACHE_HOME": folder})
 
 
 def report(model: Model, scratch: Path, rounds: int) -> None:
     ours, theirs = scratch / "irscope.vmfb", scratch / "iree.vmfb"
     print(f"{model.folder.name} ({model.source.name})", flush=True)
-    try:
-        peer = measure(tool("iree-compile"), model.source, *IREE_CPU, "-o", theirs)
-    except subprocess.CalledProcessError:
-        print("  IREE does not compile it")
-        return
-    compiling(model, peer, ours, rounds)
+    peers: list[Cost] = []
+    costs: dict[str, list[Cost]] = {}
+    for number in range(rounds):
+        try:
+            peers.append(measure(tool("iree-compile"), model.source, *IREE_CPU, "-o", theirs))
+        except subprocess.CalledProcessError:
+            print("  IREE does not compile it")
+            return
+        edited = with_one_op_edited(model.source, scratch / "edited.mlir", number)
+        for work, cost in compiling(model, scratch, edited):
+            costs.setdefault(work, []).append(cost)
+    peer_seconds = median(peer.seconds for peer in peers)
+    for work, each in costs.items():
+        _row(work, median(cost.seconds for cost in each), peer_seconds, "s")
+    peak = max(cost.megabytes for cost in costs["compile, empty cache"])
+    _row("compile, memory", peak, max(peer.megabytes for peer in peers), "MiB")
 
     model.check([tool("irscope"), "run"], ours)
     for module in (ours, theirs):
@@ -191,7 +190,7 @@ def _row(work: str, ours: float, theirs: float, unit: str, peer: str = "IREE") -
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path)
-    parser.add_argument("--rounds", type=int, default=3, help="of calls and of edits")
+    parser.add_argument("--rounds", type=int, default=3, help="of compiles and of calls")
     parser.add_argument("--all-forms", action="store_true", help="torch, onnx and stablehlo too")
     arguments = parser.parse_args()
     for folder in arguments.folders or sorted(path.parent for path in CORPUS.glob("*/case.json")):
