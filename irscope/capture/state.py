@@ -149,9 +149,12 @@ class State:
 
 
 def _first_that_matters(codes: Words, values: Words) -> int:
-    """Whatever the events before this one write is written again, and is not moved meanwhile."""
+    """What the events before this one write goes with its frame, or is written again unmoved."""
     distinct = set(codes)
-    if 8 * len(distinct) > len(codes) or ENTER in distinct or LEAVE in distinct:
+    if LEAVE in distinct:
+        dropped = set(codes[: (end := codes.index(LEAVE))])
+        return 0 if any(code == ENTER or code & GLOBAL for code in dropped) else end
+    if 8 * len(distinct) > len(codes) or ENTER in distinct:
         return 0
     written = {cell for code in distinct for cell in _cells_of(code)}
     unsettled = set(written)

@@ -36,7 +36,8 @@ class Interpreter:
         for register, value in zip(frame.arguments, arguments):
             frame.write(register, value)
         self._enter(frame)
-        run_frame = self._run_observed if self._state.observer else self._run_frame
+        observer = self._state.observer
+        run_frame = observer.run_frame if observer else self._run_frame
         while self.frames:
             run_frame(self.frames[-1])
         results, self._results = self._results, []
@@ -69,15 +70,6 @@ class Interpreter:
         except BaseException:
             frame.position = max(position, 0)
             raise
-
-    def _run_observed(self, frame: Frame) -> None:
-        assert self._state.observer
-        steps, code, position = frame.steps, frame.code, frame.position
-        before = self._state.observer.step
-        while position >= 0:
-            frame.position = position
-            before(frame, code[position])
-            position = steps[position]()
 
     def _new_frame(self, ordinal: int) -> Frame:
         if self._spare[ordinal]:

@@ -120,6 +120,14 @@ class Observer:
     def step(self, frame: "Frame", instruction: "Instruction") -> None:
         """Before each instruction. Block markers are no instructions."""
 
+    def run_frame(self, frame: "Frame") -> None:
+        """Until it calls or returns. To override this in place of `step` saves a call each time."""
+        position = frame.position
+        while position >= 0:
+            frame.position = position
+            self.step(frame, frame.code[position])
+            position = frame.steps[position]()
+
     def wrote(self, frame: "Frame", words: tuple[int, ...], refs: tuple[int, ...]) -> None:
         """A call has just emptied these of `frame.refs`, or its callee has returned into them."""
 

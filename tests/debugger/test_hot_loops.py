@@ -5,7 +5,20 @@ import random
 import pytest
 
 from irscope.capture.registers import Register
-from irscope.capture.state import F64, GLOBAL, I32, I64, MOVE, MOVE_REF, REF, STEP, Frame, State
+from irscope.capture.state import (
+    ENTER,
+    F64,
+    GLOBAL,
+    I32,
+    I64,
+    LEAVE,
+    MOVE,
+    MOVE_REF,
+    REF,
+    STEP,
+    Frame,
+    State,
+)
 from irscope.debugger.console import Console
 from irscope.debugger.session import Session
 from irscope.vm import fusing, vmfb
@@ -88,7 +101,10 @@ def test_catching_up_with_a_loop_is_the_same_as_applying_each_event(seed):
         for code, source in body:
             is_move = code & 0xFF in (MOVE, MOVE_REF)
             events += [(STEP, source), (code, source if is_move else chance.getrandbits(64))]
-    quick, slow = State(frames=[Frame()]), State(frames=[Frame()])
-    quick.catch_up([word for event in events for word in event])
-    slow.apply(events)
-    assert quick == slow
+    for change in (None, LEAVE, ENTER, LEAVE):
+        if change:
+            events.insert(chance.randrange(len(events)), (change, 0))
+        quick, slow = (State(frames=[Frame(), Frame(), Frame()]) for _ in range(2))
+        quick.catch_up([word for event in events for word in event])
+        slow.apply(events)
+        assert quick == slow

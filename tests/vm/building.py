@@ -163,6 +163,7 @@ class Log(Observer):
     """Keeps the arguments of every event, by the name of its method."""
 
     LEFT_OUT = (
+        "run_frame",
         "wrote",
         "writing",
         "jumping",

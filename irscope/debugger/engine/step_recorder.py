@@ -81,15 +81,20 @@ class StepRecorder(HalRecorder):
     def frame_left(self, frame: Frame) -> None:
         self.writer.leave()
 
-    def step(self, frame: Frame, instruction: isa.Instruction) -> None:
-        id, writer = self._first_ids[frame.ordinal] + frame.position, self.writer
-        writer.step = step = writer.step + 1
-        if step >= self._next_checkpoint:
-            self._checkpoint()
-        self._events += (STEP, id)
-        # An import is looked at in `import_called`, when its arguments have their names.
-        if (step >= self._check_from or id in self._watched) and id not in self._import_ids:
-            self._consider(Position(step))
+    def run_frame(self, frame: Frame) -> None:
+        steps, position, first_id = frame.steps, frame.position, self._first_ids[frame.ordinal]
+        writer, events = self.writer, self._events
+        while position >= 0:
+            frame.position = position
+            writer.step = step = writer.step + 1
+            if step >= self._next_checkpoint:
+                self._checkpoint()
+            events.append(STEP)
+            events.append(id := first_id + position)
+            # An import is looked at in `import_called`, when its arguments have their names.
+            if (step >= self._check_from or id in self._watched) and id not in self._import_ids:
+                self._consider(Position(step))
+            position = steps[position]()
 
     def wrote(self, frame: Frame, words: tuple[int, ...], refs: tuple[int, ...]) -> None:
         self._write_refs(frame, refs)
@@ -99,14 +104,14 @@ class StepRecorder(HalRecorder):
     def writing(
         self, step: Step, frame: Frame, written: Sequence[isa.Register], emptied: Sequence[int]
     ) -> Step:
-        words, record = _word_cells(frame, written), self._events.extend
+        words, events = _word_cells(frame, written), self._events
         refs = indices_of(written, emptied)[1] if emptied or len(words) < len(written) else ()
 
         def any_writes() -> int:
             following = step()
             self._write_refs(frame, refs)
             for code, (bank, index) in words:
-                record((code, bank[index]))
+                events.extend((code, bank[index]))
             return following
 
         if refs or len(words) != 1:
@@ -115,7 +120,8 @@ class StepRecorder(HalRecorder):
 
         def one_number() -> int:
             following = step()
-            record((code, bank[index]))
+            events.append(code)
+            events.append(bank[index])
             return following
 
         return one_number
