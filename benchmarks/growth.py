@@ -6,13 +6,14 @@ Start-up is measured at the least size, and taken off both sides.
 import lzma
 import os
 import tempfile
+import time
 from collections.abc import Callable
 from pathlib import Path
 
 from benchmarks.pass_log import SEEDS
 from benchmarks.processes import Cost, measure, tool
 
-TRIES = 3
+TRIES = 5
 ROW = "tensor<16x64xf32>"
 CARRIED_STATE = Path(__file__).parent.parent / "samples/carried_state.mlir"
 
@@ -51,15 +52,10 @@ def layers(count: int) -> str:
     )
 
 
-def report(
-    work: str, sizes: tuple[int, int], cost_at: Callable[[int], Cost], *, is_cached: bool = False
-) -> None:
-    """Work that `is_cached` can be timed only once."""
-    cost_at(2)  # It fills the kernel cache, with a module that is not asked for again.
+def report(work: str, sizes: tuple[int, int], cost_at: Callable[[int], Cost]) -> None:
     # The two short runs are nearly equal, so noise in either would swamp the ratio.
-    tries = [(cost_at(1), cost_at(sizes[0])) for _ in range(1 if is_cached else TRIES)]
-    start, small = (min(costs, key=lambda cost: cost.cpu_seconds) for costs in zip(*tries))
-    large = cost_at(sizes[1])
+    tries = [[cost_at(size) for size in (1, *sizes)] for _ in range(TRIES)]
+    start, small, large = (min(costs, key=lambda cost: cost.cpu_seconds) for costs in zip(*tries))
     seconds = [cost.cpu_seconds - start.cpu_seconds for cost in (small, large)]
     memory = [cost.megabytes - start.megabytes for cost in (small, large)]
     print(
@@ -77,7 +73,8 @@ def main() -> None:
 
         def on_layers(command: str) -> Callable[[int], Cost]:
             def cost_at(count: int) -> Cost:
-                source.write_text(layers(count))
+                # A new comment makes a new module for the cache, which then has only its kernels.
+                source.write_text(f"{layers(count)}// {time.time_ns()}\n")
                 return measure(tool("irscope"), command, source, "-o", output)
 
             return cost_at
@@ -98,8 +95,8 @@ def main() -> None:
                     log.write(text)
             return measure(tool("irscope"), "passes", output, to=source)
 
-        report("compile, layers", (100, 1000), on_layers("compile"), is_cached=True)
-        report("record, layers", (100, 1000), on_layers("record"), is_cached=True)
+        report("compile, layers", (100, 1000), on_layers("compile"))
+        report("record, layers", (100, 1000), on_layers("record"))
         report("record, 1000s of steps", (500, 5000), on_steps)
         report("check, rounds of fences", (100, 1000), on_rounds)
         report("passes, MB of log", (50, 500), on_log)

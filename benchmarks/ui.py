@@ -171,10 +171,11 @@ def measure_start(file: Path, runs: int) -> None:
             filled.append(screen.wait_for(" lines "))
         with terminal(PEER) as screen:
             peer.append(screen.wait_for("quit"))
-    print(f"starting on {file.name}, best of {runs}")
-    report("  first screen", min(first).seconds, min(peer).seconds)
-    report("  its CPU time", *(min(it.cpu_seconds for it in costs) for costs in (first, peer)))
-    report("  the first pass's IR", min(filled).seconds, min(peer).seconds)
+    print(f"starting on {file.name}, median of {runs}")
+    bars, ir, empty = (Cost(*map(statistics.median, zip(*each))) for each in (first, filled, peer))
+    report("  first screen", bars.seconds, empty.seconds)
+    report("  its CPU time", bars.cpu_seconds, empty.cpu_seconds)
+    report("  the first pass's IR", ir.seconds, empty.seconds)
 
 
 def measure_keys(name: str, file: Path, setup: list[str], keys: str, presses: int) -> None:
@@ -211,7 +212,7 @@ def main(arguments: list[str] | None = None) -> None:
         fences = record(folder, "fences", FENCES, *inputs)
 
         print(f"{'':46}{'irscope':>10}{'empty app':>10}")
-        measure_start(log, runs=7)
+        measure_start(log, runs=21)
         size = f"{log.stat().st_size / 1e9:.1f} GB log"
         keys(f"scrolling the IR of a {size}", log, ["\t"], "jjj\x04k")
         keys(f"the next pass of a {size}", log, ["G"], "k")
