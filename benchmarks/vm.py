@@ -20,10 +20,9 @@ from irscope.vm.convention import PLAIN_SEGMENT
 from irscope.vm.hal.device import open_device
 from irscope.vm.isa import Branch, Callee, Op, Register, assemble
 from irscope.vm.machine import Machine
-from irscope.vm.module import HAL_VERSION, Dependency, Function, Import, Module
+from irscope.vm.module import HAL_VERSION, Dependency, Import, Module
 
 ROUNDS = 5
-UNROLLED = 100
 IMPORTS = (
     "hal.devices.get",
     "hal.devices.count",
@@ -53,20 +52,6 @@ def turn(first: int, body: Sequence[Op], then: int, otherwise: int) -> list[list
     ]
 
 
-def unrolled() -> Function:
-    """The turns of the arithmetic loop one after another, which are never fused."""
-    blocks = [
-        [
-            Op("vm.const.i64", [1, ONE]),
-            Op("vm.const.i64", [UNROLLED, LIMIT]),
-            Op("vm.br", [Branch(1)]),
-        ]
-    ]
-    for first in range(1, 2 * UNROLLED, 2):
-        blocks += turn(first, ARITHMETIC, then=first + 2, otherwise=2 * UNROLLED + 1)
-    return assemble("unrolled", "0v_I", [*blocks, [RETURN]])
-
-
 class Loop(NamedTuple):
     name: str
     body: Sequence[Op]
@@ -84,7 +69,7 @@ class Loop(NamedTuple):
         ]
         blocks = [start, *turn(1, self.body, then=1, otherwise=3), [RETURN]]
         return Module(
-            functions=[assemble("main", "0I_I", blocks), unrolled()],
+            functions=[assemble("main", "0I_I", blocks)],
             exports={"main": 0},
             imports=[Import(name, imports.lookup(name).convention) for name in IMPORTS],
             dependencies=[Dependency("hal", HAL_VERSION)],
@@ -100,13 +85,7 @@ SUBMISSION = [
     Op("vm.call.variadic", [AWAIT, [*[PLAIN_SEGMENT] * 2, 1], [FOREVER, ZERO, FENCE], [FLAG]]),
 ]
 LOOPS = (
-    Loop("instruction, hot loop", ARITHMETIC, 6, 200_000),
-    Loop(
-        "instruction, elsewhere",
-        [Op("vm.call", [Callee(1, False), [], [SUM]])],
-        6 * UNROLLED,
-        2_000,
-    ),
+    Loop("instruction", ARITHMETIC, 6, 200_000),
     Loop("import call", [call("hal.devices.count", [], [FLAG])] * 20, 20, 500),
     Loop("fence, submit, wait", SUBMISSION, 1, 2_000),
 )

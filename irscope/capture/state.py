@@ -108,13 +108,6 @@ class State:
     def global_registers(self) -> list[Reading]:
         return self.globals.readings(is_global=True)
 
-    def catch_up(self, words: Words) -> None:
-        """As `apply`, but of a loop's events only those of the last rounds need be looked at."""
-        codes, values = words[::2], words[1::2]
-        first = _first_that_matters(codes, values)
-        self.step += codes[:first].count(STEP)
-        self.apply(zip(codes[first:], values[first:]))
-
     def apply(self, events: Iterable[tuple[int, int]]) -> None:
         """Every step that is recorded or replayed comes through here, so it is one flat loop."""
         frames, step = self.frames, self.step
@@ -146,33 +139,3 @@ class State:
                 frames.pop()
                 frame = frames[-1] if frames else Frame()
         self.step = step
-
-
-def _first_that_matters(codes: Words, values: Words) -> int:
-    """What the events before this one write goes with its frame, or is written again unmoved."""
-    distinct = set(codes)
-    if LEAVE in distinct:
-        dropped = set(codes[: (end := codes.index(LEAVE))])
-        return 0 if any(code == ENTER or code & GLOBAL for code in dropped) else end
-    if 8 * len(distinct) > len(codes) or ENTER in distinct:
-        return 0
-    written = {cell for code in distinct for cell in _cells_of(code)}
-    unsettled = set(written)
-    for position in range(len(codes) - 1, 3 * len(codes) // 4, -1):
-        code = codes[position]
-        if not unsettled.isdisjoint(cells := _cells_of(code)):
-            unsettled.difference_update(cells)
-            if code & KIND in (MOVE, MOVE_REF):
-                unsettled |= written.intersection(_cells_of(values[position] << 8 | code & 0xFF))
-            if not unsettled:
-                return position
-    return 0
-
-
-@lru_cache(4096)
-def _cells_of(code: int) -> tuple[object, ...]:
-    """What an event sets: words, a ref, or the place in the code."""
-    if code == STEP:
-        return (STEP,)
-    view, number, is_global = register = written_register(code)
-    return tuple((view == "ref", is_global, number + word) for word in range(1 + register.is_pair))

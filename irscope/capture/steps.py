@@ -166,7 +166,7 @@ class StepLog:
                 beginnings = compress(count(0, 2), map(STEP.__eq__, words[::2]))
                 passed = min(max(step - state.step - 1, 0), len(words))
                 end = next(islice(beginnings, passed, None), len(words))
-                state.catch_up(words[:end])
+                state.apply(_pairs(words[:end]))
                 if rest := words[end:]:
                     break
         return state, chain.from_iterable(map(_pairs, chain([rest], chunks)))

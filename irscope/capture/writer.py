@@ -193,7 +193,8 @@ class CaptureWriter:
     @property
     def state(self) -> State:
         """The registers after every event so far."""
-        self._state.catch_up(self.events[self._applied :])
+        words = self.events[self._applied :]
+        self._state.apply(zip(words[::2], words[1::2]))
         self._applied = len(self.events)
         return self._state
 

@@ -4,7 +4,7 @@ from collections.abc import Mapping, Sequence
 from functools import partial
 from typing import Any
 
-from irscope.vm import fusing, imports
+from irscope.vm import imports
 from irscope.vm.frame import Frame, Step
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.import_calls import import_step
@@ -111,33 +111,12 @@ class Interpreter:
                 return import_step(self._runtime, frame, instruction, native, following)
             return _missing_step(callee)
         if instruction.branches:
-            step = branch_step(state, frame, instruction, blocks)
-            head = min(blocks[branch.target] for branch in instruction.branches)
-            return step if head > position else self._loop_step(frame, head, position, step, blocks)
+            return branch_step(state, frame, instruction, blocks)
         if instruction.mnemonic == "vm.return":
             return self._return_step(frame, instruction)
         if instruction.mnemonic == "vm.fail":
             return _fail_step(frame, instruction)
         return self._minor_step(frame, instruction, following)
-
-    def _loop_step(
-        self, frame: Frame, head: int, end: int, branch: Step, blocks: Mapping[int, int]
-    ) -> Step:
-        """A branch that may go back, which counts its rounds until the loop is hot."""
-        rounds = 0
-
-        def step_at(position: int) -> Step:
-            return branch if position == end else self._bind(frame, position, blocks)
-
-        def step() -> int:
-            nonlocal rounds
-            rounds += 1
-            if rounds == fusing.HOT_ROUNDS:
-                frame.steps[end] = branch
-                fusing.fuse(frame, range(head, end), step_at, self._state.observer)
-            return branch()
-
-        return step
 
     def _call_step(self, frame: Frame, position: int, callee: Callee, following: int) -> Step:
         operands = frame.code[position].reads

@@ -5,7 +5,7 @@ is known) and never hold them, because a buffer is freed when its last reference
 reason an observer must not keep what it finds in a frame's refs or in `Machine.objects`.
 """
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from typing import TYPE_CHECKING, NamedTuple
 
 from irscope.vm.convention import Register
@@ -142,21 +142,6 @@ class Observer:
 
     def jumping(self, step: "Step", branch: "Branch") -> "Step":
         """What to run in place of the step that makes a branch's moves."""
-        return step
-
-    def fusing(
-        self,
-        step: "Step",
-        frame: "Frame",
-        run: range,
-        compute: Callable[[], tuple[int, ...]],
-        then: "Step | None",
-    ) -> "Step":
-        """What to run in place of the first step of a run of integer instructions in a hot loop.
-
-        It may call `compute`, which does them all and gives the bits that each wrote, and `then`,
-        which is the branch after them. There is no call of `step` for any of these but the first.
-        """
         return step
 
     def global_written(self, name: str, value: Plain) -> None:

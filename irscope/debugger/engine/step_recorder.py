@@ -1,9 +1,8 @@
 """Recording each instruction with its register writes, and pausing where the goal says."""
 
 from collections import deque
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Iterable, Sequence
 from itertools import accumulate
-from operator import itemgetter
 
 from irscope.capture import records
 from irscope.capture.registers import Ref
@@ -134,39 +133,6 @@ class StepRecorder(HalRecorder):
             return step()
 
         return recorded if moves else step
-
-    def fusing(
-        self,
-        step: Step,
-        frame: Frame,
-        run: range,
-        compute: Callable[[], tuple[int, ...]],
-        then: Step | None,
-    ) -> Step:
-        writer, record, following = self.writer, self._events.extend, run.stop
-        first_id = self._first_ids[frame.ordinal]
-        passed = range(first_id + run.start + 1, first_id + run.stop + bool(then))
-        # The events are picked from the results, followed by the words that are always the same.
-        fixed: tuple[int, ...] = ()
-        order: list[int] = []
-        for result, position in enumerate(run):
-            ((code, _),) = _word_cells(frame, frame.code[position].writes)
-            at = len(run) + len(fixed)
-            fixed += (code, STEP, first_id + position + 1)
-            order += (at, result, at + 1, at + 2)
-        pick, count = itemgetter(*(order if then else order[:-2])), len(passed)
-
-        def fused() -> int:
-            last = writer.step + count
-            if last >= self._next_checkpoint or last >= self._check_from:
-                return step()
-            if self._watched and not self._watched.keys().isdisjoint(passed):
-                return step()
-            record(pick(compute() + fixed))
-            writer.step = last
-            return then() if then else following
-
-        return fused
 
     def global_written(self, name: str, value: observer.Plain) -> None:
         if self.live.is_editing:
