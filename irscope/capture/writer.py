@@ -24,7 +24,6 @@ CHECKPOINT_INTERVAL = 512
 """Going to a step replays at most this many."""
 _STALE_SECONDS = 0.02
 """How far a reader may lag behind a program that runs."""
-_COMPILE_TABLES = ("origins", "blobs", "snapshots", "rewrites", "remarks", "kernels")
 
 _Encoded = list[tuple[int, str]]
 """The positions of the cells that are not stored as they are, and how each is."""
@@ -61,7 +60,7 @@ class CaptureWriter:
         self._infos: dict[int, tuple[int, object]] = {}
         """By `id`, as they are slow to hash: the number of each, and itself to keep that valid."""
         self.events: list[int] = []
-        """The events of `capture.state` not yet flushed. A hot loop may append to it directly."""
+        """The events of `capture.state` not yet flushed. The recorder appends to it directly."""
         self._state = State()
         self._applied = 0
         self._chunk = self._flushed_steps = 0
@@ -151,20 +150,6 @@ class CaptureWriter:
                 self.update(Snapshot, snapshot.index, offset=None, file=None)
                 self.flush()
         self.update_program(log=None)
-        self.flush()
-
-    def export_compile(self) -> bytes:
-        """All that a compile has written, when nothing has been recorded after it."""
-        tables = {name: self.capture.query(f"SELECT * FROM {name}") for name in _COMPILE_TABLES}
-        return msgspec.msgpack.encode(tables)
-
-    def import_compile(self, exported: memoryview) -> None:
-        """In place of a compile, what this irscope exported of an equal one."""
-        for name, rows in msgspec.msgpack.decode(exported).items():
-            if rows:
-                places = ", ".join("?" * len(rows[0]))
-                self.execute_many(f"INSERT OR REPLACE INTO {name} VALUES ({places})", rows)
-        self._origin_ids = self._stored_origins()
         self.flush()
 
     def enter(self) -> None:

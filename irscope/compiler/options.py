@@ -25,8 +25,6 @@ class CompileOptions:
     sanitize: bool = False
     dump_kernels: Path | None = None
     cache: bool = True
-    reuse_kernels: bool = False
-    """Take kernels and their plans from the cache, and so skip passes. For whole compiles only."""
     defer_weights: bool = False
     """Decode and pack each as the module is written, which must be before its source changes."""
     verify_each: bool = False

@@ -37,8 +37,6 @@ class Pass:
     name: ClassVar[str]
     optional: ClassVar[bool]
     """It only improves the program, so `--skip-pass` may leave it out."""
-    is_local: ClassVar[bool] = False
-    """What it makes of a kernel depends on that kernel alone, and it changes nothing else."""
 
     def __init_subclass__(cls, name: str = "", optional: bool = False) -> None:
         cls.name, cls.optional = name, optional
@@ -58,8 +56,6 @@ class PatternPass(Pass):
 
 class KernelPass(Pass):
     """A pass that reads and changes one kernel at a time, and nothing outside it."""
-
-    is_local = True
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         for op in module.body.ops:
@@ -84,16 +80,15 @@ class PassManager:
         self._before_pass = before_pass
         self.observer = observer
         self._verify_each = verify_each
-        self.printer: Reprinter | None = None
+        self._printer: Reprinter | None = None
         """That of the last snapshot with a text."""
 
     def run(self, module: Module, passes: Iterable[Pass], phase: str) -> None:
         for step in passes:
-            self.run_one(module, step.name, step.run, phase)
+            self._run_pass(module, step, phase)
 
-    def run_one(
-        self, module: Module, name: str, work: Callable[[Module, PassRewriter], None], phase: str
-    ) -> None:
+    def _run_pass(self, module: Module, step: Pass, phase: str) -> None:
+        name = step.name
         if self._before_pass:
             self._before_pass(phase, name, module)
         rw = PassRewriter(name, self.observer)
@@ -101,7 +96,7 @@ class PassManager:
             self.observer.pass_started(name, lambda: print_op(module))
         start = time.perf_counter()
         try:
-            work(module, rw)
+            step.run(module, rw)
             if self._verify_each and rw.changes:
                 verify(module)
         except CompileError as error:
@@ -124,9 +119,9 @@ class PassManager:
             return
         seconds, text, origins = time.perf_counter() - start, None, []
         if changed:
-            self.printer = Reprinter(module, self.printer)
-            text, origins = self.printer.text, self.printer.line_origins
-        op_count = self.printer.op_count if self.printer else 0
+            self._printer = Reprinter(module, self._printer)
+            text, origins = self._printer.text, self._printer.line_origins
+        op_count = self._printer.op_count if self._printer else 0
         self.observer.pass_finished(
             Snapshot(name, phase, seconds, changed, op_count, text, origins, failed)
         )

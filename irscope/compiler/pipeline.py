@@ -1,11 +1,8 @@
 """The whole compiler: text in, and a module or the IR of some phase out."""
 
 import difflib
-import gc
 import importlib
 import time
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import TextIO
 
 from irscope.compiler.observer import CompileObserver
@@ -20,7 +17,6 @@ from irscope.ir.text.source import Bytes
 from irscope.vm.module import Module
 
 _PHASE, _TARGET = "irscope.phase", "irscope.target"
-_OBJECTS_WORTH_COLLECTING = 150_000
 
 
 @frozen()
@@ -55,24 +51,16 @@ def compile_source(
     phases = PHASES[: PHASES.index(options.compile_to or PHASES[-1]) + 1]
     _check_skipped(options)
     manager = PassManager(observer, options.verify_each, before_pass)
-    with _without_cycle_collection():
-        module = _parse(source, path, manager)
-        for phase in phases[_phases_done(module, options) :]:
-            passes = [p for p in phase_passes(phase, options) if p.name not in options.skip_passes]
-            if phase == "kernels" and options.reuse_kernels and all(p.is_local for p in passes):
-                from irscope.compiler.kernels.reuse import run_passes
+    module = _parse(source, path, manager)
+    for phase in phases[_phases_done(module, options) :]:
+        passes = [p for p in phase_passes(phase, options) if p.name not in options.skip_passes]
+        manager.run(module, passes, phase)
+    if options.compile_to:
+        _note_progress(module, options.compile_to, options)
+        return Compilation(module, None)
+    from irscope.compiler.vm.serialize import serialize
 
-                run_passes(module, passes, manager, options)
-            else:
-                manager.run(module, passes, phase)
-            if phase == "flow" and gc.get_count()[0] > _OBJECTS_WORTH_COLLECTING:
-                gc.collect(0)  # Most of what was built so far has been replaced.
-        if options.compile_to:
-            _note_progress(module, options.compile_to, options)
-            return Compilation(module, None)
-        from irscope.compiler.vm.serialize import serialize
-
-        return Compilation(module, serialize(module, options))
+    return Compilation(module, serialize(module, options))
 
 
 def _parse(source: Bytes | str, path: str, manager: PassManager) -> builtin.Module:
@@ -123,23 +111,3 @@ def _check_skipped(options: CompileOptions) -> None:
             if close
             else f"these can be skipped: {', '.join(optional)}",
         )
-
-
-@contextmanager
-def _without_cycle_collection() -> Iterator[None]:
-    """The IR is one large graph of live objects, so collecting would only walk it over and over."""
-    was_enabled = gc.isenabled()
-    gc.disable()
-    _age_all_objects()
-    try:
-        yield
-    finally:
-        if was_enabled:
-            _age_all_objects()
-            gc.enable()
-
-
-def _age_all_objects() -> None:
-    """At once, so that no collection of the young walks them."""
-    gc.freeze()
-    gc.unfreeze()

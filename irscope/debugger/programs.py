@@ -26,9 +26,9 @@ from irscope.vm.status import Trap
 from irscope.vm.values import parse_value
 
 if TYPE_CHECKING:
+    from irscope.compiler.cache.modules import StoredModule
     from irscope.compiler.passes import BeforePass
     from irscope.compiler.pipeline import Compilation
-    from irscope.compiler.reuse import StoredModule
     from irscope.vm.machine import Machine
 
 
@@ -101,7 +101,6 @@ def compile_file(
     compile_to: str | None = None,
     dump_kernels: Path | None = None,
     before_pass: "BeforePass | None" = None,
-    reuse_kernels: bool = False,
     defer_weights: bool = False,
 ) -> "Compilation":
     from irscope.compiler.pipeline import compile_source
@@ -110,7 +109,6 @@ def compile_file(
         _settings(options, target),
         compile_to=compile_to,
         dump_kernels=dump_kernels,
-        reuse_kernels=reuse_kernels and options.cache,
         defer_weights=defer_weights,
     )
     return compile_source(file.mapped(), file.name, settings, observer, before_pass)
@@ -124,13 +122,13 @@ def compile_or_reuse(file: InputFile, options: Options, target: Target) -> Modul
     stored = place_in_cache(file, options, target)
     if stored and (found := stored.get()):
         return found
-    module = compile_file(file, options, target, reuse_kernels=True, defer_weights=True).module
+    module = compile_file(file, options, target, defer_weights=True).module
     assert module
     return (stored and stored.put(module)) or module
 
 
 def place_in_cache(file: InputFile, options: Options, target: Target) -> "StoredModule | None":
-    from irscope.compiler.reuse import StoredModule
+    from irscope.compiler.cache.modules import StoredModule
 
     return StoredModule(file.path, file.name, _settings(options, target)) if options.cache else None
 

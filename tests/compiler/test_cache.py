@@ -9,8 +9,9 @@ import pytest
 
 import irscope
 from irscope.capture.records import Instruction, Kernel, Rewrite
-from irscope.compiler import pipeline, reuse
-from irscope.compiler.cache import Cache
+from irscope.compiler import pipeline
+from irscope.compiler.cache import modules
+from irscope.compiler.cache.disk import Cache
 from irscope.compiler.options import CompileOptions
 from irscope.debugger.console import Console
 from irscope.debugger.options import Options
@@ -80,21 +81,21 @@ def test_an_edit_counts_though_size_and_time_are_the_same(source):
 
 def test_the_name_the_options_and_the_compiler_all_count(source, monkeypatch):
     options = CompileOptions(find_target("host"))
-    reuse.StoredModule(source, "sum.mlir", options).put(Module())
-    assert reuse.StoredModule(source, "sum.mlir", options).get()
-    assert not reuse.StoredModule(source, "other.mlir", options).get()
+    modules.StoredModule(source, "sum.mlir", options).put(Module())
+    assert modules.StoredModule(source, "sum.mlir", options).get()
+    assert not modules.StoredModule(source, "other.mlir", options).get()
     for change in (
         {"skip_passes": frozenset({"cse"})},
         {"sanitize": True},
         {"target": replace(options.target, features="+sse2")},
     ):
-        assert not reuse.StoredModule(source, "sum.mlir", replace(options, **change)).get()
-    monkeypatch.setattr(reuse, "_installation", lambda: ["another release"])
-    assert not reuse.StoredModule(source, "sum.mlir", options).get()
+        assert not modules.StoredModule(source, "sum.mlir", replace(options, **change)).get()
+    monkeypatch.setattr(modules, "_installation", lambda: ["another release"])
+    assert not modules.StoredModule(source, "sum.mlir", options).get()
 
 
 def test_a_file_saved_during_its_compile_is_not_kept(source, tmp_path):
-    stored = reuse.StoredModule(source, "sum.mlir", CompileOptions(find_target("host")))
+    stored = modules.StoredModule(source, "sum.mlir", CompileOptions(find_target("host")))
     source.write_text(SUM.replace("addf", "maximumf"))
     stored.put(Module())
     assert not entries(tmp_path)
@@ -153,15 +154,12 @@ def recorded(source, **options):
         return [each.seconds for each in passes], texts, rows
 
 
-def test_a_file_that_is_opened_again_shows_the_passes_that_were_recorded(source):
-    first, again, afresh = recorded(source), recorded(source), recorded(source, cache=False)
-    assert again == first
-    assert afresh[0] != first[0] and afresh[1:] == first[1:]
-    source.write_text(SUM.replace("addf", "mulf"))
-    assert "mulf" in recorded(source)[1][0]
+def test_a_file_that_is_opened_again_runs_its_passes_again(source):
+    (first_seconds, *first), (seconds, *again) = recorded(source), recorded(source)
+    assert seconds != first_seconds and again == first
 
 
-def test_a_breakpoint_on_a_pass_stops_though_the_passes_are_kept(source):
+def test_a_breakpoint_on_a_pass_stops_though_the_module_is_kept(source):
     recorded(source)
     with Session(source) as session:
         Console(session).execute("break pass form-dispatches")

@@ -1,7 +1,6 @@
 """Gathers translated kernels into the one executable that a module carries."""
 
 from collections.abc import Sequence
-from typing import Any
 
 from irscope.compiler.backends import interface
 from irscope.compiler.backends.elf.library import CpuKernel, link_library
@@ -11,9 +10,6 @@ from irscope.ir.dialects.flow import Kernel
 from irscope.targets import Target
 from irscope.vm.executables import cuda, vulkan
 
-Entry = CpuKernel | cuda.CudaKernel | vulkan.VulkanKernel
-"""One kernel's part of an executable."""
-
 
 def executable_format(target: Target) -> str:
     if target.backend == "cpu":
@@ -21,19 +17,14 @@ def executable_format(target: Target) -> str:
     return cuda.FORMAT if target.backend == "cuda" else vulkan.FORMAT
 
 
-def entry_of(kernel: Kernel, target: Target) -> Entry:
+def link(kernels: Sequence[Kernel], target: Target) -> tuple[str, bytes]:
+    """Return the name of the format, and an executable that exports the kernels in order."""
     if target.backend == "cuda":
-        return _cuda_kernel(kernel)
-    return _vulkan_kernel(kernel, target) if target.backend == "vulkan" else _cpu_kernel(kernel)
-
-
-def link(entries: Sequence[Any], target: Target) -> tuple[str, bytes]:
-    """The name of the format, and an executable that exports the target's entries in order."""
-    if target.backend == "cuda":
-        return cuda.FORMAT, cuda.write(entries)
+        return cuda.FORMAT, cuda.write([_cuda_kernel(kernel) for kernel in kernels])
     if target.backend == "vulkan":
-        return vulkan.FORMAT, vulkan.write(entries)
-    return executable_format(target), link_library(entries, cpu.machine(target))
+        return vulkan.FORMAT, vulkan.write([_vulkan_kernel(kernel, target) for kernel in kernels])
+    library = link_library([_cpu_kernel(kernel) for kernel in kernels], cpu.machine(target))
+    return executable_format(target), library
 
 
 def _cpu_kernel(kernel: Kernel) -> CpuKernel:

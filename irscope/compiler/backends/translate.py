@@ -12,7 +12,7 @@ from irscope.compiler.backends.llvm import codegen, cpu
 from irscope.compiler.backends.llvm.codegen import Job
 from irscope.compiler.backends.llvm.function import SYMBOL
 from irscope.compiler.backends.llvm.workers import run_all
-from irscope.compiler.cache import KERNELS
+from irscope.compiler.cache.disk import KERNELS
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.errors import UsageError
@@ -27,7 +27,6 @@ from irscope.ir.types import I8, Tensor
 class TranslateKernels(Pass, name="translate-kernels"):
     """Compile each kernel for the target."""
 
-    is_local = True
     options: CompileOptions
 
     def run(self, module: Module, rw: PassRewriter) -> None:

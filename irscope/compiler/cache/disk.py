@@ -3,19 +3,19 @@
 import hashlib
 import os
 import tempfile
+import zlib
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 from typing import IO
 
 import platformdirs
-import stringzilla
 
 from irscope.errors import UsageError
 from irscope.frozen import frozen
 from irscope.vm.mapping import map_file
 
-_CHECKSUM_BYTES = 32
+_CHECKSUM_BYTES = 8
 _DISK_BLOCK = 4096
 _CHUNK_BYTES = 1 << 18
 
@@ -34,7 +34,7 @@ class Cache:
         try:
             entry = map_file(path)
             with path.open("rb") as file:
-                checksum = digest(file, path.name, len(entry) - _CHECKSUM_BYTES)
+                checksum = _checksum(file, len(entry) - _CHECKSUM_BYTES)
         except (OSError, UsageError):
             return None
         if entry[-_CHECKSUM_BYTES:] != checksum:
@@ -52,7 +52,7 @@ class Cache:
             try:
                 with open(descriptor, "w+b") as file:
                     write(file)
-                    file.write(digest(file, path.name, file.tell()))
+                    file.write(_checksum(file, file.tell()))
                 entry = map_file(draft)[:-_CHECKSUM_BYTES]
                 os.replace(draft, path)
             finally:
@@ -79,11 +79,10 @@ KERNELS = Cache("kernels", 256 << 20, shards=256)
 MODULES = Cache("modules", 768 << 20)
 
 
-def digest(file: IO[bytes], label: str, size: int) -> bytes:
-    """Of a file's first bytes. SHA-256 alone would take seven times as long over weights."""
+def _checksum(file: IO[bytes], size: int) -> bytes:
+    """Return the CRC of a file's first bytes, read in pieces to keep weights out of memory."""
     file.seek(0)
-    hashes = [
-        stringzilla.hash(file.read(min(_CHUNK_BYTES, size - start)))
-        for start in range(0, size, _CHUNK_BYTES)
-    ]
-    return hashlib.sha256(ascii((label, size, hashes)).encode()).digest()
+    crc = 0
+    for start in range(0, size, _CHUNK_BYTES):
+        crc = zlib.crc32(file.read(min(_CHUNK_BYTES, size - start)), crc)
+    return b"crc:" + crc.to_bytes(4)

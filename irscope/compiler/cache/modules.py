@@ -1,23 +1,20 @@
-"""Whole modules and other results, kept for when they come again. Finding one loads no pass."""
+"""Whole modules, kept for when a file is compiled again. Finding one loads no pass."""
 
 import hashlib
 import os
-import pickle
 import sys
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from dataclasses import replace
-from functools import cache, partial
+from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, TYPE_CHECKING, TypeVar, cast
+from typing import IO, TYPE_CHECKING
 
-from irscope.compiler.cache import KERNELS, MODULES, digest
+from irscope.compiler.cache.disk import MODULES
 from irscope.compiler.options import CompileOptions
 
 if TYPE_CHECKING:
     from irscope.vm.module import Module
-
-T = TypeVar("T")
 
 _LIBRARIES = ("llvmlite", "numpy", "ml_dtypes")
 
@@ -28,19 +25,17 @@ class StoredModule:
     def __init__(self, source: Path, name: str, options: CompileOptions) -> None:
         """The name counts too, since origins hold it."""
         self._source, self._stamp = source, _stamp(source)
-        settings = ascii((name, describe(options)))
         with source.open("rb") as file:
-            self._key = digest(file, settings, os.fstat(file.fileno()).st_size)
+            content = hashlib.file_digest(file, "sha256").hexdigest()
+        skipped = sorted(options.skip_passes)  # A set has no order to print in.
+        others = replace(options, skip_passes=frozenset())
+        self._key = ascii((content, name, skipped, others, _installation())).encode()
 
     def get(self) -> memoryview | None:
         """The bytes of its `.vmfb`."""
         return MODULES.get(self._key)
 
-    def get_passes(self) -> memoryview | None:
-        """What was recorded of its compile, if that was watched."""
-        return MODULES.get(self._key + b"passes")
-
-    def put(self, module: "Module", passes: bytes | None = None) -> memoryview | None:
+    def put(self, module: "Module") -> memoryview | None:
         """Gives what `get` would, if it was kept."""
         from irscope.vm import vmfb
 
@@ -51,26 +46,7 @@ class StoredModule:
 
         if sum(each.size for each in module.rodata) >= MODULES.limit_bytes // 2:
             return None
-        kept = MODULES.put(self._key, write)
-        if kept and passes:
-            MODULES.put(self._key + b"passes", lambda file: file.write(passes))
-        return kept
-
-
-def describe(options: CompileOptions) -> str:
-    """All that a compile depends on, but for its input."""
-    plain = replace(options, skip_passes=frozenset())  # A set has no order to print in.
-    return ascii((sorted(options.skip_passes), plain, _installation()))
-
-
-def remembered(question: object, answer: Callable[[], T]) -> T:
-    """For a search that is slow. The `repr` of the question holds all that it depends on."""
-    key = ascii((question, _installation())).encode()
-    if found := KERNELS.get(key):
-        return cast(T, pickle.loads(found))
-    made = answer()
-    KERNELS.put(key, partial(pickle.dump, made))
-    return made
+        return MODULES.put(self._key, write)
 
 
 def _stamp(path: str | Path) -> tuple[int, ...]:
@@ -88,6 +64,6 @@ def _installation() -> str:
 
 
 def _own_files() -> Iterator[str]:
-    for folder, inner, names in os.walk(Path(__file__).parent.parent):
+    for folder, inner, names in os.walk(Path(__file__).parents[2]):
         inner[:] = set(inner) - {"__pycache__"}
         yield from (os.path.join(folder, name) for name in names)

@@ -37,7 +37,7 @@ class PackFactors(Pass, name="pack-factors", optional=True):
         # Whoever forces a tile wants to see the product as the program has it.
         if self.options.target.is_gpu or self.options.tiles:
             return
-        planner = Planner(self.options.target, self.options.reuse_kernels)
+        planner = Planner(self.options.target)
         for stage, callers in contractions(module):
             for number in _worth_packing(stage) if len(callers) == 1 else ():
                 nest, operand = planner.plan(stage, [number]), stage.inputs[number]

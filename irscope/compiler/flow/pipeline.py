@@ -39,7 +39,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         MergeLoops(only_contractions=bool(options.tiles)),
         *[CheckBounds()] * options.sanitize,
         OutlineKernels(limits),
-        PackWeights(options.target, options.reuse_kernels),
+        PackWeights(options.target),
         PackFactors(options),
         MergeEqualKernels(limits),
     ]

@@ -6,7 +6,6 @@ from functools import singledispatchmethod
 
 from irscope.compiler.hal.executables import evaluate, kernels_of
 from irscope.compiler.hal.setup import Setup
-from irscope.compiler.kernels.stored import AnyKernel
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Host, erase_dead, host_code, host_ops, set_signature
 from irscope.compiler.stream.scalars import Scalars, known
@@ -52,7 +51,7 @@ def _converted(type: Type) -> Type:
 
 class _Conversion:
     def __init__(
-        self, host: Host, setup: Setup, kernels: dict[str, AnyKernel], rw: Rewriter
+        self, host: Host, setup: Setup, kernels: dict[str, flow.Kernel], rw: Rewriter
     ) -> None:
         self.host, self.setup, self.kernels, self.rw = host, setup, kernels, rw
         self.scalars = Scalars(host, rw)

@@ -7,13 +7,13 @@ import numpy as np
 
 from irscope.compiler.backends.linking import link
 from irscope.compiler.indexing import materialize
-from irscope.compiler.kernels.stored import AnyKernel, Compiled
+from irscope.compiler.kernels.bill import measure
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.scalars import Scalars
 from irscope.frozen import frozen
 from irscope.ir.affine import Affine
 from irscope.ir.core import Value
-from irscope.ir.dialects import hal
+from irscope.ir.dialects import flow, hal
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, INDEX, Tensor
@@ -28,21 +28,21 @@ class LinkExecutable(Pass, name="link-executable"):
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         kernels = kernels_of(module).values()
-        compiled = [Compiled.of(kernel, self.target) for kernel in kernels]
         for executable in module.body.ops:
             if isinstance(executable, hal.Executable):
-                _, code = link([each.entry for each in compiled], self.target)
+                _, code = link(list(kernels), self.target)
                 rw.update(executable, binary=as_elements(code, "code"))
-                for each in compiled:
-                    info = as_elements(msgspec.json.encode(each.info), "info")
-                    rw.at_end(executable.body).origins = each.info.origins
-                    rw.create(hal.ExecutableExport, kernel=each.info.name, info=info)
+                for kernel in kernels:
+                    usage = measure(kernel, self.target)
+                    info = as_elements(msgspec.json.encode(usage), "info")
+                    rw.at_end(executable.body).origins = usage.origins
+                    rw.create(hal.ExecutableExport, kernel=kernel.name, info=info)
         for kernel in kernels:
             rw.erase(kernel)
 
 
-def kernels_of(module: Module) -> dict[str, AnyKernel]:
-    return {op.name: op for op in module.body.ops if isinstance(op, AnyKernel)}
+def kernels_of(module: Module) -> dict[str, flow.Kernel]:
+    return {op.name: op for op in module.body.ops if isinstance(op, flow.Kernel)}
 
 
 def as_elements(data: bytes, name: str | None = None) -> Elements:

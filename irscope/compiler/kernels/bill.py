@@ -32,7 +32,6 @@ def measure(kernel: flow.Kernel, target: Target, *, with_ir: bool = True) -> Ker
 class CheckLimits(Pass, name="check-limits"):
     """Refuse a kernel that the target could not launch."""
 
-    is_local = True
     target: Target
 
     def run(self, module: Module, rw: PassRewriter) -> None:

@@ -17,7 +17,6 @@ from irscope.compiler.kernels.structure import (
     writes_of,
 )
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.compiler.reuse import remembered
 from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, dim
 from irscope.ir.core import Op, Value
@@ -27,7 +26,6 @@ from irscope.ir.effects import is_dead
 from irscope.ir.elements import Array, Elements
 from irscope.ir.kinds import INTS
 from irscope.ir.rewriter import Rewriter
-from irscope.ir.text.printer import print_op
 from irscope.targets import Target
 
 
@@ -106,12 +104,11 @@ class PackWeights(Pass, name="pack-weights", optional=True):
     """Do at compile time the copying that a CPU's matrix multiplication would do in each call."""
 
     target: Target
-    cache: bool = False
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         if self.target.is_gpu:
             return
-        planner, packed = Planner(self.target, self.cache), _Packed()
+        planner, packed = Planner(self.target), _Packed()
         for stage, callers in contractions(module):
             _pack(stage, callers, planner, packed, rw)
 
@@ -130,9 +127,8 @@ def contractions(module: Module) -> Iterator[tuple[Stage, list[flow.Dispatch]]]:
 class Planner:
     """Tells the nest that a stage will get once some of its inputs are packed."""
 
-    def __init__(self, target: Target, cache: bool) -> None:
+    def __init__(self, target: Target) -> None:
         self._target = target
-        self._cache = cache
         self._nests: dict[Hashable, Nest] = {}
 
     def plan(self, stage: Stage, free: list[int]) -> Nest:
@@ -140,18 +136,8 @@ class Planner:
         types = (value.type for value in stage.op.operands)
         key = stage.op.maps, *types, *free, bool(writes_of(stage.op.result))
         if key not in self._nests:
-            best = NestPlanner(stage, self._target, stage.likely_extents, free).best
-            self._nests[key] = (
-                remembered(self._question(stage, free), best) if self._cache else best()
-            )
+            self._nests[key] = NestPlanner(stage, self._target, stage.likely_extents, free).best()
         return self._nests[key]
-
-    def _question(self, stage: Stage, free: list[int]) -> object:
-        """Without the kernel's name, which an edit may renumber."""
-        block = stage.op.block
-        assert block.parent_op
-        code = print_op(block.parent_op).partition("(")[2]
-        return PackWeights.name, code, block.ops.index(stage.op), free, self._target
 
 
 def _pack(

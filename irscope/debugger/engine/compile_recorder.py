@@ -30,21 +30,12 @@ class CompileRecorder:
         self._render: Callable[[], str] = str
 
     def compile(self, file: InputFile, options: Options, target: Target) -> Module:
-        """An equal compile from the cache stands in, unless the goal is to stop within it."""
-        stored, goal = place_in_cache(file, options, target), self._control.goal
-        may_stop = goal.compiler_unit in ("pass", "rewrite") or any(
-            point.kind == "pass" for point in goal.breakpoints
-        )
-        if stored and not may_stop and (passes := stored.get_passes()) and (found := stored.get()):
-            self._writer.import_compile(passes)
-            module = vmfb.read(found)
-        else:
-            made = compile_file(
-                file, options, target, self, reuse_kernels=not may_stop, defer_weights=True
-            ).module
-            assert made
-            kept = stored and stored.put(made, self._writer.export_compile())
-            module = vmfb.read(kept) if kept else made.settled()
+        """Run every pass, whatever the cache holds, and leave the module there for others."""
+        stored = place_in_cache(file, options, target)
+        made = compile_file(file, options, target, self, defer_weights=True).module
+        assert made
+        kept = stored and stored.put(made)
+        module = vmfb.read(kept) if kept else made.settled()
         note_unused_tiles(module, options, self._control.note)
         return module
 

@@ -5,7 +5,7 @@ from contextlib import closing
 import numpy as np
 import pytest
 
-from irscope.compiler.backends.linking import entry_of, link
+from irscope.compiler.backends.linking import link
 from irscope.compiler.backends.translate import TranslateKernels
 from irscope.compiler.kernels.legalize.pipeline import passes
 from irscope.compiler.options import CompileOptions
@@ -36,7 +36,7 @@ def run(text, arrays, words=(), grid=(1, 1, 1), device="cpu", target=None, **set
     with closing(open_device(device)) as opened:
         target = target or opened.target
         kernels = translated(text, target, **settings)
-        format, data = link([entry_of(kernel, target) for kernel in kernels], target)
+        format, data = link(kernels, target)
         kernel = opened.load(format, memoryview(data), b"")[0]
         ranges = [Range(opened.allocate(-(-a.nbytes // 4) * 4), 0, a.nbytes) for a in arrays]
         for place, array in zip(ranges, arrays):

@@ -5,7 +5,7 @@ from contextlib import closing
 
 import numpy as np
 
-from irscope.compiler.backends.linking import entry_of, link
+from irscope.compiler.backends.linking import link
 from irscope.compiler.kernels.pipeline import passes
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import PassManager
@@ -103,7 +103,7 @@ def _launch(device, kernel, target, sizes, arrays):
         length = -(-len(data) // 4) * 4 + GUARD
         ranges.append(Range(device.allocate(length), 0, length))
         device.write(ranges[-1], memoryview(data.ljust(length, b"\xff")))
-    format, executable = link([entry_of(kernel, target)], target)
+    format, executable = link([kernel], target)
     loaded = device.load(format, memoryview(executable), b"")[0]
     words = tuple(word for size in sizes for word in (size, 0))
     dispatch = Dispatch(loaded, computed(kernel.workgroup_count), words, tuple(ranges), "test")
