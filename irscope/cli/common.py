@@ -10,7 +10,6 @@ from irscope.cli.progress import progress
 from irscope.debugger import describe
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.files import InputFile
-from irscope.debugger.garbage import collect_seldom
 from irscope.debugger.options import Options
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit
@@ -22,7 +21,6 @@ def headless(
     file: str | InputFile, options: Options, output: Path | None = None
 ) -> Iterator[Session]:
     """A session, not yet begun, whose notes and breakpoint hits go to stderr."""
-    collect_seldom()
     with Session(file, options, output=output) as session:
 
         def log(point: Breakpoint, hit: Hit) -> bool:

@@ -12,7 +12,6 @@ from collections.abc import Callable
 from pathlib import Path
 
 from irscope.cli.output import INTERRUPTED, exit_status_of
-from irscope.debugger.garbage import collect_seldom
 from irscope.errors import IrscopeError
 
 _PROGRESS = "progress"
@@ -60,7 +59,6 @@ def _as_child(work: Callable[[Path], int | None], folder: Path, lifeline: int) -
         shutil.rmtree(folder, ignore_errors=True)
         os._exit(1)
 
-    collect_seldom()
     signal.signal(signal.SIGINT, signal.SIG_IGN)
     signal.signal(signal.SIGTERM, signal.SIG_DFL)
     threading.Thread(target=exit_with_parent, daemon=True).start()

@@ -1,5 +1,6 @@
 """The entry point. To add a command, write a module with a click `command` and list it here."""
 
+import gc
 import os
 import signal
 import sys
@@ -37,8 +38,6 @@ COMMANDS = {
     "completion": "Print a shell's completion script.",
     "devices": "List the devices and the known targets.",
 }
-
-_RECORDING = ("tui", "trace", "record", "debug", "passes", "report", "check")
 
 EXAMPLES = """\b
 Examples:
@@ -118,19 +117,9 @@ def main() -> NoReturn:
             signal.signal(request, _leave_tidily)
     # NumPy's idle threads would spin for a tenth of a second, on the cores that ours need.
     os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
-    if _needs_an_engine(sys.argv[1:]):
-        from irscope.debugger.engine.spawning import spawn_ahead
-
-        spawn_ahead()
+    # Modules, IR and rows all live on, so frequent collections would walk them in vain.
+    gc.set_threshold(100_000)
     sys.exit(invoke(sys.argv[1:]))
-
-
-def _needs_an_engine(arguments: list[str]) -> bool:
-    """A guess, for speed alone: an engine that nobody uses ends with this process."""
-    is_program = any(word.endswith((".mlir", ".vmfb")) for word in arguments[:3])
-    if not is_program and len(arguments) > 1 and arguments[1].endswith((".log", ".txt")):
-        return arguments[0] in _RECORDING[1:]  # The screen comes up sooner without one.
-    return is_program and (arguments[0] in _RECORDING or arguments[0] not in COMMANDS)
 
 
 def _leave_tidily(number: int, _frame: object) -> NoReturn:

@@ -1,5 +1,6 @@
 """The engine process. Its argument is the descriptor of its pipe."""
 
+import gc
 import os
 import shutil
 import signal
@@ -8,13 +9,10 @@ import threading
 from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
-from typing import TYPE_CHECKING
 
-from irscope.debugger.garbage import collect_seldom
+from irscope.debugger.engine.job import Job
+from irscope.debugger.engine.protocol import Launch
 from irscope.vm.hal.cpu.progress import progress, share_progress
-
-if TYPE_CHECKING:
-    from irscope.debugger.engine.protocol import Launch
 
 _TIDY_UP = """
 import os, pathlib, sys
@@ -28,7 +26,7 @@ finally:
 """
 
 
-def _follow_lifeline(interrupt: Callable[[], None], launch: "Launch") -> None:
+def _follow_lifeline(interrupt: Callable[[], None], launch: Launch) -> None:
     """A byte on stdin is an interrupt. Its end means that the session was killed."""
     while os.read(sys.stdin.fileno(), 1):
         interrupt()
@@ -41,9 +39,7 @@ def _follow_lifeline(interrupt: Callable[[], None], launch: "Launch") -> None:
 
 
 def main() -> None:
-    collect_seldom()
-    from irscope.debugger.engine.job import Job
-
+    gc.set_threshold(100_000)  # As in the command line's process, and for the same reason.
     connection = Connection(int(sys.argv[1]))
     try:
         progress_file, launch = connection.recv(), connection.recv()

@@ -1,16 +1,21 @@
 """The session's end of an engine process."""
 
 import os
+import shlex
 import signal
 import subprocess
+import sys
+import tempfile
 import time
 from collections.abc import Callable
 from contextlib import suppress
+from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
+from irscope.debugger import environments
+from irscope.debugger.bugs import COMMAND_LINE
 from irscope.debugger.engine.protocol import Note, Request
-from irscope.debugger.engine.spawning import spawn
 from irscope.errors import IrscopeError
 
 _PATIENCE_SECONDS = 1.0
@@ -45,13 +50,22 @@ class EngineProcess:
     """The engine exits when its lifeline closes, so it cannot outlive this process."""
 
     def __init__(self, folder: Path, note: Callable[[str], None]) -> None:
-        from multiprocessing.connection import Connection
-
         self._note = note
         self._progress = folder / f"engine-{time.monotonic_ns()}.progress"
         self._interrupted_at: float | None = None
-        self._process, pipe, self._output = spawn()
-        self._connection = Connection(pipe.detach())
+        self._connection, theirs = Pipe()
+        self._output = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the engine)
+        with theirs:
+            self._process = subprocess.Popen(
+                [sys.executable, "-P", "-m", "irscope.debugger.engine", str(theirs.fileno())],
+                stdin=subprocess.PIPE,
+                stdout=self._output,
+                stderr=self._output,
+                pass_fds=[theirs.fileno()],
+                start_new_session=True,  # so that it does not get the terminal's Ctrl-C
+                bufsize=0,
+                env={**environments.for_irscope(), COMMAND_LINE: shlex.join(sys.argv)},
+            )
         with suppress(OSError):  # If it has died already, `ask` says so.
             self._connection.send(self._progress)
 
