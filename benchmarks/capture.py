@@ -16,6 +16,7 @@ from pathlib import Path
 from statistics import median
 
 import numpy as np
+from irscope.debugger.garbage import collect_seldom
 
 from benchmarks.models import CORPUS, IREE_CPU, Model
 from benchmarks.processes import measure, tool
@@ -25,7 +26,6 @@ from irscope.debugger.console import Console
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.engine.step_recorder import StepRecorder
-from irscope.debugger.garbage import collect_seldom
 from irscope.debugger.judge import Goal
 from irscope.debugger.listing import list_code
 from irscope.debugger.options import Options

@@ -3,7 +3,7 @@
 import click
 
 from irscope.cli.options import json_option, program_options, value_options
-from irscope.cli.output import echo, echo_json, note
+from irscope.cli.output import echo, echo_json
 from irscope.debugger.options import Options
 from irscope.errors import UsageError
 
@@ -24,23 +24,21 @@ def command(file: str, options: Options, as_json: bool) -> int:
       irscope check model.mlir --values --sanitize
       irscope check compile.log.xz --json
     """
-    from irscope.analysis.findings import find_all
+    from irscope.analysis.findings import verdict_of
     from irscope.analysis.reports.findings import document, lines
     from irscope.cli.common import headless, tell_failure
 
     with headless(file, options) as session:
         if session.resume().reason == "interrupted":
             raise KeyboardInterrupt
-        if session.failure and not session.capture.failure:
-            note(f"the recording stops at step {session.cursor}, before the program ended")
-        findings = find_all(session.capture)
+        verdict = verdict_of(session.capture)
         # Any other failure is a finding. What the compile showed holds though the run is refused.
         is_refused = session.exit_status == UsageError.exit_status
-        if findings or not is_refused:
+        if verdict.findings or not is_refused:
             if as_json:
-                echo_json(document(findings))
+                echo_json(document(verdict))
             else:
-                echo("\n".join(lines(findings)))
+                echo("\n".join(lines(verdict)))
         if is_refused:
             tell_failure(session)
-    return int(any(finding.severity == "error" for finding in findings))
+    return UsageError.exit_status if verdict.is_empty else int(verdict.has_errors)

@@ -23,11 +23,12 @@ def lines(capture: Capture, subject: str) -> Iterator[str]:
 def _find(subject: str) -> tuple[Callable[[Capture], Any], ModuleType]:
     from irscope.analysis.dispatches import launches
     from irscope.analysis.fences import fence_graph
-    from irscope.analysis.findings import find_all
+    from irscope.analysis.findings import verdict_of
     from irscope.analysis.memory import memory as memory_of
     from irscope.analysis.reports import dispatches, fences, findings, memory
 
     if subject not in SUBJECTS:
         raise UsageError(f"there is no report '{subject}'", hint=f"there are {', '.join(SUBJECTS)}")
-    pairs = (memory_of, memory), (fence_graph, fences), (launches, dispatches), (find_all, findings)
-    return pairs[SUBJECTS.index(subject)]
+    analyses = memory_of, fence_graph, launches, verdict_of
+    index = SUBJECTS.index(subject)
+    return analyses[index], (memory, fences, dispatches, findings)[index]

@@ -29,7 +29,7 @@ def test_it_opens_with_no_engine_and_no_source(monkeypatch, tmp_path):
         assert "linalg.matmul" in debugger.execute("list")
         np.testing.assert_array_equal(debugger["input0"], [[1, 2, 3, 4], [-1, 0.5, 0, 2]])
         np.testing.assert_allclose(debugger.results[0].sum(axis=1), 1, rtol=1e-6)
-        assert debugger.report("check") == {"findings": []}
+        assert debugger.report("check")["findings"] == []
         assert debugger.report("memory")["peak_bytes"] > 0
     assert CAPTURE.read_bytes() == before
 

@@ -101,7 +101,7 @@ def test_passes_lists_searches_and_diffs(irscope):
 def test_a_module_that_nothing_here_can_launch_is_simulated(irscope, backend):
     module = ROOT / f"tests/data/modules/tour.{backend}.3.14.0.vmfb.xz"
     status, out, err = irscope("check", module, "--function=layers")
-    assert (status, out) == (0, "no findings\n") and "using the device sim" in err
+    assert status == 0 and out.startswith("no findings\n") and "using the device sim" in err
 
 
 def test_a_hip_module_shows_the_shared_memory_that_its_assembly_declares(irscope, tmp_path):

@@ -1,7 +1,10 @@
-"""Finding rules: each is a function from a capture to findings."""
+"""Finding rules: each reads a capture, and yields findings and what it could not check."""
+
+from collections.abc import Sequence
 
 from irscope.analysis.findings import (
     compiling,
+    coverage,
     demotion,
     fences,
     kernels,
@@ -11,10 +14,11 @@ from irscope.analysis.findings import (
     traces,
     values,
 )
-from irscope.analysis.findings.finding import Finding, Severity
+from irscope.analysis.findings.finding import Finding, NotChecked, Rule, Severity
+from irscope.analysis.findings.verdict import Omission, Verdict
 from irscope.capture.reader import Capture
 
-__all__ = ["Finding", "Severity", "find_all"]
+__all__ = ["Finding", "Severity", "Verdict", "find_all", "verdict_of"]
 
 RULES = (
     demotion.lossy_demotion,
@@ -33,15 +37,33 @@ RULES = (
     values.nan_origin,
     running.run_failed,
     traces.incomplete_trace,
+    coverage.capacity,
+    coverage.bounds,
 )
 """Causes come before their effects."""
 
 
-def find_all(capture: Capture) -> list[Finding]:
+def verdict_of(capture: Capture, rules: Sequence[Rule] = RULES) -> Verdict:
+    """Apply the rules, and gather what they found and what they covered."""
+    applied = [rule for rule in rules if rule.applies(capture)]
     findings: list[Finding] = []
-    for rule in RULES:
-        found = list(rule(capture))
+    missed: dict[Rule, list[NotChecked]] = {}
+    for rule in applied:
+        outcomes = list(rule.examine(capture))
         # A failure that its own rule has explained already is not told twice.
         explained = {finding.rule for finding in findings if finding.severity == "error"}
-        findings += (finding for finding in found if finding.rule not in explained)
-    return findings
+        findings += (it for it in outcomes if isinstance(it, Finding) and it.rule not in explained)
+        missed[rule] = [it for it in outcomes if isinstance(it, NotChecked)]
+    omissions = list(coverage.of_the_input(capture))
+    fired = {finding.rule for finding in findings}
+    for rule in applied:
+        reason = None if rule.name in fired else rule.needs(capture)
+        for each in [NotChecked(reason)] if reason else missed[rule]:
+            omissions.append(Omission(each.subject or rule.subject, each.reason))
+    left_out = {omission.subject for omission in omissions}
+    checked = dict.fromkeys(rule.subject for rule in applied if rule.subject not in left_out)
+    return Verdict(tuple(findings), tuple(checked), tuple(dict.fromkeys(omissions)))
+
+
+def find_all(capture: Capture) -> list[Finding]:
+    return list(verdict_of(capture).findings)

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
@@ -19,6 +20,7 @@ _NEXT_STEPS = {
 }
 
 
+@rule("lossy-demotion", subject="narrowed constants", needs=needs.passes)
 def remarks(capture: Capture) -> Iterator[Finding]:
     for remark in capture.remarks():
         snapshots = capture.select(Snapshot, "WHERE name = ? ORDER BY 1 LIMIT 1", remark.pass_name)
@@ -33,16 +35,18 @@ def remarks(capture: Capture) -> Iterator[Finding]:
         )
 
 
+@rule("compile-failed", subject="compilation", needs=needs.ir)
 def reported_limits(capture: Capture) -> Iterator[Finding]:
     """For a log with IREE's error but not the kernel's IR, which the rules need to itemise it."""
     for error in capture.select(Diagnostic, "WHERE severity = 'error' ORDER BY 1 LIMIT 100"):
         headline = error.message.partition("\n")[0]
-        for rule, pattern in _REPORTED.items():
+        for name, pattern in _REPORTED.items():
             if pattern.search(headline):
                 advice = "to see its buffers, compile the program with `--compiler iree`"
-                yield Finding(rule, "error", _cut(headline), (), advice, error.origins)
+                yield Finding(name, "error", _cut(headline), (), advice, error.origins)
 
 
+@rule("compile-failed", subject="compilation", needs=needs.ir)
 def compile_failed(capture: Capture) -> Iterator[Finding]:
     failure = capture.failure
     if failure is None or failure.stage != "compile":

@@ -3,7 +3,8 @@
 import re
 from collections.abc import Iterator
 
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.static.snapshots import backwards, distinct_snapshots
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
@@ -24,6 +25,7 @@ _LARGEST_F32 = 3.4028235677973366e38
 _MOST = 20
 
 
+@rule("lossy-demotion", subject="narrowed constants", needs=needs.passes)
 def lossy_demotion(capture: Capture) -> Iterator[Finding]:
     if capture.program.compiler == "irscope":
         return

@@ -4,7 +4,8 @@ from collections import Counter
 from collections.abc import Iterator
 
 from irscope.analysis.fences import FenceGraph, Node, fence_graph, submission_name
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.ordering import Touch, conflicts
 from irscope.analysis.static.joins import TextJoin, widest_join
 from irscope.analysis.static.snapshots import backwards, brought_in_by
@@ -20,6 +21,7 @@ _LIMIT = (
 _MOST_FINDINGS = 20
 
 
+@rule("wide-fence-join", subject="fence joins", needs=needs.run_or_plan)
 def wide_fence_join(capture: Capture) -> Iterator[Finding]:
     in_text = _wide_join_in_text(capture)
     culprit = _widened_by(capture, in_text[0]) if in_text else None
@@ -123,6 +125,7 @@ def _widened_by(capture: Capture, last: Snapshot) -> Snapshot | None:
     return brought_in_by(capture, last.index, shows)
 
 
+@rule("deadlock", subject="deadlocks", needs=needs.run)
 def deadlock(capture: Capture) -> Iterator[Finding]:
     failure = capture.failure
     if failure is None or failure.rule != "deadlock":
@@ -172,11 +175,19 @@ def deadlock(capture: Capture) -> Iterator[Finding]:
     )
 
 
-def unordered_access(capture: Capture) -> Iterator[Finding]:
+@rule("unordered-access", subject="queue order", needs=needs.run)
+def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
     submissions = capture.submissions()
     # What a trace log leaves out may be the very wait that orders two operations.
-    if len(submissions) < 2 or capture.count(Gap):
+    if capture.count(Gap):
+        yield NotChecked("the log leaves out instructions; add --with-module F.vmfb")
         return
+    if len(submissions) < 2:
+        return
+    unsure = [each for each in submissions if any(a.writes is None for a in each.accesses)]
+    if len(unsure) > 1:
+        reason = "the kernels do not say what they write; check it with irscope's compiler"
+        yield NotChecked(reason, "order of a buffer's later writes")
     source, reported = SourceText(capture), set()
     for earlier, later, after_release in conflicts(fence_graph(capture), submissions):
         # A loop makes the same mistake in each round.

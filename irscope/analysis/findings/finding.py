@@ -1,8 +1,10 @@
-"""What a rule reports."""
+"""A rule, and what it reports: findings, and what it could not check."""
 
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from typing import Literal
 
+from irscope.capture.reader import Capture
 from irscope.origin import Origins
 
 Severity = Literal["error", "warning", "note"]
@@ -30,3 +32,39 @@ class Finding:
     kernel: str | None = None
     buffer: int | None = None
     fence: int | None = None
+
+
+@dataclass(frozen=True)
+class NotChecked:
+    reason: str
+    """Why not, and then how to check it."""
+    subject: str | None = None
+    """The part that was missed. None stands for the whole subject of the rule."""
+
+
+Examine = Callable[[Capture], Iterator[Finding | NotChecked]]
+Need = Callable[[Capture], str | None]
+"""Returns why the capture lacks something that a rule reads, or None if it has it."""
+
+
+@dataclass(frozen=True)
+class Rule:
+    name: str
+    subject: str
+    examine: Examine
+    needs: Need
+    applies: Callable[[Capture], bool]
+
+
+def rule(
+    name: str,
+    *,
+    subject: str,
+    needs: Need = lambda _: None,
+    applies: Callable[[Capture], bool] = lambda _: True,
+) -> Callable[[Examine], Rule]:
+    """Declare a rule. A verdict lists its `subject` as checked, or as not checked and why.
+
+    Where the rule does not apply, as that of shared memory on a CPU, it is not listed at all.
+    """
+    return lambda examine: Rule(name, subject, examine, needs, applies)

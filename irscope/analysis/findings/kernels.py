@@ -5,7 +5,8 @@ from dataclasses import replace
 
 from irscope.analysis.bills import Bill, itemise, total
 from irscope.analysis.dispatches import Launch, kernel_bills, launches
-from irscope.analysis.findings.finding import Finding, Severity
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, NotChecked, Severity, rule
 from irscope.analysis.findings.tiles import fitting_tile, tile_of
 from irscope.analysis.static.functions import FunctionText, functions
 from irscope.analysis.static.kernels import Allocated, allocations_in, kernels_in_snapshots
@@ -17,6 +18,7 @@ from irscope.capture.records import Failure, Snapshot
 from irscope.targets import GPU_TARGETS
 from irscope.vm.debug_info import LocalBuffer
 
+_SHARED, _STACK = "shared-memory-over-limit", "unbounded-stack-allocation"
 _MOST_KERNELS = 10
 """Tracing a fault back reads a kernel's whole history, and a model repeats its faults."""
 _MOST_BUFFERS = 4
@@ -26,17 +28,26 @@ _NO_BOUND = 1 << 31
 """IREE sizes a buffer by its dimension's bound, and that is 2^53 - 1 unless the program says."""
 
 
-def shared_memory_over_limit(capture: Capture) -> Iterator[Finding]:
-    rule = "shared-memory-over-limit"
-    failure = _failure(capture, rule)
+def _may_be_for_gpu(capture: Capture) -> bool:
+    targets = [capture.program.target, *(device.target for device in capture.devices())]
+    known = [target for target in targets if target]
+    return not known or any(target.is_gpu for target in known) or needs.is_simulated(capture)
+
+
+@rule(_SHARED, subject="shared memory", needs=needs.kernels, applies=_may_be_for_gpu)
+def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]:
+    """Report each kernel that needs more shared memory than its target has."""
+    failure = _failure(capture, _SHARED)
     hint = failure.hint if failure and failure.stage == "compile" else None
     over: dict[str, Launch] = {}
+    bills = []
     for launch in launches(capture, only_first=True):
-        bill = launch.bill
+        bills.append(bill := launch.bill)
         if bill.shared_memory_limit is None:
             bill = replace(bill, shared_memory_limit=_MOST_SHARED_MEMORY, target=None)
         if bill.shared_memory_over_limit and launch.name not in over:
             over[launch.name] = replace(launch, bill=bill)
+    yield from _unmeasured([bill for bill in bills if bill.kernel not in over])
     for number, launch in enumerate(over.values()):
         bill, limit = launch.bill, launch.bill.shared_memory_limit or 0
         buffers = [buffer for buffer in bill.buffers if buffer.space == "shared"]
@@ -52,7 +63,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding]:
         if tile:
             evidence.append(f"they are sized by the tile {tile.text}")
         yield Finding(
-            rule,
+            _SHARED,
             "error",
             f"{bill.kernel} needs {exact_bytes(bill.shared_memory_bytes)} of shared memory"
             f"{as_buffers}, and {target} has {exact_bytes(limit)}",
@@ -68,10 +79,20 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding]:
         )
 
 
+def _unmeasured(bills: Sequence[Bill]) -> Iterator[NotChecked]:
+    """Say which kernels could not be held against a limit."""
+    if any(bill.shared_memory_bytes and bill.shared_memory_limit is None for bill in bills):
+        yield NotChecked("the file does not name its target; add --target")
+    on_gpu = (bill for bill in bills if not bill.target or bill.target.is_gpu)
+    if unknown := {bill.kernel for bill in on_gpu if bill.shared_memory_bytes is None}:
+        part = f"shared memory of {count(len(unknown), 'kernel')}"
+        yield NotChecked(needs.NO_BUFFERS, part if len(unknown) < len(bills) else None)
+
+
+@rule(_STACK, subject="stack", needs=needs.kernel_buffers)
 def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
-    rule = "unbounded-stack-allocation"
     failure = capture.failure
-    if capture.program.compiler == "irscope" and not _failure(capture, rule):
+    if capture.program.compiler == "irscope" and not _failure(capture, _STACK):
         return
     indices = None
     reported = 0
@@ -97,9 +118,9 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
         indices = indices or {
             launch.name: launch.index for launch in reversed(launches(capture, only_first=True))
         }
-        own = _failure(capture, rule)
+        own = _failure(capture, _STACK)
         yield Finding(
-            rule,
+            _STACK,
             severity,
             _stack_message(bill, faulty),
             tuple(evidence),
@@ -113,9 +134,9 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
         )
 
 
-def _failure(capture: Capture, rule: str) -> Failure | None:
+def _failure(capture: Capture, name: str) -> Failure | None:
     failure = capture.failure
-    return failure if failure and failure.rule == rule else None
+    return failure if failure and failure.rule == name else None
 
 
 def _items(capture: Capture, buffers: Sequence[LocalBuffer]) -> list[str]:

@@ -4,7 +4,7 @@ import re
 import struct
 from collections.abc import Iterator
 
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.static.shapes import Shaped, parse_shaped
 from irscope.analysis.wording import count, some
 from irscope.capture.reader import Capture
@@ -23,12 +23,20 @@ _SMALL_INTEGER = 1 << 23
 """The bits of a smaller positive integer are a denormal f32, and those of a negative one a NaN."""
 
 
-def parameter_mismatch(capture: Capture) -> Iterator[Finding]:
+def _has_parameters(capture: Capture) -> bool:
+    return bool(capture.count(Parameter) or (capture.failure and capture.failure.rule == RULE))
+
+
+@rule(RULE, subject="parameters", applies=_has_parameters)
+def parameter_mismatch(capture: Capture) -> Iterator[Finding | NotChecked]:
     held = capture.select(Parameter)
     failure = capture.failure
-    if not held and not (failure and failure.rule == RULE):
-        return
     declared = dict(_declarations(capture))
+    used = [entry for entry in held if entry.requested is not None]
+    if any(entry.type is None for entry in used):
+        yield NotChecked("an .irpa file stores none; give a .safetensors file", "parameter types")
+    elif any((entry.scope, entry.key) not in declared for entry in used):
+        yield NotChecked("only the source declares them; check that", "parameter types")
     if failure and failure.rule == RULE:
         scope, keys = failure.evidence.get("scope", ""), failure.evidence.get("keys", [])
         wanted = [(key, *declared[scope, key]) for key in keys[:4] if (scope, key) in declared]

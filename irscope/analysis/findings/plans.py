@@ -2,20 +2,29 @@
 
 from collections.abc import Iterator
 
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.memory import memory
-from irscope.analysis.wording import exact_bytes
+from irscope.analysis.wording import count, exact_bytes
 from irscope.capture.reader import Capture
 
 _MOST_FINDINGS = 10
 
 
-def planned_allocation_over_limit(capture: Capture) -> Iterator[Finding]:
+def _has_no_run(capture: Capture) -> bool:
+    return capture.program.kind == "pass-log" and not capture.step_count
+
+
+@rule("allocation-over-limit", subject="allocation sizes", needs=needs.plan, applies=_has_no_run)
+def planned_allocation_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]:
     """A log does not tell a device's largest allocation, so that needs `--target`."""
-    if capture.program.kind != "pass-log" or capture.step_count:
-        return
     model, target = memory(capture), capture.program.target
     limit = target.max_allocation_bytes if target else None
+    if target is None:
+        yield NotChecked("the log does not name its target; add --target")
+    if unknown := sum(allocation.bytes is None for allocation in model.allocations):
+        reason = "the log does not give the inputs' shapes; add an --input for each"
+        yield NotChecked(reason, count(unknown, "dynamic allocation"))
     refused = [
         allocation
         for allocation in model.allocations

@@ -7,7 +7,8 @@ from dataclasses import replace
 from irscope.analysis.bills import items
 from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.dispatches import kernel_bills
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.findings.values import as_sanitizer_finding
 from irscope.analysis.memory import memory
 from irscope.analysis.wording import exact_bytes, location
@@ -21,6 +22,7 @@ _BRANCH_WINDOW = 64
 """Steps between a check and its `vm.fail`: no more than releases and constants."""
 
 
+@rule("assertion-failed", subject="assertions", needs=needs.run)
 def run_failed(capture: Capture) -> Iterator[Finding]:
     failure = capture.failure
     if (

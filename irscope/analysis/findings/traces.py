@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.wording import count, exact_bytes, some
 from irscope.capture.reader import Capture
 from irscope.capture.records import Gap, Truncation
@@ -10,6 +10,11 @@ from irscope.capture.records import Gap, Truncation
 _MOST_FINDINGS = 20
 
 
+def _is_trace(capture: Capture) -> bool:
+    return capture.program.kind == "trace-log"
+
+
+@rule("truncated-trace-value", subject="printed values", applies=_is_trace)
 def truncated_trace_value(capture: Capture) -> Iterator[Finding]:
     """One finding for each value, the largest first. That -1 reads 4294967295 misleads nobody."""
     by_value: dict[int, list[Truncation]] = {}
@@ -39,6 +44,7 @@ def truncated_trace_value(capture: Capture) -> Iterator[Finding]:
         )
 
 
+@rule("incomplete-trace", subject="printed values", applies=_is_trace)
 def incomplete_trace(capture: Capture) -> Iterator[Finding]:
     if gaps := capture.select(Gap):
         yield Finding(

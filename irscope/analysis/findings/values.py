@@ -4,7 +4,8 @@ import re
 from collections.abc import Iterator
 from dataclasses import replace
 
-from irscope.analysis.findings.finding import Finding
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.wording import count, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, TensorValues
@@ -25,10 +26,10 @@ class _Values:
         dispatch = self._capture.get(Dispatch, row.dispatch)
         return f"dispatch {row.dispatch}" + (f" ({dispatch.name})" if dispatch else "")
 
-    def finding(self, rule: str, row: DispatchValues, message: str, *evidence: str) -> Finding:
+    def finding(self, name: str, row: DispatchValues, message: str, *evidence: str) -> Finding:
         dispatch = self._capture.get(Dispatch, row.dispatch)
         return Finding(
-            rule,
+            name,
             "error",
             message,
             evidence,
@@ -81,6 +82,7 @@ def _uses_poison(row: DispatchValues) -> bool:
     return is_read_whole or is_passed_on or (bool(poisoned) and _gains_nans(row))
 
 
+@rule("nan-origin", subject="values", needs=needs.statistics)
 def nan_origin(capture: Capture) -> Iterator[Finding]:
     """The dispatches that make a NaN, and not those that only pass one on."""
     values, told = _Values(capture), set[Origins]()
@@ -131,6 +133,7 @@ def _is_among(origin: Origin, row: DispatchValues) -> bool:
     return any(each.line == origin.line for each in row.origins)
 
 
+@rule("uninitialised-read", subject="uninitialised memory", needs=needs.poison)
 def poison_used(capture: Capture) -> Iterator[Finding]:
     """Only the first, since poison spreads."""
     values = _Values(capture)

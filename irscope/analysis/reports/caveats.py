@@ -2,13 +2,14 @@
 
 from collections.abc import Iterator
 
+from irscope.analysis.findings import verdict_of
 from irscope.analysis.findings.traces import incomplete_trace
 from irscope.analysis.static.streams import planned_activity
 from irscope.capture.reader import Capture
 
 
 def caveats(capture: Capture) -> Iterator[str]:
-    for finding in incomplete_trace(capture):
+    for finding in verdict_of(capture, [incomplete_trace]).findings:
         yield f"{finding.message}; {finding.next_step}"
     if not capture.step_count and planned_activity(capture) is None:
         yield (

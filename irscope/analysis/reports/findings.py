@@ -1,14 +1,16 @@
 """`irscope check`."""
 
 from collections import Counter
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator
 from typing import Any
 
-from irscope.analysis.findings import Finding
-from irscope.analysis.wording import count, location
+from irscope.analysis.findings import Finding, Verdict
+from irscope.analysis.wording import count, location, some
+
+_MAX_SUBJECTS = 12
 
 
-def document(findings: Sequence[Finding]) -> dict[str, Any]:
+def document(verdict: Verdict) -> dict[str, Any]:
     return {
         "findings": [
             {
@@ -21,8 +23,10 @@ def document(findings: Sequence[Finding]) -> dict[str, Any]:
                 "dispatch": finding.dispatch,
                 "snapshot": finding.snapshot,
             }
-            for finding in findings
-        ]
+            for finding in verdict.findings
+        ],
+        "checked": list(verdict.checked),
+        "not_checked": [omission._asdict() for omission in verdict.not_checked],
     }
 
 
@@ -33,8 +37,8 @@ def _body(finding: Finding) -> Iterator[str]:
         yield f"next: {finding.next_step}"
 
 
-def lines(findings: Sequence[Finding]) -> Iterator[str]:
-    for finding in findings:
+def lines(verdict: Verdict) -> Iterator[str]:
+    for finding in verdict.findings:
         yield f"{finding.severity}[{finding.rule}]: {finding.message}"
         yield from (f"    {line}" for line in finding.evidence)
         line = "" if finding.line is None else f", line {finding.line + 1}"
@@ -47,5 +51,12 @@ def lines(findings: Sequence[Finding]) -> Iterator[str]:
         }
         yield from (f"  {name}: {fact}" for name, fact in facts.items() if fact is not None)
         yield ""
-    severities = Counter(finding.severity for finding in findings)
-    yield ", ".join(count(number, name) for name, number in severities.items()) or "no findings"
+    severities = Counter(finding.severity for finding in verdict.findings)
+    totals = ", ".join(count(number, name) for name, number in severities.items())
+    yield totals or ("nothing could be checked" if verdict.is_empty else "no findings")
+    if verdict.checked:
+        yield f"checked: {', '.join(verdict.checked)}"
+    if verdict.not_checked:
+        yield "not checked:"
+    for reason, subjects in verdict.subjects_by_reason().items():
+        yield f"  {some(subjects, _MAX_SUBJECTS)}: {reason}"

@@ -1,0 +1,85 @@
+"""How much of a program a capture shows, and the subjects that the run itself checks."""
+
+from collections.abc import Iterator
+
+from irscope.analysis.findings import needs
+from irscope.analysis.findings.finding import NotChecked, rule
+from irscope.analysis.findings.verdict import Omission
+from irscope.analysis.static.dialects import stops_early, unread_dialects
+from irscope.capture.reader import Capture
+from irscope.capture.records import Gap, Snapshot
+from irscope.vm import vmfb
+from irscope.vm.signature import INITIALIZER, entry_points
+
+
+@rule("allocation-over-limit", subject="capacity", needs=needs.real_device)
+def capacity(capture: Capture) -> Iterator[NotChecked]:
+    """A device that cannot give the memory fails the run, which `run_failed` explains."""
+    yield from ()
+
+
+@rule("out-of-bounds", subject="bounds", needs=needs.tensors)
+def bounds(capture: Capture) -> Iterator[NotChecked]:
+    """An index out of bounds fails the run, which `run_failed` explains."""
+    yield from ()
+
+
+def of_the_input(capture: Capture) -> Iterator[Omission]:
+    """Yield the parts of the program that no rule has seen."""
+    if capture.program.kind == "pass-log":
+        yield from _of_pass_log(capture)
+    if capture.step_count:
+        yield from _other_functions(capture)
+        if _has_made_up_inputs(capture):
+            yield Omission("real inputs", "the inputs were made up; give each with --input")
+    if reason := _why_unfinished(capture):
+        yield Omission(f"the rest of the {'run' if capture.step_count else 'file'}", reason)
+
+
+def _of_pass_log(capture: Capture) -> Iterator[Omission]:
+    dialects = unread_dialects(capture)
+    for dialect in dialects:
+        yield Omission(f"dialect {dialect}", needs.no_rule_reads(dialects))
+    if not capture.failure and stops_early(capture):
+        last = capture.snapshot(capture.count(Snapshot))
+        reason = f"the log is cut short, at {last.name}; check a whole log, or the program itself"
+        if last.index == 1:
+            reason = "the IR ends before the compile does; check the program itself"
+        yield Omission("later passes", reason)
+
+
+def _other_functions(capture: Capture) -> Iterator[Omission]:
+    data, called = capture.module_bytes(), capture.program.function
+    if data is None or called is None:
+        return
+    # `main$async` is the same code as `main`, behind another calling convention.
+    exports = entry_points(vmfb.read(memoryview(data)))
+    for name in dict.fromkeys(export.removesuffix("$async") for export in exports):
+        if name != called.removesuffix("$async"):
+            yield Omission(f"@{name}", f"not run, only @{called} was; choose with --function")
+
+
+def _has_made_up_inputs(capture: Capture) -> bool:
+    program = capture.program
+    are_given = any(option.startswith("--input=") for option in program.options)
+    return program.kind != "trace-log" and not are_given and bool(capture.inputs())
+
+
+def _why_unfinished(capture: Capture) -> str | None:
+    failure, steps = capture.failure, capture.step_count
+    place = f" at step {steps - 1}" if steps else ""
+    if failure and failure.stage != "engine":
+        return f"it stopped{place}; mend that, and check again" if steps else None
+    if not capture.program.finished:
+        return f"the recording is cut short{place}; let the program run to its end"
+    if capture.program.kind == "trace-log" and not _shows_return(capture):
+        return f"the log is cut short{place}, before a call returns; check a whole log"
+    return None
+
+
+def _shows_return(capture: Capture) -> bool:
+    """A `vm.return` with many operands is one of the instructions that a trace log leaves out."""
+    steps = capture.step_count
+    if capture.program.function == INITIALIZER:
+        return False
+    return not capture.state(steps).frames or bool(capture.select(Gap, "WHERE step = ?", steps - 1))

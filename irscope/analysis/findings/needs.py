@@ -1,0 +1,101 @@
+"""What rules need of a capture. Each function returns why it is missing, or None if it is there."""
+
+from irscope.analysis.dispatches import kernel_bills
+from irscope.analysis.static.dialects import is_readable, unread_dialects
+from irscope.analysis.static.streams import planned_activity
+from irscope.analysis.wording import some
+from irscope.capture.reader import Capture
+from irscope.capture.records import Dispatch, DispatchValues, Snapshot
+
+NO_BUFFERS = "the file does not show the kernels' buffers; check the program's source"
+NO_LAYOUTS = "the module does not say what its bindings hold; check its source (--compiler iree)"
+
+
+def ir(capture: Capture) -> str | None:
+    if capture.program.kind in ("module", "trace-log"):
+        return "the file holds no IR; check the program's source"
+    if not is_readable(capture):
+        return no_rule_reads(unread_dialects(capture))
+    if not (capture.count(Snapshot) or capture.failure):
+        return "no pass was recorded"
+    return None
+
+
+def no_rule_reads(dialects: list[str]) -> str:
+    return f"no rule reads {some(dialects)}; `irscope passes` shows the IR"
+
+
+def passes(capture: Capture) -> str | None:
+    if reason := ir(capture):
+        return reason
+    if capture.count(Snapshot) > 1:
+        return None
+    return _failed_compile(capture) or "there is no pass to look at; check the program's source"
+
+
+def plan(capture: Capture) -> str | None:
+    if planned_activity(capture):
+        return None
+    no_plan = "no snapshot has scheduled `stream` ops; check a dump of --compile-to=stream"
+    return ir(capture) or _failed_compile(capture) or no_plan
+
+
+def run_or_plan(capture: Capture) -> str | None:
+    return None if capture.step_count else plan(capture)
+
+
+def kernels(capture: Capture) -> str | None:
+    return None if capture.step_count else kernel_buffers(capture)
+
+
+def kernel_buffers(capture: Capture) -> str | None:
+    bills = kernel_bills(capture).values()
+    if any(bill.stack_bytes is not None or bill.buffers for bill in bills):
+        return None
+    if capture.program.kind == "mlir" and capture.step_count and not capture.count(Dispatch):
+        return None
+    return ir(capture) or _failed_compile(capture) or NO_BUFFERS
+
+
+def run(capture: Capture) -> str | None:
+    if capture.step_count:
+        return None
+    if capture.program.kind == "pass-log":
+        return "a log of passes holds no run; check the program itself"
+    return _failed_compile(capture) or "nothing was run"
+
+
+def real_device(capture: Capture) -> str | None:
+    if is_simulated(capture):
+        return "the device sim has no memory and runs no kernel; use a real --device"
+    return run(capture)
+
+
+def tensors(capture: Capture) -> str | None:
+    """Return why the contents of the tensors could not be seen, had that been asked for."""
+    if capture.program.kind == "trace-log":
+        return "a trace log holds no tensors; check the program itself"
+    return real_device(capture)
+
+
+def statistics(capture: Capture) -> str | None:
+    if reason := tensors(capture):
+        return reason
+    if capture.count(DispatchValues) or not capture.count(Dispatch):
+        return None
+    return "the run did not look at tensors; check the program without --quick, or add --values"
+
+
+def poison(capture: Capture) -> str | None:
+    if reason := tensors(capture):
+        return reason
+    return None if "--sanitize" in capture.program.options else "add --sanitize"
+
+
+def is_simulated(capture: Capture) -> bool:
+    return any(device.name.partition(":")[0] == "sim" for device in capture.devices())
+
+
+def _failed_compile(capture: Capture) -> str | None:
+    has_failed = capture.failure is not None and capture.failure.stage == "compile"
+    return "the compile failed; mend that first" if has_failed else None

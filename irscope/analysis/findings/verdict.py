@@ -1,0 +1,35 @@
+"""The outcome of a check: the findings, and how much of the program they speak for."""
+
+from dataclasses import dataclass
+from typing import NamedTuple
+
+from irscope.analysis.findings.finding import Finding
+
+
+class Omission(NamedTuple):
+    subject: str
+    reason: str
+    """Why it was not checked, and then how to check it."""
+
+
+@dataclass(frozen=True)
+class Verdict:
+    findings: tuple[Finding, ...]
+    checked: tuple[str, ...]
+    not_checked: tuple[Omission, ...]
+
+    @property
+    def has_errors(self) -> bool:
+        return any(finding.severity == "error" for finding in self.findings)
+
+    @property
+    def is_empty(self) -> bool:
+        """Whether nothing at all could be examined."""
+        return not (self.findings or self.checked)
+
+    def subjects_by_reason(self) -> dict[str, list[str]]:
+        """Group what was not checked, so that each reason is given once."""
+        groups: dict[str, list[str]] = {}
+        for subject, reason in self.not_checked:
+            groups.setdefault(reason, []).append(subject)
+        return groups
