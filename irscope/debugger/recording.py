@@ -166,7 +166,7 @@ class Recording:
             failure = replace(failure, message=f"{message} {death.message}")
         if death.crashed and steps:
             hint = "a kernel may have gone outside its buffers: see `info args` at the dispatch"
-            failure = replace(failure, stage="run", rule="kernel-fault", hint=hint)
+            failure = replace(failure, stage="run", rule="kernel-fault", hint=death.hint or hint)
         with suppress(IrscopeError), self._writing() as writer:
             writer.put(failure)
         return Stop("failed", None, failure=failure)

@@ -54,7 +54,8 @@ def named_cpu_target(name: str) -> Target:
     return _cpu(
         name,
         vector_bits=512 if "zmm" in assembly else 256 if "ymm" in assembly else 128,
-        has_fma="fmadd" in assembly or "fmla" in assembly,
+        # AMD's FMA4 does not count: its first processor lacks F16C, which FMA is taken to imply.
+        has_fma=("fmadd" in assembly and "vfmaddps" not in assembly) or "fmla" in assembly,
     )
 
 

@@ -149,7 +149,7 @@ class Machine:
             self._show_compared(trap)
         no_device = trap.status in (Status.INCOMPATIBLE, Status.UNAVAILABLE, Status.NOT_FOUND)
         if no_device and not self._is_initialized and trap.rule in (None, "assertion-failed"):
-            trap.hint = trap.hint or _device_hint(self.runtime)
+            _explain_device(trap, self.runtime)
 
     def _show_compared(self, trap: Trap) -> None:
         """A `vm.fail` has a fixed message, but our compiler notes where the values are."""
@@ -161,11 +161,17 @@ class Machine:
                 trap.message += f" (needs {left} {test.sign} {right})"
 
 
-def _device_hint(runtime: Runtime) -> str:
+def _explain_device(trap: Trap, runtime: Runtime) -> None:
+    """Say what a module asked for, when its initializer gave up for want of a device."""
     if not runtime.refused:
-        return "a module for several devices needs --device once for each"
-    asked = ", ".join(map(repr, runtime.refused))
-    return f"the module asks for {asked}: pass a --device that fits, or --device sim"
+        trap.hint = trap.hint or "a module for several devices needs --device once for each"
+        return
+    devices = [handle.device for handle in runtime.devices]
+    present = ", ".join(f"{each.name} ({each.target.name})" for each in devices)
+    trap.rule = "device-mismatch"
+    trap.evidence |= {"needs": list(runtime.refused), "device": present}
+    trap.message += f"\nthe module asks for {', '.join(runtime.refused)}; it was given {present}"
+    trap.hint = "pass a --device that fits, or compile it for this one; --device sim takes any"
 
 
 def _check_imports(module: Module) -> None:

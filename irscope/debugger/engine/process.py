@@ -41,6 +41,8 @@ def describe_death(status: int, output: str = "") -> EngineDied:
     death = EngineDied("; ".join([cause, *last_words]))
     faults = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
     death.crashed = -status in (*faults, signal.SIGTRAP)
+    if -status == signal.SIGILL:
+        death.hint = "the kernel may have been compiled for a newer CPU: try --target host"
     if -status == signal.SIGKILL:
         death.hint = "if nobody killed it, the system ran out of memory"
     return death

@@ -68,7 +68,7 @@ class CpuDevice:
         self.read(target)[:] = data
 
     def load(self, format: str, data: memoryview, constants: bytes) -> Sequence[loader.Kernel]:
-        return loader.load(data, constants, self._host.machine)
+        return loader.load(data, constants, self._host)
 
     def submit(self, batch: Batch) -> int:
         if batch.prepared is None:

@@ -4,7 +4,9 @@ import mmap
 import struct
 from typing import NamedTuple
 
+from irscope.targets import Target
 from irscope.vm.executables import elf
+from irscope.vm.hal.cpu.features import require_features
 from irscope.vm.hal.cpu.memory import Block, map_block
 from irscope.vm.status import Status, Trap
 
@@ -21,10 +23,9 @@ class Kernel(NamedTuple):
     """Keeps the code mapped."""
 
 
-def load(data: memoryview, constants: bytes, machine: str) -> list[Kernel]:
+def load(data: memoryview, constants: bytes, host: Target) -> list[Kernel]:
     library = elf.Library(data)
-    if library.machine != machine:
-        raise Trap(Status.INCOMPATIBLE, f"the kernels are for {library.machine}, not {machine}")
+    require_features(library, host)
     imports = library.imports()
     if needed := [name for name in imports if not name.startswith("?")]:
         message = f"the kernels call {', '.join(map(repr, needed))}, which a plugin must supply"
