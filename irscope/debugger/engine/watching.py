@@ -10,6 +10,7 @@ from irscope.debugger.engine.protocol import Launch
 from irscope.debugger.iree_compiler.driver import KERNEL_SOURCES
 from irscope.debugger.programs import parameter_files
 from irscope.debugger.values import births
+from irscope.debugger.values.guard_bytes import guard_outputs
 from irscope.debugger.values.operands import Layouts, OwnLayouts
 from irscope.debugger.values.statistics import Summariser
 from irscope.debugger.values.traces import Call
@@ -40,6 +41,8 @@ def watch_values(
             f"no values are inspected, since {launch.file.name} does not say what its bindings "
             "hold; give its source, with --compiler iree"
         )
+    if launch.options.sanitize:
+        guard_outputs(machine, layouts)
     watcher = Summariser(layouts, control.writer.put, poisons=poisons, guard=guard)
     watcher.machine = machine
     return watcher

@@ -55,6 +55,11 @@ class IreeKernels:
             return []
         return [operand for each in source.subspans if (operand := _operand(each, scalars))]
 
+    def all_operands(self, event: Dispatched) -> Sequence[Operand]:
+        known = self.operands(event)
+        is_all = known and len(known) == len(self._sources[event.export.name].subspans)
+        return known if is_all else []
+
     def expected(self, event: Dispatched, inputs: Sequence[Array], wide: bool) -> Expectation:
         self._require_all(event, inputs)
         reference = Reference(

@@ -66,6 +66,9 @@ class Layouts(Protocol):
     def operands(self, event: Dispatched) -> Sequence[Operand]:
         """Those whose type and place are known."""
 
+    def all_operands(self, event: Dispatched) -> Sequence[Operand]:
+        """The same, or none if one that is unknown may share a binding with them."""
+
     def origins(self, event: Dispatched) -> Origins: ...
 
 
@@ -90,6 +93,10 @@ class OwnLayouts:
                 shape = _shape(tensor, access.length // element.size)
                 found.append(Operand(number, 0, element, shape, reads, writes))
         return found
+
+    def all_operands(self, event: Dispatched) -> Sequence[Operand]:
+        """Each of our tensors has a binding of its own."""
+        return self.operands(event)
 
     def origins(self, event: Dispatched) -> Origins:
         if event.site is None:

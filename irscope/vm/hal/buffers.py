@@ -32,6 +32,8 @@ class DeviceHandle(Object):
         self.ticket = 0
         """Of the last work that it was given."""
         self.live_bytes = self.peak_bytes = self.allocated_bytes = 0
+        self.guard_bytes = 0
+        """Room to leave after each new allocation, which no account counts."""
 
     def shares_memory_with(self, other: "DeviceHandle") -> bool:
         return self is other or self.device.name == other.device.name in ("cpu", "sim")
@@ -51,6 +53,10 @@ class DeviceHandle(Object):
         if limit is not None and self.live_bytes + size > limit:
             in_use = size_text(self.live_bytes)
             raise self.refusal(size, limit, f"it has {size_text(limit)}, and {in_use} are in use")
+
+    def guard_bytes_after(self, size: int) -> int:
+        limit = self.device.target.max_allocation_bytes
+        return self.guard_bytes if limit is None else min(self.guard_bytes, limit - size)
 
     def refusal(self, size: int, limit: int | None, reason: str) -> Trap:
         where = f"{self.device.name} ({self.device.target.name})"
@@ -135,6 +141,8 @@ class Allocation(Buffer):
         self.category = category
         self.site = owner.state.site
         self.imported = False
+        self.guard_bytes = 0
+        """Its memory has so many more than `size`, which the program cannot address."""
         self.released = False
         self.released_at: Site | None = None
         self.holders = 1
@@ -166,7 +174,10 @@ class Allocation(Buffer):
         self.imported = imported is not None
         if not self.imported:
             owner.check_room(self.size)
-        self._memory = imported if self.imported else owner.device.allocate(self.size)
+            self.guard_bytes = owner.guard_bytes_after(self.size)
+        self._memory = (
+            imported if self.imported else owner.device.allocate(self.size + self.guard_bytes)
+        )
         owner.live_bytes += self.size
         owner.allocated_bytes += self.size
         owner.peak_bytes = max(owner.peak_bytes, owner.live_bytes)

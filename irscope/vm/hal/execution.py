@@ -1,7 +1,8 @@
 """Turns recorded commands into a device's work: all at once, or one at a time when watched."""
 
 import struct
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
+from contextlib import AbstractContextManager, nullcontext
 from typing import TypeVar
 
 from irscope.vm.hal.buffers import DeviceHandle, Span
@@ -58,6 +59,8 @@ class Work:
 
 class Executor:
     def __init__(self, state: State) -> None:
+        self.around_dispatch: Callable[[Dispatched], AbstractContextManager[object]] = nullcontext
+        """Entered just around the kernel of each dispatch that an observer watches by itself."""
         self._state = state
         self._dispatch_count = 0
         self._last_bound: dict[object, dict[Recorded, Command | None]] = {}
@@ -154,7 +157,9 @@ class Executor:
         event = event._replace(bindings=event.bindings[: len(spans)])
         self._dispatch_count += 1
         observer.dispatch_started(event)
-        observer.dispatch_finished(event, _run_here(handle, recorded, spans, timed=True))
+        with self.around_dispatch(event):
+            seconds = _run_here(handle, recorded, spans, timed=True)
+        observer.dispatch_finished(event, seconds)
 
 
 def _keep(recent: dict[object, T], key: object, value: T, most: int) -> None:
