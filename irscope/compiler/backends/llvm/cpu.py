@@ -29,6 +29,7 @@ def emit(kernel: flow.Kernel, target: Target) -> str:
         loads += _load(f"%word{number}", "i32", "%words", 4 * number)
     function = Function(kernel, RULES)
     function.lacks_extremes = target.machine == "x86_64"
+    function.has_truncating_stores = target.machine == "x86_64" and target.vector_bits == 512
     lines = [
         f"define internal void @body({', '.join(parameters)}) alwaysinline #0 {{",
         function.body(),

@@ -69,6 +69,8 @@ class Function:
         self.shared_bytes = 0
         self.lacks_extremes = False
         """No instruction takes a minimum or a maximum that keeps NaN and the sign of zero."""
+        self.has_truncating_stores = False
+        """One instruction narrows integers and stores them under a mask, as in AVX-512."""
         self._rules = rules
         self._lines: list[str | Label] = []
         self._label = "entry"

@@ -5,7 +5,7 @@ from collections.abc import Sequence
 from irscope.compiler.backends.llvm.function import Function, Rules
 from irscope.ir.core import Value
 from irscope.ir.dialects import flow, memref, vector
-from irscope.ir.types import Integer, Type, like
+from irscope.ir.types import F32, F64, I64, Integer, Type, like
 
 RULES = Rules()
 
@@ -60,8 +60,24 @@ def masked_load(op: vector.MaskedLoad | vector.Gather, code: Function) -> str:
 @RULES.rule
 def masked_store(op: vector.MaskedStore | vector.Scatter, code: Function) -> None:
     intrinsic = "scatter" if isinstance(op, vector.Scatter) else "store"
-    arguments = f"{_to_store(code, op.value)}, {_lanes(op, code)}, {code.typed(op.mask)}"
+    may_truncate = code.has_truncating_stores and code.element(op.value.type) not in (F32, F64)
+    mask = _opaque(op.mask, code) if may_truncate else code.typed(op.mask)
+    arguments = f"{_to_store(code, op.value)}, {_lanes(op, code)}, {mask}"
     code.do(f"call void @llvm.masked.{intrinsic}({arguments})")
+
+
+def _opaque(mask: Value, code: Function) -> str:
+    """Return a mask as a typed operand whose lanes LLVM cannot know while it compiles.
+
+    LLVM 22.1.0 merges a truncation into a masked store. If it then finds that the mask has one
+    lane, it stores that lane at its width before the truncation, over the next elements
+    (llvm-project issue 179489). An empty `asm` hides the mask, and adds no instruction of its own.
+    """
+    type, bits = code.type(mask.type), Integer(mask.shaped.count)
+    word = code.resize(code.let(f"bitcast {code.typed(mask)} to {bits}"), bits, I64, "zext")
+    hidden = code.let(f'call i64 asm "", "=r,0"(i64 {word}) memory(none)')
+    lanes = code.resize(hidden, I64, bits, "zext")
+    return f"{type} {code.let(f'bitcast {bits} {lanes} to {type}')}"
 
 
 def address(buffer: Value, indices: Sequence[Value], code: Function) -> str:
