@@ -8,7 +8,6 @@ import click
 from irscope.cli.options import program_options, value_options
 from irscope.debugger.options import Options
 from irscope.errors import UsageError
-from irscope.ui import launch
 
 
 @click.command()
@@ -26,8 +25,9 @@ def command(file: str, options: Options) -> None:
       irscope model.mlir --compiler iree -- --iree-opt-level=O3
       irscope compile.log.xz
     """
-    launch.prepare()
+    # Textual takes long to import, and --help and completion import every command.
     from irscope.debugger.session import Session
+    from irscope.ui import launch
 
     with Session(file, options) as session:
         _require_terminal()

@@ -1,19 +1,16 @@
 """The application: it lays out the panels, watches the session, and routes the shared keys."""
 
 import asyncio
-import gc
 import time
 from contextlib import suppress
 from functools import partial
-from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 from textual import events
 from textual.actions import ActionParseResult
 from textual.app import App, ComposeResult
 from textual.binding import ActiveBinding
 from textual.screen import Screen
-from textual.worker import WorkerFailed
 
 from irscope.capture.records import Snapshot
 from irscope.capture.schema import DamagedCapture
@@ -21,20 +18,21 @@ from irscope.debugger.console import Console
 from irscope.errors import IrscopeError
 from irscope.text import printable
 from irscope.ui import colours
+from irscope.ui.body import Body
+from irscope.ui.commands import command_palette
 from irscope.ui.frame import Frame
 from irscope.ui.keys import PANELS, Action, bindings, textual_keys
+from irscope.ui.models.help import KeyHelp
 from irscope.ui.models.selection import Selection
+from irscope.ui.panels.imports import import_picker
+from irscope.ui.panels.panel import Select
 from irscope.ui.settings import Settings
 from irscope.ui.typed_ahead import TypedAhead
+from irscope.ui.widgets.dialogs import Help
 from irscope.ui.widgets.layout import resize
-from irscope.ui.widgets.loader import BLINK_SECONDS, Loader, explained
-from irscope.ui.widgets.painter import PaintingApp
+from irscope.ui.widgets.loader import Loader, explained
 from irscope.ui.widgets.screen import MainScreen, catch_up
 from irscope.ui.workspace import Workspace
-
-if TYPE_CHECKING:
-    from irscope.ui.body import Body
-    from irscope.ui.panels.panel import Select
 
 _BRIEF_SECONDS = 0.1
 """A command that is over by then is drawn once, when it is done."""
@@ -42,7 +40,7 @@ _BRIEF_SECONDS = 0.1
 _QUIET_SECONDS = 0.3
 
 
-class IrscopeApp(PaintingApp, inherit_bindings=False):
+class IrscopeApp(App[None], inherit_bindings=False):
     TITLE = "irscope"
     CSS_PATH = "app.tcss"
     BINDINGS = bindings("Panels", "Running", "Screen")
@@ -51,26 +49,17 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
     VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]
     AUTO_FOCUS = "Input, Pane"
 
-    body: "Body"
-    """Made once the bars are on screen, before any key is read."""
-
     def __init__(self, console: Console, settings: Settings | None = None) -> None:
-        """The caller has begun a live session; any other is begun once the screen is up."""
         settings = settings or Settings()
         super().__init__(ansi_color=True if settings.theme == colours.PLAIN else None)
         for theme in colours.THEMES.values():
             self.register_theme(theme)
-        if settings.theme == colours.PLAIN:
-            self.theme = settings.theme
-        else:
-            # Assigning the theme would have every style sheet parsed twice before the first screen.
-            self.set_reactive(App.theme, settings.theme)
-            self.stylesheet.set_variables(self.get_css_variables())
-        self.crash: Exception | None = None
+        self.theme = settings.theme
         self._woken = asyncio.Event()
         self.workspace = workspace = Workspace(console, settings.keys, self._woken.set)
         self.frame = Frame(self, workspace)
-        self._main = MainScreen(id="_default")
+        self.body = Body(workspace)
+        self._main = MainScreen()
         self._arrival: Selection | None = None
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
@@ -79,25 +68,16 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         frame = self.frame
-        yield from (frame.status, frame.tabs, frame.failure, frame.footer)
+        yield from (frame.status, frame.tabs, frame.failure, self.body)
+        yield from (frame.timeline, self.body.command_line, frame.footer)
 
     def on_mount(self) -> None:
         if keymap := self.workspace.keymap:
             self.set_keymap({name: textual_keys(keys) for name, keys in keymap.items()})
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
-
-    async def on_ready(self) -> None:
-        if not self.workspace.session.is_live:
-            self.workspace.console.begin()
-        from irscope.ui.body import Body, panel_class
-
-        self.stylesheet.read(Path(__file__).with_name("body.tcss"))
-        self.body = body = Body(self.workspace)
-        with self.batch_update():
-            await self._main.mount(body, self.frame.timeline, body.command_line)
-            await self.action_panel(PANELS[0])
+        self.workspace.console.begin()
+        self.action_panel(PANELS[0])
         self.run_worker(self._watch(), group="watch")
-        self.run_worker(lambda: list(map(panel_class, PANELS)), group="load", thread=True)
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key) or event.is_forwarded:
@@ -125,11 +105,10 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         while True:
             self._woken.clear()
             deadline = time.monotonic() + _BRIEF_SECONDS
-            console.wait(BLINK_SECONDS)
             while console.busy and time.monotonic() < deadline:
                 await asyncio.sleep(0.002)
             was_busy = self.workspace.busy
-            await self.poll()
+            self.poll()
             if not was_busy:
                 with suppress(TimeoutError):
                     async with asyncio.timeout(_QUIET_SECONDS):
@@ -137,37 +116,35 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
                     continue
                 self.when_quiet()
 
-    async def poll(self) -> None:
+    def poll(self) -> None:
         workspace = self.workspace
         if workspace.console.quit_requested:
             self.exit()
         elif workspace.poll():
             if workspace.arrival is not self._arrival and workspace.session.stop:
-                await self._show_what_matters()
+                self._show_what_matters()
             self._sync()
 
     def when_quiet(self) -> None:
-        # What has been read since is looked through now, and not in the middle of a key.
-        gc.collect(generation=0)
         self.frame.analyse()
         if self.workspace.watch_source():
             self.frame.sync()
 
-    async def _show_what_matters(self) -> None:
+    def _show_what_matters(self) -> None:
         """The passes say nothing of a breakpoint in the run, nor of a file that has none."""
         workspace, stop = self.workspace, self.workspace.session.stop
         if stop is None or workspace.console.busy:
             return
         is_first, self._arrival = self._arrival is None, workspace.arrival
         if stop.pass_stop and self.frame.panel != "Passes":
-            await self.action_panel("Passes")
+            self.action_panel("Passes")
         elif stop.position and self.frame.panel == "Passes":
             if stop.hits and stop.position.dispatch is not None:
-                await self.action_panel("Dispatches")
+                self.action_panel("Dispatches")
             elif stop.hits or (
                 is_first and (stop.failure or not workspace.capture.count(Snapshot))
             ):
-                await self.action_panel("Bytecode")
+                self.action_panel("Bytecode")
 
     def _sync(self) -> None:
         self.frame.sync()
@@ -177,25 +154,16 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         if self.frame.timeline.is_mounted:
             self.call_after_refresh(self._sync)
 
-    async def on_select(self, event: "Select") -> None:
+    def on_select(self, event: Select) -> None:
         self.workspace.selection = event.selection
         if event.panel:
-            await self.action_panel(event.panel)
+            self.action_panel(event.panel)
         self._sync()
-
-    def on_descendant_focus(self, event: events.DescendantFocus) -> None:
-        self.body.note_focus(event.widget)
 
     def on_loader_failed(self, event: Loader.Failed) -> None:
         # Compiling again closes the capture under whatever was still reading it.
         if not (isinstance(event.error, DamagedCapture) and self.workspace.session.is_live):
             self.workspace.say(f"error: {event.error}", "error")
-
-    def _handle_exception(self, error: Exception) -> None:
-        """Textual would print a traceback; the command line has a better way to report a bug."""
-        cause = error.error if isinstance(error, WorkerFailed) else error
-        self.crash = self.crash or (cause if isinstance(cause, Exception) else error)
-        self.exit()
 
     async def run_action(
         self, action: "str | ActionParseResult", *arguments: Any, **options: Any
@@ -211,14 +179,14 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
     async def _perform(self, group: str, action: Action) -> None:
         """Do an action from the palette, first showing the panel that it belongs to."""
         if group in PANELS:
-            await self.action_panel(group)
+            self.action_panel(group)
             panel = self.body.panel
             panel.when_current(partial(self.run_action, action.call, panel))
         else:
             await self.run_action(action.call, self.body.pane if group == "Lists" else self)
 
-    async def action_panel(self, name: str) -> None:
-        await self.body.show(name)
+    def action_panel(self, name: str) -> None:
+        self.body.show(name)
         self.frame.panel = name
         self._sync()
 
@@ -249,8 +217,6 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         self.body.toggle_breakpoint()
 
     def action_imports(self) -> None:
-        from irscope.ui.panels.imports import import_picker
-
         self.push_screen(import_picker(self.workspace))
 
     def action_interrupt(self) -> None:
@@ -281,15 +247,10 @@ class IrscopeApp(PaintingApp, inherit_bindings=False):
         self.theme = names[(names.index(self.theme) + 1) % len(names)]
 
     def action_palette(self) -> None:
-        from irscope.ui.commands import command_palette
-
         def perform(group: str, action: Action) -> None:
             self.call_later(self._perform, group, action)
 
         self.push_screen(command_palette(self.frame.panel, self.workspace.keymap, perform))
 
     def action_help(self) -> None:
-        from irscope.ui.models.help import KeyHelp
-        from irscope.ui.widgets.dialogs import Help
-
         self.push_screen(Help(KeyHelp(self.frame.panel, self.workspace.keymap)))

@@ -5,6 +5,8 @@ from itertools import accumulate
 
 from textual.app import App
 
+from irscope.analysis.findings import find_all
+from irscope.analysis.memory import memory
 from irscope.debugger.session import Status
 from irscope.ui.keys import PANELS
 from irscope.ui.models import chrome, timeline
@@ -13,7 +15,7 @@ from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.workspace import Workspace
 
-_MOST_FAILURE_LINES = 3
+MAX_FAILURE_LINES = 3
 _AT_WORK = (Status.NEW, Status.COMPILING, Status.RUNNING)
 
 
@@ -33,8 +35,6 @@ class Frame:
         self._loader = Loader(self.status)
         self._analysed: Hashable = None
         self._shape: Hashable = None
-        self._reasons: dict[Drawing, object] = {}
-        """What each bar was last drawn from."""
 
     def sync(self) -> None:
         lines, stop = self._draw_failure(self._app.size.width, 0), self._workspace.session.stop
@@ -46,18 +46,8 @@ class Frame:
         self._app.screen_stack[0].set_class(
             bool(stop and stop.failure and stop.failure.origins), "-failed"
         )
-        workspace = self._workspace
-        reasons: dict[Drawing, object] = {
-            self.status: (workspace.revision, workspace.source_changed),
-            self.tabs: (self.panel, self._findings),
-            self.failure: lines,
-            self.timeline: (workspace.revision, self._strip),
-            self.footer: (self.panel, self._can_step),
-        }
-        for bar, reason in reasons.items():
-            if reason != self._reasons.get(bar):
-                bar.redraw()
-        self._reasons = reasons
+        for bar in (self.status, self.tabs, self.failure, self.timeline, self.footer):
+            bar.redraw()
 
     def analyse(self) -> None:
         """They read the whole capture, so this is called only when the user has paused."""
@@ -67,9 +57,6 @@ class Frame:
             self._loader.request(self._read, self._fill)
 
     def _read(self) -> tuple[Sequence[str], timeline.Strip | None]:
-        from irscope.analysis.findings import find_all
-        from irscope.analysis.memory import memory
-
         used = self._workspace.analysis(memory)
         strip = timeline.Strip(used.total) if used.snapshot is None and used.total.samples else None
         return [finding.severity for finding in self._workspace.analysis(find_all)], strip
@@ -115,7 +102,7 @@ class Frame:
         if stop is None or stop.failure is None or self.panel == "Findings":
             return []
         key = self._workspace.key("findings")
-        return chrome.failure_lines(stop.failure, width, _MOST_FAILURE_LINES, key)
+        return chrome.failure_lines(stop.failure, width, MAX_FAILURE_LINES, key)
 
     def _draw_timeline(self, width: int, height: int) -> list[Line]:
         session = self._workspace.session

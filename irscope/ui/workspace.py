@@ -49,8 +49,6 @@ class Workspace:
         """Where the cursor is; None until the program has begun."""
         self.extent: Extent | None = None
         self.program = self.capture.program
-        self.revision = 0
-        """Rises whenever the session may have changed."""
         self.is_opening = True
         """Until a poll finds that the command which opens the file is over."""
         self.source_changed = False
@@ -130,7 +128,6 @@ class Workspace:
         """Catch up with the session, and say whether there is anything new to draw."""
         was_idle = not self.console.busy
         is_news = self._hear()
-        self.revision += is_news
         self.is_opening &= not was_idle
         if was_idle and self._typed_ahead:
             self._begin(self._typed_ahead.popleft())

@@ -4,12 +4,16 @@ import asyncio
 from contextlib import contextmanager
 
 from textual import events
-from textual.keys import _character_to_key
+from textual.binding import Binding
+from textual.color import Color
+from textual.renderables.background_screen import BackgroundScreen
+from textual.strip import Strip
 
 from irscope.debugger.console import Console
 from irscope.debugger.options import Options
 from irscope.debugger.session import Session
 from irscope.ui.app import IrscopeApp
+from irscope.ui.keys import textual_keys
 from irscope.ui.widgets.loader import Loader
 
 
@@ -25,15 +29,14 @@ class User:
             async with asyncio.timeout(60):
                 while not condition():
                     await self.pilot.pause(0.01)
-                    if self.app.crash:
-                        raise self.app.crash
+                    assert not self.app.return_code, "the app crashed"
 
         self._run(wait())
 
     def settle(self):
         async def round():
             was_busy = self._is_busy()
-            await self.app.poll()
+            self.app.poll()
             self.app.frame.analyse()
             await self.pilot.pause(0)
             return was_busy or self._is_busy()
@@ -42,15 +45,13 @@ class User:
         while calm_rounds < 2:
             self.wait_until(lambda: not self._is_busy())
             calm_rounds = 0 if self._run(round()) else calm_rounds + 1
-        if self.app.crash:
-            raise self.app.crash
+        assert not self.app.return_code, "the app crashed"
         said = (text for line in self.app.workspace.log for _, text in line)
         assert "internal error" not in (shown := "\n".join([*said, self.screen])), shown
 
     def _is_busy(self):
         groups = [worker.group for worker in self.app.workers]
-        is_drawing = Loader.at_work or self.app.paint_jobs
-        return self.app.workspace.busy or bool(is_drawing) or groups != ["watch"]
+        return self.app.workspace.busy or bool(Loader.at_work) or groups != ["watch"]
 
     def _send(self, event):
         async def send():
@@ -89,7 +90,10 @@ class User:
     @property
     def strips(self):
         async def render():
-            return self.app.screen._compositor.render_strips()
+            console, (width, height) = self.app.console, self.app.size
+            untinted = BackgroundScreen(self.app.screen, Color(0, 0, 0, 0))
+            lines = console.render_lines(untinted, console.options.update_dimensions(width, height))
+            return [Strip(line) for line in lines]
 
         return self._run(render())
 
@@ -122,16 +126,14 @@ class User:
 def _key_event(key):
     if len(key) > 1:
         return events.Key(key, None)
-    return events.Key(_character_to_key(key), key)
+    (named,) = Binding.make_bindings([Binding(textual_keys(key) or "space", "")])
+    return events.Key(named.key, key)
 
 
 @contextmanager
 def using(file, size=(80, 24), settings=None, *, wait=True, **options):
     with Session(file, Options(**options)) as session, asyncio.Runner() as runner:
-        console = Console(session)
-        if session.is_live:
-            console.begin()
-        running = IrscopeApp(console, settings).run_test(size=size, notifications=True)
+        running = IrscopeApp(Console(session), settings).run_test(size=size, notifications=True)
         user = User(runner.run(running.__aenter__()), runner.run)
         try:
             if wait:

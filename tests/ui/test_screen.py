@@ -1,8 +1,14 @@
 """The keys that work everywhere, the mouse, themes and settings."""
 
+import ast
+import re
 import string
 
 import pytest
+from textual.app import App
+from textual.containers import Horizontal
+from textual.screen import Screen
+from textual.widgets import Input
 
 from irscope.errors import UsageError
 from irscope.ui import colours
@@ -199,3 +205,25 @@ def test_no_key_breaks_any_panel(file, size):
                     user.press("escape")
             user.settle()
         assert user.app.is_running
+
+
+@pytest.mark.parametrize(
+    ("key", "pane"), [("2", "code"), ("3", "allocations"), ("5", "dispatches")]
+)
+def test_keys_pressed_while_a_panel_first_loads_wait_for_it(key, pane):
+    with using(ROOT / "tests/ui/mlp.irscope.xz", wait=False) as user:
+        user.press(key, "g", "j", wait=False)
+        user.settle()
+        assert user.pane(pane).cursor == 1
+
+
+def test_no_private_name_of_textuals_is_used_or_overridden():
+    """They change between releases, so a clash would break some of those that we allow."""
+    plain = (App(), Screen(), Input(), Horizontal())
+    theirs = {name for each in plain for name in dir(each) if re.match("_[a-z]", name)}
+    for path in (ROOT / "irscope/ui").rglob("*.py"):
+        for node in ast.walk(ast.parse(path.read_text())):
+            is_named = isinstance(node, ast.Attribute | ast.FunctionDef | ast.AsyncFunctionDef)
+            if is_named and "models" not in path.parts:
+                name = node.attr if isinstance(node, ast.Attribute) else node.name
+                assert name not in theirs, f"{path.name}:{node.lineno}"

@@ -1,4 +1,4 @@
-"""The real program in a pseudo-terminal, where keys are painted past Textual's compositor."""
+"""The real program in a pseudo-terminal."""
 
 import fcntl
 import os
@@ -62,10 +62,18 @@ def in_a_terminal(config_home):
         process.wait()
 
 
-def test_the_terminal_shows_what_the_compositor_would(tmp_path):
+def test_the_terminal_shows_what_the_headless_app_does(tmp_path):
     with using(CAPTURE, (WIDTH, HEIGHT)) as user, in_a_terminal(tmp_path) as terminal:
         terminal.wait_for(user.screen)
         for keys in ("jjd", "2ss", "c", *"3j45", "jz", "z>", "?", "q1", "?q?q", "T6", ":goto 5\r"):
             user.press(*("enter" if key == "\r" else key for key in keys))
             terminal.type(keys)
             terminal.wait_for(user.screen)
+
+
+def test_keys_typed_before_the_first_screen_are_all_done(tmp_path):
+    keys = "jjd2jj3j4j5j6j"
+    with using(CAPTURE, (WIDTH, HEIGHT)) as user, in_a_terminal(tmp_path) as terminal:
+        terminal.type(keys)
+        user.press(*keys)
+        terminal.wait_for(user.screen)

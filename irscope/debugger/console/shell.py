@@ -127,11 +127,6 @@ class Console:
     def busy(self) -> bool:
         return self._worker is not None
 
-    def wait(self, seconds: float) -> None:
-        """Until the lines that were submitted are done, but no longer than that."""
-        if worker := self._worker:
-            worker.join(seconds)
-
     def begin(self) -> None:
         """Open the file; if breakpoints were given, also run to the first."""
         self._enqueue("run" if self.session.breakpoints.enabled() else "start")

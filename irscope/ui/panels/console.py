@@ -44,13 +44,13 @@ class Output(Pane):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__("Console", Log(workspace.log), id="console", wrap=True, marks_cursor=False)
         self.empty = f"Press {workspace.key('console')} and type `help` for the commands."
-        self._log = workspace.log
+        self._said = workspace.log
         self._latest: Line | None = None
 
     def sync(self) -> None:
-        if self._log and self._log[-1] is not self._latest:
-            self._latest = self._log[-1]
-            self.show(self.rows, len(self._log))
+        if self._said and self._said[-1] is not self._latest:
+            self._latest = self._said[-1]
+            self.show(self.rows, len(self._said))
 
 
 class CommandLine(Horizontal):

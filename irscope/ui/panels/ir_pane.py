@@ -1,6 +1,5 @@
 """The IR at one pass, or what that pass changed. It keeps the reader's place from pass to pass."""
 
-import asyncio
 from collections.abc import Callable
 from functools import partial
 
@@ -13,7 +12,6 @@ from irscope.ui.workspace import Workspace
 
 _ABOVE_A_CHANGE = 4
 _STAY_SECONDS = 0.25
-_PAINTED_SECONDS = 0.01
 
 Reader = Callable[[], Listing]
 
@@ -53,12 +51,8 @@ class IrPane(Pane):
         new: Reader,
         old: Reader,
         line: int | None = None,
-        ahead: tuple[Reader, Reader] | None = None,
     ) -> None:
-        """`new` and `old` read the text and the one before it, on another thread.
-
-        `ahead` is the pair that is likely to be wanted next.
-        """
+        """`new` and `old` read the text and the one before it, on another thread."""
         workspace, diffing, place = self._workspace, self.diffing, self._place
         selection, here = workspace.selection, self.line
         is_on_selection = len(self.rows) and selection.touches(self.rows.origins(self.cursor))
@@ -94,29 +88,10 @@ class IrPane(Pane):
                 self.retitle(f"IR {title}", f"{len(rows):,} lines")
                 if line is not None:
                     self.note_place()
-            later = asyncio.get_running_loop().call_later
-            if ahead:
-                later(_PAINTED_SECONDS, self._read_ahead, rows, *ahead)
             if self.listing.read_origins:
-                later(_STAY_SECONDS, partial(self._locate, rows, follow=line is None))
+                self.set_timer(_STAY_SECONDS, partial(self._locate, rows, follow=line is None))
 
         self._loader.request(read, show)
-
-    def _read_ahead(self, shown: Rows, new: Reader, old: Reader) -> None:
-        """Its first screenful too, since the lines that have been coloured are remembered."""
-
-        def read() -> None:
-            rows = changes(old(), new()) if self.diffing else new()
-            row = self._workspace.selection.best_row(rows, self.cursor)
-            if isinstance(rows, Changes):
-                top = (row or rows.change_from(-1, 1) or 0) - _ABOVE_A_CHANGE
-            else:
-                top = self._top if row is None else row - self.screen_row
-            for index in range(max(0, top), min(len(rows), top + self._height)):
-                rows.brief_row(index, self._width)
-
-        if shown is self.rows and not self._loader.is_busy:
-            self._loader.request(read, lambda _: None)
 
     def _locate(self, rows: Rows, *, follow: bool) -> None:
         """Find the origins of a text that was shown without them."""

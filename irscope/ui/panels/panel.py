@@ -32,7 +32,7 @@ class Panel(Container, Generic[Data]):
     """The parts of the capture's extent that `read` depends on."""
 
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__()
+        super().__init__(id=type(self).__name__)
         self.workspace = workspace
         self.panes: list[Pane] = []
         self.last_focused: Pane | None = None
@@ -41,16 +41,12 @@ class Panel(Container, Generic[Data]):
         self._filled: Hashable = None
         self._moment: object = None
         self._followed: Selection | None = None
-        self._drawings: list[Drawing] = []
-        self._drawn_for: tuple[int, Selection] | None = None
         self._waiting: list[Callable[[], object]] = []
 
     def on_mount(self) -> None:
-        self._drawings = list(self.query(Drawing))
         self.panes = list(self.query(Pane))
         for pane in self.panes:
             pane.related = lambda origins: self.workspace.selection.touches(origins)
-            pane.listener = self
 
     @on(Pane.Moved)
     @on(Pane.Chosen)
@@ -81,6 +77,10 @@ class Panel(Container, Generic[Data]):
             self.notify("This row has no place in the program to break at.")
 
     @property
+    def has_been_filled(self) -> bool:
+        return self._filled is not None
+
+    @property
     def is_current(self) -> bool:
         """Nothing that has been recorded is still to be read."""
         return self._filled is not None and self._filled == self._asked
@@ -94,7 +94,8 @@ class Panel(Container, Generic[Data]):
 
     def sync(self) -> None:
         workspace = self.workspace
-        self._redraw()
+        for drawing in self.query(Drawing):
+            drawing.redraw()
         if workspace.extent is None:
             return
         extent = tuple(getattr(workspace.extent, part) for part in self.READS)
@@ -110,18 +111,8 @@ class Panel(Container, Generic[Data]):
             self._followed = workspace.selection
             self.follow(workspace.selection)
 
-    def _redraw(self) -> None:
-        now = self.workspace.revision, self.workspace.selection
-        before, self._drawn_for = self._drawn_for, now
-        if before is None or before[0] != now[0]:
-            for drawing in self._drawings:
-                drawing.redraw()
-        elif before != now:
-            for pane in self.panes:
-                pane.touch_up()
-
     def _loaded(self, extent: Hashable, data: Data) -> None:
-        self._filled, self._drawn_for = extent, None
+        self._filled = extent
         self.fill(data)
         self._moment = object()
         self.sync()

@@ -122,7 +122,6 @@ class Passes(Panel[Snapshots]):
         self._list.retitle("Passes", remark if every else "")
 
     def _open(self, snapshot: Snapshot, line: int | None = None) -> None:
-        direction = -1 if self._shown and snapshot.index < self._shown.index else 1
         self._shown, self._wanted, snapshots = snapshot, None, self._snapshots
         if self._picked is not snapshot:
             self._list_passes()
@@ -138,9 +137,7 @@ class Passes(Panel[Snapshots]):
         moment = "before" if snapshot.before else "by" if self._ir.diffing else "after"
         title = f"{'as it failed in' if snapshot.failed else moment} {snapshot.name}"
         title += f" on {snapshot.scope}" * bool(snapshot.scope)
-        after = self._table.at(self._list.cursor + direction)
-        ahead = snapshots.readers(after) if after and after is not snapshots.paused else None
-        self._ir.open(title, *snapshots.readers(snapshot), line, ahead)
+        self._ir.open(title, *snapshots.readers(snapshot), line)
 
     def _jump(self, index: int | None, line: int) -> None:
         if snapshot := self._snapshots.every.get(index or 0, self._shown):

@@ -15,8 +15,8 @@ from irscope.errors import IrscopeError
 from irscope.text import printable
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.table import Column, Item, Table
-from irscope.ui.widgets.ink import literal
 from irscope.ui.widgets.pane import Pane
+from irscope.ui.widgets.styles import literal
 
 _AROUND_A_LIST = 3
 """Lines: the border, and the filter."""

@@ -2,29 +2,10 @@
 
 from collections.abc import Iterator
 
-from textual.containers import Container
-from textual.geometry import Region
 from textual.screen import Screen
 from textual.widget import Widget
 
-from irscope.ui.widgets.drawing import Drawing
-
 _STEP = {"width": 4, "height": 2}
-
-
-class Deck(Container):
-    """Its children all lie in the same place, so that showing another takes no new layout."""
-
-    def show(self, child: Widget) -> None:
-        for other in self.children:
-            _cover(other, other is not child)
-
-
-def _cover(widget: Widget, is_covered: bool) -> None:
-    if isinstance(widget, Drawing):
-        widget.cover(is_covered)
-    for child in widget.children:
-        _cover(child, is_covered)
 
 
 def _levels(widget: Widget) -> Iterator[tuple[Widget, Widget]]:
@@ -34,25 +15,19 @@ def _levels(widget: Widget) -> Iterator[tuple[Widget, Widget]]:
         widget = parent
 
 
-def is_shown(widget: Drawing) -> bool:
-    return not widget.is_covered and all(child.display for _, child in _levels(widget))
-
-
-def _region(widget: Widget) -> Region:
-    """A box is not painted, so Textual keeps no region for it."""
-    parts = (part.region for part in widget.walk_children(Widget, with_self=True))
-    return Region.from_union([region for region in parts if region] or [Region()])
+def is_shown(widget: Widget) -> bool:
+    return all(child.display for _, child in _levels(widget))
 
 
 def resize(pane: Widget, axis: str, direction: int) -> None:
     """Trade cells with a neighbour. Sizes stay proportions, so they follow the terminal."""
     for box, child in _levels(pane):
         shown = list(box.displayed_children)
-        if len(shown) < 2 or isinstance(box, Deck):
+        if len(shown) < 2:
             continue
         if (box.layout.name == "horizontal") != (axis == "width"):
             continue
-        sizes = {widget: getattr(_region(widget), axis) for widget in shown}
+        sizes = {widget: getattr(widget.region, axis) for widget in shown}
         neighbour = max((widget for widget in shown if widget is not child), key=sizes.__getitem__)
         sizes[child] += direction * _STEP[axis]
         sizes[neighbour] -= direction * _STEP[axis]

@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from concurrent.futures import ThreadPoolExecutor, wait
 from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
@@ -13,11 +12,6 @@ from irscope.debugger.bugs import internal_error
 from irscope.errors import IrscopeError
 
 Result = TypeVar("Result")
-
-BLINK_SECONDS = 0.01
-"""The screen stands still for work as short as this, and so draws its outcome in one frame."""
-
-_THREADS = ThreadPoolExecutor(thread_name_prefix="loader")
 
 
 def explained(error: Exception) -> IrscopeError:
@@ -52,17 +46,10 @@ class Loader:
             while self._next and self._owner.is_running:
                 (work, done), self._next = self._next, None
                 try:
-                    result = await _on_a_thread(work)
+                    result = await asyncio.to_thread(work)
                     if self._owner.is_running:
                         done(result)
                 except Exception as error:
                     self._owner.post_message(self.Failed(explained(error)))
         finally:
             self.is_busy = False
-
-
-async def _on_a_thread(work: Callable[[], Result]) -> Result:
-    job = _THREADS.submit(work)
-    if wait([job], BLINK_SECONDS).done:
-        return job.result()
-    return await asyncio.wrap_future(job)

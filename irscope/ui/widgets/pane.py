@@ -7,7 +7,6 @@ from dataclasses import dataclass
 
 from textual import events, on
 from textual.message import Message
-from textual.widget import Widget
 
 from irscope.analysis.wording import count
 from irscope.text import printable
@@ -17,7 +16,7 @@ from irscope.ui.widgets.view import View
 
 _SIDEWAYS = 16
 _WHEEL_ROWS = 3
-_MOST_COPIED = 100_000
+MAX_COPIED = 100_000
 
 
 async def _between_frames(work: Iterator[object]) -> None:
@@ -27,9 +26,6 @@ async def _between_frames(work: Iterator[object]) -> None:
 
 class Pane(View, can_focus=True):
     BINDINGS = bindings("Lists")
-
-    listener: Widget | None = None
-    """Gets the pane's events at once, where they would have risen to it box by box."""
 
     @dataclass
     class Event(Message):
@@ -48,10 +44,7 @@ class Pane(View, can_focus=True):
     def move_to(self, index: int) -> None:
         """As `go_to`, on the user's behalf."""
         self.go_to(index)
-        self._tell(self.Moved(self))
-
-    def _tell(self, event: Event) -> None:
-        (self.listener or self).post_message(event)
+        self.post_message(self.Moved(self))
 
     def search(self, direction: int, *, skip: int = 1) -> None:
         """Go to the next match, round the end if need be, without holding up the screen."""
@@ -77,18 +70,10 @@ class Pane(View, can_focus=True):
                 yield True
         self.notify("No match in this pane.", timeout=2)
 
-    def allow_focus(self) -> bool:
-        return self.can_focus and not self.is_covered
-
     @on(events.Focus)
     @on(events.Blur)
-    def _mark_focus(self, event: events.Focus | events.Blur) -> None:
-        """No style sheet rule looks at the focus, so Textual's restyling is left out."""
-        event.prevent_default()
-        self.set_reactive(Pane.has_focus, isinstance(event, events.Focus))
-        if self.has_focus:
-            self.app.post_message(events.DescendantFocus(self))
-        self.touch_up()
+    def _mark_focus(self) -> None:
+        self.redraw()
 
     def on_mouse_scroll_down(self) -> None:
         self._scroll(self._top + _WHEEL_ROWS)
@@ -115,7 +100,7 @@ class Pane(View, can_focus=True):
         if (index := self._row_at[event.y]) is not None:
             self.cursor = self._clamped(index)
             self.redraw()
-            self._tell(self.Chosen(self) if event.chain > 1 else self.Moved(self))
+            self.post_message(self.Chosen(self) if event.chain > 1 else self.Moved(self))
         elif isinstance(self.rows, Table) and event.y == bool(self._title):
             column = self.rows.column_at(event.x - 1, self._width)
             if column and column.key:
@@ -126,7 +111,7 @@ class Pane(View, can_focus=True):
     def action_move(self, rows: int) -> None:
         self.cursor = self._clamped(self.cursor + rows)
         self._keep_cursor_in_view()
-        self._tell(self.Moved(self))
+        self.post_message(self.Moved(self))
 
     def action_page(self, direction: int) -> None:
         rows = direction * max(1, len(set(self._row_at) - {None}) - 1)
@@ -142,7 +127,7 @@ class Pane(View, can_focus=True):
         self.show(self.rows)
 
     def action_choose(self) -> None:
-        self._tell(self.Chosen(self))
+        self.post_message(self.Chosen(self))
 
     def action_wrap(self) -> None:
         self.wrap = not self.wrap
@@ -163,7 +148,7 @@ class Pane(View, can_focus=True):
         if not len(self.rows):
             return
         wanted = range(len(self.rows)) if everything else self._marked_rows
-        taken = wanted[:_MOST_COPIED]
+        taken = wanted[:MAX_COPIED]
         # What is copied may be pasted into a terminal, so it holds no control characters either.
         lines = ("\t".join(map(printable, self.rows.text(index).split("\t"))) for index in taken)
         self.app.copy_to_clipboard("\n".join(lines))

@@ -1,9 +1,9 @@
 """A titled window onto `Rows`, with a cursor. It costs what it shows, not what the rows hold."""
 
 import re
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable
 from itertools import chain
+from typing import NamedTuple
 
 from irscope.origin import Origins
 from irscope.ui.models.rows import Row, Rows
@@ -13,22 +13,16 @@ from irscope.ui.widgets.drawing import Drawing
 _MARGIN = 2
 """Rows kept in view beyond the cursor."""
 
-_MOST_KEPT = 500
+MAX_KEPT_ROWS = 500
 _THUMB = ("rule", "┃")
 
 
-@dataclass(slots=True)
-class _Made:
-    """A row broken into lines, and the same as it was last shown."""
+class _Made(NamedTuple):
+    """A row, broken into the lines that it takes on screen."""
 
-    basis: tuple[object, ...]
-    """All that its lines depend on."""
     row: Row
     origins: Origins
     lines: list[Line]
-    look: tuple[str, bool] | None = None
-    """Its tint, and whether it is related to the selection."""
-    shown: Sequence[Line] = ()
 
 
 class View(Drawing):
@@ -67,22 +61,16 @@ class View(Drawing):
         """For each line on screen."""
         self._made: dict[int, _Made] = {}
         """Rows that have been on screen since they last changed."""
-        self._stale: dict[int, _Made] = {}
-        """The same from before the latest change, since most rows come out as they were."""
         self._centre_when_sized = False
 
     def redraw(self) -> None:
-        self._stale, self._made = self._made or self._stale, {}
-        super().redraw()
-
-    def touch_up(self) -> None:
-        """The rows are as they were, but the cursor, the title or the marks may not be."""
+        self._made.clear()
         super().redraw()
 
     def retitle(self, title: str, remark: str = "") -> None:
         if (title, remark) != (self._title, self._remark):
             self._title, self._remark = title, remark
-            self.touch_up()
+            super().redraw()
 
     def show(self, rows: Rows, cursor: int | None = None) -> None:
         """Replace the rows, or take note that they have changed."""
@@ -146,7 +134,7 @@ class View(Drawing):
 
     def _scroll(self, top: int) -> None:
         self._top = min(top, self._last_top) if top > 0 else 0
-        self.touch_up()
+        super().redraw()
 
     def _keep_cursor_in_view(self) -> None:
         margin = min(_MARGIN, max(0, self._height - 1) // (6 if self.wrap else 2))
@@ -164,16 +152,12 @@ class View(Drawing):
 
     def _make(self, index: int) -> _Made:
         if (made := self._made.get(index)) is None:
-            if len(self._made) > _MOST_KEPT:
+            if len(self._made) > MAX_KEPT_ROWS:
                 self._made.clear()
             rows, pattern = self.rows, self.pattern
             in_full = self.wrap or self._left or (pattern and pattern.search(rows.text(index)))
             row = (rows.row if in_full else rows.brief_row)(index, self._width)
-            made, origins = self._stale.get(index), rows.origins(index)
-            basis = row, origins, self._width, self.wrap, self._left, pattern, rows.spaced
-            if made is None or made.basis != basis:
-                made = _Made(basis, row, origins, self._lines(row))
-            self._made[index] = made
+            made = self._made[index] = _Made(row, rows.origins(index), self._lines(row))
         return made
 
     def _lines(self, row: Row) -> list[Line]:
@@ -221,9 +205,8 @@ class View(Drawing):
                 tint = "cursor"
             elif index == self.cursor and self.marks_cursor:
                 tint = f"resting {tint}"
-            if (look := (tint, bool(made.origins) and self.related(made.origins))) != made.look:
-                made.look, made.shown = look, self._dressed(made, width, *look)
-            body += [(index, line) for line in made.shown]
+            is_related = bool(made.origins) and self.related(made.origins)
+            body += [(index, line) for line in self._dressed(made, width, tint, is_related)]
             if len(body) >= height:
                 break
         return body[:height]
