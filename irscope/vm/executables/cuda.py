@@ -1,5 +1,6 @@
 """Read and write `cuda-nvptx-fb` executables: PTX, and how to launch each kernel in it."""
 
+import re
 from collections.abc import Sequence
 
 from irscope.frozen import frozen
@@ -27,6 +28,12 @@ class CudaKernel:
     read_only: tuple[bool, ...]
     """For each binding."""
     source: Source | None = None
+
+    @property
+    def architecture(self) -> str | None:
+        """The GPU that its PTX names, such as `sm_90a`. A cubin names none."""
+        named = re.search(rb"^\.target (sm_\w+)", self.image, re.MULTILINE)
+        return named[1].decode() if named else None
 
 
 def read(data: memoryview) -> tuple[CudaKernel, ...]:

@@ -10,21 +10,28 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from irscope.vm.executables import cuda as executable
+from irscope.vm.hal.cuda.context import ContextLost, primary_context
 from irscope.vm.hal.cuda.driver import describe
 from irscope.vm.hal.cuda.graphs import Graph, GraphError, pause
 from irscope.vm.hal.device import Batch, Command, Copy, Dispatch, Fill, Range, Update
 from irscope.vm.hal.gpu import checks
 from irscope.vm.hal.gpu.pool import Block, OutOfMemory, Pool
+from irscope.vm.status import Trap
 
 Step = Callable[[], object]
 
 _RUNS_BEFORE_GRAPH = 2  # making one costs more than a run, so only a batch that returns gets one
 _OLDEST_DRIVER = 12000  # the first that takes PTX 8.0
 _PAUSE_MICROSECONDS, _FIRST_PAUSE_MICROSECONDS = 50, 5000  # the first launch is far slower
+_NON_BLOCKING = 1
+_RESTART = (
+    "after a kernel's fault, CUDA refuses all work of this process, PyTorch's too: start a new one"
+)
 
 
 class Kernel(NamedTuple):
-    function: Any
+    number: int
+    """Its place among the device's functions. The device alone holds those, to unload them."""
     definition: executable.CudaKernel
     registers: int
     """Of each thread, which only the driver knows."""
@@ -51,16 +58,21 @@ class CudaDevice:
         self._ticket = 0
         self._pause = _FIRST_PAUSE_MICROSECONDS
         self._running: deque[Submission] = deque()
+        self._functions: list[Any] = []
+        self._prepared: weakref.WeakSet[Batch] = weakref.WeakSet()
         self._graphs: set[Graph] = set()
         self._abandoned: list[Graph] = []
         self._pool: Pool[Any] = Pool(self._acquire, self._release, self.wait)
         try:
-            self._context = gpu.retain_primary_context()
+            self._context = primary_context(driver, gpu)
         except driver.Error as error:
             message = f"{self.target.name} cannot be opened: {error}"
             raise checks.unavailable(message, "see what holds it, with nvidia-smi") from None
         with self._current():
-            self._stream = driver.Stream()
+            # A blocking stream is tied to the default one, which PyTorch uses: each would wait for
+            # the other, and work on the default stream would fail while a graph is captured.
+            self._stream = driver.Stream(_NON_BLOCKING)
+            self._timers = [driver.Event(), driver.Event()]
 
     def accepts_id(self, pattern: str) -> bool:
         return fnmatchcase(self.name, pattern)
@@ -104,6 +116,7 @@ class CudaDevice:
         if batch.prepared is None:
             steps = [step for command in batch.commands for step in self._steps(command)]
             batch.prepared = Prepared(steps)
+            self._prepared.add(batch)
         with self._current():
             batch.prepared.runs += 1
             if batch.prepared.runs == _RUNS_BEFORE_GRAPH:
@@ -127,7 +140,7 @@ class CudaDevice:
     def run_timed(self, dispatch: Dispatch) -> float:
         self.wait(self._ticket)
         with self._current():
-            start, end = self._driver.Event(), self._driver.Event()
+            start, end = self._timers
             mark_start, mark_end = (partial(event.record, self._stream) for event in (start, end))
             steps: list[Step] = [mark_start, *self._steps(dispatch), mark_end]
             pause(self._stream.handle, self._pause)  # or the time would be that of launching
@@ -136,26 +149,35 @@ class CudaDevice:
             return float(end.time_since(start)) / 1000
 
     def close(self) -> None:
-        self._context.push()
-        with suppress(self._driver.Error):  # a failed kernel has been reported where it was met
+        if self._stream is None:
+            return
+        with suppress(Trap), self._current():  # a failed kernel has been reported where it was met
             self._stream.synchronize()
             self._pool.close()
-        while self._graphs:
-            self._graphs.pop().destroy()
-        self._running.clear()
-        self._driver.Context.pop()
+            while self._graphs:
+                self._graphs.pop().destroy()
+            # pycuda frees each of these with its last reference, which must go in the context.
+            for batch in self._prepared:
+                batch.prepared = None
+            self._running.clear()
+            self._functions.clear()
+            self._timers.clear()
+            self._stream = None
+        if self._context.is_lost:
+            self._context.abandon()
 
     @contextmanager
     def _current(self) -> Iterator[None]:
-        """pycuda aborts a process that ends with a context current, so it is pushed only here."""
-        self._context.push()
+        """Make the context current, and turn the driver's errors into traps."""
         try:
-            yield
-        except (self._driver.Error, GraphError) as error:
+            with self._context.current():
+                yield
+        except (self._driver.Error, GraphError, ContextLost) as error:
             batches = (submission.batch for submission in self._running)
-            raise checks.device_failed(self.target, str(error), batches) from None
-        finally:
-            self._driver.Context.pop()
+            trap = checks.device_failed(self.target, str(error), batches)
+            if self._context.is_lost:
+                trap.hint = f"{_RESTART}. {trap.hint}"
+            raise trap from None
 
     def _make_graph(self, batch: Batch) -> None:
         while self._abandoned:
@@ -167,14 +189,13 @@ class CudaDevice:
             for item in batch.commands
         )
         steps = batch.prepared.steps
-        if (
-            len(steps) > 2
-            and not reads_host
-            and (made := Graph.capture(self._stream.handle, steps))
-        ):
-            self._graphs.add(made)
-            weakref.finalize(batch, self._abandoned.append, made)
-            batch.prepared.steps = [made]
+        if len(steps) <= 2 or reads_host:
+            return
+        with suppress(self._driver.Error):  # another thread can spoil a capture, but not the steps
+            if made := Graph.capture(self._stream.handle, steps):
+                self._graphs.add(made)
+                weakref.finalize(batch, self._abandoned.append, made)
+                batch.prepared.steps = [made]
 
     def _acquire(self, size: int) -> Any:
         with self._current():
@@ -184,7 +205,8 @@ class CudaDevice:
                 raise OutOfMemory from None
 
     def _release(self, allocation: Any) -> None:
-        allocation.free()
+        with self._current():
+            allocation.free()
 
     def _load_kernel(self, kernel: executable.CudaKernel, modules: dict[bytes, Any]) -> Kernel:
         shared = kernel.shared_memory_bytes
@@ -194,8 +216,11 @@ class CudaDevice:
                 modules[kernel.image] = self._driver.module_from_buffer(kernel.image + b"\0")
             function = modules[kernel.image].get_function(kernel.name)
         except self._driver.Error as error:
+            if not self._context.responds():
+                raise
             gpu = f"{self.target.name} ({self.target.architecture})"
-            trap = checks.unsupported(f"{gpu} cannot load {kernel.name}: {error}")
+            needs = f", which is for {kernel.architecture}" if kernel.architecture else ""
+            trap = checks.unsupported(f"{gpu} cannot load {kernel.name}{needs}: {error}")
             if self._driver.get_driver_version() < _OLDEST_DRIVER:
                 trap.hint = "update the NVIDIA driver to release 525 (CUDA 12.0) or later"
             raise trap from None
@@ -204,17 +229,18 @@ class CudaDevice:
             self._driver.function_attribute.MAX_DYNAMIC_SHARED_SIZE_BYTES, shared
         )
         function.prepare("P" * len(kernel.read_only) + "I" * kernel.constant_count)
-        return Kernel(function, kernel, function.num_regs)
+        self._functions.append(function)
+        return Kernel(len(self._functions) - 1, kernel, function.num_regs)
 
     def _steps(self, command: Command) -> Iterator[Step]:
         """The driver calls of a command. A barrier has none, since a stream runs in order."""
         stream, copy = self._stream, self._driver.memcpy_dtod_async
         match command:
-            case Dispatch(Kernel(function, kernel, _), grid, constants, bindings):
+            case Dispatch(Kernel(number, kernel, _), grid, constants, bindings):
                 counts = kernel.constant_count, len(kernel.read_only)
                 checks.check_dispatch(self.target, command, *counts)
                 yield partial(
-                    function.prepared_async_call,
+                    self._functions[number].prepared_async_call,
                     *(grid, kernel.workgroup_size, stream),
                     *map(_address, bindings),
                     *constants,

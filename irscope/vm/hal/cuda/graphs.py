@@ -54,6 +54,11 @@ def pause(stream_handle: int, microseconds: int) -> None:
         _driver().cuLaunchHostFunc(ctypes.c_void_p(stream_handle), sleep, duration)
 
 
+def pop_context() -> None:
+    """Pop the driver's stack of contexts, and leave pycuda's own as it is."""
+    _driver().cuCtxPopCurrent_v2(ctypes.byref(ctypes.c_void_p()))
+
+
 @cache
 def _driver() -> ctypes.CDLL:
     return ctypes.CDLL("nvcuda.dll" if sys.platform == "win32" else "libcuda.so.1")

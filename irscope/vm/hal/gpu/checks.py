@@ -71,7 +71,7 @@ def binding_over_limit(target: Target, dispatch: Dispatch, size: int) -> Trap:
 
 
 def unsupported(message: str) -> Trap:
-    return Trap(Status.INCOMPATIBLE, message, hint=RECOMPILE)
+    return Trap(Status.INCOMPATIBLE, message, rule="device-mismatch", hint=RECOMPILE)
 
 
 def unavailable(message: str, hint: str) -> Trap:
