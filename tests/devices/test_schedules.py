@@ -209,7 +209,7 @@ def test_a_choice_that_cannot_be_regrouped_is_made_in_order(check):
 def test_a_loop_that_lavapipe_would_cut_short_is_an_error(vulkan, tmp_path, length):
     text, arguments, _ = programs.argmax(sizes(f"i=1 j={length}"), "one")
     target = replace(vulkan.target, is_software=True)
-    with pytest.raises(IrscopeError, match="software Vulkan driver"):
+    with pytest.raises(IrscopeError, match="lavapipe"):
         machine(text, vulkan, tmp_path, target=target).call(None, arguments)
 
 

@@ -37,6 +37,11 @@ class VulkanKernel:
     def binding_count(self) -> int:
         return self.address_count or sum(map(len, self.sets))
 
+    @property
+    def push_constant_bytes(self) -> int:
+        root = 0 if self.address_count is None else ADDRESS_ROOT_BYTES
+        return root + 4 * self.constant_count
+
 
 def read(data: memoryview) -> tuple[VulkanKernel, ...]:
     root = unwrap(data, MAGIC)

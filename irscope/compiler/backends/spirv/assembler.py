@@ -4,7 +4,8 @@ import struct
 from collections import defaultdict
 from typing import NamedTuple
 
-from irscope.vm.executables.spirv.grammar import ENUMS, MAGIC, OPCODES, OPERAND_KINDS
+from irscope.vm.executables.spirv.encode import encode
+from irscope.vm.executables.spirv.grammar import MAGIC
 
 VERSION = 0x0001_0300  # Vulkan 1.1 takes it
 
@@ -38,14 +39,8 @@ class Assembler:
 
     def add(self, name: str, *operands: Operand, section: str = "code") -> None:
         """An instruction with all of its operands, its result included."""
-        kinds, words = OPERAND_KINDS[name], [0]
-        for position, operand in enumerate(operands):
-            if isinstance(operand, str):
-                words += _encode(kinds[min(position, len(kinds) - 1)], operand)
-            else:
-                words.append(operand.number if isinstance(operand, Id) else operand)
-        words[0] = len(words) << 16 | OPCODES[name]
-        self._sections[_SECTION_OF.get(name, section)] += words
+        plain = [operand.number if isinstance(operand, Id) else operand for operand in operands]
+        self._sections[_SECTION_OF.get(name, section)] += encode(name, *plain)
 
     def value(self, name: str, type: int, *operands: Operand, section: str = "code") -> Id:
         result = Id(self.new_id(), type)
@@ -76,10 +71,3 @@ class Assembler:
     def finish(self) -> bytes:
         body = [word for section in _SECTIONS for word in self._sections[section]]
         return struct.pack(f"<{5 + len(body)}I", MAGIC, VERSION, 0, self._bound, 0, *body)
-
-
-def _encode(kind: str, word: str) -> tuple[int, ...]:
-    if kind != "text":
-        return (ENUMS[kind][word],)
-    data = word.encode()
-    return struct.unpack(f"<{len(data) // 4 + 1}I", data + bytes(4 - len(data) % 4))

@@ -22,11 +22,14 @@ _OPERATORS: dict[type[Op], Operator] = {
 
 
 class GuardLoopLimit(Pass, name="guard-loop-limit", optional=True):
-    """Fail where lavapipe would be silently wrong: it ends a thread's loops after 65535 rounds."""
+    """Fail before the launch where lavapipe would end a thread's loops, after 65535 iterations.
+
+    Our Vulkan device also finds each loop that was cut, but IREE's runtime does not.
+    """
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         rounds = {kernel: [_rounds(kernel.body)] for kernel in kernels_of(module)}
-        problem = "has longer loops than a software Vulkan driver runs"
+        problem = "has longer loops than lavapipe runs"
         _require_below(MOST_ROUNDS, rounds, problem, "use --device cpu, or a GPU", module, rw)
 
 

@@ -85,11 +85,12 @@ _ENUMS = {
         Matrix=0 Shader=1 Float16=9 Float64=10 Int64=11 Int64Atomics=12 Int16=22 Int8=39
         GroupNonUniform=61 GroupNonUniformVote=62 GroupNonUniformArithmetic=63
         GroupNonUniformBallot=64 GroupNonUniformShuffle=65 GroupNonUniformShuffleRelative=66
-        GroupNonUniformClustered=67 StorageBuffer16BitAccess=4433
+        GroupNonUniformClustered=67 GroupNonUniformQuad=68 StorageBuffer16BitAccess=4433
         UniformAndStorageBuffer16BitAccess=4434 StoragePushConstant16=4435
         VariablePointersStorageBuffer=4441 VariablePointers=4442 StorageBuffer8BitAccess=4448
         UniformAndStorageBuffer8BitAccess=4449 StoragePushConstant8=4450 DenormPreserve=4464
-        SignedZeroInfNanPreserve=4466 RoundingModeRTE=4467 VulkanMemoryModel=5345
+        DenormFlushToZero=4465 SignedZeroInfNanPreserve=4466 RoundingModeRTE=4467
+        RoundingModeRTZ=4468 VulkanMemoryModel=5345 VulkanMemoryModelDeviceScope=5346
         PhysicalStorageBufferAddresses=5347 DotProductInputAll=6016 DotProductInput4x8Bit=6017
         DotProductInput4x8BitPacked=6018 DotProduct=6019 CooperativeMatrixKHR=6022
     """,
@@ -97,8 +98,8 @@ _ENUMS = {
     "MemoryModel": "GLSL450=1 Vulkan=3",
     "ExecutionModel": "GLCompute=5",
     "ExecutionMode": """
-        LocalSize=17 LocalSizeId=38 DenormPreserve=4459 SignedZeroInfNanPreserve=4461
-        RoundingModeRTE=4462
+        LocalSize=17 LocalSizeId=38 DenormPreserve=4459 DenormFlushToZero=4460
+        SignedZeroInfNanPreserve=4461 RoundingModeRTE=4462 RoundingModeRTZ=4463
     """,
     "StorageClass": """
         UniformConstant=0 Input=1 Uniform=2 Output=3 Workgroup=4 Private=6 Function=7 PushConstant=9

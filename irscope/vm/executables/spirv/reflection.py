@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from functools import lru_cache
+from typing import NamedTuple
 
 from irscope.frozen import frozen
 from irscope.vm.executables.spirv.decode import instructions, split_text
@@ -11,9 +12,26 @@ from irscope.vm.status import MalformedModule
 _CAPABILITY_NAMES = {number: name for name, number in ENUMS["Capability"].items()}
 _WORKGROUP = ENUMS["StorageClass"]["Workgroup"]
 _LOCAL_SIZE, _LOCAL_SIZE_ID = (ENUMS["ExecutionMode"][n] for n in ("LocalSize", "LocalSizeId"))
+_FLOAT_MODES = {
+    number: name for name, number in ENUMS["ExecutionMode"].items() if "LocalSize" not in name
+}
 _POINTER_USERS = {"AccessChain", "InBoundsAccessChain", "Load", "Store", "CopyObject"} | {
     name for name in OPERAND_KINDS if name.startswith(("Atomic", "CooperativeMatrix"))
 }
+
+
+class MatrixProduct(NamedTuple):
+    """One multiply-add of cooperative matrices. Integer types are signless, as `i8`."""
+
+    m: int
+    n: int
+    k: int
+    lhs: str
+    rhs: str
+    accumulator: str
+
+    def __str__(self) -> str:
+        return f"{self.m}x{self.n}x{self.k} of {self.lhs} and {self.rhs} into {self.accumulator}"
 
 
 @frozen()
@@ -24,6 +42,11 @@ class Reflection:
     capabilities: frozenset[str]
     writable: frozenset[tuple[int, int]]
     """The set and binding numbers of the buffers that are not declared `NonWritable`."""
+    version: tuple[int, int]
+    float_modes: frozenset[tuple[str, int]]
+    """Execution modes such as `DenormPreserve`, each with the bits of the floats that it is for."""
+    matrix_products: frozenset[MatrixProduct]
+    has_loops: bool
 
 
 def reflect(code: bytes, entry_point: str) -> Reflection:
@@ -43,9 +66,13 @@ class _Shader:
         self.by_name: dict[str, list[tuple[int, ...]]] = defaultdict(list)
         self.types: dict[int, tuple[str, tuple[int, ...]]] = {}
         self.mentions: dict[int, set[int]] = defaultdict(set)
+        self.matrix_types: dict[int, int] = {}
+        """For each value that is a cooperative matrix, its type."""
         function = 0
         for name, words in instructions(code):
             self.by_name[name].append(words)
+            if self.by_name.get("TypeCooperativeMatrixKHR"):
+                self.note_matrix(name, words)
             if name.startswith("Type"):
                 self.types[words[0]] = (name, words[1:])
             elif name == "Function":
@@ -56,6 +83,12 @@ class _Shader:
                 self.mentions[function].update(words[2:])
         scalars = self.by_name["Constant"] + self.by_name["SpecConstant"]
         self.constants = {words[1]: words[2] for words in scalars}
+        self.version = code[6], code[5]
+
+    def note_matrix(self, name: str, words: tuple[int, ...]) -> None:
+        has_type = OPERAND_KINDS.get(name, ())[:1] == ("type",)
+        if has_type and self.types[words[0]][0] == "TypeCooperativeMatrixKHR":
+            self.matrix_types[words[1]] = words[0]
 
     def reflect(self, entry_point: str) -> Reflection:
         functions = {split_text(words[2:])[0]: words[1] for words in self.by_name["EntryPoint"]}
@@ -70,7 +103,26 @@ class _Shader:
             ),
             frozenset(_CAPABILITY_NAMES.get(n, str(n)) for (n,) in self.by_name["Capability"]),
             self.writable(used),
+            self.version,
+            frozenset(
+                (_FLOAT_MODES[mode], operands[0])
+                for target, mode, *operands in self.by_name["ExecutionMode"]
+                if target == function and mode in _FLOAT_MODES
+            ),
+            frozenset(map(self.matrix_product, self.by_name["CooperativeMatrixMulAddKHR"])),
+            has_loops=bool(self.by_name["LoopMerge"]),
         )
+
+    def matrix_product(self, words: tuple[int, ...]) -> MatrixProduct:
+        (lhs, m, k), (rhs, _, n), (accumulator, _, _) = map(self.matrix, words[2:5])
+        return MatrixProduct(m, n, k, lhs, rhs, accumulator)
+
+    def matrix(self, value: int) -> tuple[str, int, int]:
+        """Return a cooperative matrix's element type, rows and columns."""
+        element, _, rows, columns, _ = self.types[self.matrix_types[value]][1]
+        kind, (bits, *_) = self.types[element]
+        name = f"{'f' if kind == 'TypeFloat' else 'i'}{bits}"
+        return name, self.constants[rows], self.constants[columns]
 
     def writable(self, used: set[int]) -> frozenset[tuple[int, int]]:
         sets, bindings, read_only = map(self.decorated, ("DescriptorSet", "Binding", "NonWritable"))

@@ -6,6 +6,7 @@ from typing import Any
 import vulkan as vk
 
 from irscope.targets import Target
+from irscope.vm.executables.spirv.reflection import MatrixProduct
 from irscope.vm.hal.gpu.checks import unavailable
 
 VERSION_1_2, VERSION_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
@@ -15,6 +16,8 @@ _FEATURES = {
     "VkPhysicalDeviceFeatures": ("shaderInt64", "shaderFloat64", "shaderInt16"),
     "VkPhysicalDeviceVulkan11Features": (
         "storageBuffer16BitAccess",
+        "storagePushConstant16",
+        "uniformAndStorageBuffer16BitAccess",
         "variablePointers",
         "variablePointersStorageBuffer",
     ),
@@ -25,7 +28,9 @@ _FEATURES = {
         "shaderInt8",
         "shaderSubgroupExtendedTypes",
         "storageBuffer8BitAccess",
+        "storagePushConstant8",
         "timelineSemaphore",
+        "uniformAndStorageBuffer8BitAccess",
         "vulkanMemoryModel",
         "vulkanMemoryModelDeviceScope",
     ),
@@ -46,7 +51,14 @@ _BEST_FIRST = (
     vk.VK_PHYSICAL_DEVICE_TYPE_OTHER,
     vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
 )
-_SUBGROUP_OPERATIONS = vk.VK_SUBGROUP_FEATURE_SHUFFLE_BIT | vk.VK_SUBGROUP_FEATURE_ARITHMETIC_BIT
+_SUBGROUP_OPERATIONS = (
+    *("BASIC", "VOTE", "ARITHMETIC", "BALLOT"),
+    *("SHUFFLE", "SHUFFLE_RELATIVE", "CLUSTERED", "QUAD"),
+)
+_NEEDED_OF_SUBGROUPS = {"VK_SUBGROUP_FEATURE_SHUFFLE_BIT", "VK_SUBGROUP_FEATURE_ARITHMETIC_BIT"}
+_COMPONENTS = ("f16", "f32", "f64", *("i8", "i16", "i32", "i64") * 2)
+"""By `VkComponentTypeKHR`, which has the signed integers and then the unsigned."""
+_HALF_PRODUCT = MatrixProduct(16, 16, 16, "f16", "f16", "f32")
 
 
 class Adapter:
@@ -59,6 +71,8 @@ class Adapter:
         self.extensions = [_MATRIX_EXTENSION] * has_matrices
         self._holders = list(_FEATURES)[: 3 + (version >= VERSION_1_3) + has_matrices]
         self.features = self._read_features()
+        self.matrix_products = self._read_matrix_products()
+        self.spirv_version = (1, 6) if version >= VERSION_1_3 else (1, 5)
         self.memory = vk.vkGetPhysicalDeviceMemoryProperties(handle)
         self.queue_family, self.timestamp_bits = _compute_families(handle)[0]
 
@@ -67,10 +81,12 @@ class Adapter:
         newer = vk.VkPhysicalDeviceVulkan11Properties(pNext=floats)
         whole = vk.VkPhysicalDeviceProperties2(pNext=newer)
         vk.vkGetPhysicalDeviceProperties2(handle, vk.ffi.addressof(whole))
+        self.properties = _true_properties(newer, floats)
         self.rank = _BEST_FIRST.index(whole.properties.deviceType)
         self.timestamp_nanoseconds: float = whole.properties.limits.timestampPeriod
         self.max_descriptor_sets: int = whole.properties.limits.maxBoundDescriptorSets
 
+        self.default_subgroup_size: int = newer.subgroupSize
         self.subgroup_sizes: tuple[int, ...] = ()
         """Those that a pipeline can count on."""
         self.max_requested_subgroups: int | None = None
@@ -81,7 +97,7 @@ class Adapter:
             sizes = range(newest.minSubgroupSize, newest.maxSubgroupSize + 1)
             self.subgroup_sizes = tuple(size for size in sizes if size.bit_count() == 1)
             self.max_requested_subgroups = newest.maxComputeWorkgroupSubgroups
-        self.target = self._describe(whole.properties, newer, newest, floats)
+        self.target = self._describe(whole.properties, newer, newest)
 
     def enabled_features(self) -> Any:
         """The chain of structures that asks for all of `features`."""
@@ -120,15 +136,21 @@ class Adapter:
             if getattr(structure, name)
         )
 
-    def _describe(self, properties: Any, newer: Any, newest: Any, floats: Any) -> Target:
+    def _describe(self, properties: Any, newer: Any, newest: Any) -> Target:
         limits = properties.limits
         local = self.memory_type(-1, vk.VK_MEMORY_PROPERTY_DEVICE_LOCAL_BIT)
         memory_bytes = self.memory.memoryHeaps[self.memory.memoryTypes[local].heapIndex].size
         largest = newest.maxBufferSize if newest else memory_bytes
         has_subgroups = (
-            newer.subgroupSize in self.subgroup_sizes
-            and newer.subgroupSupportedOperations & _SUBGROUP_OPERATIONS == _SUBGROUP_OPERATIONS
+            newer.subgroupSize in self.subgroup_sizes and self.properties >= _NEEDED_OF_SUBGROUPS
         )
+        has_matrices = (
+            has_subgroups
+            and _HALF_PRODUCT in self.matrix_products
+            and self.features >= {"vulkanMemoryModel", "shaderFloat16"}
+        )
+        is_software = properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
+        probes = 1 if is_software else 0  # `loop_probe` takes a binding
         return Target(
             name=vk.ffi.string(properties.deviceName).decode(errors="replace"),
             backend="vulkan",
@@ -142,7 +164,7 @@ class Adapter:
             max_allocation_bytes=min(newer.maxMemoryAllocationSize, memory_bytes, largest),
             max_binding_bytes=limits.maxStorageBufferRange,
             binding_alignment=limits.minStorageBufferOffsetAlignment,
-            max_bindings=limits.maxPerStageDescriptorStorageBuffers,
+            max_bindings=limits.maxPerStageDescriptorStorageBuffers - probes,
             max_constant_words=limits.maxPushConstantsSize // 4,
             has_i64="shaderInt64" in self.features,
             has_f64="shaderFloat64" in self.features,
@@ -151,16 +173,16 @@ class Adapter:
             has_i8="shaderInt8" in self.features,
             has_16bit_storage="storageBuffer16BitAccess" in self.features,
             has_8bit_storage="storageBuffer8BitAccess" in self.features,
-            keeps_special_floats=bool(floats.shaderSignedZeroInfNanPreserveFloat32),
-            keeps_special_doubles=bool(floats.shaderSignedZeroInfNanPreserveFloat64),
-            is_software=properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU,
-            matrix_types=("f16",) if has_subgroups and self._multiplies_halves() else (),
+            keeps_special_floats="shaderSignedZeroInfNanPreserveFloat32" in self.properties,
+            keeps_special_doubles="shaderSignedZeroInfNanPreserveFloat64" in self.properties,
+            is_software=is_software,
+            matrix_types=("f16",) if has_matrices else (),
         )
 
-    def _multiplies_halves(self) -> bool:
-        """Whether a subgroup can add the product of 16x16 matrices of f16 to one of f32."""
-        if not {"cooperativeMatrix", "vulkanMemoryModel", "shaderFloat16"} <= self.features:
-            return False
+    def _read_matrix_products(self) -> frozenset[MatrixProduct]:
+        """Return those that a subgroup can compute."""
+        if "cooperativeMatrix" not in self.features:
+            return frozenset()
         name = "vkGetPhysicalDeviceCooperativeMatrixPropertiesKHR"
         query = vk.ffi.cast(
             f"PFN_{name}", vk.lib.vkGetInstanceProcAddr(self._instance, name.encode())
@@ -170,11 +192,22 @@ class Adapter:
         blank = [vk.lib.VK_STRUCTURE_TYPE_COOPERATIVE_MATRIX_PROPERTIES_KHR]
         shapes = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
         query(self.handle, count, shapes)
-        half, single = vk.lib.VK_COMPONENT_TYPE_FLOAT16_KHR, vk.lib.VK_COMPONENT_TYPE_FLOAT32_KHR
-        return (16, 16, 16, half, half, single, single, vk.lib.VK_SCOPE_SUBGROUP_KHR) in (
-            (s.MSize, s.NSize, s.KSize, s.AType, s.BType, s.CType, s.ResultType, s.scope)
+        return frozenset(
+            MatrixProduct(s.MSize, s.NSize, s.KSize, *(_COMPONENTS[type] for type in types))
             for s in shapes
+            if s.scope == vk.lib.VK_SCOPE_SUBGROUP_KHR
+            and s.CType == s.ResultType
+            and max(types := (s.AType, s.BType, s.CType)) < len(_COMPONENTS)
         )
+
+
+def _true_properties(newer: Any, floats: Any) -> frozenset[str]:
+    """Return the names of the float controls, and of the subgroup operations for compute."""
+    names = [name for name in dir(floats) if name.startswith("shader") and getattr(floats, name)]
+    if newer.subgroupSupportedStages & vk.VK_SHADER_STAGE_COMPUTE_BIT:
+        bits = (f"VK_SUBGROUP_FEATURE_{kind}_BIT" for kind in _SUBGROUP_OPERATIONS)
+        names += [bit for bit in bits if newer.subgroupSupportedOperations & getattr(vk, bit)]
+    return frozenset(names)
 
 
 def _compute_families(handle: Any) -> list[tuple[int, int]]:

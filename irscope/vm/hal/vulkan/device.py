@@ -9,7 +9,9 @@ from typing import Any
 
 import vulkan as vk
 
+from irscope.targets import Target
 from irscope.vm.executables import vulkan as executable
+from irscope.vm.executables.spirv.loop_probe import MAX_ITERATIONS
 from irscope.vm.hal.device import Batch, Copy, Dispatch, Range
 from irscope.vm.hal.gpu import checks
 from irscope.vm.hal.gpu.pool import Block, OutOfMemory, Pool
@@ -19,6 +21,7 @@ from irscope.vm.hal.vulkan.memory import Allocation, Allocator
 from irscope.vm.hal.vulkan.objects import Objects
 from irscope.vm.hal.vulkan.pipeline import Pipeline
 from irscope.vm.hal.vulkan.recording import Recording, take_staging
+from irscope.vm.status import Status, Trap
 
 TRANSFER_BYTES = 16 << 20  # the most that is staged at once
 KEPT_TRANSFERS = 128
@@ -182,14 +185,18 @@ class VulkanDevice:
     def _retire(self) -> None:
         """Forget finished batches, and destroy the recordings of those that nobody else holds."""
         finished = self._timeline.finished()
+        cut_short = None
         while self._running and self._running[0][0] <= finished:
-            self._running.popleft()
+            found = self._running.popleft()[1].prepared.take_cut_short()
+            cut_short = cut_short or found
         while self._uploading and self._uploading[0][0] <= finished:
             self._staging.free(self._uploading.popleft()[1], 0)
         while self._abandoned:
             recording = self._abandoned.pop()
             self._recordings.remove(recording)
             recording.objects.close()
+        if cut_short:
+            raise _loop_limit_met(self.target, cut_short)
 
     def _pool(self, *, staging: bool) -> Pool[Allocation]:
         allocator = Allocator(self._adapter, self._device, staging=staging)
@@ -205,6 +212,17 @@ class VulkanDevice:
             reason = _REASONS.get(type(error), f"the driver gave {type(error).__name__}")
             batches = (batch for _, batch in self._running)
             raise checks.device_failed(self.target, reason, batches) from None
+
+
+def _loop_limit_met(target: Target, dispatch: Dispatch) -> Trap:
+    return Trap(
+        Status.RESOURCE_EXHAUSTED,
+        f"{dispatch.name} has longer loops than lavapipe runs: "
+        f"{target.name} ends a thread's loops after {MAX_ITERATIONS} iterations in all",
+        hint="use --device cpu, or a GPU",
+        dispatch=dispatch.name,
+        limit=MAX_ITERATIONS,
+    )
 
 
 def _pieces(whole: Range) -> Iterator[tuple[int, Range]]:

@@ -1,34 +1,20 @@
 """Make a compute pipeline of one kernel, once the device is known to have what it needs."""
 
-from math import prod
 from typing import Any
 
 import vulkan as vk
 
 from irscope.vm.executables import spirv
+from irscope.vm.executables.spirv.loop_probe import with_probe
 from irscope.vm.executables.spirv.reflection import Reflection
-from irscope.vm.executables.vulkan import ADDRESS_ROOT_BYTES, VulkanKernel
+from irscope.vm.executables.vulkan import VulkanKernel
 from irscope.vm.hal.gpu import checks
 from irscope.vm.hal.vulkan.adapter import Adapter
+from irscope.vm.hal.vulkan.capabilities import lacking
 from irscope.vm.hal.vulkan.objects import Objects
 
 COMPUTE = vk.VK_SHADER_STAGE_COMPUTE_BIT
 _FULL_SUBGROUPS = vk.lib.VK_PIPELINE_SHADER_STAGE_CREATE_REQUIRE_FULL_SUBGROUPS_BIT
-
-_FEATURE_OF_CAPABILITY = {
-    "CooperativeMatrixKHR": "cooperativeMatrix",
-    "DotProduct": "shaderIntegerDotProduct",
-    "Float16": "shaderFloat16",
-    "Float64": "shaderFloat64",
-    "Int8": "shaderInt8",
-    "Int16": "shaderInt16",
-    "Int64": "shaderInt64",
-    "Int64Atomics": "shaderBufferInt64Atomics",
-    "PhysicalStorageBufferAddresses": "bufferDeviceAddress",
-    "StorageBuffer8BitAccess": "storageBuffer8BitAccess",
-    "StorageBuffer16BitAccess": "storageBuffer16BitAccess",
-    "VulkanMemoryModel": "vulkanMemoryModel",
-}
 
 
 class Pipeline:
@@ -36,14 +22,18 @@ class Pipeline:
         self, adapter: Adapter, objects: Objects, kernel: VulkanKernel, constants: bytes
     ) -> None:
         self.kernel = kernel
-        pushed = 4 * kernel.constant_count
-        pushed += 0 if kernel.address_count is None else ADDRESS_ROOT_BYTES
         declared = spirv.reflect(kernel.code, kernel.name)
-        _check(adapter, kernel, declared, pushed)
+        _check(adapter, kernel, declared)
+
+        self.has_probe = adapter.target.is_software and declared.has_loops
+        """Whether a last descriptor set holds the buffer of `loop_probe`."""
+        code, self.sets, pushed = kernel.code, kernel.sets, kernel.push_constant_bytes
+        if self.has_probe:
+            code, self.sets = with_probe(code, kernel.name, len(self.sets)), (*self.sets, (0,))
 
         self.set_layouts = [
             objects.create("DescriptorSetLayout", pBindings=list(map(_binding, numbers)) or None)
-            for numbers in kernel.sets
+            for numbers in self.sets
         ]
         self.layout = objects.create(
             "PipelineLayout",
@@ -56,12 +46,12 @@ class Pipeline:
                 requiredSubgroupSize=kernel.subgroup_size
             )
         # Matrices and shuffles need every lane of a subgroup, which only this flag promises.
-        is_full = kernel.subgroup_size and declared.workgroup_size[0] % kernel.subgroup_size == 0
+        is_full = _can_fill_subgroups(adapter, kernel, declared)
         stage = vk.VkPipelineShaderStageCreateInfo(
             pNext=subgroups,
             flags=_FULL_SUBGROUPS if is_full else 0,
             stage=COMPUTE,
-            module=objects.create("ShaderModule", codeSize=len(kernel.code), pCode=kernel.code),
+            module=objects.create("ShaderModule", codeSize=len(code), pCode=code),
             pName=kernel.name,
             pSpecializationInfo=_specialization(constants) if constants else None,
         )
@@ -70,29 +60,19 @@ class Pipeline:
         self.handle = objects.adopt("Pipeline", handles[0])
 
 
-def _check(adapter: Adapter, kernel: VulkanKernel, declared: Reflection, pushed: int) -> None:
+def _check(adapter: Adapter, kernel: VulkanKernel, declared: Reflection) -> None:
     target = adapter.target
     checks.check_kernel(target, kernel.name, declared.workgroup_size, declared.shared_memory_bytes)
-    lacking = [
-        f"the feature {feature}"
-        for capability, feature in _FEATURE_OF_CAPABILITY.items()
-        if capability in declared.capabilities and feature not in adapter.features
-    ]
-    if kernel.subgroup_size and kernel.subgroup_size not in adapter.subgroup_sizes:
-        lacking.append(f"subgroups of {kernel.subgroup_size} threads")
-    threads = prod(declared.workgroup_size)
-    subgroups = -(-threads // kernel.subgroup_size) if kernel.subgroup_size else 0
-    for needed, what, limit in (
-        (subgroups, "subgroups in a workgroup", adapter.max_requested_subgroups),
-        (len(kernel.sets), "descriptor sets", adapter.max_descriptor_sets),
-        (sum(map(len, kernel.sets)), "bindings", target.max_bindings),
-        (pushed, "bytes of push constants", 4 * target.max_constant_words),
-    ):
-        if limit is not None and needed > limit:
-            lacking.append(f"{needed} {what} (the limit is {limit})")
-    if lacking:
-        needs = " and ".join(lacking)
+    if needs := " and ".join(lacking(adapter, kernel, declared)):
         raise checks.unsupported(f"{kernel.name} needs {needs}, which {target.name} does not offer")
+
+
+def _can_fill_subgroups(adapter: Adapter, kernel: VulkanKernel, declared: Reflection) -> bool:
+    """Return whether the kernel uses subgroups, and the device can promise that all are full."""
+    uses_subgroups = kernel.subgroup_size or "GroupNonUniform" in declared.capabilities
+    size = kernel.subgroup_size or adapter.default_subgroup_size
+    is_offered = "computeFullSubgroups" in adapter.features
+    return bool(uses_subgroups) and is_offered and declared.workgroup_size[0] % size == 0
 
 
 def _binding(number: int) -> Any:

@@ -9,6 +9,7 @@ import vulkan as vk
 from vulkan import ffi, lib
 
 from irscope.targets import Target
+from irscope.vm.executables.spirv.loop_probe import PROBE
 from irscope.vm.executables.vulkan import ADDRESS_ROOT_BYTES
 from irscope.vm.hal.device import Barrier, Command, Copy, Dispatch, Fill, Range, Update
 from irscope.vm.hal.gpu import checks
@@ -62,6 +63,7 @@ class Recording:
         self._staging = staging
         self._room = Range(None, 0, 0)
         self._descriptor_pool = None
+        self._probes: list[tuple[Dispatch, memoryview]] = []
         self.objects = Objects(device)
         kind, handles = "CommandBufferAllocateInfo", ffi.new("VkCommandBuffer*")
         request = structure(
@@ -89,6 +91,13 @@ class Recording:
         self._stamp(timestamps, 1)
         self._barrier(users, _ALL)  # later submissions, and the host, must see what this one wrote
         call("vkEndCommandBuffer", self.handle)
+
+    def take_cut_short(self) -> Dispatch | None:
+        """Return the first dispatch whose loops the driver cut short, since the last such call."""
+        spoiled = [(dispatch, probe) for dispatch, probe in self._probes if probe != PROBE]
+        for _, probe in spoiled:
+            probe[:] = PROBE
+        return spoiled[0][0] if spoiled else None
 
     def _stamp(self, timestamps: Any, query: int) -> None:
         if timestamps is not None:
@@ -134,18 +143,27 @@ class Recording:
         checks.check_dispatch(self._target, dispatch, kernel.constant_count, kernel.binding_count)
         lib.vkCmdBindPipeline(self.handle, vk.VK_PIPELINE_BIND_POINT_COMPUTE, pipeline.handle)
         pushed = struct.pack(f"<{len(dispatch.constants)}I", *dispatch.constants)
+        bindings = dispatch.bindings
         if kernel.address_count is not None:
             addresses = list(map(_address, dispatch.bindings)) or [0]
             table = self._stage(struct.pack(f"<{len(addresses)}Q", *addresses))
             pushed = _address(table).to_bytes(ADDRESS_ROOT_BYTES, "little") + pushed
-        elif dispatch.bindings:
-            self._bind_descriptors(pipeline, dispatch)
+            bindings = ()
+        if pipeline.has_probe:
+            bindings += (self._add_probe(dispatch),)
+        if bindings:
+            self._bind_descriptors(pipeline, [self._describe(dispatch, each) for each in bindings])
         if pushed:
             lib.vkCmdPushConstants(self.handle, pipeline.layout, COMPUTE, 0, len(pushed), pushed)
         lib.vkCmdDispatch(self.handle, *dispatch.grid)
 
+    def _add_probe(self, dispatch: Dispatch) -> Range:
+        block, offset, length = place = self._stage(PROBE)
+        self._probes.append((dispatch, block.handle.mapped[offset : offset + length]))
+        return place
+
     def _reserve_descriptors(self, pipelines: Sequence[Pipeline]) -> None:
-        sets = [numbers for pipeline in pipelines for numbers in pipeline.kernel.sets]
+        sets = [numbers for pipeline in pipelines for numbers in pipeline.sets]
         if any(sets):
             kind = vk.VK_DESCRIPTOR_TYPE_STORAGE_BUFFER
             sizes = [vk.VkDescriptorPoolSize(kind, sum(map(len, sets)))]
@@ -153,8 +171,7 @@ class Recording:
                 "DescriptorPool", maxSets=len(sets), pPoolSizes=sizes
             )
 
-    def _bind_descriptors(self, pipeline: Pipeline, dispatch: Dispatch) -> None:
-        described = [self._describe(dispatch, place) for place in dispatch.bindings]
+    def _bind_descriptors(self, pipeline: Pipeline, described: list[tuple[Any, int, int]]) -> None:
         buffers = ffi.new("VkDescriptorBufferInfo[]", described)
         layouts = ffi.new("VkDescriptorSetLayout[]", pipeline.set_layouts)
         request = structure(
@@ -166,7 +183,7 @@ class Recording:
         )
         sets = ffi.new("VkDescriptorSet[]", len(layouts))
         call("vkAllocateDescriptorSets", self._device, request, sets)
-        places = [(sets[n], b) for n, numbers in enumerate(pipeline.kernel.sets) for b in numbers]
+        places = [(sets[n], b) for n, numbers in enumerate(pipeline.sets) for b in numbers]
         writes = [
             {
                 "sType": vk.VK_STRUCTURE_TYPE_WRITE_DESCRIPTOR_SET,
@@ -203,7 +220,7 @@ class Recording:
         return _buffer(place), place.offset, min(place.length + -place.length % 4, limit)
 
     def _stage(self, data: bytes | memoryview) -> Range:
-        size = len(data) + -len(data) % GRANULE
+        size = len(data) + -len(data) % max(GRANULE, self._target.binding_alignment)
         if size > self._room.length:
             block = take_staging(self._staging, size)
             self.objects.callback(self._staging.free, block, 0)
