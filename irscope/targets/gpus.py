@@ -37,8 +37,9 @@ def _cuda(capability: int, *, shared_kib: int, subgroups: int, workgroups: int) 
     )
 
 
-# The "Required Limits" of the Vulkan specification, and no optional feature. The one exception is
-# the number of bindings, which is the Roadmap 2022 profile's: the specification asks only for 4.
+# The "Required Limits" of the Vulkan specification, and no optional feature. Two things are the
+# Roadmap 2022 profile's: the number of bindings, where the specification asks only for 4, and that
+# a kernel can ask for NaN, infinity and the sign of zero to be kept.
 _VULKAN_BASELINE = Target(
     name="vulkan-baseline",
     backend="vulkan",
@@ -59,8 +60,6 @@ _VULKAN_BASELINE = Target(
     has_i8=False,
     has_16bit_storage=False,
     has_8bit_storage=False,
-    keeps_special_floats=False,
-    keeps_special_doubles=False,
 )
 
 _RDNA2 = Target(
@@ -116,3 +115,8 @@ GPU_TARGETS = {
         _VULKAN_BASELINE,
     )
 }
+
+
+def is_portable(target: Target) -> bool:
+    """Return whether it is a named Vulkan target, whose modules are often debugged elsewhere."""
+    return target.backend == "vulkan" and target.name in GPU_TARGETS

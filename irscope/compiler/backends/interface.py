@@ -45,6 +45,10 @@ def uses_matrices(kernel: flow.Kernel) -> bool:
     return bool(kernel.walk(gpu.MultiplyMatrices))
 
 
+def uses_subgroups(kernel: flow.Kernel) -> bool:
+    return uses_matrices(kernel) or bool(kernel.walk(gpu.Shuffle))
+
+
 def needs_subgroup_size(kernel: flow.Kernel) -> bool:
     """Whether it counts on subgroups being as large as its target's."""
     offsets = [arith.integer_of(op.offset) for op in kernel.walk(gpu.Shuffle)]

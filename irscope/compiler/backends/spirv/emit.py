@@ -9,6 +9,7 @@ from irscope.compiler.backends.interface import argument_words, constant_count, 
 from irscope.compiler.backends.spirv import control, elementwise, matrices
 from irscope.compiler.backends.spirv.assembler import Id
 from irscope.compiler.backends.spirv.buffers import Buffers
+from irscope.compiler.backends.spirv.built_ins import BuiltIns
 from irscope.compiler.backends.spirv.code import Code
 from irscope.compiler.backends.spirv.integers import Integers
 from irscope.compiler.backends.spirv.memory import SUBGROUP_SCOPE
@@ -19,13 +20,7 @@ from irscope.ir.dialects import arith, flow, gpu, memref, scf, vector
 from irscope.ir.numbers import bits_of
 from irscope.ir.types import F32, F64, INDEX, Integer, Scalar, Vector, element_of
 from irscope.targets import Target
-from irscope.vm.executables.spirv.grammar import ENUMS
-
-_BUILT_INS = {
-    gpu.BlockId: "WorkgroupId",
-    gpu.GridDim: "NumWorkgroups",
-    gpu.ThreadId: "LocalInvocationId",
-}
+from irscope.targets.gpus import is_portable
 
 
 def emit(kernel: flow.Kernel, target: Target) -> bytes:
@@ -39,7 +34,8 @@ class _Emitter:
         self.code = Code(has_vulkan_memory_model=uses_matrices(kernel))
         self.buffers = Buffers(self.code, kernel, target)
         self.lanes: dict[Value, list[Id]] = {}
-        self.built_ins: dict[str, Id] = {}
+        self.built_ins = BuiltIns(self.code, kernel, target)
+        self.hidden_zero: Id | None = None
 
     def module(self) -> bytes:
         code, kernel = self.code, self.kernel
@@ -53,11 +49,15 @@ class _Emitter:
             "Function", void, control.NO_HINT, code.declare("TypeFunction", void), section="entry"
         )
         code.add("Label", code.block, section="entry")
+        if _may_fold_zeros(self.target):
+            self.hidden_zero = self.built_ins.hidden_zero()
         self.arguments()
         self.block(kernel.body)
         code.add("Return")
         code.add("FunctionEnd")
-        code.add("EntryPoint", "GLCompute", function, kernel.name, *self.built_ins.values())
+        code.add(
+            "EntryPoint", "GLCompute", function, kernel.name, *self.built_ins.variables.values()
+        )
         code.add("ExecutionMode", function, "LocalSize", *kernel.workgroup_size)
         is_kept = {32: self.target.keeps_special_floats, 64: self.target.keeps_special_doubles}
         for bits in (each.bits for each in code.floats.values() if is_kept[each.bits]):
@@ -114,8 +114,22 @@ class _Emitter:
     def block(self, block: Block) -> list[Id]:
         """Write a block's ops, and return what its terminator passes on."""
         for op in block.ops[:-1]:
-            self.bind(op.results, self.op(op))
+            lanes = self.op(op)
+            self.bind(op.results, self.hide_floats(lanes) if _makes_floats(op) else lanes)
         return self.flatten(block.terminator.operands)
+
+    def hide_floats(self, lanes: list[Id]) -> list[Id]:
+        """Return the same values, in a form from which a driver cannot learn what a float is.
+
+        lavapipe 22.3 folds `x * 0` and `x / 0` even when asked not to. It is not enough to hide
+        the zeros, since it makes its own from other constants and from the counters of loops.
+        """
+        code, zero, hidden = self.code, self.hidden_zero, {}
+        for lane in dict.fromkeys(lanes):
+            if zero and lane.type in code.floats:
+                words = [code.op("BitwiseXor", word, zero) for word in code.split(lane)]
+                hidden[lane] = code.join(words, lane.type)
+        return [hidden.get(lane, lane) for lane in lanes]
 
     def op(self, op: Op) -> list[Id]:
         """The lanes of all of the op's results."""
@@ -160,7 +174,8 @@ class _Emitter:
             case flow.Word():
                 return [self.constant_word(op.position)]
             case gpu.Position():
-                return [self.position(op)]
+                holder = code.holder(self.scalar(op.output, op))
+                return [code.cast("UConvert", self.built_ins.position(op), holder)]
             case gpu.Barrier():
                 self.buffers.barrier(op)
             case gpu.Shuffle():
@@ -212,15 +227,6 @@ class _Emitter:
             numbers = [bits_of(number, type) for number in numbers]
         return [self.code.literal(self.code.holder(type), number) for number in numbers]
 
-    def position(self, op: gpu.Position) -> Id:
-        code, name = self.code, _BUILT_INS[type(op)]
-        if name not in self.built_ins:
-            self.built_ins[name] = code.variable("Input", code.vector(3), name)
-            code.add("Decorate", self.built_ins[name], "BuiltIn", ENUMS["BuiltIn"][name])
-        axis = code.word(gpu.AXES.index(op.axis))
-        found = code.load(code.pointer("Input", code.u32, self.built_ins[name], axis))
-        return code.cast("UConvert", found, code.holder(self.scalar(op.output, op)))
-
     def branch(self, op: scf.If) -> list[Id]:
         return control.branch(
             self.code,
@@ -255,6 +261,16 @@ class _Emitter:
 
         control.loop(self.code, self.flatten(op.initial), test, lambda: self.block(op.after))
         return self.flatten(op.after.arguments)
+
+
+def _may_fold_zeros(target: Target) -> bool:
+    """Return whether the code may meet lavapipe, or a driver that cannot be asked to keep NaN."""
+    return target.is_software or is_portable(target) or not target.keeps_special_floats
+
+
+def _makes_floats(op: Op) -> bool:
+    """Return whether the op may give a float that comes from no other, and not from memory."""
+    return isinstance(op, arith.Constant | arith.Cast | vector.Bitcast)
 
 
 def _lane_count(value: Value) -> int:

@@ -11,7 +11,8 @@ from irscope.ir.affine import Affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, gpu, memref
 from irscope.ir.types import F32, I32, Scalar, element_of
-from irscope.targets import GPU_TARGETS, Target
+from irscope.targets import Target
+from irscope.targets.gpus import is_portable
 
 _MOST_READ_AT_ONCE = 16
 
@@ -33,10 +34,8 @@ def shuffled_members(schedule: Teams, element: Scalar, target: Target) -> int:
     """How many can meet within a subgroup, if the order does not matter."""
     fills_subgroups = schedule.threads % target.subgroup_size == 0
     can_shuffle = element in (F32, I32) and fills_subgroups and not schedule.interleaved
-    # A module for a named Vulkan target is often run on another device, to debug it.
-    is_portable = target.backend == "vulkan" and target.name in GPU_TARGETS
-    widths = schedule.team, target.subgroup_size, *[LEAST_SUBGROUP] * is_portable
-    return min(widths) if can_shuffle else 1
+    width = min(schedule.team, target.subgroup_size) if can_shuffle else 1
+    return min(width, LEAST_SUBGROUP) if is_portable(target) else width
 
 
 def across_team(

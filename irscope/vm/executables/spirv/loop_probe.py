@@ -6,6 +6,7 @@ should run twice shows whether any before it was cut, whatever their kind and wh
 """
 
 import struct
+from collections.abc import Iterator
 from itertools import count
 
 from irscope.vm.executables.spirv.decode import instructions, split_text
@@ -29,7 +30,7 @@ class _Shader:
     def __init__(self, code: bytes) -> None:
         self._words = list(struct.unpack(f"<{len(code) // 4}I", code))
         _, self._version, _, bound, _ = self._words[:HEADER_WORDS]
-        self._ids = count(bound)
+        self._ids: Iterator[int] = count(bound)
         self._instructions: list[tuple[int, str, tuple[int, ...]]] = []
         """Each with the position of its first word."""
         position = HEADER_WORDS
