@@ -11,7 +11,7 @@ from irscope.capture.importers.ir_dumps import holds_iree_kernels, is_ir_dump
 from irscope.capture.kinds import FileKind
 from irscope.debugger import converters
 from irscope.debugger.options import Options
-from irscope.debugger.unpacking import READ_ERRORS, head_of, plain_file, telling_part, write_copy
+from irscope.debugger.unpacking import head_of, plain_file, read_sample, write_copy
 from irscope.errors import UsageError
 from irscope.frozen import frozen
 from irscope.text import did_you_mean, format_bytes
@@ -115,7 +115,7 @@ def open_input(
             return _dump_tree(name)
         path = plain_file(name, folder)
         path = converters.binary_to_text(shown, path, head_of(path, 8), folder) or path
-        head = telling_part(path)
+        head = read_sample(path)
         file = InputFile(shown, path, _kind(shown, head))
         if file.kind != "mlir":
             return file
@@ -127,8 +127,8 @@ def open_input(
             lowered = converters.lower_tosa(shown, file.path, folder)
             return InputFile(f"{shown}<linalg>", lowered, "mlir")
         return file
-    except READ_ERRORS as error:
-        cause = getattr(error, "strerror", None) or error
+    except OSError as error:
+        cause = error.strerror or error
         raise UsageError(f"cannot read {shown}: {cause}", hint=_nearest(name)) from error
 
 

@@ -1,5 +1,6 @@
 """A file as people save it gives what the clean file gives, or a message that names the cause."""
 
+import bz2
 import gzip
 import lzma
 import re
@@ -40,6 +41,7 @@ WAYS = {
     "jenkins": prefixed("[2025-03-01T10:00:00.123Z] "),
     "ts": prefixed("Mar  1 10:00:00 "),
     "gzip": lambda text: gzip.compress(text.encode()),
+    "bzip2": lambda text: bz2.compress(text.encode()),
     "xz": lambda text: lzma.compress(text.encode("utf-16")),
     "zstd": lambda text: zstandard.compress(text.encode()),
 }
@@ -89,11 +91,16 @@ def test_of_several_modules_one_is_chosen(irscope, tmp_path):
     assert irscope("run", file, INPUT, "--function", "square").out == "2x2xf32=[1 4][9 16]\n"
 
 
-@pytest.mark.parametrize("way", ["gzip", "xz", "zstd"])
+@pytest.mark.parametrize("way", ["gzip", "bzip2", "xz", "zstd"])
 def test_a_cut_archive_is_refused(irscope, way):
     data = WAYS[way]("".join(f"// {n * n}\n" for n in range(50_000)) + PROGRAM)
     status, _, err = irscope("run", "-", stdin=data[: len(data) * 3 // 4])
     assert status == 2 and "cannot read <stdin>" in err
+
+
+def test_a_file_that_a_browser_unpacked_keeps_its_suffix(irscope, tmp_path):
+    (file := tmp_path / "m.mlir.gz").write_text(PROGRAM)
+    assert irscope("run", file, INPUT).out == DOUBLED
 
 
 def test_an_archive_past_the_limit_is_refused(irscope, monkeypatch):
