@@ -3,19 +3,23 @@
 Its library of kernels is found by following its relocations, so none of its code has to run.
 """
 
+import io
 import struct
 from collections.abc import Iterator
+from contextlib import contextmanager
 from typing import Any, NamedTuple
+
+from elftools.elf.dynamic import DynamicSegment
+from elftools.elf.elffile import ELFFile
+from elftools.elf.relocation import RelocationTable
 
 from irscope.vm.executables import Export
 from irscope.vm.status import MalformedModule
 
 EXECUTE, WRITE, READ = 1, 2, 4
-MACHINES = {62: "x86_64", 183: "aarch64", 243: "riscv64"}
+MACHINES = {"EM_X86_64": "x86_64", "EM_AARCH64": "aarch64", "EM_RISCV": "riscv64"}
 SCRATCH_PAGE = 4096
 
-_LOAD, _DYNAMIC = 1, 2
-_SYMBOLS, _RELOCATIONS, _RELOCATIONS_SIZE, _CALLS, _CALLS_SIZE = 6, 7, 8, 23, 2
 _MAX_IMAGE = 1 << 32
 
 
@@ -44,15 +48,18 @@ class Library:
     """Addresses count from wherever the image is loaded."""
 
     def __init__(self, data: memoryview) -> None:
-        self._data = data
         if bytes(data[:6]) != b"\x7fELF\2\1":
             raise MalformedModule("there is no 64-bit little-endian ELF header at offset 0")
-        self.machine = MACHINES.get(self._unpack("H", 18)[0], "unknown")
-        self.segments: list[Segment] = []
-        dynamic = self._read_segments()
-        self.size = max((each.address + each.size for each in self.segments), default=0)
-        self.relocations = dict(self._read_relocations(dynamic))
+        self.relocations: dict[int, int] = {}
         """For each address that holds a pointer, the address that it points to."""
+        with reading_elf("the ELF"):
+            file = ELFFile(io.BytesIO(data))
+            self.machine = MACHINES.get(file["e_machine"], "unknown")
+            self.segments = list(self._read_segments(file, data))
+            self.size = max((each.address + each.size for each in self.segments), default=0)
+            for segment in file.iter_segments():
+                if isinstance(segment, DynamicSegment):
+                    self.relocations.update(self._read_relocations(segment))
         self._root, self._layout = self._find_root()
         (count,) = self._load("I", self._root + _COUNT)
         table = self.relocations.get(self._root + _FUNCTIONS, 0)
@@ -66,11 +73,6 @@ class Library:
         if count > len(self.relocations):
             raise MalformedModule(f"the library at {self._root:#x} cannot have {count} imports")
         return [self._string(names + 8 * index) or "" for index in range(count)]
-
-    def _unpack(self, codes: str, offset: int) -> tuple[Any, ...]:
-        if offset + struct.calcsize("<" + codes) > len(self._data):
-            raise MalformedModule(f"the ELF ends at offset {len(self._data)}, before {offset}")
-        return struct.unpack_from("<" + codes, self._data, offset)
 
     def _at(self, address: int, length: int) -> bytes:
         for segment in self.segments:
@@ -90,36 +92,28 @@ class Library:
                 return text.decode(errors="replace")
         return None
 
-    def _read_segments(self) -> dict[int, int]:
-        (table,), (stride, count) = self._unpack("Q", 32), self._unpack("HH", 54)
-        dynamic: dict[int, int] = {}
-        for header in range(table, table + stride * count, stride or 1):
-            kind, flags, offset, address, _, stored, size = self._unpack("IIQQQQQ", header)
-            if kind not in (_LOAD, _DYNAMIC):
-                continue
-            if offset + stored > len(self._data) or stored > size or address + size > _MAX_IMAGE:
-                raise MalformedModule(f"the segment described at offset {header} does not fit")
-            contents = self._data[offset : offset + stored]
-            if kind == _LOAD:
-                self.segments.append(Segment(address, size, flags, contents))
-            else:
-                dynamic = dict(struct.iter_unpack("<qQ", contents[: stored - stored % 16]))
-        return dynamic
+    def _read_segments(self, file: ELFFile, data: memoryview) -> Iterator[Segment]:
+        for each in file.iter_segments("PT_LOAD"):
+            address, size = each["p_vaddr"], each["p_memsz"]
+            contents = data[each["p_offset"] :][: each["p_filesz"]]
+            if not each["p_filesz"] == len(contents) <= size <= _MAX_IMAGE - address:
+                raise MalformedModule(f"the ELF's segment at address {address:#x} does not fit")
+            yield Segment(address, size, each["p_flags"], contents)
 
-    def _read_relocations(self, dynamic: dict[int, int]) -> Iterator[tuple[int, int]]:
+    def _read_relocations(self, dynamic: DynamicSegment) -> Iterator[tuple[int, int]]:
         """A shared object has only pointers to relocate: to a symbol, or to its own start."""
-        for table, size in ((_RELOCATIONS, _RELOCATIONS_SIZE), (_CALLS, _CALLS_SIZE)):
-            length = min(dynamic.get(size, 0), len(self._data)) // 24 * 24
-            entries = self._at(dynamic.get(table, 0), length) if length else b""
-            for address, kind, symbol, target in struct.iter_unpack("<QIIq", entries):
-                if symbol:
-                    section, value = self._load("6xHQ", dynamic.get(_SYMBOLS, 0) + 24 * symbol)
-                    if not section:
-                        raise MalformedModule(f"the ELF leaves its symbol {symbol} undefined")
-                    target += value
+        tables = dynamic.get_relocation_tables().values()
+        for table in (each for each in tables if isinstance(each, RelocationTable)):
+            for entry in table.iter_relocations():
+                address, target = entry["r_offset"], entry["r_addend"]
+                if entry["r_info_sym"]:
+                    symbol = dynamic.get_symbol(entry["r_info_sym"])
+                    if symbol["st_shndx"] == "SHN_UNDEF":
+                        raise MalformedModule(f"the ELF leaves {symbol.name} undefined")
+                    target += symbol["st_value"]
                 if address + 8 > self.size:
                     raise MalformedModule(f"the ELF relocates {address:#x}, outside its image")
-                if kind:
+                if entry["r_info_type"]:
                     yield address, target
 
     def _is_code(self, address: int | None) -> bool:
@@ -162,6 +156,17 @@ class Library:
             line, length = self._load("II", sources + 16 * index)
             export = export._replace(source=(path[:length], line))
         return export
+
+
+@contextmanager
+def reading_elf(what: str) -> Iterator[None]:
+    """Report damage as such. Beside its own errors, pyelftools lets any of Python's through."""
+    try:
+        yield
+    except MalformedModule:
+        raise
+    except Exception as error:
+        raise MalformedModule(f"{what} is damaged: {error}") from error
 
 
 def exports(data: memoryview) -> tuple[Export, ...]:

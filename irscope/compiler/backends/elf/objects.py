@@ -2,10 +2,16 @@
 
 from __future__ import annotations
 
+import io
 import struct
 from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
+
+from elftools.elf.elffile import ELFFile
+from elftools.elf.enums import ENUM_E_MACHINE
+from elftools.elf.relocation import RelocationSection
+from elftools.elf.sections import SymbolTableSection
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -72,28 +78,25 @@ class Object(NamedTuple):
 
 
 def read_object(data: bytes) -> Object:
-    _, _, machine, _, _, _, table, *_, count, _ = HEADER.unpack_from(data)
-    rows = SECTION.iter_unpack(data[table : table + count * SECTION.size])
-    headers = [SectionHeader(*row) for row in rows]
-    contents = [data[header.offset : header.offset + header.size] for header in headers]
+    file = ELFFile(io.BytesIO(data))
+    every = list(file.iter_sections())
     sections = {
-        number: Section(Access(header.access & 7), header.alignment, bytearray(contents[number]))
-        for number, header in enumerate(headers)
-        if header.kind == SectionKind.DATA and header.access & Access.LOAD
+        number: Section(Access(each["sh_flags"] & 7), each["sh_addralign"], bytearray(each.data()))
+        for number, each in enumerate(every)
+        if each["sh_type"] == "SHT_PROGBITS" and each["sh_flags"] & Access.LOAD
     }
-    number = next(n for n, header in enumerate(headers) if header.kind == SectionKind.SYMBOLS)
-    strings = contents[headers[number].link]
-    targets: list[Symbol | str] = []
-    defined = {}
-    for start, _, _, home, offset, size in SYMBOL.iter_unpack(contents[number]):
-        name = strings[start : strings.index(0, start)].decode()
-        if home in sections:
-            defined[name] = Symbol(sections[home], offset, size)
-        targets.append(defined[name] if home in sections else name)
-    for header, content in zip(headers, contents):
-        if header.kind == SectionKind.RELOCATIONS and header.info in sections:
-            sections[header.info].relocations += (
-                Relocation(offset, kind, targets[symbol], addend)
-                for offset, kind, symbol, addend in RELOCATION.iter_unpack(content)
+    symbols = list(next(e for e in every if isinstance(e, SymbolTableSection)).iter_symbols())
+    targets = [
+        Symbol(sections[each["st_shndx"]], each["st_value"], each["st_size"])
+        if each["st_shndx"] in sections
+        else each.name
+        for each in symbols
+    ]
+    for table in every:
+        if isinstance(table, RelocationSection) and table["sh_info"] in sections:
+            sections[table["sh_info"]].relocations += (
+                Relocation(r["r_offset"], r["r_info_type"], targets[r["r_info_sym"]], r["r_addend"])
+                for r in table.iter_relocations()
             )
-    return Object(machine, list(sections.values()), defined)
+    defined = {s.name: target for s, target in zip(symbols, targets) if isinstance(target, Symbol)}
+    return Object(ENUM_E_MACHINE[file["e_machine"]], list(sections.values()), defined)
