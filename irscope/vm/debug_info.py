@@ -13,6 +13,14 @@ ATTRIBUTE = "irscope.debug"
 
 Category = Literal["constant", "variable", "transient", "external", "staging"]
 
+CheckKind = Literal["index", "shape", "operands", "size", "uninitialised"]
+"""What an assertion that the compiler added compares.
+
+`index`: an index and the size of its axis. `shape`: a size that a cast or a reshape has, and the
+one that it needs. `operands`: the sizes of two operands. `size`: a new tensor's size and its limit.
+`uninitialised`: nothing, for it is reached only by a read of what nothing wrote.
+"""
+
 Formula = int | str
 """A number, or integer arithmetic on the entry point's dimensions: `arg0.dim1 * 320`."""
 
@@ -84,11 +92,16 @@ class KernelInfo:
 
 
 class AssertionInfo(NamedTuple):
-    """The comparison that did not hold, if a `vm.fail` is reached: two registers and a sign."""
+    """What it means to reach a `vm.fail`. The site's origins are those of the assertion."""
 
-    left: str
-    sign: str
-    right: str
+    left: str | None = None
+    """With `sign` and `right`, the comparison of two registers that did not hold, if any."""
+    sign: str | None = None
+    right: str | None = None
+    check: CheckKind | None = None
+    """None for the program's own assertions."""
+    kernel: str | None = None
+    """The kernel that failed, if the host only passes its report on."""
 
 
 @frozen()

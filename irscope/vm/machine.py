@@ -6,6 +6,7 @@ from typing import Any, Self
 
 from irscope.errors import UsageError
 from irscope.vm import imports, transfer
+from irscope.vm.assertions import FailedAssertion
 from irscope.vm.convention import Register
 from irscope.vm.debug_info import DebugInfo, Site
 from irscope.vm.frame import Frame
@@ -146,19 +147,22 @@ class Machine:
         known = (origin for each in origins for origin in each if origin.line)
         trap.at = trap.at or next(known, None)
         if trap.rule == "assertion-failed" and not trap.cause:
-            self._show_compared(trap)
+            self._explain_assertion(trap)
         no_device = trap.status in (Status.INCOMPATIBLE, Status.UNAVAILABLE, Status.NOT_FOUND)
         if no_device and not self._is_initialized and trap.rule in (None, "assertion-failed"):
             _explain_device(trap, self.runtime)
 
-    def _show_compared(self, trap: Trap) -> None:
-        """A `vm.fail` has a fixed message, but our compiler notes where the values are."""
+    def _explain_assertion(self, trap: Trap) -> None:
+        """A `vm.fail` has a fixed message, but our compiler notes its kind and its values."""
         info = DebugInfo.of(self.module)
-        if info and trap.site and (test := info.assertions.get(trap.site)):
-            registers = (Register.parse(text) for text in (test.left, test.right))
-            with suppress(IndexError, ValueError):  # the note comes from a file
-                left, right = (self.frames[-1].read(each) for each in registers if each)
-                trap.message += f" (needs {left} {test.sign} {right})"
+        if not (info and trap.site and (site := info.assertions.get(trap.site))):
+            return
+        compared = None
+        registers = (Register.parse(text) for text in (site.left, site.right) if text)
+        with suppress(IndexError, ValueError):  # There may be none, and the note comes from a file.
+            left, right = (self.frames[-1].read(each) for each in registers if each)
+            compared = left, site.sign or "", right
+        FailedAssertion(site.check, site.kernel, compared).explain(trap)
 
 
 def _explain_device(trap: Trap, runtime: Runtime) -> None:

@@ -9,17 +9,21 @@ from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.dispatches import kernel_bills
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
-from irscope.analysis.findings.values import as_sanitizer_finding
 from irscope.analysis.memory import memory
 from irscope.analysis.wording import exact_bytes, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Call, Dispatch, Failure
 from irscope.capture.registers import Register
+from irscope.vm.assertions import FailedAssertion
 
 _COMPARISONS = ("eq", "ne", "lt", "lte")
 _LOGIC = ("and", "or", "xor", "not", "nz", "select", "ext", "trunc")
 _BRANCH_WINDOW = 64
 """Steps between a check and its `vm.fail`: no more than releases and constants."""
+_ADVICE: dict[str | None, str] = {
+    "index": "clamp the index, or check the input that it comes from",
+    "uninitialised": "fill it first, with linalg.fill",
+}
 
 
 @rule("assertion-failed", subject="assertions", needs=needs.run)
@@ -43,10 +47,11 @@ def run_failed(capture: Capture) -> Iterator[Finding]:
         step=failure.step if failure.asked_at is None else failure.asked_at,
         dispatch=failure.dispatch,
     )
-    if caught := as_sanitizer_finding(capture, finding):
-        yield caught
+    failed = FailedAssertion.among(failure.evidence)
+    if failed and failed.kernel:
+        yield _in_kernel(capture, failed, finding)
         return
-    if explain := _EXPLANATIONS.get(finding.rule):
+    if explain := _assertion if failed else _EXPLANATIONS.get(finding.rule):
         finding = explain(capture, failure, finding)
     if failure.dispatch is not None and (dispatch := capture.get(Dispatch, failure.dispatch)):
         finding = _add(finding, *_bindings(capture, dispatch))
@@ -60,14 +65,32 @@ def _add(finding: Finding, *evidence: str) -> Finding:
     return replace(finding, evidence=tuple(dict.fromkeys((*finding.evidence, *evidence))))
 
 
+def _in_kernel(capture: Capture, failed: FailedAssertion, finding: Finding) -> Finding:
+    """The host only passes on what the kernel wrote, so its own steps explain nothing."""
+    advice = f"check the values that it reads: `break dispatch:{failed.kernel}` stops before it"
+    finding = replace(finding, next_step=_ADVICE.get(failed.check, advice), kernel=failed.kernel)
+    if finding.dispatch is not None:
+        dispatch = capture.get(Dispatch, finding.dispatch)
+    else:
+        dispatch = _failing_dispatch(capture, finding)
+    if dispatch is None:
+        return finding
+    finding = _add(finding, f"in dispatch {dispatch.index} ({dispatch.name})")
+    return replace(finding, dispatch=dispatch.index, panel="dispatches")
+
+
+def _failing_dispatch(capture: Capture, finding: Finding) -> Dispatch | None:
+    """The host hears of a failure once the submission ends, so it is in the kernel's latest one."""
+    named = [d for d in capture.dispatches() if d.name == finding.kernel and d.ran_at is not None]
+    latest = [each for each in named if each.submission == named[-1].submission]
+    holders = [each for each in latest if set(finding.origins[:1]) & set(each.origins)]
+    return next(iter(holders or latest), None)
+
+
 def _assertion(capture: Capture, failure: Failure, finding: Finding) -> Finding:
     step = capture.step(finding.step) if finding.step is not None else None
     if step is None or failure.dispatch is not None:
         return finding
-    if kernel := re.search(r", in the kernel (\S+)", finding.message):
-        # The host only passes on what the kernel wrote, so its own steps explain nothing.
-        advice = f"check the values that it reads: `break dispatch:{kernel[1]}` stops before it"
-        return replace(finding, next_step=finding.next_step or advice)
     if call := capture.call(step.number):
         for argument in call.arguments:
             node = _derive_argument(capture, call, argument.name)
@@ -79,7 +102,9 @@ def _assertion(capture: Capture, failure: Failure, finding: Finding) -> Finding:
     if not branches or not branches[-1].operands:
         return finding
     condition = derive(capture, branches[-1].number, branches[-1].operands[0].register)
-    comparisons = list(_comparisons(condition))[:4]
+    comparisons, failed = list(_comparisons(condition)), FailedAssertion.among(failure.evidence)
+    # In the compiler's checks, the others only ask whether the last one applies.
+    comparisons = comparisons[-1:] if failed and failed.check else comparisons[:4]
     for comparison in comparisons:
         left, right = comparison.inputs
         outcome = "true" if comparison.reading.value else "false"
@@ -91,14 +116,14 @@ def _assertion(capture: Capture, failure: Failure, finding: Finding) -> Finding:
         )
     if comparisons:
         left, right = comparisons[0].inputs
-        # Our compiler puts the values in the message itself.
-        told = "(needs " in finding.message
-        values = "" if told else f": {left.reading.text} against {right.reading.text}"
+        values = "" if failed else f": {left.reading.text} against {right.reading.text}"
         finding = replace(
             finding,
             message=finding.message + values,
             origins=finding.origins or (comparisons[0].instruction or step.instruction).origins,
         )
+        if failed and failed.check == "size":
+            finding = _blame_negative(finding, left)
     advice = f"in the debugger, `goto {branches[-1].number}` and `why {condition.reading.register}`"
     return replace(finding, next_step=finding.next_step or advice)
 
@@ -161,7 +186,6 @@ def _allocation(capture: Capture, failure: Failure, finding: Finding) -> Finding
     model = memory(capture)
     refused = next((a for a in reversed(model.allocations) if a.refused), None)
     step = refused.requested_at if refused and refused.requested_at is not None else finding.step
-    advice = finding.next_step or "make the tensor smaller, or split it into several"
     if refused and (refused.name or refused.tensors):
         types = ", ".join(tensor.type for tensor in refused.tensors[:3])
         held = " : ".join(filter(None, (refused.name, types)))
@@ -175,13 +199,7 @@ def _allocation(capture: Capture, failure: Failure, finding: Finding) -> Finding
             if node is None or node.reading.value is None:
                 continue
             finding = _add(finding, *(_intermediates(node.source) or [_whence(node)]))
-            if cause := _first_negative(node):
-                finding = replace(
-                    finding,
-                    message=f"{finding.message}, because {cause.formula()} is {cause.reading.text}",
-                    origins=(cause.instruction and cause.instruction.origins) or finding.origins,
-                )
-                advice = "the inputs are too small for this program: check their shapes before it"
+            finding = _blame_negative(finding, node)
             break
     live = model.live_at(failure.step if failure.step is not None else capture.step_count)
     total = sum(allocation.bytes or 0 for allocation in live)
@@ -191,11 +209,23 @@ def _allocation(capture: Capture, failure: Failure, finding: Finding) -> Finding
     ]
     return replace(
         _add(finding, f"live at the time: {exact_bytes(total)}", *largest) if live else finding,
-        next_step=advice,
+        next_step=finding.next_step or "make the tensor smaller, or split it into several",
         panel="memory",
         step=step,
         buffer=refused.id if refused else None,
         origins=finding.origins or (refused.origins if refused else ()),
+    )
+
+
+def _blame_negative(finding: Finding, size: Derivation) -> Finding:
+    """Move a finding to the step at which a size first became negative, if it did."""
+    if (cause := _first_negative(size)) is None:
+        return finding
+    return replace(
+        finding,
+        message=f"{finding.message}, because {cause.formula()} is {cause.reading.text}",
+        origins=(cause.instruction and cause.instruction.origins) or finding.origins,
+        next_step="the inputs are too small for this program: check their shapes before it",
     )
 
 

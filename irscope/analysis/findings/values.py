@@ -1,6 +1,5 @@
-"""Wrong numbers: where a NaN was born, and what `--sanitize` caught."""
+"""Wrong numbers: where a NaN was born, and where poison was read."""
 
-import re
 from collections.abc import Iterator
 from dataclasses import replace
 
@@ -9,12 +8,9 @@ from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.wording import count, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, TensorValues
-from irscope.ir.numbers import signed
 from irscope.origin import Origin, Origins
 
 _MOST_FINDINGS = 10
-_OUT_OF_BOUNDS = re.compile(r"a (\w+) is out of bounds on (axis \d+ of [^\s,]+)")
-_UNINITIALISED = re.compile(r"this op reads uninitialised memory: [^,]+")
 
 
 class _Values:
@@ -86,7 +82,7 @@ def _uses_poison(row: DispatchValues) -> bool:
 def nan_origin(capture: Capture) -> Iterator[Finding]:
     """The dispatches that make a NaN, and not those that only pass one on."""
     values, told = _Values(capture), set[Origins]()
-    if capture.failure and _UNINITIALISED.search(capture.failure.message):
+    if capture.failure and capture.failure.rule == "uninitialised-read":
         return
     for row in values.rows.values():
         is_handed = any(t.nans and (told or not t.is_updated) for t in row.inputs)
@@ -153,34 +149,3 @@ def poison_used(capture: Capture) -> Iterator[Finding]:
         )
         finding = values.finding("uninitialised-read", row, f"{values.name(row)} {how}", *evidence)
         yield replace(finding, next_step="look for a tensor.empty that needs a linalg.fill")
-
-
-def as_sanitizer_finding(capture: Capture, finding: Finding) -> Finding | None:
-    """A failed assertion, if it is one of those that `--sanitize` adds."""
-    compared = re.search(r"\(needs (-?\d+) < \(unsigned\) (-?\d+)\)", finding.message)
-    if access := _OUT_OF_BOUNDS.search(finding.message):
-        rule, advice = "out-of-bounds", "clamp the index, or check the input that it comes from"
-        message = f"a {access[1]} is out of bounds on {access[2]}"
-        if compared:
-            message += f": index {signed(int(compared[1]), 64)} against size {compared[2]}"
-    elif read := _UNINITIALISED.search(finding.message):
-        rule, advice, message = "uninitialised-read", "fill it first, with linalg.fill", read[0]
-    else:
-        return None
-    dispatch = _failing_dispatch(capture, finding)
-    finding = replace(finding, rule=rule, message=message, evidence=(), next_step=advice)
-    if dispatch is None:
-        return finding
-    evidence = (f"in dispatch {dispatch.index} ({dispatch.name})",)
-    return replace(finding, evidence=evidence, dispatch=dispatch.index, panel="dispatches")
-
-
-def _failing_dispatch(capture: Capture, finding: Finding) -> Dispatch | None:
-    """The host hears of it only after a wait. An op within a body is not a dispatch's origin."""
-    if finding.dispatch is not None:
-        return capture.get(Dispatch, finding.dispatch)
-    if not (kernel := re.search(r", in the kernel (\S+)", finding.message)):
-        return None
-    named = [each for each in capture.dispatches() if each.name == kernel[1]]
-    holders = [each for each in named if set(finding.origins[:1]) & set(each.origins)]
-    return next(iter(holders or named), None)

@@ -6,15 +6,16 @@ from dataclasses import dataclass, field
 
 from irscope.compiler.flow.limits import Limits, needs
 from irscope.compiler.nests.kinds import cost, is_contraction, is_elementwise
-from irscope.compiler.nests.nest import Position, accesses, used_accesses
+from irscope.compiler.nests.nest import Position, accesses, extents_of, used_accesses
 from irscope.compiler.nests.rebuilding import absorb, producer_loops
-from irscope.compiler.nests.sizes import estimate
+from irscope.compiler.nests.sizes import estimate, same_sizes
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import linalg
 from irscope.ir.dialects.builtin import Module
+from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
 
 # In units of `cost`: less than storing an element and loading it again.
@@ -91,6 +92,13 @@ class _Plan:
         values = (root.needs | needed) - {op.result}
         return root.nests < _MOST_NESTS and self.limits.allow(values, len(root.op.results))
 
+    def _covers(self, op: linalg.Generic, root: _Root, loops: Position) -> bool:
+        """Return whether `root` computes every element of `op`, and so makes all of its checks."""
+        outer = [index.dim for index in loops if index.dim is not None]
+        extents = extents_of(self.rw, root.op)
+        taken = [extents[loop] for loop in dict.fromkeys(outer)]
+        return same_sizes(taken, extents_of(self.rw, op))
+
     def _as_absorbed(self, op: linalg.Generic) -> _Fate | None:
         if len(op.results) != 1 or not op.result.users or not is_elementwise(op):
             return None
@@ -105,6 +113,8 @@ class _Plan:
                 if access.value is value:
                     for root, loops in self._fates[user].places:
                         fate.places[root, producer_loops(access.at(loops))] = None
+        if not is_pure(op) and not any(self._covers(op, *place) for place in fate.places):
+            return None
         steps = estimate(value.tensor.shape)
         once = sum(root.steps for root, _ in fate.places) <= steps
         if op in self._epilogues:

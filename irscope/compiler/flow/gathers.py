@@ -10,6 +10,7 @@ from irscope.ir.builder import merged_origins
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
 from irscope.ir.dialects.builtin import Module
+from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
 
 _WORTH_REPEATING = 3
@@ -37,6 +38,8 @@ class FuseGathers(Pass, name="fuse-gathers", optional=True):
     def _suits(self, rw: Rewriter, producer: linalg.Generic, op: linalg.Generic) -> bool:
         if len(producer.results) > 1 or producer.block is not op.block:
             return False
+        if not is_pure(producer):
+            return False  # It would make its checks only on the elements that are picked.
         values = (needs(rw, op) | needs(rw, producer)) - {producer.result}
         if not self.limits.allow(values, len(op.results)) or cost(op) > _COSTLIEST:
             return False

@@ -13,7 +13,6 @@ from irscope.compiler.flow.long_reductions import SplitReductions
 from irscope.compiler.flow.merge_loops import MergeLoops
 from irscope.compiler.flow.outline import OutlineKernels
 from irscope.compiler.flow.pads import FusePads
-from irscope.compiler.flow.sanitizing import CheckBounds
 from irscope.compiler.flow.updates import PrepareUpdates
 from irscope.compiler.kernels.packing import PackWeights
 from irscope.compiler.optimize.simplify import SimplifyTensors
@@ -37,7 +36,6 @@ def passes(options: CompileOptions) -> list[Pass]:
         FuseReductions(limits),
         FormDispatches(),
         MergeLoops(only_contractions=bool(options.tiles)),
-        *[CheckBounds()] * options.sanitize,
         OutlineKernels(limits),
         PackWeights(options.target),
         PackFactors(options),

@@ -198,7 +198,13 @@ class _Conversion:
                     is_it = rw(arith.CmpI, site, of(each.site, I32), predicate="eq")
                     shown = compared if each.predicate else ()
                     rw.create(
-                        hal.FailIf, is_it, shown, message=each.message, predicate=each.predicate
+                        hal.FailIf,
+                        is_it,
+                        shown,
+                        message=each.message,
+                        predicate=each.predicate,
+                        check=each.check,
+                        kernel=each.kernel,
                     )
                 rw.origins = op.origins
                 rw.create(hal.FailIf, of(1, I1), message="a kernel wrote over its status buffer")

@@ -4,6 +4,7 @@ import math as python_math
 
 import numpy as np
 
+from irscope.compiler.input.assertions import require_same_count, require_shape
 from irscope.compiler.nests.nest import Nest
 from irscope.compiler.nests.sizes import conform, divide, multiply, reshape, sizes_of
 from irscope.ir.affine import affine
@@ -30,6 +31,8 @@ def lower_fft_stage(op: extensions.FFT, rw: Rewriter) -> list[Value]:
         type = Tensor((half,), op.outputs[0].tensor.element)
         factors = [rw.constant(Elements.of(type, part)) for part in (turns.real, turns.imag)]
     extents = [divide(rw, multiply(rw, *sizes), 2 * half), 2, half]
+    require_shape(rw, op.outputs[1], sizes)
+    require_same_count(rw, op.outputs[0], extents, op.outputs[0].tensor)
     parts = [reshape(rw, value, extents) for value in op.outputs]
     with Nest(rw, extents) as nest:
         block, _, place = nest.loops

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from irscope.compiler.input.assertions import checked_cast, require_element
 from irscope.compiler.input.named_ops import convert
-from irscope.compiler.input.tensor_ops import element_at
 from irscope.compiler.nests.nest import Nest
 from irscope.compiler.nests.scalar_loops import either, in_order, in_parallel, looped, only_if
 from irscope.compiler.nests.sizes import add, as_value, conform, sizes_of
@@ -17,6 +17,11 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, INDEX
 
 INDEXED_OPS = PatternSet()
+
+
+def _read(rw: Rewriter, source: Value, position: Sequence[Size]) -> Value:
+    require_element(rw, "read", source, position)
+    return rw(tensor.Extract, source, [as_value(rw, index) for index in position])
 
 
 def _batch_rank(op: extensions.Indexed, whole: Value, slices: Value) -> int:
@@ -36,13 +41,13 @@ def _position(
     position: list[Size] = [*[0] * (rank - len(within)), *within]
     for number, axis in enumerate(op.axes):
         where: list[Size] = [*batch, number]
-        start = convert(rw, element_at(rw, indices, where[: indices.tensor.rank]), INDEX)
+        start = convert(rw, _read(rw, indices, where[: indices.tensor.rank]), INDEX)
         position[axis] = add(rw, position[axis], start)
     return [as_value(rw, index) for index in position]
 
 
 def _is_enabled(op: extensions.Indexed, rw: Rewriter, batch: Sequence[Value]) -> Value | None:
-    return convert(rw, element_at(rw, op.inputs[2], batch), I1) if op.inputs[2:] else None
+    return convert(rw, _read(rw, op.inputs[2], batch), I1) if op.inputs[2:] else None
 
 
 @INDEXED_OPS.pattern
@@ -53,7 +58,7 @@ def lower_gather(op: extensions.Gather, rw: Rewriter) -> Value:
         batch, within = nest.counters()[:split], nest.counters()[split:]
 
         def fetch() -> Value:
-            return element_at(rw, source, _position(op, rw, source.tensor.rank, batch, within))
+            return _read(rw, source, _position(op, rw, source.tensor.rank, batch, within))
 
         if enabled := _is_enabled(op, rw, batch):
             nest.store(either(rw, enabled, fetch, lambda: nest.load(output, nest.loops)))
@@ -78,7 +83,8 @@ def lower_scatter(op: extensions.Scatter, rw: Rewriter) -> list[Value]:
         enabled = _is_enabled(op, rw, counters[:split])
         with only_if(rw, enabled) if enabled else nullcontext():
             position = _position(op, rw, target.tensor.rank, counters[:split], counters[split:])
-            pair = element_at(rw, updates, counters), rw(memref.Load, buffer, position)
+            require_element(rw, "write", target, position)
+            pair = _read(rw, updates, counters), rw(memref.Load, buffer, position)
             rw.create(memref.Store, *rw.inline(op.body, pair), buffer, position)
     return results
 
@@ -91,7 +97,7 @@ def lower_map_load(op: extensions.MapLoad, rw: Rewriter) -> Value:
         for index, size in zip(position, sizes_of(rw, op.source)):
             within = rw(arith.CmpI, index, as_value(rw, size), predicate="ult")
             inside = rw(arith.AndI, inside, within)
-        nest.store(either(rw, inside, lambda: element_at(rw, op.source, position), lambda: padding))
+        nest.store(either(rw, inside, lambda: _read(rw, op.source, position), lambda: padding))
     return conform(rw, nest.result, op.output.tensor)
 
 
@@ -101,7 +107,8 @@ def lower_map_store(op: extensions.MapStore, rw: Rewriter) -> list[Value]:
     with looped(rw, "scatter", [op.target]) as (buffers, results), in_parallel(rw, sizes) as at:
         *position, enabled = rw.inline(op.body, at)
         with only_if(rw, enabled):
-            rw.create(memref.Store, element_at(rw, op.source, at), *buffers, position)
+            require_element(rw, "write", op.target, position)
+            rw.create(memref.Store, _read(rw, op.source, at), *buffers, position)
     return results
 
 
@@ -111,7 +118,7 @@ def _point(op: tensor.AtPoints, rw: Rewriter, rank: int, counters: list[Value]) 
     batch, position = counters[:split], counters[split:]
     keeps_axes = len(position) == rank
     for number, axis in enumerate(op.axes):
-        start = convert(rw, element_at(rw, op.indices, [*batch, number]), INDEX)
+        start = convert(rw, _read(rw, op.indices, [*batch, number]), INDEX)
         position[axis : axis + keeps_axes] = [start]
     return position
 
@@ -123,8 +130,8 @@ def lower_tensor_gather(op: tensor.Gather, rw: Rewriter) -> Value:
     if len(batch) + len(within) < op.output.tensor.rank:
         within = [1 if axis in op.axes else size for axis, size in enumerate(whole)]
     with Nest(rw, [*batch, *within]) as nest:
-        nest.store(element_at(rw, op.source, _point(op, rw, len(whole), nest.counters())))
-    return conform(rw, nest.result, op.output.tensor)
+        nest.store(_read(rw, op.source, _point(op, rw, len(whole), nest.counters())))
+    return checked_cast(rw, nest.result, op.output.tensor)
 
 
 @INDEXED_OPS.pattern
@@ -133,5 +140,6 @@ def lower_tensor_scatter(op: tensor.Scatter, rw: Rewriter) -> list[Value]:
     sizes = sizes_of(rw, op.source)
     with looped(rw, "scatter", [op.target]) as (buffers, results), in_parallel(rw, sizes) as at:
         position = _point(op, rw, op.target.tensor.rank, at)
-        rw.create(memref.Store, element_at(rw, op.source, at), *buffers, position)
+        require_element(rw, "write", op.target, position)
+        rw.create(memref.Store, _read(rw, op.source, at), *buffers, position)
     return results

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from irscope.compiler.input.assertions import require_shape, require_window
 from irscope.compiler.input.named_ops import convert
 from irscope.compiler.input.tensor_ops import element_at, window_of
 from irscope.compiler.nests.nest import Nest
@@ -58,6 +59,11 @@ def _split(rw: Rewriter, value: Value, axis: int) -> tuple[list[Size], Size]:
     return sizes[:axis] + sizes[axis + 1 :], sizes[axis]
 
 
+def _require_alike(rw: Rewriter, tensors: Sequence[Value], sizes: Sequence[Size | None]) -> None:
+    for value in tensors:
+        require_shape(rw, value, sizes)
+
+
 def _less(rw: Rewriter, first: Size, second: Size) -> Value:
     return rw(arith.CmpI, as_value(rw, first), as_value(rw, second), predicate="slt")
 
@@ -79,6 +85,7 @@ def _strictly(op: extensions.AlongAxis, rw: Rewriter) -> Comparator:
 @ORDERING_OPS.pattern
 def lower_arg_compare(op: extensions.ArgCompare, rw: Rewriter) -> list[Value]:
     rows, length = _split(rw, op.inputs[0], op.axis)
+    _require_alike(rw, op.outputs, rows)
     with Nest(rw, [*rows, length], reductions=1) as nest:
         position = (*nest.parallel[: op.axis], nest.loops[-1], *nest.parallel[op.axis :])
         entry = [nest.load(value, position) for value in op.inputs]
@@ -96,6 +103,8 @@ def lower_arg_compare(op: extensions.ArgCompare, rw: Rewriter) -> list[Value]:
 def lower_scan(op: extensions.Scan, rw: Rewriter) -> list[Value]:
     (source,), (output, totals) = op.inputs, op.outputs
     rows, length = _split(rw, source, op.axis)
+    require_shape(rw, output, sizes_of(rw, source))
+    require_shape(rw, totals, rows)
     fresh = empty(rw, sizes_of(rw, output), output.tensor.element)
     with (
         looped(rw, "scan", [fresh, totals]) as ((sums, lasts), results),
@@ -126,6 +135,7 @@ def lower_sort(op: extensions.Sort, rw: Rewriter) -> list[Value]:
 def _sorted(rw: Rewriter, tensors: Sequence[Value], axis: int, precedes: Comparator) -> list[Value]:
     """A stable merge sort from the bottom up, with a dispatch for each width of runs."""
     length = as_value(rw, size_of(rw, tensors[0], axis))
+    _require_alike(rw, tensors, sizes_of(rw, tensors[0]))
 
     def merge(width: Value, *runs: Value) -> list[Value]:
         return [rw(arith.AddI, width, width), *_merged(rw, runs, axis, precedes, width)]
@@ -141,7 +151,10 @@ def _merged(
     end, piece = as_value(rw, length), rw.constant(_PIECE)
     pieces = rw(arith.CeilDivUI, end, piece)
     fresh = [conform(rw, empty(rw, sizes_of(rw, t), t.tensor.element), t.tensor) for t in tensors]
-    with looped(rw, "sort", fresh) as (buffers, results), in_parallel(rw, [*rows, pieces]) as at:
+    with (
+        looped(rw, "sort", fresh, in_bounds=True) as (buffers, results),
+        in_parallel(rw, [*rows, pieces]) as at,
+    ):
         row, one = _Row(rw, buffers, at[:-1], axis), rw.constant(1)
 
         def entry(index: Value) -> list[Value]:
@@ -196,6 +209,8 @@ def lower_top_k_v2(op: extensions.TopKV2, rw: Rewriter) -> list[Value]:
     if len(op.outputs) > len(tensors):
         tensors.append(_positions(rw, tensors[0], op.axis, op.outputs[1].tensor.element))
     ordered, sizes = _sorted(rw, tensors, op.axis, _strictly(op, rw)), sizes_of(rw, op.outputs[0])
+    _require_alike(rw, op.outputs, sizes)
+    require_window(rw, "read", tensors[0], [0] * len(sizes), sizes)
     return [
         conform(rw, window_of(rw, value, [0] * len(sizes), sizes), old.tensor)
         for value, old in zip(ordered, op.results)
@@ -206,6 +221,8 @@ def lower_top_k_v2(op: extensions.TopKV2, rw: Rewriter) -> list[Value]:
 def lower_top_k(op: extensions.TopK, rw: Rewriter) -> list[Value]:
     """Each element sinks through the outputs. Of equal values, the lower index goes first."""
     (rows, length), (_, kept) = (_split(rw, v, op.axis) for v in (op.inputs[0], op.outputs[0]))
+    _require_alike(rw, op.inputs, sizes_of(rw, op.inputs[0]))
+    _require_alike(rw, op.outputs, [*rows[: op.axis], kept, *rows[op.axis :]])
     with looped(rw, "topk", op.outputs) as (buffers, results), in_parallel(rw, rows) as others:
         row = _Row(rw, buffers, others, op.axis)
 

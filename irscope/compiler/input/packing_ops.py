@@ -2,6 +2,7 @@
 
 from collections.abc import Sequence
 
+from irscope.compiler.input.assertions import compare, require_equal, require_shape
 from irscope.compiler.input.tensor_ops import pad, window_of
 from irscope.compiler.nests.nest import Nest
 from irscope.compiler.nests.sizes import (
@@ -15,7 +16,7 @@ from irscope.compiler.nests.sizes import (
     sizes_of,
 )
 from irscope.ir.core import Value
-from irscope.ir.dialects import arith
+from irscope.ir.dialects import arith, cf
 from irscope.ir.dialects.linalg import packing
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.patterns import PatternSet
@@ -42,15 +43,29 @@ def _transposed(rw: Rewriter, source: Value, order: Sequence[int]) -> Value:
 
 def _packed_sizes(rw: Rewriter, op: packing.Tiling, packed: Value) -> list[Size]:
     sizes = sizes_of(rw, packed)
-    return sizes[: len(sizes) - len(op.tiles)] + [known(tile) for tile in op.tiles]
+    sizes = sizes[: len(sizes) - len(op.tiles)] + [known(tile) for tile in op.tiles]
+    require_shape(rw, packed, sizes)
+    return sizes
+
+
+def _require_room(rw: Rewriter, plain: Value, tiled: Sequence[Size], *, is_exact: bool) -> None:
+    """Assert that the tiles hold each axis of the plain tensor, with or without room to spare."""
+    for axis, (size, room) in enumerate(zip(sizes_of(rw, plain), tiled)):
+        message = f"axis {axis} of a {plain.type} does not fit its tiles"
+        if is_exact:
+            require_equal(rw, size, room, message, "shape")
+        else:
+            fits = compare(rw, size, "sle", room)
+            rw.create(cf.Assert, fits, message=message, check="shape")
 
 
 @PACKING_OPS.pattern
 def lower_pack(op: packing.Pack, rw: Rewriter) -> Value:
     source, sizes = op.source, _packed_sizes(rw, op, op.target)
     parts = _parts(op, source.tensor.rank)
+    wanted = [multiply(rw, *(sizes[axis] for axis in part)) for part in parts]
+    _require_room(rw, source, wanted, is_exact=not op.padding)
     if padding := op.padding:
-        wanted = [multiply(rw, *(sizes[axis] for axis in part)) for part in parts]
         high = [_excess(rw, *pair) for pair in zip(wanted, sizes_of(rw, source))]
         source = pad(rw, source, [0] * len(high), high, lambda _: padding)
     order = [axis for part in parts for axis in part]
@@ -72,5 +87,6 @@ def lower_unpack(op: packing.Unpack, rw: Rewriter) -> Value:
     sizes, parts = _packed_sizes(rw, op, op.source), _parts(op, op.target.tensor.rank)
     tiles = _transposed(rw, reshape(rw, op.source, sizes), [n for part in parts for n in part])
     padded = reshape(rw, tiles, [multiply(rw, *(sizes[axis] for axis in part)) for part in parts])
+    _require_room(rw, op.target, sizes_of(rw, padded), is_exact=False)
     plain = window_of(rw, padded, [0] * len(parts), sizes_of(rw, op.target))
     return conform(rw, plain, op.output.tensor)

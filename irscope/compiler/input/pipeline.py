@@ -3,6 +3,7 @@
 from irscope.compiler.flow.sanitizing import CheckInitialised
 from irscope.compiler.input.abi import UnwrapEntryPoints
 from irscope.compiler.input.affine_ops import LowerAffine
+from irscope.compiler.input.bounds_checks import CheckBounds
 from irscope.compiler.input.demotion import DemoteF64, DemoteI64
 from irscope.compiler.input.extensions import LowerExtensions
 from irscope.compiler.input.front_ends import FRONT_ENDS, CheckSupport
@@ -32,6 +33,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         InlineGlobals(),
         LowerLoops(),
         LowerAffine(),
+        CheckBounds(),
         LowerExtensions(),
         LowerTensorOps(),
         GeneralizeOps(),

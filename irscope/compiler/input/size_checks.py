@@ -1,7 +1,8 @@
 """The `check-sizes` pass."""
 
+from irscope.compiler.input.assertions import operands_differ, require_equal
 from irscope.compiler.nests.nest import sizes_along_loops
-from irscope.compiler.nests.sizes import EqualSizes, as_value
+from irscope.compiler.nests.sizes import EqualSizes
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Block
 from irscope.ir.dialects import arith, cf, linalg
@@ -22,6 +23,5 @@ class CheckSizes(Pass, name="check-sizes", optional=True):
             elif isinstance(op, linalg.Generic):
                 for value, axis, size, extent in sizes_along_loops(rw, op):
                     if blocks.setdefault(op.block, EqualSizes()).add(size, extent):
-                        pair = [as_value(rw.before(op), each) for each in (size, extent)]
-                        message = f"axis {axis} of a {value.type} differs from the other operands"
-                        rw.create(cf.Assert, rw(arith.CmpI, *pair, predicate="eq"), message=message)
+                        message = operands_differ(axis, value)
+                        require_equal(rw.before(op), size, extent, message, "operands")

@@ -3,6 +3,14 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from irscope.compiler.input.assertions import (
+    checked_cast,
+    require_equal,
+    require_not_negative,
+    require_same_count,
+    require_shape,
+    require_sizes,
+)
 from irscope.compiler.input.named_ops import convert
 from irscope.compiler.nests.nest import Nest
 from irscope.compiler.nests.scalar_loops import either
@@ -100,13 +108,14 @@ def insert_window(
 
 @TENSOR_OPS.pattern
 def lower_cast(op: tensor.Cast, rw: Rewriter) -> Value:
-    return conform(rw, op.source, op.output.tensor)
+    return checked_cast(rw, op.source, op.output.tensor)
 
 
 @TENSOR_OPS.pattern
 def lower_bitcast(op: tensor.Bitcast, rw: Rewriter) -> Value:
-    sizes = [size_of(rw, op.source, axis) for axis in op.output.tensor.dynamic_axes]
-    return rw(flow.Reshape, op.source, [as_value(rw, n) for n in sizes], type=op.output.type)
+    source = checked_cast(rw, op.source, op.source.tensor.with_shape(op.output.tensor.shape))
+    sizes = [size_of(rw, source, axis) for axis in op.output.tensor.dynamic_axes]
+    return rw(flow.Reshape, source, [as_value(rw, n) for n in sizes], type=op.output.type)
 
 
 @TENSOR_OPS.pattern
@@ -118,7 +127,9 @@ def lower_rank(op: tensor.Rank, rw: Rewriter) -> Value:
 def lower_collapse(op: tensor.CollapseShape, rw: Rewriter) -> Value:
     given = sizes_of(rw, op.source)
     sizes = [multiply(rw, *(given[axis] for axis in group)) for group in op.groups]
-    return conform(rw, op.source, op.output.tensor, sizes)
+    if not op.groups:
+        require_same_count(rw, op.source, [], op.output.tensor)
+    return checked_cast(rw, op.source, op.output.tensor, sizes)
 
 
 @TENSOR_OPS.pattern
@@ -139,6 +150,12 @@ def lower_expand(op: tensor.ExpandShape, rw: Rewriter) -> Value:
         else:
             for each in unknown:
                 sizes[each] = listed[each]
+        parts = [(listed or sizes)[each] for each in group]
+        require_sizes(rw, parts, op.output.tensor)
+        message = f"axis {axis} of a {op.source.type} cannot be split as in {op.output.type}"
+        require_equal(rw, size_of(rw, op.source, axis), multiply(rw, *parts), message, "shape")
+    if not op.groups:
+        require_same_count(rw, op.source, listed or sizes, op.output.tensor)
     return conform(rw, op.source, op.output.tensor, sizes)
 
 
@@ -148,6 +165,8 @@ def lower_reshape(op: tensor.Reshape, rw: Rewriter) -> Value:
         known(convert(rw, element_at(rw, op.shape, [axis]), INDEX)) if size is None else size
         for axis, size in enumerate(op.output.tensor.shape)
     ]
+    require_sizes(rw, sizes, op.output.tensor)
+    require_same_count(rw, op.source, sizes, op.output.tensor)
     return conform(rw, op.source, op.output.tensor, sizes)
 
 
@@ -155,7 +174,7 @@ def lower_reshape(op: tensor.Reshape, rw: Rewriter) -> Value:
 def lower_slice(op: tensor.ExtractSlice, rw: Rewriter) -> Value:
     sizes, made = op.sizes, op.output.tensor
     window = window_of(rw, op.source, op.offsets, sizes, op.strides)
-    return conform(rw, window, made, [sizes[axis] for axis in op.kept_axes(made)])
+    return checked_cast(rw, window, made, [sizes[axis] for axis in op.kept_axes(made)])
 
 
 @TENSOR_OPS.pattern
@@ -172,8 +191,13 @@ def lower_generate(op: tensor.Generate, rw: Rewriter) -> Value:
 
 @TENSOR_OPS.pattern
 def lower_pad(op: tensor.Pad, rw: Rewriter) -> Value:
+    for amount in (*op.dynamic_low, *op.dynamic_high):
+        require_not_negative(rw, amount, f"an amount of padding of {op.source.type}")
+    edges = zip(op.low, sizes_of(rw, op.source), op.high)
+    sizes = [add(rw, size, add(rw, before, after)) for before, size, after in edges]
+    require_sizes(rw, sizes, op.output.tensor)
     padded = pad(rw, op.source, op.low, op.high, lambda at: rw.inline(op.body, at)[0])
-    return conform(rw, padded, op.output.tensor)
+    return checked_cast(rw, padded, op.output.tensor)
 
 
 def pad(
@@ -205,9 +229,12 @@ def pad(
 @TENSOR_OPS.pattern
 def lower_concat(op: tensor.Concat, rw: Rewriter) -> Value:
     axis, made = op.axis, op.output.tensor
+    across = sizes_of(rw, op.inputs[0])
+    for value in op.inputs[1:]:
+        require_shape(rw, value, [*across[:axis], None, *across[axis + 1 :]])
     inputs = [value for value in op.inputs if value.tensor.shape[axis] != 0] or op.inputs[:1]
     if len(inputs) == 1:
-        return conform(rw, inputs[0], made)
+        return checked_cast(rw, inputs[0], made)
     starts: list[Size] = [0]
     for value in inputs:
         starts.append(add(rw, starts[-1], size_of(rw, value, axis)))
@@ -218,7 +245,7 @@ def lower_concat(op: tensor.Concat, rw: Rewriter) -> Value:
         for value, start in zip(inputs, starts):
             offsets = [start if each == axis else 0 for each in range(made.rank)]
             joined = insert_window(rw, value, joined, offsets)
-        return conform(rw, joined, made)
+        return checked_cast(rw, joined, made)
 
     def choose(first: int, stop: int) -> Value:
         position = nest.counters()
@@ -232,4 +259,4 @@ def lower_concat(op: tensor.Concat, rw: Rewriter) -> Value:
 
     with Nest(rw, sizes) as nest:
         nest.store(choose(0, len(inputs)))
-    return conform(rw, nest.result, made)
+    return checked_cast(rw, nest.result, made)

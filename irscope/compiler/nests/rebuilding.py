@@ -233,5 +233,6 @@ def compute_element(rw: Rewriter, producer: linalg.Generic, extract: tensor.Extr
         if argument.users
     }
     rw.replace(extract, copy_body(rw, producer, mapping, loops.__getitem__))
-    if not producer.result.users:
+    # Its checks on the other elements must still be made.
+    if not producer.result.users and (is_pure(producer) or not producer.loop_count):
         rw.erase(producer)

@@ -13,12 +13,14 @@ from irscope.ir.types import INDEX, MemRef
 
 @contextmanager
 def looped(
-    build: Builder, kind: str, targets: Sequence[Value]
+    build: Builder, kind: str, targets: Sequence[Value], *, in_bounds: bool = False
 ) -> Iterator[tuple[list[Value], list[Value]]]:
     """Gives the buffers, which start as the targets, and the tensors that they end as."""
     body = Block(MemRef(value.tensor.shape, value.tensor.element) for value in targets)
     types = [value.type for value in targets]
-    op = build.create(flow.Looped, targets, types=types, regions=[body], kind=kind)
+    op = build.create(
+        flow.Looped, targets, types=types, regions=[body], kind=kind, in_bounds=in_bounds
+    )
     with build.inside(body) as buffers:
         yield buffers, op.results
         build.create(flow.Yield)

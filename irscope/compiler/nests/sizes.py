@@ -182,8 +182,11 @@ def splat(build: Builder, value: Value, sizes: Sequence[Size]) -> Value:
 def underlying(value: Value) -> Value:
     """The tensor whose elements `value` is, in whatever shape."""
     while isinstance(op := value.owner, flow.Reshape):
-        if op.source.tensor.element is not value.tensor.element:
+        source, made = op.source.tensor, value.tensor
+        if source.element is not made.element:
             break
+        if source.is_static and made.is_static and source.count != made.count:
+            break  # A check before it fails, and nothing may be folded across it.
         value = op.source
     return value
 

@@ -4,7 +4,7 @@ from itertools import count
 
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Block, Op, Value
-from irscope.ir.dialects import arith, flow, func, linalg, tensor, util
+from irscope.ir.dialects import arith, cf, flow, func, linalg, tensor, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_dead, is_pure
 from irscope.ir.rewriter import Rewriter
@@ -47,6 +47,8 @@ def _sizes_behind(function: func.Function, fixed: set[str]) -> dict[Value, int]:
     """The values that are the same in each call, with the bytes of the weights that they need."""
     sizes: dict[Value, int] = {}
     for op in function.entry.ops if function.body.blocks else ():
+        if isinstance(op, cf.Assert) and arith.integer_of(op.condition) == 0:
+            break  # What follows a check that always fails must never run.
         if not all(getattr(value.type, "is_static", True) for value in op.results):
             continue
         if isinstance(op, arith.Constant):

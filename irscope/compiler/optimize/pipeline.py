@@ -2,6 +2,7 @@
 
 from irscope.compiler.cleanup import CSE
 from irscope.compiler.optimize.constants import FoldConstants
+from irscope.compiler.optimize.elision import ElideChecks
 from irscope.compiler.optimize.hoisting import HoistWeights
 from irscope.compiler.optimize.normal_form import NormalizeNests
 from irscope.compiler.optimize.reshapes import PropagateReshapes
@@ -15,6 +16,7 @@ from irscope.compiler.passes import Pass
 def passes(options: CompileOptions) -> list[Pass]:
     return [
         NormalizeNests(),
+        ElideChecks(),
         WidenSums(),
         SimplifyTensors(),
         FoldConstants(),

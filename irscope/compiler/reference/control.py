@@ -5,12 +5,15 @@ from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any
 
+import msgspec
 import numpy as np
 
-from irscope.compiler.reference.frame import Fault, Frame, rule
+from irscope.compiler.reference.frame import FailedCheck, Fault, Frame, rule
 from irscope.ir.core import Op, Region
-from irscope.ir.dialects import cf, check, flow_tensor, scf, util
+from irscope.ir.dialects import arith, cf, check, flow_tensor, scf, util
 from irscope.ir.elements import Array
+from irscope.vm.assertions import FailedAssertion
+from irscope.vm.debug_info import CheckKind
 
 
 def run_region(frame: Frame, region: Region, arguments: Sequence[Any]) -> list[Any]:
@@ -98,8 +101,16 @@ def _parallel(frame: Frame, op: scf.Parallel, *_: Array) -> None:
 
 @rule(cf.Assert)
 def _assert(frame: Frame, op: cf.Assert, holds: Array) -> None:
-    if frame.among(~holds).any():
+    if not (failing := frame.among(~holds)).any():
+        return
+    if not op.check:
         raise Fault(op, op.message)
+    compared = None
+    if test := op.comparison():
+        sides = (np.broadcast_to(side, failing.shape) for side in frame.read(test.operands))
+        left, right = (int(side[failing].flat[0]) for side in sides)
+        compared = left, arith.sign_of(test.predicate), right
+    raise FailedCheck(op, FailedAssertion(msgspec.convert(op.check, CheckKind), None, compared))
 
 
 @rule(util.OptimizationBarrier, util.Assume)

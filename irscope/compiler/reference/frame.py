@@ -15,11 +15,13 @@ import numpy as np
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
 from irscope.errors import IrscopeError
 from irscope.ir.core import Block, Op, Value
+from irscope.ir.dialects import cf
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Float, Type, element_of
 from irscope.origin import Origin
+from irscope.vm.assertions import FailedAssertion
 
 if TYPE_CHECKING:
     from irscope.compiler.reference.program import Reference
@@ -58,6 +60,14 @@ class Fault(IrscopeError):
     def __init__(self, op: Op, message: str) -> None:
         super().__init__(message, at=place_of(op))
         self.op = op
+
+
+class FailedCheck(Fault):
+    """An assertion that the compiler added does not hold."""
+
+    def __init__(self, op: cf.Assert, failed: FailedAssertion) -> None:
+        super().__init__(op, op.message + failed.values_text)
+        self.cause, self.failed = op.message, failed
 
 
 class OutOfBounds(Fault):

@@ -88,10 +88,13 @@ class Reference:
 def lowered(module: Module, *, sanitize: bool = False) -> Module:
     if not (sanitize or _needs_lowering(module)):
         return module
+    from irscope.compiler.input.bounds_checks import CheckBounds
     from irscope.compiler.input.pipeline import passes
 
     copy = module.clone({})
-    PassManager().run(copy, passes(CompileOptions(find_target("host"), sanitize=sanitize)), "input")
+    listed = passes(CompileOptions(find_target("host"), sanitize=sanitize))
+    # The evaluator checks each access itself, and so can judge the compiler's checks.
+    PassManager().run(copy, [each for each in listed if not isinstance(each, CheckBounds)], "input")
     return copy
 
 

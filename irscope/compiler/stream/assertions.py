@@ -24,6 +24,8 @@ _STATUS_BYTES = _STATUS.count * I32.bytes
 class _Site(NamedTuple):
     message: str
     predicate: str | None
+    check: str | None
+    kernel: str
     origins: Origins
 
 
@@ -75,11 +77,13 @@ class _Reporter:
                 rw.before(start).origins = assertion.origins
                 site = rw.constant(len(sites) + (0 if first else self.count + 1), I32)
                 site = rw(arith.AddI, first, site) if first else site
-                test = condition.owner if isinstance(condition.owner, arith.CmpI) else None
+                test = assertion.comparison(condition)
                 compared, predicate = (test.operands, test.predicate) if test else ((), None)
                 rw.before(assertion).create(flow.Check, condition, status, site, compared)
-                message = f"{assertion.message}, in the kernel {kernel.name}"
-                sites.append(_Site(message, predicate, assertion.origins))
+                message, check = assertion.message, assertion.check
+                if not check:
+                    message += f", in the kernel {kernel.name}"
+                sites.append(_Site(message, predicate, check, kernel.name, assertion.origins))
             rw.erase(assertion)
         for launch in launches:
             # An equal kernel stood for the other call sites' own, and its lines are not theirs.
@@ -117,9 +121,10 @@ class _Reporter:
         rw.before(place).origins = region.origins
         rw.create(stream.Await, [region.done])
         rw.create(stream.Check, status, device=region.device, regions=[body])
-        for site, (message, predicate, origins) in sites.items():
-            rw.at_end(body).origins = origins
-            rw.create(stream.Assertion, site=site, message=message, predicate=predicate)
+        for number, site in sites.items():
+            fields = site._asdict()
+            rw.at_end(body).origins = fields.pop("origins")
+            rw.create(stream.Assertion, site=number, **fields)
 
     def _status_of(self, device: int) -> tuple[str, int]:
         if device not in self.statuses:

@@ -3,7 +3,7 @@
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import host_code, host_ops
 from irscope.ir.core import Block, Op, Trait, Value
-from irscope.ir.dialects import stream, util
+from irscope.ir.dialects import cf, stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
@@ -45,7 +45,9 @@ class _Held:
             return op.name in self.stores
         if Trait.TERMINATOR in op.traits or not self.values.isdisjoint(op.operands):
             return True
-        return bool(self.stores) and not is_pure(op)
+        # A call that fails one of the compiler's checks need not have made its stores.
+        is_check = isinstance(op, cf.Assert) and op.check
+        return bool(self.stores) and not (is_pure(op) or is_check)
 
     def _submit(self, place: Op) -> None:
         rw, body, inside = self.rw, Block(), set(self.work)

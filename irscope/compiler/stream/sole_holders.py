@@ -35,8 +35,12 @@ class SoleHolders:
         here = [op for op in self._accesses[load.name] if op.block is load.block]
         if load.name not in self._names or len(here) != 2 or here[0] is not load:
             return False
-        op = writer.next
-        while op is not None and op is not here[1] and not isinstance(op, cf.Assert | func.Call):
+        op, is_submitted = writer.next, False
+        while op is not None and op is not here[1] and not isinstance(op, func.Call):
+            # Until the host reads a tensor, work is held back, and a failed check drops it.
+            is_submitted |= isinstance(op, stream.Load)
+            if isinstance(op, cf.Assert) and (is_submitted or not op.check):
+                return False
             op = op.next
         return op is here[1] and isinstance(op, util.GlobalStore)
 

@@ -18,7 +18,6 @@ from irscope.vm.module import DECLARATION
 from irscope.vm.status import Status
 
 _ASSERTION_FAILED = Status.FAILED_PRECONDITION
-_SIGNS = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
 
 
 class ConvertToVm(Pass, name="convert-to-vm"):
@@ -153,15 +152,23 @@ class _Function:
                 self._fail_if(op.status, True, self._value(op.status), op.message)
             case hal.FailIf():
                 shown = op.compared, op.predicate
-                self._fail_if(op.condition, True, _ASSERTION_FAILED, op.message, *shown)
+                self._fail_if(
+                    op.condition,
+                    True,
+                    _ASSERTION_FAILED,
+                    op.message,
+                    *shown,
+                    check=op.check,
+                    kernel=op.kernel,
+                )
             case _:
                 return self.calls.convert(op)
         return ()
 
     def _assert(self, op: cf.Assert) -> None:
-        test = op.condition.owner
-        shown = (test.operands, test.predicate) if isinstance(test, arith.CmpI) else ((), None)
-        self._fail_if(op.condition, False, _ASSERTION_FAILED, op.message, *shown)
+        test = op.comparison()
+        shown = (test.operands, test.predicate) if test else ((), None)
+        self._fail_if(op.condition, False, _ASSERTION_FAILED, op.message, *shown, check=op.check)
 
     def _fail_if(
         self,
@@ -171,6 +178,9 @@ class _Function:
         message: str,
         compared: Sequence[Value] = (),
         predicate: str | None = None,
+        *,
+        check: str | None = None,
+        kernel: str | None = None,
     ) -> None:
         """Failures go after all other blocks, out of a reader's way."""
         rw, failure, rest = self.rw, Block(), self.body.add(Block())
@@ -180,6 +190,8 @@ class _Function:
         self.failures.append(failure)
         rw.at_end(failure)
         code = Emitter(self.emit.symbols, rw).value(status, "i32")
-        sign = predicate and _SIGNS[predicate[-2:]] + " (unsigned)" * predicate.startswith("u")
-        rw.create(vm.Fail, code, values, message=message, comparison=sign)
+        sign = predicate and arith.sign_of(predicate)
+        rw.create(
+            vm.Fail, code, values, message=message, comparison=sign, check=check, kernel=kernel
+        )
         rw.at_end(rest)

@@ -31,9 +31,12 @@ class Describer:
         info, tensors = self.info, self._tensors
         if op.origins:
             info.instructions[site] = op.origins
-        if isinstance(op, vm.Fail) and op.comparison:
-            left, right = (str(registers[value]) for value in op.compared)
-            info.assertions[site] = debug_info.AssertionInfo(left, op.comparison, right)
+        if isinstance(op, vm.Fail) and (op.comparison or op.check or op.kernel):
+            left, right = [str(registers[value]) for value in op.compared] or (None, None)
+            check = msgspec.convert(op.check, debug_info.CheckKind) if op.check else None
+            info.assertions[site] = debug_info.AssertionInfo(
+                left, op.comparison, right, check, op.kernel
+            )
         elif isinstance(op, vm.Call) and op.kernel:
             bindings = tuple(tensors[number] for number in op.tensors)
             info.dispatches[site] = debug_info.DispatchInfo(

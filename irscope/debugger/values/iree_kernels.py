@@ -7,7 +7,9 @@ from typing import Any
 
 import numpy as np
 
+from irscope.compiler.input.assertions import out_of_bounds
 from irscope.compiler.reference import Fault, OutOfBounds, Reference
+from irscope.compiler.reference.frame import FailedCheck
 from irscope.compiler.reference.program import lowered
 from irscope.debugger.iree_compiler.kernels import kernel_sources
 from irscope.debugger.iree_compiler.subspans import Subspan
@@ -21,6 +23,7 @@ from irscope.ir.numbers import bits_of
 from irscope.ir.text.reading import parse_module
 from irscope.ir.types import FLOATS, Shaped, Tensor
 from irscope.origin import Origins
+from irscope.vm.assertions import FailedAssertion
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 from irscope.vm.signature import Declared
@@ -76,8 +79,7 @@ class IreeKernels:
             if module := self._checked(name):
                 Reference(module).call("main", [*inputs, *self._scalars_of(event).values()])
         except Fault as fault:
-            if message := _sanitizer_message(fault):
-                trap = Trap(Status.OUT_OF_RANGE, f"{message}, in the kernel {name}")
+            if trap := _as_trap(fault, name):
                 trap.at = next(iter(self.origins(event)), None)
                 if isinstance(fault.op, tensor.Extract) and (read := self._sources[name].gather):
                     trap.at = self._known.get(read[:2], read)
@@ -124,15 +126,22 @@ class IreeKernels:
         return self._scalars[key]
 
 
-def _sanitizer_message(fault: Fault) -> str | None:
-    """In the words of the assertions that `--sanitize` puts in our own kernels."""
+def _as_trap(fault: Fault, kernel: str) -> Trap | None:
+    """Return the failure that the checks in our own kernels would give."""
     if isinstance(fault, OutOfBounds):
         verb = "write" if isinstance(fault.op, memref.Store | tensor.InsertSlice) else "read"
         shaped = next(each.type for each in fault.op.operands if isinstance(each.type, Shaped))
-        type, size = Tensor(tuple(fault.shape), shaped.element), fault.shape[fault.axis]
-        needs = f"(needs {fault.index} < (unsigned) {size})"
-        return f"a {verb} is out of bounds on axis {fault.axis} of {type} {needs}"
-    return fault.message.partition(" of line")[0] if "uninitialised" in fault.message else None
+        message = out_of_bounds(verb, fault.axis, Tensor(tuple(fault.shape), shaped.element))
+        failed = FailedAssertion("index", kernel, (fault.index, "<", fault.shape[fault.axis]))
+    elif isinstance(fault, FailedCheck):
+        # A line in the message would be one of the kernel's text, and not of the program.
+        message = fault.cause.partition(" of line")[0]
+        failed = FailedAssertion(fault.failed.check, kernel, fault.failed.compared)
+    else:
+        return None
+    trap = Trap(Status.OUT_OF_RANGE, message)
+    failed.explain(trap)
+    return trap
 
 
 def _operand(subspan: Subspan, scalars: dict[str, Array]) -> Operand | None:

@@ -188,6 +188,12 @@ class CmpI(Comparison):
     syntax = "$predicate `,` $lhs `,` $rhs attr-dict `:` type($lhs)"
 
 
+def sign_of(predicate: str) -> str:
+    """Return a predicate of `arith.cmpi` as a message shows it."""
+    signs = {"eq": "==", "ne": "!=", "lt": "<", "le": "<=", "gt": ">", "ge": ">="}
+    return signs[predicate[-2:]] + (" (unsigned)" if predicate.startswith("u") else "")
+
+
 @define("arith.cmpf")
 class CmpF(OnFloats, Comparison):
     predicate = attribute(

@@ -4,12 +4,16 @@ from collections.abc import Sequence
 
 from irscope.ir.core import Block, Op, Trait, Value
 from irscope.ir.definition import define
+from irscope.ir.dialects import arith
 from irscope.ir.fields import attribute, operand, operands, optional_attribute, successor
-from irscope.ir.kinds import INTS, STRING, Ints
+from irscope.ir.kinds import INTS, STRING, Ints, Keyword
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
 from irscope.ir.types import I1, I32, Integer
 from irscope.ir.verifier import expect_types
+
+CHECK = Keyword("index shape operands size uninitialised", "irscope.check")
+"""What an assertion that the compiler added is for; see `irscope.vm.debug_info.CheckKind`."""
 
 
 class Branching(Op):
@@ -113,4 +117,16 @@ class Switch(Branching):
 class Assert(Op):
     condition = operand(I1)
     message = attribute(STRING, key="msg")
+    check = optional_attribute(CHECK, key="irscope.check")
+    """Absent from the program's own assertions."""
     syntax = "$condition `,` $message attr-dict"
+
+    def comparison(self, condition: Value | None = None) -> arith.CmpI | None:
+        """Return the comparison whose values a failure shows, of its condition or of a part.
+
+        A check that does not always apply has the form `or(excuse, comparison)`.
+        """
+        test = (condition or self.condition).owner
+        if self.check and isinstance(test, arith.OrI):
+            test = test.rhs.owner
+        return test if isinstance(test, arith.CmpI) else None

@@ -16,7 +16,7 @@ from irscope.ir.fields import (
     results,
     same_as,
 )
-from irscope.ir.kinds import ANY, ELEMENTS, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
+from irscope.ir.kinds import ANY, ELEMENTS, FLAG, INT, INTS, MAP, SIZES, STRING, SYMBOL, Kind
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
 from irscope.ir.types import I1, I32, INDEX, MemRef, Scalar, Tensor
@@ -209,6 +209,8 @@ class Looped(Op):
     targets = operands(Tensor)
     kind = attribute(STRING)
     """What to call its kernel."""
+    in_bounds = attribute(FLAG, False)
+    """Its algorithm keeps every access in bounds, as a sort's does, though no proof shows it."""
     outputs = results(Tensor)
     body = block()
     syntax = "$kind $targets attr-dict `:` functional-type($targets, $outputs) $body"

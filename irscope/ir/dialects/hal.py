@@ -6,6 +6,7 @@ The ops that users write by hand, which are those on devices and fences, have IR
 from irscope.ir.core import Op, Trait
 from irscope.ir.definition import define
 from irscope.ir.dialects.builtin import Symbol, SymbolUser
+from irscope.ir.dialects.cf import CHECK
 from irscope.ir.dialects.stream import CONTENTS, PREDICATE
 from irscope.ir.fields import attribute, block, operand, operands, optional_attribute, result
 from irscope.ir.kinds import ELEMENTS, FLAG, INT, INTS, STRING, SYMBOL, TYPE, ListOf
@@ -391,6 +392,8 @@ class FailIf(Op):
     message = attribute(STRING)
     predicate = optional_attribute(PREDICATE)
     """What did not hold of the two compared values, if there are any."""
+    check = optional_attribute(CHECK)
+    kernel = optional_attribute(STRING, key="in_kernel")
     syntax = "$condition `,` $message (`needs` $predicate^ `,` $compared)? attr-dict"
 
 

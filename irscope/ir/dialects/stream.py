@@ -12,6 +12,7 @@ from irscope.ir.core import Op, Trait, Value
 from irscope.ir.definition import define
 from irscope.ir.dialects.arith import CmpI
 from irscope.ir.dialects.builtin import SymbolUser
+from irscope.ir.dialects.cf import CHECK
 from irscope.ir.fields import (
     attribute,
     block,
@@ -316,6 +317,8 @@ class Assertion(Op):
     message = attribute(STRING)
     predicate = optional_attribute(PREDICATE)
     """How the kernel compared the two values that it reports, if it reports any."""
+    check = optional_attribute(CHECK)
+    kernel = optional_attribute(STRING, key="in_kernel")
     syntax = "$site `,` $message (`if_not` $predicate^)? attr-dict"
 
 

@@ -13,6 +13,7 @@ from irscope.ir.definition import define
 from irscope.ir.dialects import cf, func
 from irscope.ir.dialects.arith import CONSTANT
 from irscope.ir.dialects.builtin import Symbol, SymbolUser
+from irscope.ir.dialects.cf import CHECK
 from irscope.ir.dialects.stream import CONTENTS
 from irscope.ir.fields import attribute, operand, operands, optional_attribute, results
 from irscope.ir.kinds import ELEMENTS, INT, INTS, STRING, SYMBOL, TYPE, ListOf
@@ -143,4 +144,6 @@ class Fail(Code):
     compared = operands()
     comparison = optional_attribute(STRING)
     """If set, the test of the two compared values that did not hold: `<`."""
+    check = optional_attribute(CHECK)
+    kernel = optional_attribute(STRING, key="in_kernel")
     syntax = "$status `,` $message (`(` $compared^ `)`)? attr-dict"

@@ -105,7 +105,7 @@ def test_two_negative_dimensions_do_not_cancel():
       %r = tensor.splat %one[%n, %n] : tensor<?x?xf32>
       return %r : tensor<?x?xf32> }"""
     assert run(text, 0)[0].shape == (0, 0)
-    with pytest.raises(Trap, match=r"-2 bytes.*negative"):
+    with pytest.raises(Trap, match=r"is negative .needs -2 >= 0"):
         run(text, -2)
 
 

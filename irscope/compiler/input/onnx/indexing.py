@@ -40,7 +40,11 @@ def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
 def _require_within(x: Array, indices: Array, axis: int) -> None:
     for other, (inner, outer) in enumerate(zip(indices.shape, x.shape, strict=True)):
         if other != x.axis(axis):
-            tn.require(x.builder.scalar(inner, I64) <= outer, "the indices have too large a shape")
+            tn.require(
+                x.builder.scalar(inner, I64) <= outer,
+                "the indices have too large a shape",
+                "operands",
+            )
 
 
 def _columns(indices: Array) -> list[Array]:

@@ -23,7 +23,7 @@ def negative_log_likelihood(
     if ignore_index is not None:
         counts = tn.not_equal(labels, ignore_index)
     labels = tn.where(counts, labels, 0)
-    picked = wide(tn.squeeze(tn.take_along_axis(x, tn.expand_dims(labels, 1), 1), 1))
+    picked = wide(tn.squeeze(tn.take_along_axis(x, tn.expand_dims(labels, 1), 1, "check"), 1))
     shares = counts.astype(picked.dtype)
     if weights is not None:
         shares *= wide(tn.take(weights, labels))

@@ -29,7 +29,8 @@ from irscope.compiler.input.tensors.imperative import (
     Buffer, grid, loop, looped, uninitialized, when,
 )
 from irscope.compiler.input.tensors.indexing import (
-    element, in_range, index, is_within, read_back, require, stretch, take, take_along_axis,
+    element, in_range, index, is_within, read_back, require, require_in_range, stretch, take,
+    take_along_axis,
     to_size, to_sizes,
 )
 from irscope.compiler.input.tensors.linear_algebra import (

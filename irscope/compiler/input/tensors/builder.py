@@ -154,7 +154,8 @@ class TensorBuilder:
         if (self.rw.block, first, second) not in self._checked:
             self._checked.add((self.rw.block, first, second))
             equal = self.rw(arith.CmpI, self.index(first), self.index(second), predicate="eq")
-            self.rw.create(cf.Assert, equal, message="the sizes of the operands do not match")
+            message = "the sizes of the operands do not match"
+            self.rw.create(cf.Assert, equal, message=message, check="operands")
         return second if isinstance(second, int) else first
 
     def _atom(self, atom: Atom) -> Value:

@@ -41,7 +41,9 @@ def index_value(tb: TensorBuilder, index: Index) -> Value:
     return tb.item(tb.scalar(index, INDEX).parts[0], INDEX)
 
 
-def looped(kind: str, targets: Sequence[Array], body: Callable[..., None]) -> list[Array]:
+def looped(
+    kind: str, targets: Sequence[Array], body: Callable[..., None], *, in_bounds: bool = False
+) -> list[Array]:
     """The targets after `body` has changed their `Buffer`s. It reads other arrays with `at`."""
     tb = targets[0].builder
     values = [value for target in targets for value in tensors_of(target)]
@@ -51,7 +53,9 @@ def looped(kind: str, targets: Sequence[Array], body: Callable[..., None]) -> li
         body(*(Buffer(x, tuple(next(arguments) for _ in x.parts)) for x in targets))
         tb.rw.create(flow.Yield)
     types = [value.type for value in values]
-    op = tb.rw.create(flow.Looped, values, kind=kind, types=types, regions=[block])
+    op = tb.rw.create(
+        flow.Looped, values, kind=kind, in_bounds=in_bounds, types=types, regions=[block]
+    )
     return regrouped(op.results, targets)
 
 

@@ -15,6 +15,7 @@ from irscope.compiler.input.tensors.sizes import Atom, Dim, Size
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, cf, tensor
 from irscope.ir.types import I1, I32, I64, INDEX
+from irscope.vm.debug_info import CheckKind
 
 Bounds = Literal["clamp", "check", "wrap"]
 """For an index out of range: take the nearest, stop the program, or first count from the end."""
@@ -67,19 +68,19 @@ def to_sizes(x: Array, *, natural: bool = False) -> list[Size]:
     return [to_size(element(x, at), natural=natural) for at in np.ndindex(x.type.static_shape)]
 
 
-def require(condition: Array, message: str) -> None:
-    """Stop the program unless every element holds."""
+def require(condition: Array, message: str, check: CheckKind | None = None) -> None:
+    """Stop the program unless every element holds. `check` is None for the program's own test."""
 
-    def check(holds: Array) -> Array:
+    def assert_one(holds: Array) -> Array:
         if not holds.literal:
             value = holds.builder.item(holds.parts[0], I1)
-            holds.builder.rw.create(cf.Assert, value, message=message)
+            holds.builder.rw.create(cf.Assert, value, message=message, check=check)
         return holds
 
     if condition.count == 1:
-        check(read_back(condition))
+        assert_one(read_back(condition))
     else:
-        elementwise(check, condition)
+        elementwise(assert_one, condition)
 
 
 def in_range(index: Array, size: Size, bounds: Bounds) -> Array:
@@ -94,10 +95,18 @@ def in_range(index: Array, size: Size, bounds: Bounds) -> Array:
         return (minimum(index, last) if is_unsigned(index.dtype) else clamp(index, 0, last)).astype(
             INDEX
         )
-    if bounds == "wrap" and not is_unsigned(index.dtype):
-        index = where(index < 0, index + size, index)
-    require(is_within(index, size), "index out of range")
+    may_wrap = bounds == "wrap" and not is_unsigned(index.dtype)
+    index = index.astype(INDEX) if index.dtype.bits == 32 else index
+    if may_wrap:
+        # One that is too far before the start stays as it is, for the failure to show.
+        index = where((index < 0) & (index >= -size), index + size, index)
+    require(is_within(index, size), "an index is out of range", "index")
     return index.astype(INDEX)
+
+
+def require_in_range(indices: Array, size: Size) -> None:
+    """Stop the program unless each of these indices is from 0 up to `size`."""
+    elementwise(lambda index: in_range(index, size, "check"), indices)
 
 
 def is_within(index: Array, size: Size) -> Array:
@@ -176,7 +185,11 @@ def stretch(x: Array, shape: Sequence[Size]) -> Array:
         return broadcast_to(x, shape)
     for axis in unsure:
         size = tb.scalar(x.shape[axis], INDEX)
-        require(equal(size, 1) | equal(size, shape[first + axis]), "the sizes do not broadcast")
+        require(
+            equal(size, 1) | equal(size, shape[first + axis]),
+            "the sizes do not broadcast",
+            "operands",
+        )
 
     def source(*at: Array) -> Array:
         return x.at(*(minimum(i, x.shape[n] - 1) if n in unsure else i for n, i in enumerate(at)))

@@ -132,7 +132,7 @@ def _permute(
                 output[target] = scalar
 
     # Starting from a copy, an order that contradicts itself still leaves no element unwritten.
-    return looped("sort", arrays, body)
+    return looped("sort", arrays, body, in_bounds=True)
 
 
 def _goes_first(precedes: Precedes, other: list[Array], own: list[Array], is_later: Array) -> Array:

@@ -105,6 +105,7 @@ def eye(call: Call, rows: Size, columns: Size, code: int | None = None, *_: Any)
 def one_hot(x: Array, classes: Size = -1) -> Array:
     if classes == -1:
         classes = tn.to_size(tn.reduce_max(x), natural=True) + 1
+    tn.require_in_range(x, classes)
     return tn.equal(tn.expand_dims(x, -1), tn.iota(x.builder, classes, x.dtype)).astype(I64)
 
 

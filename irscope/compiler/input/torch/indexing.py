@@ -59,7 +59,9 @@ def require_no_larger(small: Array, large: Array, skipped: int | None = None) ->
         if axis != skipped and (known := tn.at_most(inner, outer)) is not True:
             if known is False:
                 raise MismatchError(f"needs {small.type} to be no larger than {large.type}")
-            tn.require(tb.scalar(inner, I64) <= outer, "the indices have too large a shape")
+            tn.require(
+                tb.scalar(inner, I64) <= outer, "the indices have too large a shape", "operands"
+            )
 
 
 @rule("take_along_dim")

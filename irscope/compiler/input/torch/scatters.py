@@ -109,7 +109,15 @@ def scatter(
     return _reduced(put, x, source, how, include_self)
 
 
-@rule("index_copy index_fill.int_Scalar|int_Tensor index_reduce")
+@rule("index_fill.int_Scalar|int_Tensor")
+def index_fill(x: Array, axis: int, indices: Array, value: Any) -> Array:
+    """Unlike its relatives, it takes indices that count from the end."""
+    x = vector(x)
+    places = [*[None] * x.axis(axis), vector(indices)]
+    return tn.index_put(x, places, as_array(x.builder, value, x.dtype))
+
+
+@rule("index_copy index_reduce")
 def put_slices(
     x: Array, axis: int, indices: Array, source: Any, how: Any = None, include_self: bool = True
 ) -> Array:
@@ -117,7 +125,7 @@ def put_slices(
     places = [*[None] * x.axis(axis), vector(indices)]
 
     def put(target: Array, updates: Array, combine: Any) -> Array:
-        return tn.index_put(target, places, updates, combine)
+        return tn.index_put(target, places, updates, combine, "check")
 
     return _reduced(put, x, as_array(x.builder, source, x.dtype), how, include_self)
 

@@ -56,10 +56,15 @@ def slice_axis(
 def checked(x: Array, axis: int, start: Size, count: Size) -> Size:
     """`start` from the front. The program stops unless `count` elements follow it."""
     tb, size = x.builder, x.shape[x.axis(axis)]
+    if count == 1 and not (isinstance(start, int) and isinstance(size, int)):
+        with tb.scalar_code():
+            tn.in_range(tb.scalar(start, I64), size, "wrap")
+        return tn.from_the_end(start, size)
     start = tn.from_the_end(start, size)
     for low, high in (0, start), (start + count, size):
         if tn.at_most(low, high) is None:
-            tn.require(tb.scalar(low, I64) <= tb.scalar(high, I64), "index out of range")
+            fits = tb.scalar(low, I64) <= tb.scalar(high, I64)
+            tn.require(fits, "a slice is out of range", "shape")
     return start
 
 
