@@ -92,12 +92,15 @@ BY_NUMPY_NAME = {element.numpy_name: element for element in reversed(ELEMENT_TYP
 
 def epsilon(dtype: "np.dtype[Any]") -> float:
     """The gap between 1 and the next number of that type; 0 for integers."""
+    return 0.0 if dtype.kind in "iub" else float(float_limits(dtype).eps)
+
+
+def float_limits(dtype: "np.dtype[Any]") -> Any:
+    """Return the `finfo` of a float or complex type, whether it is NumPy's own or not."""
     import numpy as np
 
-    if dtype.kind in "iub":
-        return 0.0
     if dtype.type.__module__ == "numpy":
-        return float(np.finfo(dtype).eps)
+        return np.finfo(dtype)
     import ml_dtypes
 
-    return float(ml_dtypes.finfo(dtype).eps)  # type: ignore[no-untyped-call]
+    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

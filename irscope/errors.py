@@ -26,6 +26,12 @@ class UsageError(IrscopeError):
     exit_status = 2
 
 
+class NoVerdict(IrscopeError):
+    """A comparison could not be made, so nothing is known to be equal or to differ."""
+
+    exit_status = 2
+
+
 class CompileError(IrscopeError):
     """The program cannot be compiled."""
 

@@ -8,6 +8,7 @@ from irscope.cli.guard import guarded
 from irscope.cli.options import json_option, program_options, tolerance_options
 from irscope.cli.output import echo, echo_json, note
 from irscope.cli.progress import progress
+from irscope.cli.verdicts import verdict_or_null
 from irscope.debugger.options import Options
 
 
@@ -20,7 +21,7 @@ def command(
 ) -> int:
     """Find the first pass after which the program computes something else, and the op.
 
-    The exit status is 1 if there is one.
+    The exit status is 1 if there is one, and 2 if the program could not be run.
 
     \b
     Example:
@@ -32,20 +33,23 @@ def command(
         from irscope.debugger.files import open_input
         from irscope.debugger.values.bisecting import bisect_passes
         from irscope.debugger.values.matching import Limits
+        from irscope.debugger.values.reports import not_checked_lines
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("bisect", "mlir")
-        with progress(f"bisecting {source.name}"):
-            found = bisect_passes(source, options, folder, note, Limits(rtol, atol))
+        with verdict_or_null(as_json, "pass", "location"), progress(f"bisecting {source.name}"):
+            found, not_checked = bisect_passes(source, options, folder, note, Limits(rtol, atol))
         place = location(found.origins) if found else None
         if as_json:
             echo_json(
                 {
+                    "equal": found is None,
                     "pass": found and found.pass_name,
                     "location": place,
                     "locations": [str(origin) for origin in found.origins] if found else [],
                     "dispatch": found and found.dispatch,
                     "message": found and found.text,
+                    "not_checked": [each._asdict() for each in not_checked],
                 }
             )
         elif found is None:
@@ -58,6 +62,9 @@ def command(
                 echo(f"    {line}")
             if place:
                 echo(f"  at: {place}")
+        if not as_json:
+            for line in not_checked_lines(not_checked):
+                echo(line)
         return int(found is not None)
 
     return guarded(work)

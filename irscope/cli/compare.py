@@ -17,6 +17,7 @@ from irscope.cli.options import (
 )
 from irscope.cli.output import echo, echo_json, note
 from irscope.cli.progress import progress
+from irscope.cli.verdicts import verdict_or_null
 from irscope.debugger.options import Options
 from irscope.errors import UsageError
 
@@ -44,7 +45,8 @@ def command(
     """Find the first dispatch whose values differ, and list what else changed.
 
     FILE is held against the reference evaluator; or against itself with other options; or against
-    OTHER, which is MLIR text, a module or a capture. The exit status is 1 if they differ.
+    OTHER, which is MLIR text, a module or a capture. The exit status is 1 if they differ, and 2
+    if a side could not run.
 
     \b
     Examples:
@@ -68,7 +70,7 @@ def command(
         for each in (source, second):
             each.require("compare", "mlir", "module", "capture")
         theirs = Side(second, others) if other or against is not None else None
-        with progress(f"comparing {source.name}"):
+        with verdict_or_null(as_json, "first_difference"), progress(f"comparing {source.name}"):
             limits = Limits(rtol, atol)
             comparison = compare(Side(source, options), theirs, folder, note, limits, wide=wide)
         if as_json:

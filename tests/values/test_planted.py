@@ -21,7 +21,7 @@ ROUNDS = int(os.environ.get("IRSCOPE_FUZZ_ROUNDS", 5 if os.environ.get("CI") els
 
 def judge(folder):
     comparison = compare(Side(FILE, OPTIONS), None, folder, pytest.fail, Limits())
-    return comparison, bisect_passes(FILE, OPTIONS, folder, pytest.fail, Limits())
+    return comparison, bisect_passes(FILE, OPTIONS, folder, pytest.fail, Limits()).culprit
 
 
 @pytest.mark.parametrize("seed", range(ROUNDS))

@@ -3,8 +3,9 @@
 from irscope.compiler.reference import control, kernels, streams, structured, tensors, vectors
 from irscope.compiler.reference.frame import Fault, OutOfBounds, UnevaluableError
 from irscope.compiler.reference.program import Reference
+from irscope.compiler.reference.rounding import Perturbation
 
 # Each of these modules adds its ops to the table of rules.
 del control, kernels, streams, structured, tensors, vectors
 
-__all__ = ["Fault", "OutOfBounds", "Reference", "UnevaluableError"]
+__all__ = ["Fault", "OutOfBounds", "Perturbation", "Reference", "UnevaluableError"]

@@ -116,13 +116,19 @@ class Frame:
             if function := rule_for(op):
                 made = function(self, op, *operands)
             elif op.results and op.operands and can_evaluate(op):
-                made = evaluate(op, operands, wide=program.wide)
+                made = self.compute(op, operands)
             else:
                 unevaluable(op)
             results = made if isinstance(made, list) else [] if made is None else [made]
             values.update(zip(op.results, results))
             if self.is_host and program.on_results:
                 program.on_results(op, operands, results)
+
+    def compute(self, op: Op, operands: Sequence[Array]) -> list[Array]:
+        """Return the results of an `arith` or `math` op, rounded as this evaluation rounds."""
+        if self.program.rounder:
+            return self.program.rounder.evaluate(op, operands)
+        return evaluate(op, operands, wide=self.program.wide)
 
     def read(self, values: Iterable[Value]) -> list[Any]:
         return [self.values[value] for value in values]

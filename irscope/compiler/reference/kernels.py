@@ -94,7 +94,8 @@ def _looped(frame: Frame, op: flow.Looped, *targets: Array) -> list[Array]:
 def _read(frame: Frame, op: flow.Read, *_: Array) -> Array:
     type = op.output.type
     held = from_bytes(op, frame.bindings[op.binding], type, frame.sizes(op, op.sizes))
-    return frame.held(held, type)
+    # A tensor is a value: it keeps its elements when the kernel writes over its binding.
+    return frame.held(held.copy(), type)
 
 
 @rule(flow.Write)

@@ -1,5 +1,6 @@
 """A module as the reference evaluator runs it: its globals, and calls of its functions."""
 
+import copy
 import math
 import re
 from collections.abc import Callable, Sequence
@@ -13,6 +14,7 @@ from irscope.compiler.passes import PassManager
 from irscope.compiler.reference.control import run_region
 from irscope.compiler.reference.frame import Frame, as_bytes, from_bytes, rule, rule_for
 from irscope.compiler.reference.kernels import launch
+from irscope.compiler.reference.rounding import Perturbation, Rounder
 from irscope.ir.attributes import DialectAttribute, Number
 from irscope.ir.core import Op, Trait
 from irscope.ir.dialects import flow, func, util
@@ -35,26 +37,29 @@ class Reference:
         module: Module,
         *,
         wide: bool = False,
-        shaken: bool = False,
         parameters: Parameters | None = None,
         most_ops: float = math.inf,
     ) -> None:
-        """With `wide`, all floats are f64. It gives up once it has run `most_ops` ops.
-
-        If `shaken`, each sum is off by what adding in another order might bring, to show what
-        later ops make of that.
-        """
+        """With `wide`, all floats are f64. It gives up once it has run `most_ops` ops."""
         self.module = lowered(module)
         self.symbols = self.module.symbols()
-        self.wide, self.shaken = wide, shaken
+        self.wide = wide
+        self.rounder: Rounder | None = None
         self.on_results: OnResults | None = None
         """Is told of each op of the host code."""
         self.ops_left = most_ops
-        self.sum_error = 0.0
-        """The relative error that adding in another order could bring to any sum so far."""
         self.globals: dict[str, Any] = {}
         self._parameters = parameters or Parameters()
         self._is_initialized = False
+
+    def restarted(self, perturbation: Perturbation | None = None) -> "Reference":
+        """Return an evaluator of the same module that has run nothing, and rounds in that way."""
+        other = copy.copy(self)
+        other.globals, other._is_initialized = {}, False
+        if perturbation:
+            other.rounder = Rounder(perturbation, self.module)
+            other.wide = perturbation.has_excess_precision
+        return other
 
     def call(self, name: str, arguments: Sequence[Any]) -> list[Array]:
         """Takes and gives arrays of the types that the function's callers see."""
@@ -91,11 +96,11 @@ def lowered(module: Module, *, sanitize: bool = False) -> Module:
     from irscope.compiler.input.bounds_checks import CheckBounds
     from irscope.compiler.input.pipeline import passes
 
-    copy = module.clone({})
+    made = module.clone({})
     listed = passes(CompileOptions(find_target("host"), sanitize=sanitize))
     # The evaluator checks each access itself, and so can judge the compiler's checks.
-    PassManager().run(copy, [each for each in listed if not isinstance(each, CheckBounds)], "input")
-    return copy
+    PassManager().run(made, [each for each in listed if not isinstance(each, CheckBounds)], "input")
+    return made
 
 
 def _needs_lowering(module: Module) -> bool:

@@ -1,4 +1,7 @@
-"""The `stream` phase. A resource is an array of bytes, and work is done as soon as it is met."""
+"""The `stream` phase. A resource is an array of bytes, and work is done as soon as it is met.
+
+Commands write resources in place, so none shares its bytes with a tensor, a constant or a file.
+"""
 
 from typing import Any
 
@@ -51,7 +54,7 @@ def _import(frame: Frame, op: stream.Import, given: Array) -> list[Array]:
 def _export(frame: Frame, op: stream.Export, source: Array, *_: Array) -> Array:
     type = op.tensor_type
     assert isinstance(type, Tensor)
-    return from_bytes(op, source, type, frame.sizes(op, mixed(type.shape, op.dims)))
+    return from_bytes(op, source, type, frame.sizes(op, mixed(type.shape, op.dims))).copy()
 
 
 @rule(stream.Empty)
@@ -89,7 +92,7 @@ def _dispatch(frame: Frame, op: stream.Dispatch, *_: Array) -> list[Array]:
 
 @rule(stream.Constant)
 def _constant(frame: Frame, op: stream.Constant) -> Array:
-    return as_bytes(op.value.array, op.value.type)
+    return as_bytes(op.value.array, op.value.type).copy()
 
 
 @rule(stream.Constants)
@@ -103,7 +106,7 @@ def _pool(frame: Frame, op: stream.Constants, size: Array) -> Array:
 
 @rule(stream.Parameter)
 def _parameter(frame: Frame, op: stream.Parameter) -> Array:
-    return frame.program.parameter(op.scope, op.key, op.size)
+    return frame.program.parameter(op.scope, op.key, op.size).copy()
 
 
 @rule(stream.Subview)

@@ -81,11 +81,11 @@ class _Nest:
         left_out = {op for plan in plans if plan for op in plan.ops}
         frame.execute(op for op in body.ops[:-1] if op not in left_out)
         extents = [len(loop) for loop in loops]
-        for number, plan, reduced, end in zip(
-            self.outputs, plans, self.reduced, body.terminator.operands
-        ):
-            made = reduce_term(frame, plan, extents, reduced) if plan else frame.values[end]
-            self._store(frame, number, made)
+        made = [
+            reduce_term(frame, plan, extents, reduced) if plan else frame.values[end]
+            for plan, reduced, end in zip(plans, self.reduced, body.terminator.operands)
+        ]
+        self._store_all(frame, made)
 
     def in_order(self, loops: list[range]) -> None:
         """One step of the reductions at a time, for a body that uses its totals in any way."""
@@ -99,8 +99,7 @@ class _Nest:
             frame = replace(whole, position=[_part(each, window) for each in whole.position])
             given = [_part(view, window) for view in views[: self.outputs.start]]
             given += [self._view(frame, number) for number in self.outputs]
-            for number, made in zip(self.outputs, map(np.array, frame.run(self.op.body, given))):
-                self._store(frame, number, made)
+            self._store_all(frame, frame.run(self.op.body, given))
 
     def _at(self, loops: list[range]) -> Frame:
         position = np.ix_(*(np.arange(loop.start, loop.stop) for loop in loops))
@@ -117,6 +116,13 @@ class _Nest:
             return view
         indices = [value_of(axis, frame.position) for axis in indexing.results]
         return np.asarray(source[frame.checked(self.op, indices, source.shape)])
+
+    def _store_all(self, frame: Frame, made: list[Array]) -> None:
+        """A body may yield a view of one output for another, so all are copied first."""
+        if len(made) > 1:
+            made = [np.array(each) for each in made]
+        for number, each in zip(self.outputs, made):
+            self._store(frame, number, each)
 
     def _store(self, frame: Frame, number: int, made: Array) -> None:
         target, indexing = self.operands[number], self.op.maps[number]

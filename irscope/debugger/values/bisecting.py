@@ -3,6 +3,7 @@
 import bisect
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
@@ -10,12 +11,16 @@ from typing import NamedTuple
 from irscope.compiler.reference import Fault, UnevaluableError
 from irscope.debugger.files import InputFile
 from irscope.debugger.options import Options
+from irscope.debugger.values import coverage
 from irscope.debugger.values.changes import narrowed
+from irscope.debugger.values.coverage import NotChecked
 from irscope.debugger.values.kernels import OwnKernels
 from irscope.debugger.values.matching import Limits, Matcher, differing_results
 from irscope.debugger.values.runs import Build, Note, Run, WrongDispatch, examine, wrong_output
-from irscope.debugger.values.traces import Call, Trace, reference_trace
-from irscope.errors import UsageError
+from irscope.debugger.values.sampling import MIN_SAMPLES, Sampler
+from irscope.debugger.values.tolerance import Mismatch
+from irscope.debugger.values.traces import Call, Evaluation, Trace
+from irscope.errors import NoVerdict, UsageError
 from irscope.ir.dialects.builtin import Module
 from irscope.origin import Origins
 from irscope.vm.debug_info import DebugInfo
@@ -32,6 +37,39 @@ class Culprit:
     dispatch: int | None = None
 
 
+class Bisection(NamedTuple):
+    culprit: Culprit | None
+    """None if no pass changes what the program computes."""
+    not_checked: list[NotChecked]
+
+
+class _Original:
+    """What the program computes before any pass has run."""
+
+    def __init__(self, module: Module, call: Call, limits: Limits) -> None:
+        evaluation = Evaluation(module, call)
+        self.trace, self._sampler, self._limits = (
+            evaluation.trace,
+            Sampler(evaluation.widen),
+            limits,
+        )
+        if error := self.trace.failure:
+            message = f"the program fails before any pass has run: {error.message}"
+            raise NoVerdict(message, at=error.at, hint="`irscope check` explains the failure")
+
+    def wrong_results(self, actual: Trace) -> dict[int, Mismatch]:
+        if actual.failure:
+            return {}
+        return self._sampler.settle(lambda: differing_results(actual, self.trace, self._limits))
+
+    def change(self, actual: Trace) -> str | None:
+        """Say how `actual` differs, if it does."""
+        if actual.failure:
+            return f"the program fails: {actual.failure.message}"
+        wrong = self.wrong_results(actual).items()
+        return next((f"result {number}: {each.text}" for number, each in wrong), None)
+
+
 class _Stage(NamedTuple):
     """The IR after a pass."""
 
@@ -42,7 +80,7 @@ class _Stage(NamedTuple):
 
 def bisect_passes(
     file: InputFile, options: Options, folder: Path, note: Note, limits: Limits
-) -> Culprit | None:
+) -> Bisection:
     if options.compiler == "iree":
         raise UsageError(
             "bisect runs the IR between irscope's own passes, and cannot run IREE's",
@@ -58,9 +96,10 @@ def bisect_passes(
 
     build = Build(file, options, folder, note, keep)
     call = build.call
-    expected = reference_trace(stages[0].module, call, with_noise=True)
+    original = _Original(stages[0].module, call, limits)
+    not_checked = [*coverage.of_call(build, call), *coverage.of_front_ends(build)]
     whole = [stage for stage in stages if stage.phase in _EVALUATED_WHOLE]
-    if found := _among_programs(whole, expected, call, limits):
+    if found := _among_programs(whole, original, call, limits, not_checked):
         first, culprit = found
         kernel = None
         if whole[first].phase == "stream" and (run := examine(build, call, limits)).wrong:
@@ -69,52 +108,46 @@ def bisect_passes(
             kernel, origins = event.export.name, run.dispatches[event.index].origins
             culprit = replace(culprit, origins=origins, dispatch=event.index)
         modules = whole[first - 1].module, whole[first].module
-        return replace(culprit, origins=narrowed(culprit.origins, *modules, kernel))
-    if expected.failure:
-        note(f"the program fails before any pass has run: {expected.failure}")
-        return None
+        culprit = replace(culprit, origins=narrowed(culprit.origins, *modules, kernel))
+        return Bisection(culprit, not_checked)
     run = examine(build, call, limits)
+    not_checked += coverage.of_dispatches(run)
     if run.wrong:
-        kernels = [stage for stage in stages if stage.phase == "kernels"]
-        return _among_kernels([whole[-1], *kernels], build, run, run.wrong[0], limits)
-    if text := _change(run.trace, expected, limits):
-        return Culprit(None, f"{text}; each kernel is right, so look in the hal and vm phases")
-    return None
-
-
-def _change(actual: Trace, expected: Trace, limits: Limits) -> str | None:
-    if actual.failure or expected.failure:
-        if actual.failure and expected.failure:
-            return None
-        if actual.failure:
-            return f"the program fails: {actual.failure.message}"
-        return "the program no longer fails"
-    results = differing_results(actual, expected, limits)
-    return next((f"result {number}: {wrong.text}" for number, wrong in results.items()), None)
+        kernels = [whole[-1], *(stage for stage in stages if stage.phase == "kernels")]
+        return Bisection(_among_kernels(kernels, build, run, run.wrong[0], limits), not_checked)
+    if text := original.change(run.trace):
+        text += "; no kernel was found wrong, so look in the hal and vm phases"
+        return Bisection(Culprit(None, text), not_checked)
+    return Bisection(None, [*not_checked, *coverage.of_results(run.trace, original.trace)])
 
 
 def _among_programs(
-    stages: Sequence[_Stage], expected: Trace, call: Call, limits: Limits
+    stages: Sequence[_Stage],
+    original: _Original,
+    call: Call,
+    limits: Limits,
+    not_checked: list[NotChecked],
 ) -> tuple[int, Culprit] | None:
-    """With the place of the first stage that is wrong."""
+    """Return the first stage that is wrong, with its place. Those it cannot run are noted."""
 
-    def is_changed(stage: _Stage) -> bool:
+    @cache
+    def is_changed(place: int) -> bool:
         try:
-            actual = reference_trace(stage.module, call)
-        except UnevaluableError:
-            if stage.phase != "stream":
+            return bool(original.change(Evaluation(stages[place].module, call).trace))
+        except UnevaluableError as error:
+            if stages[place].phase != "stream":
                 raise
-            return is_changed(stages[stages.index(stage) - 1])
-        # An access out of bounds is undefined, so a pass may well make it go away.
-        return bool(_change(actual, expected, limits)) and not expected.failure
+            not_checked.append(NotChecked(f"the pass {stages[place].name}", error.message))
+            return is_changed(place - 1)
 
-    if not is_changed(stages[-1]):
+    last = len(stages) - 1
+    if not is_changed(last):
         return None
-    first = bisect.bisect_left(stages, True, 1, len(stages) - 1, key=is_changed)
-    before = reference_trace(stages[first - 1].module, call, with_noise=True)
-    after = reference_trace(stages[first].module, call)
-    text = _change(after, expected, limits) or ""
-    wrong = () if after.failure else differing_results(after, expected, limits)
+    first = bisect.bisect_left(range(last), True, 1, key=is_changed)
+    earlier = Evaluation(stages[first - 1].module, call)
+    Sampler(earlier.widen).take_at_least(MIN_SAMPLES)
+    before, after = earlier.trace, Evaluation(stages[first].module, call).trace
+    text, wrong = original.change(after) or "", original.wrong_results(after)
     roots = [
         *after.failed_on,
         *(p for n in wrong for r in after.results[n:][:1] for p in r.sources),
@@ -136,7 +169,7 @@ def _among_kernels(
     name, origins = stages[-1].name, run.dispatches[event.index].origins
     for before, stage in pairwise(stages[:-1]):
         try:
-            made = OwnKernels(info, stage.module).expected(event, wrong.inputs, wide=False).outputs
+            made = OwnKernels(info, stage.module).expected(event, wrong.inputs)
             is_wrong = bool(wrong_output(build.kernels, event, wrong.inputs, made, limits))
         except UnevaluableError:
             skipped.append(stage.name)

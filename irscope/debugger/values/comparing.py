@@ -1,7 +1,6 @@
 """`compare`: the first dispatch in which a run differs from the reference, or from another run."""
 
 from collections.abc import Iterator
-from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
@@ -9,15 +8,18 @@ from typing import Literal, NamedTuple
 import numpy as np
 
 from irscope.capture.reader import Capture
+from irscope.compiler.reference import Perturbation, UnevaluableError
 from irscope.debugger.files import InputFile
 from irscope.debugger.options import Options
-from irscope.debugger.values import saved
+from irscope.debugger.values import coverage, saved, yardstick
 from irscope.debugger.values.aligning import line_map, on_our_lines
+from irscope.debugger.values.coverage import NotChecked
 from irscope.debugger.values.matching import Limits, Matcher, differing_results
 from irscope.debugger.values.runs import Build, Note, Run, examine
+from irscope.debugger.values.sampling import MIN_SAMPLES, Sampler
 from irscope.debugger.values.tolerance import Mismatch
-from irscope.debugger.values.traces import Call, Trace, reference_trace
-from irscope.errors import IrscopeError, UsageError
+from irscope.debugger.values.traces import Call, Evaluation, Trace
+from irscope.errors import NoVerdict, UsageError
 from irscope.ir.elements import Array
 from irscope.origin import Origins
 from irscope.vm.signature import entry_point
@@ -50,54 +52,91 @@ class Comparison:
     results: dict[int, Mismatch] = field(default_factory=dict)
     handed_down: int = 0
     """How many later dispatches differ though they are right on their own inputs."""
+    not_checked: list[NotChecked] = field(default_factory=list)
 
 
 def compare(
     ours: Side, theirs: Side | None, folder: Path, note: Note, limits: Limits, *, wide: bool = False
 ) -> Comparison:
-    sides = [ours, *([theirs] if theirs else [])]
-    builds = [None if s.file.kind == "capture" else Build(*s, folder, note) for s in sides]
-    sourced = next((each for each in builds if each and each.file.kind == "mlir"), None)
-    if theirs is None and sourced is None:
+    """Without `theirs`, the other side is the reference. With `wide`, that computes in f64."""
+    if theirs is None and ours.file.kind != "mlir":
         raise UsageError(
             f"the reference evaluator needs MLIR text, and {ours.file.name} has none",
             hint="give its source as a second file, or another module or capture",
         )
+    sides = [ours, *([theirs] if theirs else [])]
+    builds = [None if s.file.kind == "capture" else Build(*s, folder, note) for s in sides]
     call = _call(sides, builds)
     runs = [_run(side, build, call, limits, note) for side, build in zip(sides, builds)]
-    reference = None
-    try:
-        if sourced and call:
-            reference = reference_trace(sourced.source, call, wide=wide, with_noise=True)
-    except IrscopeError as error:
-        if theirs is None:
-            error.hint = "compare it with another build instead: --against 'OPTIONS'"
-            raise
-        note(f"tolerances go by type alone, since {error.message}")
     comparison = Comparison(runs[0], runs[1] if theirs else None)
-    actual, expected = runs[0].trace, runs[1].trace if theirs else reference
-    assert expected
     lines = _line_map(theirs.file, ours.file) if theirs else None
-    if lines is not None:
-        expected = on_our_lines(expected, lines, ours.file.name)
-        if reference and sourced is not builds[0]:
-            reference = on_our_lines(reference, lines, ours.file.name)
+    is_foreign = any(side.options.compiler == "iree" or side.file.kind != "mlir" for side in sides)
+    sourced = [each for each in builds if each and each.file.kind == "mlir"]
+    evaluations = []
+    for build in sourced[: 1 if lines is None else 2] if call else ():
+        assert call
+        try:
+            evaluation = Evaluation(build.source, call, wide=wide, for_other_compiler=is_foreign)
+        except UnevaluableError as error:
+            if theirs is None:
+                hint = "compare it with another build instead: --against 'OPTIONS'"
+                raise NoVerdict(error.message, at=error.at, hint=hint) from error
+            note(error.message)
+        else:
+            evaluations.append((evaluation, build is not builds[0]))
+
+    def widen(perturbation: Perturbation) -> None:
+        for evaluation, _ in evaluations:
+            evaluation.widen(perturbation)
+
+    def find() -> dict[int, Mismatch]:
+        if theirs:
+            yardstick.lend_to_results(expected, [each.trace for each, _ in evaluations])
+        return differing_results(actual, expected, limits)
+
+    actual, expected = runs[0].trace, runs[1].trace if theirs else evaluations[0][0].trace
+    sampler, failure = Sampler(widen), _failure(actual, expected, is_reference=theirs is None)
+    if not failure:
+        comparison.results = sampler.settle(find)
+    comparison.not_checked = list(_not_checked(comparison, builds, call, expected))
+    if not (failure or comparison.results or comparison.ours.wrong):
+        return comparison
+
+    def aligned(trace: Trace) -> Trace:
+        return trace if lines is None else on_our_lines(trace, lines, ours.file.name)
+
+    sampler.take_at_least(MIN_SAMPLES)
+    references = [
+        aligned(each.trace) if is_theirs else each.trace for each, is_theirs in evaluations
+    ]
     if theirs:
-        _take_tolerances(expected, reference)
+        expected = aligned(expected)
+        yardstick.lend_to_values(expected, references[-1] if references else None)
     if None in builds:
         actual, expected = saved.as_statistics(actual), saved.as_statistics(expected)
-    by_value = any(side.options.compiler == "iree" or side.file.kind != "mlir" for side in sides)
-    by_value |= lines == {}
-    _judge(
-        comparison, actual, expected, Matcher(actual, expected, limits, by_value=by_value), limits
-    )
-    first, other = comparison.first, builds[-1]
-    if first and first.kind == "differs" and lines and call and reference and other is not sourced:
-        with suppress(IrscopeError):
-            if other and other.file.kind == "mlir":
-                edited = on_our_lines(reference_trace(other.source, call), lines, ours.file.name)
-                comparison.first = _at_the_op(first, reference, edited, limits)
+    matcher = Matcher(actual, expected, limits, by_value=is_foreign or lines == {})
+    _judge(comparison, actual, expected, matcher, failure)
+    if (first := comparison.first) and first.kind == "differs" and lines and len(references) == 2:
+        comparison.first = _at_the_op(first, references[0], references[1], limits)
     return comparison
+
+
+def _not_checked(
+    comparison: Comparison, builds: list[Build | None], call: Call | None, expected: Trace
+) -> Iterator[NotChecked]:
+    ours, theirs = comparison.ours, comparison.theirs
+    if call and (build := next(filter(None, builds))):
+        yield from coverage.of_call(build, call)
+        if theirs is None:
+            yield from coverage.of_front_ends(build)
+    yield from coverage.of_dispatches(ours)
+    if theirs:
+        yield from coverage.of_dispatches(theirs, " of the other side")
+    if theirs and any(each.tolerance.is_capped for each in expected.results):
+        reason = "the reference had no source that it could run, so tolerances go by type alone"
+        yield NotChecked("each element's own error bound", reason)
+    if not (comparison.results or expected.failure or ours.trace.failure):
+        yield from coverage.of_results(ours.trace, expected)
 
 
 def _line_map(theirs: InputFile, ours: InputFile) -> dict[int, int] | None:
@@ -115,7 +154,6 @@ def _source_text(file: InputFile) -> str | None:
 
 def _at_the_op(first: Difference, ours: Trace, theirs: Trace, limits: Limits) -> Difference:
     """Of the ops in the dispatch, the one at which the two sources part in the reference."""
-    _take_tolerances(theirs, ours)
     roots = [place for each in ours.results for place in each.sources]
     parting = Matcher(ours, theirs, limits).first_parting(roots)
     place = parting.value.origins[:1] if parting else ()
@@ -154,29 +192,14 @@ def _is_same(saved_input: Array, given: object) -> bool:
     return saved_input.tobytes() == np.asarray(given).astype(saved_input.dtype).tobytes()
 
 
-def _take_tolerances(trace: Trace, reference: Trace | None) -> None:
-    """Each of two builds may be off by as much as one may."""
-    if reference is None:
-        for value in (*trace.values, *trace.results):
-            value.tolerance = replace(value.tolerance, sum_error=7 * value.tolerance.relative)
-        return
-    matcher = Matcher(trace, reference, Limits())
-    pairs = [(each, [known]) for each, known in zip(trace.results, reference.results)]
-    for place, value in enumerate(trace.values):
-        pairs.append((value, [reference.values[other] for other in matcher.candidates(place)]))
-    for value, known in pairs:
-        noise = max((each.tolerance.noise for each in known), default=0)
-        sum_error = max((each.tolerance.sum_error for each in known), default=0)
-        value.tolerance = replace(value.tolerance, noise=2 * noise, sum_error=2 * sum_error)
-
-
 def _judge(
-    comparison: Comparison, actual: Trace, expected: Trace, matcher: Matcher, limits: Limits
+    comparison: Comparison,
+    actual: Trace,
+    expected: Trace,
+    matcher: Matcher,
+    failure: Difference | None,
 ) -> None:
     ours, theirs = comparison.ours, comparison.theirs
-    failure = _failure(actual, expected, is_reference=theirs is None)
-    if not (actual.failure or expected.failure):
-        comparison.results = differing_results(actual, expected, limits)
     roots = [
         p for n in comparison.results for each in actual.results[n : n + 1] for p in each.sources
     ]
@@ -204,7 +227,7 @@ def _judge(
         later = {
             value.dispatch
             for place, value in enumerate(actual.values)
-            if (value.dispatch or 0) > first.dispatch and matcher.verdict(place) not in (True, None)
+            if (value.dispatch or 0) > first.dispatch and matcher.verdict(place) is False
         }
         comparison.handed_down = len(later - wrong - ours.unchecked.keys())
 
@@ -222,7 +245,8 @@ def _wrong_kernels(comparison: Comparison, matcher: Matcher, differs: bool) -> I
 
 def _failure(actual: Trace, expected: Trace, *, is_reference: bool) -> Difference | None:
     if actual.failure and expected.failure:
-        raise actual.failure
+        ours = actual.failure
+        raise NoVerdict(f"both sides fail: {ours.message}", at=ours.at, hint=ours.hint)
     if (error := actual.failure or expected.failure) is None:
         return None
     who = "it" if actual.failure else "the reference" if is_reference else "the other side"

@@ -8,12 +8,12 @@ from typing import Any
 import numpy as np
 
 from irscope.compiler.input.assertions import out_of_bounds
-from irscope.compiler.reference import Fault, OutOfBounds, Reference
+from irscope.compiler.reference import Fault, OutOfBounds, Perturbation, Reference
 from irscope.compiler.reference.frame import FailedCheck
 from irscope.compiler.reference.program import lowered
 from irscope.debugger.iree_compiler.kernels import kernel_sources
 from irscope.debugger.iree_compiler.subspans import Subspan
-from irscope.debugger.values.kernels import Expectation, Standalone
+from irscope.debugger.values.kernels import Standalone
 from irscope.debugger.values.operands import Operand, OwnLayouts, Tiling
 from irscope.errors import CompileError, IrscopeError
 from irscope.ir.dialects import cf, memref, tensor
@@ -63,13 +63,14 @@ class IreeKernels:
         is_all = known and len(known) == len(self._sources[event.export.name].subspans)
         return known if is_all else []
 
-    def expected(self, event: Dispatched, inputs: Sequence[Array], wide: bool) -> Expectation:
+    def expected(
+        self, event: Dispatched, inputs: Sequence[Array], perturbation: Perturbation | None = None
+    ) -> Sequence[Array]:
         self._require_all(event, inputs)
-        reference = Reference(
-            self._module(event.export.name, on_tensors=True), wide=wide, shaken=wide
-        )
-        outputs = reference.call("main", [*inputs, *self._scalars_of(event).values()])
-        return Expectation(outputs, reference.sum_error)
+        reference = Reference(self._module(event.export.name, on_tensors=True))
+        if perturbation:
+            reference = reference.restarted(perturbation._replace(is_other_compiler=True))
+        return reference.call("main", [*inputs, *self._scalars_of(event).values()])
 
     def check_accesses(self, event: Dispatched, inputs: Sequence[Array]) -> None:
         """IREE's kernels have no checks, so one that could go wrong is tried in the reference."""

@@ -6,7 +6,7 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from irscope.compiler.backends.interface import argument_words
-from irscope.compiler.reference import Reference
+from irscope.compiler.reference import Perturbation, Reference
 from irscope.debugger.values.operands import Layouts, OwnLayouts
 from irscope.errors import CompileError
 from irscope.ir.dialects import flow
@@ -18,11 +18,6 @@ from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 
 
-class Expectation(NamedTuple):
-    outputs: Sequence[Array]
-    sum_error: float
-
-
 class Standalone(NamedTuple):
     text: str
     """A function `main`, whose results are the dispatch's outputs."""
@@ -32,12 +27,12 @@ class Standalone(NamedTuple):
 
 
 class Kernels(Layouts, Protocol):
-    """`inputs` are what a dispatch reads. An `IrscopeError` says why it cannot tell.
+    """`inputs` are what a dispatch reads. An `IrscopeError` says why it cannot tell."""
 
-    `wide` is for measuring noise: all floats are f64, and sums are shaken.
-    """
-
-    def expected(self, event: Dispatched, inputs: Sequence[Array], wide: bool) -> Expectation: ...
+    def expected(
+        self, event: Dispatched, inputs: Sequence[Array], perturbation: Perturbation | None = None
+    ) -> Sequence[Array]:
+        """Return the outputs that the reference computes from the kernel's IR."""
 
     def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:
         """The plainest first. Each later one leaves the compiler less freedom."""
@@ -48,21 +43,21 @@ class OwnKernels(OwnLayouts):
 
     def __init__(self, info: DebugInfo | None, stage: Module | None) -> None:
         super().__init__(info)
-        self._stage = stage
-        self._symbols = stage.symbols() if stage else {}
+        self._reference = Reference(stage) if stage else None
 
-    def expected(self, event: Dispatched, inputs: Sequence[Array], wide: bool) -> Expectation:
+    def expected(
+        self, event: Dispatched, inputs: Sequence[Array], perturbation: Perturbation | None = None
+    ) -> Sequence[Array]:
         kernel, operands = self._kernel(event), self.operands(event)
-        assert self._stage
+        assert self._reference
         bindings = [np.zeros(access.length, np.uint8) for access in event.bindings]
         for operand, array in zip((each for each in operands if each.reads), inputs):
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             bindings[operand.binding] = data.copy() if operand.writes else data
-        reference = Reference(self._stage, wide=wide, shaken=wide)
+        reference = self._reference.restarted(perturbation)
         reference.launch(kernel.name, _arguments(kernel, event), bindings)
         written = (each for each in operands if each.writes)
-        outputs = [each.decode(bindings[each.binding].data) for each in written]
-        return Expectation(outputs, reference.sum_error)
+        return [each.decode(bindings[each.binding].data) for each in written]
 
     def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:
         from irscope.debugger.values.outlining import as_function
@@ -72,7 +67,7 @@ class OwnKernels(OwnLayouts):
         return [as_function(kernel, _arguments(kernel, event), dict(zip(read, inputs)))]
 
     def _kernel(self, event: Dispatched) -> flow.Kernel:
-        kernel = self._symbols.get(event.export.name)
+        kernel = self._reference and self._reference.symbols.get(event.export.name)
         if not isinstance(kernel, flow.Kernel):
             raise CompileError("the IR of its kernel is not known")
         if len(self.operands(event)) < len(event.bindings) - 2:

@@ -1,18 +1,21 @@
 """The first value in which two runs part, however differently they were fused and laid out."""
 
+from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
-from functools import cache
+from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
 import numpy as np
 
-from irscope.debugger.values.tolerance import Mismatch, Tolerance, mismatch
-from irscope.debugger.values.traces import Seen, Trace
+from irscope.debugger.values.tolerance import Mismatch, Tolerance, mismatch, numbers
+from irscope.debugger.values.traces import Seen, Trace, signed_like
+from irscope.dtypes import epsilon
 from irscope.ir.elements import Array
 
-_MOST_CANDIDATES = 24
+_MAX_CANDIDATES = 24
+"""Each value is held against no more than this many of theirs, so the work grows linearly."""
 _Key = tuple[int, int]
 """The line of an op, and the size of a value."""
 
@@ -40,11 +43,33 @@ def differing_results(ours: Trace, theirs: Trace, limits: Limits) -> dict[int, M
         return {0: Mismatch(None, counts)}
     found = {}
     for number, (actual, expected) in enumerate(zip(ours.results, theirs.results)):
-        step = max(actual.tolerance.epsilon, expected.tolerance.epsilon)
-        tolerance = limits.over(replace(expected.tolerance, epsilon=step))
-        if wrong := mismatch(_signed_like(actual.array, expected.array), expected.array, tolerance):
+        coarser = max(expected.tolerance.dtype, actual.tolerance.dtype, key=epsilon)
+        tolerance = limits.over(replace(expected.tolerance, dtype=coarser))
+        if wrong := mismatch(signed_like(actual.array, expected.array), expected.array, tolerance):
             found[number] = wrong
     return found
+
+
+def in_order(array: Array) -> Array:
+    """Return the elements as real numbers that sort as they do, with NaN last."""
+    if array.dtype.kind in "iu":
+        return array.reshape(-1)
+    real = np.abs(array) if array.dtype.kind == "c" else numbers(array)
+    return np.where(np.isnan(real), np.inf, real).reshape(-1)
+
+
+def envelope(value: Seen, tolerance: Tolerance) -> tuple[Array, Array]:
+    """Return the least and the most that each element of a right tensor can be, once sorted.
+
+    This holds each element to its own bound, though the order of the elements is not known.
+    """
+    centres = in_order(value.array)
+    with np.errstate(all="ignore"):
+        allowed = tolerance.allowed(value.array).reshape(-1)
+        if not allowed.any():
+            return (np.sort(centres),) * 2
+        allowed = np.where(np.isfinite(centres), allowed, 0)
+        return np.sort(centres - allowed), np.sort(centres + allowed)
 
 
 class Matcher:
@@ -58,19 +83,15 @@ class Matcher:
         self._by_value = by_value
         self._our_places, self._their_places = _places(ours.values), _places(theirs.values)
         self.verdict = cache(self._verdict)
-        self._sorted = cache(self._sorted_value)
-        self._size = cache(lambda place: _mean_size(self._theirs[place].array))
+        self._envelope = lru_cache(4 * _MAX_CANDIDATES)(self._envelope_at)
 
     def first_parting(self, roots: Iterable[int]) -> Parting | None:
         """The earliest value that differs, of those that lead to `roots` through no right one."""
-        partings = [
-            (n, v) for n in self._suspects(roots) if isinstance(v := self.verdict(n), Parting)
-        ]
+        wrong = [place for place in self._suspects(roots) if self.verdict(place) is False]
+        if not wrong:
+            return None
         # One that right values are made from is no fault, but a value that they never form.
-        return next(
-            (parting for place, parting in partings if not self._leads_to_right(place)),
-            partings[0][1] if partings else None,
-        )
+        return self._parting(next((n for n in wrong if not self._leads_to_right(n)), wrong[0]))
 
     def first_stray(self, roots: Iterable[int]) -> Seen | None:
         """Where origins match nothing: the earliest value that they compute nowhere."""
@@ -81,6 +102,17 @@ class Matcher:
             (self._ours[place] for place in strays if not self._leads_to_right(place)), None
         )
 
+    def candidates(self, place: int) -> list[int]:
+        """Nearest first by occurrence, which matters in loops and in calls."""
+        distances: dict[int, float] = {}
+        for key in _keys(self._ours[place]):
+            mine, others = self._our_places[key], self._their_places.get(key, [])
+            progress = (bisect_left(mine, place) + 1) / len(mine)
+            for number in _around(round(progress * len(others)), len(others)):
+                other, distance = others[number], abs((number + 1) / len(others) - progress)
+                distances[other] = min(distance, distances.get(other, 1))
+        return sorted(distances, key=lambda other: (distances[other], -other))[:_MAX_CANDIDATES]
+
     def _suspects(self, roots: Iterable[int]) -> list[int]:
         suspects, pending = set(), list(roots)
         while pending:
@@ -89,62 +121,68 @@ class Matcher:
                 pending += self._ours[place].sources
         return sorted(suspects)
 
-    def candidates(self, place: int) -> list[int]:
-        """Nearest first by occurrence, which matters in loops and in calls."""
-        distances: dict[int, float] = {}
-        for key in _keys(self._ours[place]):
-            mine, others = self._our_places[key], self._their_places.get(key, [])
-            progress = (mine.index(place) + 1) / len(mine)
-            for number, other in enumerate(others, 1):
-                distance = abs(number / len(others) - progress)
-                distances[other] = min(distance, distances.get(other, 1))
-        return sorted(distances, key=lambda other: (distances[other], -other))[:_MOST_CANDIDATES]
-
     def _leads_to_right(self, place: int) -> bool:
-        reached = {place}
-        for later in range(place + 1, len(self._ours)):
-            if reached.intersection(self._ours[later].sources):
-                verdict = self.verdict(later)
-                if (
-                    verdict is True
-                    and self._ours[later].array.size >= self._ours[place].array.size > 1
-                ):
-                    return True
-                if verdict is None:
-                    reached.add(later)
+        return self._largest_right_user[place] >= self._ours[place].array.size > 1
+
+    @cached_property
+    def _largest_right_user(self) -> list[int]:
+        """For each value, the size of the largest right one made from it through unmatched ones."""
+        sizes = [0] * len(self._ours)
+        for place in reversed(range(len(self._ours))):
+            value = self._ours[place]
+            if value.sources and (verdict := self.verdict(place)) is not False:
+                for source in value.sources:
+                    size = value.array.size if verdict else sizes[place]
+                    sizes[source] = max(sizes[source], size)
+        return sizes
+
+    def _verdict(self, place: int) -> bool | None:
+        """Tell whether a value is right. None means that they have nothing to hold it against."""
+        value, candidates = self._ours[place], self.candidates(place)
+        elements: dict[object, Array] = {}
+        for other in (*candidates, *(self._alike(value) if self._by_value else ())):
+            # Either side may have transposed it, so only the sorted elements are compared.
+            array = signed_like(value.array, self._theirs[other].array)
+            if array.dtype not in elements:
+                elements[array.dtype] = np.sort(in_order(array))
+            low, high = self._envelope(other)
+            if (low <= elements[array.dtype]).all() and (elements[array.dtype] <= high).all():
+                return True
+        if value.is_partial or not any(_is_same_kind(value, self._theirs[n]) for n in candidates):
+            return None
         return False
 
-    def _verdict(self, place: int) -> Parting | bool | None:
-        """True if it is right, and None if they have nothing to hold it against."""
+    def _parting(self, place: int) -> Parting | None:
         value, partings = self._ours[place], []
-        for other in self.candidates(place):
-            if (wrong := self._mismatch(value, other)) is None:
-                return True
-            partings.append(Parting(value, self._theirs[other], wrong))
-        if self._by_value:
-            size = _mean_size(value.array)
-            for other, each in enumerate(self._theirs):
-                is_alike = each.size == value.size and abs(self._size(other) - size) <= size / 16
-                if is_alike and any(each.array.strides) and self._mismatch(value, other) is None:
-                    return True
-        partings = [each for each in partings if _is_float(each.counterpart) == _is_float(value)]
-        if value.is_partial or not partings:
-            return None
-        return min(partings, key=lambda each: each.mismatch.max_abs_error or np.inf)
+        for other in (self._theirs[each] for each in self.candidates(place)):
+            actual = signed_like(value.array, other.array).reshape(other.array.shape)
+            wrong = mismatch(actual, other.array, self._limits.over(other.tolerance))
+            if wrong and _is_same_kind(value, other):
+                partings.append(Parting(value, other, wrong))
+        return min(partings, key=lambda each: each.mismatch.max_abs_error or np.inf, default=None)
 
-    def _mismatch(self, value: Seen, other: int) -> Mismatch | None:
-        expected = self._theirs[other]
-        tolerance = self._limits.over(expected.tolerance)
-        actual = _signed_like(value.array, expected.array)
-        wrong = mismatch(actual.reshape(expected.array.shape), expected.array, tolerance)
-        if wrong and value.elements is None and value.size > 1:
-            # Either side may have transposed it.
-            unordered = mismatch(_in_order(actual), self._sorted(other), tolerance)
-            return wrong if unordered else None
-        return wrong
+    def _envelope_at(self, place: int) -> tuple[Array, Array]:
+        value = self._theirs[place]
+        return envelope(value, self._limits.over(value.tolerance))
 
-    def _sorted_value(self, place: int) -> Array:
-        return _in_order(self._theirs[place].array)
+    def _alike(self, value: Seen) -> list[int]:
+        """Return their values of this size whose mean magnitudes are nearest to its own."""
+        others, mean = self._by_magnitude.get(value.size, []), _mean_magnitude(value.array)
+        near = (others[n] for n in _around(bisect_left(others, (mean, 0)), len(others)))
+        return [place for other, place in near if abs(other - mean) <= mean / 16]
+
+    @cached_property
+    def _by_magnitude(self) -> dict[int, list[tuple[float, int]]]:
+        found = defaultdict(list)
+        for place, value in enumerate(self._theirs):
+            if any(value.array.strides):
+                found[value.size].append((_mean_magnitude(value.array), place))
+        return {size: sorted(values) for size, values in found.items()}
+
+
+def _around(middle: int, count: int) -> range:
+    start = max(0, min(middle - _MAX_CANDIDATES // 2, count - _MAX_CANDIDATES))
+    return range(start, min(start + _MAX_CANDIDATES, count))
 
 
 def _keys(value: Seen) -> list[_Key]:
@@ -159,24 +197,11 @@ def _places(values: Sequence[Seen]) -> dict[_Key, list[int]]:
     return places
 
 
-def _is_float(value: Seen) -> bool:
-    return value.tolerance.epsilon > 0
+def _is_same_kind(first: Seen, second: Seen) -> bool:
+    """Tell whether both hold floats, or neither does."""
+    return (first.tolerance.dtype.kind in "iub") == (second.tolerance.dtype.kind in "iub")
 
 
-def _signed_like(actual: Array, expected: Array) -> Array:
-    """Only ops know an integer's sign."""
-    are_integers = actual.dtype.kind in "iu" and expected.dtype.kind in "iu"
-    return (
-        actual.view(expected.dtype)
-        if are_integers and actual.itemsize == expected.itemsize
-        else actual
-    )
-
-
-def _in_order(array: Array) -> Array:
-    return np.sort(array if array.dtype.kind in "iuc" else array.astype(np.float64), None)
-
-
-def _mean_size(array: Array) -> float:
-    sizes = np.abs(array if array.dtype.kind == "c" else array.astype(np.float64))
+def _mean_magnitude(array: Array) -> float:
+    sizes = np.abs(numbers(array))
     return float(sizes.sum(where=sizes < 1e30)) / max(array.size, 1)

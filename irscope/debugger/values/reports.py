@@ -2,11 +2,12 @@
 
 import re
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from typing import Any
 
 from irscope.analysis.wording import count, exact_bytes, location, short_location, some
 from irscope.debugger.values.comparing import Comparison, Difference
+from irscope.debugger.values.coverage import NotChecked
 from irscope.debugger.values.runs import Run
 
 _VERDICTS = {
@@ -71,6 +72,7 @@ def document(comparison: Comparison) -> dict[str, Any]:
         "wrong_dispatches": [each.event.index for each in ours.wrong],
         "unchecked_dispatches": list(ours.unchecked),
         "changes": changes,
+        "not_checked": [each._asdict() for each in comparison.not_checked],
     }
 
 
@@ -85,10 +87,13 @@ def lines(comparison: Comparison) -> Iterator[str]:
         yield f"result {number}: {wrong.text}"
     if first and first.kind != "failure" and not comparison.results:
         yield "the results are within tolerance all the same"
-    for reason, times in Counter(ours.unchecked.values()).items():
-        yield f"{count(times, 'dispatch')} not held against its own inputs: {reason}"
     if theirs:
         yield from _changes(ours, theirs)
+    yield from not_checked_lines(comparison.not_checked)
+
+
+def not_checked_lines(gaps: Iterable[NotChecked]) -> Iterator[str]:
+    return (f"not checked: {subject}: {reason}" for subject, reason in gaps)
 
 
 def _difference(comparison: Comparison, first: Difference) -> Iterator[str]:

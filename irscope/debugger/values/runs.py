@@ -1,6 +1,7 @@
 """Building a program and running it, with each dispatch held against its own inputs."""
 
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
@@ -9,6 +10,7 @@ from typing import Any, NamedTuple
 import numpy as np
 
 from irscope.compiler.passes import BeforePass
+from irscope.compiler.reference import Fault, Perturbation
 from irscope.debugger.files import InputFile
 from irscope.debugger.options import Options
 from irscope.debugger.programs import (
@@ -22,8 +24,9 @@ from irscope.debugger.programs import (
 from irscope.debugger.values.kernels import Kernels, OwnKernels
 from irscope.debugger.values.matching import Limits
 from irscope.debugger.values.operands import Operand
-from irscope.debugger.values.tolerance import Mismatch, mismatch
-from irscope.debugger.values.traces import Call, Seen, Trace, tolerance_for
+from irscope.debugger.values.sampling import Sampler
+from irscope.debugger.values.tolerance import Mismatch, Tolerance, mismatch
+from irscope.debugger.values.traces import Call, Seen, Trace
 from irscope.debugger.values.watcher import Watcher, Writer
 from irscope.errors import IrscopeError, UsageError
 from irscope.ir.dialects import builtin, flow
@@ -36,11 +39,14 @@ from irscope.vm.machine import Machine
 from irscope.vm.observer import Dispatched
 from irscope.vm.parameters import Parameters
 from irscope.vm.signature import entry_point
-from irscope.vm.status import Trap
+from irscope.vm.status import Status, Trap
 
 Note = Callable[[str], None]
-_RARE = 1000
-"""Where floats become integers, one in this many may fall on the other side of a step."""
+_NOT_THE_PROGRAMS = {
+    *(Status.UNAVAILABLE, Status.UNIMPLEMENTED, Status.INCOMPATIBLE),
+    *(Status.RESOURCE_EXHAUSTED, Status.NOT_FOUND),
+}
+"""These tell what the device or the machine lacks, and nothing of what the program computes."""
 
 
 class Build:
@@ -87,7 +93,8 @@ class Build:
     @cached_property
     def call(self) -> Call:
         signature, arguments = call_arguments(self.module, self.options, self._note)
-        return Call(signature.name, arguments, self.parameters)
+        is_made_up = bool(arguments) and not self.options.inputs
+        return Call(signature.name, arguments, self.parameters, is_made_up)
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -99,11 +106,11 @@ class Build:
 
     def run(self, watcher: Watcher, call: Call) -> list[Any]:
         devices = self.hardware.devices(self.module, may_simulate=False)
+        if any(device.name == "sim" for device in devices):
+            raise UsageError("the device sim computes no values", hint="use a real device")
         parameters = parameter_files(self.options)
         with Machine(self.module, devices, parameters=parameters, observer=watcher) as machine:
             watcher.machine = machine
-            if any(device.name == "sim" for device in devices):
-                raise UsageError("the device sim computes no values", hint="use a real device")
             with explained(self.module):
                 results = machine.call(call.function, call.arguments)
             return with_types(results, entry_point(self.module, call.function).results)
@@ -151,11 +158,14 @@ def examine(build: Build, call: Call, limits: Limits) -> Run:
     try:
         results = build.run(examiner, call)
     except Trap as trap:
-        run.trace.failure, results = trap, []
+        if trap.status in _NOT_THE_PROGRAMS:
+            raise
+        run.trace.failure = trap
+        return run
     returned = iter(examiner.returned)
     for array in (each for each in results if isinstance(each, np.ndarray)):
         sources = next(returned, ()) if len(examiner.returned) == len(results) else ()
-        run.trace.results.append(Seen(array, tolerance_for(array), sources=sources))
+        run.trace.results.append(Seen(array, Tolerance(array.dtype), sources=sources))
     run.peak_bytes = examiner.machine.peak_bytes
     return run
 
@@ -167,17 +177,23 @@ def wrong_output(
     outputs: Sequence[Array],
     limits: Limits,
 ) -> tuple[int, Mismatch] | None:
-    expected, sum_error = kernels.expected(event, inputs, wide=False)
-    has_floats = any(tolerance_for(each).epsilon for each in inputs)
-    for number, (actual, wanted) in enumerate(zip(outputs, expected)):
-        tolerance = limits.over(tolerance_for(actual, sum_error))
-        spared = actual.size // _RARE if has_floats and not tolerance.epsilon else 0
-        if mismatch(actual, wanted, tolerance, spared):
-            exact = kernels.expected(event, inputs, wide=True).outputs[number]
-            tolerance = tolerance.with_noise(wanted, exact)
-            if wrong := mismatch(actual, wanted, tolerance, spared):
-                return number, wrong
-    return None
+    """Return the first output that rounding cannot explain, and what is wrong with it."""
+    expected = [
+        Seen(wanted, limits.over(Tolerance(actual.dtype, forgives_nan=True)))
+        for actual, wanted in zip(outputs, kernels.expected(event, inputs))
+    ]
+
+    def widen(perturbation: Perturbation) -> None:
+        with suppress(Fault):
+            for wanted, sample in zip(expected, kernels.expected(event, inputs, perturbation)):
+                wanted.widen(sample)
+
+    def find() -> dict[int, Mismatch]:
+        pairs = zip(outputs, expected)
+        found = (mismatch(actual, each.array, each.tolerance) for actual, each in pairs)
+        return {number: wrong for number, wrong in enumerate(found) if wrong}
+
+    return next(iter(Sampler(widen).settle(find).items()), None)
 
 
 class _Examiner(Watcher):
@@ -211,7 +227,7 @@ class _Examiner(Watcher):
         for number, (operand, array) in enumerate(self._outputs):
             self._places[event.index, number] = len(values)
             about = origins, self._sources, event.index, operand.reads
-            values.append(Seen(array, tolerance_for(array), *about))
+            values.append(Seen(array, Tolerance(array.dtype), *about))
         inputs, outputs = self._inputs, [array for _, array in self._outputs]
         self._inputs, self._sources, self._outputs = [], [], []
         try:

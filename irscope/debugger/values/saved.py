@@ -11,9 +11,8 @@ from irscope.capture.records import DispatchValues, Tensor, TensorValues
 from irscope.debugger.values.runs import Launched, Run
 from irscope.debugger.values.statistics import summarise
 from irscope.debugger.values.tolerance import Tolerance
-from irscope.debugger.values.traces import Seen, Trace, tolerance_for
+from irscope.debugger.values.traces import Seen, Trace
 from irscope.debugger.values.watcher import Writer
-from irscope.dtypes import epsilon
 from irscope.errors import IrscopeError, UsageError
 from irscope.ir.elements import Array
 from irscope.vm.signature import Declared
@@ -33,11 +32,11 @@ def saved_run(capture: Capture, name: str) -> Run:
         for number, output in enumerate(row.outputs):
             places[row.dispatch, number] = len(run.trace.values)
             element = Declared("r", f"tensor<{output.type}>").element
-            tolerance = Tolerance(epsilon(element.dtype) if element else 0)
+            tolerance = Tolerance(element.dtype if element else np.dtype(int))
             about = row.origins, sources, row.dispatch, output.is_updated, output.elements
             run.trace.values.append(Seen(_figures(output), tolerance, *about))
     for array in (_array(row, name) for row in capture.results()):
-        run.trace.results.append(Seen(array, tolerance_for(array)))
+        run.trace.results.append(Seen(array, Tolerance(array.dtype)))
     if failure := capture.failure:
         run.trace.failure = IrscopeError(failure.message, at=next(iter(failure.origins), None))
     run.peak_bytes = sum(each.peak_bytes for each in memory(capture).devices.values())
@@ -50,13 +49,16 @@ def saved_inputs(capture: Capture, name: str) -> list[Any]:
 
 def as_statistics(trace: Trace) -> Trace:
     """What a capture would have kept of it."""
-    values = [
-        each
-        if each.elements is not None
-        else replace(each, array=_figures(summarise(each.array)), elements=each.array.size)
-        for each in trace.values
-    ]
-    return replace(trace, values=values)
+    return replace(trace, values=[_as_statistics(each) for each in trace.values])
+
+
+def _as_statistics(value: Seen) -> Seen:
+    if value.elements is not None:
+        return value
+    most = float(np.max(value.tolerance.deviation, initial=0))
+    tolerance = replace(value.tolerance, deviation=most, is_on_edge=False)
+    figures = _figures(summarise(value.array))
+    return replace(value, array=figures, tolerance=tolerance, elements=value.array.size)
 
 
 def _figures(tensor: TensorValues) -> Array:
