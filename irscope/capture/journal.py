@@ -16,7 +16,7 @@ from typing import Any
 
 import msgspec
 
-from irscope.capture import schema, steps
+from irscope.capture import lock, schema, steps
 
 SUFFIX = "-pending"
 INSERT_CHUNK = "INSERT INTO steps VALUES (?, ?, ?, ?)"
@@ -105,6 +105,8 @@ def make_whole(capture: Path) -> None:
     the log then stays, and is read with the file.
     """
     replay(capture)
+    with suppress(lock.BeingRecorded):
+        lock.require_unlocked(capture)
     with suppress(sqlite3.Error), closing(schema.connect(capture, "rw")) as connection:
         connection.executescript("PRAGMA busy_timeout = 0; PRAGMA journal_mode = DELETE;")
 

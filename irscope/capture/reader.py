@@ -1,5 +1,6 @@
 """Everything that a capture can tell."""
 
+import os
 import re
 import sqlite3
 from collections.abc import Container, Iterator
@@ -8,7 +9,7 @@ from typing import Self
 
 import msgspec
 
-from irscope.capture import journal, schema
+from irscope.capture import journal, lock, schema
 from irscope.capture.records import (
     Argument,
     Buffer,
@@ -48,7 +49,8 @@ class Capture(Tables):
     @classmethod
     def open(cls, path: Path, *, live: bool = False) -> Self:
         """A `live` capture is one that our engine is writing; others may have been killed."""
-        if not live and any(Path(f"{path}{each}").exists() for each in ("-wal", journal.SUFFIX)):
+        leftovers = (Path(f"{path}{suffix}") for suffix in ("-wal", journal.SUFFIX, lock.SUFFIX))
+        if not live and any(map(os.path.exists, leftovers)):
             journal.make_whole(path)
         try:
             return cls(path, schema.connect(path, "ro"))

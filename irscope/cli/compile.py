@@ -2,16 +2,19 @@
 
 import shutil
 import sys
+import tempfile
+from functools import partial
 from pathlib import Path
 
 import click
 
 from irscope.cli.guard import guarded
 from irscope.cli.options import PATH, program_options
-from irscope.cli.output import note, protect_input, writing, writing_text
+from irscope.cli.output import note, writing, writing_text
 from irscope.cli.progress import progress
 from irscope.compiler.options import PHASES
 from irscope.debugger.options import Options
+from irscope.debugger.saving import Saver
 from irscope.errors import UsageError
 
 
@@ -38,7 +41,8 @@ def command(
     """
     if not (output or compile_to or dump_kernels):
         raise UsageError("there is nowhere to write the module", hint="add -o OUT.vmfb")
-    protect_input(file, output)
+    saver = Saver.of(file, options)
+    saver.check(output)
     if options.compiler == "iree" and (compile_to or dump_kernels):
         hint = "pass IREE's own flags after --"
         raise UsageError("--compile-to and --dump-kernels are for our compiler", hint=hint)
@@ -46,7 +50,7 @@ def command(
     if str(output) == "-" and not compile_to and sys.stdout.isatty():
         raise UsageError("a module is binary, and stdout is a terminal", hint="add -o OUT.vmfb")
 
-    def work(folder: Path) -> None:
+    def work(folder: Path, dumps: Path | None = None) -> None:
         from irscope.debugger.files import open_input
         from irscope.debugger.programs import Hardware, compile_file, compile_or_reuse
         from irscope.vm import vmfb
@@ -59,12 +63,12 @@ def command(
 
             with progress(f"compiling {source.name} with IREE"):
                 compile_with_iree(source, options, target, built := folder / "iree.vmfb")
-            with writing(output) as binary, built.open("rb") as theirs:
+            with writing(output, saver) as binary, built.open("rb") as theirs:
                 return shutil.copyfileobj(theirs, binary)
         if not (compile_to or dump_kernels):
             with progress(f"compiling {source.name}"):
                 made = compile_or_reuse(source, options, target)
-            with writing(output) as binary:
+            with writing(output, saver) as binary:
                 if isinstance(made, memoryview):
                     binary.write(made)
                 else:
@@ -72,14 +76,36 @@ def command(
             return None
         with progress(f"compiling {source.name}"):
             compilation = compile_file(
-                source, options, target, compile_to=compile_to, dump_kernels=dump_kernels
+                source, options, target, compile_to=compile_to, dump_kernels=dumps
             )
         if compilation.module is None:
-            with writing_text(output) as text:
+            with writing_text(output, saver) as text:
                 compilation.write_ir(text)
         elif output:
-            with writing(output) as binary:
+            with writing(output, saver) as binary:
                 vmfb.write(compilation.module, binary)
         return None
 
-    return guarded(work)
+    if dump_kernels is None:
+        return guarded(work)
+    with tempfile.TemporaryDirectory(prefix="irscope-") as dumps:
+        try:
+            return guarded(partial(work, dumps=Path(dumps)))
+        finally:
+            # The kernels' code is most wanted when the compile has failed on it.
+            _save_kernels(sorted(Path(dumps).iterdir()), dump_kernels, saver)
+
+
+def _save_kernels(dumps: list[Path], folder: Path, saver: Saver) -> None:
+    for dump in dumps:
+        saver.check(folder / dump.name)
+    try:
+        folder.mkdir(parents=True, exist_ok=True)
+    except OSError as error:
+        raise UsageError(
+            f"cannot write kernels to {folder}: {error.strerror}",
+            hint="give --dump-kernels a folder that you can write to",
+        ) from error
+    for dump in dumps:
+        with saver.replacing(folder / dump.name) as draft:
+            shutil.copyfile(dump, draft)

@@ -25,6 +25,7 @@ class _InOrder(click.Command):
         for index, word in enumerate(args[:-1]):
             if word in ("-x", "--command") and words[index] == word:
                 words[index : index + 2] = "-ex", f"source {args[index + 1]}"
+                words.append(f"--also-read={args[index + 1]}")
         return super().parse_args(ctx, words)
 
 

@@ -6,9 +6,10 @@ import click
 
 from irscope.cli.guard import guarded
 from irscope.cli.options import PATH, program_options
-from irscope.cli.output import echo, note, protect_input
+from irscope.cli.output import echo, note
 from irscope.cli.progress import progress
 from irscope.debugger.options import Options
+from irscope.debugger.saving import Saver
 
 
 @click.command()
@@ -29,13 +30,14 @@ def command(file: str, options: Options, index: int, output: Path) -> int:
 
     def work(folder: Path) -> None:
         from irscope.debugger.files import open_input
-        from irscope.debugger.values.extracting import PROGRAM, extract
+        from irscope.debugger.values.extract_folder import ExtractFolder
+        from irscope.debugger.values.extracting import extract
 
-        protect_input(file, output / PROGRAM)
+        destination = ExtractFolder(output, Saver.of(file, options))
         source = open_input(file, folder, options, to_compile=True)
         source.require("extract", "mlir")
         with progress(f"extracting from {source.name}"):
-            commands = extract(source, options, index, output, folder, note)
+            commands = extract(source, options, index, destination, folder, note)
         for line in commands:
             echo(line)
 

@@ -58,6 +58,7 @@ _PARAMETERS = [
     click.option(
         "--flagfile", metavar="FILE", expose_value=False, help="More options, one on each line."
     ),
+    click.option("--also-read", type=PATH, multiple=True, hidden=True),
     _many("--parameters", metavar="[SCOPE=]FILE", help="Weights, in .irpa or .safetensors."),
     _many(
         "--device",

@@ -6,15 +6,17 @@ import sys
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
-from typing import IO, Any, TextIO
+from typing import IO, TYPE_CHECKING, Any, TextIO
 
 import click
 
 from irscope.cli.progress import out_of_the_way
 from irscope.debugger.bugs import as_user_error
-from irscope.debugger.saving import replacing
 from irscope.errors import UsageError
 from irscope.text import printable
+
+if TYPE_CHECKING:
+    from irscope.debugger.saving import Saver
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141
@@ -51,25 +53,20 @@ def note(text: str) -> None:
     tell(f"note: {text}")
 
 
-def protect_input(file: str, output: Path | None) -> None:
-    if output and output.is_file() and Path(file).exists() and output.samefile(file):
-        raise UsageError(f"{output} is the input; it would be overwritten")
-
-
 @contextmanager
-def writing(path: Path | None) -> Iterator[IO[bytes]]:
+def writing(path: Path | None, saver: "Saver") -> Iterator[IO[bytes]]:
     """Stdout for None or `-`. A file that exists is replaced only once the new one is whole."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
         return
-    with replacing(path) as draft, draft.open("wb") as file:
+    with saver.writing(path) as file:
         yield file
 
 
 @contextmanager
-def writing_text(path: Path | None) -> Iterator[TextIO]:
-    with writing(path) as file:
+def writing_text(path: Path | None, saver: "Saver") -> Iterator[TextIO]:
+    with writing(path, saver) as file:
         text = io.TextIOWrapper(file, "utf-8", "replace")
         try:
             yield text

@@ -1,15 +1,18 @@
 """`irscope record`."""
 
+import os
 import shutil
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import ExitStack, contextmanager
 from pathlib import Path
 
 import click
 
+from irscope.capture.lock import locked
 from irscope.cli.options import PATH, program_options, value_options
-from irscope.cli.output import INTERRUPTED, note, protect_input, writing
+from irscope.cli.output import INTERRUPTED, note
 from irscope.debugger.options import Options
+from irscope.debugger.saving import Saver, replacing
 from irscope.errors import UsageError
 
 
@@ -27,11 +30,14 @@ def command(file: str, options: Options, output: Path) -> int:
       irscope record model.mlir --device cuda -o run.irscope
     """
     from irscope.cli.common import headless, tell_failure
+    from irscope.debugger.recording import files_of_capture
 
     if str(output) == "-" or (output.exists() and not output.is_file()):
         raise UsageError(f"a capture must go to a regular file, and {output} is not one")
-    protect_input(file, output)
-    with _kept_on_misuse(output.resolve()), headless(file, options, output.resolve()) as session:
+    saver, final = Saver.of(file, options), Path(os.path.realpath(output))
+    for each in files_of_capture(output):
+        saver.check(each)
+    with _claimed(final), headless(file, options, final) as session:
         stop = session.resume()
         tell_failure(session)
         passes, steps = len(session.capture.snapshots()), session.capture.step_count
@@ -41,21 +47,23 @@ def command(file: str, options: Options, output: Path) -> int:
 
 
 @contextmanager
-def _kept_on_misuse(path: Path) -> Iterator[None]:
-    """A capture is written in place, to survive a kill. A typo must not cost the old one."""
-    try:
-        old = path.open("rb")
-    except OSError:
-        old = None
-    try:
-        yield
-    except UsageError:
-        if old is None:
-            path.unlink(missing_ok=True)
-        else:
-            with writing(path) as restored:
-                shutil.copyfileobj(old, restored)
-        raise
-    finally:
-        if old:
-            old.close()
+def _claimed(path: Path) -> Iterator[None]:
+    """Keep other recordings from the path, and put back what was there if the usage is wrong.
+
+    A capture is written in place, to survive a kill, but a typo must not cost the old one.
+    """
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path))
+            old = stack.enter_context(path.open("rb")) if path.exists() else None
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from error
+        try:
+            yield
+        except UsageError:
+            if old is None:
+                path.unlink(missing_ok=True)
+            else:
+                with replacing(path) as draft, draft.open("wb") as restored:
+                    shutil.copyfileobj(old, restored)
+            raise

@@ -14,9 +14,10 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from irscope.cli.options import PATH, program_options, value_options
-from irscope.cli.output import INTERRUPTED, echo, note, protect_input, writing_text
+from irscope.cli.output import INTERRUPTED, echo, note, writing_text
 from irscope.cli.progress import progress
 from irscope.debugger.options import Options
+from irscope.debugger.saving import Saver
 from irscope.errors import IrscopeError, UsageError
 
 if TYPE_CHECKING:
@@ -69,12 +70,13 @@ def command(
     from irscope.debugger.files import open_input
     from irscope.debugger.reducing.job import begin
 
-    protect_input(file, output)
     if str(output) == "-":
         raise UsageError("-o needs a file, which is written again each time the program shrinks")
     ways = _ways(finding, test, match, options)
     if test and not options.inputs:
         options = replace(options, inputs=_inputs_in(test))
+    saver = _saver(file, options, test)
+    saver.check(output)
     with tempfile.TemporaryDirectory(prefix="irscope-", ignore_cleanup_errors=True) as name:
         source = open_input(file, Path(name), options, to_compile=True)
         source.require("reduce", "mlir")
@@ -86,7 +88,7 @@ def command(
                 if search is None:
                     raise _nothing_wrong(source.name, finding, test)
                 first = search.best.size[0]
-                _run(search, output)
+                _run(search, output, saver)
         except (_TimeIsUp, KeyboardInterrupt) as stop:
             is_late = isinstance(stop, _TimeIsUp)
             if search is None and is_late:
@@ -95,16 +97,16 @@ def command(
                 raise
             status = 0 if is_late else INTERRUPTED
             ending = f"; {'the time ran out' if is_late else 'interrupted'}, so it may shrink more"
-        _save(search, output)
+        _save(search, output, saver)
     echo(f"{output}: {search.best.size[0]} ops, from {first}, after {search.tries} tries{ending}")
     return status
 
 
-def _run(search: "Search", output: Path) -> None:
+def _run(search: "Search", output: Path, saver: Saver) -> None:
     from irscope.analysis.wording import location
 
     def keep() -> None:
-        _save(search, output)
+        _save(search, output, saver)
         note(f"{search.best.size[0]} ops, {len(search.best.text):,} bytes (try {search.tries})")
 
     assert search.symptom
@@ -116,8 +118,8 @@ def _run(search: "Search", output: Path) -> None:
         search.run()
 
 
-def _save(search: "Search", output: Path) -> None:
-    with writing_text(output) as stream:
+def _save(search: "Search", output: Path, saver: Saver) -> None:
+    with writing_text(output, saver) as stream:
         stream.write(search.best.text)
 
 
@@ -148,18 +150,33 @@ def _nothing_wrong(name: str, finding: str | None, test: str | None) -> UsageErr
     return UsageError(f"neither check nor compare finds anything wrong with {name}", hint=hint)
 
 
-def _inputs_in(test: str) -> tuple[str, ...]:
-    """So that the tensors of ops that are cut out get the elements that the test would see."""
-    from irscope.vm.values import parse_value
+def _saver(file: str, options: Options, test: str | None) -> Saver:
+    """Return a saver for which the test's script, and the tensors that it reads, are inputs too."""
+    saver = Saver.of(file, options, _inputs_in(test or ""))
+    for word in _words_of(test or "", with_script=False):
+        saver.protect(Path(word.rpartition("=")[2]))
+    return saver
 
-    with suppress(ValueError, OSError, IrscopeError):
+
+def _words_of(test: str, *, with_script: bool) -> list[str]:
+    with suppress(ValueError, OSError):
         words = shlex.split(test)
-        for script in (Path(word) for word in words[:2] if Path(word).is_file()):
+        for script in (Path(word) for word in words[:2] if with_script and Path(word).is_file()):
             with script.open(errors="replace") as file:
                 words += shlex.split(file.read(_LONGEST_SCRIPT), comments=True)
-        words = [part for word in words for part in re.split(r"(?<=^--input)=", word)]
-        specs = tuple(spec for flag, spec in pairwise(words) if flag == "--input")
-        list(map(parse_value, specs))
+        return words
+    return []
+
+
+def _inputs_in(test: str) -> tuple[str, ...]:
+    """So that the tensors of ops that are cut out get the elements that the test would see."""
+    from irscope.vm.values import parse_values
+
+    words = _words_of(test, with_script=True)
+    words = [part for word in words for part in re.split(r"(?<=^--input)=", word)]
+    specs = tuple(spec for flag, spec in pairwise(words) if flag == "--input")
+    with suppress(IrscopeError):
+        parse_values(specs)
         return specs
     return ()
 

@@ -1,18 +1,18 @@
 """What becomes of a function's results: printed, saved, and compared with what was expected."""
 
+import os
 from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 
-from irscope.cli.output import echo, note, tell, writing
-from irscope.debugger.tensors import portable, save_array
-from irscope.dtypes import BY_NUMPY_NAME
+from irscope.cli.expectations import Tolerance, read_expectations
+from irscope.cli.output import echo, note, tell
+from irscope.debugger.saving import Saver
+from irscope.debugger.tensors import portable
 from irscope.errors import UsageError
-from irscope.vm.values import format_value, parse_value, type_text
-
-_RTOL, _ATOL, _NARROW_ATOL = 1e-5, 1e-4, 1e-3
+from irscope.vm.values import format_value
 
 
 class Delivery:
@@ -21,16 +21,14 @@ class Delivery:
     def __init__(
         self,
         outputs: Sequence[str],
-        expected: Sequence[str],
-        rtol: float | None,
-        atol: float | None,
+        expected: tuple[str, ...],
+        tolerance: Tolerance,
         limit: int,
+        saver: Saver,
     ) -> None:
-        for spec in outputs:
-            if spec not in ("", "-") and (spec[0] not in "@+" or not spec[1:]):
-                raise UsageError(f"cannot read the output '{spec}'", hint=f"write @{spec}")
-        self._outputs, self._expected = outputs, [parse_value(spec) for spec in expected]
-        self._rtol, self._atol, self._limit = rtol, atol, limit
+        _check_outputs(outputs, saver)
+        self._outputs, self._expected = outputs, read_expectations(expected)
+        self._tolerance, self._limit, self._saver = tolerance, limit, saver
 
     def check_count(self, count: int) -> None:
         if len(self._outputs) > count:
@@ -48,7 +46,7 @@ class Delivery:
         differences = [
             f"result {index} differs: {difference}"
             for index, (value, wanted) in enumerate(zip(values, self._expected))
-            if wanted is not None and (difference := self._difference(value, wanted))
+            if (difference := wanted.difference(value, self._tolerance))
         ]
         for difference in differences:
             tell(f"error: {difference}")
@@ -61,41 +59,25 @@ class Delivery:
             echo(format_value(value, self._limit))
         elif spec and not isinstance(value, np.ndarray):
             raise UsageError(f"cannot save {format_value(value, 8)} to {spec[1:]}")
-        elif spec.startswith("@") and spec.endswith(".bin"):
-            with writing(Path(spec[1:])) as file:
-                file.write(value.tobytes())
         elif spec:
-            save_array(value, Path(spec[1:]), append=spec[0] == "+")
+            with self._saver.writing(Path(spec[1:]), append=spec[0] == "+") as file:
+                if spec.endswith(".npy"):
+                    # IREE reads no array in Fortran's order.
+                    np.save(file, np.asarray(portable(value), order="C"))
+                else:
+                    file.write(value.tobytes())
 
-    def _difference(self, value: Any, given: Any) -> str | None:
-        wanted = np.asarray(given)
-        if not isinstance(value, np.ndarray):
-            return f"it is {format_value(value, 8)}"
-        if wanted.dtype.kind == "V" and wanted.itemsize == value.itemsize:
-            wanted = wanted.view(value.dtype)
-        is_exact = BY_NUMPY_NAME[value.dtype.name].is_integer
-        if is_exact and wanted.dtype.kind in "iub" and wanted.itemsize == value.itemsize:
-            wanted = wanted.astype(value.dtype)
-        same_type = portable(wanted).dtype.name == portable(value).dtype.name
-        if value.shape != wanted.shape or (isinstance(given, np.ndarray) and not same_type):
-            return f"it is {type_text(value)}, not {type_text(wanted)}"
-        wide = np.complex128 if value.dtype.kind == "c" else np.float64
-        with np.errstate(all="ignore"):
-            left, right = value.astype(wide), wanted.astype(wide)
-            errors = np.abs(left - right)
-        if is_exact and self._rtol is None and self._atol is None:
-            wrong = np.asarray(value != wanted)
-        else:
-            defaults = (
-                (0, 0) if is_exact else (_RTOL, _ATOL if value.itemsize > 2 else _NARROW_ATOL)
+
+def _check_outputs(specs: Sequence[str], saver: Saver) -> None:
+    written = set()
+    for spec in (spec for spec in specs if spec not in ("", "-")):
+        if spec[0] not in "@+" or not spec[1:]:
+            raise UsageError(f"cannot read the output '{spec}'", hint=f"write @{spec}")
+        saver.check(path := Path(spec[1:]))
+        is_device = os.path.exists(path) and not os.path.isfile(path)
+        if spec[0] == "@" and os.path.realpath(path) in written and not is_device:
+            raise UsageError(
+                f"two results go to {path}, and the second would replace the first",
+                hint=f"write +{path} to append it",
             )
-            rtol, atol = (d if g is None else g for g, d in zip((self._rtol, self._atol), defaults))
-            wrong = np.asarray(~np.isclose(left, right, rtol, atol, equal_nan=True))
-        if not wrong.any():
-            return None
-        first = tuple(int(axis) for axis in np.unravel_index(wrong.argmax(), wrong.shape))
-        return (
-            f"{wrong.sum()} of {value.size} elements are wrong, by up to "
-            f"{np.asarray(errors)[wrong].max():.6g}; the first, {list(first)}, "
-            f"is {value[first]!s}, not {wanted[first]!s}"
-        )
+        written.add(os.path.realpath(path))

@@ -3,15 +3,17 @@
 import sys
 from dataclasses import dataclass
 from pathlib import Path
-from typing import TYPE_CHECKING, Any
+from typing import TYPE_CHECKING
 
 import click
 
+from irscope.cli.expectations import THRESHOLDS, Tolerance
 from irscope.cli.guard import guarded
-from irscope.cli.options import program_options
+from irscope.cli.options import Command, program_options
 from irscope.cli.output import INTERRUPTED, tell
 from irscope.cli.progress import progress
 from irscope.debugger.options import Options
+from irscope.debugger.saving import Saver
 
 if TYPE_CHECKING:
     from irscope.cli.results import Delivery
@@ -33,6 +35,14 @@ class _Account:
         return f"{self.device}: {', '.join(figures)}"
 
 
+def _threshold_options(command: Command) -> Command:
+    for name, default in reversed(THRESHOLDS.items()):
+        help = f"The absolute tolerance for {name} alone. Default: {default:g}."
+        flag = f"--expected-{name}-threshold"
+        command = click.option(flag, name, type=click.FloatRange(0), help=help)(command)
+    return command
+
+
 @click.command()
 @program_options
 @click.option(
@@ -40,7 +50,7 @@ class _Account:
     "outputs",
     multiple=True,
     metavar="SPEC",
-    help="For each result: @F.npy, +F.npy to append, @F.bin, - to print, or empty to drop.",
+    help="For each result: @F.npy, @F for raw bytes, +F to append, - to print, or empty to drop.",
 )
 @click.option(
     "--expected-output",
@@ -50,13 +60,32 @@ class _Account:
     help="For each result, spelt as an input, or (ignored). The status is 1 if one differs.",
 )
 @click.option("--rtol", type=click.FloatRange(0), help="Default: 1e-5 for floats.")
-@click.option("--atol", type=click.FloatRange(0), help="Default: 1e-4; 1e-3 for narrow floats.")
+@click.option(
+    "--atol", type=click.FloatRange(0), help="For each float type with no threshold given."
+)
+@_threshold_options
+@click.option(
+    "--equality-mode",
+    type=click.Choice(["approximate", "exact"]),
+    default="approximate",
+    help="With exact, the bytes must be equal.",
+)
 @click.option("--output-max-element-count", "limit", type=click.IntRange(0), default=1024)
 @click.option("--print-statistics", is_flag=True, help="Say how much memory each device used.")
 @click.option("--trace-execution", is_flag=True, help="Print the trace to stderr.")
 @click.option("--sanitize", is_flag=True, help="Check each access that a kernel makes.")
 def command(
-    file: str, options: Options, print_statistics: bool, trace_execution: bool, **wanted: Any
+    file: str,
+    options: Options,
+    outputs: tuple[str, ...],
+    expected: tuple[str, ...],
+    rtol: float | None,
+    atol: float | None,
+    equality_mode: str,
+    limit: int,
+    print_statistics: bool,
+    trace_execution: bool,
+    **thresholds: float | None,
 ) -> int:
     """Call a function and print its results as IREE does; for a capture, those that it holds.
 
@@ -74,7 +103,8 @@ def command(
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("run", "mlir", "module", "capture")
-        delivery = Delivery(**wanted)
+        tolerance = Tolerance(rtol, atol, thresholds, is_exact=equality_mode == "exact")
+        delivery = Delivery(outputs, expected, tolerance, limit, Saver.of(file, options, expected))
         if trace_execution or options.breaks or source.kind == "capture":
             return _run_recorded(source, options, delivery, trace_execution, print_statistics)
         with prepared(source, options, folder) as program:

@@ -16,7 +16,7 @@ _OTHER_NAMES = {
     "--module-file": "--module",
     "--entry-function": "--function",
     "--function-input": "--input",
-    **{f"--expected-{type}-threshold": "--atol" for type in ("f16", "bf16", "f32", "f64")},
+    "--expected-rtol": "--rtol",
 }
 _TUNING = (
     *("--task-*", "--cuda-*", "--hip-*", "--vulkan-*", "--device-allocator", "--module-mode"),
@@ -29,6 +29,8 @@ _FOR_RUN = (
     "--trace-execution",
     "--output*",
     "--[ar]tol",
+    "--expected-*-threshold",
+    "--equality-mode",
 )
 
 
@@ -36,8 +38,10 @@ def normalise(arguments: list[str], command: click.Command) -> list[str]:
     """The same request, spelt as `command` declares its options."""
     options = {name: p for p in command.params if isinstance(p, click.Option) for name in p.opts}
     split = arguments.index("--") if "--" in arguments else len(arguments)
-    words = list(_expand_flagfiles(arguments[:split], 0))[::-1]
-    spelt: list[str] = []
+    flagfiles: list[str] = []
+    words = list(_expand_flagfiles(arguments[:split], 0, flagfiles))[::-1]
+    spelt = [f"--also-read={path}" for path in flagfiles if "--also-read" in options]
+    given: dict[click.Option, str | bool] = {}
     operands: list[str] = []
     modules: list[str] = []
     while words:
@@ -46,6 +50,8 @@ def normalise(arguments: list[str], command: click.Command) -> list[str]:
         if name.startswith("--"):
             name = name.replace("_", "-")
             name = _OTHER_NAMES.get(name, name)
+        elif name not in options and word[:2] in options and not options[word[:2]].is_flag:
+            name, equals, value = word[:2], "=", word[2:]
         option = options.get(name)
         if not word.startswith("-") or word == "-":
             operands.append(word)
@@ -54,9 +60,14 @@ def normalise(arguments: list[str], command: click.Command) -> list[str]:
         elif _is_only_for_run(name, value, option, command):
             note(f"{name} is for `irscope run`, and is ignored")
         elif option and option.is_flag and value.lower() in _BOOLEANS:
+            _give_once(given, option, _BOOLEANS[value.lower()])
             spelt += [name] * _BOOLEANS[value.lower()]
+        elif option and option.is_flag and not equals:
+            _give_once(given, option, True)
+            spelt.append(name)
         elif option and not option.is_flag and (equals or words):
             spelt += [name, value if equals else words.pop()]
+            _give_once(given, option, spelt[-1])
         elif not option and any(fnmatchcase(name, pattern) for pattern in _TUNING):
             note(f"{word} tunes IREE's runtime, and is ignored")
         elif not option and name.startswith(("--iree-", "--mlir-")):
@@ -70,12 +81,29 @@ def normalise(arguments: list[str], command: click.Command) -> list[str]:
         isinstance(parameter, click.Argument) for parameter in command.params
     ):
         operands += modules
-    else:
-        spelt += [f"--with-module={module}" for module in modules]
+    elif modules:
+        spelt.append(f"--with-module={modules[0]}")
+        if option := options.get("--with-module"):
+            _give_once(given, option, modules[0])
     passed_on = arguments[split + 1 :]
     if not operands:
         return [*spelt, "--", *passed_on] if passed_on else spelt
     return [*operands, *(f"--compiler-argument={word}" for word in passed_on), *spelt]
+
+
+def _give_once(
+    given: dict[click.Option, str | bool], option: click.Option, value: str | bool
+) -> None:
+    """Refuse a second value for an option that takes one, where click would keep the last."""
+    # Each script of `debug -x` becomes an `-ex`, so there may be many.
+    if option.multiple or not option.expose_value:
+        return
+    if (earlier := given.setdefault(option, value)) != value:
+        name = max(option.opts, key=len)
+        raise UsageError(
+            f"{name} is given twice, as '{earlier}' and as '{value}'",
+            hint="it takes one value; a flag file may hold the other",
+        )
 
 
 def _is_only_for_run(
@@ -88,7 +116,8 @@ def _is_only_for_run(
     return has_no_operand and any(fnmatchcase(name, pattern) for pattern in _FOR_RUN)
 
 
-def _expand_flagfiles(words: list[str], depth: int) -> Iterator[str]:
+def _expand_flagfiles(words: list[str], depth: int, read: list[str]) -> Iterator[str]:
+    """Yield the words with each flag file's flags in its place, and add its path to `read`."""
     remaining = iter(words)
     for word in remaining:
         name, equals, path = word.partition("=")
@@ -97,7 +126,8 @@ def _expand_flagfiles(words: list[str], depth: int) -> Iterator[str]:
         elif depth == _MAX_FLAGFILE_DEPTH:
             raise UsageError(f"the flag file {path} includes itself")
         else:
-            yield from _expand_flagfiles(list(flags_in(Path(path))), depth + 1)
+            read.append(path)
+            yield from _expand_flagfiles(list(flags_in(Path(path))), depth + 1, read)
 
 
 def flags_in(path: Path) -> Iterator[str]:

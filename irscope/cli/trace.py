@@ -5,8 +5,9 @@ from pathlib import Path
 import click
 
 from irscope.cli.options import PATH, program_options
-from irscope.cli.output import INTERRUPTED, note, protect_input, writing, writing_text
+from irscope.cli.output import INTERRUPTED, note, writing, writing_text
 from irscope.debugger.options import Options
+from irscope.debugger.saving import Saver
 
 
 @click.command()
@@ -30,7 +31,8 @@ def command(
     from irscope.cli.trace_formats import write_jsonl, write_text
     from irscope.debugger import describe
 
-    protect_input(file, output)
+    saver = Saver.of(file, options)
+    saver.check(output)
     with headless(file, options) as session:
         session.recording.file.require("trace", "mlir", "module", "trace-log", "capture")
         require_run(session, "trace")
@@ -40,10 +42,10 @@ def command(
             from irscope.analysis import perfetto
 
             stop = session.run()
-            with writing(output) as binary:
+            with writing(output, saver) as binary:
                 perfetto.write(session.capture, binary)
         else:
-            with writing_text(output) as text:
+            with writing_text(output, saver) as text:
                 stop = (write_text if format == "text" else write_jsonl)(session, only, text)
         for result in session.capture.results() if output or only or format != "text" else ():
             note(describe.tensor(result))

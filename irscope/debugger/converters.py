@@ -7,13 +7,11 @@ import sys
 from pathlib import Path
 
 from irscope.debugger import environments
-from irscope.debugger.onnx_functions import without_functions
+from irscope.debugger.onnx_functions import MODEL_START, without_functions
 from irscope.errors import CompileError, UsageError
 
 _EXTRA = "pip install 'irscope[iree]'"
 _TOSA_OP = re.compile(rb'^\s*%[^=\n]*= "?tosa\.\w', re.MULTILINE)
-# A ModelProto begins with its ir_version, and goes on with another of its fields.
-_ONNX = re.compile(rb"\x08[\x01-\x20][\x12\x1a\x22\x28\x32\x3a\x42]")
 _OPSET = 17
 """Older models are brought up to it where ONNX knows how."""
 
@@ -24,7 +22,7 @@ def binary_to_text(name: str, path: Path, head: bytes, folder: Path) -> Path | N
     if head.startswith(b"ML\xefR"):
         flags = ["--allow-unregistered-dialect", "--mlir-print-debuginfo"]
         _convert(f"{name} is MLIR bytecode", "iree-opt", path, output, *flags)
-    elif _ONNX.match(head):
+    elif MODEL_START.match(head):
         _import_onnx(f"{name} is an ONNX model", without_functions(path, folder), output)
     else:
         return None

@@ -18,6 +18,11 @@ def device_count(module: Module) -> int:
     return max((int(count or 0) or int(ordinal or 0) + 1 for count, ordinal in needs), default=1)
 
 
+def runs_on_one_device(module: Module) -> bool:
+    """Return whether it asks for one device, and has code for only one kind."""
+    return device_count(module) == 1 and len(set(formats(module))) == 1
+
+
 def gpu(module: Module) -> Target | None:
     """The known GPU that it was compiled for, as our attribute or its PTX tells."""
     from irscope.debugger.listing import executables_of

@@ -35,6 +35,8 @@ class Options:
     max_steps: int = MAX_STEPS
     cache: bool = True
     with_module: Path | None = None
+    also_read: tuple[Path, ...] = ()
+    """The files that the request itself came from, such as flag files. No output replaces one."""
 
     def arguments(self) -> tuple[str, ...]:
         """The command line that repeats the compile and the run."""
@@ -58,6 +60,12 @@ class Options:
             *(flag for flag, given in flags.items() if given),
             *(("--", *self.compiler_arguments) if self.compiler_arguments else ()),
         )
+
+
+def parse_parameters(text: str) -> tuple[str, Path]:
+    """Return the scope and the path of `[SCOPE=]FILE`."""
+    scope, equals, path = text.partition("=")
+    return (scope, Path(path)) if equals and not Path(text).exists() else ("", Path(text))
 
 
 def parse_tile(text: str) -> Tile:

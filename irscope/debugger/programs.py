@@ -12,7 +12,7 @@ from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.debugger import needs
 from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
+from irscope.debugger.options import Options, parse_parameters
 from irscope.dtypes import BY_NAME
 from irscope.errors import IrscopeError, UsageError
 from irscope.targets import Target, find_target
@@ -21,9 +21,9 @@ from irscope.vm.convention import VIEWS
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import Device, device_name, open_device
 from irscope.vm.module import Module
+from irscope.vm.parameters import Parameters, some_keys
 from irscope.vm.signature import Declared, Signature, entry_point
 from irscope.vm.status import Trap
-from irscope.vm.values import parse_value
 
 if TYPE_CHECKING:
     from irscope.compiler.cache.modules import StoredModule
@@ -55,6 +55,8 @@ class Hardware:
     def devices(self, module: Module, *, may_simulate: bool) -> list[Device]:
         """With `may_simulate`, `sim` stands in for a device that is only implied, and not here."""
         if self._names not in ([], ["sim"]):
+            if len(set(self._names)) > 1 and needs.runs_on_one_device(module):
+                self.note(f"the program runs on only one of the devices {', '.join(self._names)}")
             return self._asked_for
         first = self._simulator(module) if self._names else self._implied(module, may_simulate)
         # Any number of these can be had, unlike GPUs.
@@ -203,13 +205,13 @@ def explained(module: Module) -> Iterator[None]:
 
 
 def parameter_files(options: Options) -> list[tuple[str, Path]]:
-    files = []
-    for spec in options.parameters:
-        scope, equals, path = spec.partition("=")
-        files.append(
-            (scope, Path(path)) if equals and not Path(spec).exists() else ("", Path(spec))
-        )
-    return files
+    return [parse_parameters(text) for text in options.parameters]
+
+
+def note_shadowed_parameters(options: Options, note: Callable[[str], None]) -> None:
+    if options.parameters[1:]:
+        for path, keys in Parameters(parameter_files(options)).shadowed:
+            note(f"{some_keys(keys)} in {path} is ignored: the first file that has a key wins")
 
 
 def call_arguments(
@@ -219,8 +221,9 @@ def call_arguments(
     if name and name not in module.exports:
         name = name.removeprefix(f"{module.name}.")
     signature = entry_point(module, name)
+    note_shadowed_parameters(options, note)
     if options.inputs or not signature.arguments:
-        return signature, signature.check([parse_value(spec) for spec in options.inputs])
+        return signature, signature.parse(options.inputs)
     examples = signature.example_inputs()
     note(f"no --input was given, so seeded example inputs are used for {signature}")
     return signature, examples

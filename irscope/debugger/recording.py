@@ -18,7 +18,7 @@ from irscope.debugger.engine.protocol import Launch, Read, SaveModule
 from irscope.debugger.files import InputFile
 from irscope.debugger.judge import Goal
 from irscope.debugger.options import Options
-from irscope.debugger.saving import replacing
+from irscope.debugger.saving import Saver
 from irscope.debugger.stops import Position, Stop
 from irscope.errors import IrscopeError, UsageError
 
@@ -101,11 +101,11 @@ class Recording:
         twin.module, twin.edits = self.save_module(), self.edits
         return twin
 
-    def save_as(self, path: Path) -> None:
-        """A copy of the capture as it is now, which depends on no other file."""
-        if path.exists() and self.file.path.exists() and path.samefile(self.file.path):
-            raise UsageError(f"{path} is the input; it would be overwritten")
-        with replacing(path) as draft:
+    def save_as(self, path: Path, saver: Saver) -> None:
+        """Save a copy of the capture as it is now, which depends on no other file."""
+        for each in files_of_capture(path):
+            saver.check(each)
+        with saver.replacing(path) as draft:
             self.capture.copy_to(draft)
             writer = CaptureWriter(draft)
             writer.embed_snapshots()
@@ -181,10 +181,16 @@ def _end_of(capture: Capture, failure: Failure | None) -> Stop:
     return Stop("failed", Position(steps - 1, failure.dispatch) if steps else None, failure=failure)
 
 
+def files_of_capture(path: Path) -> list[Path]:
+    """Return the path, then those of the logs that lie beside a capture while it is written."""
+    final = os.path.realpath(path)
+    return [path, *(Path(final + suffix) for suffix in ("-wal", "-shm", journal.SUFFIX))]
+
+
 def _remove_log(path: Path) -> None:
     """One left by a killed recording would be read as part of the next file of that name."""
-    for suffix in ("-wal", "-shm", journal.SUFFIX):
-        Path(f"{path}{suffix}").unlink(missing_ok=True)
+    for log in files_of_capture(path)[1:]:
+        log.unlink(missing_ok=True)
 
 
 def _create(path: Path, program: Program) -> None:

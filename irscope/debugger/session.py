@@ -23,6 +23,7 @@ from irscope.debugger.memory import Memory
 from irscope.debugger.moment import Moment, Timeline
 from irscope.debugger.options import Options
 from irscope.debugger.recording import Recording
+from irscope.debugger.saving import Saver
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.errors import UsageError
 
@@ -69,6 +70,7 @@ class Session:
         self.generation = 0
         """Rises when the capture's rows are replaced, and not merely added to."""
         self._name = file.name if isinstance(file, InputFile) else os.fspath(file)
+        self.saver = Saver.of(self._name, options or Options())
         self._moving = False
         self._moment: tuple[Stop | None, tuple[int, int], Moment] | None = None
         """The last one asked for, since making it replays steps."""
@@ -91,6 +93,10 @@ class Session:
 
     def __exit__(self, *_: object) -> None:
         self.close()
+
+    def save(self, path: Path) -> None:
+        """Save all that has been recorded as a capture."""
+        self.recording.save_as(path, self.saver)
 
     def close(self) -> None:
         self.memory.close()

@@ -19,7 +19,8 @@ _GRACE_SECONDS = 2
 
 def command_line(name: str, file: Path, options: Options, words: Sequence[str]) -> list[str]:
     shown = str(file) if not str(file).startswith("-") else f"./{file}"
-    return [sys.executable, "-P", "-m", "irscope", name, shown, *words, *options.arguments()]
+    words = [*words, *(f"--also-read={path}" for path in options.also_read), *options.arguments()]
+    return [sys.executable, "-P", "-m", "irscope", name, shown, *words]
 
 
 def end(process: "subprocess.Popen[bytes]") -> None:

@@ -1,13 +1,9 @@
 """Summaries of a tensor's elements, for the console and the Values panel."""
 
-import shutil
 from collections.abc import Iterator
-from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
-
-from irscope.debugger.saving import replacing
 
 Array = np.ndarray[Any, Any]
 
@@ -100,11 +96,3 @@ def portable(array: Array) -> Array:
     """With bf16 and fp8, which NumPy alone cannot read, widened to f32."""
     is_numpys = array.dtype.type.__module__ == "numpy"
     return array if is_numpys else array.astype(np.float32)
-
-
-def save_array(array: Array, path: Path, *, append: bool = False) -> None:
-    with replacing(path) as draft:
-        if append and path.is_file():
-            shutil.copyfile(path, draft)
-        with draft.open("ab" if append else "wb") as file:
-            np.save(file, portable(array))

@@ -49,8 +49,13 @@ class Parameters:
     def __init__(self, files: Iterable[tuple[str, Path]] = (), *, pretend: bool = False) -> None:
         """With `pretend` and no files, every request is served, with no particular bytes."""
         self.scopes: dict[str, dict[str, Parameter]] = {}
+        self.shadowed: list[tuple[Path, list[str]]] = []
+        """Each file with the keys that an earlier one of its scope has. As in IREE, that wins."""
         for scope, path in files:
-            self.scopes.setdefault(scope, {}).update(read_parameters(path))
+            held, entries = self.scopes.setdefault(scope, {}), read_parameters(path)
+            if repeated := [key for key in entries if key in held]:
+                self.shadowed.append((path, repeated))
+            held.update((key, entry) for key, entry in entries.items() if key not in held)
         self.requested: dict[tuple[str, str], int] = {}
         """By scope and key, the end of the furthest range that has been served."""
         self._pretend = pretend and not self.scopes
@@ -94,12 +99,15 @@ def _problem(request: Request, held: Mapping[str, Parameter]) -> str:
     return ""
 
 
+def some_keys(keys: Sequence[str]) -> str:
+    return ", ".join(map(repr, keys[:3])) + (f" and {len(keys) - 3} more" if keys[3:] else "")
+
+
 def _mismatch(problem: str, scope: str, wrong: Sequence[Request], hint: str | None = None) -> Trap:
     keys = [each.key for each in wrong]
-    listed = ", ".join(map(repr, keys[:3])) + (f" and {len(keys) - 3} more" if keys[3:] else "")
     return Trap(
         Status.NOT_FOUND,
-        f"cannot load the parameters {listed}: {problem}",
+        f"cannot load the parameters {some_keys(keys)}: {problem}",
         rule="parameter-mismatch",
         hint=hint,
         scope=scope,
@@ -111,7 +119,10 @@ def read_parameters(path: Path) -> dict[str, Parameter]:
     data = map_file(path)
     try:
         if bytes(data[:4]) == b"IRPA":
-            return dict(_archive(data))
+            entries: dict[str, Parameter] = {}
+            for key, entry in _archive(data):
+                entries.setdefault(key, entry)
+            return entries
         if bytes(data[8:9]) == b"{":
             return dict(_safetensors(data))
     except (struct.error, ValueError, KeyError, TypeError, AttributeError) as error:

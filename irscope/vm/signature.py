@@ -13,7 +13,8 @@ from irscope.frozen import frozen
 from irscope.origin import Origin
 from irscope.vm.convention import VIEWS, parse_convention
 from irscope.vm.module import DECLARATION, Module, origins_of
-from irscope.vm.values import type_text
+from irscope.vm.numbers import to_elements
+from irscope.vm.values import parse_values, type_text, with_element_type
 
 INITIALIZER = "__init"
 _MOST_RANDOM_ELEMENTS = 1 << 28
@@ -87,6 +88,10 @@ class Signature:
                     values = random.standard_normal(size, np.float32)
                 inputs.append(np.asarray(values).astype(element.dtype, copy=False))
         return inputs
+
+    def parse(self, specs: Sequence[str]) -> list[Any]:
+        """Return the arguments that those `--input` specs give."""
+        return self.check(parse_values(specs, "".join(each.code for each in self.arguments)))
 
     def check(self, values: Sequence[Any]) -> list[Any]:
         """The values as the function takes them: numbers, arrays, lists and None."""
@@ -162,33 +167,27 @@ def _fit(value: Any, declared: Declared) -> Any:
     import numpy as np
 
     if declared.code != "r":
-        return _fit_number(value, declared.code)
+        return _fit_number(value, declared)
     shape, element = declared.shape, declared.element
     if shape is None and (value is None or isinstance(value, list)):
         return value
     if type(value) in (int, float, bool) and shape == () and element:
-        if element.is_integer and value % 1:
-            raise ValueError(value)
-        value = np.array(value, element.dtype)
+        value = _as_element(value, element)
     if not isinstance(value, np.ndarray | np.generic):
         raise ValueError("null" if value is None else f"the {type(value).__name__} {value!r:.40}")
     array = np.asarray(value)
     array = array.astype(array.dtype.newbyteorder("=")) if not array.dtype.isnative else array
-    given = dtypes.BY_NUMPY_NAME.get(array.dtype.name)
-    if element and given != element and array.itemsize == element.size:
-        # An .npy file cannot name bf16 or an 8-bit float, and signs are the operations' business.
-        both_integer = given and given.is_integer and element.is_integer
-        if both_integer or (given is None and array.dtype.kind == "V" and not array.dtype.names):
-            array, given = array.view(element.dtype), element
+    array = with_element_type(array, element) if element else array
+    is_known = array.dtype == element.dtype if element else array.dtype.name in dtypes.BY_NUMPY_NAME
     fits = shape is None or (
         len(shape) == array.ndim and all(a in (None, b) for a, b in zip(shape, array.shape))
     )
-    if not fits or given is None or (element and given != element):
+    if not (fits and is_known):
         raise ValueError(f"tensor<{type_text(array)}>")
     return array
 
 
-def _fit_number(value: Any, code: str) -> int | float:
+def _fit_number(value: Any, declared: Declared) -> int | float:
     import numpy as np
 
     if isinstance(value, np.ndarray | np.generic):
@@ -197,9 +196,15 @@ def _fit_number(value: Any, code: str) -> int | float:
         value = value.item()
     if not isinstance(value, int | float):
         raise ValueError("null" if value is None else f"a {type(value).__name__}")
-    if code in "fF":
-        return float(value)
-    bits = 32 if code == "i" else 64
-    if value % 1 or not -(1 << bits - 1) <= value < 1 << bits:
-        raise ValueError(value)
-    return int(value)
+    # A register is at least 32 bits wide, but the declared type may be narrower.
+    _as_element(value, dtypes.BY_NAME[VIEWS[declared.code]])
+    if narrow := dtypes.BY_NAME.get(declared.type):
+        _as_element(value, narrow)
+    return float(value) if declared.code in "fF" else int(value)
+
+
+def _as_element(number: int | float, element: dtypes.ElementType) -> Any:
+    try:
+        return to_elements([number], element).reshape(())
+    except (ValueError, OverflowError):
+        raise ValueError(f"{number!r:.40}") from None

@@ -1,17 +1,18 @@
 """Inputs and results as text, in IREE's spelling: `2x2xf32=[1 2][3 4]`, `3`, `@x.npy`."""
 
 import re
+from collections.abc import Iterable
 from math import prod
-from tokenize import TokenError
 from typing import Any, NamedTuple
 
 from irscope import dtypes
 from irscope.errors import UsageError
-from irscope.vm.mapping import map_file
+from irscope.vm.numbers import NUMBER, parse_number, to_elements
+from irscope.vm.tensor_files import TensorFile
 
 _SPELLINGS = "write it as 2x3xf32=1, 4xi32=1,2,3,4, a plain number, or @file.npy"
-_NUMBER = re.compile(r"[-+]?(0x[0-9a-f]+|[0-9.e+-]+|inf|nan)|true|false", re.I)
 _ALIASES = {"cf32": "complex<f32>", "cf64": "complex<f64>"}
+_FILE = re.compile(r"(?:[^=@+*]*=\s*[\"']?)?(?P<mode>[@+*])(?P<path>.*)", re.S)
 
 
 class Opaque(NamedTuple):
@@ -20,23 +21,107 @@ class Opaque(NamedTuple):
     text: str
 
 
-def parse_value(spec: str) -> Any:
-    """An array, a Python number if it has no type, or None for `(null)`."""
-    text = _unquoted(spec)
-    try:
+class ValueReader:
+    """Reads the specs of one call in order, since `+F` goes on where the last read of F ended."""
+
+    def __init__(self) -> None:
+        self._files: dict[str, TensorFile] = {}
+
+    def read(self, spec: str, *, as_number: bool = False) -> list[Any]:
+        """Return arrays, a Python number if it has no type, or None for `(null)`.
+
+        `as_number` says that a scalar is due, so that `0xf32` is no empty tensor.
+        """
+        try:
+            return self._read(_unquoted(spec), as_number)
+        except (ValueError, OverflowError) as error:
+            shown = spec if len(spec) <= 60 else spec[:57] + "..."
+            raise UsageError(f"cannot read the value {shown!r}: {error}", hint=_SPELLINGS) from None
+
+    def finish(self) -> None:
+        """Refuse a raw file with bytes to spare, which probably holds another type or shape."""
+        for path, file in self._files.items():
+            if not (file.is_npy or file.is_at_end):
+                raise UsageError(
+                    f"what is read from {path} needs {file.furthest} bytes; "
+                    f"the file has {len(file.data)}",
+                    hint="check the shape and the element type",
+                )
+
+    def _read(self, text: str, as_number: bool) -> list[Any]:
         if text in ("(null)", "(ignored)"):
-            return None
-        if text.startswith("@"):
-            return _load_array(_unquoted(text[1:]))
+            return [None]
         head, equals, body = text.removeprefix("&").partition("=")
-        if not equals and _NUMBER.fullmatch(head):
-            return _number(head)
+        is_empty_tensor = head.startswith("0x") and head[2:] in dtypes.BY_NAME
+        if not equals and NUMBER.fullmatch(head) and (as_number or not is_empty_tensor):
+            return [parse_number(head)]
+        if text.startswith(("@", "+", "*")):
+            file = self._open(text)
+            arrays = [file.next_array()]
+            while text[0] == "*" and file.position < len(file.data):
+                arrays.append(file.next_array())
+            return arrays
         if not equals and head.endswith(".npy"):
             raise ValueError(f"a file needs an @ before its name, as in @{head}")
-        return _parse_array(re.sub(r"^tensor<(.*)>$", r"\1", head.strip()), _unquoted(body))
-    except (ValueError, OverflowError) as error:
-        shown = spec if len(spec) <= 60 else spec[:57] + "..."
-        raise UsageError(f"cannot read the value {shown!r}: {error}", hint=_SPELLINGS) from None
+        shape, element = _parse_type(re.sub(r"^tensor<(.*)>$", r"\1", head.strip()))
+        if not file_named_in(text):
+            return [_parse_elements(_unquoted(body), shape, element)]
+        file = self._open(_unquoted(body))
+        if not file.is_npy:
+            return [file.next_raw(shape, element)]
+        array = with_element_type(file.next_array(), element)
+        if (array.shape, array.dtype) != (shape, element.dtype):
+            raise ValueError(f"the file holds {type_text(array)}")
+        return [array]
+
+    def _open(self, text: str) -> TensorFile:
+        path = _unquoted(text[1:])
+        if path not in self._files:
+            self._files[path] = TensorFile(path)
+        if text[0] == "@":
+            self._files[path].position = 0
+        return self._files[path]
+
+
+def parse_values(specs: Iterable[str], codes: str = "") -> list[Any]:
+    """Return the values of one call. `codes` is its calling convention, if that is known."""
+    reader, values = ValueReader(), list[Any]()
+    for spec in specs:
+        values += reader.read(spec, as_number=codes[len(values) :][:1] not in ("", "r"))
+    reader.finish()
+    return values
+
+
+def parse_value(spec: str) -> Any:
+    return parse_values([spec])[0]
+
+
+def file_named_in(spec: str) -> str | None:
+    """Return the file that a spec reads, if any. A plus sign may also begin a number."""
+    match = _FILE.fullmatch(_unquoted(spec))
+    if match is None or (match["mode"] == "+" and NUMBER.fullmatch(_first_word(match["path"]))):
+        return None
+    return _unquoted(match["path"])
+
+
+def with_element_type(array: Any, element: dtypes.ElementType) -> Any:
+    """Return the array's bytes as that type where they mean the same, or else the array itself."""
+    import numpy as np
+
+    given = dtypes.BY_NUMPY_NAME.get(array.dtype.name)
+    if array.dtype == element.dtype or array.itemsize != element.size:
+        return array
+    if given is None:
+        # An .npy file cannot name bf16 or an 8-bit float, so it holds them as opaque bytes.
+        is_opaque = array.dtype.type is np.void and not array.dtype.names
+        fits = is_opaque and element.dtype.type.__module__ != "numpy"
+    elif element.kind == dtypes.Kind.BOOLEAN:
+        fits = given.is_integer and array.view(np.uint8).max(initial=0) <= 1
+    elif element.kind == dtypes.Kind.SIGNED:
+        fits = given.is_integer and int(array.max(initial=0)) < 1 << element.bits - 1
+    else:
+        fits = given.is_integer and element.is_integer
+    return array.view(element.dtype) if fits else array
 
 
 def format_value(value: Any, limit: int = 1024) -> str:
@@ -80,77 +165,32 @@ def _nested(elements: list[str], shape: tuple[int, ...]) -> str:
     return "".join(f"[{_nested(elements[at : at + stride], shape[1:])}]" for at in starts)
 
 
-def _number(text: str) -> int | float:
-    try:
-        return int(text, 16 if "x" in text.lower() else 10)
-    except ValueError:
-        pass
-    if text.lower() in ("true", "false"):
-        return int(text.lower() == "true")
-    try:
-        return float(text)
-    except ValueError:
-        raise ValueError(f"{text!r} is not a number") from None
+def _first_word(text: str) -> str:
+    return re.split(r"[][,\s]", text, maxsplit=1)[0]
 
 
-def _is_npy(data: memoryview) -> bool:
-    return bytes(data[:6]) == b"\x93NUMPY"
-
-
-def _load_array(path: str) -> Any:
-    import numpy as np
-
-    if not _is_npy(map_file(path)):
-        raise ValueError("it is not an .npy file; raw bytes need a type, as in 2x3xf32=@file")
-    try:
-        array = np.asarray(np.load(path, mmap_mode="r"))
-    except (EOFError, SyntaxError, TokenError):
-        raise ValueError("its header is cut or corrupt") from None
-    return array if array.dtype.isnative else array.astype(array.dtype.newbyteorder("="))
-
-
-def _parse_array(head: str, body: str) -> Any:
-    import numpy as np
-
-    extents, name = re.fullmatch(r"((?:[0-9]+x)*)(.*)", head, re.S).groups()  # type: ignore[union-attr]
+def _parse_type(text: str) -> tuple[tuple[int, ...], dtypes.ElementType]:
+    extents, name = re.fullmatch(r"((?:[0-9]+x)*)(.*)", text, re.S).groups()  # type: ignore[union-attr]
     element = dtypes.BY_NAME.get(_ALIASES.get(name, name))
     if "?" in name:
         raise ValueError("it needs a number for each dimension, also a dynamic one")
     if element is None:
         raise ValueError(f"{name!r} is not an element type")
-    shape = tuple(map(int, extents.split("x")[:-1]))
+    return tuple(map(int, extents.split("x")[:-1])), element
+
+
+def _parse_elements(text: str, shape: tuple[int, ...], element: dtypes.ElementType) -> Any:
+    import numpy as np
+
     count = prod(shape)
-    if body.startswith("@"):
-        data = map_file(path := _unquoted(body[1:]))
-        if _is_npy(data):
-            array = _load_array(path)
-            if (array.shape, array.dtype) != (shape, element.dtype):
-                raise ValueError(f"the file holds {type_text(array)}")
-            return array
-        if len(data) != count * element.size:
-            raise ValueError(f"it needs {count * element.size} bytes; the file has {len(data)}")
-        return np.frombuffer(data, element.dtype).reshape(shape)
-    numbers = [_number(word) for word in re.findall(r"[^][(),\s]+", body)] or [0]
-    values = _typed(numbers, element)
+    numbers = [parse_number(word, element) for word in re.findall(r"[^][(),\s]+", text)] or [0]
+    values = to_elements(numbers, element)
+    if element.kind == dtypes.Kind.COMPLEX and ("(" in text or len(values) not in (1, count)):
+        if len(values) % 2 or text.count("(") not in (0, len(values) // 2):
+            raise ValueError("a complex number is a pair, as in (1,2)")
+        values = values.real.copy().view(element.dtype)
     if len(values) == 1:
         return np.broadcast_to(values.reshape(()), shape)
     if len(values) != count:
         raise ValueError(f"it has {len(values)} elements, and its shape needs {count}, or one")
     return values.reshape(shape)
-
-
-def _typed(numbers: list[int | float], element: dtypes.ElementType) -> Any:
-    import numpy as np
-
-    if not element.is_integer:
-        values = np.array(numbers, np.float64)
-        if element.kind == dtypes.Kind.COMPLEX and len(numbers) % 2 == 0:
-            values = values.view(np.complex128)
-        with np.errstate(over="ignore"):
-            return values.astype(element.dtype)
-    lowest = 0 if element.kind == dtypes.Kind.UNSIGNED else -(1 << element.bits - 1)
-    for number in numbers:
-        if number % 1 or not lowest <= number < 1 << element.bits:
-            raise ValueError(f"{number} is not a value of {element}")
-    wrapped = [int(number) % (1 << element.bits) for number in numbers]
-    return np.array(wrapped, f"u{element.size}").view(element.dtype)

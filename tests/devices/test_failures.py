@@ -56,7 +56,7 @@ def test_no_vulkan_driver(vulkan, tmp_path):
 
 def test_no_pycuda(monkeypatch):
     monkeypatch.setitem(sys.modules, "pycuda", None)
-    with pytest.raises(Trap, match=r"pip install 'irscope\[cuda\]'"):
+    with pytest.raises(Trap, match=r"pip install pycuda"):
         open_device("cuda")
 
 

@@ -1,9 +1,11 @@
 """Inputs as people write them, and whether they fit a function."""
 
+import ml_dtypes
 import numpy as np
 import pytest
 
 from irscope.errors import UsageError
+from irscope.vm.signature import Declared, Signature
 from irscope.vm.values import format_value, parse_value
 from tests.vm.building import fixture, machine_on
 
@@ -33,6 +35,14 @@ def machine():
         ("0x4xf32", "0x4xf32="),
         ("f32=2.5", "f32=2.5"),
         ("0x10", "16"),
+        ("0xf32", "0xf32="),
+        ("2xf32=-0,-0.0", "2xf32=-0 -0"),
+        ("2xi64=9007199254740993.0,1e18", "2xi64=9007199254740993 1000000000000000000"),
+        ("ui64=1.8446744073709551615e19", "ui64=18446744073709551615"),
+        ("2xcomplex<f32>=1,2", "2xcomplex<f32>=(1,0) (2,0)"),
+        ("2xcomplex<f32>=(1,2)", "2xcomplex<f32>=(1,2) (1,2)"),
+        ("2xcomplex<f32>=1,2,3,4", "2xcomplex<f32>=(1,2) (3,4)"),
+        ("2xf32=3.4028235e38,1e-50", "2xf32=3.40282E+38 0"),
         ("-1.5e3", "-1500"),
         ("true", "1"),
         ("(null)", "(null)"),
@@ -48,6 +58,16 @@ def test_a_value_is_read(spec, text):
         ("2xf33=1", "'f33' is not an element type"),
         ("3xf32=1,2", "2 elements, and its shape needs 3"),
         ("1xi8=256", "256 is not a value of i8"),
+        ("1xsi8=200", "200 is not a value of si8"),
+        ("1xui8=-1", "-1 is not a value of ui8"),
+        ("1xi64=9007199254740992.5", "is not a value of i64"),
+        ("1xi32=010", "octal"),
+        ("1xf32=0xFF800000", "bit pattern"),
+        ("1xf16=70000", "beyond the range of f16"),
+        ("1xf64=1e999", "beyond the range"),
+        ("1xf8E4M3FN=inf", "beyond the range of f8E4M3FN"),
+        ("1xcomplex<f32>=(1,1e39)", "beyond the range"),
+        ("2xcomplex<f32>=(1,2),3,4", "is a pair"),
         ("1xi32=1.5", "1.5 is not a value of i32"),
         ("1xi32=nan", "nan is not a value of i32"),
         ("1xf32=one", "'one' is not a number"),
@@ -67,6 +87,34 @@ def test_an_npy_file_may_have_any_layout(machine, array, tmp_path):
     np.save(tmp_path / "x y.npy", array)
     given = parse_value(f'@"{tmp_path}/x y.npy"')
     assert machine.call("layers", [given])[0].tolist() == machine.call("layers", [X])[0].tolist()
+
+
+@pytest.mark.parametrize(
+    ("declared", "given"),
+    [
+        (Declared("i", "i8"), 300),
+        (Declared("i", "i1"), 2),
+        (Declared("f", "f32"), 1e39),
+        (Declared("r", "tensor<i8>"), 300.0),
+        (Declared("r", "tensor<i1>"), 2),
+        (Declared("r", "tensor<f16>"), 70000),
+        (Declared("r", "tensor<1xi1>"), np.int8([2])),
+        (Declared("r", "tensor<1xsi8>"), np.uint8([200])),
+        (Declared("r", "tensor<1xf16>"), np.ones(1, ml_dtypes.bfloat16).view("V2")),
+        (Declared("r", "tensor<1xf8E5M2>"), np.ones(1, ml_dtypes.float8_e4m3b11fnuz)),
+    ],
+    ids=str,
+)
+def test_an_argument_is_not_wrapped_or_taken_for_another_type(declared, given):
+    with pytest.raises(UsageError, match=f"must be {declared}"):
+        Signature("f", (declared,), ()).check([given])
+
+
+def test_an_npy_file_holds_bf16_as_opaque_bytes(tmp_path):
+    np.save(tmp_path / "x.npy", X.astype(ml_dtypes.bfloat16))
+    signature = Signature("f", (Declared("r", "tensor<2x4xbf16>"),), ())
+    for spec in (f"@{tmp_path}/x.npy", f"2x4xbf16=@{tmp_path}/x.npy"):
+        assert signature.parse([spec])[0].tolist() == X.tolist()
 
 
 def test_raw_bytes_take_their_type_from_the_spec(tmp_path):

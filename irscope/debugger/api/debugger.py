@@ -21,6 +21,7 @@ from irscope.debugger.expressions.syntax import parse
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit, Stop
 from irscope.errors import UsageError
+from irscope.vm.values import type_text
 
 Callback = Callable[["Debugger"], bool | None]
 
@@ -44,7 +45,11 @@ def _spec(value: Any, path: Path) -> str:
         return str(int(value) if isinstance(value, bool) else value)
     import numpy as np
 
-    np.save(path, value, allow_pickle=False)
+    array = np.asarray(value)
+    if array.dtype.type.__module__ != "numpy":  # An .npy file cannot name bf16 or an 8-bit float.
+        array.tofile(raw := path.with_suffix(".bin"))
+        return f"{type_text(array)}=@{raw}"
+    np.save(path, array, allow_pickle=False)
     return f"@{path}"
 
 
@@ -137,7 +142,7 @@ class Debugger:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """All that has been recorded so far, as a capture."""
-        self._session.recording.save_as(Path(path))
+        self._session.save(Path(path))
 
     def close(self) -> None:
         self._close()

@@ -9,7 +9,7 @@ from typing import Any, Self, Unpack
 from irscope.debugger.api.settings import Settings, Source, file_of, options_of
 from irscope.debugger.options import Options
 from irscope.debugger.programs import Hardware, explained, load_module, running
-from irscope.debugger.saving import replacing
+from irscope.debugger.saving import Saver
 from irscope.vm import vmfb
 from irscope.vm.machine import Machine
 from irscope.vm.module import Module
@@ -24,13 +24,14 @@ def compile(source: Source, **settings: Unpack[Settings]) -> "Program":
         file = file_of(source, Path(folder), options, to_compile=True)
         file.require("irscope.compile", "mlir", "module")
         module = load_module(file, options, hardware, Path(folder))
-    return Program(module, options, hardware)
+    return Program(module, options, hardware, Saver.of(file.name, options))
 
 
 class Program:
     """Its kernels run in this process, at full speed. Its globals last from call to call."""
 
-    def __init__(self, module: Module, options: Options, hardware: Hardware) -> None:
+    def __init__(self, module: Module, options: Options, hardware: Hardware, saver: Saver) -> None:
+        self._saver = saver
         self._module, self._options, self._hardware = module, options, hardware
         self._machine: Machine | None = None
         self._cleanup = ExitStack()
@@ -50,7 +51,7 @@ class Program:
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """As a `.vmfb`, which IREE's runtime runs too."""
-        with replacing(Path(path)) as draft, draft.open("wb") as file:
+        with self._saver.writing(Path(path)) as file:
             vmfb.write(self._module, file)
 
     def close(self) -> None:

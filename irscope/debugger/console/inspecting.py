@@ -141,7 +141,7 @@ def report(console: Console, subject: str) -> Iterator[str]:
 @command("record FILE")
 def record(console: Console, path: str) -> Iterator[str]:
     """Save all that has been recorded as a capture."""
-    console.session.recording.save_as(Path(path.strip("'\"")).expanduser())
+    console.session.save(Path(path.strip("'\"")).expanduser())
     yield f"Saved {console.session.capture.step_count} steps to {path}."
 
 

@@ -92,6 +92,7 @@ def _run(console: Console, name: str, words: list[str]) -> Iterator[str]:
     file = session.recording.file
     path = Path(file.name) if Path(file.name).is_file() else file.path
     options = replace(session.options, values=False, sanitize=False)
+    options = replace(options, also_read=tuple(session.saver.inputs))
     if session.recording.edits:
         console.say(f"{name} runs the program without the changes made with `set`.", "note")
     with session.motion(), Subcommand(name, path, options, words) as child:

@@ -97,6 +97,7 @@ class Console:
         return None
 
     def run_script(self, path: Path) -> None:
+        self.session.saver.protect(path)
         try:
             lines = path.read_text(encoding="utf-8-sig", errors="replace").splitlines()
         except OSError as error:

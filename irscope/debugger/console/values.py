@@ -151,12 +151,15 @@ def heat_map(console: Console, text: str) -> Iterator[str]:
 @command("save EXPR FILE.npy", complete=expression_words)
 def save(console: Console, argument: str) -> Iterator[str]:
     """Write a tensor to a NumPy file; bf16 and fp8 are widened to f32, which loses nothing."""
-    from irscope.debugger.tensors import save_array
+    import numpy as np
+
+    from irscope.debugger.tensors import portable
 
     if not (match := re.fullmatch(r'(.+?)\s+(?:"([^"]+)"|(\S+))', argument)):
         raise UsageError("usage: save EXPR FILE.npy")
     array, path = console.session.read_tensor(match[1]).array, match[2] or match[3]
-    save_array(array, Path(path).expanduser())
+    with console.session.saver.writing(Path(path).expanduser()) as file:
+        np.save(file, portable(array))
     yield f"Saved {array.size} elements to {path}."
     _note_rerun(console)
 

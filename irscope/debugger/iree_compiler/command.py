@@ -85,5 +85,5 @@ def _find(given: Path | None) -> str:
         return name
     raise UsageError(
         "iree-compile is not on PATH",
-        hint="give it with --iree-compile PATH, or install it: pip install 'irscope[iree]'",
+        hint="give it with --iree-compile PATH, or install it: pip install iree-base-compiler",
     )

@@ -19,7 +19,7 @@ from irscope.ir.text.reading import parse_module
 from irscope.ir.types import Float, Scalar
 from irscope.vm.parameters import Parameters
 from irscope.vm.signature import Declared, Signature
-from irscope.vm.values import parse_value
+from irscope.vm.values import parse_values
 
 _HIDDEN_SIZE = "11"
 """For a dynamic size that only the test knows. No tile divides it, so it shows more faults."""
@@ -35,7 +35,7 @@ def begin(
         error.hint = "reduce edits the IR, so it needs a program that irscope can read"
         raise
     parameters = Parameters(parameter_files(options))
-    given = [parse_value(spec) for spec in options.inputs]
+    given = parse_values(options.inputs)
     program = Program(module, _entry(module, options.function))
     for observe in ways:
         search = Search(

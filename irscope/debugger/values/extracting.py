@@ -13,7 +13,7 @@ from irscope.compiler.reference import Reference
 from irscope.debugger.files import InputFile
 from irscope.debugger.iree_compiler.command import iree_flags
 from irscope.debugger.options import Options
-from irscope.debugger.saving import replacing
+from irscope.debugger.values.extract_folder import PROGRAM, README, ExtractFolder
 from irscope.debugger.values.kernels import Standalone
 from irscope.debugger.values.matching import Limits
 from irscope.debugger.values.operands import Layouts, Operand
@@ -29,7 +29,6 @@ from irscope.vm.parameters import Parameters
 from irscope.vm.status import Trap
 from irscope.vm.values import type_text
 
-PROGRAM = "dispatch.mlir"
 _IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "vulkan": "vulkan"}
 
 
@@ -64,7 +63,7 @@ class _Catcher(Watcher):
 
 
 def extract(
-    file: InputFile, options: Options, index: int, output: Path, folder: Path, note: Note
+    file: InputFile, options: Options, index: int, output: ExtractFolder, folder: Path, note: Note
 ) -> list[str]:
     """Gives the commands that run it from within `output`."""
     # Packed weights are in an order that only the kernel they were packed for can use.
@@ -79,7 +78,7 @@ def extract(
         except IrscopeError as error:
             raise IrscopeError(f"dispatch {index} cannot be extracted: {error.message}") from error
         _save(build, options, event, forms[0], output)
-        note(f"saved dispatch {index} to {output}")
+        note(f"saved dispatch {index} to {output.path}")
 
     catcher = _Catcher(build.kernels, index, save_first)
     try:
@@ -110,7 +109,7 @@ def extract(
 
 
 def _is_wrong_alone(form: Standalone, options: Options, folder: Path) -> bool:
-    _write(path := folder / PROGRAM, form.text)
+    (path := folder / PROGRAM).write_text(form.text, "utf-8", "replace")
     try:
         build = Build(InputFile(PROGRAM, path, "mlir"), options, folder, lambda _: None)
         return bool(examine(build, Call("main", form.arguments, Parameters()), Limits()).wrong)
@@ -119,29 +118,25 @@ def _is_wrong_alone(form: Standalone, options: Options, folder: Path) -> bool:
 
 
 def _save(
-    build: Build, options: Options, event: Dispatched, form: Standalone, output: Path
+    build: Build, options: Options, event: Dispatched, form: Standalone, output: ExtractFolder
 ) -> list[str]:
-    try:
-        output.mkdir(parents=True, exist_ok=True)
-    except OSError as error:
-        raise UsageError(f"cannot make the folder {output}: {error.strerror}") from error
     place = location(build.kernels.origins(event)) or build.file.name
     title = " ".join(f"dispatch {event.index} ({event.export.name}) of {place}".split())
     inputs = tuple(save_tensors(output, "input", form.arguments))
     alone = replace(options, inputs=inputs, function=None, part=None, parameters=())
     commands = list(_commands(alone, build.hardware.target, form))
-    _write(output / PROGRAM, f"// {title}\n{form.text}")
-    _write(output / "README.md", _readme(title, commands))
+    output.write_text(PROGRAM, f"// {title}\n{form.text}")
+    output.write_text(README, _readme(title, commands))
     return commands
 
 
-def save_tensors(folder: Path, stem: str, arrays: Sequence[Array]) -> list[str]:
+def save_tensors(folder: ExtractFolder, stem: str, arrays: Sequence[Array]) -> list[str]:
     """Gives each as `--input` takes it. A type that NumPy lacks is saved as raw bytes."""
     specs = []
     for number, array in enumerate(arrays):
         is_numpys = array.dtype.type.__module__ == "numpy"
         name = f"{stem}{number}.{'npy' if is_numpys else 'bin'}"
-        with replacing(folder / name) as draft, draft.open("wb") as file:
+        with folder.writing(name) as file:
             if is_numpys:
                 np.save(file, np.array(array, order="C"))
             else:
@@ -177,8 +172,3 @@ def _readme(title: str, commands: list[str]) -> str:
             "",
         ]
     )
-
-
-def _write(path: Path, text: str) -> None:
-    with replacing(path) as draft:
-        draft.write_text(text, "utf-8", "replace")

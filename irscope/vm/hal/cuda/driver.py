@@ -15,7 +15,7 @@ def load_driver() -> Any:
     except ModuleNotFoundError:
         raise unavailable(
             "CUDA needs pycuda, which is not installed",
-            f"pip install 'irscope[cuda]', with a CUDA toolkit present; {_WITHOUT_GPU}",
+            f"pip install pycuda, with a CUDA toolkit present; {_WITHOUT_GPU}",
         ) from None
     except ImportError as error:
         raise unavailable(
