@@ -1,6 +1,6 @@
-"""What `check --values` costs beside a plain call, and what it keeps.
+"""What looking at values costs: a call beside a plain one, and `check` beside `check --quick`.
 
-    python -m benchmarks values [FOLDER...]
+    python -m benchmarks values [--iree] [FOLDER...]
 
 A folder is a case as in tests/data/corpus; the default is bert_tiny.
 """
@@ -16,7 +16,7 @@ from statistics import median
 import numpy as np
 
 from benchmarks.models import CORPUS, Model
-from benchmarks.processes import measure, tool
+from benchmarks.processes import Cost, measure, tool
 from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues, Program
 from irscope.capture.writer import CaptureWriter
@@ -33,6 +33,7 @@ from irscope.vm.hal.device import open_device
 from irscope.vm.machine import Machine
 
 CALLS = 15
+CHECKS = 3
 
 
 def row(title: str, ours: float, plain: float, unit: str) -> None:
@@ -92,13 +93,32 @@ def recording(folder: Path, model: Model) -> None:
     print(f"    of {len(tensors)} tensors, with {sum(t.elements for t in tensors):,} elements")
 
 
+def checking(folder: Path, model: Model, compilers: list[str]) -> None:
+    """The whole command, in turns with `--quick`, and each time from an empty cache."""
+
+    def check(compiler: str, *flags: str) -> Cost:
+        with tempfile.TemporaryDirectory(dir=folder) as cache:
+            words = "check", model.source, *model.call, f"--compiler={compiler}", *flags
+            return measure(tool("irscope"), *words, environment={"XDG_CACHE_HOME": cache})
+
+    for compiler in compilers:
+        pairs = [(check(compiler), check(compiler, "--quick")) for _ in range(CHECKS)]
+        full, quick = (median(cost.seconds for cost in side) for side in zip(*pairs))
+        title = f"{model.folder.name}, check with {compiler}"
+        print(f"{title:34}{full:9.2f} s  in full      {quick:9.2f} s  quick{full / quick:7.2f}x")
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("folders", nargs="*", type=Path, default=[CORPUS / "bert_tiny"])
-    for folder in parser.parse_args().folders:
+    parser.add_argument("--iree", action="store_true", help="also time check --compiler iree")
+    arguments = parser.parse_args()
+    compilers = ["irscope", "iree"] if arguments.iree else ["irscope"]
+    for folder in arguments.folders:
         with tempfile.TemporaryDirectory() as name:
             calling(Path(name), Model(folder))
             recording(Path(name), Model(folder))
+            checking(Path(name), Model(folder), compilers)
 
 
 if __name__ == "__main__":

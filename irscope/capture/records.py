@@ -34,6 +34,14 @@ def table(name: str) -> Callable[[type[T]], type[T]]:
     return declare
 
 
+RunCheck = Literal["indices", "values", "poison", "empty-reads"]
+"""What a run looks for beside its own failures.
+
+`indices`: the kernels check their own. `values`: statistics were asked for. `poison`: fresh memory
+is filled with it, and outputs have guard bytes. `empty-reads`: any read of a `tensor.empty` shows.
+"""
+
+
 @table("program")
 class Program:
     """What was recorded. There is one row."""
@@ -50,6 +58,7 @@ class Program:
     """The uncompressed log that snapshots with an `offset` are read from."""
     finished: bool = False
     """Nothing more will be appended, and the recording was not cut short."""
+    checks: tuple[RunCheck, ...] = ()
 
 
 @table("sources")
@@ -379,6 +388,8 @@ class NanBirth(NamedTuple):
     fed_by: Origin | None = None
     """The op that made the infinities among its operands."""
     hidden_by: Origin | None = None
+    op: str | None = None
+    """Its name, such as `math.sqrt`."""
 
 
 @table("dispatch_values")
@@ -389,8 +400,13 @@ class DispatchValues:
     inputs: tuple[TensorValues, ...]
     outputs: tuple[TensorValues, ...]
     origins: Origins = ()
+    """The first is the op that made its NaNs, hid them or overflowed, if that is known."""
     birth: NanBirth | None = None
-    """If a NaN is born in it. That op is then the first of `origins`."""
+    """If a NaN is born in it."""
+    is_searched: bool = False
+    """It is known whether the kernel made a NaN that its outputs do not show."""
+    is_guarded: bool = False
+    """Its kernel has no checks of its own, and its accesses were checked in the reference."""
 
     @property
     def summary(self) -> str:

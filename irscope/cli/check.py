@@ -10,28 +10,35 @@ from irscope.errors import UsageError
 
 @click.command()
 @program_options
+@click.option(
+    "--quick", is_flag=True, help="Leave out what --values and --sanitize do, unless they are given."
+)
 @value_options
 @json_option
-def command(file: str, options: Options, as_json: bool) -> int:
-    """Compile and run, or read a log, and explain what is wrong.
+def command(file: str, options: Options, quick: bool, as_json: bool) -> int:
+    """Compile and run, or read a log, and explain what is wrong and what was not checked.
 
-    The exit status is 1 if there is a finding of the severity `error`.
+    Wherever kernels run, it also does all that --values and --sanitize do. The exit status is 1
+    if there is a finding of the severity `error`, and 2 if nothing could be examined.
 
     \b
     Examples:
-      irscope check model.mlir --target sm_80
+      irscope check model.mlir --input @tokens.npy
+      irscope check model.mlir --target sm_80 --quick
       irscope check model.mlir --compiler iree -- --iree-opt-level=O3
-      irscope check model.mlir --values --sanitize
       irscope check compile.log.xz --json
     """
     from irscope.analysis.findings import verdict_of
     from irscope.analysis.reports.findings import document, lines
     from irscope.cli.common import headless, tell_failure
+    from irscope.debugger.full_check import check_in_full, with_full_check
 
-    with headless(file, options) as session:
+    with headless(file, options if quick else with_full_check(options)) as session:
         if session.resume().reason == "interrupted":
             raise KeyboardInterrupt
-        verdict = verdict_of(session.capture)
+        verdict = verdict_of(session.capture) if quick else check_in_full(session)
+        if session.is_interrupted:
+            raise KeyboardInterrupt
         # Any other failure is a finding. What the compile showed holds though the run is refused.
         is_refused = session.exit_status == UsageError.exit_status
         if verdict.findings or not is_refused:

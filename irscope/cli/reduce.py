@@ -146,7 +146,7 @@ def _nothing_wrong(name: str, finding: str | None, test: str | None) -> UsageErr
     if finding:
         hint = "`irscope check` and `irscope compare` show what it has"
         return UsageError(f"{name} has no {finding}", hint=hint)
-    hint = "--values and --sanitize look further; for anything else, give --test"
+    hint = "for any other fault, give a command that shows it as --test"
     return UsageError(f"neither check nor compare finds anything wrong with {name}", hint=hint)
 
 

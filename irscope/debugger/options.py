@@ -31,12 +31,18 @@ class Options:
     demote_f64: bool = False
     sanitize: bool = False
     values: bool = False
+    full_check: bool = False
+    """The first run of `check`: all that `values` and `sanitize` do without changing the code."""
     breaks: tuple[str, ...] = ()
     max_steps: int = MAX_STEPS
     cache: bool = True
     with_module: Path | None = None
     also_read: tuple[Path, ...] = ()
     """The files that the request itself came from, such as flag files. No output replaces one."""
+
+    @property
+    def watches_tensors(self) -> bool:
+        return self.values or self.sanitize or self.full_check
 
     def arguments(self) -> tuple[str, ...]:
         """The command line that repeats the compile and the run."""

@@ -5,7 +5,7 @@ from itertools import accumulate
 
 from textual.app import App
 
-from irscope.analysis.findings import find_all
+from irscope.analysis.findings import verdict_of
 from irscope.analysis.memory import memory
 from irscope.debugger.session import Status
 from irscope.ui.keys import PANELS
@@ -59,7 +59,8 @@ class Frame:
     def _read(self) -> tuple[Sequence[str], timeline.Strip | None]:
         used = self._workspace.analysis(memory)
         strip = timeline.Strip(used.total) if used.snapshot is None and used.total.samples else None
-        return [finding.severity for finding in self._workspace.analysis(find_all)], strip
+        findings = self._workspace.analysis(verdict_of).findings
+        return [finding.severity for finding in findings], strip
 
     def _fill(self, data: tuple[Sequence[str], timeline.Strip | None]) -> None:
         self._findings, self._strip = data

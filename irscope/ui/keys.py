@@ -109,7 +109,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("heat", "m", "heat", "Switch between numbers and a heat map", "heat map"),
         Action("save", "E", "save", "Save the tensor as a .npy file", "save"),
     ),
-    "Findings": (),
+    "Findings": (
+        Action("full-check", "V", "check", "Run the full check: values and poison", "check all"),
+    ),
     "Lists": (
         Action("down", "down j", "move(1)", "Down a row"),
         Action("up", "up k", "move(-1)", "Up a row"),

@@ -6,8 +6,9 @@ from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import NotChecked, rule
 from irscope.analysis.findings.verdict import Omission
 from irscope.analysis.static.dialects import stops_early, unread_dialects
+from irscope.analysis.wording import count
 from irscope.capture.reader import Capture
-from irscope.capture.records import Gap, Snapshot
+from irscope.capture.records import Dispatch, DispatchValues, Gap, Snapshot
 from irscope.vm import vmfb
 from irscope.vm.signature import INITIALIZER, entry_points
 
@@ -21,7 +22,15 @@ def capacity(capture: Capture) -> Iterator[NotChecked]:
 @rule("out-of-bounds", subject="bounds", needs=needs.tensors)
 def bounds(capture: Capture) -> Iterator[NotChecked]:
     """An index out of bounds fails the run, which `run_failed` explains."""
-    yield from ()
+    program, finished = capture.program, len(capture.select(Dispatch, "WHERE finished"))
+    if "indices" in program.checks or not finished:
+        return
+    if program.kind == "module":
+        yield NotChecked("its kernels were built without index checks; check its source")
+    elif "poison" not in program.checks:
+        yield NotChecked(needs.NOT_WATCHED)
+    elif missed := finished - len(capture.select(DispatchValues, "WHERE is_guarded")):
+        yield NotChecked(needs.UNEVALUABLE, f"bounds in {count(missed, 'dispatch')}")
 
 
 def of_the_input(capture: Capture) -> Iterator[Omission]:
@@ -71,7 +80,7 @@ def _why_unfinished(capture: Capture) -> str | None:
     if failure and failure.stage != "engine":
         return f"it stopped{place}; mend that, and check again" if steps else None
     if not capture.program.finished:
-        return f"the recording is cut short{place}; let the program run to its end"
+        return f"the recording is cut short{place}; run the program to its end"
     if capture.program.kind == "trace-log" and not _shows_return(capture):
         return f"the log is cut short{place}, before a call returns; check a whole log"
     return None

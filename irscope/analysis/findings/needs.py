@@ -8,6 +8,12 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
 
 NO_BUFFERS = "the file does not show the kernels' buffers; check the program's source"
+NOT_WATCHED = (
+    "this run did not look; `irscope check` of the program does, without --quick "
+    "(in the console, `check --full`)"
+)
+NO_KERNEL_IR = "a module holds no IR of its kernels; check its source"
+UNEVALUABLE = "the reference evaluator cannot run their kernels; try `irscope compare --against`"
 NO_LAYOUTS = "the module does not say what its bindings hold; check its source (--compiler iree)"
 
 
@@ -83,13 +89,16 @@ def statistics(capture: Capture) -> str | None:
         return reason
     if capture.count(DispatchValues) or not capture.count(Dispatch):
         return None
-    return "the run did not look at tensors; check the program without --quick, or add --values"
+    if "values" not in capture.program.checks:
+        return NOT_WATCHED
+    return NO_LAYOUTS if capture.program.kind == "module" else None
 
 
 def poison(capture: Capture) -> str | None:
-    if reason := tensors(capture):
+    if reason := statistics(capture):
         return reason
-    return None if "--sanitize" in capture.program.options else "add --sanitize"
+    is_moot = not capture.count(Dispatch)
+    return None if is_moot or "poison" in capture.program.checks else NOT_WATCHED
 
 
 def is_simulated(capture: Capture) -> bool:

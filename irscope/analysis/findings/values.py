@@ -4,12 +4,14 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from irscope.analysis.findings import needs
-from irscope.analysis.findings.finding import Finding, rule
+from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.wording import count, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, TensorValues
+from irscope.dtypes import BY_NAME, Kind
 from irscope.origin import Origin, Origins
 
+EMPTY_READS = "reads of tensor.empty"
 _MOST_FINDINGS = 10
 
 
@@ -79,11 +81,12 @@ def _uses_poison(row: DispatchValues) -> bool:
 
 
 @rule("nan-origin", subject="values", needs=needs.statistics)
-def nan_origin(capture: Capture) -> Iterator[Finding]:
+def nan_origin(capture: Capture) -> Iterator[Finding | NotChecked]:
     """The dispatches that make a NaN, and not those that only pass one on."""
     values, told = _Values(capture), set[Origins]()
     if capture.failure and capture.failure.rule == "uninitialised-read":
         return
+    yield from _unsearched(capture, values)
     for row in values.rows.values():
         is_handed = any(t.nans and (told or not t.is_updated) for t in row.inputs)
         if is_handed or not (_gains_nans(row) or row.birth) or _uses_poison(row):
@@ -92,6 +95,20 @@ def nan_origin(capture: Capture) -> Iterator[Finding]:
             told.add(ops)
             yield _nan_finding(values, row)
         if len(told) == _MOST_FINDINGS:
+            return
+
+
+def _unsearched(capture: Capture, values: _Values) -> Iterator[NotChecked]:
+    """Say where a NaN could have been made unseen."""
+    rows = values.rows.values()
+    finished = len(capture.select(Dispatch, "WHERE finished"))
+    if (missed := finished - sum(row.is_searched for row in rows)) > 0:
+        reason = needs.NO_KERNEL_IR if capture.program.kind == "module" else needs.UNEVALUABLE
+        yield NotChecked(reason, f"NaNs hidden within {count(missed, 'dispatch')}")
+    for row in rows:
+        if any(t.nans > t.poisoned and not (t.writers or t.is_updated) for t in row.inputs):
+            reason = "an input or a constant that it reads has NaNs already; remove those"
+            yield NotChecked(reason, f"NaNs made in dispatch {row.dispatch} and after it")
             return
 
 
@@ -104,7 +121,8 @@ def _nan_finding(values: _Values, row: DispatchValues) -> Finding:
         assert birth
         nans, first, extent = birth.nans, list(birth.first), "they stay within the kernel"
     evidence = [
-        f"{extent}, the first at {first}",
+        f"{extent}, the first at {first}" + ("" if made else " of its loops"),
+        *([f"the op that makes them is {birth.op}"] if birth and birth.op else []),
         *(f"input {tensor.binding}: {tensor}" for tensor in row.inputs),
     ]
     feeder = birth.fed_by if birth else None
@@ -129,10 +147,30 @@ def _is_among(origin: Origin, row: DispatchValues) -> bool:
     return any(each.line == origin.line for each in row.origins)
 
 
+def needs_sanitized_build(capture: Capture) -> bool:
+    """Return whether a run with poison was of code that `--sanitize` would change."""
+    program = capture.program
+    is_poisoned = program.kind == "mlir" and "poison" in program.checks
+    return is_poisoned and "empty-reads" not in program.checks
+
+
+def _is_byte_sized(tensor: TensorValues) -> bool:
+    """Poison shows in an `i1`, whose byte must be 0 or 1."""
+    element = BY_NAME.get(tensor.type.rpartition("x")[2])
+    return element is not None and element.size == 1 and element.kind is not Kind.BOOLEAN
+
+
 @rule("uninitialised-read", subject="uninitialised memory", needs=needs.poison)
-def poison_used(capture: Capture) -> Iterator[Finding]:
+def poison_used(capture: Capture) -> Iterator[Finding | NotChecked]:
     """Only the first, since poison spreads."""
     values = _Values(capture)
+    if needs_sanitized_build(capture):
+        yield NotChecked("only changed code shows them all; add --sanitize", EMPTY_READS)
+    elif values.rows and "empty-reads" not in capture.program.checks:
+        yield NotChecked(needs.NO_KERNEL_IR, EMPTY_READS)
+    if any(_is_byte_sized(tensor) for row in values.rows.values() for tensor in row.inputs):
+        reason = "poison cannot be told from data in them; `irscope compare` shows its effects"
+        yield NotChecked(reason, "uninitialised 8-bit tensors")
     if row := next(filter(_uses_poison, values.rows.values()), None):
         read = [tensor for tensor in row.inputs if tensor.poisoned]
         evidence = [

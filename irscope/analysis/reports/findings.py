@@ -7,7 +7,7 @@ from typing import Any
 from irscope.analysis.findings import Finding, Verdict
 from irscope.analysis.wording import count, location, some
 
-_MAX_SUBJECTS = 12
+MAX_SUBJECTS = 12
 
 
 def document(verdict: Verdict) -> dict[str, Any]:
@@ -59,4 +59,4 @@ def lines(verdict: Verdict) -> Iterator[str]:
     if verdict.not_checked:
         yield "not checked:"
     for reason, subjects in verdict.subjects_by_reason().items():
-        yield f"  {some(subjects, _MAX_SUBJECTS)}: {reason}"
+        yield f"  {some(subjects, MAX_SUBJECTS)}: {reason}"

@@ -121,6 +121,8 @@ class Frame:
                 unevaluable(op)
             results = made if isinstance(made, list) else [] if made is None else [made]
             values.update(zip(op.results, results))
+            if program.on_op:
+                program.on_op(self, op, operands, results)
             if self.is_host and program.on_results:
                 program.on_results(op, operands, results)
 

@@ -27,6 +27,7 @@ from irscope.vm.parameters import Parameters, Request
 
 OnResults = Callable[[Op, list[Any], list[Any]], None]
 """Is given an op, its operands and its results."""
+OnOp = Callable[[Frame, Op, list[Any], list[Any]], None]
 
 
 class Reference:
@@ -47,6 +48,8 @@ class Reference:
         self.rounder: Rounder | None = None
         self.on_results: OnResults | None = None
         """Is told of each op of the host code."""
+        self.on_op: OnOp | None = None
+        """Is told of each op that runs, within kernels and loop nests too."""
         self.ops_left = most_ops
         self.globals: dict[str, Any] = {}
         self._parameters = parameters or Parameters()

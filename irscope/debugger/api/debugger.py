@@ -137,8 +137,20 @@ class Debugger:
     def report(self, subject: Literal["memory", "fences", "dispatches", "check"]) -> dict[str, Any]:
         """What `--json` prints. If nothing has run yet, the program is first run to its end."""
         if self._session.stop is None:
+            if subject == "check":
+                return self.check()
             self._reason(self._session.run_to_end())
         return reports.document(self._session.capture, subject)
+
+    def check(self) -> dict[str, Any]:
+        """What `irscope check --json` prints. The program is run again, without any edits."""
+        from irscope.analysis.reports import findings
+        from irscope.debugger.full_check import check_in_full
+
+        verdict = check_in_full(self._session)
+        assert self._session.stop
+        self._reason(self._session.stop)
+        return findings.document(verdict)
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """All that has been recorded so far, as a capture."""

@@ -16,15 +16,25 @@ _CHECKS = ("--values", "--sanitize")
 _BLAMED = re.compile(r"first difference: dispatch (\d+) \(")
 
 
-@command("check [--values] [--sanitize]", complete=lambda _: _CHECKS)
+@command("check [--full] [--values] [--sanitize]", complete=lambda _: ("--full", *_CHECKS))
 def check(console: Console, text: str) -> Iterator[str]:
-    """Show the findings in all that has been recorded.
+    """Show the findings in all that has been recorded, and what was not checked.
 
-    With a flag, compile again if need be and run to the end, looking at each dispatch's tensors.
+    With --full, or if nothing has run yet, do all that `irscope check` does. With any flag, compile
+    again if need be and run to the end, looking at each dispatch's tensors.
     """
     session, flags = console.session, text.split()
-    if unknown := [flag for flag in flags if flag not in _CHECKS]:
-        raise UsageError(f"check does not take '{unknown[0]}'", hint=f"try {' or '.join(_CHECKS)}")
+    if unknown := [flag for flag in flags if flag not in ("--full", *_CHECKS)]:
+        hint = "try --full, --values or --sanitize"
+        raise UsageError(f"check does not take '{unknown[0]}'", hint=hint)
+    if "--full" in flags or (session.stop is None and not flags):
+        from irscope.analysis.reports import findings
+        from irscope.debugger.full_check import check_in_full
+
+        verdict = check_in_full(session)
+        if session.is_interrupted:
+            console.say("Interrupted.", "note")
+        return findings.lines(verdict)
     if flags:
         session.require_live(f"check {flags[0]}")
         wanted = replace(session.options, values=session.options.values or "--values" in flags)

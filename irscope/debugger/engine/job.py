@@ -169,6 +169,8 @@ class Job:
         writer.put_many([records.Device(name, each.target) for name, each in zip(names, devices)])
         target = writer.capture.program.target or devices[0].target
         writer.update_program(function=signature.name, signature=str(signature), target=target)
+        is_ours = self._launch.file.kind == "mlir" and options.compiler == "irscope"
+        writer.update_program(checks=("indices",) if is_ours else ())
         recorder = StepRecorder(
             self.control, code, info, names, self._launch.edits, options.max_steps
         )
@@ -177,7 +179,7 @@ class Job:
             module, devices, parameters=files, observer=recorder, decoded=recorder.decoded
         )
         self._recorder, recorder.live = recorder, LiveMachine(machine, writer)
-        if options.values or options.sanitize:
+        if options.watches_tensors:
             from irscope.debugger.engine.watching import watch_values
 
             recorder.watcher = watch_values(machine, info, self._launch, self.control)
@@ -188,10 +190,6 @@ class Job:
         finally:
             writer.put_many(list(parameter_rows(machine.runtime.parameters)))
         recorder.live.put_tensors("result", results, signature.results)
-        if options.values:
-            from irscope.debugger.engine.watching import trace_nans
-
-            trace_nans(self._launch, writer, signature.name, arguments)
         tensors = [n for n, result in enumerate(signature.results) if result.code == "r"]
         if len(tensors) == len(recorder.returned_buffers):
             for index, buffer in zip(tensors, recorder.returned_buffers):

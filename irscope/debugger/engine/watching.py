@@ -1,57 +1,77 @@
-"""Recording statistics of each dispatch's tensors."""
+"""Sets up what looks at each dispatch of a run, and notes in the capture what that covers."""
 
-from contextlib import suppress
-from typing import Any
-
-from irscope.capture.records import DispatchValues
-from irscope.capture.writer import CaptureWriter
+from irscope.capture.reader import Capture
+from irscope.capture.records import RunCheck, Snapshot
+from irscope.compiler.flow.sanitizing import CheckInitialised
+from irscope.compiler.passes import PassRewriter
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.protocol import Launch
 from irscope.debugger.iree_compiler.driver import KERNEL_SOURCES
-from irscope.debugger.programs import parameter_files
-from irscope.debugger.values import births
 from irscope.debugger.values.guard_bytes import guard_outputs
-from irscope.debugger.values.operands import Layouts, OwnLayouts
+from irscope.debugger.values.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
+from irscope.debugger.values.nan_search import NanSearch
 from irscope.debugger.values.statistics import Summariser
-from irscope.debugger.values.traces import Call
 from irscope.errors import CompileError
-from irscope.ir.text.reading import parse_module
+from irscope.ir.dialects.builtin import Module
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.machine import Machine
 from irscope.vm.observer import Observer
-from irscope.vm.parameters import Parameters
 
 
 def watch_values(
     machine: Machine, info: DebugInfo | None, launch: Launch, control: Control
 ) -> Observer:
+    options, writer = launch.options, control.writer
     if any(device.name == "sim" for device in machine.devices):
-        control.note("no values are inspected, since the device sim computes none")
+        if not options.full_check:
+            control.note("no values are inspected, since the device sim computes none")
         return Observer()
-    poisons = launch.options.sanitize and launch.file.kind == "mlir"
-    layouts: Layouts = OwnLayouts(info)
+    poisons = options.sanitize or options.full_check
+    checks: list[RunCheck] = [*writer.capture.program.checks, "values"]
+    if info is None:
+        if not options.full_check:
+            control.note(
+                f"no values are inspected, since {launch.file.name} does not say what its "
+                "bindings hold; give its source, with --compiler iree"
+            )
+        writer.update_program(checks=tuple(checks))
+        return Observer()
+    kernels: Bodies
     guard = None
-    if sources := control.writer.capture.blob(KERNEL_SOURCES):
-        from irscope.debugger.values.iree_kernels import IreeKernels
-
-        layouts = kernels = IreeKernels(sources.decode(), info)
-        guard = kernels.check_accesses if poisons else None
-    elif launch.file.kind == "module" and info is None:
-        control.note(
-            f"no values are inspected, since {launch.file.name} does not say what its bindings "
-            "hold; give its source, with --compiler iree"
-        )
-    if launch.options.sanitize:
-        guard_outputs(machine, layouts)
-    watcher = Summariser(layouts, control.writer.put, poisons=poisons, guard=guard)
+    if sources := writer.capture.blob(KERNEL_SOURCES):
+        kernels = iree = IreeBodies(sources.decode(), info)
+        guard = iree.check_accesses if poisons else None
+    else:
+        kernels = OwnBodies(info, _ir_after(writer.capture, "flow"))
+    if poisons:
+        checks.append("poison")
+        guard_outputs(machine, kernels)
+        is_source = launch.file.kind == "mlir"
+        if guard or (is_source and (options.sanitize or not _may_read_empty(writer.capture))):
+            checks.append("empty-reads")
+    writer.update_program(checks=tuple(checks))
+    search = NanSearch(kernels)
+    watcher = Summariser(kernels, writer.put, poisons=poisons, guard=guard, explain=search.explain)
     watcher.machine = machine
     return watcher
 
 
-def trace_nans(launch: Launch, writer: CaptureWriter, function: str, arguments: list[Any]) -> None:
-    """After the run, add the op at which each NaN is born."""
-    rows, file = writer.capture.select(DispatchValues), launch.file
-    if file.kind == "mlir" and not launch.edits and births.is_worth_a_search(rows):
-        with suppress(CompileError):
-            call = Call(function, arguments, Parameters(parameter_files(launch.options)))
-            writer.put_many(births.with_births(rows, parse_module(file.mapped(), file.name), call))
+def _may_read_empty(capture: Capture) -> bool:
+    """Return whether `--sanitize` would change the code, which takes no second compile to tell."""
+    if (module := _ir_after(capture, "input")) is None:
+        return True
+    rewriter = PassRewriter(CheckInitialised.name, None)
+    CheckInitialised().run(module, rewriter)
+    return bool(rewriter.changes)
+
+
+def _ir_after(capture: Capture, phase: str) -> Module | None:
+    """Return our compiler's IR at the end of a phase, with its origins and without its weights."""
+    last = capture.select(Snapshot, "WHERE phase = ? ORDER BY 1 DESC LIMIT 1", phase)
+    if not last:
+        return None
+    index = last[0].index
+    try:
+        return parse_located(capture.snapshot_text(index), capture.snapshot_origins(index))
+    except CompileError:
+        return None

@@ -93,7 +93,7 @@ def record_iree_compile(
         dumps.take(settled_only=True)
         on_poll()
 
-    wants_kernels = options.values or options.sanitize
+    wants_kernels = options.watches_tensors
     flags = [*dump_flags(dumps.folder), *(phase_flags(work)[:1] if wants_kernels else ())]
     files = [str(source), "-o", str(output)]
     try:

@@ -17,6 +17,7 @@ _ACCESS = re.compile(
     rf"(?:({_NAME.pattern}), )?({VALUE}), offsets = (\[.*?\]), sizes = (\[.*?\]), "
     r"strides = (\[.*?\]) : (.*)"
 )
+_LINE_NUMBER = re.compile(r" // line (\d+)$")
 _RESOURCES = "\n{-#\n  dialect_resources: {\n    builtin: {\n      ENTRIES\n    }\n  }\n#-}\n"
 _SCALAR_OPS = ("arith.", "affine.", "util.assume.int", "hal.interface.constant.load")
 _SAME_VALUE = ("workload.ordinal", "set_encoding", "tie_shape", "compute_barrier")
@@ -80,11 +81,21 @@ class KernelSource:
         lines = [line for op in self._scalars for line in self._scalar_lines(op)]
         return _function(words, lines, list(self.scalars.items()))
 
-    def tensor_function(self, known: dict[str, str] | None = None, *, exact: bool = False) -> str:
+    def located_function(self) -> tuple[str, list[Origins]]:
+        """Return `tensor_function`, and the origins of the op on each of its lines."""
+        text = self.tensor_function(is_numbered=True)
+        by_line = {op.line: self._outline.origins(op) for op in self._function.walk()}
+        numbers = (_LINE_NUMBER.search(line) for line in text.split("\n"))
+        return text, [by_line.get(int(each[1]), ()) if each else () for each in numbers]
+
+    def tensor_function(
+        self, known: dict[str, str] | None = None, *, exact: bool = False, is_numbered: bool = False
+    ) -> str:
         """From the tensors that are read to those that are written.
 
         `known` has the text of a value for each of `scalars`; without it they are arguments too.
         If `exact`, IREE must keep the ops in one dispatch, and their tensors in the same layouts.
+        If `is_numbered`, a comment on each line says which line of IREE's IR it was.
         """
         passed = [Passed(each, self._held(each) if exact else each.type) for each in self.subspans]
         latest = {each.subspan.name: each.first for each in passed}
@@ -103,7 +114,7 @@ class KernelSource:
             elif is_same and not (exact and op.name.startswith("iree_encoding.")):
                 names[op.results[0].name] = names.get(op.operands[0].text, op.operands[0].text)
             elif op.name != "hal.interface.binding.subspan":
-                lines += text.split("\n")
+                lines += _numbered(text, op.line) if is_numbered else text.split("\n")
         arguments = [f"{each.name}: {each.type}" for each in self.subspans if each.reads]
         if known is None:
             arguments += [f"{names[name]}: {type}" for name, type in self.scalars.items()]
@@ -232,6 +243,10 @@ def _function(arguments: str, lines: Sequence[str], pairs: list[tuple[str, str]]
     names, types = (", ".join(pair[side] for pair in pairs) for side in (0, 1))
     body = "\n  ".join([*lines, f"return {names} : {types}" if pairs else "return"])
     return f"func.func @main({arguments}) -> ({types}) {{\n  {body}\n}}\n"
+
+
+def _numbered(text: str, first: int) -> list[str]:
+    return [f"{line} // line {number}" for number, line in enumerate(text.split("\n"), first)]
 
 
 def _ordinal(op: Op) -> int:

@@ -19,9 +19,10 @@ from irscope.errors import UsageError
 DIFFERENCE = "difference"
 """Stands for what `compare` finds, beside the rules of `check`."""
 
-_NEEDS_VALUES = ("nan-origin",)
-_NEEDS_SANITIZE = ("out-of-bounds", "uninitialised-read")
-_AT_ONE_OP = (*_NEEDS_VALUES, *_NEEDS_SANITIZE, "assertion-failed", "lossy-demotion", DIFFERENCE)
+_AT_ONE_OP = (
+    *("nan-origin", "out-of-bounds", "uninitialised-read", "assertion-failed", "lossy-demotion"),
+    DIFFERENCE,
+)
 """Cutting a program up can bring these about elsewhere, which is another fault."""
 _TOLD_BY_MESSAGE = ("compile-failed", "assertion-failed")
 _PARTICULARS = re.compile(r"\S*[/$%@]\S*|\w*\d[\w.]*|<.*>|\(.*\)|\[.*\]")
@@ -44,9 +45,6 @@ Observe = Callable[[Path, float | None], list[Symptom]]
 
 def of_finding(rule: str | None, options: Options) -> Observe:
     """With no rule, any error that `check` finds."""
-    values, sanitize = rule in _NEEDS_VALUES, rule in _NEEDS_SANITIZE
-    options = replace(options, values=options.values or values)
-    options = replace(options, sanitize=options.sanitize or sanitize)
 
     def observe(path: Path, seconds: float | None) -> list[Symptom]:
         symptoms = []

@@ -1,115 +1,199 @@
-"""The very op that makes a NaN, which a kernel's outputs cannot tell: the reference finds it."""
+"""Follows each NaN through one kernel, as the reference evaluates it, from the op that makes it."""
 
-from collections import Counter
-from collections.abc import Sequence
-from contextlib import suppress
-from dataclasses import dataclass, replace
-from typing import Any
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 import numpy as np
 
-from irscope.capture.records import DispatchValues, NanBirth
-from irscope.compiler.reference import Reference
-from irscope.debugger.values.traces import Call, inputs_of
-from irscope.errors import IrscopeError
-from irscope.ir.core import Op, Value
-from irscope.ir.dialects import arith, linalg
-from irscope.ir.dialects.builtin import Module
-from irscope.ir.types import Float, Scalar, Tensor, element_of
-from irscope.origin import Origin
-
-# If no dispatch wrote a NaN, only a small program is searched for one that a kernel kept to itself.
-_MOST_ELEMENTS = {True: 1 << 29, False: 1 << 20}
-_MOST_OPS = {True: 2_000_000, False: 50_000}
+from irscope.compiler.reference.frame import Frame
+from irscope.debugger.values.intervals import hides_nans, holds_floats, makes_nans
+from irscope.ir.core import Block, Op, Value
+from irscope.ir.dialects import arith, flow, func, linalg, memref
+from irscope.ir.elements import Array
+from irscope.ir.types import I1
 
 
-@dataclass
-class _Birth:
-    op: Origin
-    occurrence: int
-    facts: NanBirth
+_OUTPUTS = (flow.Write, func.Return, memref.Store)
 
 
-def is_worth_a_search(rows: Sequence[DispatchValues]) -> bool:
-    elements = sum(each.elements for row in rows for each in row.outputs)
-    return bool(rows) and elements <= _MOST_ELEMENTS[_has_nans(rows)]
+@dataclass(eq=False)
+class Birth:
+    op: Op
+    first: tuple[int, ...]
+    """The iteration of the loops around the op."""
+    fed_by: Op | None
+    """The op of this kernel that made the infinities among its operands."""
+    nans: int = 0
+    hidden_by: Op | None = None
+    """Set only once the value that hid them has been stored."""
+    is_written: bool = False
+    """Some of its NaNs are among the kernel's outputs."""
 
 
-def with_births(rows: Sequence[DispatchValues], source: Module, call: Call) -> list[DispatchValues]:
-    """The rows of the dispatches in which a NaN is born, with that op as their first origin."""
-    finder = _Finder()
-    with suppress(IrscopeError, MemoryError):
-        most = _MOST_OPS[_has_nans(rows)]
-        reference = Reference(source, parameters=call.parameters, most_ops=most)
-        reference.on_results = finder.note
-        reference.call(call.function, call.arguments)
-    found: dict[int, DispatchValues] = {}
-    for birth in finder.births.values():
-        holders = [row for row in rows if any(each.line == birth.op.line for each in row.origins)]
-        writers = [row for row in holders if _has_nans([row])]
-        hider = birth.facts.hidden_by
-        if not writers and hider and any(o.line == hider.line for r in holders for o in r.origins):
-            writers = holders[: birth.occurrence][-1:]
-        for row in writers[:1]:
-            origins = birth.op, *(each for each in row.origins if each.line != birth.op.line)
-            found.setdefault(row.dispatch, replace(row, origins=origins, birth=birth.facts))
-    return list(found.values())
+class _Taint(NamedTuple):
+    """The elements of a value that are NaN, or that were computed from a NaN."""
+
+    elements: Array
+    birth: Birth
+    hider: Op | None = None
 
 
-def _has_nans(rows: Sequence[DispatchValues]) -> bool:
-    return any(each.nans for row in rows for each in row.outputs)
+class NanTracer:
+    """Is told of each op. A NaN that a mask selects away is taken to be meant, and is dropped."""
 
-
-class _Finder:
     def __init__(self) -> None:
-        self.births: dict[Origin, _Birth] = {}
-        self._runs: Counter[Op] = Counter()
-        self._nans: dict[Value, _Birth] = {}
-        self._overflows: dict[Value, Origin] = {}
-        """For each value with an infinity, the op that made it from finite numbers."""
+        self._births: dict[Op, Birth] = {}
+        self._taints: dict[Value, _Taint] = {}
+        self._overflows: dict[Value, Op] = {}
+        self.stored: list[Birth] = []
+        """The births whose NaNs, hidden or not, reached the end of a loop nest, in that order."""
 
-    def note(self, op: Op, given: list[Any], results: list[Any]) -> None:
-        self._runs[op] += 1
-        inputs = inputs_of(op)
-        handed = next((self._nans[each] for each in inputs if each in self._nans), None)
-        overflow = next((self._overflows[each] for each in inputs if each in self._overflows), None)
+    def note(self, frame: Frame, op: Op, operands: list[Any], results: list[Any]) -> None:
         for value, array in zip(op.results, results):
-            self._nans.pop(value, None)
-            self._overflows.pop(value, None)
-            if not (op.origins and _holds_floats(value)):
+            self._note_overflow(op, value, array, operands)
+            if isinstance(op, linalg.Generic):
+                taint = self._of_nest(op, value, array)
+            else:
+                taint = self._of_element(frame, op, operands, array)
+            if taint and taint.elements.any():
+                self._taints[value] = taint
+                self._note_uses(value, taint)
+            else:
+                self._taints.pop(value, None)
+
+    def _note_overflow(self, op: Op, value: Value, array: Any, operands: list[Any]) -> None:
+        self._overflows.pop(value, None)
+        if not (isinstance(array, np.ndarray) and holds_floats(value) and np.isinf(array).any()):
+            return
+        ends = op.body.terminator.operands if isinstance(op, linalg.Generic) else ()
+        if earlier := self._overflow_among([*ends, *op.operands]):
+            self._overflows[value] = earlier
+        elif makes_nans(op) and all(np.isfinite(each).all() for each in operands):
+            self._overflows[value] = op
+
+    def _overflow_among(self, values: list[Value]) -> Op | None:
+        return next(filter(None, (self._overflows.get(_source(each)) for each in values)), None)
+
+    def _taint_of(self, value: Value, array: Any) -> _Taint | None:
+        """Within a nest, an element of a tensor has the birth of that tensor's NaNs."""
+        taint = self._taints.get(_source(value))
+        if taint is None or _source(value) is value:
+            return taint
+        return _Taint(np.isnan(array), taint.birth)
+
+    def _of_element(self, frame: Frame, op: Op, operands: list[Any], array: Any) -> _Taint | None:
+        taints = [self._taint_of(value, each) for value, each in zip(op.operands, operands)]
+        if not isinstance(op, arith.Elementwise):
+            moved = next(filter(None, taints), None)
+            return moved and _of_nans(op.results[0], array, moved.birth)
+        if isinstance(op, arith.CmpF) and not hides_nans(op):
+            return None
+        live = [
+            taint._replace(elements=frame.among(taint.elements & matters))
+            for taint, matters in zip(taints, _relevance(op, operands, taints))
+            if taint
+        ]
+        live = [each for each in live if each.elements.any()]
+        live += self._born(frame, op, operands, array)
+        if not live:
+            return None
+        elements = np.logical_or.reduce(np.broadcast_arrays(*(each.elements for each in live)))
+        hider = next((each.hider for each in live if each.hider), op if hides_nans(op) else None)
+        return _Taint(np.asarray(elements), live[0].birth, hider)
+
+    def _born(self, frame: Frame, op: Op, operands: list[Any], array: Any) -> list[_Taint]:
+        if not (makes_nans(op) and (nans := np.isnan(array)).any()):
+            return []
+        for each in operands:
+            nans = nans & ~np.isnan(each)
+        if not (nans := frame.among(np.asarray(nans))).any():
+            return []
+        index = np.unravel_index(nans.argmax(), nans.shape)
+        starts = [int(counter.flat[0]) for counter in frame.position] or [0] * nans.ndim
+        first = tuple(start + int(offset) for start, offset in zip(starts, index))
+        fed_by = self._overflow_among(list(op.operands))
+        birth = self._births.setdefault(op, Birth(op, first, fed_by))
+        birth.nans += int(nans.sum())
+        return [_Taint(nans, birth)]
+
+    def _of_nest(self, op: linalg.Generic, value: Value, array: Array) -> _Taint | None:
+        """The reference takes a sum or a maximum at once, so the ops of one are not told."""
+        end = op.body.terminator.operands[value.index]
+        sources = [end, *(_terms(end.owner) if isinstance(end.owner, Op) else ())]
+        taint = next(filter(None, (self._taints.get(_source(each)) for each in sources)), None)
+        if not (holds_floats(value) and (nans := np.isnan(array)).any()):
+            return None
+        if taint:
+            return _Taint(nans, taint.birth)
+        if inner := next((each for each in self.stored if op in each.op.ancestors()), None):
+            return _Taint(nans, inner)
+        if not (isinstance(end.owner, Op) and _is_reduction(end.owner)):
+            return None
+        first = tuple(map(int, np.unravel_index(nans.argmax(), nans.shape)))
+        fed_by = self._overflow_among(sources)
+        return _Taint(nans, Birth(end.owner, first, fed_by, int(nans.sum())))
+
+    def _note_uses(self, value: Value, taint: _Taint) -> None:
+        """Look ahead to the users that store or reduce a value, since no mask can follow those."""
+        for user in _users(value):
+            if _is_reduction(user) and hides_nans(user):
+                taint.birth.hidden_by = taint.birth.hidden_by or taint.hider or user
+            elif not isinstance(user, arith.Elementwise) or _is_reduction(user):
+                taint.birth.hidden_by = taint.birth.hidden_by or taint.hider
+            else:
                 continue
-            if np.isinf(array).any():
-                self._overflows[value] = overflow or op.origins[0]
-            if (nans := np.isnan(array)).any():
-                first = tuple(map(int, np.unravel_index(nans.argmax(), nans.shape)))
-                facts = NanBirth(int(nans.sum()), first, overflow)
-                birth = _Birth(op.origins[0], self._runs[op], facts)
-                self._nans[value] = handed or birth
-                if not handed and op.operands and not any(map(_has_nan, given)):
-                    self._nans[value] = self.births.setdefault(birth.op, birth)
-            elif handed and not handed.facts.hidden_by and self._clamps(op):
-                handed.facts = handed.facts._replace(hidden_by=op.origins[0])
-
-    def _clamps(self, op: Op) -> bool:
-        """To pick other elements by a mask is a usual way to be rid of NaNs, and no fault."""
-        if not isinstance(op, linalg.Generic):
-            return isinstance(op, arith.MaxNumF | arith.MinNumF)
-        tainted = {arg for arg, value in zip(op.body.arguments, op.operands) if value in self._nans}
-        return any(
-            isinstance(each, arith.MaxNumF | arith.MinNumF)
-            or (
-                isinstance(each, arith.CmpF)
-                and each.predicate[1:] in ("gt", "ge", "lt", "le")
-                and not tainted.isdisjoint(each.operands)
-            )
-            for each in op.body.ops
-        )
+            taint.birth.is_written |= isinstance(user, _OUTPUTS) and not taint.hider
+            if taint.birth not in self.stored:
+                self.stored.append(taint.birth)
 
 
-def _has_nan(operand: Any) -> bool:
-    """One may come in through an argument, which no op made."""
-    return isinstance(operand, np.ndarray) and bool((operand != operand).any())
+def _of_nans(value: Value, array: Any, birth: Birth) -> _Taint | None:
+    is_tensor = isinstance(array, np.ndarray) and holds_floats(value)
+    return _Taint(np.isnan(array), birth) if is_tensor else None
 
 
-def _holds_floats(value: Value) -> bool:
-    return isinstance(value.type, Tensor | Scalar) and isinstance(element_of(value.type), Float)
+def _relevance(op: Op, operands: list[Any], taints: list[_Taint | None]) -> list[Any]:
+    """For each operand, return where the result depends on it."""
+    if isinstance(op, arith.Select):
+        return [True, operands[0], ~operands[0]]
+    if isinstance(op, arith.AndI | arith.OrI) and op.result.type is I1:
+        # A mask that is itself free of NaNs may settle the result alone.
+        is_open = [each == isinstance(op, arith.AndI) for each in operands]
+        return [is_open[n] | (taint.elements if (taint := taints[n]) else False) for n in (1, 0)]
+    return [True] * len(operands)
+
+
+def _source(value: Value) -> Value:
+    """Return the tensor of which an argument of a nest's body is an element; else the value."""
+    if isinstance(value.owner, Block) and isinstance(nest := value.owner.parent_op, linalg.Generic):
+        return nest.operands[value.index]
+    return value
+
+
+def _users(value: Value) -> list[Op]:
+    """Return the ops that use a value, and for a tensor those that use its elements."""
+    users = list(value.users)
+    for nest in (user for user in value.users if isinstance(user, linalg.Generic)):
+        elements = (each for each in nest.body.arguments if _source(each) is value)
+        users += (user for element in elements for user in element.users)
+    return users
+
+
+def _is_reduction(op: Op) -> bool:
+    """Return whether an op combines a term with an accumulator, or multiplies for a sum."""
+    nest = op.block.parent_op
+    if not (isinstance(nest, linalg.Generic) and nest.reduction_loops and op.results):
+        return False
+    if isinstance(op, arith.MulF | arith.MulI) and all(map(_is_reduction, op.result.users)):
+        return True
+    totals = nest.body.arguments[len(nest.inputs) :]
+    is_yielded = op.results[0] in nest.body.terminator.operands
+    return is_yielded and not isinstance(op, arith.Select) and any(v in totals for v in op.operands)
+
+
+def _terms(op: Op) -> list[Value]:
+    """Return the values that a reduction combines, seen through a product."""
+    if not _is_reduction(op):
+        return []
+    makers = (value.owner for value in op.operands if isinstance(value.owner, Op))
+    return [*op.operands, *(value for maker in makers for value in _terms(maker))]

@@ -20,6 +20,12 @@ _NEAR_POISON = 1 << 20
 """An integer total that began as poison is still about as large."""
 
 
+Guard = Callable[[Dispatched, list[Array]], bool]
+"""Is given a dispatch and its inputs before it runs. Raises, or returns whether it could tell."""
+Explain = Callable[[Dispatched, DispatchValues, list[Array]], DispatchValues]
+"""Is given a dispatch that has run, its statistics and what its inputs were, and adds to them."""
+
+
 class Summariser(Watcher):
     def __init__(
         self,
@@ -27,35 +33,35 @@ class Summariser(Watcher):
         keep: Callable[[DispatchValues], object],
         *,
         poisons: bool = False,
-        guard: Callable[[Dispatched, list[Array]], None] | None = None,
+        guard: Guard | None = None,
+        explain: Explain = lambda event, row, inputs: row,
     ) -> None:
-        """`guard` is given each dispatch with its inputs before it runs, and may raise."""
         super().__init__(layouts, poisons=poisons)
-        self._keep, self._guard = keep, guard
+        self._keep, self._guard, self._explain = keep, guard, explain
         self._arrays: list[Array] = []
         self._inputs: list[TensorValues] = []
         self._outputs: list[TensorValues] = []
+        self._is_guarded = False
 
     def read(self, operand: Operand, array: Array, writers: frozenset[Writer]) -> None:
         self._inputs.append(self._summary(operand, array, writers))
-        if self._guard:
-            self._arrays.append(array.copy())
+        self._arrays.append(array.copy() if self.is_overwritten(operand) else array)
 
     def dispatch_started(self, event: Dispatched) -> None:
         super().dispatch_started(event)
-        arrays, self._arrays = self._arrays, []
-        if self._guard:
-            self._guard(event, arrays)
+        self._is_guarded = self._guard is not None and self._guard(event, self._arrays)
 
     def written(self, operand: Operand, array: Array) -> None:
         self._outputs.append(self._summary(operand, array))
 
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
         super().dispatch_finished(event, seconds)
-        inputs, outputs, self._inputs, self._outputs = self._inputs, self._outputs, [], []
+        inputs, outputs, arrays = tuple(self._inputs), tuple(self._outputs), self._arrays
+        self._inputs, self._outputs, self._arrays = [], [], []
         if inputs or outputs:
             origins = self.layouts.origins(event)
-            self._keep(DispatchValues(event.index, tuple(inputs), tuple(outputs), origins))
+            row = DispatchValues(event.index, inputs, outputs, origins, is_guarded=self._is_guarded)
+            self._keep(self._explain(event, row, arrays))
 
     def _summary(
         self, operand: Operand, array: Array, writers: frozenset[Writer] | None = None
@@ -116,7 +122,9 @@ def _real(block: Array) -> Array:
 
 
 def _count_poison(array: Array) -> int:
-    """One byte is too few to tell poison from data."""
+    """One byte is too few to tell poison from data, unless it must be 0 or 1."""
+    if array.dtype == np.bool_:
+        return int((array.view(np.uint8) >= min(POISON)).sum())
     if not len(POISON) <= array.itemsize <= 8:
         return 0
     bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")

@@ -23,7 +23,10 @@ class _Range(NamedTuple):
 
 
 class Watcher(Observer):
-    """A subclass says what to do with each tensor. An array is only good until it returns."""
+    """A subclass says what to do with each tensor. An array is good until the dispatch has run.
+
+    One that the dispatch overwrites is good only until the method that is given it returns.
+    """
 
     machine: Machine
     """Set once there is a machine, which needs its observer first."""
@@ -33,12 +36,17 @@ class Watcher(Observer):
         self.poisons = poisons
         self._written: defaultdict[int, list[_Range]] = defaultdict(list)
         self._operands: Sequence[Operand] = ()
+        self._overwritten: list[Operand] = []
 
     def read(self, operand: Operand, array: Array, writers: frozenset[Writer]) -> None:
         """Before the dispatch."""
 
     def written(self, operand: Operand, array: Array) -> None:
         """After it."""
+
+    def is_overwritten(self, operand: Operand) -> bool:
+        """Return whether an input of the running dispatch shares bytes with one of its outputs."""
+        return operand in self._overwritten
 
     def writers_of(self, buffer: int, start: int = 0, stop: int = 1 << 63) -> frozenset[Writer]:
         overlapping = (r for r in self._written[buffer] if r.start < stop and start < r.stop)
@@ -58,6 +66,8 @@ class Watcher(Observer):
     def dispatch_started(self, event: Dispatched) -> None:
         self._operands = [each for each in self.layouts.operands(event) if _fits(each, event)]
         inputs = [each for each in self._operands if each.reads]
+        outputs = [_place(each, event) for each in self._operands if each.writes]
+        self._overwritten = [each for each in inputs if _overlaps(_place(each, event), outputs)]
         for operand in inputs:
             self.read(operand, self._load(operand, event), self.writers_of(*_place(operand, event)))
         for operand in self._operands if self.poisons else ():

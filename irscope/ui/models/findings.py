@@ -3,8 +3,9 @@
 from collections.abc import Iterator
 from functools import partial
 
-from irscope.analysis.findings import Finding
-from irscope.analysis.wording import location
+from irscope.analysis.findings import Finding, Verdict
+from irscope.analysis.reports.findings import MAX_SUBJECTS
+from irscope.analysis.wording import location, some
 from irscope.ui.models import cells
 from irscope.ui.models.chrome import MARKS
 from irscope.ui.models.rows import Note
@@ -40,3 +41,11 @@ def explanation(finding: Finding, enter: str) -> Iterator[Note | Line]:
     moment = "" if finding.step is None else f", at step {finding.step}"
     where = f"shows it in {finding.panel.capitalize()}{moment}"
     yield Note([("muted", where)], label=[("key", f"{enter:5} ")])
+
+
+def coverage(verdict: Verdict) -> Iterator[Note]:
+    """What was checked; then what was not, with each reason once."""
+    field = partial(cells.field, width=12)
+    yield field("checked", ", ".join(verdict.checked) or "nothing")
+    for reason, subjects in verdict.subjects_by_reason().items():
+        yield field("not checked", [("warning", some(subjects, MAX_SUBJECTS)), ("", f": {reason}")])

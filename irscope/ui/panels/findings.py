@@ -1,13 +1,12 @@
 """Findings: what is wrong, with its evidence and a next step. Enter goes there."""
 
-from collections.abc import Sequence
-
 from textual import on
 from textual.app import ComposeResult
 
-from irscope.analysis.findings import Finding, find_all
+from irscope.analysis.findings import Finding, Verdict, verdict_of
 from irscope.debugger.session import Status
-from irscope.ui.models.findings import explanation, finding_table
+from irscope.ui.keys import bindings
+from irscope.ui.models.findings import coverage, explanation, finding_table
 from irscope.ui.models.rows import Notes
 from irscope.ui.models.selection import Selection
 from irscope.ui.panels.panel import Panel, Select
@@ -15,26 +14,39 @@ from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
 
-class Findings(Panel[Sequence[Finding]]):
+class Findings(Panel[Verdict]):
+    BINDINGS = bindings("Findings")
+
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._table = finding_table()
+        self._is_empty = False
         self._list = Pane("Findings", self._table, id="findings", empty=self._why_none)
         self._details = Pane("Evidence", id="evidence", wrap=True, marks_cursor=False)
+        self._coverage = Pane("Coverage", id="coverage", wrap=True, marks_cursor=False)
 
     def compose(self) -> ComposeResult:
         yield self._list
         yield self._details
+        yield self._coverage
 
-    def read(self) -> Sequence[Finding]:
-        return self.workspace.analysis(find_all)
+    def read(self) -> Verdict:
+        return self.workspace.analysis(verdict_of)
 
-    def fill(self, data: Sequence[Finding]) -> None:
-        self._table.fill(data)
+    def fill(self, data: Verdict) -> None:
+        findings = data.findings
+        self._is_empty = data.is_empty
+        self._table.fill(findings)
         self._list.show(self._table)
-        self._list.styles.height = min(len(data), 8) + 1 if data else None
-        self._details.display = bool(data)
+        self._list.styles.height = min(len(findings), 8) + 1 if findings else None
+        self._details.display = bool(findings)
+        omitted = len(data.not_checked)
+        self._coverage.retitle(f"Coverage: {omitted} not checked" if omitted else "Coverage")
+        self._coverage.show(Notes(coverage(data)), 0)
         self._explain()
+
+    def action_check(self) -> None:
+        self.workspace.submit("check --full")
 
     def _why_none(self) -> str:
         session = self.workspace.session
@@ -44,16 +56,19 @@ class Findings(Panel[Sequence[Finding]]):
             return "Checking…"
         if session.failure:
             return str(session.failure)
+        if self._is_empty:
+            return "Nothing could be checked."
         if session.recording.stop and session.recording.stop.is_final:
-            return f"Nothing was found wrong.\n\n{self._deeper_checks() * session.is_live}"
+            return f"Nothing was found wrong in what was checked.\n\n{self._deeper_checks() * session.is_live}"
         return f"Nothing wrong so far. Press {self.workspace.key('continue')} to check the run too."
 
     def _deeper_checks(self) -> str:
         key = self.workspace.key
+        full = f"{key('full-check')} also looks at values and at uninitialised memory. "
         return (
-            f"If the results are wrong, go to Dispatches ({key('dispatches')}). There, "
-            f"{key('compare')} finds the first wrong one, {key('inspect')} where a NaN is born, "
-            f"and {key('sanitize')} an access out of bounds."
+            ("" if self.workspace.session.options.full_check else full)
+            + f"If the results are wrong, {key('compare')} in Dispatches ({key('dispatches')}) "
+            "finds the first wrong one."
         )
 
     def _explain(self) -> None:

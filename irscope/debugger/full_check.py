@@ -1,0 +1,45 @@
+"""The full check of a session's program, which the command line, the console and the API share."""
+
+from dataclasses import replace
+
+from irscope.analysis.findings import Verdict, verdict_of
+from irscope.analysis.findings.values import EMPTY_READS, needs_sanitized_build
+from irscope.debugger.options import Options
+from irscope.debugger.session import Session
+
+_RULE = "uninitialised-read"
+
+
+def with_full_check(options: Options) -> Options:
+    return replace(options, full_check=True, sanitize=False)
+
+
+def check_in_full(session: Session) -> Verdict:
+    """Run the unchanged code to its end under inspection, and then what `--sanitize` changes.
+
+    The second build is made only if it would differ. If it finds nothing, the session is left at
+    its end all the same. After an interrupt, the verdict is of what ran until then.
+    """
+    if session.is_live and session.options != (wanted := with_full_check(session.options)):
+        session.recompile(wanted)
+    is_whole = session.run_to_end().is_final
+    unchanged = verdict_of(session.capture)
+    if not (is_whole and session.is_live and needs_sanitized_build(session.capture)):
+        return unchanged
+    on_note, session.on_note = session.on_note, lambda _: None  # They would all be repeats.
+    try:
+        session.recompile(replace(session.options, sanitize=True))
+        is_whole = session.run_to_end().is_final
+    finally:
+        session.on_note = on_note
+    if not (is_whole and session.capture.step_count):
+        return unchanged
+    return _merged(unchanged, verdict_of(session.capture))
+
+
+def _merged(unchanged: Verdict, sanitized: Verdict) -> Verdict:
+    """The sanitized build names the very op that reads, so its finding replaces the poison's."""
+    reads = [finding for finding in sanitized.findings if finding.rule == _RULE]
+    others = [finding for finding in unchanged.findings if not (reads and finding.rule == _RULE)]
+    omissions = [each for each in unchanged.not_checked if each.subject != EMPTY_READS]
+    return Verdict((*reads, *others), unchanged.checked, tuple(omissions))
