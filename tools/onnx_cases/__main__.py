@@ -18,6 +18,7 @@ from making import CASES, reseed
 from onnx.reference import ReferenceEvaluator
 
 GROUPS = "pointwise movement indexing reductions windows images layers quantized control contrib"
+GROUPS += " extremes"
 FOLDER = Path(__file__).parents[2] / "tests/data/onnx"
 
 

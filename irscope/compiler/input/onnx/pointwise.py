@@ -27,6 +27,11 @@ def _folded(function: Binary) -> Callable[..., Array]:
     return lambda first, *rest: reduce(_binary(function), rest, first)
 
 
+def wide_sum(*terms: Array | None) -> Array:
+    """The sum of those that are given. That of narrow floats is in f32, and is not yet rounded."""
+    return _folded(tn.add)(*(wide(term) for term in terms if term is not None))
+
+
 for _name in [
     "Acos",
     "Acosh",
@@ -70,8 +75,8 @@ rules(
         "GreaterOrEqual": _binary(operator.ge),
         "Max": _folded(tn.maximum),
         "Min": _folded(tn.minimum),
-        "Sum": _folded(tn.add),
-        "Mean": lambda *xs: (_folded(tn.add)(*map(wide, xs)) / len(xs)).astype(xs[0].dtype),
+        "Sum": lambda *xs: wide_sum(*xs).astype(xs[0].dtype),
+        "Mean": lambda *xs: (wide_sum(*xs) / len(xs)).astype(xs[0].dtype),
         "PRelu": _binary(lambda x, slope: tn.where(x < 0, x * slope, x)),
     }
 )
@@ -96,7 +101,12 @@ def equal(node: Node, x: Array, y: Array) -> Array:
 @rule("Pow")
 def power(x: Array, y: Array) -> Array:
     x, y = broadcast(x, y)
-    inner = F64 if x.is_integer and y.is_float else tn.widened(x.dtype)
+    if x.is_float and y.is_integer and (y.literal is None or abs(y.literal) > 2**24):
+        return tn.whole_power(x, y)
+    if x.is_integer and y.is_integer:
+        inner = y.dtype if y.dtype.bits > x.dtype.bits else x.dtype
+    else:
+        inner = F64 if x.is_integer or y.dtype is F64 else tn.widened(x.dtype)
     return tn.power(x.astype(inner), y.astype(inner)).astype(x.dtype)
 
 

@@ -163,7 +163,9 @@ def compare(
 
 @rule(hlo.Convert)
 def convert(tr: HloTranslator, op: Op, x: Array) -> Array:
-    return x.astype(dtype_of(op.result))
+    """A real result ignores the imaginary part, even if it is a bool."""
+    dtype = dtype_of(op.result)
+    return (x if isinstance(dtype, Complex) else tn.real(x)).astype(dtype)
 
 
 @rule(hlo.BitcastConvert)
@@ -185,7 +187,8 @@ def reinterpret(x: Array, dtype: Scalar) -> Array:
     bits, wanted = tn.bitcast(x, Integer(old, "u")), Integer(new, "u")
     if new < old:
         shifts = x.builder.constant(range(0, old, new), bits.dtype)
-        bits = (tn.expand_dims(bits, -1) >> shifts).astype(wanted)
+        # Without the mask, a cast to `i1` would ask whether any higher bit is set.
+        bits = ((tn.expand_dims(bits, -1) >> shifts) & (1 << new) - 1).astype(wanted)
     elif new > old:
         x.builder.same_size(x.shape[-1], new // old)
         words = (tn.select(bits, -1, n).astype(wanted) << n * old for n in range(new // old))

@@ -56,14 +56,15 @@ def batch_norm_training(
     tr: HloTranslator, op: hlo.BatchNorm, x: Array, scale: Array, offset: Array
 ) -> list[Array]:
     others = [axis for axis in range(x.rank) if axis != op.axis]
-    mean, variance = tn.mean(x, others), tn.variance(x, others)
-    return [tn.batch_norm(x, mean, variance, op.epsilon, scale, offset, op.axis), mean, variance]
+    wide = x.astype(tn.widened(x.dtype))
+    mean, variance = tn.mean(wide, others), tn.variance(wide, others)
+    made = tn.batch_norm(x, mean, variance, op.epsilon, scale, offset, op.axis)
+    return [made, mean.astype(x.dtype), variance.astype(x.dtype)]
 
 
 @rule(hlo.BatchNormGradient)
-def batch_norm_gradient(
-    tr: HloTranslator, op: hlo.BatchNorm, x: Array, *rest: Array
-) -> list[Array]:
+def batch_norm_gradient(tr: HloTranslator, op: hlo.BatchNorm, *operands: Array) -> list[Array]:
+    x, *rest = (each.astype(tn.widened(each.dtype)) for each in operands)
     scale, mean, variance = (tn.broadcast_in_dim(vector, x.shape, [op.axis]) for vector in rest[:3])
     gradient, others = rest[3], [axis for axis in range(x.rank) if axis != op.axis]
     inverse = tn.rsqrt(variance + op.epsilon)
@@ -72,7 +73,8 @@ def batch_norm_gradient(
         tn.reduce_sum(y, others, True) for y in (gradient * normalized, gradient)
     )
     centred = gradient - (of_offset + normalized * of_scale) / tn.count_along(x, others)
-    return [scale * inverse * centred, tn.squeeze(of_scale, others), tn.squeeze(of_offset, others)]
+    made = scale * inverse * centred, tn.squeeze(of_scale, others), tn.squeeze(of_offset, others)
+    return [each.astype(operands[0].dtype) for each in made]
 
 
 @rule(hlo.Fft)

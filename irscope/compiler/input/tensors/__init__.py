@@ -23,7 +23,7 @@ from irscope.compiler.input.tensors.fourier import fft, irfft, rfft
 from irscope.compiler.input.tensors.functions import (
     acos, acosh, angle, asin, asinh, atan, atan2, atanh, cbrt, ceil, cos, cosh, erf, erfc, exp,
     exp2, expm1, floor, is_finite, is_inf, is_nan, log, log1p, log2, log10, power, round_away,
-    round_even, rsqrt, sigmoid, sign_bit, sin, sinh, sqrt, square, tan, tanh, trunc,
+    round_even, rsqrt, sigmoid, sign_bit, sin, sinh, sqrt, square, tan, tanh, trunc, whole_power,
 )
 from irscope.compiler.input.tensors.imperative import (
     Buffer, grid, loop, looped, uninitialized, when,
@@ -73,7 +73,8 @@ from irscope.compiler.input.tensors.slicing import (
     split, stack, update, window,
 )
 from irscope.compiler.input.tensors.special import (
-    bessel_i1e, digamma, erf_inverse, lgamma, next_after, polygamma, reduce_precision, zeta,
+    bessel_i1e, digamma, erf_inverse, lgamma, next_after, normal_quantile, polygamma,
+    reduce_precision, zeta,
 )
 from irscope.compiler.input.tensors.spectra import eigh, svd
 from irscope.compiler.input.tensors.translation import Translator

@@ -2,6 +2,7 @@
 
 import operator
 from collections.abc import Callable
+from math import inf
 from typing import Any
 
 from irscope.compiler.input.tensors import sizes
@@ -196,7 +197,8 @@ def absolute(x: Array) -> Array:
 def hypot(x: Array, y: Array) -> Array:
     large, small = maximum(abs(x), abs(y)), minimum(abs(x), abs(y))
     ratio = where(equal(large, small), 1, small / large)
-    return large * _sqrt(1 + ratio * ratio)
+    # As in C, an infinite side decides even beside a NaN.
+    return where(equal(fmax(abs(x), abs(y)), inf), inf, large * _sqrt(1 + ratio * ratio))
 
 
 @pointwise

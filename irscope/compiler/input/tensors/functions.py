@@ -2,10 +2,18 @@
 
 import math as python_math
 
-from irscope.compiler.input.tensors.arithmetic import copysign, equal, hypot, not_equal, where
+from irscope.compiler.input.tensors.arithmetic import (
+    copysign,
+    equal,
+    hypot,
+    maximum,
+    minimum,
+    not_equal,
+    where,
+)
 from irscope.compiler.input.tensors.array import Array, MismatchError
 from irscope.compiler.input.tensors.casts import bitcast, imag, make_complex, real
-from irscope.compiler.input.tensors.dtypes import is_unsigned
+from irscope.compiler.input.tensors.dtypes import is_unsigned, widened
 from irscope.compiler.input.tensors.mapping import Function, pointwise, rounded_once, same_dtype
 from irscope.ir.core import Op
 from irscope.ir.dialects import math
@@ -47,7 +55,10 @@ def _complex_expm1(z: Array) -> Array:
 
 
 def _complex_log(z: Array) -> Array:
-    return make_complex(log(abs(z)), angle(z))
+    """Near the unit circle, rounding `abs(z)` would lose most of the real part."""
+    large, small = maximum(abs(real(z)), abs(imag(z))), minimum(abs(real(z)), abs(imag(z)))
+    near_one = log1p((large - 1) * (large + 1) + small * small) / 2
+    return make_complex(where(abs(large - 1) < 0.5, near_one, log(abs(z))), angle(z))
 
 
 def _complex_log1p(z: Array) -> Array:
@@ -76,16 +87,30 @@ def _complex_tanh(z: Array) -> Array:
     return make_complex(a, b) / (1 + make_complex(imag(a), a * b))
 
 
+def _roots_about_one(z: Array) -> tuple[Array, Array]:
+    """Return `sqrt(1 - z)` and `sqrt(1 + z)`, of which Kahan makes the inverse sine and cosine.
+
+    His forms keep to the right side of the branch cuts, and do not cancel near 1.
+    """
+    return sqrt(make_complex(1 - real(z), -imag(z))), sqrt(make_complex(1 + real(z), imag(z)))
+
+
 def _complex_asin(z: Array) -> Array:
-    """Kahan's form, which keeps to the right side of the branch cuts."""
-    lower, upper = (
-        sqrt(make_complex(1 - real(z), -imag(z))),
-        sqrt(make_complex(1 + real(z), imag(z))),
-    )
+    lower, upper = _roots_about_one(z)
     return make_complex(
         atan2(real(z), real(lower * upper)),
         asinh(real(lower) * imag(upper) - imag(lower) * real(upper)),
     )
+
+
+def _complex_acos(z: Array) -> Array:
+    lower, upper = _roots_about_one(z)
+    return make_complex(2 * atan2(real(lower), real(upper)), -imag(asin(z)))
+
+
+def _complex_acosh(z: Array) -> Array:
+    turned = acos(z)
+    return make_complex(abs(imag(turned)), copysign(real(turned), imag(z)))
 
 
 def _complex_atanh(z: Array) -> Array:
@@ -118,11 +143,11 @@ sinh: Function = _function(math.Sinh, _complex_sinh)
 cosh: Function = _function(math.Cosh, _complex_cosh)
 tanh: Function = _function(math.Tanh, _complex_tanh)
 asin = _function(math.Asin, _complex_asin)
-acos = _function(math.Acos, lambda z: python_math.pi / 2 - asin(z))
+acos: Function = _function(math.Acos, _complex_acos)
 atan = _function(math.Atan, lambda z: _times_i(atanh(_times_i(z)), -1))
 atan2 = _function(math.Atan2, _complex_atan2)
 asinh = _function(math.Asinh, lambda z: _times_i(asin(_times_i(z)), -1))
-acosh = _function(math.Acosh, lambda z: 2 * log(sqrt((z + 1) / 2) + sqrt((z - 1) / 2)))
+acosh = _function(math.Acosh, _complex_acosh)
 atanh: Function = _function(math.Atanh, _complex_atanh)
 erf = _function(math.Erf)
 erfc = _function(math.Erfc)
@@ -158,6 +183,14 @@ def power(base: Array, exponent: Array) -> Array:
         half = base.builder.emit(math.IPowI, base, exponent >> 1)
         return half * half * where(equal(exponent & 1, 1), base, 1)
     return base.builder.emit(math.IPowI, base, exponent)
+
+
+@pointwise
+def whole_power(base: Array, exponent: Array) -> Array:
+    """A float to the power of an integer, which is odd or even before it is rounded to a float."""
+    wide = base.astype(widened(base.dtype))
+    size = power(abs(wide), exponent.astype(wide.dtype))
+    return where(equal(exponent & 1, 1), copysign(size, wide), size).astype(base.dtype)
 
 
 @pointwise

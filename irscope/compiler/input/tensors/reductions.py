@@ -2,7 +2,16 @@
 
 from collections.abc import Callable, Sequence
 
-from irscope.compiler.input.tensors.arithmetic import add, equal, maximum, minimum, multiply, where
+from irscope.compiler.input.tensors.arithmetic import (
+    add,
+    divide,
+    equal,
+    maximum,
+    minimum,
+    multiply,
+    remainder,
+    where,
+)
 from irscope.compiler.input.tensors.array import Array, Operand
 from irscope.compiler.input.tensors.dtypes import extremes, widened
 from irscope.compiler.input.tensors.functions import is_nan, square
@@ -81,8 +90,20 @@ def count_along(x: Array, axes: Axes) -> Size:
 
 
 def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
-    total = reduce_sum(x.astype(widened(x.dtype)), axes, keepdims)
-    return (total / count_along(x, axes)).astype(x.dtype)
+    """That of integers is exact, and is rounded towards zero."""
+    count = count_along(x, axes)
+    if x.is_integer and x.dtype.bits == 64:
+        return _mean_of_longs(x, count, axes, keepdims)
+    total = reduce_sum(x.astype(I64 if x.is_integer else widened(x.dtype)), axes, keepdims)
+    return (total / count).astype(x.dtype)
+
+
+def _mean_of_longs(x: Array, count: Size, axes: Axes, keepdims: bool) -> Array:
+    """No type holds their sum, so each is divided first, and the remainders are summed apart."""
+    quotients, rests = (reduce_sum(part(x, count), axes, keepdims) for part in (divide, remainder))
+    whole, rest = quotients + rests / count, remainder(rests, count)
+    is_too_high, is_too_low = (whole > 0) & (rest < 0), (whole < 0) & (rest > 0)
+    return whole - is_too_high.astype(x.dtype) + is_too_low.astype(x.dtype)
 
 
 def variance(x: Array, axes: Axes = None, keepdims: bool = False, correction: float = 0) -> Array:

@@ -4,6 +4,7 @@ from collections.abc import Callable, Sequence
 
 from irscope.compiler.input.tensors.array import Array
 from irscope.compiler.input.tensors.control import for_loop
+from irscope.compiler.input.tensors.dtypes import widened
 from irscope.compiler.input.tensors.imperative import Buffer, grid, looped
 from irscope.compiler.input.tensors.indexing import (
     Bounds,
@@ -63,14 +64,14 @@ def index_put(
 ) -> Array:
     """NumPy's `x[indices] = updates`, in order; None is `:`."""
     arrays, loops, others, shape = index_layout(x, indices)
-    updates = broadcast_to(updates, shape)
+    totals, updates = _accumulators(x, combine), broadcast_to(updates, shape)
 
     def step(at: list[Array], target: Buffer) -> None:
         found = [array.at(*(at[loop] for loop in loops)) for array in arrays]
         place = index_positions(x, indices, found, [at[loop] for loop in others], bounds)
         _store(target, place, updates.at(*at), combine)
 
-    return scatter([x], shape, loops, step)[0]
+    return scatter([totals], shape, loops, step)[0].astype(x.dtype)
 
 
 def put_along_axis(
@@ -88,8 +89,15 @@ def put_along_axis(
         place = [*at[:axis], in_range(indices.at(*at), x.shape[axis], bounds), *at[axis + 1 :]]
         _store(target, place, updates.at(*at), combine)
 
-    return scatter([x], indices.shape, [axis], step)[0]
+    return scatter([_accumulators(x, combine)], indices.shape, [axis], step)[0].astype(x.dtype)
+
+
+def _accumulators(x: Array, combine: Combine | None) -> Array:
+    """A narrow float would stop growing once its last place is larger than each update."""
+    return x.astype(widened(x.dtype)) if combine else x
 
 
 def _store(target: Buffer, place: Sequence[Array], update: Array, combine: Combine | None) -> None:
-    target[place] = combine(target[place], update) if combine else update
+    if combine:
+        update = combine(target[place], update.astype(widened(update.dtype)))
+    target[place] = update

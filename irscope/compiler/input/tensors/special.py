@@ -2,6 +2,7 @@
 
 import math
 from collections.abc import Sequence
+from functools import cache
 
 from irscope.compiler.input.tensors.arithmetic import (
     copysign,
@@ -23,6 +24,7 @@ from irscope.compiler.input.tensors.functions import (
     is_inf,
     is_nan,
     log,
+    log1p,
     power,
     round_even,
     sin,
@@ -45,6 +47,9 @@ _ERFINV_TAIL = (
     1.34934322e-3, 1.00950558e-4, -2.00214257e-4,
 )
 # fmt: on
+_FAR_TAIL = 1e-6
+"""Those polynomials hold while `1 - x` is at least this."""
+_EULER = 0.5772156649015329
 
 
 def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
@@ -64,6 +69,18 @@ def _is_pole(x: Array) -> Array:
     return (x <= 0) & equal(x, floor(x))
 
 
+@cache
+def _lgamma_series(count: int) -> list[float]:
+    """Return the coefficients of `lgamma(2 + t) / t`. The k-th is `(-1)**k (zeta(k) - 1) / k`."""
+
+    def zeta_less_one(k: int) -> float:
+        last = 2000  # What follows is summed by Euler and Maclaurin's formula.
+        rest = last ** (1 - k) / (k - 1) + last**-k / 2 + k * last ** (-k - 1) / 12
+        return math.fsum([rest, *(n**-k for n in range(2, last))])
+
+    return [1 - _EULER, *((-1) ** k * zeta_less_one(k) / k for k in range(2, count + 1))]
+
+
 @rounded_once
 def lgamma(x: Array) -> Array:
     positive = where(x < 0.5, 1 - x, x)
@@ -74,7 +91,10 @@ def lgamma(x: Array) -> Array:
     terms = [b / (2 * k * (2 * k - 1)) for k, b in enumerate(_BERNOULLI, 1)]
     stirling = (large - 0.5) * (log(large) - 1) + (math.log(2 * math.pi) - 1) / 2
     direct = stirling + _polynomial(1 / (large * large), terms) / large - log(product)
-    direct = where(equal(positive, 1) | equal(positive, 2), 0, direct)
+    # Near its roots, 1 and 2, the result is far smaller than the terms above.
+    gap = where(positive < 1.5, positive - 1, positive - 2)
+    series = gap * _polynomial(gap, _lgamma_series(26 if x.dtype is F64 else 12))
+    direct = where(positive < 2.5, series - where(positive < 1.5, log1p(gap), 0), direct)
     reflected = math.log(math.pi) - log(abs(sin(math.pi * (x - round_even(x))))) - direct
     return where(is_inf(x), math.inf, where(x < 0.5, reflected, direct))
 
@@ -120,14 +140,40 @@ def polygamma(n: Array, x: Array) -> Array:
 @rounded_once
 def erf_inverse(x: Array) -> Array:
     size = abs(x)
-    w = -log((1 - size) * (1 + size))
+    return copysign(where(equal(size, 1), math.inf, _erf_inverse(size, 1 - size)), x)
+
+
+@rounded_once
+def normal_quantile(p: Array) -> Array:
+    """The inverse of the normal distribution. Small shares would be lost in `2 * p - 1`."""
+    rest = 2 * minimum(p, 1 - p)
+    y = where(rest < _FAR_TAIL, _far_erfc_inverse(rest), _erf_inverse(abs(2 * p - 1), rest))
+    return copysign(where(equal(rest, 0), math.inf, y * math.sqrt(2)), p - 0.5)
+
+
+def _erf_inverse(size: Array, rest: Array) -> Array:
+    """`rest` is `1 - size`, which the caller may know more exactly."""
+    w = -log(rest * (1 + size))
     tail = _polynomial(sqrt(minimum(w, 16)) - 3, _ERFINV_TAIL)
     y = where(w < 5, _polynomial(w - 2.5, _ERFINV_MIDDLE), tail) * size
     # The polynomials are fitted for f32. Newton's method on log(erfc) converges from afar.
-    for _ in range(6 if x.dtype is F64 else 0):
-        slope, rest = exp(-y * y) * (2 / math.sqrt(math.pi)), erfc(y)
-        y += where(size < 0.5, size - erf(y), log(rest / (1 - size)) * rest) / slope
-    return copysign(where(equal(size, 1), math.inf, y), x)
+    for _ in range(6 if size.dtype is F64 else 0):
+        slope, beyond = exp(-y * y) * (2 / math.sqrt(math.pi)), erfc(y)
+        y += where(size < 0.5, size - erf(y), log(beyond / rest) * beyond) / slope
+    return y
+
+
+def _far_erfc_inverse(rest: Array) -> Array:
+    """Newton's method on log(erfc), by Laplace's continued fraction, which cannot underflow."""
+    steps, depth = (3, 24) if rest.dtype is F64 else (2, 6)
+    decay = -log(rest)
+    y = sqrt(decay - log(math.pi * decay) / 2)
+    for _ in range(steps):
+        fraction = y
+        for k in range(depth, 0, -1):
+            fraction = y + k / 2 / fraction
+        y -= (y * y + log(math.sqrt(math.pi) * fraction) - decay) / (2 * fraction)
+    return y
 
 
 @rounded_once

@@ -112,6 +112,8 @@ def one_hot(x: Array, classes: Size = -1) -> Array:
 def _triangle(upper: bool) -> Function:
     def apply(x: Array, diagonal: Size = 0) -> Array:
         offset = tn.positions(x, -1, I32) - tn.positions(x, -2, I32)
+        least, greatest = tn.finite_range(I32)
+        diagonal = tn.smaller(tn.larger(diagonal, int(least)), int(greatest))
         return tn.where(offset >= diagonal if upper else offset <= diagonal, x, 0)
 
     return apply

@@ -15,7 +15,7 @@ from irscope.compiler.input.torch.promotion import (
     result_type,
 )
 from irscope.compiler.input.torch.rules import Call, Function, rule, rules
-from irscope.ir.types import F64, I1, Complex, Integer
+from irscope.ir.types import F64, I1, I64, Complex, Integer
 
 
 def _scaled(combine: Function) -> Function:
@@ -132,7 +132,7 @@ formulas(
         "floor_divide floor_divide.Tensor|Scalar": tn.floor_divide,
         f"remainder.{_BOTH}|Scalar_Tensor": tn.modulo,
         f"fmod.{_BOTH}": tn.remainder,
-        "pow.Tensor_Tensor|Tensor_Scalar|Scalar": _power,
+        "pow.Tensor_Tensor|Scalar": _power,
         "square": tn.square,
         "addcmul": lambda x, a, b, value: x + value * a * b,
         "addcdiv": lambda x, a, b, value: x + value * a / b,
@@ -193,17 +193,16 @@ formulas(
         "logit": _logit,
         "erfinv": tn.erf_inverse,
         "lgamma gammaln": tn.lgamma,
-        "digamma psi": tn.digamma,
+        "digamma psi": lambda x: tn.where(tn.equal(x, 0), -1 / x, tn.digamma(x)),
         "zeta zeta.self_scalar|other_scalar": tn.zeta,
         "i1e": tn.bessel_i1e,
-        "ndtri": lambda x: tn.erf_inverse(2 * x - 1) * math.sqrt(2),
+        "ndtri": tn.normal_quantile,
         "ndtr": lambda x: tn.erfc(x * -math.sqrt(0.5)) / 2,
         "entr": lambda x: tn.where(x < 0, -math.inf, -times_log(x, x)),
         "sinc": lambda x: tn.where(tn.equal(x, 0), 1, tn.sin(x * math.pi) / (x * math.pi)),
         "deg2rad": lambda x: x * (math.pi / 180),
         "rad2deg": lambda x: x * (180 / math.pi),
         f"copysign.{_BOTH}": tn.copysign,
-        "ldexp.Tensor": lambda x, exponent: x * tn.exp2(exponent),
         "logaddexp": log_add_exp,
         "logaddexp2": lambda x, y: log_add_exp(x * math.log(2), y * math.log(2)) / math.log(2),
         "xlogy xlogy.Tensor|Scalar_Other|Scalar_Self|other_scalar|self_scalar": times_log,
@@ -225,6 +224,34 @@ def where(call: Call, condition: Array, x: Operand, y: Operand) -> Array:
 @rule("masked_fill.Tensor|Scalar")
 def masked_fill(x: Array, mask: Array, value: Operand) -> Array:
     return tn.where(mask.astype(I1), as_array(x.builder, value, x.dtype), x)
+
+
+def _is_large_and_odd(number: float) -> bool:
+    return abs(number) > 2**24 and float(number) % 2 == 1
+
+
+@rule("pow.Tensor_Scalar")
+def power_of_number(x: Array, exponent: Operand) -> Array:
+    """PyTorch keeps the number as a double, so one that f32 would round to even stays odd."""
+    if x.is_float and isinstance(exponent, int | float) and _is_large_and_odd(exponent):
+        return tn.whole_power(x, x.builder.scalar(int(exponent), I64))
+    dtype = result_type(x, exponent)
+    return compute(_power, [x, exponent], dtype, tn.widened(dtype))
+
+
+@rule("ldexp.Tensor", takes_call=True)
+def ldexp(call: Call, x: Array, exponent: Array) -> Array:
+    def in_steps(x: Array, exponent: Array) -> Array:
+        """The power of two may overflow where the product does not."""
+        most = 3 * (tn.float_info(x.dtype).maxexp - 2)
+        exponent = tn.clamp(exponent, -most, most)
+        third = tn.trunc(exponent / 3)
+        return x * tn.exp2(third) * tn.exp2(third) * tn.exp2(exponent - 2 * third)
+
+    dtype = floating(result_type(x, exponent), call.dtype)
+    if exponent.is_integer and not x.is_complex:
+        return compute(in_steps, [x, exponent], dtype, tn.widened(dtype))
+    return compute(lambda a, b: a * tn.exp2(b), [x, exponent], dtype, tn.widened(dtype))
 
 
 @rule("float_power.Tensor_Tensor|Tensor_Scalar|Scalar")

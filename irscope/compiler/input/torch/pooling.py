@@ -97,8 +97,10 @@ def average_pool_gradient(count: int, grad: Array, x: Array, *settings: Any) -> 
 
 def _bounds(x: Array, extent: Size, count: Size) -> tuple[Array, Array]:
     """Where each of `count` adaptive windows begins and ends, as columns."""
-    at = tn.expand_dims(tn.iota(x.builder, count, I32), 1)
-    return at * extent / count, ((at + 1) * extent + (count - 1)) / count
+    fits = isinstance(reach := (extent + 1) * count, int) and reach < 2**31
+    at = tn.expand_dims(tn.iota(x.builder, count, I32 if fits else I64), 1)
+    start, stop = at * extent / count, ((at + 1) * extent + (count - 1)) / count
+    return start.astype(I32), stop.astype(I32)
 
 
 def _adaptive(x: Array, shape: list[Size], fill: float) -> tuple[Array, list[int]]:

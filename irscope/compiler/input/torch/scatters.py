@@ -10,7 +10,7 @@ from irscope.compiler.input.torch.indexing import integer_indices, is_mask, requ
 from irscope.compiler.input.torch.promotion import as_array, floating
 from irscope.compiler.input.torch.rules import Function, rule, rules
 from irscope.compiler.input.torch.views import flat_positions, vector
-from irscope.ir.types import I1, I32, I64
+from irscope.ir.types import F32, F64, I1, I32, I64
 
 
 @rule("slice_scatter")
@@ -146,7 +146,10 @@ def put(x: Array, indices: Array, source: Array, adds: bool = False) -> Array:
 def bincount(x: Array, weights: Array | None = None, least_bins: Size = 0) -> Array:
     tb = x.builder
     greatest = tn.to_size(tn.accumulate(tn.maximum, x.astype(I64), -1, None))
-    weights = tb.scalar(1, I64) if weights is None else weights.astype(floating(weights.dtype))
+    if weights is None:
+        weights = tb.scalar(1, I64)
+    elif weights.dtype is not F32:
+        weights = weights.astype(F64)
     bins = tb.full([tn.larger(greatest + 1, least_bins)], 0, weights.dtype)
     return tn.index_put(bins, [x], weights, tn.add, "check")
 

@@ -38,17 +38,19 @@ def skip_layer_norm(
     *,
     epsilon: float = 1e-12,
 ) -> tuple[Array, ...]:
-    total = plus(x, skip, bias)
-    return *tn.normalize(total, -1, epsilon, scale, shift), total
+    total = pointwise.wide_sum(x, skip, bias)
+    made, middle, inverse = tn.normalize(total, -1, epsilon, scale, shift)
+    return made.astype(x.dtype), middle, inverse, total.astype(x.dtype)
 
 
 @rule("SkipSimplifiedLayerNormalization")
 def skip_rms_norm(
     x: Array, skip: Array, scale: Array, bias: Any = None, *, epsilon: float = 1e-12
 ) -> tuple[Array, ...]:
-    total = plus(x, skip, bias)
+    total = pointwise.wide_sum(x, skip, bias)
     made, middle, inverse = tn.normalize(total, -1, epsilon, scale, centre=False)
-    return made, tn.broadcast_to(middle, inverse.shape), inverse, total
+    middle = tn.broadcast_to(middle, inverse.shape)
+    return made.astype(x.dtype), middle, inverse, total.astype(x.dtype)
 
 
 @rule("FusedMatMul")
@@ -119,10 +121,12 @@ def embed(
     tb = tokens.builder
     positions = tn.iota(tb, tokens.shape[1], I32) if positions is None else positions
     pairs = (words, tokens), (places, positions), (kinds, segments)
-    total = plus(*(tn.take(table, at, 0, "check") for table, at in pairs if table is not None))
+    rows = (tn.take(table, at, 0, "check") for table, at in pairs if table is not None)
+    total = pointwise.wide_sum(*rows)
     lengths = (
         tb.full(tokens.shape[:1], 0, I32)
         if mask is None
         else tn.reduce_sum(tn.equal(mask, 1).astype(I32), 1)
     )
-    return tn.normalize(total, -1, epsilon, scale, shift)[0], lengths, total
+    made = tn.normalize(total, -1, epsilon, scale, shift)[0]
+    return made.astype(words.dtype), lengths, total.astype(words.dtype)
