@@ -65,6 +65,18 @@ class Bill:
         x, y, z = self.workgroup_size
         return occupancy(self.target, x * y * z, self.shared_memory_bytes, self.registers)
 
+    def at_site(self, site: Origins) -> "Bill":
+        """Return it with the source lines of one launch; a shared kernel has only its first's."""
+        if not site or not self.origins or site[0][:3] in (each[:3] for each in self.origins):
+            return self
+        # Equal kernels come from the same ops in the same order, if their counts agree.
+        own = dict(zip(self.origins, site)) if len(site) == len(self.origins) else {}
+        buffers = tuple(
+            replace(buffer, origins=tuple(own.get(each, site[0]) for each in buffer.origins))
+            for buffer in self.buffers
+        )
+        return replace(self, origins=site, buffers=buffers)
+
     def against(self, target: Target) -> "Bill":
         """The same kernel under another target's limits."""
         limit = shared_memory_limit(target)

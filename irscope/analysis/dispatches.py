@@ -91,7 +91,7 @@ def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
             Launch(
                 index=dispatch.index,
                 name=dispatch.name,
-                bill=completed[key],
+                bill=completed[key].at_site(dispatch.origins),
                 origins=dispatch.origins or completed[key].origins,
                 site=sites.get(dispatch.recorded_at),
                 step=None if plan else dispatch.ran_at,

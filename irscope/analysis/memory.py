@@ -1,8 +1,11 @@
 """Live bytes over time, what is in each allocation, and leaks."""
 
 import re
+from bisect import bisect_left, bisect_right
+from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 from typing import NamedTuple, get_args
 
 from irscope.analysis.derivation import Derivation, derive
@@ -13,12 +16,12 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Object
 from irscope.capture.registers import Ref, Register
 from irscope.origin import Origins
-from irscope.vm.debug_info import Category, TensorInfo
+from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo
 
 CATEGORIES: tuple[Category | None, ...] = (*get_args(Category), None)
 """The order of `Sample.by_category`; None is a category that the file does not tell."""
 
-_MOST_DERIVED = 12
+MAX_DERIVED = 12
 """Formulas of a module without debug information are traced for the largest allocations only."""
 
 
@@ -32,6 +35,15 @@ class PlacedTensor:
     formula: str | None
     """For a dynamic size."""
     origins: Origins
+    shares_bytes: bool = False
+    """Other tensors may use some of its bytes at other times."""
+    turn: int = 0
+    """How many earlier tensors have the same origins and the same bytes."""
+
+    def overlaps(self, offset: int, length: int) -> bool:
+        if self.offset is None or self.bytes is None:
+            return False
+        return self.offset < offset + length and offset < self.offset + self.bytes
 
 
 @dataclass(frozen=True)
@@ -105,6 +117,32 @@ class Memory:
         return sorted((a for a in self.allocations if a.is_live(step)), key=_largest_first)
 
 
+class TensorPlacer:
+    """Works out which tensors each buffer of a run holds, and where."""
+
+    def __init__(self, capture: Capture) -> None:
+        self.source = SourceText(capture)
+        self._capture, self._known = capture, input_dimensions(capture)
+        self._planned: dict[AllocationInfo, list[PlacedTensor]] = {}
+
+    def tensors(self, buffer: Buffer) -> list[PlacedTensor]:
+        """Return those that the compiler planned for it, or else its buffer views."""
+        if not (buffer.info and buffer.info.tensors):
+            return list(self._views.get(buffer.id, ()))
+        if buffer.info not in self._planned:
+            placed = [_place(info, self._known, self.source) for info in buffer.info.tensors]
+            self._planned[buffer.info] = list(_with_sharing(placed))
+        return self._planned[buffer.info]
+
+    @cached_property
+    def _views(self) -> dict[int | None, dict[PlacedTensor, None]]:
+        views: dict[int | None, dict[PlacedTensor, None]] = {}
+        for view in self._capture.select(Object, "WHERE type IS NOT NULL ORDER BY rowid"):
+            tensor = PlacedTensor(None, f"tensor<{view.type}>", view.offset, view.length, None, ())
+            views.setdefault(view.buffer, {})[tensor] = None
+        return views
+
+
 def memory(capture: Capture) -> Memory:
     plan = planned_activity(capture)
     buffers = plan.buffers if plan else capture.buffers()
@@ -135,17 +173,12 @@ def _largest_first(item: Allocation | PlacedTensor | Buffer) -> int:
 def _allocations(
     capture: Capture, buffers: Sequence[Buffer], recorded: bool
 ) -> Iterator[Allocation]:
-    source, known = SourceText(capture), input_dimensions(capture)
+    placer = TensorPlacer(capture)
     outside = {tensor.buffer: tensor.name for tensor in (*capture.results(), *capture.inputs())}
-    views: dict[int | None, dict[PlacedTensor, None]] = {}
-    for view in capture.select(Object, "WHERE type IS NOT NULL ORDER BY rowid"):
-        tensor = PlacedTensor(None, f"tensor<{view.type}>", view.offset, view.length, None, ())
-        views.setdefault(view.buffer, {})[tensor] = None
-    largest = {buffer.id for buffer in sorted(buffers, key=_largest_first)[:_MOST_DERIVED]}
+    largest = {buffer.id for buffer in sorted(buffers, key=_largest_first)[:MAX_DERIVED]}
     leaked = _leaked(capture, buffers) - outside.keys() if recorded else set()
     for buffer in buffers:
-        infos = buffer.info.tensors if buffer.info else ()
-        tensors = [_place(info, known, source) for info in infos] or list(views.get(buffer.id, ()))
+        tensors = placer.tensors(buffer)
         chief = min(tensors, key=_largest_first, default=None)
         origins = tuple(dict.fromkeys((*(chief.origins if chief else ()), *buffer.origins)))
         formula = buffer.info.size if buffer.info else None
@@ -153,10 +186,13 @@ def _allocations(
             derivation = size_derivation(capture, buffer.requested_at)
             if derivation and any(node.argument is not None for node in derivation.walk()):
                 formula = derivation.formula()
-        is_input = buffer.made_by == "input"
+        name = None if buffer.made_by == "input" else placer.source.name(origins)
+        # IREE locates a buffer at its dispatch's chief op, whose result it may well not be.
+        if not buffer.info and buffer.id in outside and not (origins and origins[0].name):
+            name = None
         yield Allocation(
             id=buffer.id,
-            name=(None if is_input else source.name(origins)) or outside.get(buffer.id),
+            name=name or outside.get(buffer.id),
             bytes=buffer.bytes,
             formula=formula if isinstance(formula, str) else None,
             category=buffer.category,
@@ -187,6 +223,18 @@ def _place(info: TensorInfo, known: Mapping[str, int], source: SourceText) -> Pl
         info.size if isinstance(info.size, str) else None,
         info.origins,
     )
+
+
+def _with_sharing(tensors: Sequence[PlacedTensor]) -> Iterator[PlacedTensor]:
+    ranges = [(t.offset, t.offset + t.bytes) for t in tensors if t.offset is not None and t.bytes]
+    starts, ends = sorted(start for start, _ in ranges), sorted(end for _, end in ranges)
+    turns: Counter[object] = Counter()
+    for tensor in tensors:
+        start = tensor.offset or 0
+        holders = bisect_left(starts, start + (tensor.bytes or 0)) - bisect_right(ends, start)
+        key = tensor.origins, tensor.offset, tensor.bytes
+        yield replace(tensor, shares_bytes=holders > 1, turn=turns[key])
+        turns[key] += 1
 
 
 def _leaked(capture: Capture, buffers: Sequence[Buffer]) -> set[int]:

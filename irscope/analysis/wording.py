@@ -56,6 +56,6 @@ class SourceText:
         if origins and origins[0].name:
             return origins[0].name
         start = OP_START.match(line := self.line(origins) or "")
-        if start and start["name"].endswith("global") and (symbol := _SYMBOL.search(line)):
+        if start and "global" in start["name"] and (symbol := _SYMBOL.search(line)):
             return symbol[0]
         return start["results"].split(",")[0].split(":")[0] if start and start["results"] else None

@@ -16,6 +16,8 @@ from irscope.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, DispatchInfo
 
 VERSION = 1
+MIN_SQLITE = (3, 9, 2)
+"""The oldest that irscope has been run on."""
 APPLICATION_ID = int.from_bytes(b"irsc")
 MAX_BLOB_BYTES = 1 << 30
 
@@ -79,8 +81,18 @@ def key_of(record: type) -> str:
     return next(iter(columns(record)))
 
 
+def _require_sqlite() -> None:
+    if sqlite3.sqlite_version_info < MIN_SQLITE:
+        raise UsageError(
+            f"this Python has SQLite {sqlite3.sqlite_version}, and captures need "
+            f"{'.'.join(map(str, MIN_SQLITE))} or later",
+            hint="use a Python that was built with a newer one, such as uv's or conda's",
+        )
+
+
 def create(path: Path) -> None:
     """Make an empty capture."""
+    _require_sqlite()
     script = f"PRAGMA application_id = {APPLICATION_ID}; PRAGMA user_version = {VERSION}; BEGIN;"
     for record, name in TABLES.items():
         fields = ", ".join(f'"{c.name}" {c.affinity}' for c in columns(record).values())
@@ -93,6 +105,7 @@ def create(path: Path) -> None:
 
 
 def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
+    _require_sqlite()
     uri = f"{path.absolute().as_uri()}?mode={mode}"
     connection = sqlite3.connect(uri, uri=True, check_same_thread=False, cached_statements=256)
     connection.execute("PRAGMA trusted_schema = OFF")

@@ -78,30 +78,24 @@ def _print(snapshot: "Snapshot", key: str, text: str, as_json: bool) -> None:
 
 
 def _list(capture: "Capture") -> None:
-    name = "iif(before, 'before ', '') || name"
-    place = "coalesce(phase, scope)"
-    widths = f"max(length(name) + iif(before, length('before '), 0)), max(length({place}))"
-    ((name_width, place_width, measured, last),) = capture.query(
-        f'SELECT {widths}, count(ops), max("index") FROM snapshots'
+    name = "length(name) + coalesce(before, 0) * length('before ')"
+    widths = f"max({name}), max(length(coalesce(phase, scope)))"
+    ((name_width, place_width, measured),) = capture.query(
+        f"SELECT {widths}, count(ops) FROM snapshots"
     )
     name_width, place_width = name_width or 0, place_width or 0
     costs = "   ops       ms" if measured else ""
     echo(f"index  {'pass':{name_width}}  {'in':{place_width}}  {costs}".rstrip())
-    # SQLite lays out a line in half of Python's time. Its `!` counts characters, not bytes.
-    start = f"'%5d  %!-{name_width}s  "
-    line = f"""iif(ops IS NULL AND NOT failed AND changed IS NOT 1,
-        iif({place} = '', printf('%5d  %s', "index", {name}),
-            printf({start}%s', "index", {name}, {place})),
-        rtrim(printf({start}%!-{place_width}s  %s%s', "index", {name}, {place},
-            iif(ops IS NULL, '', printf('%6d %8.1f  ', ops, seconds * 1000)),
-            iif(failed, 'FAILED', iif(changed, 'changed', '')))))"""
-    sql = f"""SELECT group_concat(line, char(10)), max("index") FROM
-        (SELECT "index", {line} AS line FROM snapshots
-            WHERE "index" > ? ORDER BY 1 LIMIT {_BATCH})"""
-    done = 0
-    while done < (last or 0):
-        ((lines, done),) = capture.query(sql, done)
-        sys.stdout.write(safe(lines) + "\n")
+    columns = "before, name, coalesce(phase, scope), ops, seconds, failed, changed"
+    for batch in _batches(capture, columns):
+        lines = []
+        for index, before, name, place, ops, seconds, failed, changed in batch:
+            title = f"before {name}" if before else name
+            cost = "" if ops is None else f"{ops:6} {(seconds or 0) * 1000:8.1f}  "
+            effect = "FAILED" if failed else "changed" if changed else ""
+            line = f"{index:5}  {title:{name_width}}  {place:{place_width}}  {cost}{effect}"
+            lines.append(line.rstrip())
+        sys.stdout.write(safe("\n".join(lines)) + "\n")
 
 
 def _list_json(capture: "Capture") -> None:

@@ -8,7 +8,7 @@ from irscope.capture.records import Access, Dispatch, Submission
 from irscope.capture.state import State
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.expressions.evaluate import UnknownName, Value, is_true, scalar
-from irscope.debugger.expressions.regions import Region
+from irscope.debugger.expressions.regions import Absent, Region
 from irscope.debugger.moment import Moment
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.errors import UsageError
@@ -82,7 +82,8 @@ class Judge:
                     hits.append(Hit(point.number, detail))
             except UsageError as error:
                 # Of the imports that a glob matches, only some have the argument it asks about.
-                if not (isinstance(error, UnknownName) and (point.is_glob or point.kind == "line")):
+                is_elsewhere = isinstance(error, UnknownName | Absent)
+                if not (is_elsewhere and (point.is_glob or point.kind == "line")):
                     hits.append(Hit(point.number, f"cannot test the condition: {error}"))
         return tuple(hits)
 

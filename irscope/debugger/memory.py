@@ -16,8 +16,8 @@ class Memory:
         self._twin: Recording | None = None
         """A second engine, kept because the next read is often a little further on."""
         self._is_rerunning = False
-        self.has_rerun = False
-        """Set by each read that needed it."""
+        self.rerun_to: Position | None = None
+        """Set by each read that needed to run the program again."""
 
     def read(self, source: str, offset: int, length: int, position: Position) -> bytes:
         recording = self._recording
@@ -33,7 +33,7 @@ class Memory:
             raise UsageError(f"{recording.file.name} does not hold what was in {source}", hint=hint)
         if tensor or recording.is_paused_at(position):
             return recording.read(source, offset, length)
-        self.has_rerun = True
+        self.rerun_to = position
         return self._rerun_to(position).read(source, offset, length)
 
     def interrupt(self) -> None:

@@ -6,7 +6,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from irscope.capture.reader import Capture
-from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction
+from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
 from irscope.capture.state import State
 from irscope.debugger.stops import Position
 
@@ -80,14 +80,22 @@ class Moment:
             types.append("x".join(words))
         return types
 
+    def is_uncomputed(self, binding: int) -> bool:
+        """Whether the dispatch is about to write that binding without regard to what it holds."""
+        info = self.dispatch.info if self.dispatch and not self.position.done else None
+        if info is None or binding not in info.written:
+            return False
+        kernel = self.capture.get(Kernel, info.kernel)
+        return kernel is not None and binding not in kernel.info.kept
+
     @cached_property
     def arguments(self) -> dict[str, Argument]:
         if self.frame or self.dispatch:
             return {}
         return {argument.name: argument for argument in self.capture.arguments(self.state)}
 
-    def read(self, source: str, offset: int, length: int) -> bytes:
-        return self.timeline.read(source, offset, length, self.position)
+    def read(self, source: str, offset: int, length: int, at: Position | None = None) -> bytes:
+        return self.timeline.read(source, offset, length, at or self.position)
 
     def has_passed(self, step: int | None) -> bool:
         return step is not None and step < self.position.step

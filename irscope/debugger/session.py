@@ -42,8 +42,8 @@ class Status(StrEnum):
 
 class Contents(NamedTuple):
     array: "np.ndarray[Any, Any]"
-    from_rerun: bool
-    """The program was run again to get them, because the engine is elsewhere."""
+    rerun_to: Position | None
+    """How far the program was run again to get them, if the engine is elsewhere."""
 
 
 class Session:
@@ -267,9 +267,9 @@ class Session:
     def read_tensor(self, expression: str, at: Position | None = None) -> Contents:
         with self._lock:
             moment = self.timeline.at(at) if at else self.moment()
-            self.memory.has_rerun = False
+            self.memory.rerun_to = None
             array = region_of(evaluate(parse(expression), moment), moment).load(moment.read)
-            return Contents(array, self.memory.has_rerun)
+            return Contents(array, self.memory.rerun_to)
 
     def apply(self, edit: Edit) -> None:
         """Change the program at the cursor. What was recorded after it no longer holds."""

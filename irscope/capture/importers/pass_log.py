@@ -20,12 +20,14 @@ _FLUSH_SECONDS = 0.2
 _MOST_DIAGNOSTICS = 10_000
 _LARGEST_SOURCE = 4 << 20
 _LARGEST_OUTPUT = 64 << 20
-_ROWS_AT_ONCE = 128
+_ROWS_AT_ONCE = 96
+"""Before 3.32, SQLite takes at most 999 parameters in a statement."""
 _CELLS = 10
 _INSERT = """
     INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
         offset, length, file)
-    SELECT column1, column2, column3, column4 = 0, column5, iif(column5 = '', NULL, column6),
+    SELECT column1, column2, column3, column4 = 0, column5,
+        CASE WHEN column5 != '' THEN column6 END,
         nullif(column7, 0), nullif(column4, 0), column8, column9, nullif(column10, '')
     FROM (VALUES {})"""
 """To make a `Snapshot` and insert it alone, with its Nones and bools, costs five times as much."""

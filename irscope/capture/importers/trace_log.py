@@ -185,6 +185,8 @@ class _Run:
             bank = self._globals if register.is_global else self._frames[-1]
             if thing := self._things.of(cell):
                 thing.references += 1
+                if register.is_global:
+                    self._hal.mark_stored(thing)
             self._things.release(bank.get(register))
             bank[register] = thing
 

@@ -4,6 +4,7 @@ from dataclasses import dataclass, field
 
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Globals, host_code, host_ops, new_initializer
+from irscope.compiler.stream.lifetimes import mutable_globals
 from irscope.compiler.stream.scalars import Scalars, aligned, alignment_for
 from irscope.frozen import frozen
 from irscope.ir.core import Value
@@ -19,6 +20,8 @@ _POOL = stream.allocation_type("constant")
 class _Pool:
     name: str
     device: int
+    lifetime: str
+    """`variable` for the initial values of mutable globals, which are no weights."""
     size: int = 0
     members: list[stream.Constant] = field(default_factory=list)
     offsets: list[int] = field(default_factory=list)
@@ -31,17 +34,22 @@ class PackConstants(Pass, name="pack-constants"):
     target: Target
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        declare = Globals(module, rw)
+        declare, mutable = Globals(module, rw), mutable_globals(module)
         pools: list[_Pool] = []
-        places: dict[tuple[int, Elements], tuple[_Pool, int]] = {}
+        places: dict[tuple[int, str, Elements], tuple[_Pool, int]] = {}
         for host in host_code(module):
             scalars = Scalars(host, rw)
             for op in host_ops(host):
                 if not isinstance(op, stream.Constant):
                     continue
-                if (op.device, op.value) not in places:
-                    places[op.device, op.value] = self._place(op, pools, declare)
-                pool, offset = places[op.device, op.value]
+                is_variable = all(
+                    isinstance(user, util.GlobalStore) and user.name in mutable
+                    for user in op.result.users
+                )
+                lifetime = "variable" if is_variable else "constant"
+                if (key := (op.device, lifetime, op.value)) not in places:
+                    places[key] = self._place(op, lifetime, pools, declare)
+                pool, offset = places[key]
                 rw.before(op)
                 range_ = scalars.of(offset), scalars.of(_size(op))
                 rw.replace(op, rw(stream.Subview, _loaded(pool, scalars), *range_))
@@ -51,15 +59,16 @@ class PackConstants(Pass, name="pack-constants"):
                 _load(pool, scalars)
 
     def _place(
-        self, op: stream.Constant, pools: list[_Pool], declare: Globals
+        self, op: stream.Constant, lifetime: str, pools: list[_Pool], declare: Globals
     ) -> tuple[_Pool, int]:
         limit, alignment = self.target.max_allocation_bytes, alignment_for(self.target)
         for pool in pools:
             offset = aligned(pool.size, alignment)
-            if pool.device == op.device and (limit is None or offset + _size(op) <= limit):
+            is_alike = (pool.device, pool.lifetime) == (op.device, lifetime)
+            if is_alike and (limit is None or offset + _size(op) <= limit):
                 break
         else:
-            pool, offset = _Pool(declare.add("__constants", _POOL), op.device), 0
+            pool, offset = _Pool(declare.add("__constants", _POOL), op.device, lifetime), 0
             pools.append(pool)
         pool.size = offset + _size(op)
         pool.members.append(op)
@@ -77,13 +86,14 @@ def _loaded(pool: _Pool, scalars: Scalars) -> Value:
 
 def _load(pool: _Pool, scalars: Scalars) -> None:
     rw, tensors = scalars.rw, tuple(member.tensor for member in pool.members)
+    offsets = tuple(map(str, pool.offsets))
     rw.origins = max(pool.members, key=_size).origins
     loaded = rw(
         stream.Constants,
         scalars.of(pool.size),
         values=[member.value for member in pool.members],
         offsets=pool.offsets,
-        contents=stream.Contents("constant", str(pool.size), tensors, (*map(str, pool.offsets),)),
+        contents=stream.Contents(pool.lifetime, str(pool.size), tensors, offsets),
         device=pool.device,
         type=_POOL,
     )

@@ -12,15 +12,18 @@ from irscope.ir.dialects.builtin import Module
 class AssignLifetimes(Pass, name="assign-lifetimes"):
     """Name each result of a region after where its bytes may end up.
 
-    They are `external` with a caller, `variable` in a global, `staging` if the host reads them,
-    and else `transient`.
+    They are `external` with a caller, `variable` in a mutable global, `constant` in any other,
+    `staging` if the host reads them, and else `transient`.
     """
 
     def run(self, module: Module, rw: PassRewriter) -> None:
+        mutable = mutable_globals(module)
         for host in host_code(module):
             ops, incoming = host_ops(host), edges_into(host.body)
+            stores = [op for op in ops if isinstance(op, util.GlobalStore)]
             ends = {
-                "variable": [op.value for op in ops if isinstance(op, util.GlobalStore)],
+                "constant": [op.value for op in stores if op.name not in mutable],
+                "variable": [op.value for op in stores if op.name in mutable],
                 "external": [op.source for op in ops if isinstance(op, stream.Export)],
                 "staging": [op.source for op in ops if isinstance(op, stream.Load)],
             }
@@ -32,6 +35,10 @@ class AssignLifetimes(Pass, name="assign-lifetimes"):
             for op in ops:
                 if isinstance(op, stream.Execute):
                     rw.update(op, lifetimes=[lifetimes.get(v, "transient") for v in op.outputs])
+
+
+def mutable_globals(module: Module) -> set[str]:
+    return {op.name for op in module.body.ops if isinstance(op, util.Global) and op.is_mutable}
 
 
 def same_storage(values: Iterable[Value], incoming: dict[Block, list[Edge]]) -> set[Value]:

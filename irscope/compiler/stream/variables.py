@@ -47,6 +47,7 @@ def _load_parameter(variable: util.Global, type: Tensor, table: Table, rw: Rewri
     scope, key = (json.loads(text or '""', strict=False) for text in found.groups())
     rw.origins, size = variable.origins, type.count * type.element.bytes
     number = table.add(type, variable.origins, str(size))
-    contents = stream.Contents("constant", str(size), (number,), ("0",))
+    lifetime = "variable" if variable.is_mutable else "constant"
+    contents = stream.Contents(lifetime, str(size), (number,), ("0",))
     loaded = rw(stream.Parameter, scope=scope, key=key, size=size, contents=contents)
     rw.create(util.GlobalStore, loaded, name=variable.name)

@@ -252,8 +252,10 @@ def _memory(op: hal.Allocating) -> tuple[int, int]:
     """Its type, and the buffer's usage."""
     if op.is_mappable:
         return _ON_HOST | MemoryType.DEVICE_VISIBLE, _USAGE | _MAPPING
-    is_constant = op.contents.lifetime == "constant"
-    return _ON_DEVICE, _USAGE | BufferUsage.SHARING_IMMUTABLE * is_constant
+    if isinstance(op, hal.Alloca):
+        return _ON_DEVICE, _USAGE
+    # What is loaded is never written: a variable gets other memory when it first changes.
+    return _ON_DEVICE, _USAGE | BufferUsage.SHARING_IMMUTABLE
 
 
 def _layout(op: Op, element: Type) -> tuple[int, int]:

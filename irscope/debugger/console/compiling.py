@@ -61,4 +61,4 @@ def tile(console: Console, text: str) -> Iterator[str]:
     console.session.recording.file.require("tile", "mlir")
     new = [parse_tile(text.strip("'\""))] if text else []
     kept = [old for old in options.tiles if new and old[0] != new[0][0]]
-    return _recompile(console, replace(options, tiles=(*new, *kept)))
+    return _recompile(console, replace(options, tiles=(*kept, *new)))

@@ -30,6 +30,7 @@ step, depth, function, pc, op, callee
 buffer#3, fence#7    objects; a buffer's indices are bytes; `fence#7.state == pending`
 buffer#3 as 2x4xf32  typed contents; `as f32` or `as ?x4xf32` takes as many as fit
 input0, result0      tensors, as are buffer views and, at a dispatch, binding0, binding1, ...
+%scores, @cache      a tensor by its name in the source; buffer#3.tensor2 is one by its place
 T[0, 2:6]            indexing and slicing; T.shape .size .min .max .mean .nans .infs
 4GiB, 0x40, 1e-3     numbers, with the units B KiB MiB GiB TiB KB MB GB TB; "text"; null
 Operators are C's, except that comparisons bind loosest but for && and ||; also and, or, not."""

@@ -9,6 +9,7 @@ from irscope.capture.records import Buffer, Edit, Fence, Object
 from irscope.capture.registers import Ref, encode, format_value
 from irscope.debugger.console.commands import command
 from irscope.debugger.console.shell import Console
+from irscope.debugger.expressions import placed
 from irscope.debugger.expressions.evaluate import (
     Value,
     argument_named,
@@ -27,7 +28,7 @@ from irscope.text import format_bytes
 
 _MAX_SUMMARISED_BYTES = 256 << 20
 """More is read only if the user slices it, saves it or asks for a statistic."""
-_RERUN_NOTE = "These contents come from running the program again, to this point."
+_RERUN_NOTE = "These contents come from running the program again, to {}."
 _FORMATTED = re.compile(r"^/([xdto])\s+(.*)")
 _FORMATS = {"x": "#x", "d": "d", "t": "#b", "o": "#o"}
 
@@ -38,7 +39,8 @@ def expression_words(console: Console) -> list[str]:
     moment = console.session.moment()
     readings = (*moment.state.registers(-1 - moment.frame), *moment.state.global_registers())
     refs = [str(reading.value) for reading in readings if isinstance(reading.value, Ref)]
-    return [*names(moment), *(str(reading.register) for reading in readings), *refs]
+    registers = [str(reading.register) for reading in readings]
+    return [*names(moment), *registers, *refs, *placed.tensor_names(moment)]
 
 
 def show_ref(ref: Ref, moment: Moment) -> str:
@@ -55,7 +57,7 @@ def show_ref(ref: Ref, moment: Moment) -> str:
 
 @command("print EXPR", "p", "x", complete=expression_words)
 def print_value(console: Console, text: str) -> Iterator[str]:
-    """Show a value: `print size`, `print %i12:13`, `print buffer#3 as 2x4xf32`.
+    """Show a value: `print size`, `print %scores`, `print buffer#3 as 2x4xf32`.
 
     `print/x` shows an integer in hex. See `help expressions`.
     """
@@ -66,9 +68,10 @@ def print_value(console: Console, text: str) -> Iterator[str]:
         hint = "give a type and a slice instead: print (buffer#3 as f32)[0:8]"
         raise UsageError("the formats are /x, /d, /o and /t", hint=hint)
     moment, expression = console.session.moment(), parse(text)
-    console.session.memory.has_rerun = False
+    console.session.memory.rerun_to = None
     value, argument = evaluate(expression, moment), argument_named(expression, moment)
     register = register_named(expression, moment)
+    owners = placed.owners_note(value, moment) if isinstance(value, Region) else None
     if isinstance(value, Region) and not value.shape:
         value = scalar(expression, moment)
     if isinstance(value, Region):
@@ -86,6 +89,8 @@ def print_value(console: Console, text: str) -> Iterator[str]:
         yield f"{text} = {value}"
     else:
         yield f"{text} = {format_value(value, register.view if register else None)}"
+    if owners:
+        console.say(owners, "note")
     _note_rerun(console)
 
 
@@ -126,8 +131,9 @@ def _tensor(name: str, region: Region, moment: Moment) -> Iterator[str]:
 
 
 def _note_rerun(console: Console) -> None:
-    if console.session.memory.has_rerun:
-        console.say(_RERUN_NOTE, "note")
+    if position := console.session.memory.rerun_to:
+        where = "this point" if position == console.session.position else position
+        console.say(_RERUN_NOTE.format(where), "note")
 
 
 @command("histogram EXPR", complete=expression_words)
@@ -244,7 +250,10 @@ def _check_fits(value: float, type: str) -> None:
 def _of_elements(edit: Edit, region: Region, value: Value) -> Edit:
     import numpy as np
 
-    if not region.source.startswith("buffer#"):
+    if region.at:
+        hint = f"go back to {region.at}"
+        raise UsageError(f"the bytes of {region.tensor} may be another tensor's now", hint=hint)
+    if region.buffer is None:
         hint = "set it through its buffer view or a dispatch's binding"
         raise UsageError(f"{region.source} is a copy", hint=hint)
     if not isinstance(value, int | float):
@@ -257,8 +266,9 @@ def _of_elements(edit: Edit, region: Region, value: Value) -> Edit:
         one = (int(value) % (1 << element.bits)).to_bytes(element.size, "little")
     else:
         one = np.float64(value).astype(element.dtype).tobytes()
-    buffer = int(region.source.partition("#")[2])
-    return Edit(0, edit.at, edit.text, one * region.count, buffer=buffer, offset=region.offset)
+    return Edit(
+        0, edit.at, edit.text, one * region.count, buffer=region.buffer, offset=region.offset
+    )
 
 
 @command("unset")

@@ -2,6 +2,7 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
+from dataclasses import replace
 from functools import cache
 from itertools import count, islice
 from typing import Any
@@ -43,6 +44,8 @@ class HalRecorder(observer.Observer):
         self._described: set[str] = set()
         self._requests: dict[int, tuple[int, str]] = {}
         """For each buffer that may get its memory later, the step and the import that asked."""
+        self._stored: dict[int, Origins] = {}
+        """For each buffer that a global has held, where it was first stored whole."""
         self._commands: defaultdict[object, Sites] = defaultdict(lambda: defaultdict(list))
         self._submitted: dict[int, dict[Site | None, Iterator[int]]] = {}
         self._joins: dict[int, tuple[int, ...]] = {}
@@ -113,6 +116,22 @@ class HalRecorder(observer.Observer):
             " WHERE id = ? AND coalesce(category, '') NOT IN ('constant', 'variable')",
             buffer,
         )
+
+    def buffer_stored(self, buffer: Buffer, site: Site) -> None:
+        """IREE tells what a buffer is only by the global that it stores the buffer in."""
+        allocation = buffer.allocation
+        if self.info.allocations or allocation.id in self._stored:
+            return
+        self._stored[allocation.id] = self.origins.get(site, ()) if buffer is allocation else ()
+        if row := self.writer.capture.get(records.Buffer, allocation.id):
+            self._put_stored(row)
+
+    def _put_stored(self, row: records.Buffer) -> None:
+        category = "variable" if row.category == "transient" else row.category
+        origins = (
+            row.origins if row.made_by == "input" else (*self._stored[row.id][:1], *row.origins)
+        )
+        self.writer.put(replace(row, category=category, origins=tuple(dict.fromkeys(origins))))
 
     def allocation_refused(self, trap: Trap) -> None:
         size, device = trap.evidence.get("size"), trap.evidence.get("device", 0)
@@ -239,7 +258,8 @@ class HalRecorder(observer.Observer):
         self, event: observer.Allocated, requested_at: int, made_by: str, *, refused: bool = False
     ) -> None:
         info = self.info.allocations.get(event.site) if event.site else None
-        self.writer.put(
+        put = self._put_stored if event.buffer in self._stored else self.writer.put
+        put(
             records.Buffer(
                 *(event.buffer, event.size, self.now, self._devices[event.device], made_by),
                 category=info.category if info else event.category,

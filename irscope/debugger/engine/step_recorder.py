@@ -16,10 +16,11 @@ from irscope.debugger.listing import Row, global_of
 from irscope.debugger.moment import Moment, Timeline
 from irscope.debugger.options import MAX_STEPS
 from irscope.debugger.stops import Position, Stop
-from irscope.errors import IrscopeError
+from irscope.errors import IrscopeError, UsageError
 from irscope.vm import isa, observer
 from irscope.vm.debug_info import DebugInfo, Site
 from irscope.vm.frame import Cell, Frame, Step
+from irscope.vm.hal.buffers import Buffer
 from irscope.vm.hal.cpu.progress import progress
 from irscope.vm.signature import INITIALIZER
 from irscope.vm.steps import indices_of
@@ -60,7 +61,9 @@ class StepRecorder(HalRecorder):
         self.decoded = [[instruction for instruction, _ in function] for function in code]
         self._edits = deque(edits)
         self._max_steps, self._next_checkpoint = max_steps, min(CHECKPOINT_INTERVAL, max_steps)
-        self._timeline = Timeline(self.writer.capture, lambda *range: self.live.read(*range[:3]))
+        self._timeline = Timeline(self.writer.capture, self._read)
+        self._position = Position(0)
+        """The only one at which buffers can be read."""
         rows = [row for function in code for _, row in function]
         self._import_ids = {row.id for row in rows if row.is_import}
         self.origins = {Site(row.function, row.offset): row.origins for row in rows}
@@ -142,6 +145,8 @@ class StepRecorder(HalRecorder):
         if variable.view == "ref":
             held = self.live.machine.objects[str(value)] if value else None
             self._events.extend((write_code(variable), self.bits_of(held)))
+            if isinstance(held, Buffer):
+                self.buffer_stored(held, self.live.machine.frames[-1].site)
         elif not isinstance(value, str):
             self.writer.write(variable, value)
 
@@ -199,6 +204,11 @@ class StepRecorder(HalRecorder):
         self.settle()
         self.writer.flush()
 
+    def _read(self, source: str, offset: int, length: int, position: Position) -> bytes:
+        if position != self._position:
+            raise UsageError(f"that tensor's bytes may have been reused since {position}")
+        return self.live.read(source, offset, length)
+
     def _consider(self, position: Position) -> None:
         control = self._control
         while self._edits and Position(*self._edits[0].at).order <= position.order:
@@ -215,6 +225,7 @@ class StepRecorder(HalRecorder):
             self._aim(self._moment(position))
 
     def _moment(self, position: Position) -> Moment:
+        self._position = position
         if position.dispatch is None:
             return Moment(self._timeline, position, self.writer.state)
         return self._timeline.at(position)

@@ -4,13 +4,13 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from contextlib import suppress
+from dataclasses import replace
 from typing import Any
 
-from irscope.capture.records import Argument, Buffer, Fence, Object, Tensor
+from irscope.capture.records import Access, Argument, Buffer, Fence, Object, Tensor
 from irscope.capture.registers import NULL, Ref, Register
 from irscope.capture.state import VIEWS
-from irscope.debugger.expressions import syntax
+from irscope.debugger.expressions import placed, syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
 from irscope.debugger.moment import Moment
@@ -155,20 +155,16 @@ def region_of(value: Value, moment: Moment) -> Region:
         view = moment.capture.get(Object, str(value))
         if view and view.buffer is not None and view.length is not None:
             region = Region.of_bytes(f"buffer#{view.buffer}", view.offset, view.length)
-            return _typed(region, view.type)
+            return (
+                placed.as_computed(region.typed(view.type), str(value), moment)
+                if view.type
+                else region
+            )
         buffer = moment.capture.get(Buffer, value.number) if value.kind == "buffer" else None
         if buffer is None or buffer.bytes is None:
             raise UsageError(f"{value} has no memory yet", hint="see `info buffers`")
         return Region.of_bytes(str(value), 0, buffer.bytes)
     raise UsageError(f"{value} is not a buffer or a tensor")
-
-
-def _typed(region: Region, type: str | None) -> Region:
-    """With the type if we can lay it over the bytes; else flat; else as bytes."""
-    for spelling in (type, re.sub(r"(?:[\d?]+x)+", "?x", type, count=1)) if type else ():
-        with suppress(UsageError):
-            return region.cast(spelling)
-    return region
 
 
 def _spelling(expression: Expression) -> str | None:
@@ -198,11 +194,20 @@ def _surroundings(moment: Moment) -> dict[str, Value]:
         found |= {"workgroup_count": dispatch.workgroup_count, "constants": dispatch.constants}
         found |= {"workgroup_size": dispatch.workgroup_size}
         found |= {"shared_memory_bytes": dispatch.shared_memory_bytes}
-        types = moment.binding_types
-        for index, access in enumerate(dispatch.bindings):
-            region = Region.of_bytes(f"buffer#{access.buffer}", access.offset, access.length or 0)
-            found[f"binding{index}"] = _typed(region, types[index] if types[index:] else None)
+        found |= {
+            f"binding{n}": _binding(n, each, moment) for n, each in enumerate(dispatch.bindings)
+        }
     return found
+
+
+def _binding(index: int, access: Access, moment: Moment) -> Region:
+    region = Region.of_bytes(f"buffer#{access.buffer}", access.offset, access.length or 0)
+    if index >= len(moment.binding_types):
+        return region
+    name, absence = f"binding{index}", None
+    if moment.is_uncomputed(index):
+        absence = f"{name} does not exist yet: this dispatch computes it, and `finish` runs that"
+    return replace(region.typed(moment.binding_types[index]), tensor=name, absence=absence)
 
 
 def _lookup(name: str, moment: Moment) -> Value:
@@ -212,6 +217,13 @@ def _lookup(name: str, moment: Moment) -> Value:
     if tensor := moment.capture.get(Tensor, name):
         region = Region.of_bytes(name, 0, tensor.bytes)
         return region.cast(tensor.type) if tensor.type else tensor.text
+    for spelt in dict.fromkeys((name, name.removeprefix("%").strip('"'))):
+        if named := placed.tensor_named(spelt, moment):
+            return named
+    if name[0] in "%@":
+        hint = did_you_mean(name, placed.tensor_names(moment))
+        hint = hint or "a value that is fused into a kernel has no memory; see `report memory`"
+        raise UnknownName(f"no tensor named {name} has had memory so far", hint=hint)
     choices = names(moment)
     hint = did_you_mean(name, choices) or f"the names here are {', '.join(choices[:24])}"
     raise UnknownName(f"there is no '{name}' at this step", hint=hint)
@@ -252,6 +264,11 @@ def _attribute(base: Value, name: str, moment: Moment) -> Value:
             raise UsageError(f"a fence has no '{name}'", hint="it has a state")
         fence = moment.capture.get(Fence, base.number)
         return moment.fence_state(fence) if fence else None
+    if isinstance(base, Ref) and (numbered := re.fullmatch(r"tensor(\d{1,9})", name)):
+        buffer = moment.capture.get(Buffer, base.number) if base.kind == "buffer" else None
+        if buffer is None:
+            raise UsageError(f"{base} is not an allocation", hint="see `info buffers`")
+        return placed.tensor_in(buffer, int(numbered[1]), moment)
     if name not in TENSOR_ATTRIBUTES:
         hint = f"tensors have {', '.join(TENSOR_ATTRIBUTES)}"
         raise UnknownName(f"there is no attribute '{name}'", hint=hint)

@@ -2,10 +2,12 @@
 
 import re
 from collections.abc import Callable, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
+from irscope.debugger.stops import Position
 from irscope.dtypes import BY_NAME, ElementType
 from irscope.errors import UsageError
 from irscope.frozen import frozen
@@ -14,11 +16,15 @@ from irscope.text import did_you_mean
 if TYPE_CHECKING:
     import numpy as np
 
-Read = Callable[[str, int, int], bytes]
-"""Gives the bytes of a `Region.source` at an offset, with a length."""
+Read = Callable[[str, int, int, Position | None], bytes]
+"""Gives the bytes of a `Region.source` at an offset, with a length: now, or at a position."""
 
 _MAX_RANK = 32
 _TYPE = re.compile(r"(?:tensor<(?=.*>$))?((?:(?:\d{1,18}|\?)x)*)(\w+(?:<\w+>)?)>?")
+
+
+class Absent(UsageError):
+    """A tensor has no elements at this position, though it may have at others."""
 
 
 @frozen()
@@ -29,10 +35,21 @@ class Region:
     element: ElementType
     shape: tuple[int, ...]
     strides: tuple[int, ...]
+    tensor: str | None = None
+    """The tensor that it is a part of; None if it is bytes, whoever's they are."""
+    at: Position | None = None
+    """Where to read that tensor, if its bytes may have been reused or freed since."""
+    absence: str | None = None
+    """Why that tensor cannot be read."""
 
     @classmethod
     def of_bytes(cls, source: str, offset: int, length: int) -> Self:
         return cls(source, offset, BY_NAME["ui8"], (length,), (1,))
+
+    @property
+    def buffer(self) -> int | None:
+        kind, _, number = self.source.partition("#")
+        return int(number) if kind == "buffer" else None
 
     @property
     def type(self) -> str:
@@ -71,6 +88,13 @@ class Region:
             raise UsageError(f"{type} takes {cast.span} bytes, but there are only {self.span}")
         return cast
 
+    def typed(self, type: str | None) -> Self:
+        """Return it with the type if that fits the bytes; else flat; else unchanged."""
+        for spelling in (type, re.sub(r"(?:[\d?]+x)+", "?x", type, count=1)) if type else ():
+            with suppress(UsageError):
+                return self.cast(spelling)
+        return self
+
     def subscript(self, indices: Sequence[int | slice]) -> Self:
         if len(indices) > len(self.shape):
             raise UsageError(f"{len(indices)} indices are too many for {self.type}")
@@ -93,7 +117,9 @@ class Region:
 
         if not self.count:
             return np.empty(self.shape, self.element.dtype)
-        data = read(self.source, self.offset, self.span)
+        if self.absence:
+            raise Absent(self.absence)
+        data = read(self.source, self.offset, self.span, self.at)
         if len(data) != self.span:
             raise UsageError(f"{self.source} is shorter than its type, {self.type}")
         return np.ndarray(self.shape, self.element.dtype, data, strides=self.strides).copy()

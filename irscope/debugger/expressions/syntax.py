@@ -24,13 +24,13 @@ _MAX_TOKENS = 200
 _TOKEN = re.compile(
     rf"""\s*(?:
         as\s+(?P<type>[\w?]+(?:<[\w?]+>)?)
-      | (?P<register>(?:%|global\.)(?:[rR]\d+|i\d+(?::\d+)?))
+      | (?P<register>(?:%|global\.)(?:[rR]\d+|i\d+(?::\d+)?))(?!\w)
       | (?P<ref>[a-z_]+\#\d{{1,14}})
       | (?P<number>0[xX][0-9a-fA-F]{{1,32}}|\d{{1,40}}(?:\.\d+)?(?:[eE][-+]?\d{{1,3}})?)
         (?:\s*(?P<unit>{"|".join(UNITS)})\b)?(?!\w)
       | "(?P<string>[^"]*)" | '(?P<quoted>[^']*)'
       | \$?(?P<name>[A-Za-z_]\w*)
-      | (?P<symbol>\|\||&&|[=!<>]=|<<|>>|[-+*/%&|^~!<>()\[\]:,.])
+      | (?P<symbol>\|\||&&|[=!<>]=|<<|>>|[-+*/%@&|^~!<>()\[\]:,.])
     )""",
     re.VERBOSE,
 )
@@ -175,6 +175,8 @@ class _Parser:
             inner = self.expression()
             self.expect(")")
             return inner
+        if self.symbol() in ("%", "@"):
+            return self.source_name()
         if not self.tokens or self.symbol() or self.tokens[-1]["type"]:
             self.fail("a value")
         token = self.tokens.pop()
@@ -193,6 +195,13 @@ class _Parser:
                 raise UsageError(f"there is no register {token['register']}", hint=hint)
             return register
         return Constant(token["string"] or token["quoted"] or "")
+
+    def source_name(self) -> Name:
+        """Read `%scores`, `%12` or `@"a.b"`. After a value, `%` is the remainder instead."""
+        sigil = self.tokens.pop()["symbol"]
+        if not self.tokens or self.symbol():
+            self.fail("a name")
+        return Name(sigil + self.tokens.pop()[0].strip())
 
 
 def _number(digits: str, unit: str | None) -> int | float:

@@ -1,11 +1,11 @@
 """The tensors that can be looked at from one moment, each as a console expression."""
 
-from bisect import bisect_left, bisect_right
 from collections.abc import Iterator
 from typing import NamedTuple
 
 from irscope.analysis.memory import Allocation, Memory
 from irscope.capture.records import Buffer
+from irscope.debugger.expressions.placed import spelling
 from irscope.debugger.moment import Moment
 from irscope.origin import Origins
 from irscope.ui.models import cells
@@ -22,8 +22,6 @@ class Candidate(NamedTuple):
     buffer: int | None = None
     is_kept: bool = False
     """An input or a result, which is the same at every step."""
-    takes_turns: bool = False
-    """Other tensors use its bytes at other times, so what is there now may be theirs."""
 
 
 def candidates(moment: Moment, memory: Memory) -> Iterator[Candidate]:
@@ -46,25 +44,16 @@ def candidates(moment: Moment, memory: Memory) -> Iterator[Candidate]:
 
 def _within(allocation: Allocation) -> Iterator[Candidate]:
     whole, id = f"buffer#{allocation.id}", allocation.id
-    placed = [t for t in allocation.tensors if t.offset is not None and t.bytes is not None]
-    starts = sorted(tensor.offset or 0 for tensor in placed)
-    ends = sorted((tensor.offset or 0) + (tensor.bytes or 0) for tensor in placed)
-    for tensor in placed:
-        start, type = tensor.offset or 0, cells.bare_type(tensor.type)
-        expression = f"{whole}[{start}:{start + (tensor.bytes or 0)}] as {type}"
-        place = f"{whole}+{start}" if start else whole
+    placed = [
+        (number, tensor)
+        for number, tensor in enumerate(allocation.tensors)
+        if tensor.offset is not None and tensor.bytes is not None
+    ]
+    for number, tensor in placed:
+        place = f"{whole}+{tensor.offset}" if tensor.offset else whole
         name, remark = tensor.name or place, place if tensor.name else ""
-        sharers = bisect_left(starts, start + (tensor.bytes or 0)) - bisect_right(ends, start)
-        yield Candidate(
-            name,
-            expression,
-            type,
-            tensor.bytes,
-            remark,
-            tensor.origins,
-            id,
-            takes_turns=sharers > 1,
-        )
+        type = cells.bare_type(tensor.type)
+        yield Candidate(name, spelling(id, number), type, tensor.bytes, remark, tensor.origins, id)
     if not placed:
         remark = allocation.category or ""
         yield Candidate(whole, whole, "", allocation.bytes, remark, allocation.origins, id)

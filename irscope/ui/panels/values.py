@@ -1,17 +1,20 @@
 """Values: any input, result, binding or live buffer as a typed tensor."""
 
 import re
+from typing import NamedTuple
 
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import Vertical
+from textual.widgets import Static
 
 from irscope.analysis.memory import Memory, memory
 from irscope.debugger.expressions.evaluate import evaluate, region_of
+from irscope.debugger.expressions.placed import owners_note
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import parse
 from irscope.errors import IrscopeError, UsageError
-from irscope.text import format_bytes
+from irscope.text import format_bytes, printable
 from irscope.ui.keys import bindings
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection
@@ -25,7 +28,15 @@ from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
-_MOST_BYTES = 256 << 20
+MAX_BYTES = 256 << 20
+
+
+class _Shown(NamedTuple):
+    type: str
+    outcome: Digest | str
+    """The elements, or why there are none to show."""
+    notes: tuple[str, ...] = ()
+    """What the user must know to trust them."""
 
 
 class Values(Panel[Memory]):
@@ -39,6 +50,7 @@ class Values(Panel[Memory]):
             "Tensors", self._table, id="tensors", empty=lambda: self.why_empty("tensors")
         )
         self._summary = Drawing(self._draw_summary, id="summary")
+        self._note = Static(id="note", markup=False)
         self._elements = Pane("Elements", id="elements", marks_cursor=False)
         self._lists, self._reads = Loader(self), Loader(self)
         self._digest: Digest | None = None
@@ -47,7 +59,7 @@ class Values(Panel[Memory]):
 
     def compose(self) -> ComposeResult:
         yield self._list
-        yield Vertical(self._elements, self._summary, id="tensor")
+        yield Vertical(self._elements, self._note, self._summary, id="tensor")
 
     def read(self) -> Memory:
         return self.workspace.analysis(memory)
@@ -62,7 +74,9 @@ class Values(Panel[Memory]):
             before = self._table.at(self._list.cursor)
             self._table.fill(found)
             self._list.retitle("Tensors", str(moment.position) if moment else "")
-            kept = self._table.find(lambda it: before is not None and it.name == before.name)
+            kept = self._table.find(
+                lambda it: before is not None and it.expression == before.expression
+            )
             at_dispatch = moment is not None and moment.dispatch is not None
             has_run = moment is not None and moment.position.done
             has_returned = moment is not None and not moment.state.frames
@@ -108,45 +122,52 @@ class Values(Panel[Memory]):
         is_kept = (
             candidate is not None and candidate.is_kept and expression.startswith(candidate.name)
         )
-        is_at_hand = is_kept or not session.is_live or session.recording.is_paused_at(position)
-        may_rerun |= position == self.workspace.rerun_to
         if may_rerun:
             self.workspace.rerun_to = position
+        may_rerun_here = position == self.workspace.rerun_to
+        is_raw = candidate is not None and not candidate.type and " as " not in expression
 
-        def read() -> tuple[str, Digest | str]:
+        def read() -> _Shown:
             try:
                 region = self._region(expression)
-                if region.span > _MOST_BYTES:
-                    size = format_bytes(region.span)
-                    return (
-                        region.type,
-                        f"{size} is too much to show. Press {key('slice')} to slice it.",
-                    )
-                if not (is_at_hand or may_rerun):
-                    return (
-                        region.type,
-                        f"Press {key('choose')} to run the program again to here and read it.",
-                    )
-                array, from_rerun = session.read_tensor(expression, position)
-                is_raw = candidate is not None and not candidate.type and " as " not in expression
-                remarks = [region.type, *["from running again"] * from_rerun]
-                remarks += [f"{key('retype')} gives the bytes a type"] * is_raw
-                if candidate and candidate.takes_turns:
-                    remarks.insert(0, "these bytes may hold another tensor now")
-                return " · ".join(remarks), Digest.of(array)
+                if region.absence:
+                    return _Shown(region.type, f"{region.absence}.")
+                if region.span > MAX_BYTES:
+                    advice = f"is too much to show. Press {key('slice')} to slice it."
+                    return _Shown(region.type, f"{format_bytes(region.span)} {advice}")
+                is_at_hand = is_kept or session.recording.is_paused_at(region.at or position)
+                if session.is_live and not (
+                    is_at_hand or may_rerun or (may_rerun_here and not region.at)
+                ):
+                    why = "Its bytes may hold another tensor now. " if region.at else ""
+                    advice = f"to run the program again to {region.at or 'here'} and read it."
+                    return _Shown(region.type, f"{why}Press {key('choose')} {advice}")
+                array, rerun_to = session.read_tensor(expression, position)
+                notes = []
+                if rerun_to:
+                    notes.append(f"Read at {rerun_to}, from running again.")
+                if owners := owners_note(region, session.timeline.at(position)):
+                    notes.append(owners)
+                if is_raw:
+                    notes.append(f"These are bytes; {key('retype')} gives them a type.")
+                return _Shown(region.type, Digest.of(array), tuple(notes))
             except IrscopeError as error:
-                return "", str(error)
+                return _Shown("", str(error))
 
-        if may_rerun and not is_at_hand and expression:
-            self._show(expression, "", "Running the program again…")
+        title = candidate.name if candidate and expression == candidate.expression else expression
+        if may_rerun and expression:
+            self._show(title, _Shown("", "Running the program again…"))
         self._reads.request(
-            read if expression else lambda: ("", ""), lambda it: self._show(expression, *it)
+            read if expression else lambda: _Shown("", ""), lambda it: self._show(title, it)
         )
 
-    def _show(self, expression: str, remark: str, outcome: Digest | str) -> None:
+    def _show(self, title: str, shown: _Shown) -> None:
+        outcome = shown.outcome
         self._digest = None if isinstance(outcome, str) else outcome
         self._elements.empty = outcome if isinstance(outcome, str) else "It has no elements."
-        self._elements.retitle(expression or "Elements", remark)
+        self._elements.retitle(title or "Elements", shown.type)
+        self._note.update(printable(" ".join(shown.notes)))
+        self._note.display = bool(shown.notes)
         self._show_elements()
 
     def _show_elements(self) -> None:

@@ -81,6 +81,12 @@ class Hal:
         if whole and whole.facts.get("category") in ("transient", "variable"):
             self._writer.update(Buffer, whole.number, category="external")
 
+    def mark_stored(self, thing: Thing) -> None:
+        """A global now holds it, so it outlives the call."""
+        whole = thing.facts.get("whole", thing)
+        if whole and whole.facts.get("category") == "transient":
+            self._writer.update(Buffer, whole.number, category="variable")
+
     def _found(self, thing: Thing) -> None:
         if thing.kind == "fence":
             self.queue.add_fence(thing, None)

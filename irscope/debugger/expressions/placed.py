@@ -1,0 +1,111 @@
+"""The program's own tensors in expressions: `%scores`, `@cache` and `buffer#3.tensor2`."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from irscope.analysis.memory import PlacedTensor, TensorPlacer
+from irscope.analysis.wording import count, some
+from irscope.capture.records import Buffer
+from irscope.debugger.expressions.regions import Region
+from irscope.debugger.moment import Moment
+from irscope.debugger.residence import ByteRange, first_complete
+from irscope.errors import UsageError
+
+
+def spelling(buffer: int, number: int) -> str:
+    """Return the expression for one of a buffer's tensors, which need have no name of its own."""
+    return f"buffer#{buffer}.tensor{number}"
+
+
+def tensor_in(buffer: Buffer, number: int, moment: Moment) -> Region:
+    tensors = TensorPlacer(moment.capture).tensors(buffer)
+    if number >= len(tensors):
+        raise UsageError(f"buffer#{buffer.id} is known to hold {count(len(tensors), 'tensor')}")
+    return _region(buffer, tensors[number], moment)
+
+
+def tensor_names(moment: Moment) -> list[str]:
+    return list(dict.fromkeys(tensor.name for _, _, tensor in _placed(moment) if tensor.name))
+
+
+def tensor_named(name: str, moment: Moment) -> Region | None:
+    """Return the tensor of that name. Of those that a loop makes, the latest so far is meant."""
+    found = [each for each in _placed(moment) if each[2].name == name]
+    if not found:
+        return None
+    latest: dict[object, tuple[str, Region]] = {}
+    for buffer, number, tensor in found:
+        key = id(buffer.info), number
+        is_later = buffer.allocated_at <= moment.position.step
+        if key in latest and not is_later:
+            continue
+        region = _region(buffer, tensor, moment)
+        if key not in latest or not region.absence:
+            latest[key] = spelling(buffer.id, number), region
+    if len(latest) > 1:
+        choices = [f"{text} ({region.type})" for text, region in latest.values()]
+        raise UsageError(f"{len(latest)} tensors are named {name}", hint=f"choose {some(choices)}")
+    ((_, region),) = latest.values()
+    return region
+
+
+def owners_note(region: Region, moment: Moment) -> str | None:
+    """Say whose the bytes are now, if the user asked for ones that several tensors share."""
+    buffer = moment.capture.get(Buffer, region.buffer) if region.buffer is not None else None
+    if buffer is None or region.tensor:
+        return None
+    sharers = [
+        (tensor.name or spelling(buffer.id, number), _region(buffer, tensor, moment))
+        for number, tensor in enumerate(TensorPlacer(moment.capture).tensors(buffer))
+        if tensor.shares_bytes and tensor.overlaps(region.offset, region.span)
+    ]
+    if not sharers:
+        return None
+    present = [name for name, held in sharers if not held.absence and held.at is None]
+    now = f" Now they hold {some(present)}." if present else ""
+    return (
+        f"These bytes serve {some([name for name, _ in sharers])} in turn.{now} "
+        "Print a tensor by its name to get its own elements."
+    )
+
+
+def as_computed(region: Region, name: str, moment: Moment) -> Region:
+    """Return the region of a buffer view, which has no elements until its work has run."""
+    buffer = moment.capture.get(Buffer, region.buffer) if region.buffer is not None else None
+    place = buffer and ByteRange(moment.capture, buffer, region.offset, region.span)
+    is_absent = place is not None and place.is_being_computed(moment)
+    return replace(region, tensor=name, absence=_not_yet(name, moment) if is_absent else None)
+
+
+def _placed(moment: Moment) -> Iterator[tuple[Buffer, int, PlacedTensor]]:
+    placer = TensorPlacer(moment.capture)
+    for buffer in moment.capture.buffers():
+        for number, tensor in enumerate(placer.tensors(buffer) if not buffer.refused else ()):
+            yield buffer, number, tensor
+
+
+def _region(buffer: Buffer, tensor: PlacedTensor, moment: Moment) -> Region:
+    name = tensor.name or f"this tensor of buffer#{buffer.id}"
+    if tensor.offset is None or tensor.bytes is None:
+        hint = "print it as a binding of a dispatch that uses it"
+        raise UsageError(f"the place of {name} depends on data", hint=hint)
+    region = Region.of_bytes(f"buffer#{buffer.id}", tensor.offset, tensor.bytes).typed(tensor.type)
+    region = replace(region, tensor=name)
+    place = ByteRange(moment.capture, buffer, tensor.offset, tensor.bytes)
+    if not (buffer.info and place.starts_blank and tensor.bytes):
+        return as_computed(region, name, moment)
+    complete, now = first_complete(tensor, place), moment.position
+    if complete is None:
+        has_run = any(moment.has_passed(each.ran_at) for each in place.submissions)
+        unseen = f"{name} shares its bytes, and no dispatch reads or writes it whole"
+        return replace(region, absence=unseen if has_run else _not_yet(name, moment))
+    if complete.order > now.order:
+        is_there = complete.step == now.step and not place.may_change(now, complete)
+        return region if is_there else replace(region, absence=_not_yet(name, moment))
+    if moment.is_live(buffer) and not place.may_change(complete, now):
+        return region
+    return replace(region, at=complete)
+
+
+def _not_yet(name: str, moment: Moment) -> str:
+    return f"{name} does not exist yet: at {moment.position} it has not been computed"
