@@ -11,7 +11,9 @@ from irscope.errors import UsageError
 @click.command()
 @program_options
 @click.option(
-    "--quick", is_flag=True, help="Leave out what --values and --sanitize do, unless they are given."
+    "--quick",
+    is_flag=True,
+    help="Leave out --values and --sanitize, unless they are given.",
 )
 @value_options
 @json_option

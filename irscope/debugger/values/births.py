@@ -12,7 +12,6 @@ from irscope.ir.dialects import arith, flow, func, linalg, memref
 from irscope.ir.elements import Array
 from irscope.ir.types import I1
 
-
 _OUTPUTS = (flow.Write, func.Return, memref.Store)
 
 

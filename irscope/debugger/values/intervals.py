@@ -57,7 +57,7 @@ class Interval(NamedTuple):
 
     @property
     def is_finite(self) -> bool:
-        return -_INF < self.low and self.high < _INF
+        return self.low > -_INF and self.high < _INF
 
 
 def holds_floats(value: Value) -> bool:
