@@ -20,16 +20,16 @@ from irscope.debugger.garbage import collect_seldom
 
 from benchmarks.models import CORPUS, IREE_CPU, Model
 from benchmarks.processes import measure, tool
+from irscope.capture.listing import list_code
 from irscope.capture.records import Program
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.console import Console
+from irscope.console import Console
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.engine.step_recorder import StepRecorder
-from irscope.debugger.judge import Goal
-from irscope.debugger.listing import list_code
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
+from irscope.debugger.stop_conditions import Goal
+from irscope.driver.options import Options
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import open_device

@@ -17,16 +17,16 @@ import numpy as np
 
 from benchmarks.models import CORPUS, Model
 from benchmarks.processes import Cost, measure, tool
+from irscope.capture.listing import list_code
 from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues, Program
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.engine.step_recorder import StepRecorder
-from irscope.debugger.judge import Goal
-from irscope.debugger.listing import list_code
-from irscope.debugger.values.operands import OwnLayouts
-from irscope.debugger.values.statistics import Summariser
+from irscope.debugger.stop_conditions import Goal
+from irscope.triage.values.operands import OwnLayouts
+from irscope.triage.values.statistics import Summariser
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import open_device

@@ -13,8 +13,8 @@ from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session, Status
+from irscope.driver.options import Options
 from irscope.vm import imports, vmfb
 from irscope.vm.convention import PLAIN_SEGMENT
 from irscope.vm.hal.device import open_device

@@ -5,10 +5,10 @@ What is named here is the public Python API; docs/python-api.md shows it at work
 
 from typing import TYPE_CHECKING, Any
 
-from irscope.errors import CompileError, IrscopeError, UsageError
+from irscope.support.errors import CompileError, IrscopeError, UsageError
 
 if TYPE_CHECKING:
-    from irscope.debugger.api import Debugger, Program, compile, open
+    from irscope.api import Debugger, Program, compile, open
 
 __all__ = ["CompileError", "Debugger", "IrscopeError", "Program", "UsageError", "compile", "open"]
 
@@ -17,6 +17,6 @@ def __getattr__(name: str) -> Any:
     """Loaded on first use, since every command imports this package."""
     if name not in __all__:
         raise AttributeError(f"module 'irscope' has no attribute '{name}'")
-    from irscope.debugger import api
+    from irscope import api
 
     return getattr(api, name)

@@ -102,7 +102,7 @@ def require_device(device):
 
 
 def _open(device, target=None):
-    from irscope.errors import IrscopeError
+    from irscope.support.errors import IrscopeError
     from irscope.vm.hal.device import open_device
 
     try:

@@ -3,13 +3,13 @@
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
-from irscope.analysis.bills import Bill, shared_memory_limit
-from irscope.analysis.static.kernels import kernels_in_snapshots
-from irscope.analysis.static.streams import planned_activity
-from irscope.capture.importers.scopes import dispatch_of
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
-from irscope.origin import Origins
+from irscope.importers.resource_usage import Bill, shared_memory_limit
+from irscope.importers.scopes import dispatch_of
+from irscope.importers.static.kernels import kernels_in_snapshots
+from irscope.importers.static.streams import planned_activity
+from irscope.support.origin import Origins
 
 _FIRST_OF_EACH = """WHERE "index" IN
     (SELECT min("index") FROM dispatches GROUP BY name, device, executable) ORDER BY 1"""

@@ -5,7 +5,7 @@ from collections.abc import Hashable, Iterator, Sequence
 from dataclasses import dataclass
 
 from irscope.analysis.fences import FenceGraph, Node
-from irscope.analysis.wording import count
+from irscope.support.text import count
 
 WIDEST_OPEN_JOIN = 8
 FEWEST_REPEATS = 3

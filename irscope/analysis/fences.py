@@ -4,12 +4,12 @@ from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from irscope.analysis.activity import Activity
-from irscope.analysis.static.streams import planned_activity
-from irscope.analysis.wording import some
 from irscope.capture.reader import Capture
 from irscope.capture.records import Fence, Submission, Wait
-from irscope.origin import Origins
+from irscope.importers.activity import Activity
+from irscope.importers.static.streams import planned_activity
+from irscope.support.origin import Origins
+from irscope.support.text import some
 
 HOST = "host"
 

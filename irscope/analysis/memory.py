@@ -9,13 +9,13 @@ from functools import cached_property
 from typing import NamedTuple, get_args
 
 from irscope.analysis.derivation import Derivation, derive
-from irscope.analysis.formulas import evaluate, input_dimensions
-from irscope.analysis.static.streams import planned_activity
 from irscope.analysis.wording import SourceText
+from irscope.capture.formulas import evaluate, input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Object
 from irscope.capture.registers import Ref, Register
-from irscope.origin import Origins
+from irscope.importers.static.streams import planned_activity
+from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo
 
 CATEGORIES: tuple[Category | None, ...] = (*get_args(Category), None)

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from typing import Literal
 
-from irscope.analysis.wording import some
 from irscope.capture.reader import Capture
 from irscope.capture.records import Rewrite
-from irscope.ir.outline.tokens import OP_START, TokenKind, tokenize
-from irscope.origin import Origin, Origins
+from irscope.ir.skeleton.tokens import OP_START, TokenKind, tokenize
+from irscope.support.origin import Origin, Origins
+from irscope.support.text import some
 
 _NAMES = (TokenKind.VALUE, TokenKind.BLOCK, TokenKind.LOCATION, TokenKind.COMMENT)
 

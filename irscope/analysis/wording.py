@@ -1,30 +1,11 @@
 """Phrases that the reports and the findings share."""
 
 import re
-from collections.abc import Sequence
 
 from irscope.capture.reader import Capture
-from irscope.origin import Origins
-from irscope.text import format_bytes
+from irscope.support.origin import Origins
 
 _SYMBOL = re.compile(r'@(?:[\w$.\-]+|"[^"]*")')
-
-
-def exact_bytes(size: int | None) -> str:
-    """`5259886592 bytes (4.90 GiB)`: the exact number can be searched for in other tools' logs."""
-    if size is None:
-        return "an unknown number of bytes"
-    return f"{size} bytes ({format_bytes(size)})" if size >= 1024 else count(size, "byte")
-
-
-def count(number: int, noun: str) -> str:
-    plural = "es" if noun.endswith(("s", "ch")) else "s"
-    return f"{number} {noun}{'' if number == 1 else plural}"
-
-
-def some(items: Sequence[str], most: int = 4) -> str:
-    more = f" and {len(items) - most} more" if len(items) > most else ""
-    return ", ".join(items[:most]) + more
 
 
 def location(origins: Origins) -> str | None:
@@ -51,7 +32,7 @@ class SourceText:
 
     def name(self, origins: Origins) -> str | None:
         """`table` for `loc("table")`, or else the result of the op in the source: `%scores`."""
-        from irscope.ir.outline.tokens import OP_START
+        from irscope.ir.skeleton.tokens import OP_START
 
         if origins and origins[0].name:
             return origins[0].name

@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 
 SUFFIX = "-lock"
 

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable, Sequence
 from typing import Any
 
-from irscope.origin import Origin, Origins
+from irscope.support.origin import Origin, Origins
 
 
 class OriginIds:

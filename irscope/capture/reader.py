@@ -35,8 +35,8 @@ from irscope.capture.registers import NULL, Reading, Ref
 from irscope.capture.state import State
 from irscope.capture.steps import Step, StepLog
 from irscope.capture.tables import Tables
-from irscope.errors import UsageError
-from irscope.origin import Origins
+from irscope.support.errors import UsageError
+from irscope.support.origin import Origins
 from irscope.vm.debug_info import KernelInfo
 
 COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
@@ -110,7 +110,7 @@ class Capture(Tables):
         """For each line of the text, the origins of the op that starts on it; may be empty."""
         data = self.blob(f"origins/{self.snapshot(index).text_of or index}")
         if data is None:
-            from irscope.ir.outline.outline import Outline
+            from irscope.ir.skeleton.skeleton import Outline
 
             text = self.snapshot_text(index)
             return Outline(text.split("\n")).line_origins() if "loc(" in text else []

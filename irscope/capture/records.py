@@ -11,9 +11,9 @@ from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
 
 from irscope.capture.kinds import FileKind
 from irscope.capture.registers import Register
-from irscope.errors import UsageError
-from irscope.frozen import frozen
-from irscope.origin import Origin, Origins
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origin, Origins
 from irscope.targets import Target
 from irscope.vm.debug_info import AllocationInfo, Category, DispatchInfo, KernelInfo
 from irscope.vm.executables import Export

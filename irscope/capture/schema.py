@@ -10,9 +10,9 @@ from typing import Any, Literal, Union, get_args, get_origin
 import zstandard
 
 from irscope.capture.records import TABLES
-from irscope.errors import IrscopeError, UsageError
-from irscope.frozen import frozen
-from irscope.origin import Origins
+from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, DispatchInfo
 
 VERSION = 1

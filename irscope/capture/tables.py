@@ -14,8 +14,8 @@ import zstandard
 
 from irscope.capture import schema
 from irscope.capture.records import TABLES
-from irscope.errors import UsageError
-from irscope.origin import Origin, Origins
+from irscope.support.errors import UsageError
+from irscope.support.origin import Origin, Origins
 
 T = TypeVar("T")
 Decoder = Callable[[Any], Any]

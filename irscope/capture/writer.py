@@ -18,7 +18,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
 from irscope.capture.registers import Register, Value, encode
 from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, State, write_code
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 CHECKPOINT_INTERVAL = 512
 """Going to a step replays at most this many."""

@@ -9,8 +9,8 @@ import click
 from irscope.cli.guard import guarded
 from irscope.cli.options import json_option, program_options
 from irscope.cli.output import echo, echo_json
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 _FEWEST_CALLS = 5
 
@@ -36,7 +36,7 @@ def command(file: str, options: Options, calls: int | None, seconds: float, as_j
 
     def work(folder: Path) -> None:
         from irscope.cli.calling import prepared
-        from irscope.debugger.files import open_input
+        from irscope.inputs.files import open_input
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("benchmark", "mlir", "module")

@@ -9,7 +9,7 @@ from irscope.cli.options import json_option, program_options, tolerance_options
 from irscope.cli.output import echo, echo_json, note
 from irscope.cli.progress import progress
 from irscope.cli.verdicts import verdict_or_null
-from irscope.debugger.options import Options
+from irscope.driver.options import Options
 
 
 @click.command()
@@ -30,10 +30,10 @@ def command(
 
     def work(folder: Path) -> int:
         from irscope.analysis.wording import location
-        from irscope.debugger.files import open_input
-        from irscope.debugger.values.bisecting import bisect_passes
-        from irscope.debugger.values.matching import Limits
-        from irscope.debugger.values.reports import not_checked_lines
+        from irscope.inputs.files import open_input
+        from irscope.triage.values.bisecting import bisect_passes
+        from irscope.triage.values.matching import Limits
+        from irscope.triage.values.reports import not_checked_lines
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("bisect", "mlir")

@@ -7,15 +7,9 @@ from typing import Any, NamedTuple
 
 from irscope.cli.output import note
 from irscope.cli.progress import progress
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
-from irscope.debugger.programs import (
-    Hardware,
-    call_arguments,
-    load_module,
-    running,
-    with_types,
-)
+from irscope.driver.options import Options
+from irscope.driver.programs import Hardware, call_arguments, load_module, running, with_types
+from irscope.inputs.files import InputFile
 from irscope.vm.machine import Machine
 from irscope.vm.signature import Signature
 from irscope.vm.status import Trap

@@ -4,8 +4,8 @@ import click
 
 from irscope.cli.options import json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 
 @click.command()

@@ -7,13 +7,13 @@ from pathlib import Path
 from irscope.capture.records import Dispatch, Snapshot
 from irscope.cli.output import note, tell
 from irscope.cli.progress import progress
-from irscope.debugger import describe
+from irscope.console import describe
 from irscope.debugger.breakpoints import Breakpoint
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.inputs.files import InputFile
+from irscope.support.errors import UsageError
 
 
 @contextmanager

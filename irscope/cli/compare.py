@@ -18,8 +18,8 @@ from irscope.cli.options import (
 from irscope.cli.output import echo, echo_json, note
 from irscope.cli.progress import progress
 from irscope.cli.verdicts import verdict_or_null
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 _OF_THE_CALL = ("function", "part", "inputs", "parameters", "iree_compile", "cache")
 """Both sides share these. The other side has none of the other options unless it is given them."""
@@ -60,10 +60,10 @@ def command(
         raise UsageError("--f64 is for the reference evaluator, and not for another build")
 
     def work(folder: Path) -> int:
-        from irscope.debugger.files import open_input
-        from irscope.debugger.values import reports
-        from irscope.debugger.values.comparing import Side, compare
-        from irscope.debugger.values.matching import Limits
+        from irscope.inputs.files import open_input
+        from irscope.triage.values import reports
+        from irscope.triage.values.comparing import Side, compare
+        from irscope.triage.values.matching import Limits
 
         source = open_input(file, folder, options, to_compile=True)
         second = open_input(other, folder, others, to_compile=True) if other else source

@@ -13,9 +13,9 @@ from irscope.cli.options import PATH, program_options
 from irscope.cli.output import note, writing, writing_text
 from irscope.cli.progress import progress
 from irscope.compiler.options import PHASES
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
+from irscope.support.errors import UsageError
 
 
 @click.command()
@@ -51,15 +51,15 @@ def command(
         raise UsageError("a module is binary, and stdout is a terminal", hint="add -o OUT.vmfb")
 
     def work(folder: Path, dumps: Path | None = None) -> None:
-        from irscope.debugger.files import open_input
-        from irscope.debugger.programs import Hardware, compile_file, compile_or_reuse
+        from irscope.driver.programs import Hardware, compile_file, compile_or_reuse
+        from irscope.inputs.files import open_input
         from irscope.vm import vmfb
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("compile", "mlir")
         target = Hardware(options, note).target
         if options.compiler == "iree":
-            from irscope.debugger.iree_compiler.driver import compile_with_iree
+            from irscope.driver.iree_compiler.driver import compile_with_iree
 
             with progress(f"compiling {source.name} with IREE"):
                 compile_with_iree(source, options, target, built := folder / "iree.vmfb")

@@ -8,10 +8,10 @@ import click
 
 from irscope.cli.options import program_options, value_options
 from irscope.cli.output import echo, tell
-from irscope.debugger.options import Options
+from irscope.driver.options import Options
 
 if TYPE_CHECKING:
-    from irscope.debugger.console import Console, Line
+    from irscope.console import Console, Line
 
 PROMPT = "(irscope) "
 _HISTORY_LINES = 1000
@@ -45,7 +45,7 @@ def command(file: str, options: Options, lines: tuple[str, ...], batch: bool) ->
           -ex run -ex 'print size'
     """
     from irscope.cli.common import show_progress
-    from irscope.debugger.console import Console
+    from irscope.console import Console
     from irscope.debugger.session import Session
 
     with Session(file, options) as session:

@@ -8,8 +8,8 @@ from click.shell_completion import CompletionItem
 
 import irscope
 from irscope.cli.output import echo
-from irscope.errors import UsageError
-from irscope.text import did_you_mean
+from irscope.support.errors import UsageError
+from irscope.support.text import did_you_mean
 
 
 def samples() -> dict[str, Path]:

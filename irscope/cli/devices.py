@@ -9,9 +9,9 @@ import click
 
 from irscope.cli.options import json_option
 from irscope.cli.output import echo, echo_json
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
+from irscope.support.text import format_bytes
 from irscope.targets import GPU_TARGETS, Target, find_target
-from irscope.text import format_bytes
 
 _HEADINGS = ("shared", "threads", "subgroup", "allocation", "binding", "types")
 
@@ -33,7 +33,7 @@ def command(as_json: bool) -> None:
       irscope devices
       irscope devices --json
     """
-    from irscope.debugger.describe import table
+    from irscope.console.describe import table
 
     entries = list(_entries())
     if as_json:

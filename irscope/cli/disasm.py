@@ -11,8 +11,8 @@ from irscope.cli.guard import guarded
 from irscope.cli.options import program_options
 from irscope.cli.output import echo, note
 from irscope.cli.progress import progress
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 if TYPE_CHECKING:
     from irscope.capture.records import Instruction
@@ -32,7 +32,7 @@ def command(file: str, options: Options, kernel: str | None) -> int:
     """
 
     def work(folder: Path) -> None:
-        from irscope.debugger.kernel_code import kernel_listings
+        from irscope.analysis.kernel_code import kernel_listings
 
         module, code = _load(file, options, folder)
         if kernel is None:
@@ -50,9 +50,9 @@ def command(file: str, options: Options, kernel: str | None) -> int:
 def _load(
     file: str, options: Options, folder: Path
 ) -> "tuple[Module | None, Iterable[Instruction]]":
-    from irscope.debugger.files import open_input
-    from irscope.debugger.listing import list_code
-    from irscope.debugger.programs import Hardware, load_module
+    from irscope.capture.listing import list_code
+    from irscope.driver.programs import Hardware, load_module
+    from irscope.inputs.files import open_input
     from irscope.vm import vmfb
     from irscope.vm.debug_info import DebugInfo
 
@@ -93,7 +93,7 @@ def _print_code(code: "Iterable[Instruction]", only: str | None) -> None:
 
 
 def _print_kernels(module: "Module") -> None:
-    from irscope.debugger.kernel_code import kernels_of
+    from irscope.analysis.kernel_code import kernels_of
 
     for kernel in kernels_of(module):
         echo(f"kernel {kernel.name}")

@@ -3,7 +3,7 @@
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from irscope.dtypes import BY_NUMPY_NAME, ElementType, Kind
+from irscope.support.dtypes import BY_NUMPY_NAME, ElementType, Kind
 from irscope.vm.numbers import to_elements
 from irscope.vm.values import ValueReader, format_value, type_text, with_element_type
 

@@ -8,8 +8,8 @@ from irscope.cli.guard import guarded
 from irscope.cli.options import PATH, program_options
 from irscope.cli.output import echo, note
 from irscope.cli.progress import progress
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
 
 
 @click.command()
@@ -29,9 +29,9 @@ def command(file: str, options: Options, index: int, output: Path) -> int:
     """
 
     def work(folder: Path) -> None:
-        from irscope.debugger.files import open_input
-        from irscope.debugger.values.extract_folder import ExtractFolder
-        from irscope.debugger.values.extracting import extract
+        from irscope.inputs.files import open_input
+        from irscope.triage.values.extract_folder import ExtractFolder
+        from irscope.triage.values.extracting import extract
 
         destination = ExtractFolder(output, Saver.of(file, options))
         source = open_input(file, folder, options, to_compile=True)

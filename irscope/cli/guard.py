@@ -12,7 +12,7 @@ from collections.abc import Callable
 from pathlib import Path
 
 from irscope.cli.output import INTERRUPTED, exit_status_of
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 
 _PROGRESS = "progress"
 
@@ -67,7 +67,7 @@ def _as_child(work: Callable[[Path], int | None], folder: Path, lifeline: int) -
 
 
 def _crash(status: int, folder: Path) -> Crash:
-    from irscope.debugger.engine.process import describe_death
+    from irscope.driver.deaths import describe_death
     from irscope.vm.hal.cpu import read_progress
 
     death = describe_death(status)

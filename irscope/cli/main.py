@@ -12,7 +12,7 @@ import click
 
 from irscope.cli import spelling
 from irscope.cli.output import BROKEN_PIPE, abandon_stdout, exit_status_of
-from irscope.text import did_you_mean
+from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
     from click.shell_completion import CompletionItem

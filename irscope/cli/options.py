@@ -8,8 +8,8 @@ from typing import Any
 
 import click
 
-from irscope.debugger.options import MAX_STEPS, Options, parse_tile
-from irscope.errors import UsageError
+from irscope.driver.options import MAX_STEPS, Options, parse_tile
+from irscope.support.errors import UsageError
 
 Command = Callable[..., int | None]
 

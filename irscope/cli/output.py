@@ -11,12 +11,12 @@ from typing import IO, TYPE_CHECKING, Any, TextIO
 import click
 
 from irscope.cli.progress import out_of_the_way
-from irscope.debugger.bugs import as_user_error
-from irscope.errors import UsageError
-from irscope.text import printable
+from irscope.support.bugs import as_user_error
+from irscope.support.errors import UsageError
+from irscope.support.text import printable
 
 if TYPE_CHECKING:
-    from irscope.debugger.saving import Saver
+    from irscope.driver.saving import Saver
 
 INTERRUPTED = 130
 BROKEN_PIPE = 141

@@ -10,8 +10,8 @@ import click
 
 from irscope.cli.options import json_option, program_options
 from irscope.cli.output import echo, echo_json, note, safe
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture
@@ -121,7 +121,7 @@ def _batches(capture: "Capture", columns: str) -> Iterator[list[Any]]:
 
 
 def _diff(capture: "Capture", snapshot: "Snapshot") -> str:
-    from irscope.ir.outline.diff import diff
+    from irscope.ir.skeleton.diff import diff
 
     before = capture.snapshot_text(snapshot.previous) if snapshot.previous else ""
     after = capture.snapshot_text(snapshot.index)

@@ -7,8 +7,8 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager, suppress
 
-from irscope.errors import IrscopeError
-from irscope.text import printable
+from irscope.support.errors import IrscopeError
+from irscope.support.text import printable
 
 _QUIET_SECONDS = 1.0
 _TICK_SECONDS = 0.2

@@ -11,9 +11,9 @@ import click
 from irscope.capture.lock import locked
 from irscope.cli.options import PATH, program_options, value_options
 from irscope.cli.output import INTERRUPTED, note
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver, replacing
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver, replacing
+from irscope.support.errors import UsageError
 
 
 @click.command()

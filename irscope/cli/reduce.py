@@ -16,13 +16,13 @@ import click
 from irscope.cli.options import PATH, program_options, value_options
 from irscope.cli.output import INTERRUPTED, echo, note, writing_text
 from irscope.cli.progress import progress
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
-from irscope.errors import IrscopeError, UsageError
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
+from irscope.support.errors import IrscopeError, UsageError
 
 if TYPE_CHECKING:
-    from irscope.debugger.reducing.search import Search
-    from irscope.debugger.reducing.symptoms import Observe
+    from irscope.triage.reduce.search import Search
+    from irscope.triage.reduce.symptoms import Observe
 
 _LONGEST_SCRIPT = 1 << 16
 
@@ -67,8 +67,8 @@ def command(
       irscope reduce model.mlir -o small.mlir --compiler iree -- --iree-opt-level=O3
       irscope reduce model.mlir --test 'iree-compile {} -o /dev/null' -o small.mlir
     """
-    from irscope.debugger.files import open_input
-    from irscope.debugger.reducing.job import begin
+    from irscope.inputs.files import open_input
+    from irscope.triage.reduce.job import begin
 
     if str(output) == "-":
         raise UsageError("-o needs a file, which is written again each time the program shrinks")
@@ -126,7 +126,7 @@ def _save(search: "Search", output: Path, saver: Saver) -> None:
 def _ways(
     finding: str | None, test: str | None, match: str | None, options: Options
 ) -> list["Observe"]:
-    from irscope.debugger.reducing import symptoms
+    from irscope.triage.reduce import symptoms
 
     if (finding and test) or (match and not test):
         raise UsageError("give --finding, or else --test and perhaps --match")

@@ -7,8 +7,8 @@ import click
 
 from irscope.cli.options import json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json, note
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture

@@ -9,9 +9,9 @@ import numpy as np
 
 from irscope.cli.expectations import Tolerance, read_expectations
 from irscope.cli.output import echo, note, tell
-from irscope.debugger.saving import Saver
 from irscope.debugger.tensors import portable
-from irscope.errors import UsageError
+from irscope.driver.saving import Saver
+from irscope.support.errors import UsageError
 from irscope.vm.values import format_value
 
 

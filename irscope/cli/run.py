@@ -12,12 +12,12 @@ from irscope.cli.guard import guarded
 from irscope.cli.options import Command, program_options
 from irscope.cli.output import INTERRUPTED, tell
 from irscope.cli.progress import progress
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
 
 if TYPE_CHECKING:
     from irscope.cli.results import Delivery
-    from irscope.debugger.files import InputFile
+    from irscope.inputs.files import InputFile
 
 
 @dataclass(frozen=True)
@@ -98,8 +98,8 @@ def command(
     def work(folder: Path) -> int:
         from irscope.cli.calling import prepared
         from irscope.cli.results import Delivery
-        from irscope.debugger.files import open_input
-        from irscope.debugger.programs import device_names
+        from irscope.driver.programs import device_names
+        from irscope.inputs.files import open_input
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("run", "mlir", "module", "capture")

@@ -8,7 +8,7 @@ from pathlib import Path
 import click
 
 from irscope.cli.output import note
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 
 _MAX_FLAGFILE_DEPTH = 16
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}

@@ -14,9 +14,9 @@ import click
 from irscope.cli.guard import Crash, guarded
 from irscope.cli.options import FILE, shared_options
 from irscope.cli.output import INTERRUPTED, echo
-from irscope.debugger.bugs import as_user_error
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.bugs import as_user_error
+from irscope.support.errors import UsageError
 
 
 @click.command()
@@ -37,7 +37,7 @@ def command(files: tuple[str, ...], options: Options, timeout: int, quiet: bool)
       irscope test tests/*.mlir --device vulkan
       irscope test add.mlir --function 'tensor*'
     """
-    from irscope.debugger.programs import Hardware, preload_compiler
+    from irscope.driver.programs import Hardware, preload_compiler
 
     Hardware(options)
     if len(files) > 1 and options.compiler == "irscope":
@@ -87,8 +87,8 @@ class _FileOfTests:
         return dict(map(json.loads, self._journal))
 
     def _work(self, folder: Path) -> int:
-        from irscope.debugger.checks import checks_in, run_check
-        from irscope.debugger.files import open_input
+        from irscope.driver.checks import checks_in, run_check
+        from irscope.inputs.files import open_input
 
         done, seen = self.verdicts(), Counter[str]()
         signal.signal(signal.SIGALRM, signal.SIG_DFL)

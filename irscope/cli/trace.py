@@ -6,8 +6,8 @@ import click
 
 from irscope.cli.options import PATH, program_options
 from irscope.cli.output import INTERRUPTED, note, writing, writing_text
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
 
 
 @click.command()
@@ -29,7 +29,7 @@ def command(
     """
     from irscope.cli.common import headless, require_run, tell_failure
     from irscope.cli.trace_formats import write_jsonl, write_text
-    from irscope.debugger import describe
+    from irscope.console import describe
 
     saver = Saver.of(file, options)
     saver.check(output)

@@ -14,7 +14,7 @@ from irscope.capture.registers import Reading
 from irscope.capture.steps import Step
 from irscope.cli.common import hit_lines
 from irscope.cli.output import safe
-from irscope.debugger import describe
+from irscope.console import describe
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit, Stop

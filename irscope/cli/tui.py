@@ -6,8 +6,8 @@ import sys
 import click
 
 from irscope.cli.options import program_options, value_options
-from irscope.debugger.options import Options
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 
 
 @click.command()

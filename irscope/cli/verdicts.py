@@ -4,7 +4,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 
 from irscope.cli.output import echo_json
-from irscope.errors import CompileError, IrscopeError, NoVerdict
+from irscope.support.errors import CompileError, IrscopeError, NoVerdict
 
 
 @contextmanager

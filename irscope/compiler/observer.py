@@ -3,8 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from irscope.frozen import frozen
-from irscope.origin import Origins
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origins
 from irscope.vm.debug_info import KernelInfo
 
 

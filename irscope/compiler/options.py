@@ -3,7 +3,7 @@
 from pathlib import Path
 from typing import Literal
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 PHASES = ("input", "optimize", "flow", "stream", "kernels", "hal", "vm")

@@ -7,7 +7,6 @@ from collections.abc import Callable, Iterable
 from typing import ClassVar
 
 from irscope.compiler.observer import CompileObserver, Remark, Snapshot
-from irscope.errors import CompileError
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.flow import Kernel
 from irscope.ir.patterns import PatternSet
@@ -15,7 +14,8 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.text.printer import print_op
 from irscope.ir.text.reprinter import Reprinter
 from irscope.ir.verifier import verify
-from irscope.origin import Origins
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origins
 
 
 class PassRewriter(Rewriter):

@@ -8,12 +8,12 @@ from typing import TextIO
 from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import BeforePass, Pass, PassManager
-from irscope.errors import CompileError, UsageError
-from irscope.frozen import frozen
 from irscope.ir.dialects import builtin
 from irscope.ir.text.printer import Printer
 from irscope.ir.text.reading import parse_module
 from irscope.ir.text.source import Bytes
+from irscope.support.errors import CompileError, UsageError
+from irscope.support.frozen import frozen
 from irscope.vm.module import Module
 
 _PHASE, _TARGET = "irscope.phase", "irscope.target"

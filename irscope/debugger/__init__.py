@@ -1,1 +1,1 @@
-"""Sessions: the engine process, breakpoints, time travel and the console."""
+"""Sessions: the engine process, breakpoints, time travel and expressions."""

@@ -12,9 +12,9 @@ from irscope.capture.records import Dispatch, Instruction
 from irscope.debugger.expressions import syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
-from irscope.errors import UsageError
-from irscope.origin import Origins
-from irscope.text import did_you_mean
+from irscope.support.errors import UsageError
+from irscope.support.origin import Origins
+from irscope.support.text import did_you_mean
 from irscope.vm.debug_info import VARIANT_MARK
 
 Kind = Literal["name", "offset", "line", "dispatch", "pass", "failure", "watch"]

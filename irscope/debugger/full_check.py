@@ -4,8 +4,8 @@ from dataclasses import replace
 
 from irscope.analysis.findings import Verdict, verdict_of
 from irscope.analysis.findings.values import EMPTY_READS, needs_sanitized_build
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
+from irscope.driver.options import Options
 
 _RULE = "uninitialised-read"
 

@@ -3,11 +3,11 @@
 import shlex
 
 from irscope.capture.records import Buffer, Tensor
-from irscope.debugger.judge import Goal
-from irscope.debugger.moment import Timeline
+from irscope.debugger.program_state import Timeline
 from irscope.debugger.recording import Recording
+from irscope.debugger.stop_conditions import Goal
 from irscope.debugger.stops import Position
-from irscope.errors import IrscopeError, UsageError
+from irscope.support.errors import IrscopeError, UsageError
 
 
 class Memory:

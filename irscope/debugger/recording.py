@@ -13,14 +13,15 @@ from irscope.capture import journal, plans
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.engine.process import EngineDied, EngineProcess
+from irscope.debugger.engine.process import EngineProcess
 from irscope.debugger.engine.protocol import Launch, Read, SaveModule
-from irscope.debugger.files import InputFile
-from irscope.debugger.judge import Goal
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
+from irscope.debugger.stop_conditions import Goal
 from irscope.debugger.stops import Position, Stop
-from irscope.errors import IrscopeError, UsageError
+from irscope.driver.deaths import ProcessDied
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
+from irscope.inputs.files import InputFile
+from irscope.support.errors import IrscopeError, UsageError
 
 _serial = count()
 
@@ -59,7 +60,7 @@ class Recording:
             return self.stop
         try:
             self.stop = self.engine.ask(goal) if self.engine else self._launch(goal)
-        except EngineDied as death:
+        except ProcessDied as death:
             self.stop = self._record_death(death)
         assert self.stop
         if self.stop.is_final:
@@ -136,7 +137,7 @@ class Recording:
             raise UsageError("the program is not running")
         try:
             reply: bytes = self.engine.ask(request)
-        except EngineDied as death:
+        except ProcessDied as death:
             raise IrscopeError(f"the engine {death.message}", hint=death.hint) from death
         return reply
 
@@ -153,7 +154,7 @@ class Recording:
             self.engine.close()
         self.engine = None
 
-    def _record_death(self, death: EngineDied) -> Stop:
+    def _record_death(self, death: ProcessDied) -> Stop:
         self._close_engine()
         with suppress(IrscopeError), self._writing() as writer:
             plans.recover(writer, death.marks)

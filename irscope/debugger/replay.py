@@ -3,8 +3,8 @@
 from collections.abc import Iterable
 from threading import Event
 
-from irscope.debugger.judge import NEVER, Goal, Judge
-from irscope.debugger.moment import Moment, Timeline
+from irscope.debugger.program_state import Moment, Timeline
+from irscope.debugger.stop_conditions import NEVER, Goal, Judge
 from irscope.debugger.stops import Position, Stop
 
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from irscope.analysis.memory import PlacedTensor
 from irscope.capture.reader import Capture
 from irscope.capture.records import Access, Buffer, Dispatch, Submission
-from irscope.debugger.moment import Moment
+from irscope.debugger.program_state import Moment
 from irscope.debugger.stops import Position
 
 _STARTS_BLANK = ("hal.device.queue.alloca", "hal.allocator.allocate")

@@ -17,15 +17,15 @@ from irscope.debugger import replay
 from irscope.debugger.breakpoints import Breakpoint, Breakpoints
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.syntax import parse
-from irscope.debugger.files import KIND_NAMES, InputFile, open_input
-from irscope.debugger.judge import Goal, Judge
 from irscope.debugger.memory import Memory
-from irscope.debugger.moment import Moment, Timeline
-from irscope.debugger.options import Options
+from irscope.debugger.program_state import Moment, Timeline
 from irscope.debugger.recording import Recording
-from irscope.debugger.saving import Saver
+from irscope.debugger.stop_conditions import Goal, Judge
 from irscope.debugger.stops import Hit, Position, Stop
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
+from irscope.inputs.files import KIND_NAMES, InputFile, open_input
+from irscope.support.errors import UsageError
 
 if TYPE_CHECKING:
     import numpy as np

@@ -3,8 +3,8 @@
 from typing import Literal, NamedTuple
 
 from irscope.capture.records import Failure
-from irscope.frozen import frozen
-from irscope.origin import Origins
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origins
 
 Reason = Literal["arrived", "breakpoint", "interrupted", "beginning", "finished", "failed"]
 

@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 
 
 class Variable(NamedTuple):

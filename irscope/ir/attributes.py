@@ -7,11 +7,11 @@ from __future__ import annotations
 
 import math
 
-from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.elements import Elements
 from irscope.ir.numbers import canonical
 from irscope.ir.types import Scalar, Type
+from irscope.support.frozen import frozen
 
 
 class Number:

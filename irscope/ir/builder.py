@@ -12,7 +12,7 @@ from irscope.ir.definition import Group, build
 from irscope.ir.dialects.arith import Constant
 from irscope.ir.elements import Elements
 from irscope.ir.types import INDEX, Scalar, Shaped, Type
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 
 class Builder:

@@ -6,9 +6,9 @@ from collections.abc import Iterable, Iterator, Sequence
 from enum import Flag, auto
 from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar, overload
 
-from irscope.errors import CompileError
 from irscope.ir.types import MemRef, Shaped, Tensor, Type
-from irscope.origin import Origins
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origins
 
 if TYPE_CHECKING:
     from irscope.ir.definition import Definition

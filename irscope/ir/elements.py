@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 from numpy.typing import ArrayLike, NDArray
 
-from irscope.errors import CompileError
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Integer, Shaped
+from irscope.support.errors import CompileError
 
 Array = NDArray[Any]
 

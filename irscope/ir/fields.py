@@ -5,10 +5,10 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, cast
 
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.kinds import Kind
 from irscope.ir.types import I1, Shaped, Type, like
+from irscope.support.frozen import frozen
 
 T = TypeVar("T")
 

@@ -8,9 +8,9 @@ from typing import Any, cast
 
 import numpy as np
 
-from irscope import dtypes
-from irscope.errors import CompileError
 from irscope.ir.types import F32, F64, Float, Integer, Scalar
+from irscope.support import dtypes
+from irscope.support.errors import CompileError
 
 _F32 = struct.Struct("f")
 

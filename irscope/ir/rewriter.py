@@ -9,7 +9,7 @@ from irscope.ir.builder import Builder
 from irscope.ir.core import Op, OpT, Value
 from irscope.ir.fields import OperandField
 from irscope.ir.types import Type
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 
 class Rewriter(Builder):

@@ -1,11 +1,11 @@
 """What each CPU and GPU has and allows. Compiling for a target needs no device and no driver."""
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
+from irscope.support.text import did_you_mean
 from irscope.targets.cpus import cpu_names, host_target, named_cpu_target
 from irscope.targets.gpus import GPU_TARGETS
 from irscope.targets.occupancy import Occupancy, occupancy
 from irscope.targets.target import Backend, Multiprocessor, Target
-from irscope.text import did_you_mean
 
 __all__ = [
     "GPU_TARGETS",

@@ -8,7 +8,7 @@ from dataclasses import replace
 from functools import cache
 from pathlib import Path
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.targets.target import KIB, Target
 
 # llvmlite cannot list processors or their features, and LLVM ends the process on a processor that

@@ -1,6 +1,6 @@
 """How many workgroups of a CUDA kernel fit on one multiprocessor, and what stops more."""
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 from irscope.targets.target import Target
 
 REGISTER_GRANULE = 256

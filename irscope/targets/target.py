@@ -2,7 +2,7 @@
 
 from typing import Literal
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 
 KIB = 1024
 Backend = Literal["cpu", "cuda", "vulkan"]

@@ -14,9 +14,9 @@ from textual.screen import Screen
 
 from irscope.capture.records import Snapshot
 from irscope.capture.schema import DamagedCapture
-from irscope.debugger.console import Console
-from irscope.errors import IrscopeError
-from irscope.text import printable
+from irscope.console import Console
+from irscope.support.errors import IrscopeError
+from irscope.support.text import printable
 from irscope.ui import colours
 from irscope.ui.body import Body
 from irscope.ui.commands import command_palette

@@ -4,7 +4,7 @@ import io
 
 from rich.console import Console as RichConsole
 
-from irscope.debugger.console import Console
+from irscope.console import Console
 from irscope.debugger.session import Session
 from irscope.ui.app import IrscopeApp
 from irscope.ui.settings import load_settings

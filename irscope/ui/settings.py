@@ -9,8 +9,8 @@ from typing import Any
 
 import platformdirs
 
-from irscope.errors import UsageError
-from irscope.frozen import frozen
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
 from irscope.ui.colours import PLAIN, THEMES
 from irscope.ui.keys import ACTIONS, Keymap, clashes
 

@@ -8,12 +8,12 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Instruction
+from irscope.console import Console
 from irscope.debugger.breakpoints import Breakpoint
-from irscope.debugger.console import Console
-from irscope.debugger.moment import Moment
+from irscope.debugger.program_state import Moment
 from irscope.debugger.stops import Position, Stop
-from irscope.errors import IrscopeError
-from irscope.origin import Origins
+from irscope.support.errors import IrscopeError
+from irscope.support.origin import Origins
 from irscope.ui.keys import ACTIONS, Keymap, key_labels
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, Span, joined

@@ -5,7 +5,7 @@ from typing import Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
 
-from irscope.origin import Origin, Origins
+from irscope.support.origin import Origin, Origins
 from irscope.vm.debug_info import (
     AllocationInfo,
     AssertionInfo,

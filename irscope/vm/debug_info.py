@@ -3,8 +3,8 @@
 from dataclasses import field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from irscope.frozen import frozen
-from irscope.origin import Origins
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origins
 
 if TYPE_CHECKING:
     from irscope.vm.module import Module

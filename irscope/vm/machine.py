@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager, suppress
 from typing import Any, Self
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.vm import imports, transfer
 from irscope.vm.assertions import FailedAssertion
 from irscope.vm.convention import Register

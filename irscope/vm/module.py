@@ -6,8 +6,8 @@ from dataclasses import field, replace
 from enum import IntFlag
 from typing import NamedTuple
 
-from irscope.frozen import frozen
-from irscope.origin import Origin
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origin
 
 BYTECODE_VERSION = 17
 HAL_VERSION = 7

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
-from irscope.dtypes import ElementType, Kind
+from irscope.support.dtypes import ElementType, Kind
 
 NUMBER = re.compile(r"[-+]?(0x[0-9a-f.]+(p[-+]?[0-9]+)?|[0-9.e+-]+|inf|nan)|true|false", re.I)
 _HEX_INTEGER = re.compile(r"[-+]?0x[0-9a-f]+", re.I)

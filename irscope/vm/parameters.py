@@ -7,9 +7,9 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from difflib import get_close_matches
 from typing import NamedTuple
 
-from irscope import dtypes
-from irscope.errors import UsageError
-from irscope.vm.mapping import map_file
+from irscope.support import dtypes
+from irscope.support.errors import UsageError
+from irscope.support.mapping import map_file
 from irscope.vm.status import Status, Trap
 
 Path = str | os.PathLike[str]

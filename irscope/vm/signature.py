@@ -7,10 +7,10 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
-from irscope import dtypes
-from irscope.errors import UsageError
-from irscope.frozen import frozen
-from irscope.origin import Origin
+from irscope.support import dtypes
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origin
 from irscope.vm.convention import VIEWS, parse_convention
 from irscope.vm.module import DECLARATION, Module, origins_of
 from irscope.vm.numbers import to_elements

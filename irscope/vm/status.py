@@ -2,7 +2,7 @@
 
 from enum import IntEnum
 
-from irscope.errors import IrscopeError, UsageError
+from irscope.support.errors import IrscopeError, UsageError
 from irscope.vm.debug_info import Site
 
 

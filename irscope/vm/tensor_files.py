@@ -5,8 +5,8 @@ from math import prod
 from tokenize import TokenError
 from typing import Any
 
-from irscope.dtypes import ElementType, Kind
-from irscope.vm.mapping import map_file
+from irscope.support.dtypes import ElementType, Kind
+from irscope.support.mapping import map_file
 
 _MAX_NPY_HEADER = 1 << 14
 

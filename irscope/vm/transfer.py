@@ -2,8 +2,8 @@
 
 from typing import Any
 
-from irscope import dtypes
-from irscope.errors import UsageError
+from irscope.support import dtypes
+from irscope.support.errors import UsageError
 from irscope.vm.hal.buffers import Allocation, Buffer, BufferView
 from irscope.vm.hal.device import Fill
 from irscope.vm.hal.flags import DENSE_ROW_MAJOR

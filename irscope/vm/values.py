@@ -5,8 +5,8 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any, NamedTuple
 
-from irscope import dtypes
-from irscope.errors import UsageError
+from irscope.support import dtypes
+from irscope.support.errors import UsageError
 from irscope.vm.numbers import NUMBER, parse_number, to_elements
 from irscope.vm.tensor_files import TensorFile
 

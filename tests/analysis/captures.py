@@ -10,16 +10,16 @@ from functools import cache
 from itertools import count
 
 from irscope.analysis.findings import find_all
-from irscope.capture.importers.pass_log import import_ir_dump, import_pass_log
-from irscope.capture.importers.trace_log import import_trace_log
 from irscope.capture.records import Program
 from irscope.capture.writer import CaptureWriter
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.compiler.pipeline import phase_passes
 from irscope.compiler.vm.serialize import serialize
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
+from irscope.driver.options import Options
+from irscope.importers.pass_log import import_ir_dump, import_pass_log
+from irscope.importers.trace_log import import_trace_log
 from irscope.ir.text.reading import parse_module
 from irscope.targets import find_target
 from irscope.vm import vmfb

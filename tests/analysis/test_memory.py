@@ -1,8 +1,8 @@
 import numpy as np
 
 from irscope.analysis.memory import memory
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
+from irscope.driver.options import Options
 from irscope.ir.dialects import arith
 from irscope.ir.elements import Elements
 from irscope.vm import vmfb

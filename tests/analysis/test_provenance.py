@@ -2,7 +2,7 @@ from irscope.analysis.dispatches import launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.memory import memory
 from irscope.analysis.provenance import history, same_op
-from irscope.origin import Origin
+from irscope.support.origin import Origin
 from tests.analysis.captures import log_text, pass_log, recorded
 from tests.support import FAULTS
 

@@ -11,8 +11,8 @@ from irscope.capture.journal import Journal
 from irscope.capture.reader import Capture
 from irscope.capture.registers import Ref, Register
 from irscope.capture.writer import CaptureWriter
-from irscope.errors import UsageError
-from irscope.origin import Origin
+from irscope.support.errors import UsageError
+from irscope.support.origin import Origin
 from irscope.targets import find_target
 from irscope.vm.debug_info import AllocationInfo, TensorInfo
 

@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 import zstandard
 
-from irscope.debugger import converters, unpacking
+from irscope.inputs import converters, unpacking
 from tests.support import LOGS, run_tool
 
 PROGRAM = """\

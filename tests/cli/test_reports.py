@@ -7,8 +7,8 @@ from collections import Counter
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
+from irscope.driver.options import Options
 from tests.support import FAULTS, LOGS, ROOT, run_tool
 
 SLICE_LOG = LOGS / "slice_to_end.iree-3.14.passes.log.xz"

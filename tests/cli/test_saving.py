@@ -12,9 +12,9 @@ from safetensors.numpy import save_file
 
 import irscope as api
 from irscope.capture.lock import locked
-from irscope.debugger.options import Options
-from irscope.debugger.saving import Saver
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.driver.saving import Saver
+from irscope.support.errors import UsageError
 from tests.support import LOGS
 
 PROGRAM = """\

@@ -139,7 +139,7 @@ def test_the_cache_is_shared_repaired_and_optional(tmp_path):
 
 def test_an_internal_error_saves_what_a_report_needs(monkeypatch, capfd, tmp_path):
     monkeypatch.setattr("tempfile.tempdir", str(tmp_path))
-    monkeypatch.setattr("irscope.debugger.files.open_input", lambda *_, **__: {}["oops"])
+    monkeypatch.setattr("irscope.inputs.files.open_input", lambda *_, **__: {}["oops"])
     assert main.invoke(["run", "m.mlir"]) == 1
     (report,) = tmp_path.glob("irscope-bug-*")
     err = capfd.readouterr().err

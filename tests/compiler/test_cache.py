@@ -13,9 +13,9 @@ from irscope.compiler import pipeline
 from irscope.compiler.cache import modules
 from irscope.compiler.cache.disk import Cache
 from irscope.compiler.options import CompileOptions
-from irscope.debugger.console import Console
-from irscope.debugger.options import Options
+from irscope.console import Console
 from irscope.debugger.session import Session
+from irscope.driver.options import Options
 from irscope.targets import find_target
 from irscope.vm.module import Module
 

@@ -8,7 +8,7 @@ import re
 import numpy as np
 import pytest
 
-from irscope.dtypes import epsilon
+from irscope.support.dtypes import epsilon
 from tests.compiler.onnx.test_against_onnxruntime import stored
 from tests.compiler.torch.recorded import Call, array, leaves, recorded, tensor
 from tests.support import ROOT, load, run

@@ -7,7 +7,7 @@ import pytest
 
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.pipeline import compile_source
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.targets import find_target
 from tests.support import SAMPLES, Case, run, run_tool
 

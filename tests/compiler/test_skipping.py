@@ -5,7 +5,7 @@ import pytest
 
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.pipeline import phase_passes
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.targets import find_target
 from tests.support import Case, run
 

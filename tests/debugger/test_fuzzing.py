@@ -9,9 +9,9 @@ import pytest
 
 import irscope
 from irscope.cli import run, spelling
-from irscope.debugger import excerpts, unpacking
-from irscope.debugger.console.commands import COMMANDS
-from irscope.errors import IrscopeError
+from irscope.console.commands import COMMANDS
+from irscope.inputs import excerpts, unpacking
+from irscope.support.errors import IrscopeError
 from tests.support import ROOT
 
 CAPTURE = ROOT / "tests/data/captures/version1.irscope"

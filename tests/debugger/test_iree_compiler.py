@@ -6,12 +6,12 @@ import time
 import pytest
 
 from irscope.capture.records import Snapshot
-from irscope.debugger.files import InputFile
-from irscope.debugger.iree_compiler.command import iree_command
-from irscope.debugger.iree_compiler.driver import record_iree_compile
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
-from irscope.errors import UsageError
+from irscope.driver.iree_compiler.command import iree_command
+from irscope.driver.iree_compiler.driver import record_iree_compile
+from irscope.driver.options import Options
+from irscope.inputs.files import InputFile
+from irscope.support.errors import UsageError
 from irscope.targets import find_target
 from tests.analysis.captures import finding_of, log_text, new_writer, recorded, rules
 from tests.support import CORPUS, FAULTS, run_tool, tool

@@ -3,7 +3,7 @@
 import pytest
 
 from irscope.capture.registers import Register
-from irscope.debugger.console import Console
+from irscope.console import Console
 from irscope.debugger.session import Session
 from irscope.vm import vmfb
 from irscope.vm.machine import Machine

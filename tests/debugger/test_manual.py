@@ -7,7 +7,7 @@ import shlex
 import irscope
 from irscope.cli.main import COMMANDS as PROGRAMS
 from irscope.cli.main import invoke
-from irscope.debugger.console.commands import COMMANDS
+from irscope.console.commands import COMMANDS
 from tests.support import ROOT
 
 DOCS = ROOT / "docs"

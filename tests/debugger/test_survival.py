@@ -16,9 +16,9 @@ import pytest
 
 import irscope
 from irscope.capture.reader import Capture
-from irscope.debugger.options import Options
 from irscope.debugger.session import Session
-from irscope.errors import UsageError
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
 from irscope.vm.hal.cpu import read_progress
 from tests.debugger.modules import fence_loop, spin, stirs
 from tests.support import FAULTS, run_tool

@@ -7,7 +7,7 @@ import pytest
 
 from irscope.capture.registers import Register
 from irscope.capture.writer import CHECKPOINT_INTERVAL
-from irscope.debugger.console import Console
+from irscope.console import Console
 from irscope.debugger.session import Session
 from irscope.vm import vmfb
 from irscope.vm.hal.device import open_device

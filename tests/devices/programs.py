@@ -2,7 +2,7 @@
 
 import numpy as np
 
-from irscope.dtypes import BY_NAME
+from irscope.support.dtypes import BY_NAME
 
 
 class Shapes:

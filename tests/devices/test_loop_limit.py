@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 from irscope.vm.executables import vulkan as executable
 from irscope.vm.executables.spirv.loop_probe import with_probe
 from tests.devices.compiling import machine

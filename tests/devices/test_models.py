@@ -7,8 +7,8 @@ import pytest
 
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
-from irscope.errors import CompileError
 from irscope.ir.dialects import flow, hal, vm
+from irscope.support.errors import CompileError
 from irscope.targets import find_target
 from irscope.vm import vmfb
 from irscope.vm.executables import cuda, spirv, vulkan

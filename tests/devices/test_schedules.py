@@ -7,7 +7,7 @@ import pytest
 
 from irscope.compiler.kernels.gpu import plan_products
 from irscope.compiler.kernels.gpu.schedules import Blocked
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 from irscope.targets import find_target
 from tests.devices import programs
 from tests.devices.compiling import checked_module, kernels, machine, shared_bytes

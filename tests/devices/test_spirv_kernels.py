@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from irscope.compiler.backends.spirv.emit import emit
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 from irscope.targets import find_target
 from irscope.vm.executables import spirv
 from tests.devices.spirv_kernels import THREADS, parse_kernel, run, validate, without_narrow_types

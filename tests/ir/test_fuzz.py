@@ -6,9 +6,9 @@ from contextlib import suppress
 
 import pytest
 
-from irscope.errors import IrscopeError
 from irscope.ir.text.printer import print_op
 from irscope.ir.text.reading import parse_module
+from irscope.support.errors import IrscopeError
 from tests.support import FAULTS, SAMPLES
 
 SEEDS = [path for path in sorted(FAULTS.glob("*.mlir")) if path.stat().st_size < 4000]

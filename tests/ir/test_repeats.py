@@ -2,10 +2,10 @@
 
 import pytest
 
-from irscope.errors import CompileError
 from irscope.ir.text import parser
 from irscope.ir.text.printer import print_op
 from irscope.ir.text.reading import parse_module
+from irscope.support.errors import CompileError
 from tests.support import CORPUS
 
 TRICKY = """

@@ -5,9 +5,9 @@ import re
 
 import pytest
 
-from irscope.errors import CompileError
 from irscope.ir.text.printer import Printer
 from irscope.ir.text.reading import parse_module
+from irscope.support.errors import CompileError
 from tests.compiler.linalg import test_loops_and_points
 from tests.support import FAULTS, cases, missing
 

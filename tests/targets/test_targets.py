@@ -2,7 +2,7 @@
 
 import pytest
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.targets import find_target, occupancy
 
 

@@ -9,9 +9,9 @@ from textual.color import Color
 from textual.renderables.background_screen import BackgroundScreen
 from textual.strip import Strip
 
-from irscope.debugger.console import Console
-from irscope.debugger.options import Options
+from irscope.console import Console
 from irscope.debugger.session import Session
+from irscope.driver.options import Options
 from irscope.ui.app import IrscopeApp
 from irscope.ui.keys import textual_keys
 from irscope.ui.widgets.loader import Loader

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from irscope.analysis.memory import Allocation, PlacedTensor
-from irscope.origin import Origin
+from irscope.support.origin import Origin
 from irscope.ui import colours
 from irscope.ui.models import cells, charts
 from irscope.ui.models.changes import Changes

@@ -10,7 +10,7 @@ from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Input
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.ui import colours
 from irscope.ui.keys import ACTIONS, GROUPS, PANELS, clashes
 from irscope.ui.settings import Settings, load_settings

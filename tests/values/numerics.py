@@ -4,7 +4,7 @@ from typing import NamedTuple
 
 import numpy as np
 
-from irscope.dtypes import BY_NAME
+from irscope.support.dtypes import BY_NAME
 from irscope.vm.values import type_text
 
 

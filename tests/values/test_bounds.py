@@ -3,17 +3,17 @@
 import numpy as np
 import pytest
 
-from irscope.compiler.reference import Perturbation
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
-from irscope.debugger.values.bisecting import bisect_passes
-from irscope.debugger.values.comparing import Side, compare
-from irscope.debugger.values.matching import Limits, differing_results
-from irscope.debugger.values.runs import Build
-from irscope.debugger.values.sampling import Sampler
-from irscope.debugger.values.tolerance import Tolerance
-from irscope.debugger.values.traces import Call, Evaluation, Seen, Trace
+from irscope.driver.options import Options
+from irscope.evaluator import Perturbation
+from irscope.inputs.files import InputFile
 from irscope.ir.text.reading import parse_module
+from irscope.triage.values.bisecting import bisect_passes
+from irscope.triage.values.comparing import Side, compare
+from irscope.triage.values.matching import Limits, differing_results
+from irscope.triage.values.runs import Build
+from irscope.triage.values.sampling import Sampler
+from irscope.triage.values.tolerance import Tolerance
+from irscope.triage.values.traces import Call, Evaluation, Seen, Trace
 from irscope.vm.parameters import Parameters
 from tests.support import require_device, tool
 from tests.values import numerics

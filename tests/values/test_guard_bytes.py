@@ -6,14 +6,14 @@ import numpy as np
 import pytest
 
 from irscope.compiler.backends.llvm import cpu, memory
-from irscope.debugger.files import open_input
-from irscope.debugger.iree_compiler.driver import compile_with_sources
-from irscope.debugger.options import Options
-from irscope.debugger.values.guard_bytes import guard_outputs
-from irscope.debugger.values.iree_kernels import IreeKernels
-from irscope.debugger.values.operands import OwnLayouts
+from irscope.driver.iree_compiler.driver import compile_with_sources
+from irscope.driver.options import Options
+from irscope.inputs.files import open_input
 from irscope.ir.dialects import vector
 from irscope.targets import find_target
+from irscope.triage.values.guard_bytes import guard_outputs
+from irscope.triage.values.iree_kernels import IreeKernels
+from irscope.triage.values.operands import OwnLayouts
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import Range, open_device

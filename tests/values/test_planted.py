@@ -4,11 +4,11 @@ import os
 
 import pytest
 
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
-from irscope.debugger.values.bisecting import bisect_passes
-from irscope.debugger.values.comparing import Side, compare
-from irscope.debugger.values.matching import Limits
+from irscope.driver.options import Options
+from irscope.inputs.files import InputFile
+from irscope.triage.values.bisecting import bisect_passes
+from irscope.triage.values.comparing import Side, compare
+from irscope.triage.values.matching import Limits
 from tests.support import Case
 from tests.values.planting import holders, planted
 

@@ -9,12 +9,12 @@ import time
 
 import pytest
 
-from irscope.compiler.reference.program import lowered
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
-from irscope.debugger.reducing.job import begin
-from irscope.debugger.reducing.symptoms import Symptom
+from irscope.driver.options import Options
+from irscope.evaluator.program import lowered
+from irscope.inputs.files import InputFile
 from irscope.ir.text.reading import parse_module
+from irscope.triage.reduce.job import begin
+from irscope.triage.reduce.symptoms import Symptom
 from tests.support import FAULTS, SAMPLES, Case, run_tool, tool
 
 NAN = (FAULTS / "nan_hidden_by_clamp.mlir", "--input=2x4xf32=1,2,3,4,100,100,100,100")

@@ -7,7 +7,7 @@ import pytest
 
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
-from irscope.compiler.reference import OutOfBounds, Reference, UnevaluableError
+from irscope.evaluator import OutOfBounds, Reference, UnevaluableError
 from irscope.ir.text.reading import parse_module
 from irscope.targets import find_target
 from tests.compiler.linalg.random_programs import Program

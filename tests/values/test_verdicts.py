@@ -5,11 +5,11 @@ import sys
 
 import pytest
 
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
-from irscope.debugger.values.comparing import Side, compare
-from irscope.debugger.values.matching import Limits
-from irscope.errors import IrscopeError
+from irscope.driver.options import Options
+from irscope.inputs.files import InputFile
+from irscope.support.errors import IrscopeError
+from irscope.triage.values.comparing import Side, compare
+from irscope.triage.values.matching import Limits
 from irscope.vm.hal.device import open_device
 from tests.support import FAULTS, ROOT, tool
 
@@ -79,7 +79,7 @@ def test_there_is_no_verdict_unless_both_sides_ran(ask, command):
 
 @pytest.mark.parametrize("command", ["compare", "bisect"])
 def test_there_is_no_verdict_on_an_op_that_the_reference_lacks(ask, monkeypatch, command):
-    monkeypatch.setattr("irscope.compiler.reference.frame.can_evaluate", lambda op: False)
+    monkeypatch.setattr("irscope.evaluator.frame.can_evaluate", lambda op: False)
     assert ask(command, "add.mlir", *MASKED)["equal"] is None
 
 

@@ -5,7 +5,7 @@ import lzma
 
 import pytest
 
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 from irscope.vm import imports, vmfb
 from irscope.vm.convention import PLAIN_SEGMENT, VIEWS, parse_convention
 from irscope.vm.hal.device import open_device

@@ -1,6 +1,6 @@
 import pytest
 
-from irscope.origin import Origin
+from irscope.support.origin import Origin
 from irscope.vm import debug_info as d
 from irscope.vm.debug_encoding import encode
 from irscope.vm.module import Module

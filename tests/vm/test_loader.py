@@ -6,7 +6,7 @@ from dataclasses import replace
 
 import pytest
 
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 from irscope.vm import isa, vmfb
 from irscope.vm.executables import read_exports
 from irscope.vm.isa import Callee, assemble

@@ -7,10 +7,10 @@ import threading
 import numpy as np
 import pytest
 
+from irscope.support.mapping import map_file
 from irscope.vm.hal.cpu.memory import Block, BlockPool
 from irscope.vm.isa import Callee, assemble
 from irscope.vm.machine import Machine
-from irscope.vm.mapping import map_file
 from irscope.vm.status import Status, Trap
 from tests.vm.building import (
     Script,

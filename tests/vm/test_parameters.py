@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.vm.parameters import read_parameters
 from irscope.vm.status import Trap
 from tests.support import run_tool

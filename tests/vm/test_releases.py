@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.vm import isa, vmfb
 from irscope.vm.status import Status, Trap
 from irscope.vm.values import Opaque

@@ -4,7 +4,7 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.vm.signature import Declared, Signature
 from irscope.vm.values import format_value, parse_value
 from tests.vm.building import fixture, machine_on

@@ -5,11 +5,11 @@ from collections.abc import Iterator
 
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
-from irscope.analysis.static.snapshots import backwards, distinct_snapshots
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
-from irscope.ir.outline.ops import Op
-from irscope.ir.outline.outline import Outline
+from irscope.importers.static.snapshots import backwards, distinct_snapshots
+from irscope.ir.skeleton.ops import Op
+from irscope.ir.skeleton.skeleton import Outline
 
 _NARROWS = re.compile(r"demot|narrow|i64-?to-?i32|f64-?to-?f32", re.IGNORECASE)
 _NARROWS_INDICES = "iree-vm-conversion"

@@ -7,11 +7,12 @@ from irscope.analysis.fences import FenceGraph, Node, fence_graph, submission_na
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.ordering import Touch, conflicts
-from irscope.analysis.static.joins import TextJoin, widest_join
-from irscope.analysis.static.snapshots import backwards, brought_in_by
-from irscope.analysis.wording import SourceText, count, location, some
+from irscope.analysis.wording import SourceText, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, Gap, Snapshot
+from irscope.importers.static.joins import TextJoin, widest_join
+from irscope.importers.static.snapshots import backwards, brought_in_by
+from irscope.support.text import count, some
 
 WIDEST_JOIN = 32
 """IREE's runtime refuses more fences in one await."""

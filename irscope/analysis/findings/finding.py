@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from typing import Literal
 
 from irscope.capture.reader import Capture
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 Severity = Literal["error", "warning", "note"]
 Panel = Literal["passes", "bytecode", "memory", "fences", "dispatches"]

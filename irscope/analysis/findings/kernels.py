@@ -3,18 +3,19 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from irscope.analysis.bills import Bill, itemise, total
 from irscope.analysis.dispatches import Launch, kernel_bills, launches
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, Severity, rule
 from irscope.analysis.findings.tiles import fitting_tile, tile_of
-from irscope.analysis.static.functions import FunctionText, functions
-from irscope.analysis.static.kernels import Allocated, allocations_in, kernels_in_snapshots
-from irscope.analysis.static.shapes import parse_shaped
-from irscope.analysis.static.snapshots import brought_in_by
-from irscope.analysis.wording import SourceText, count, exact_bytes
+from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Failure, Snapshot
+from irscope.importers.resource_usage import Bill, itemise, total
+from irscope.importers.static.functions import FunctionText, functions
+from irscope.importers.static.kernels import Allocated, allocations_in, kernels_in_snapshots
+from irscope.importers.static.shapes import parse_shaped
+from irscope.importers.static.snapshots import brought_in_by
+from irscope.support.text import count, exact_bytes
 from irscope.targets import GPU_TARGETS
 from irscope.vm.debug_info import LocalBuffer
 

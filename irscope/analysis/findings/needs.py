@@ -1,11 +1,11 @@
 """What rules need of a capture. Each function returns why it is missing, or None if it is there."""
 
 from irscope.analysis.dispatches import kernel_bills
-from irscope.analysis.static.dialects import is_readable, unread_dialects
-from irscope.analysis.static.streams import planned_activity
-from irscope.analysis.wording import some
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
+from irscope.importers.static.dialects import is_readable, unread_dialects
+from irscope.importers.static.streams import planned_activity
+from irscope.support.text import some
 
 NO_BUFFERS = "the file does not show the kernels' buffers; check the program's source"
 NOT_WATCHED = (

@@ -5,13 +5,13 @@ import struct
 from collections.abc import Iterator
 
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
-from irscope.analysis.static.shapes import Shaped, parse_shaped
-from irscope.analysis.wording import count, some
 from irscope.capture.reader import Capture
 from irscope.capture.records import Parameter
-from irscope.ir.outline.locations import unquote
-from irscope.ir.outline.tokens import OP_START, STRING
-from irscope.origin import Origin, Origins
+from irscope.importers.static.shapes import Shaped, parse_shaped
+from irscope.ir.skeleton.locations import unquote
+from irscope.ir.skeleton.tokens import OP_START, STRING
+from irscope.support.origin import Origin, Origins
+from irscope.support.text import count, some
 
 RULE = "parameter-mismatch"
 

@@ -5,8 +5,8 @@ from collections.abc import Iterator
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.memory import memory
-from irscope.analysis.wording import count, exact_bytes
 from irscope.capture.reader import Capture
+from irscope.support.text import count, exact_bytes
 
 _MOST_FINDINGS = 10
 

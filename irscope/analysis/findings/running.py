@@ -4,16 +4,17 @@ import re
 from collections.abc import Callable, Iterator
 from dataclasses import replace
 
-from irscope.analysis.bills import items
 from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.dispatches import kernel_bills
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.memory import memory
-from irscope.analysis.wording import exact_bytes, location
+from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Call, Dispatch, Failure
 from irscope.capture.registers import Register
+from irscope.importers.resource_usage import items
+from irscope.support.text import exact_bytes
 from irscope.vm.assertions import FailedAssertion
 
 _COMPARISONS = ("eq", "ne", "lt", "lte")

@@ -4,12 +4,12 @@ import re
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from irscope.analysis.bills import Bill
-from irscope.analysis.static.functions import FunctionText, functions
-from irscope.analysis.static.shapes import parse_shaped
-from irscope.analysis.static.snapshots import backwards
 from irscope.capture.reader import Capture
-from irscope.ir.outline.tokens import closing
+from irscope.importers.resource_usage import Bill
+from irscope.importers.static.functions import FunctionText, functions
+from irscope.importers.static.shapes import parse_shaped
+from irscope.importers.static.snapshots import backwards
+from irscope.ir.skeleton.tokens import closing
 
 _CONFIGURATION = re.compile(r"lowering_config = (#[\w.]+)")
 _LEVEL = re.compile(r"(\w+) = (\[(?:[\d, ]|\[[\d, ]*\])*\])")

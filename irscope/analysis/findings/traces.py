@@ -3,9 +3,9 @@
 from collections.abc import Iterator
 
 from irscope.analysis.findings.finding import Finding, rule
-from irscope.analysis.wording import count, exact_bytes, some
 from irscope.capture.reader import Capture
 from irscope.capture.records import Gap, Truncation
+from irscope.support.text import count, exact_bytes, some
 
 _MOST_FINDINGS = 20
 

@@ -5,11 +5,12 @@ from dataclasses import replace
 
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
-from irscope.analysis.wording import count, location
+from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, TensorValues
-from irscope.dtypes import BY_NAME, Kind
-from irscope.origin import Origin, Origins
+from irscope.support.dtypes import BY_NAME, Kind
+from irscope.support.origin import Origin, Origins
+from irscope.support.text import count
 
 EMPTY_READS = "reads of tensor.empty"
 _MOST_FINDINGS = 10

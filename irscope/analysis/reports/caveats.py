@@ -4,8 +4,8 @@ from collections.abc import Iterator
 
 from irscope.analysis.findings import verdict_of
 from irscope.analysis.findings.traces import incomplete_trace
-from irscope.analysis.static.streams import planned_activity
 from irscope.capture.reader import Capture
+from irscope.importers.static.streams import planned_activity
 
 
 def caveats(capture: Capture) -> Iterator[str]:

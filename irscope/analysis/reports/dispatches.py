@@ -4,10 +4,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import asdict
 from typing import Any
 
-from irscope.analysis.bills import Bill, items
 from irscope.analysis.dispatches import Launch
 from irscope.analysis.reports.tables import UNKNOWN, bar, table
 from irscope.analysis.wording import location, short_location
+from irscope.importers.resource_usage import Bill, items
 
 
 def document(launches: Sequence[Launch]) -> dict[str, Any]:

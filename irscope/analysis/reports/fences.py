@@ -8,8 +8,8 @@ from irscope.analysis.fence_folds import find_folds
 from irscope.analysis.fence_layout import draw
 from irscope.analysis.fences import FenceGraph
 from irscope.analysis.reports.tables import plan_note, table
-from irscope.analysis.wording import count, location, short_location
-from irscope.text import printable
+from irscope.analysis.wording import location, short_location
+from irscope.support.text import count, printable
 
 _SHAPES = {"submission": "box", "join": "diamond", "fence": "ellipse", "wait": "invhouse"}
 _COLOURS = {"signalled": "darkgreen", "pending": "darkorange", "failed": "red"}

@@ -5,7 +5,8 @@ from collections.abc import Iterator
 from typing import Any
 
 from irscope.analysis.findings import Finding, Verdict
-from irscope.analysis.wording import count, location, some
+from irscope.analysis.wording import location
+from irscope.support.text import count, some
 
 MAX_SUBJECTS = 12
 

@@ -6,7 +6,8 @@ from typing import Any
 
 from irscope.analysis.memory import Allocation, Memory, PlacedTensor, Timeline
 from irscope.analysis.reports.tables import plan_note, table
-from irscope.analysis.wording import count, exact_bytes, location, short_location
+from irscope.analysis.wording import location, short_location
+from irscope.support.text import count, exact_bytes
 
 _MOST_AT_PEAK = 10
 _MOST_TENSORS = 8

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator, Sequence
 
-from irscope.text import printable
+from irscope.support.text import printable
 
 UNKNOWN = "?"
 _BAR_WIDTH = 24

@@ -15,12 +15,12 @@ from irscope.compiler.backends.llvm.workers import run_all
 from irscope.compiler.cache.disk import KERNELS
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.errors import UsageError
-from irscope.frozen import frozen
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.flow import Kernel
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, Tensor
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
 
 
 @frozen()

@@ -11,9 +11,9 @@ from typing import IO
 
 import platformdirs
 
-from irscope.errors import UsageError
-from irscope.frozen import frozen
-from irscope.vm.mapping import map_file
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.mapping import map_file
 
 _CHECKSUM_BYTES = 8
 _DISK_BLOCK = 4096

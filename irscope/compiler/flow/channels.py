@@ -15,7 +15,6 @@ from irscope.compiler.nests.nest import Access, accesses, is_splat, splat_value,
 from irscope.compiler.nests.rebuilding import reorder_loops
 from irscope.compiler.nests.sizes import Product, empty, estimate, sizes_of, splat, underlying
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
@@ -23,6 +22,7 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import dynamic_part
 from irscope.ir.effects import is_dead
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 T = TypeVar("T")

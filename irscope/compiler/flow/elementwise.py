@@ -10,13 +10,13 @@ from irscope.compiler.nests.nest import Position, accesses, extents_of, used_acc
 from irscope.compiler.nests.rebuilding import absorb, producer_loops
 from irscope.compiler.nests.sizes import estimate, same_sizes
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 
 # In units of `cost`: less than storing an element and loading it again.
 _WORTH_REPEATING = 3

@@ -5,12 +5,12 @@ from collections.abc import Container, Hashable
 from irscope.compiler.cleanup.cse import block_structure
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, cf, flow
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32
+from irscope.support.frozen import frozen
 
 _SCALING = arith.AddF | arith.SubF | arith.MulF | arith.DivF
 _FEWEST_TO_GENERALIZE = 3

@@ -14,12 +14,12 @@ from irscope.compiler.nests.scalar_loops import either
 from irscope.compiler.nests.sizes import reshape
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 
 _FEWEST_USES = 192
 """Of each element. Copying one takes as long as some 40 uses do, and saves a third of each."""

@@ -5,13 +5,13 @@ from irscope.compiler.nests.kinds import cost, is_contraction, is_elementwise, i
 from irscope.compiler.nests.rebuilding import compute_element
 from irscope.compiler.nests.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 
 _WORTH_REPEATING = 3
 _COSTLIEST = 400

@@ -11,12 +11,12 @@ from irscope.compiler.nests.kinds import is_contraction, is_elementwise
 from irscope.compiler.nests.rebuilding import reorder_loops
 from irscope.compiler.nests.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import flow, linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 
 Stages = Sequence[linalg.Generic]
 

@@ -4,12 +4,12 @@ from irscope.compiler.nests.kinds import is_contraction
 from irscope.compiler.nests.nest import Nest
 from irscope.compiler.nests.sizes import estimate, sizes_of, underlying
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _FEWEST_ROWS, _FEWEST_COLUMNS = 8, 64

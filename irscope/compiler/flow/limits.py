@@ -6,12 +6,12 @@ from collections.abc import Iterable
 
 from irscope.compiler.nests.nest import is_splat
 from irscope.compiler.nests.sizes import sizes_of, underlying
-from irscope.frozen import frozen
 from irscope.ir.builder import Builder
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, linalg
 from irscope.ir.dialects.tensor import dynamic_part
 from irscope.ir.types import Tensor
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Later phases add a status buffer and a scratch buffer, and a word for the site of an assertion.

@@ -7,13 +7,13 @@ from irscope.compiler.nests.nest import Nest, accesses, copy_body, extents_of, u
 from irscope.compiler.nests.rebuilding import replace_results
 from irscope.compiler.nests.sizes import TYPICAL_SIZE, estimate, splat
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.core import Op
 from irscope.ir.dialects import linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 SHORTEST_PART = 1024

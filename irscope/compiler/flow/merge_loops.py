@@ -10,12 +10,12 @@ from irscope.compiler.nests.kinds import is_contraction
 from irscope.compiler.nests.nest import Access, accesses, extents_of, result_position, spans
 from irscope.compiler.nests.sizes import conform, multiply, reshape, sizes_of
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap, affine, dim
 from irscope.ir.dialects import flow, linalg, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 
 
 @frozen()

@@ -13,8 +13,6 @@ from irscope.compiler.nests.nest import copy, is_splat, sizes_along_loops, splat
 from irscope.compiler.nests.sizes import EqualSizes, Product, as_value, sizes_of, underlying
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.errors import CompileError
-from irscope.frozen import frozen
 from irscope.ir.builder import Builder, merged_origins
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
@@ -22,7 +20,9 @@ from irscope.ir.dialects.builtin import Module, Symbol
 from irscope.ir.dialects.tensor import Size, dynamic_part, static_part
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import INDEX, Tensor
-from irscope.origin import Origins
+from irscope.support.errors import CompileError
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origins
 
 _SCALAR_CODE = (
     "arith.",

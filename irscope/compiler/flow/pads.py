@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from irscope.compiler.nests.sizes import estimate, same_size, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import AffineMap
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Op, Value
@@ -12,6 +11,7 @@ from irscope.ir.dialects import arith, linalg, scf, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import dynamic_part, static_part
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 BORDER = "irscope.border"

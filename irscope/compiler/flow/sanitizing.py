@@ -2,12 +2,12 @@
 
 from irscope.compiler.nests.sizes import sizes_of, splat, underlying
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.dtypes import POISON
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, cf, linalg, tensor, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, Float, Integer, Tensor
+from irscope.support.dtypes import POISON
 
 
 class CheckInitialised(Pass, name="check-initialised"):

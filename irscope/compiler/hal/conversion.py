@@ -9,13 +9,13 @@ from irscope.compiler.hal.setup import Setup
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Host, erase_dead, host_code, host_ops, set_signature
 from irscope.compiler.stream.scalars import Scalars, known
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.dialects import arith, flow, func, hal, scf, stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import mixed
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I32, I64, INDEX, DialectType, Integer, Scalar, Tensor, Type
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _FOREVER = -1

@@ -10,13 +10,13 @@ from irscope.compiler.indexing import materialize
 from irscope.compiler.kernels.bill import measure
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.scalars import Scalars
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import flow, hal
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, INDEX, Tensor
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 

@@ -7,11 +7,11 @@ from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.packing import Slice, lay_out
 from irscope.compiler.stream.scalars import Scalars, alignment_for, known
 from irscope.compiler.stream.table import Table
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.types import I8, Tensor
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 

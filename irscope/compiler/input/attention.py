@@ -7,7 +7,6 @@ from functools import partial
 from irscope.compiler.input.named_ops import convert
 from irscope.compiler.nests.nest import Nest, extents_of
 from irscope.compiler.nests.sizes import conform, splat
-from irscope.frozen import frozen
 from irscope.ir.affine import dim
 from irscope.ir.attributes import Dictionary
 from irscope.ir.core import Op, Value
@@ -17,6 +16,7 @@ from irscope.ir.dialects.tensor import Size
 from irscope.ir.patterns import PatternSet
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, F64, I1, INDEX, Float, Scalar, element_of
+from irscope.support.frozen import frozen
 
 ATTENTION = PatternSet()
 

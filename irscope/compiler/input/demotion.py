@@ -11,7 +11,6 @@ from irscope.compiler.input import f64_bits
 from irscope.compiler.input.named_ops import NAMED_OPS
 from irscope.compiler.input.plain_types import values_in
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.attributes import Number
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Op, Value
@@ -21,6 +20,7 @@ from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import numpy_type
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, F64, I32, I64, Scalar, Shaped, Type, like
+from irscope.support.frozen import frozen
 
 Reading = Literal["signed", "unsigned", "bits", "number"]
 """How a use takes an integer: as a bound of either sign, by its low bits, or as it is."""

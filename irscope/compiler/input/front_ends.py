@@ -5,12 +5,12 @@ import shlex
 from typing import ClassVar
 
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.errors import CompileError
 from irscope.ir.core import Op
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.func import Function
 from irscope.ir.text.unknown_ops import describe_unsupported
-from irscope.origin import Origin
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origin
 
 OWN_DIALECTS = {
     *("builtin", "func", "util", "ml_program", "scf", "cf", "check", "hal", "flow"),

@@ -17,7 +17,6 @@ from irscope.compiler.nests.scalar_loops import (
     repeat,
 )
 from irscope.compiler.nests.sizes import add, as_value, conform, empty, size_of, sizes_of
-from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, memref
 from irscope.ir.dialects import iree_linalg_ext as extensions
@@ -25,6 +24,7 @@ from irscope.ir.dialects.tensor import Size
 from irscope.ir.patterns import PatternSet
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, Scalar
+from irscope.support.frozen import frozen
 
 ORDERING_OPS = PatternSet()
 

@@ -4,12 +4,12 @@ from irscope.compiler.backends.interface import constant_count, shared_bytes, wo
 from irscope.compiler.kernels.schedule import Schedule
 from irscope.compiler.kernels.structure import kernels_of
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.errors import CompileError
-from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import flow, memref
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.text.printer import print_op
+from irscope.support.errors import CompileError
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 from irscope.vm.debug_info import KernelInfo, LocalBuffer
 

@@ -11,7 +11,7 @@ from irscope.ir.definition import Group, build
 from irscope.ir.dialects import arith, scf, vector
 from irscope.ir.elements import Elements
 from irscope.ir.types import INDEX, Type, Vector, element_of
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 Carried = list[Value]
 

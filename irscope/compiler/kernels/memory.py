@@ -8,11 +8,11 @@ from functools import reduce
 
 from irscope.compiler.kernels.code import lanes_of
 from irscope.compiler.kernels.indices import LANE, Indices, times
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import memref, vector
 from irscope.ir.types import I1, MemRef, Scalar, Vector
+from irscope.support.frozen import frozen
 
 Position = Sequence[Affine]
 

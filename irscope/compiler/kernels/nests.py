@@ -10,9 +10,9 @@ from typing import NamedTuple
 from irscope.compiler.kernels.code import Carried
 from irscope.compiler.kernels.indices import LANE, Indices
 from irscope.compiler.kernels.schedule import Nest
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Value
+from irscope.support.frozen import frozen
 
 _FEWEST_PEELED_STEPS = 4
 

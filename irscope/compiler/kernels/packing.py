@@ -17,7 +17,6 @@ from irscope.compiler.kernels.structure import (
     writes_of,
 )
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, dim
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow
@@ -26,6 +25,7 @@ from irscope.ir.effects import is_dead
 from irscope.ir.elements import Array, Elements
 from irscope.ir.kinds import INTS
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 

@@ -10,9 +10,9 @@ from irscope.compiler.kernels.lowering import Lowering
 from irscope.compiler.kernels.schedule import Schedule, Tiled
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import KernelPass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.dialects import flow
 from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 

@@ -6,13 +6,13 @@ from functools import reduce
 from irscope.compiler.indexing import materialize
 from irscope.compiler.kernels.structure import in_arguments
 from irscope.compiler.passes import KernelPass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, gpu, memref
 from irscope.ir.dialects.tensor import mixed
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import MemRef
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _ALIGNMENT = 64

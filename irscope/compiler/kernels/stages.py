@@ -17,11 +17,11 @@ from irscope.compiler.kernels.nests import Point, Span, Tile, Walker, points, re
 from irscope.compiler.kernels.schedule import Nest
 from irscope.compiler.kernels.structure import Operand, Stage
 from irscope.compiler.kernels.tiles import Reader, Source, write
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
 from irscope.ir.types import Tensor, element_of
+from irscope.support.frozen import frozen
 
 
 @frozen()

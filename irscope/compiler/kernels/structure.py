@@ -6,7 +6,6 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 
-from irscope.frozen import frozen
 from irscope.ir.affine import Affine, AffineMap, affine, dim, symbol
 from irscope.ir.affine_bounds import simplify
 from irscope.ir.core import Op, Value
@@ -15,6 +14,7 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.kinds import INTS
 from irscope.ir.types import Shape, Tensor
+from irscope.support.frozen import frozen
 
 TYPICAL_EXTENT = 251
 """What planning takes a dynamic size to be: fairly large, and divisible by nothing."""

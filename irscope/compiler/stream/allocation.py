@@ -8,12 +8,12 @@ from irscope.compiler.stream.cfg import Host, erase_dead, host_code, host_ops
 from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.packing import Slice, lay_out
 from irscope.compiler.stream.scalars import Scalars, alignment_for
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import element_of
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 

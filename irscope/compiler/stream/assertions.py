@@ -8,13 +8,13 @@ from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Globals, host_code, host_ops, new_initializer
 from irscope.compiler.stream.scalars import Scalars
 from irscope.compiler.stream.table import Table
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import arith, cf, flow, stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I32, MemRef, Tensor
-from irscope.origin import Origins
+from irscope.support.frozen import frozen
+from irscope.support.origin import Origins
 from irscope.targets import Target
 
 _STATUS = Tensor((flow.STATUS_WORDS,), I32)

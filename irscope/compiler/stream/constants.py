@@ -6,11 +6,11 @@ from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Globals, host_code, host_ops, new_initializer
 from irscope.compiler.stream.lifetimes import mutable_globals
 from irscope.compiler.stream.scalars import Scalars, aligned, alignment_for
-from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _POOL = stream.allocation_type("constant")

@@ -12,7 +12,7 @@ from irscope.compiler.stream.scalars import Scalars, aligned, factors, is_non_ne
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, stream
 from irscope.ir.dialects.tensor import Size
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 
 @dataclass(eq=False)

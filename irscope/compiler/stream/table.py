@@ -7,7 +7,7 @@ from irscope.ir.core import Block
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.types import Tensor
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 
 def tensor_entries(module: Module) -> list[stream.TensorEntry]:

@@ -7,12 +7,12 @@ from irscope.compiler.stream.cfg import Host
 from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.scalars import Scalars
 from irscope.compiler.stream.table import Table
-from irscope.errors import CompileError
 from irscope.ir.core import Value
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.tensor import Size, mixed
 from irscope.ir.types import INDEX, Tensor, Type
-from irscope.origin import Origins
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origins
 
 
 @dataclass(eq=False)

@@ -5,7 +5,6 @@ from collections.abc import Sequence
 from functools import singledispatchmethod
 from typing import Any
 
-from irscope import dtypes
 from irscope.compiler.hal.executables import as_elements
 from irscope.compiler.vm.emitter import Emitter, Operand
 from irscope.compiler.vm.integers import wrapped
@@ -13,6 +12,7 @@ from irscope.ir.attributes import Number
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import check, hal
 from irscope.ir.types import DialectType, Type, element_of
+from irscope.support import dtypes
 from irscope.vm.hal.flags import (
     DENSE_ROW_MAJOR,
     WHOLE,

@@ -10,7 +10,7 @@ from irscope.ir.core import Op, Value
 from irscope.ir.dialects import hal, stream, vm
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.types import Tensor
-from irscope.origin import Origin
+from irscope.support.origin import Origin
 from irscope.vm import debug_info
 from irscope.vm.convention import Register
 from irscope.vm.debug_info import DebugInfo, Formula, KernelInfo, Site, TensorInfo

@@ -9,10 +9,10 @@ from irscope.compiler.options import CompileOptions
 from irscope.compiler.vm.debugging import Describer, location
 from irscope.compiler.vm.encoding import Encoder
 from irscope.compiler.vm.registers import convention_codes
-from irscope.errors import CompileError
 from irscope.ir.dialects import builtin, vm
 from irscope.ir.elements import Elements
 from irscope.ir.types import Scalar
+from irscope.support.errors import CompileError
 from irscope.vm import debug_encoding, debug_info, isa
 from irscope.vm.module import (
     DECLARATION,

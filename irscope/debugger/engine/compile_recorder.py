@@ -6,11 +6,11 @@ from itertools import count
 from irscope.capture import records
 from irscope.compiler.observer import Remark, Snapshot
 from irscope.debugger.engine.control import Control
-from irscope.debugger.files import InputFile
-from irscope.debugger.options import Options
-from irscope.debugger.programs import compile_file, note_unused_tiles, place_in_cache
 from irscope.debugger.stops import Hit, PassStop, Reason, Stop
-from irscope.origin import Origins
+from irscope.driver.options import Options
+from irscope.driver.programs import compile_file, note_unused_tiles, place_in_cache
+from irscope.inputs.files import InputFile
+from irscope.support.origin import Origins
 from irscope.targets import Target
 from irscope.vm import vmfb
 from irscope.vm.debug_info import KernelInfo

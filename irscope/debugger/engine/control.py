@@ -6,9 +6,9 @@ from multiprocessing.connection import Connection
 from irscope.capture.records import Edit
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Note, Read, SaveModule
-from irscope.debugger.judge import Goal
+from irscope.debugger.stop_conditions import Goal
 from irscope.debugger.stops import Stop
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 
 Query = Read | Edit | SaveModule
 

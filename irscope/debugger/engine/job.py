@@ -12,19 +12,19 @@ import msgspec
 from irscope.capture import records
 from irscope.capture.schema import CaptureWriteError
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.bugs import as_user_error
 from irscope.debugger.engine.control import Control, Query
 from irscope.debugger.engine.protocol import Launch, Read, SaveModule
-from irscope.debugger.files import read_source
 from irscope.debugger.stops import Stop
-from irscope.errors import CompileError, IrscopeError, UsageError
+from irscope.inputs.files import read_source
+from irscope.support.bugs import as_user_error
+from irscope.support.errors import CompileError, IrscopeError, UsageError
 from irscope.vm.status import Trap
 
 if TYPE_CHECKING:
+    from irscope.capture.listing import Row
     from irscope.debugger.engine.compile_recorder import CompileRecorder
     from irscope.debugger.engine.step_recorder import StepRecorder
-    from irscope.debugger.listing import Row
-    from irscope.debugger.programs import Hardware
+    from irscope.driver.programs import Hardware
     from irscope.vm.debug_info import DebugInfo
     from irscope.vm.module import Module
 
@@ -75,9 +75,9 @@ class Job:
         return failure or self._writer.capture.failure
 
     def _compile_and_run(self) -> None:
+        from irscope.capture.listing import list_code
         from irscope.debugger.engine.compile_recorder import CompileRecorder
-        from irscope.debugger.listing import list_code
-        from irscope.debugger.programs import Hardware, load_module
+        from irscope.driver.programs import Hardware, load_module
         from irscope.vm import vmfb
         from irscope.vm.debug_info import DebugInfo
         from irscope.vm.hal import cpu
@@ -114,7 +114,7 @@ class Job:
             self.control.note("the module has no public function, so nothing is run")
 
     def _watch_iree(self, hardware: "Hardware") -> "Module":
-        from irscope.debugger.iree_compiler.driver import record_iree_compile
+        from irscope.driver.iree_compiler.driver import record_iree_compile
 
         def pause_if_asked() -> None:
             if self.control.interrupted:
@@ -136,7 +136,7 @@ class Job:
     def _record_module(
         self, module: "Module", info: "DebugInfo | None", code: "list[list[Row]]"
     ) -> None:
-        from irscope.debugger.listing import without_weights
+        from irscope.capture.listing import without_weights
 
         writer, rows = self._writer, [row for function in code for _, row in function]
         writer.put_many(rows)
@@ -156,10 +156,10 @@ class Job:
         code: "list[list[Row]]",
         hardware: "Hardware",
     ) -> None:
+        from irscope.capture.parameter_rows import parameter_rows
         from irscope.debugger.engine.live import LiveMachine
-        from irscope.debugger.engine.parameter_rows import parameter_rows
         from irscope.debugger.engine.step_recorder import StepRecorder
-        from irscope.debugger.programs import call_arguments, device_names, parameter_files
+        from irscope.driver.programs import call_arguments, device_names, parameter_files
         from irscope.vm.machine import Machine
 
         options, writer = self._launch.options, self._writer

@@ -9,8 +9,8 @@ from irscope.capture import records
 from irscope.capture.reader import unnamed_argument
 from irscope.capture.registers import NULL, Reading, Ref, Register, decode
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.programs import with_types
-from irscope.errors import UsageError
+from irscope.driver.programs import with_types
+from irscope.support.errors import UsageError
 from irscope.vm import isa, values
 from irscope.vm.frame import Frame
 from irscope.vm.hal.buffers import Buffer, BufferView

@@ -13,39 +13,15 @@ from multiprocessing.connection import Pipe
 from pathlib import Path
 from typing import Any
 
-from irscope.debugger import environments
-from irscope.debugger.bugs import COMMAND_LINE
 from irscope.debugger.engine.protocol import Note, Request
-from irscope.errors import IrscopeError
+from irscope.driver.deaths import ProcessDied, describe_death
+from irscope.support import environments
+from irscope.support.bugs import COMMAND_LINE
+from irscope.support.errors import IrscopeError
 
 _PATIENCE_SECONDS = 1.0
 """How long an interrupt goes unanswered before another one kills the engine."""
 _CLOSE_SECONDS = 2.0
-
-
-class EngineDied(IrscopeError):
-    crashed: bool = False
-    """It was its own native code, and not a signal from outside."""
-    marks: int = 0
-    """How far it had got among the dispatches of `capture.plans`."""
-
-
-def describe_death(status: int, output: str = "") -> EngineDied:
-    """`status` is negative for a signal, as in `subprocess`."""
-    if status >= 0:
-        cause = f"exited with status {status}"
-    else:
-        name = signal.Signals(-status).name if -status in set(signal.Signals) else -status
-        cause = f"was killed by {name} ({signal.strsignal(-status)})"
-    last_words = output.strip().splitlines()[-3:]
-    death = EngineDied("; ".join([cause, *last_words]))
-    faults = (signal.SIGSEGV, signal.SIGBUS, signal.SIGILL, signal.SIGFPE, signal.SIGABRT)
-    death.crashed = -status in (*faults, signal.SIGTRAP)
-    if -status == signal.SIGILL:
-        death.hint = "the kernel may have been compiled for a newer CPU: try --target host"
-    if -status == signal.SIGKILL:
-        death.hint = "if nobody killed it, the system ran out of memory"
-    return death
 
 
 class EngineProcess:
@@ -121,10 +97,10 @@ class EngineProcess:
             with suppress(ProcessLookupError):
                 os.killpg(self._process.pid, signal.SIGKILL)
 
-    def _death(self) -> EngineDied:
+    def _death(self) -> ProcessDied:
         status = self._process.wait()
         if self._interrupted_at is not None and status == -signal.SIGKILL:
-            return EngineDied("was stopped by force, as it did not answer an interrupt")
+            return ProcessDied("was stopped by force, as it did not answer an interrupt")
         output = ""
         with suppress(OSError, ValueError):
             self._output.seek(0)

@@ -6,10 +6,10 @@ The first request is a `Launch`. That and a `Goal` are answered with a `Stop`, o
 from pathlib import Path
 
 from irscope.capture.records import Edit
-from irscope.debugger.files import InputFile
-from irscope.debugger.judge import Goal
-from irscope.debugger.options import Options
-from irscope.frozen import frozen
+from irscope.debugger.stop_conditions import Goal
+from irscope.driver.options import Options
+from irscope.inputs.files import InputFile
+from irscope.support.frozen import frozen
 
 
 @frozen()

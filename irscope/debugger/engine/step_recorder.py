@@ -5,18 +5,18 @@ from collections.abc import Iterable, Sequence
 from itertools import accumulate
 
 from irscope.capture import records
+from irscope.capture.hal_recorder import HalRecorder
+from irscope.capture.listing import Row, global_of
 from irscope.capture.registers import Ref
 from irscope.capture.state import MOVE, MOVE_REF, REF, STEP, VIEWS, write_code
 from irscope.capture.writer import CHECKPOINT_INTERVAL
 from irscope.debugger.engine.control import Control
-from irscope.debugger.engine.hal_recorder import HalRecorder
 from irscope.debugger.engine.live import LiveMachine
-from irscope.debugger.judge import NEVER, Judge
-from irscope.debugger.listing import Row, global_of
-from irscope.debugger.moment import Moment, Timeline
-from irscope.debugger.options import MAX_STEPS
+from irscope.debugger.program_state import Moment, Timeline
+from irscope.debugger.stop_conditions import NEVER, Judge
 from irscope.debugger.stops import Position, Stop
-from irscope.errors import IrscopeError, UsageError
+from irscope.driver.options import MAX_STEPS
+from irscope.support.errors import IrscopeError, UsageError
 from irscope.vm import isa, observer
 from irscope.vm.debug_info import DebugInfo, Site
 from irscope.vm.frame import Cell, Frame, Step

@@ -6,13 +6,13 @@ from irscope.compiler.flow.sanitizing import CheckInitialised
 from irscope.compiler.passes import PassRewriter
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.protocol import Launch
-from irscope.debugger.iree_compiler.driver import KERNEL_SOURCES
-from irscope.debugger.values.guard_bytes import guard_outputs
-from irscope.debugger.values.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
-from irscope.debugger.values.nan_search import NanSearch
-from irscope.debugger.values.statistics import Summariser
-from irscope.errors import CompileError
+from irscope.driver.iree_compiler.driver import KERNEL_SOURCES
 from irscope.ir.dialects.builtin import Module
+from irscope.support.errors import CompileError
+from irscope.triage.values.guard_bytes import guard_outputs
+from irscope.triage.values.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
+from irscope.triage.values.nan_search import NanSearch
+from irscope.triage.values.statistics import Summariser
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.machine import Machine
 from irscope.vm.observer import Observer

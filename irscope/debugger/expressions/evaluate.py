@@ -13,9 +13,9 @@ from irscope.capture.state import VIEWS
 from irscope.debugger.expressions import placed, syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
-from irscope.debugger.moment import Moment
-from irscope.errors import UsageError
-from irscope.text import did_you_mean
+from irscope.debugger.program_state import Moment
+from irscope.support.errors import UsageError
+from irscope.support.text import did_you_mean
 
 Value = int | float | str | Ref | Region | tuple[int | None, ...] | None
 """None is unknown, and so is whatever is computed from it."""

@@ -4,12 +4,12 @@ from collections.abc import Iterator
 from dataclasses import replace
 
 from irscope.analysis.memory import PlacedTensor, TensorPlacer
-from irscope.analysis.wording import count, some
 from irscope.capture.records import Buffer
 from irscope.debugger.expressions.regions import Region
-from irscope.debugger.moment import Moment
+from irscope.debugger.program_state import Moment
 from irscope.debugger.residence import ByteRange, first_complete
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
+from irscope.support.text import count, some
 
 
 def spelling(buffer: int, number: int) -> str:

@@ -8,10 +8,10 @@ from math import prod
 from typing import TYPE_CHECKING, Any, Self
 
 from irscope.debugger.stops import Position
-from irscope.dtypes import BY_NAME, ElementType
-from irscope.errors import UsageError
-from irscope.frozen import frozen
-from irscope.text import did_you_mean
+from irscope.support.dtypes import BY_NAME, ElementType
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
     import numpy as np

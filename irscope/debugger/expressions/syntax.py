@@ -4,9 +4,9 @@ import re
 from typing import NoReturn
 
 from irscope.capture.registers import REF_KINDS, Ref, Register
-from irscope.errors import UsageError
-from irscope.frozen import frozen
-from irscope.text import BYTE_UNITS, did_you_mean
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.text import BYTE_UNITS, did_you_mean
 
 UNITS = BYTE_UNITS | {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
 

@@ -8,7 +8,6 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
 
-from irscope.errors import CompileError
 from irscope.ir.attributes import Attribute
 from irscope.ir.core import Block, Op, Region, Trait, Value
 from irscope.ir.definition import build, find_op
@@ -18,6 +17,7 @@ from irscope.ir.text.repeats import Repeat, line_at, repeat_of
 from irscope.ir.text.source import Source
 from irscope.ir.text.unknown_ops import report_unknown_ops
 from irscope.ir.types import NONE, Type
+from irscope.support.errors import CompileError
 
 _PROPERTIES = re.compile(r"<\w+ = ")
 _NAME = re.compile(r"%[\w$.-]+")

@@ -11,7 +11,7 @@ from irscope.ir.attributes import Attribute, DenseArray
 from irscope.ir.core import Block, Op, Region, Trait, Value
 from irscope.ir.text.attribute_printer import AttributePrinter, is_told_by_equality
 from irscope.ir.types import I32, FunctionType, Type
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 _HEX_CHUNK_BYTES = 1 << 20
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}

@@ -6,7 +6,7 @@ from typing import NamedTuple
 from irscope.ir.core import Op, Trait
 from irscope.ir.elements import Elements
 from irscope.ir.text.printer import Printer
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 
 class Printed(NamedTuple):

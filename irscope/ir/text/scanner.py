@@ -5,9 +5,9 @@ from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from typing import NoReturn, TypeVar, cast
 
-from irscope.errors import CompileError
 from irscope.ir.text.source import Source
-from irscope.origin import Origin
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origin
 
 T = TypeVar("T")
 

@@ -6,7 +6,7 @@ import mmap
 import re
 from functools import cached_property
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 
 Bytes = bytes | mmap.mmap
 

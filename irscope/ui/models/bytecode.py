@@ -6,9 +6,9 @@ from functools import lru_cache
 
 from irscope.capture.records import Argument, Buffer, Fence, Instruction, Object, Tensor
 from irscope.capture.registers import Reading, Ref, Register, encode
-from irscope.debugger.moment import Moment
-from irscope.origin import Origins
-from irscope.text import format_bytes
+from irscope.debugger.program_state import Moment
+from irscope.support.origin import Origins
+from irscope.support.text import format_bytes
 from irscope.ui.models import cells
 from irscope.ui.models.fences import STATE_ROLES
 from irscope.ui.models.listing import highlighted

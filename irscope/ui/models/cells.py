@@ -5,8 +5,8 @@ from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
 
 from irscope.analysis.wording import short_location
-from irscope.origin import Origins
-from irscope.text import format_bytes
+from irscope.support.origin import Origins
+from irscope.support.text import format_bytes
 from irscope.ui.models.rows import Note
 from irscope.ui.models.spans import Line, joined, width_of
 from irscope.ui.models.table import Column, Item

@@ -7,9 +7,9 @@ from collections.abc import Iterator, Sequence
 from functools import lru_cache
 from itertools import groupby
 
-from irscope.ir.outline.diff import Diff, diff
-from irscope.ir.outline.tokens import OP_START
-from irscope.origin import Origins
+from irscope.ir.skeleton.diff import Diff, diff
+from irscope.ir.skeleton.tokens import OP_START
+from irscope.support.origin import Origins
 from irscope.ui.models.listing import LONGEST, Listing, highlighted, highlighted_briefly
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.spans import Line, marked, plain

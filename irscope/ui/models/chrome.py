@@ -4,9 +4,10 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import PurePath
 
-from irscope.analysis.wording import count, short_location
+from irscope.analysis.wording import short_location
 from irscope.capture.records import Failure, Program, Snapshot
 from irscope.debugger.session import Session, Status
+from irscope.support.text import count
 from irscope.ui.keys import ACTIONS, GROUPS, PANELS, Keymap, key_labels
 from irscope.ui.models.spans import Line, clipped, joined, spread, width_of, wrapped
 

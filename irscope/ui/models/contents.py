@@ -3,8 +3,8 @@
 from collections.abc import Iterator
 
 from irscope.analysis.memory import Allocation, PlacedTensor
-from irscope.analysis.wording import exact_bytes
-from irscope.origin import Origins
+from irscope.support.origin import Origins
+from irscope.support.text import exact_bytes
 from irscope.ui.models import cells
 from irscope.ui.models.rows import Note, Notes, Row
 from irscope.ui.models.spans import Line

@@ -6,10 +6,10 @@ from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 from typing import Literal
 
-from irscope.analysis.bills import Bill, itemise
 from irscope.analysis.dispatches import Launch
-from irscope.analysis.wording import count, exact_bytes
 from irscope.capture.records import DispatchValues, TensorValues
+from irscope.importers.resource_usage import Bill, itemise
+from irscope.support.text import count, exact_bytes
 from irscope.ui.models import cells
 from irscope.ui.models.charts import gauge
 from irscope.ui.models.rows import Note

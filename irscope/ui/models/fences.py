@@ -7,12 +7,11 @@ from typing import NamedTuple
 
 from irscope.analysis.fence_layout import Drawing
 from irscope.analysis.fences import FenceGraph, Node, State, submission_name
-from irscope.analysis.wording import count
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Fence, Submission
-from irscope.debugger.moment import Moment
-from irscope.origin import Origins
-from irscope.text import format_bytes
+from irscope.debugger.program_state import Moment
+from irscope.support.origin import Origins
+from irscope.support.text import count, format_bytes
 from irscope.ui.models import cells
 from irscope.ui.models.rows import Note, Row, Rows
 from irscope.ui.models.spans import Line, fitted, spread

@@ -5,7 +5,8 @@ from functools import partial
 
 from irscope.analysis.findings import Finding, Verdict
 from irscope.analysis.reports.findings import MAX_SUBJECTS
-from irscope.analysis.wording import location, some
+from irscope.analysis.wording import location
+from irscope.support.text import some
 from irscope.ui.models import cells
 from irscope.ui.models.chrome import MARKS
 from irscope.ui.models.rows import Note

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from irscope.debugger.console.commands import COMMANDS
+from irscope.console.commands import COMMANDS
 from irscope.ui.keys import Keymap, groups_for, key_labels
 from irscope.ui.models import cells
 from irscope.ui.models.rows import Note, Notes

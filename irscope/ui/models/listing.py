@@ -4,10 +4,10 @@ import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 
-from irscope.ir.outline.ops import Position
-from irscope.ir.outline.outline import Outline
-from irscope.ir.outline.tokens import tokenize
-from irscope.origin import Origin, Origins
+from irscope.ir.skeleton.ops import Position
+from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.tokens import tokenize
+from irscope.support.origin import Origin, Origins
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.shorthand import SHORTHAND, shortened
 from irscope.ui.models.spans import Line, Span, marked, width_of

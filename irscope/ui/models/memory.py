@@ -6,9 +6,8 @@ from functools import lru_cache
 from itertools import pairwise
 
 from irscope.analysis.memory import CATEGORIES, Allocation, Memory, Sample, Timeline
-from irscope.analysis.wording import exact_bytes
-from irscope.origin import Origins
-from irscope.text import format_bytes
+from irscope.support.origin import Origins
+from irscope.support.text import exact_bytes, format_bytes
 from irscope.ui.models import cells
 from irscope.ui.models.charts import bar, stacked
 from irscope.ui.models.spans import Line, cut, joined, spread, width_of

@@ -6,8 +6,8 @@ from collections.abc import Iterable, Mapping, Sequence
 from functools import cached_property
 from typing import NamedTuple
 
-from irscope.errors import UsageError
-from irscope.origin import Origins
+from irscope.support.errors import UsageError
+from irscope.support.origin import Origins
 from irscope.ui.models.spans import Line, plain
 
 

@@ -3,7 +3,7 @@
 from dataclasses import dataclass
 from functools import cached_property
 
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 from irscope.ui.models.rows import Rows
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from irscope.ir.outline.tokens import closing
+from irscope.ir.skeleton.tokens import closing
 
 SHORTHAND = re.compile("‹[^›]*›")
 

@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator, Sequence
 
 from rich.cells import cell_len, set_cell_size
 
-from irscope.text import printable
+from irscope.support.text import printable
 
 Span = tuple[str, str]
 """Roles of the colour table, separated by spaces, and the text to draw in them."""

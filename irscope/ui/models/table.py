@@ -5,7 +5,7 @@ from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.spans import Line, fitted, joined, plain
 

@@ -5,7 +5,7 @@ from functools import lru_cache
 from itertools import pairwise
 from typing import TYPE_CHECKING
 
-from irscope.text import format_bytes
+from irscope.support.text import format_bytes
 from irscope.ui.models.spans import Line
 
 if TYPE_CHECKING:

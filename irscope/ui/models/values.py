@@ -6,8 +6,8 @@ from typing import NamedTuple
 from irscope.analysis.memory import Allocation, Memory
 from irscope.capture.records import Buffer
 from irscope.debugger.expressions.placed import spelling
-from irscope.debugger.moment import Moment
-from irscope.origin import Origins
+from irscope.debugger.program_state import Moment
+from irscope.support.origin import Origins
 from irscope.ui.models import cells
 from irscope.ui.models.table import Column, Table
 

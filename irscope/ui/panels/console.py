@@ -7,7 +7,7 @@ from textual.app import ComposeResult
 from textual.containers import Horizontal
 from textual.widgets import Input, Static
 
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 from irscope.ui.models import cells
 from irscope.ui.models.rows import Row, Rows, search_pattern
 from irscope.ui.models.spans import Line, clipped, cut, plain

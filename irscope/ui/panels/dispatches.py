@@ -7,13 +7,13 @@ from textual import on
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
-from irscope.analysis.bills import Bill
 from irscope.analysis.dispatches import Launch, launches
+from irscope.analysis.kernel_code import kernel_listings
 from irscope.capture.reader import Capture
-from irscope.debugger.kernel_code import kernel_listings
-from irscope.debugger.options import parse_tile
 from irscope.debugger.stops import Position
-from irscope.errors import IrscopeError, UsageError
+from irscope.driver.options import parse_tile
+from irscope.importers.resource_usage import Bill
+from irscope.support.errors import IrscopeError, UsageError
 from irscope.targets import GPU_TARGETS, Target
 from irscope.ui.keys import bindings
 from irscope.ui.models import cells

@@ -11,7 +11,7 @@ from irscope.analysis import fence_layout
 from irscope.analysis.fence_folds import Fold, find_folds
 from irscope.analysis.fence_layout import Drawing
 from irscope.analysis.fences import FenceGraph, fence_graph
-from irscope.analysis.wording import count
+from irscope.support.text import count
 from irscope.ui.keys import bindings
 from irscope.ui.models.fences import Graph, Work, details, launched, work_by_node
 from irscope.ui.models.rows import Note, Notes

@@ -1,6 +1,6 @@
 """The picker of imports to break on."""
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.ui.models import cells
 from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Column

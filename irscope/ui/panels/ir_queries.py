@@ -5,10 +5,11 @@ from collections.abc import Callable, Iterable
 from typing import Any
 
 from irscope.analysis import provenance
-from irscope.analysis.wording import count, short_location
+from irscope.analysis.wording import short_location
 from irscope.capture.records import Rewrite, Snapshot
-from irscope.errors import UsageError
-from irscope.origin import Origins
+from irscope.support.errors import UsageError
+from irscope.support.origin import Origins
+from irscope.support.text import count
 from irscope.ui.models import cells
 from irscope.ui.models.listing import Listing, highlighted
 from irscope.ui.models.rows import search_pattern

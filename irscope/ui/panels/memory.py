@@ -6,8 +6,8 @@ from textual.containers import Container
 
 from irscope.analysis import memory as analysis
 from irscope.analysis.memory import Allocation
-from irscope.analysis.wording import count
 from irscope.capture.records import Buffer
+from irscope.support.text import count
 from irscope.ui.keys import bindings
 from irscope.ui.models.contents import Contents
 from irscope.ui.models.memory import Plot, allocation_table, plots

@@ -8,7 +8,7 @@ from textual.app import ComposeResult
 from irscope.capture.records import Snapshot
 from irscope.debugger.session import Status
 from irscope.debugger.stops import PassStop
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from irscope.ui.keys import bindings
 from irscope.ui.models.changes import Changes
 from irscope.ui.models.listing import Listing, split_lines

@@ -6,7 +6,7 @@ from textual import on
 from textual.app import ComposeResult
 
 from irscope.capture.reader import Capture
-from irscope.origin import Origin
+from irscope.support.origin import Origin
 from irscope.ui.models import cells
 from irscope.ui.models.listing import SourceListing
 from irscope.ui.models.rows import Rows

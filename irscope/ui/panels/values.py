@@ -13,8 +13,8 @@ from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.placed import owners_note
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import parse
-from irscope.errors import IrscopeError, UsageError
-from irscope.text import format_bytes, printable
+from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.text import format_bytes, printable
 from irscope.ui.keys import bindings
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection

@@ -11,8 +11,8 @@ from textual.containers import Vertical
 from textual.screen import ModalScreen
 from textual.widgets import Input, Static
 
-from irscope.errors import IrscopeError
-from irscope.text import printable
+from irscope.support.errors import IrscopeError
+from irscope.support.text import printable
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.table import Column, Item, Table
 from irscope.ui.widgets.pane import Pane

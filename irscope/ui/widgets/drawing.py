@@ -8,7 +8,7 @@ from textual.strip import Strip
 from textual.widget import Widget
 
 from irscope.capture.schema import DamagedCapture
-from irscope.errors import IrscopeError
+from irscope.support.errors import IrscopeError
 from irscope.ui.models.spans import Line, wrapped
 from irscope.ui.widgets.loader import explained
 from irscope.ui.widgets.styles import style_cache

@@ -8,8 +8,8 @@ from typing import Any, ClassVar, TypeVar
 from textual.message import Message
 from textual.widget import Widget
 
-from irscope.debugger.bugs import internal_error
-from irscope.errors import IrscopeError
+from irscope.support.bugs import internal_error
+from irscope.support.errors import IrscopeError
 
 Result = TypeVar("Result")
 

@@ -8,8 +8,7 @@ from dataclasses import dataclass
 from textual import events, on
 from textual.message import Message
 
-from irscope.analysis.wording import count
-from irscope.text import printable
+from irscope.support.text import count, printable
 from irscope.ui.keys import bindings
 from irscope.ui.models.table import Table
 from irscope.ui.widgets.view import View

@@ -7,7 +7,7 @@ from rich.style import Style
 from rich.text import Text
 from textual.strip import Strip
 
-from irscope.text import printable
+from irscope.support.text import printable
 from irscope.ui import colours
 from irscope.ui.models.spans import Line, fitted
 

@@ -5,7 +5,7 @@ from collections.abc import Callable
 from itertools import chain
 from typing import NamedTuple
 
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.spans import Line, clipped, cut, fitted, marked, plain, width_of, wrapped
 from irscope.ui.widgets.drawing import Drawing

@@ -3,7 +3,7 @@
 import re
 from collections.abc import Sequence
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 from irscope.vm.executables import Export
 from irscope.vm.executables.gpu_wrapper import Source, debug_fields, pick, read_source, unwrap, wrap
 from irscope.vm.flatbuffer import Fields, Inline, Table, Vector

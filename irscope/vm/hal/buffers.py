@@ -3,7 +3,7 @@
 from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from irscope import dtypes
+from irscope.support import dtypes
 from irscope.vm.debug_info import Category, Site
 from irscope.vm.hal.device import Batch, Command, Device, Memory, Range
 from irscope.vm.hal.flags import WHOLE, element_type_text, size_text

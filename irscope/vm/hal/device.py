@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 
 if TYPE_CHECKING:
     from irscope.targets import Target

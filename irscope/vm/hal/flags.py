@@ -3,7 +3,7 @@
 from enum import IntFlag
 from functools import lru_cache
 
-from irscope import dtypes
+from irscope.support import dtypes
 
 DENSE_ROW_MAJOR = 1
 """The encoding of an ordinary tensor."""

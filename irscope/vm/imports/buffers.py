@@ -4,7 +4,7 @@ import sys
 from collections.abc import Sequence
 from typing import NamedTuple
 
-from irscope import dtypes
+from irscope.support import dtypes
 from irscope.vm.debug_info import Category
 from irscope.vm.hal import flags
 from irscope.vm.hal.buffers import Allocation, Allocator, Buffer, BufferView, DeviceHandle, Subspan

@@ -11,7 +11,7 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 from irscope.vm.convention import Convention, Segment, parse_convention
 from irscope.vm.objects import Bytes, Object, quote
 

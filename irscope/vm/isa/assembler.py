@@ -3,7 +3,7 @@
 from collections.abc import Iterator, Mapping, Sequence
 from typing import Any, NamedTuple
 
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 from irscope.vm.convention import Register, argument_registers, parse_convention
 from irscope.vm.isa.fields import Output
 from irscope.vm.isa.table import BLOCK_MARKER, BY_MNEMONIC, F32_PREFIX, F64_PREFIX

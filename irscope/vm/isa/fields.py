@@ -5,7 +5,7 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 from irscope.vm.convention import Register
 from irscope.vm.module import Function, Module
 from irscope.vm.objects import quote

@@ -5,11 +5,11 @@ import struct
 from collections.abc import Mapping
 from dataclasses import replace
 
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
+from irscope.support.mapping import map_file
 from irscope.vm.convention import parse_convention
 from irscope.vm.flatbuffer import Table
 from irscope.vm.isa import decode
-from irscope.vm.mapping import map_file
 from irscope.vm.module import (
     BYTECODE_VERSION,
     Dependency,

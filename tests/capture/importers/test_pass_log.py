@@ -8,10 +8,10 @@ from irscope.analysis.dispatches import launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
-from irscope.capture.importers import mapped
-from irscope.capture.importers import pass_log as importer
-from irscope.capture.importers.ir_dumps import is_ir_dump
 from irscope.capture.reader import Capture
+from irscope.importers import mapped
+from irscope.importers import pass_log as importer
+from irscope.importers.ir_dumps import is_ir_dump
 from tests.analysis.captures import (
     AFTER_CHANGE,
     CPU,

@@ -7,7 +7,7 @@ from irscope.analysis.dispatches import launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
-from irscope.errors import UsageError
+from irscope.support.errors import UsageError
 from tests.analysis.captures import (
     FUZZ_ROUNDS,
     finding_of,

@@ -2,9 +2,9 @@
 
 import numpy as np
 
-from irscope.debugger.values.guard_bytes import guard_outputs
-from irscope.debugger.values.operands import OwnLayouts
-from irscope.dtypes import BY_NAME
+from irscope.support.dtypes import BY_NAME
+from irscope.triage.values.guard_bytes import guard_outputs
+from irscope.triage.values.operands import OwnLayouts
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Observer
 from tests.support import load

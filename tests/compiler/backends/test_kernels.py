@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irscope.compiler.backends.llvm import workers
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 from irscope.targets import find_target
 from tests.compiler.backends import kernels
 from tests.compiler.backends.running import needs, run, translated

@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from irscope.analysis.formulas import evaluate
+from irscope.capture.formulas import evaluate
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.compiler.pipeline import phase_passes

@@ -8,8 +8,8 @@ import ml_dtypes
 import numpy as np
 import pytest
 
-from irscope.errors import CompileError
 from irscope.ir.numbers import signed, unsigned
+from irscope.support.errors import CompileError
 from irscope.vm.machine import Machine
 from tests.support import compile_module
 from tests.vm.building import IreeVm

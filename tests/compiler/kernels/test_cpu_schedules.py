@@ -8,8 +8,8 @@ import pytest
 from irscope.compiler.kernels.schedule import Tiled
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
-from irscope.errors import CompileError
 from irscope.ir.dialects import flow, memref, scf, vector
+from irscope.support.errors import CompileError
 from irscope.targets import find_target
 from tests.compiler.kernels.programs import Program
 from tests.support import run

@@ -6,7 +6,7 @@ from string import Template
 import numpy as np
 import pytest
 
-from irscope.dtypes import BY_NUMPY_NAME
+from irscope.support.dtypes import BY_NUMPY_NAME
 from tests.support import load
 
 RANDOM = np.random.default_rng(7)

@@ -5,7 +5,7 @@ import pytest
 
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 from irscope.targets import find_target
 from irscope.vm.status import Trap
 from tests.support import FAULTS, run

@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 from irscope.vm.status import Trap
 from tests.support import compile_module, load, run
 

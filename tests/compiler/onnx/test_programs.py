@@ -7,8 +7,8 @@ from safetensors.numpy import save_file
 from irscope.compiler.kernels.structure import stages_of
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
-from irscope.errors import CompileError
 from irscope.ir.dialects import flow, tensor
+from irscope.support.errors import CompileError
 from irscope.targets import find_target
 from irscope.vm.status import Trap
 from tests.support import Case, load, run

@@ -1,7 +1,7 @@
 import numpy as np
 import pytest
 
-from irscope.errors import CompileError, IrscopeError
+from irscope.support.errors import CompileError, IrscopeError
 from tests.compiler.stablehlo.stored import CASES
 from tests.support import compile_module, run
 

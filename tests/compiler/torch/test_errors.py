@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 from tests.support import compile_module, load
 
 

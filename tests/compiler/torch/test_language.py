@@ -6,9 +6,9 @@ import operator
 import numpy as np
 import pytest
 
-from irscope.errors import IrscopeError
 from irscope.ir.text.printer import print_op
 from irscope.ir.text.reading import parse_module
+from irscope.support.errors import IrscopeError
 from tests.support import load
 
 ALIASES = """

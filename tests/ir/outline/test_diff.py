@@ -1,4 +1,4 @@
-from irscope.ir.outline.diff import diff
+from irscope.ir.skeleton.diff import diff
 
 OLD = """\
 #map = affine_map<(d0) -> (0)>

@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from irscope.ir.outline.ops import Position
-from irscope.ir.outline.outline import Outline
-from irscope.origin import Origin
+from irscope.ir.skeleton.ops import Position
+from irscope.ir.skeleton.skeleton import Outline
+from irscope.support.origin import Origin
 from tests.support import FAULTS, run_tool
 
 TEXT = """\

@@ -1,7 +1,7 @@
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from irscope.ir.outline.tokens import split_commas, tokenize
+from irscope.ir.skeleton.tokens import split_commas, tokenize
 
 
 def kinds(line):

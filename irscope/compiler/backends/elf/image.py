@@ -19,7 +19,7 @@ from irscope.compiler.backends.elf.objects import (
     Symbol,
 )
 from irscope.compiler.backends.elf.relocations import ARCHITECTURES
-from irscope.errors import CompileError
+from irscope.support.errors import CompileError
 
 _SEGMENT = struct.Struct("<IIQQQQQQ")
 _IDENTITY = b"\x7fELF\x02\x01\x01"  # 64 bits, little-endian, version 1

@@ -9,7 +9,7 @@ from irscope.compiler.backends.elf.objects import Access, Relocation, Section, S
 from irscope.compiler.backends.elf.relocations import ARCHITECTURES
 from irscope.compiler.backends.llvm.codegen import Job, Machine, run
 from irscope.compiler.backends.llvm.function import SYMBOL
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 
 _VERSION = 6
 _QUERY = "iree_hal_executable_library_query"

@@ -8,10 +8,10 @@ from irscope.compiler.input.onnx.equations import leaves_of
 from irscope.compiler.input.onnx.rules import Node, attributes_of, rule
 from irscope.compiler.input.onnx.sequences import Joining
 from irscope.compiler.input.tensors import Array, MismatchError, Size
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I64
+from irscope.support.frozen import frozen
 
 Body = Callable[..., list[Array]]
 """From a counter, a condition and the state, to the next condition and state, and new rows."""

@@ -9,8 +9,8 @@ from irscope.compiler.input import tensors as tn
 from irscope.compiler.input.onnx import pointwise
 from irscope.compiler.input.onnx.rules import chosen, rule
 from irscope.compiler.input.tensors import Array
-from irscope.frozen import frozen
 from irscope.ir.types import I64
+from irscope.support.frozen import frozen
 
 Activation = Callable[[Array], Array]
 

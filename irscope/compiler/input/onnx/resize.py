@@ -7,8 +7,8 @@ from typing import Any
 from irscope.compiler.input import tensors as tn
 from irscope.compiler.input.onnx.rules import Node, chosen, one_of, rule
 from irscope.compiler.input.tensors import Array, MismatchError, Size
-from irscope.frozen import frozen
 from irscope.ir.types import F32, F64, I32, I64
+from irscope.support.frozen import frozen
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: tn.ceil(at - 0.5),

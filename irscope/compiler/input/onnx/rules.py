@@ -12,11 +12,11 @@ from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
 from irscope.compiler.input.tensors import Array, MismatchError, logical
-from irscope.frozen import frozen
 from irscope.ir.attributes import Number
 from irscope.ir.core import Op
 from irscope.ir.dialects import torch
 from irscope.ir.types import BF16, F16, F32, F64, FLOATS, Complex, Integer, Scalar
+from irscope.support.frozen import frozen
 
 if TYPE_CHECKING:
     from irscope.compiler.input.onnx.translator import OnnxTranslator

@@ -7,8 +7,8 @@ from irscope.compiler.input.onnx.operands import constant
 from irscope.compiler.input.onnx.rules import Node, rule, rules
 from irscope.compiler.input.onnx.slicing import pieces
 from irscope.compiler.input.tensors import Array, MismatchError, Size
-from irscope.frozen import frozen
 from irscope.ir.types import I1, I64
+from irscope.support.frozen import frozen
 
 rules(
     {

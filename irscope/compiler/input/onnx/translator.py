@@ -12,12 +12,12 @@ from irscope.compiler.input.onnx.equations import Equations
 from irscope.compiler.input.onnx.rules import RULES, Node, attributes_of, plain
 from irscope.compiler.input.tensors import Array, Dim, MismatchError, Size
 from irscope.compiler.input.tensors.sizes import Atom
-from irscope.errors import CompileError
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import func, torch
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import DialectType, FunctionType, Tensor, Type
+from irscope.support.errors import CompileError
 
 T = TypeVar("T")
 

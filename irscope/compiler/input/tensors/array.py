@@ -10,10 +10,10 @@ from numpy.typing import NDArray
 
 from irscope.compiler.input import tensors as tn
 from irscope.compiler.input.tensors.sizes import Dim, Size, Sizes, product, static
-from irscope.errors import CompileError
 from irscope.ir.core import Value
 from irscope.ir.types import Complex, Float, Integer, Scalar, Tensor
-from irscope.origin import Origins
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origins
 
 if TYPE_CHECKING:
     from irscope.compiler.input.tensors.builder import TensorBuilder

@@ -9,10 +9,10 @@ from irscope.compiler.input.tensors.imperative import index_value
 from irscope.compiler.input.tensors.indexing import read_back
 from irscope.compiler.input.tensors.loops import tensors_of
 from irscope.compiler.input.tensors.sizes import Size, sizes_of
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import scf, tensor
 from irscope.ir.types import I1, INDEX, Complex, Scalar, Tensor, Type
+from irscope.support.frozen import frozen
 
 Step = Callable[..., Sequence[Array]]
 

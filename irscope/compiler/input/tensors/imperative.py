@@ -7,10 +7,10 @@ from irscope.compiler.input.tensors.array import Array, Index, MismatchError
 from irscope.compiler.input.tensors.builder import TensorBuilder
 from irscope.compiler.input.tensors.loops import regrouped, tensors_of
 from irscope.compiler.input.tensors.sizes import Size
-from irscope.frozen import frozen
 from irscope.ir.core import Block, Region, Value
 from irscope.ir.dialects import flow, memref, scf
 from irscope.ir.types import I1, INDEX, MemRef
+from irscope.support.frozen import frozen
 
 
 @frozen()

@@ -10,7 +10,6 @@ from irscope.compiler.input.tensors.dtypes import logical, storage
 from irscope.compiler.input.tensors.loops import tensor_of
 from irscope.compiler.input.tensors.sizes import sizes_of
 from irscope.compiler.input.tensors.slicing import select, stack
-from irscope.errors import CompileError
 from irscope.ir.attributes import Number
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.dialects import arith, func, tensor, util
@@ -19,6 +18,7 @@ from irscope.ir.elements import Elements
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I32, Complex, FunctionType, Integer, Tensor, Type
 from irscope.ir.verifier import reachable_blocks
+from irscope.support.errors import CompileError
 
 SIGNATURE = "irscope.signature"
 _SEED = "__random_seed"

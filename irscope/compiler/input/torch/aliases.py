@@ -12,7 +12,7 @@ from irscope.compiler.input.torch.rules import Call, find_rule, full_names
 from irscope.compiler.input.torch.scatters import put_back, select_scatter, slice_scatter
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import torch
-from irscope.origin import Origins
+from irscope.support.origin import Origins
 
 if TYPE_CHECKING:
     from irscope.compiler.input.torch.translator import TorchTranslator

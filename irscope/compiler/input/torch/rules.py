@@ -11,10 +11,10 @@ from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
 from irscope.compiler.input.tensors import Array, logical
-from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import torch
 from irscope.ir.types import Scalar
+from irscope.support.frozen import frozen
 
 if TYPE_CHECKING:
     from irscope.compiler.input.torch.translator import TorchTranslator

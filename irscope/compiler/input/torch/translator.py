@@ -10,13 +10,13 @@ from irscope.compiler.input.torch.aliases import Meanings
 from irscope.compiler.input.torch.numbers import as_number, converted_number
 from irscope.compiler.input.torch.promotion import as_array, is_tensor
 from irscope.compiler.input.torch.rules import Call, find_rule
-from irscope.errors import CompileError
 from irscope.ir.core import Block, Op, Trait, Value
 from irscope.ir.definition import find_op
 from irscope.ir.dialects import flow, func, torch
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F64, I1, I64, DialectType, Scalar, Tensor, Type
+from irscope.support.errors import CompileError
 
 NUMBER_TYPES: dict[Type, Scalar] = {
     torch.INT_TYPE: I64,

@@ -14,10 +14,10 @@ from irscope.compiler.kernels.reductions import can_split
 from irscope.compiler.kernels.schedule import Nest
 from irscope.compiler.kernels.structure import Operand, Stage, writes_of
 from irscope.compiler.nests.kinds import loops_behind
-from irscope.frozen import frozen
 from irscope.ir.core import Value
 from irscope.ir.dialects import tensor
 from irscope.ir.types import F64, element_of
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # In cycles, for the processors of the last ten years.

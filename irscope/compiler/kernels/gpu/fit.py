@@ -11,8 +11,8 @@ from irscope.compiler.kernels.gpu.schedules import Blocked, Teams
 from irscope.compiler.kernels.gpu.shared import total_bytes
 from irscope.compiler.kernels.schedule import Schedule
 from irscope.compiler.passes import KernelPass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.dialects import flow
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Nearly every Vulkan driver has this much, and plain arithmetic gains nothing from more.

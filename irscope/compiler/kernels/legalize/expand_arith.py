@@ -10,9 +10,9 @@ from irscope.compiler.kernels.legalize.terms import (
     expand,
 )
 from irscope.compiler.passes import KernelPass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 

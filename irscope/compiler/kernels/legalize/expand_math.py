@@ -12,10 +12,10 @@ from irscope.compiler.kernels.legalize.terms import (
     expand,
 )
 from irscope.compiler.passes import KernelPass, PassRewriter
-from irscope.frozen import frozen
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math
 from irscope.ir.types import F64
+from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Each multiplication rounds, so longer chains would be less exact than the general formula.

@@ -4,7 +4,7 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from irscope.frozen import frozen
+from irscope.support.frozen import frozen
 from irscope.vm.executables.spirv.decode import instructions, split_text
 from irscope.vm.executables.spirv.grammar import ENUMS, OPERAND_KINDS
 from irscope.vm.status import MalformedModule

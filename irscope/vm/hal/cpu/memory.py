@@ -7,8 +7,8 @@ from collections.abc import Iterable
 
 import numpy as np
 
+from irscope.support.mapping import NO_RESERVE
 from irscope.vm.hal.flags import size_text
-from irscope.vm.mapping import NO_RESERVE
 from irscope.vm.status import Status, Trap
 
 ALIGNMENT = 64

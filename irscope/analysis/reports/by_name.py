@@ -1,0 +1,34 @@
+"""The reports and the findings of a capture by name, for the console and the Python API."""
+
+from collections.abc import Callable, Iterator
+from types import ModuleType
+from typing import Any
+
+from irscope.capture.reader import Capture
+from irscope.support.errors import UsageError
+
+SUBJECTS = ("memory", "fences", "dispatches", "check")
+
+
+def document(capture: Capture, subject: str) -> dict[str, Any]:
+    analyse, report = _find(subject)
+    return dict(report.document(analyse(capture)))
+
+
+def lines(capture: Capture, subject: str) -> Iterator[str]:
+    analyse, report = _find(subject)
+    yield from report.lines(analyse(capture))
+
+
+def _find(subject: str) -> tuple[Callable[[Capture], Any], ModuleType]:
+    from irscope.analysis.dispatches import launches
+    from irscope.analysis.fences import fence_graph
+    from irscope.analysis.findings import verdict_of
+    from irscope.analysis.memory import memory as memory_of
+    from irscope.analysis.reports import dispatches, fences, findings, memory
+
+    if subject not in SUBJECTS:
+        raise UsageError(f"there is no report '{subject}'", hint=f"there are {', '.join(SUBJECTS)}")
+    analyses = memory_of, fence_graph, launches, verdict_of
+    index = SUBJECTS.index(subject)
+    return analyses[index], (memory, fences, dispatches, findings)[index]

@@ -1,0 +1,182 @@
+"""The debugger, driven from Python."""
+
+import logging
+import os
+import tempfile
+import weakref
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from dataclasses import replace
+from pathlib import Path
+from typing import Any, Literal, Self, Unpack
+
+from irscope.analysis.reports import by_name
+from irscope.api.settings import Settings, Source, file_of, is_text, options_of
+from irscope.capture.registers import NULL, Ref
+from irscope.console import Console, describe
+from irscope.debugger.breakpoints import Breakpoint
+from irscope.debugger.expressions.evaluate import evaluate, region_of
+from irscope.debugger.expressions.regions import Region
+from irscope.debugger.expressions.syntax import parse
+from irscope.debugger.session import Session
+from irscope.debugger.stops import Hit, Stop
+from irscope.support.errors import UsageError
+from irscope.vm.values import type_text
+
+Callback = Callable[["Debugger"], bool | None]
+
+
+def open(source: Source, inputs: Sequence[Any] = (), **settings: Unpack[Settings]) -> "Debugger":
+    """Open any file that the command line takes, or MLIR text. Nothing runs yet.
+
+    An input is an array, a number, or a string as for `--input`.
+    """
+    with ExitStack() as cleanup:
+        folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="irscope-")))
+        specs = (_spec(value, folder / f"input{n}.npy") for n, value in enumerate(inputs))
+        options = replace(options_of(settings), inputs=tuple(specs))
+        file = file_of(source, folder, options, to_compile=False) if is_text(source) else source
+        session = cleanup.enter_context(Session(file, options))
+        return Debugger(session, cleanup.pop_all())
+
+
+def _spec(value: Any, path: Path) -> str:
+    if isinstance(value, str | int | float):
+        return str(int(value) if isinstance(value, bool) else value)
+    import numpy as np
+
+    array = np.asarray(value)
+    if array.dtype.type.__module__ != "numpy":  # An .npy file cannot name bf16 or an 8-bit float.
+        array.tofile(raw := path.with_suffix(".bin"))
+        return f"{type_text(array)}=@{raw}"
+    np.save(path, array, allow_pickle=False)
+    return f"@{path}"
+
+
+class Debugger:
+    """The program runs in a child process, so its crash is a `failure` and no more.
+
+    Each method that moves gives the reason for stopping: `breakpoint`, `arrived`, `beginning`,
+    `interrupted`, `finished` or `failed`.
+    """
+
+    def __init__(self, session: Session, cleanup: ExitStack) -> None:
+        self._session = session
+        self._lines: list[str] = []
+        lines = self._lines
+        self._console = Console(session, lambda line: lines.append(line.text))
+        self._callbacks: dict[int, Callback] = {}
+        self._log, on_hit = session.on_hit, weakref.WeakMethod(self._on_hit)
+        session.on_hit = lambda point, hit: bool((method := on_hit()) and method(point, hit))
+        self._close = weakref.finalize(self, cleanup.close)
+
+    def break_at(self, spec: str, callback: Callback | None = None) -> int:
+        """As `break` in the console. With a callback, it stops only where that gives True."""
+        number = self._session.breakpoints.add(spec).number
+        if callback:
+            self._callbacks[number] = callback
+        return number
+
+    def run(self) -> str:
+        """From the beginning."""
+        return self._reason(self._session.run())
+
+    def resume(self, *, reverse: bool = False) -> str:
+        session = self._session
+        return self._reason(session.reverse_continue() if reverse else session.resume())
+
+    def step(self, count: int = 1) -> str:
+        """A negative count goes back."""
+        session = self._session
+        return self._reason(session.step(count) if count > 0 else session.reverse_step(-count))
+
+    def goto(self, step: int) -> str:
+        return self._reason(self._session.goto(step))
+
+    def execute(self, command: str) -> str:
+        """Any console command. Gives what it prints."""
+        start = len(self._lines)
+        try:
+            self._console.execute(command)
+            return "\n".join(self._lines[start:])
+        finally:
+            del self._lines[start:]
+
+    def __getitem__(self, expression: str) -> Any:
+        """A tensor or a buffer view as an array, any other object by name, else a number."""
+        moment = self._session.moment()
+        value = evaluate(parse(expression), moment)
+        if isinstance(value, Region) or (isinstance(value, Ref) and value.kind == "view"):
+            return region_of(value, moment).load(moment.read)[()]
+        return (None if value == NULL else str(value)) if isinstance(value, Ref) else value
+
+    def __setitem__(self, expression: str, value: int | float | str) -> None:
+        self.execute(f"set {expression} = {value}")
+
+    @property
+    def position(self) -> int:
+        """The step that is about to run."""
+        return self._session.cursor
+
+    @property
+    def arguments(self) -> dict[str, int | float | str | None]:
+        """Of the import that is about to be called."""
+        return {name: each.value for name, each in self._session.moment().arguments.items()}
+
+    @property
+    def failure(self) -> str | None:
+        """Why the program did not compile or did not finish, as far as it has been run."""
+        failure = self._session.failure
+        return describe.failure(self._session.capture, failure) if failure else None
+
+    @property
+    def results(self) -> list[Any]:
+        """Empty until the function has returned."""
+        return [self[result.name] for result in self._session.capture.results()]
+
+    def report(self, subject: Literal["memory", "fences", "dispatches", "check"]) -> dict[str, Any]:
+        """What `--json` prints. If nothing has run yet, the program is first run to its end."""
+        if self._session.stop is None:
+            if subject == "check":
+                return self.check()
+            self._reason(self._session.run_to_end())
+        return by_name.document(self._session.capture, subject)
+
+    def check(self) -> dict[str, Any]:
+        """What `irscope check --json` prints. The program is run again, without any edits."""
+        from irscope.analysis.reports import findings
+        from irscope.debugger.full_check import check_in_full
+
+        verdict = check_in_full(self._session)
+        assert self._session.stop
+        self._reason(self._session.stop)
+        return findings.document(verdict)
+
+    def save(self, path: str | os.PathLike[str]) -> None:
+        """All that has been recorded so far, as a capture."""
+        self._session.save(Path(path))
+
+    def close(self) -> None:
+        self._close()
+
+    def __enter__(self) -> Self:
+        return self
+
+    def __exit__(self, *_: object) -> None:
+        self.close()
+
+    def __repr__(self) -> str:
+        session = self._session
+        return f"<irscope.Debugger {session.recording.file.name}, {session.status}>"
+
+    def _on_hit(self, point: Breakpoint, hit: Hit) -> bool:
+        callback = self._callbacks.get(point.number)
+        return bool(callback(self)) if callback else self._log(point, hit)
+
+    def _reason(self, stop: Stop) -> str:
+        for line in self._lines:
+            logging.getLogger("irscope").warning("%s", line)
+        self._lines.clear()
+        if stop.failure and self._session.exit_status == UsageError.exit_status:
+            raise stop.failure.as_usage_error()
+        return stop.reason

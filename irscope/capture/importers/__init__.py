@@ -1,1 +1,0 @@
-"""Readers that turn other tools' logs into captures."""

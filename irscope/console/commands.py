@@ -1,0 +1,73 @@
+"""The table of console commands. A command's docstring is its help."""
+
+import inspect
+from collections.abc import Callable, Iterable, Mapping
+from typing import TYPE_CHECKING, TypeVar
+
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.text import did_you_mean
+
+if TYPE_CHECKING:
+    from irscope.console.shell import Console
+
+T = TypeVar("T")
+Action = Callable[["Console", str], Iterable[str]]
+A = TypeVar("A", bound=Action)
+Completer = Callable[["Console"], Iterable[str]]
+
+
+@frozen()
+class Command:
+    usage: str
+    aliases: tuple[str, ...]
+    action: Action
+    completer: Completer | None
+    repeats: bool
+    """An empty line does it again."""
+
+    @property
+    def help(self) -> str:
+        return inspect.cleandoc(self.action.__doc__ or "")
+
+    @property
+    def needs_argument(self) -> bool:
+        return self.usage.partition(" ")[2][:1] not in ("", "[")
+
+
+COMMANDS: dict[str, Command] = {}
+
+
+def command(
+    usage: str, *aliases: str, complete: Completer | None = None, repeats: bool = False
+) -> Callable[[A], A]:
+    def register(action: A) -> A:
+        COMMANDS[usage.split()[0]] = Command(usage, aliases, action, complete, repeats)
+        return action
+
+    return register
+
+
+def find_command(word: str) -> Command:
+    aliased = [each for each in COMMANDS.values() if word in each.aliases]
+    return aliased[0] if aliased else by_prefix(word, COMMANDS, "command")
+
+
+def by_prefix(word: str, choices: Mapping[str, T], what: str) -> T:
+    """As in gdb, any start of a name will do if no other name shares it."""
+    matches = [word] if word in choices else [name for name in choices if name.startswith(word)]
+    if len(matches) > 1:
+        raise UsageError(f"'{word}' could be {', '.join(matches)}")
+    if not matches:
+        raise UsageError(
+            f"unknown {what} '{word}'", hint=did_you_mean(word, choices) or "try `help`"
+        )
+    return choices[matches[0]]
+
+
+def whole_number(text: str, default: int | None = None) -> int:
+    if not text and default is not None:
+        return default
+    if not (text.isascii() and text.isdecimal() and len(text) < 18):
+        raise UsageError(f"expected a whole number, not '{text}'")
+    return int(text)

@@ -1,0 +1,114 @@
+"""Steps, calls and stops as lines of text, for the console and for traces."""
+
+from collections.abc import Iterable, Iterator
+from textwrap import shorten
+
+from irscope.capture.reader import Capture
+from irscope.capture.records import Argument, Dispatch, Failure, Instruction, Tensor
+from irscope.capture.steps import Step
+from irscope.debugger.program_state import Moment
+from irscope.support.origin import Origins
+
+_LONGEST_VALUE = 200
+
+
+def site(instruction: Instruction) -> str:
+    """As `break` takes it."""
+    return f"{instruction.function}+{instruction.offset:04X}"
+
+
+def location(origins: Origins) -> str | None:
+    return str(origins[0]) if origins else None
+
+
+def at(origins: Origins) -> str:
+    return f" at {origins[0]}" if origins else ""
+
+
+def argument_list(arguments: Iterable[Argument]) -> str:
+    return ", ".join(f"{argument.name}={argument.text}" for argument in arguments)
+
+
+def arguments(moment: Moment) -> Iterator[str]:
+    """Of the instruction about to run; at a dispatch, its constants and bindings."""
+    if not (dispatch := moment.dispatch):
+        return table((a.name, a.register, a.text) for a in moment.arguments.values())
+    types = moment.binding_types
+    rows: list[tuple[object, ...]] = [("constants", " ".join(map(str, dispatch.constants)) or None)]
+    for index, binding in enumerate(dispatch.bindings):
+        end = "" if binding.length is None else binding.offset + binding.length
+        use = {True: "written", False: "read", None: ""}[binding.writes]
+        details = filter(
+            None,
+            (f"buffer#{binding.buffer}[{binding.offset}:{end}]", *types[index : index + 1], use),
+        )
+        rows.append((f"binding{index}", "  ".join(details)))
+    return table(rows)
+
+
+def table(rows: Iterable[Iterable[object]]) -> Iterator[str]:
+    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
+    widths = [max(map(len, column)) for column in zip(*cells)]
+    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+
+
+def executed(capture: Capture, step: Step) -> str:
+    """The instruction with the values that it read and wrote."""
+    instruction = step.instruction
+    if instruction.is_import and (call := capture.call(step.number)):
+        arguments = ", ".join(f"{a.name}={a.register}({a.text})" for a in call.arguments)
+        results = ", ".join(f"{r.register}({r.text})" for r in call.results or ())
+        return f"{results and results + ' = '}{instruction.op} @{call.callee}({arguments})"
+    read = ", ".join(f"{r.register}={r.text}" for r in dict.fromkeys(step.operands))
+    wrote = ", ".join(f"{r.register}={r.text}" for r in step.writes)
+    values = f"{read} -> {wrote}".strip() if wrote else read
+    return f"{instruction.text}  ; {values}" if values else instruction.text
+
+
+def tensor(row: Tensor) -> str:
+    return f"{row.name} = {shorten(row.text, _LONGEST_VALUE, placeholder=' ...')}"
+
+
+def launch(dispatch: Dispatch) -> str:
+    grid = "x".join("?" if size is None else str(size) for size in dispatch.workgroup_count or ())
+    return f"dispatch {dispatch.index}, {dispatch.name}" + (f", grid {grid}" if grid else "")
+
+
+def backtrace(moment: Moment) -> Iterator[str]:
+    for number, instruction in enumerate(moment.capture.backtrace(moment.state)):
+        what = f"{instruction.op} @{instruction.callee}" if instruction.callee else instruction.op
+        yield f"#{number}  {site(instruction)}  {what}{at(instruction.origins)}"
+
+
+def place(moment: Moment) -> Iterator[str]:
+    """What is about to run, and its source line."""
+    instruction = moment.instruction
+    if moment.dispatch:
+        done = "after" if moment.position.done else "before"
+        yield f"step {moment.position.step}, {done} {launch(moment.dispatch)}"
+        yield from source_line(moment.capture, moment.dispatch.origins)
+    elif instruction:
+        call = moment.capture.call(moment.position.step) if not moment.frame else None
+        text = f"{call.callee}({argument_list(call.arguments)})" if call else instruction.text
+        yield f"step {moment.position.step}, {site(instruction)}: {text}"
+        yield from source_line(moment.capture, instruction.origins)
+
+
+def failure(capture: Capture, failure: Failure) -> str:
+    message, *rest = str(failure).split("\n")
+    during = f" (in pass {failure.pass_name})" if failure.pass_name else ""
+    # Where the file is not at hand, a place alone would only repeat the message.
+    quoted = [line for line in source_line(capture, failure.origins) if "  " in line.lstrip()]
+    details = (line if line.startswith(" ") else f"  {line}" for line in rest)
+    return "\n".join([f"error: {message}{during}", *quoted, *details])
+
+
+def source_line(capture: Capture, origins: Origins) -> Iterator[str]:
+    for origin in origins[:1]:
+        lines = source_lines(capture, origin.file)
+        text = lines[origin.line - 1].strip() if 0 < origin.line <= len(lines) else ""
+        yield f"  {origin.file}:{origin.line}  {text[:200]}".rstrip()
+
+
+def source_lines(capture: Capture, path: str) -> list[str]:
+    return next((s.text.split("\n") for s in capture.sources() if s.path == path), [])

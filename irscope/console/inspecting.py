@@ -1,0 +1,220 @@
+"""Commands that show where the program is, and what it has made so far."""
+
+from collections.abc import Callable, Iterable, Iterator
+from pathlib import Path
+
+from irscope.analysis.reports import by_name
+from irscope.capture.registers import Reading, Ref
+from irscope.console import describe
+from irscope.console.breaking import breakpoint_table
+from irscope.console.commands import by_prefix, command, whole_number
+from irscope.console.shell import Console
+from irscope.console.values import show_ref
+from irscope.debugger.program_state import Moment
+from irscope.support.errors import UsageError
+from irscope.support.text import format_bytes
+
+_CONTEXT_LINES = 5
+
+Rows = Iterable[Iterable[object]]
+
+
+def _running(console: Console) -> Moment:
+    moment = console.session.moment()
+    if not moment.state.frames:
+        hint = "go back with `reverse-step`" if moment.position.step else None
+        if not hint and (failure := console.session.failure):
+            hint = f"the program could not begin: {failure.message}"
+        raise UsageError("no function is running", hint=hint)
+    return moment
+
+
+def _headed(header: str, rows: Rows) -> Iterator[str]:
+    listed = list(rows)
+    return describe.table([header.split(), *listed] if listed else [])
+
+
+def _readings(readings: list[Reading], moment: Moment) -> Iterator[str]:
+    return describe.table(
+        (
+            r.register,
+            r.register.view,
+            show_ref(r.value, moment) if isinstance(r.value, Ref) else r.text,
+        )
+        for r in readings
+    )
+
+
+def _registers(console: Console) -> Iterator[str]:
+    moment = _running(console)
+    return _readings(moment.state.registers(-1 - moment.frame), moment)
+
+
+def _globals(console: Console) -> Iterator[str]:
+    moment = console.session.moment()
+    return _readings(moment.state.global_registers(), moment)
+
+
+def _buffers(console: Console) -> Iterator[str]:
+    moment = console.session.moment()
+    rows = (
+        (
+            *(f"buffer#{b.id}", b.bytes, b.bytes and format_bytes(b.bytes), b.category, b.device),
+            *(b.allocated_at, describe.location(b.origins)),
+        )
+        for b in moment.capture.buffers()
+        if moment.is_live(b)
+    )
+    return _headed("buffer bytes size category device step location", rows)
+
+
+def _fences(console: Console) -> Iterator[str]:
+    moment = console.session.moment()
+    rows = (
+        (
+            *(f"fence#{f.id}", state, f.device, f.created_at),
+            *(",".join(map(str, f.joins)) or None, describe.location(f.origins)),
+        )
+        for f in moment.capture.fences()
+        if (state := moment.fence_state(f))
+    )
+    return _headed("fence state device step joins location", rows)
+
+
+def _dispatches(console: Console) -> Iterator[str]:
+    dispatches = console.session.capture.dispatches()
+    rows = ((d.index, d.ran_at, d.name, describe.location(d.origins)) for d in dispatches)
+    return _headed("dispatch step name location", rows)
+
+
+def _imports(console: Console) -> Iterator[str]:
+    return _headed("import calls", console.session.moment().capture.import_counts().items())
+
+
+def _passes(console: Console) -> Iterator[str]:
+    snapshots = console.session.moment().capture.snapshots()
+    rows = ((s.index, s.name, s.ops, "changed" if s.changed else "") for s in snapshots)
+    return _headed("index pass ops effect", rows)
+
+
+def _edits(console: Console) -> Iterator[str]:
+    return _headed("step edit", ((e.at[0], e.text) for e in console.session.capture.edits()))
+
+
+def _tensors(console: Console) -> Iterator[str]:
+    capture = console.session.capture
+    return map(describe.tensor, (*capture.inputs(), *capture.results()))
+
+
+TOPICS: dict[str, Callable[[Console], Iterator[str]]] = {
+    "args": lambda console: describe.arguments(_running(console)),
+    "registers": _registers,
+    "globals": _globals,
+    "buffers": _buffers,
+    "fences": _fences,
+    "breakpoints": breakpoint_table,
+    "dispatches": _dispatches,
+    "imports": _imports,
+    "passes": _passes,
+    "edits": _edits,
+    "tensors": _tensors,
+}
+_TOPIC_ALIASES = {"b": "breakpoints", "watchpoints": "breakpoints", "locals": "registers"}
+
+
+@command("info TOPIC", "i", complete=lambda _: TOPICS)
+def info(console: Console, topic: str) -> list[str]:
+    """List args, registers, globals, buffers, fences, breakpoints and more.
+
+    Buffers and fences are as they are at the cursor. The rest cover all that has been recorded:
+    dispatches, imports (with their call counts), passes, edits, tensors (inputs and results).
+    """
+    return list(by_prefix(_TOPIC_ALIASES.get(topic, topic), TOPICS, "topic")(console)) or ["None."]
+
+
+@command("report SUBJECT", complete=lambda _: by_name.SUBJECTS[:-1])
+def report(console: Console, subject: str) -> Iterator[str]:
+    """Show the table of memory, fences or dispatches, for all that has been recorded."""
+    name = by_prefix(subject, {name: name for name in by_name.SUBJECTS}, "report")
+    return by_name.lines(console.session.moment().capture, name)
+
+
+@command("record FILE")
+def record(console: Console, path: str) -> Iterator[str]:
+    """Save all that has been recorded as a capture."""
+    console.session.save(Path(path.strip("'\"")).expanduser())
+    yield f"Saved {console.session.capture.step_count} steps to {path}."
+
+
+@command("backtrace", "bt", "where")
+def backtrace(console: Console, _: str) -> Iterator[str]:
+    """Show the calls that led here."""
+    return describe.backtrace(_running(console))
+
+
+@command("frame [NUMBER]", "f")
+def frame(console: Console, number: str) -> Iterator[str]:
+    """Select a frame of the backtrace, for registers and `finish`."""
+    return _select_frame(console, whole_number(number, console.session.frame))
+
+
+@command("up", repeats=True)
+def up(console: Console, _: str) -> Iterator[str]:
+    """Select the caller's frame."""
+    return _select_frame(console, console.session.frame + 1)
+
+
+@command("down", repeats=True)
+def down(console: Console, _: str) -> Iterator[str]:
+    """Select the callee's frame."""
+    return _select_frame(console, console.session.frame - 1)
+
+
+def _select_frame(console: Console, number: int) -> Iterator[str]:
+    frames = list(describe.backtrace(_running(console)))
+    if not 0 <= number < len(frames):
+        raise UsageError(f"there is no frame {number}; they are 0 to {len(frames) - 1}")
+    console.session.frame = number
+    yield frames[number]
+
+
+@command("list [LINE]", "l")
+def list_source(console: Console, line: str) -> Iterator[str]:
+    """Show the source around the cursor or a line; in the compiler, the IR as it is now."""
+    moment, stop = console.session.moment(), console.session.stop
+    here = moment.dispatch or moment.instruction
+    origin = here.origins[0] if here and here.origins else None
+    if stop and stop.pass_stop and not line:
+        yield stop.pass_stop.text
+        return
+    sources = {source.path: source for source in moment.capture.sources()}
+    source = sources.get(origin.file if origin else "") or next(iter(sources.values()), None)
+    if source is None or not (line or origin):
+        yield from disassemble(console, "")
+        return
+    lines = source.text.split("\n")
+    marked = origin.line if origin and origin.file == source.path else None
+    centre = whole_number(line.rpartition(":")[2], marked or 1)
+    if centre > len(lines):
+        raise UsageError(f"{source.path} has {len(lines)} lines")
+    for number in range(
+        max(centre - _CONTEXT_LINES, 1), min(centre + _CONTEXT_LINES, len(lines)) + 1
+    ):
+        yield f"{'=>' if number == marked else '  '} {number:4}  {lines[number - 1]}"
+
+
+@command("disassemble [FUNCTION]", "disas", complete=lambda c: c.session.capture.functions())
+def disassemble(console: Console, function: str) -> Iterator[str]:
+    """Show the bytecode around the cursor, or all of a function's."""
+    moment = console.session.moment() if function else _running(console)
+    current = moment.instruction
+    code = moment.capture.code(function.lstrip("@") or (current.function if current else ""))
+    if not code:
+        hint = f"there are {', '.join(moment.capture.functions()[:20])}"
+        raise UsageError(f"there is no function '{function}'", hint=hint)
+    if current and not function:
+        centre = code.index(current)
+        code = code[max(centre - _CONTEXT_LINES, 0) : centre + _CONTEXT_LINES + 1]
+    for instruction in code:
+        mark = "=>" if instruction == current else "  "
+        yield f"{mark} {describe.site(instruction)}  {instruction.text}"

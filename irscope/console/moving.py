@@ -1,0 +1,142 @@
+"""Commands that move the cursor, and what they say on arrival."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+from irscope.console import describe
+from irscope.console.breaking import places
+from irscope.console.commands import command, whole_number
+from irscope.console.shell import Console
+from irscope.console.values import displayed
+from irscope.debugger.stops import PassStop, Stop
+
+_MAX_DIFF_LINES = 60
+
+
+def report(console: Console, stop: Stop) -> Iterator[str]:
+    session = console.session
+    known = {point.number: point for point in session.breakpoints}
+    for hit in stop.hits:
+        point = known.get(hit.breakpoint)
+        kind = "Watchpoint" if point and point.kind == "watch" else "Breakpoint"
+        title = f"{kind} {hit.breakpoint}, {point.spec}" if point else f"{kind} {hit.breakpoint}"
+        yield f"{title}: {hit.detail}" if hit.detail else title
+    if stop.failure:
+        console.say(describe.failure(session.capture, stop.failure), "error")
+    elif stop.reason in ("interrupted", "beginning"):
+        yield "Interrupted." if stop.reason == "interrupted" else "At the beginning."
+    elif stop.reason == "finished":
+        yield f"Finished after {session.cursor} steps." if stop.position else "There is no run."
+        yield from map(describe.tensor, session.capture.results())
+    if stop.pass_stop:
+        yield from _inside_pass(console, stop.pass_stop)
+    elif stop.position:
+        said = describe.failure(session.capture, stop.failure).split("\n") if stop.failure else ()
+        yield from (line for line in describe.place(session.moment()) if line not in said)
+        yield from displayed(console)
+
+
+def _inside_pass(console: Console, stop: PassStop) -> Iterator[str]:
+    from irscope.ir.skeleton.diff import diff
+
+    before, console.last_ir = console.last_ir, stop.text
+    if stop.pattern is None:
+        yield f"before pass {stop.name}"
+        return
+    yield f"in pass {stop.name}, after {stop.pattern}{describe.at(stop.origins)}"
+    changes = list(diff(before.split("\n"), stop.text.split("\n")).unified(0)) if before else []
+    yield from changes[:_MAX_DIFF_LINES]
+    if changes[_MAX_DIFF_LINES:]:
+        yield f"... and {len(changes) - _MAX_DIFF_LINES} more lines"
+
+
+@command("run", "r")
+def run(console: Console, _: str) -> Iterator[str]:
+    """Run from the beginning until a breakpoint or the end."""
+    return report(console, console.session.run())
+
+
+@command("start")
+def start(console: Console, _: str) -> Iterator[str]:
+    """Compile, and stop before the first instruction."""
+    session = console.session
+    has_begun = session.stop and session.stop.position
+    return report(console, session.goto(0) if has_begun else session.start())
+
+
+@command("continue", "c", repeats=True)
+def resume(console: Console, _: str) -> Iterator[str]:
+    """Go on until a breakpoint or the end."""
+    return report(console, console.session.resume())
+
+
+@command("until SPEC [if CONDITION]", "u", "advance", complete=places)
+def until(console: Console, spec: str) -> Iterator[str]:
+    """Go on to a place, written as for `break`, or to a breakpoint before it."""
+    session = console.session
+    point = session.breakpoints.add(spec)
+    try:
+        stop = session.resume()
+    finally:
+        session.breakpoints.delete(point.number)
+    hits = tuple(hit for hit in stop.hits if hit.breakpoint != point.number)
+    return report(console, replace(stop, hits=hits))
+
+
+@command("step [COUNT]", "s", "si", "stepi", repeats=True)
+def step(console: Console, count: str) -> Iterator[str]:
+    """Run one instruction, going into calls; in the compiler, one rewrite."""
+    return report(console, console.session.step(max(whole_number(count, 1), 1)))
+
+
+@command("next [COUNT]", "n", "ni", "nexti", repeats=True)
+def step_over(console: Console, count: str) -> Iterator[str]:
+    """Run one instruction, going over calls; in the compiler, to the next pass."""
+    stop = console.session.next()
+    for _ in range(whole_number(count, 1) - 1):
+        if stop.reason != "arrived":
+            break
+        stop = console.session.next()
+    return report(console, stop)
+
+
+@command("finish", "fin", repeats=True)
+def finish(console: Console, _: str) -> Iterator[str]:
+    """Run until the function returns; at a dispatch, until its kernel has run."""
+    return report(console, console.session.finish())
+
+
+@command("reverse-step [COUNT]", "rs", "rsi", repeats=True)
+def reverse_step(console: Console, count: str) -> Iterator[str]:
+    """Go back one instruction."""
+    return report(console, console.session.reverse_step(whole_number(count, 1)))
+
+
+@command("reverse-next", "rn", "rni", repeats=True)
+def reverse_next(console: Console, _: str) -> Iterator[str]:
+    """Go back one instruction, over calls."""
+    return report(console, console.session.reverse_next())
+
+
+@command("reverse-finish", "rf", repeats=True)
+def reverse_finish(console: Console, _: str) -> Iterator[str]:
+    """Go back to the call of this function."""
+    return report(console, console.session.reverse_finish())
+
+
+@command("reverse-continue", "rc", repeats=True)
+def reverse_continue(console: Console, _: str) -> Iterator[str]:
+    """Go back until a breakpoint or the beginning."""
+    return report(console, console.session.reverse_continue())
+
+
+@command("goto STEP", "g", complete=lambda _: ["end", "dispatch"])
+def goto(console: Console, where: str) -> Iterator[str]:
+    """Go to a step, to `dispatch N` or to the `end`, passing over breakpoints."""
+    session = console.session
+    if where == "end":
+        return report(console, session.run_to_end())
+    if where.startswith("dispatch"):
+        index = whole_number(where.removeprefix("dispatch").lstrip(" :#"))
+        return report(console, session.goto_dispatch(index))
+    return report(console, session.goto(whole_number(where)))

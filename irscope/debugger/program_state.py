@@ -1,0 +1,118 @@
+"""One position in a run, with all that expressions and breakpoints can see there."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import cached_property
+from typing import NamedTuple
+
+from irscope.capture.reader import Capture
+from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
+from irscope.capture.state import State
+from irscope.debugger.stops import Position
+
+ReadAt = Callable[[str, int, int, Position], bytes]
+
+
+class Timeline(NamedTuple):
+    capture: Capture
+    read: ReadAt
+
+    def at(self, position: Position, frame: int = 0) -> "Moment":
+        return Moment(self, position, self.capture.state(position.step), frame)
+
+    def moments(self, start: int, end: int, wanted: Callable[[State], bool]) -> Iterator["Moment"]:
+        """Each dispatch in the range, and each step that is `wanted`. Valid until the next."""
+        end, dispatch_step = min(end, self.capture.step_count), self._next_dispatch_step(start)
+        for state in self.capture.step_log.states(start):
+            if (step := state.step) >= end:
+                return
+            if wanted(state):
+                yield Moment(self, Position(step), state)
+            if step == dispatch_step:
+                for dispatch in self.capture.select(Dispatch, "WHERE ran_at = ? ORDER BY 1", step):
+                    for done in (False, True)[: 1 + dispatch.finished]:
+                        yield Moment(self, Position(step, dispatch.index, done), state)
+                dispatch_step = self._next_dispatch_step(step + 1)
+
+    def _next_dispatch_step(self, start: int) -> int | None:
+        sql = "SELECT min(ran_at) FROM dispatches WHERE ran_at >= ?"
+        step: int | None = self.capture.query(sql, start)[0][0]
+        return step
+
+
+@dataclass
+class Moment:
+    timeline: Timeline
+    position: Position
+    state: State
+    frame: int = 0
+    """The frame whose registers are meant; 0 is the innermost."""
+
+    @property
+    def capture(self) -> Capture:
+        return self.timeline.capture
+
+    @property
+    def instruction(self) -> Instruction | None:
+        if self.frame >= len(self.state.frames):
+            return None
+        return self.capture.instruction(self.state.frames[-1 - self.frame].instruction)
+
+    @cached_property
+    def dispatch(self) -> Dispatch | None:
+        index = self.position.dispatch
+        return None if index is None else self.capture.get(Dispatch, index)
+
+    @cached_property
+    def binding_types(self) -> list[str]:
+        """As `8x3xf32`, with a `?` for a size that the inputs do not tell. IREE gives none."""
+        tensors = self.dispatch.info.bindings if self.dispatch and self.dispatch.info else ()
+        if not any("?" in tensor.type for tensor in tensors):
+            return [tensor.type for tensor in tensors]
+        from irscope.capture.formulas import evaluate, input_dimensions
+
+        known, types = input_dimensions(self.capture), []
+        for tensor in tensors:
+            words = tensor.type.removeprefix("tensor<").removesuffix(">").split("x")
+            for axis, formula in enumerate(tensor.shape[: len(words) - 1]):
+                size = evaluate(formula, known)
+                words[axis] = words[axis] if size is None else str(size)
+            types.append("x".join(words))
+        return types
+
+    def is_uncomputed(self, binding: int) -> bool:
+        """Whether the dispatch is about to write that binding without regard to what it holds."""
+        info = self.dispatch.info if self.dispatch and not self.position.done else None
+        if info is None or binding not in info.written:
+            return False
+        kernel = self.capture.get(Kernel, info.kernel)
+        return kernel is not None and binding not in kernel.info.kept
+
+    @cached_property
+    def arguments(self) -> dict[str, Argument]:
+        if self.frame or self.dispatch:
+            return {}
+        return {argument.name: argument for argument in self.capture.arguments(self.state)}
+
+    def read(self, source: str, offset: int, length: int, at: Position | None = None) -> bytes:
+        return self.timeline.read(source, offset, length, at or self.position)
+
+    def has_passed(self, step: int | None) -> bool:
+        return step is not None and step < self.position.step
+
+    def is_live(self, buffer: Buffer) -> bool:
+        if buffer.refused:
+            return False
+        if self.dispatch is None:
+            return self.has_passed(buffer.allocated_at) and not self.has_passed(buffer.freed_at)
+        freed = buffer.freed_order is not None and buffer.freed_order < self.dispatch.order
+        return buffer.allocated_order < self.dispatch.order and not freed
+
+    def fence_state(self, fence: Fence) -> str | None:
+        """None before it is made."""
+        if not self.has_passed(fence.created_at):
+            return None
+        reached = self.has_passed(fence.signalled_at)
+        if self.dispatch and fence.signalled_at == self.position.step:
+            reached = fence.signalled_order < self.dispatch.order
+        return ("failed" if fence.failed else "signalled") if reached else "pending"

@@ -1,0 +1,156 @@
+"""Deciding where to stop. The engine and the replay of a capture ask the same judge."""
+
+from collections.abc import Iterator
+from typing import Literal
+
+from irscope.capture.reader import Capture
+from irscope.capture.records import Access, Dispatch, Submission
+from irscope.capture.state import State
+from irscope.debugger.breakpoints import Breakpoint
+from irscope.debugger.expressions.evaluate import UnknownName, Value, is_true, scalar
+from irscope.debugger.expressions.regions import Absent, Region
+from irscope.debugger.program_state import Moment
+from irscope.debugger.stops import Hit, Position, Stop
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+
+NEVER = 1 << 63
+_AT_DISPATCHES = frozenset(("line", "dispatch", "watch"))
+
+
+@frozen()
+class Goal:
+    """How far to go. With nothing set, to the end."""
+
+    breakpoints: tuple[Breakpoint, ...] = ()
+    until: Position | None = None
+    depth: int | None = None
+    """Stop at the first step with no more frames than this."""
+    compiler_unit: Literal["rewrite", "pass", "module"] | None = None
+    """Stop after the next rewrite, before the next pass, or once there is a module."""
+
+
+class Judge:
+    """Is shown the moments of a run in order, at least those that it `wants`."""
+
+    def __init__(self, goal: Goal, capture: Capture, start: Moment | None) -> None:
+        self.goal = goal
+        self.by_instruction: dict[int, list[Breakpoint]] = {}
+        for point in goal.breakpoints:
+            for id in point.instruction_ids(capture):
+                self.by_instruction.setdefault(id, []).append(point)
+        self._watches = [point for point in goal.breakpoints if point.watched is not None]
+        self._seen: dict[int, Value] = {}
+        every_step = self._watches or goal.depth is not None
+        self.wants_from = 0 if every_step else goal.until.step if goal.until else NEVER
+        """Before this step, only the instructions in `by_instruction` matter."""
+        self.look_from(start)
+
+    def look_from(self, start: Moment | None) -> None:
+        """Take the watched values at `start` as the ones that may change."""
+        self._seen.clear()
+        for point in self._watches if start else ():
+            assert start
+            self._change(point, start)
+
+    def wants(self, state: State) -> bool:
+        return state.step >= self.wants_from or state.frames[-1].instruction in self.by_instruction
+
+    def may_stop_between(self, capture: Capture, checkpoint: int, end: int) -> bool:
+        """From a checkpoint to the step before `end`, which is no later than the next."""
+        if self.wants_from < end or capture.step_log.may_run(self.by_instruction, checkpoint):
+            return True
+        sql = "SELECT 1 FROM dispatches WHERE ran_at >= ? AND ran_at < ? LIMIT 1"
+        return self.wants_dispatches_of(checkpoint) and bool(capture.query(sql, checkpoint, end))
+
+    def wants_dispatches_of(self, step: int) -> bool:
+        until = self.goal.until
+        kinds = (point.kind for point in self.goal.breakpoints)
+        return bool(until and step >= until.step) or not _AT_DISPATCHES.isdisjoint(kinds)
+
+    def check(self, moment: Moment) -> Stop | None:
+        if hits := self.hits(moment, self._reached(moment)):
+            return Stop("breakpoint", moment.position, hits)
+        return Stop("arrived", moment.position) if self.has_arrived(moment) else None
+
+    @staticmethod
+    def hits(moment: Moment, reached: Iterator[tuple[Breakpoint, str]]) -> tuple[Hit, ...]:
+        hits = []
+        for point, detail in reached:
+            try:
+                if point.condition is None or is_true(scalar(point.condition, moment)):
+                    hits.append(Hit(point.number, detail))
+            except UsageError as error:
+                # Of the imports that a glob matches, only some have the argument it asks about.
+                is_elsewhere = isinstance(error, UnknownName | Absent)
+                if not (is_elsewhere and (point.is_glob or point.kind == "line")):
+                    hits.append(Hit(point.number, f"cannot test the condition: {error}"))
+        return tuple(hits)
+
+    def has_arrived(self, moment: Moment) -> bool:
+        until, depth, frames = self.goal.until, self.goal.depth, moment.state.frames
+        if until is not None and moment.position.order >= until.order:
+            return True
+        if depth is None or moment.position.dispatch is not None:
+            return False
+        begins_entry_point = len(frames) == 1 and frames[0].entered_at == moment.state.step - 1
+        return len(frames) <= depth or begins_entry_point
+
+    def _reached(self, moment: Moment) -> Iterator[tuple[Breakpoint, str]]:
+        position = moment.position
+        if position.dispatch is None:
+            for point in self.by_instruction.get(moment.state.frames[-1].instruction, ()):
+                yield point, ""
+        elif not position.done:
+            for point in self.goal.breakpoints:
+                if moment.dispatch and point.covers_dispatch(moment.dispatch):
+                    yield point, ""
+        for point in self._watches:
+            if change := self._change(point, moment):
+                yield point, change
+
+    def _change(self, point: Breakpoint, moment: Moment) -> str | None:
+        assert point.watched is not None
+        if isinstance(point.watched, Region):
+            return _writer_of(point.watched, moment)
+        if point.watched_frame:
+            depth, entered_at = point.watched_frame
+            frames = moment.state.frames
+            if len(frames) < depth or frames[depth - 1].entered_at != entered_at:
+                return None
+            moment = Moment(moment.timeline, moment.position, moment.state, len(frames) - depth)
+        try:
+            new = scalar(point.watched, moment)
+        except UsageError:
+            return None
+        old = self._seen.setdefault(point.number, new)
+        self._seen[point.number] = new
+        was, now = ("unset" if value is None else str(value) for value in (old, new))
+        return None if was == now else f"{was} -> {now}"
+
+
+def _writer_of(region: Region, moment: Moment) -> str | None:
+    """What has just written to the region, if anything has."""
+
+    def overlaps(access: Access) -> bool:
+        ends_after = access.length is None or access.offset + access.length > region.offset
+        return (
+            access.writes is not False
+            and f"buffer#{access.buffer}" == region.source
+            and access.offset < region.offset + region.span
+            and ends_after
+        )
+
+    if dispatch := moment.dispatch:
+        written = [access for access in dispatch.bindings if overlaps(access)]
+        if not written or not moment.position.done:
+            return None
+        verb = "written" if any(access.writes for access in written) else "possibly written"
+        return f"{verb} by dispatch {dispatch.index}, {dispatch.name}"
+    capture, last = moment.capture, moment.position.step - 1
+    for submission in capture.select(Submission, "WHERE ran_at = ?", last):
+        sites = {d.recorded_at for d in capture.select(Dispatch, "WHERE ran_at = ?", last)}
+        transfers = [access for access in submission.accesses if access.recorded_at not in sites]
+        if submission.kind not in ("alloca", "dealloca") and any(map(overlaps, transfers)):
+            return f"written by a transfer in submission {submission.id}"
+    return None

@@ -1,0 +1,198 @@
+"""Running `iree-compile`, with each pass entering the capture as its dump appears."""
+
+import shutil
+import subprocess
+import tempfile
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import replace
+from pathlib import Path
+
+from irscope.capture.records import Snapshot
+from irscope.capture.writer import CaptureWriter
+from irscope.driver.deaths import describe_death
+from irscope.driver.iree_compiler.command import (
+    OLD_DUMP_FLAGS,
+    dump_flags,
+    iree_command,
+    phase_flags,
+)
+from irscope.driver.iree_compiler.declarations import with_declarations
+from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
+from irscope.driver.options import Options
+from irscope.importers.diagnostics import Message, read_messages
+from irscope.importers.dumps import tree_files
+from irscope.importers.pass_log import PassLog
+from irscope.inputs.files import InputFile
+from irscope.support import environments
+from irscope.support.errors import CompileError, UsageError
+from irscope.targets import Target
+from irscope.vm import vmfb
+from irscope.vm.debug_encoding import encode
+from irscope.vm.debug_info import ATTRIBUTE
+from irscope.vm.module import Module
+
+KERNEL_SOURCES = "iree-kernels"
+"""The name of their blob in a capture."""
+_NO_MODULE = ("compile-to=", "compile-mode=hal-executable", "output-format=vm-c")
+_POLL_SECONDS = 0.2
+_LONGEST_OUTPUT = 16 << 20
+
+
+def compile_with_iree(file: InputFile, options: Options, target: Target, output: Path) -> None:
+    """Just as the user would: no pass is watched, and `output` is what IREE wrote."""
+    _compile([*iree_command(options, target), str(file.path), "-o", str(output)])
+
+
+def compile_with_sources(
+    file: InputFile, options: Options, target: Target, folder: Path
+) -> tuple[Module, str]:
+    """The module with its origins, and the IR of its kernels. Quicker than watching each pass."""
+    tagger, work = Tagger(file), Path(tempfile.mkdtemp(dir=folder))
+    source, output = file.path, work / "module.vmfb"
+    if tagger.needs_copy:
+        tagger.write_copy(source := work / "tagged.mlir")
+    _compile([*iree_command(options, target), *phase_flags(work), str(source), "-o", str(output)])
+    module = with_declarations(vmfb.read(output), file)
+    info = instruction_origins(module, _phase(work, "vm"), tagger, target.name)
+    module = replace(module, attrs={**module.attrs, ATTRIBUTE: encode(info)})
+    return module, _phase(work, "executable-sources")
+
+
+def _phase(folder: Path, name: str) -> str:
+    return "".join(path.read_text(errors="replace") for path in folder.glob(f"*.{name}.mlir"))
+
+
+def _compile(command: Sequence[str]) -> None:
+    status, said = _run(command)
+    if status:
+        errors = [message for message in read_messages(said) if message.severity == "error"]
+        error = errors[0] if errors else _unexplained(status, said)
+        raise CompileError("\n".join(error.lines), at=next(iter(error.origins), None))
+
+
+def record_iree_compile(
+    file: InputFile,
+    options: Options,
+    target: Target,
+    writer: CaptureWriter,
+    folder: Path,
+    on_poll: Callable[[], None],
+) -> Module:
+    """`on_poll` is called a few times a second, and may block or raise."""
+    command, tagger = iree_command(options, target), Tagger(file)
+    work = Path(tempfile.mkdtemp(dir=folder))
+    source, output = file.path, work / "module.vmfb"
+    if tagger.needs_copy:
+        tagger.write_copy(source := work / "tagged.mlir")
+    writer.put_snapshot(Snapshot(1, "parse", changed=True), tagger.text, tagger.line_origins())
+    log = PassLog(writer)
+    dumps = _Dumps(work / "passes", log)
+
+    def poll() -> None:
+        dumps.take(settled_only=True)
+        on_poll()
+
+    wants_kernels = options.watches_tensors
+    flags = [*dump_flags(dumps.folder), *(phase_flags(work)[:1] if wants_kernels else ())]
+    files = [str(source), "-o", str(output)]
+    try:
+        status, said = _run([*command, *flags, *files], poll)
+    except UsageError as refusal:
+        if not any(flag.partition("=")[0] in refusal.message for flag in flags):
+            raise
+        # Releases before mid-2024 can dump only to stderr, so their passes come all at once.
+        printed = work / "passes.log"
+        status, _ = _run([*command, *OLD_DUMP_FLAGS, *files], on_poll, printed)
+        log.read(printed, keep=True)
+        said = ""
+    if wants_kernels:
+        writer.put_blob(KERNEL_SOURCES, _phase(work, "executable-sources").encode())
+    dumps.take(settled_only=False)
+    shutil.rmtree(dumps.folder, ignore_errors=True)
+    # Locations end up in the module, so the one that is debugged must come from the input itself.
+    # Nor is a failure before the first pass certain to be the input's, if it was the copy's.
+    if tagger.needs_copy and (not status or log.count == 1):
+        status, said = _run([*command, str(file.path), "-o", str(output)], on_poll)
+    log.note(replace(m, origins=tuple(map(tagger.restore, m.origins))) for m in read_messages(said))
+    if status:
+        raise _failure(log, status, said)
+    if flag := next((flag for flag in command if flag.lstrip("-").startswith(_NO_MODULE)), None):
+        raise UsageError(f"with {flag}, iree-compile makes no module to debug", hint="leave it out")
+    module = with_declarations(vmfb.read(output), file)
+    last = writer.capture.select(
+        Snapshot, "WHERE scope IN ('', 'vm.module') ORDER BY 1 DESC LIMIT 1"
+    )
+    info = instruction_origins(
+        module, writer.capture.snapshot_text(last[0].index), tagger, target.name
+    )
+    return replace(module, attrs={**module.attrs, ATTRIBUTE: encode(info)})
+
+
+class _Dumps:
+    """Moves finished dumps from the folder into the capture, where they take far less room."""
+
+    def __init__(self, folder: Path, log: PassLog) -> None:
+        self.folder, self._log = folder, log
+        self._sizes: dict[Path, int] = {}
+
+    def take(self, settled_only: bool) -> None:
+        files = tree_files(self.folder)
+        before, self._sizes = self._sizes, {file: file.stat().st_size for file in files}
+        for file, size in self._sizes.items():
+            if settled_only and not (size == before.get(file) and _ends_line(file)):
+                break
+            self._log.read(file, keep=True)
+            file.unlink()
+        self._log.flush()
+
+
+def _ends_line(path: Path) -> bool:
+    with path.open("rb") as file:
+        file.seek(max(0, file.seek(0, 2) - 1))
+        return file.read() == b"\n"
+
+
+def _run(
+    command: Sequence[str], poll: Callable[[], None] = lambda: None, kept: Path | None = None
+) -> tuple[int, str]:
+    """The exit status, and the start of what the compiler printed. All of that goes to `kept`."""
+    with kept.open("w+b") if kept else tempfile.TemporaryFile() as said:
+        try:
+            process = subprocess.Popen(
+                command,
+                stdin=subprocess.DEVNULL,
+                stdout=said,
+                stderr=said,
+                env=environments.for_other_tools(),
+            )
+        except OSError as error:
+            raise UsageError(f"cannot run {command[0]}: {error.strerror}") from error
+        try:
+            while process.poll() is None:
+                time.sleep(_POLL_SECONDS)
+                poll()
+        finally:
+            process.kill()
+            process.wait()
+        said.seek(0)
+        text = said.read(_LONGEST_OUTPUT).decode(errors="replace")
+    if process.returncode and "Unknown command line argument" in text[:2000]:
+        raise UsageError(text.partition("\n")[0])
+    return process.returncode, text
+
+
+def _failure(log: PassLog, status: int, said: str) -> CompileError:
+    if not log.has_error:
+        log.note([_unexplained(status, said)])
+    failure = log.failure()
+    assert failure
+    error = CompileError(failure.message, at=next(iter(failure.origins), None))
+    error.pass_name = failure.pass_name
+    return error
+
+
+def _unexplained(status: int, said: str) -> Message:
+    # The Python wrapper of the wheel passes a signal on as a negative status, modulo 256.
+    death = describe_death(status - 256 if status > 192 else status, said[-2000:])
+    return Message("error", [f"iree-compile {death.message}"])

@@ -1,0 +1,95 @@
+"""Carrying each op's position in the input through IREE's compiler, to its instructions."""
+
+from pathlib import Path
+
+from rapidfuzz.distance import Indel
+
+from irscope.inputs.files import InputFile
+from irscope.ir.skeleton.locations import trailing_location
+from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.tokens import OP_START, TokenKind, tokenize
+from irscope.support.origin import Origin
+from irscope.vm import isa
+from irscope.vm.debug_info import DebugInfo, Site
+from irscope.vm.module import Module
+
+
+class Tagger:
+    """MLIR gives an op its position in the file only if it has no `loc(...)` of its own."""
+
+    def __init__(self, file: InputFile) -> None:
+        self._file = file
+        self.text = file.text()
+        self._lines = self.text.split("\n")
+        outline = Outline(self._lines)
+        self._by_line: dict[int, Origin] = {}
+        self._ending_on: dict[int, Origin] = {}
+        for op in outline.ops:
+            start = OP_START.match(self._lines[op.line])
+            column = start.start("name") + 1 if start else 1
+            origin = Origin(file.name, op.line + 1, column, outline.location(op))
+            self._by_line[origin.line] = self._ending_on[op.end_line] = origin
+
+    @property
+    def needs_copy(self) -> bool:
+        renamed = str(self._file.path) != self._file.name
+        return renamed or any(origin.loc for origin in self._by_line.values())
+
+    def line_origins(self) -> list[tuple[Origin, ...]]:
+        numbers = range(1, len(self._lines) + 1)
+        return [(self._by_line[n],) if n in self._by_line else () for n in numbers]
+
+    def restore(self, origin: Origin) -> Origin:
+        """A position that IREE printed, with the `loc(...)` that the op has in the input."""
+        known = self._by_line.get(origin.line) if origin.file == self._file.name else None
+        return origin._replace(loc=known.loc) if known else origin
+
+    def write_copy(self, path: Path) -> None:
+        with self._file.path.open("rb") as source, path.open("wb") as copy:
+            for index, line in enumerate(source):
+                origin = self._ending_on.get(index)
+                copy.write(_relocated(line, self._lines[index], origin) if origin else line)
+
+
+def _relocated(line: bytes, shortened: str, origin: Origin) -> bytes:
+    """Work on the shortened line, whose end is that of the real one: that may hold weights."""
+    last = tokenize(shortened, len(shortened))[-1:]
+    code = (
+        shortened.removesuffix(last[0].text)
+        if last and last[0].kind is TokenKind.COMMENT
+        else shortened
+    )
+    old = trailing_location(code)
+    dropped = len(shortened[old[0] if old else len(code) :].encode())
+    line = line.rstrip(b"\r\n")
+    file = "".join(
+        c
+        if c.isalnum() or c in "/._- "
+        else "".join(f"\\{b:02X}" for b in c.encode(errors="replace"))
+        for c in origin.file
+    )
+    place = f'"{file}":{origin.line}:{origin.column}'
+    named = f'"{origin.name}"({place})' if origin.name and "\\" not in origin.name else place
+    return line[: len(line) - dropped] + f" loc({named})\n".encode()
+
+
+def instruction_origins(module: Module, vm_ir: str, tagger: Tagger, target: str) -> DebugInfo:
+    """The debug database is broken from IREE 3.11, but the last IR has an op an instruction."""
+    outline = Outline(vm_ir.split("\n"))
+    bodies = [op for op in outline.ops if op.name == "vm.func"]
+    named = {op.symbol: op for op in bodies}
+    info = DebugInfo(target)
+    for ordinal, function in enumerate(module.functions):
+        body = bodies[ordinal] if len(bodies) == len(module.functions) else named.get(function.name)
+        ops = body.children if body else []
+        instructions = isa.decode(module, function)
+        mnemonics = [instruction.mnemonic for instruction in instructions]
+        # Some releases still add or drop an op while they write the module.
+        for block in Indel.editops(mnemonics, [op.name for op in ops]).as_matching_blocks():
+            for index in range(block.size):
+                origins = tuple(map(tagger.restore, outline.origins(ops[block.b + index])))
+                if origins:
+                    info.instructions[Site(function.name, instructions[block.a + index].offset)] = (
+                        origins
+                    )
+    return info

@@ -1,0 +1,47 @@
+"""What a module asks of its devices, read without running it."""
+
+import re
+
+from irscope.targets import GPU_TARGETS, Target
+from irscope.vm.debug_info import DebugInfo
+from irscope.vm.module import Module
+
+_FORMAT = re.compile(rb"(?:embedded|system|vmvx|cuda|vulkan|rocm|amdgcn|metal|webgpu)-\w+-[\w-]+")
+_LONGEST_FORMAT = 64
+_DEVICES_NEEDED = re.compile(rb'module needs (\d\d?) devices|target<"\w+", \{ordinal = (\d\d?) ')
+_PTX_TARGET = re.compile(rb"\.target (sm_\d+)")
+
+
+def device_count(module: Module) -> int:
+    """As the message says with which it would fail for want of them, in our spelling or IREE's."""
+    needs = (need for each in module.functions for need in _DEVICES_NEEDED.findall(each.bytecode))
+    return max((int(count or 0) or int(ordinal or 0) + 1 for count, ordinal in needs), default=1)
+
+
+def runs_on_one_device(module: Module) -> bool:
+    """Return whether it asks for one device, and has code for only one kind."""
+    return device_count(module) == 1 and len(set(formats(module))) == 1
+
+
+def gpu(module: Module) -> Target | None:
+    """The known GPU that it was compiled for, as our attribute or its PTX tells."""
+    from irscope.capture.listing import executables_of
+
+    info = DebugInfo.of(module)
+    ptx = (data for format, data in executables_of(module) if format.startswith("cuda"))
+    names = [match[1].decode() for data in ptx if (match := _PTX_TARGET.search(data))]
+    return GPU_TARGETS.get(names[0] if names else info.target if info else "")
+
+
+def formats(module: Module) -> list[str]:
+    """The formats of executable that it asks its device about."""
+    short = (bytes(each.data) for each in module.rodata if each.size < _LONGEST_FORMAT)
+    return [text.decode() for text in short if _FORMAT.fullmatch(text)]
+
+
+def backend(module: Module) -> str:
+    """The kind of device that a module's executables are for; the CPU if there is a choice."""
+    from irscope.capture.listing import executables_of
+
+    kinds = {format.partition("-")[0] for format, _ in executables_of(module)}
+    return "cpu" if "embedded" in kinds else min(kinds & {"cuda", "vulkan"}, default="cpu")

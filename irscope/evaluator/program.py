@@ -1,0 +1,178 @@
+"""A module as the reference evaluator runs it: its globals, and calls of its functions."""
+
+import copy
+import math
+import re
+from collections.abc import Callable, Sequence
+from typing import Any
+
+import numpy as np
+
+from irscope.compiler.cleanup.evaluation import can_evaluate
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.passes import PassManager
+from irscope.evaluator.control import run_region
+from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule, rule_for
+from irscope.evaluator.kernels import launch
+from irscope.evaluator.rounding import Perturbation, Rounder
+from irscope.ir.attributes import DialectAttribute, Number
+from irscope.ir.core import Op, Trait
+from irscope.ir.dialects import flow, func, util
+from irscope.ir.dialects.builtin import Module, Symbol
+from irscope.ir.elements import Array, Elements
+from irscope.ir.numbers import numpy_type
+from irscope.ir.types import Complex, DialectType, Scalar, Tensor, Type, element_of
+from irscope.targets import find_target
+from irscope.vm.parameters import Parameters, Request
+
+OnResults = Callable[[Op, list[Any], list[Any]], None]
+"""Is given an op, its operands and its results."""
+OnOp = Callable[[Frame, Op, list[Any], list[Any]], None]
+
+
+class Reference:
+    """Ops from before the end of the `input` phase are first lowered, in a copy, by its passes."""
+
+    def __init__(
+        self,
+        module: Module,
+        *,
+        wide: bool = False,
+        parameters: Parameters | None = None,
+        most_ops: float = math.inf,
+    ) -> None:
+        """With `wide`, all floats are f64. It gives up once it has run `most_ops` ops."""
+        self.module = lowered(module)
+        self.symbols = self.module.symbols()
+        self.wide = wide
+        self.rounder: Rounder | None = None
+        self.on_results: OnResults | None = None
+        """Is told of each op of the host code."""
+        self.on_op: OnOp | None = None
+        """Is told of each op that runs, within kernels and loop nests too."""
+        self.ops_left = most_ops
+        self.globals: dict[str, Any] = {}
+        self._parameters = parameters or Parameters()
+        self._is_initialized = False
+
+    def restarted(self, perturbation: Perturbation | None = None) -> "Reference":
+        """Return an evaluator of the same module that has run nothing, and rounds in that way."""
+        other = copy.copy(self)
+        other.globals, other._is_initialized = {}, False
+        if perturbation:
+            other.rounder = Rounder(perturbation, self.module)
+            other.wide = perturbation.has_excess_precision
+        return other
+
+    def call(self, name: str, arguments: Sequence[Any]) -> list[Array]:
+        """Takes and gives arrays of the types that the function's callers see."""
+        function = self.symbols[name]
+        assert isinstance(function, func.Function)
+        frame = Frame(self)
+        with np.errstate(all="ignore"):
+            if not self._is_initialized:
+                self._is_initialized = True
+                for initializer in self.module.walk(util.Initializer):
+                    run_region(Frame(self), initializer.body, [])
+            types = function.signature.inputs
+            given = [_taken(frame, value, type) for value, type in zip(arguments, types)]
+            results = run_region(frame, function.body, given)
+            declared = function.attributes.get("irscope.signature", function.signature).results
+            return [_given(value, type) for value, type in zip(results, declared)]
+
+    def launch(self, kernel: str, arguments: Sequence[Array], bindings: Sequence[Array]) -> None:
+        """Run one kernel on bindings that are arrays of bytes, and write to them as it does."""
+        found = self.symbols[kernel]
+        assert isinstance(found, flow.Kernel)
+        with np.errstate(all="ignore"):
+            launch(self, found, arguments, bindings)
+
+    def parameter(self, scope: str, key: str, size: int) -> Array:
+        (held,) = self._parameters.find(scope, [Request(key, 0, size)])
+        data = np.frombuffer(held.data, np.uint8)
+        return np.resize(data, size) if held.is_splat else data[:size]
+
+
+def lowered(module: Module, *, sanitize: bool = False) -> Module:
+    if not (sanitize or _needs_lowering(module)):
+        return module
+    from irscope.compiler.input.bounds_checks import CheckBounds
+    from irscope.compiler.input.pipeline import passes
+
+    made = module.clone({})
+    listed = passes(CompileOptions(find_target("host"), sanitize=sanitize))
+    # The evaluator checks each access itself, and so can judge the compiler's checks.
+    PassManager().run(made, [each for each in listed if not isinstance(each, CheckBounds)], "input")
+    return made
+
+
+def _needs_lowering(module: Module) -> bool:
+    """A function that only returns its arguments may need it for their types."""
+    for op in module.body.ops:
+        if isinstance(op, flow.Kernel) or op.op_name.startswith("stream."):
+            return False
+    return not all(map(_has_rule, module.walk()))
+
+
+def _has_rule(op: Op) -> bool:
+    if isinstance(op, func.Function):
+        return "!torch." not in op.signature.text and "complex<" not in op.signature.text
+    if isinstance(op, Symbol | util.Initializer) or Trait.TERMINATOR in op.traits:
+        return True
+    return bool(rule_for(op) or (op.operands and op.results and can_evaluate(op)))
+
+
+def _taken(frame: Frame, value: Any, type: Type) -> Any:
+    if isinstance(type, DialectType):
+        return value
+    array = np.asarray(value)
+    if array.dtype.kind == "c":
+        array = np.stack([array.real, array.imag], -1)
+    return frame.held(array.astype(numpy_type(element_of(type)), copy=False), type)
+
+
+def _given(array: Array, type: Type) -> Array:
+    if not isinstance(type, Tensor | Scalar):
+        return array
+    element = element_of(type)
+    if isinstance(element, Complex) and array.dtype.kind != "c":
+        whole = np.result_type(array.dtype, np.complex64)
+        return np.ascontiguousarray(array).view(whole)[..., 0]
+    return array.astype(numpy_type(element)) if array.dtype.kind in "iu" else array
+
+
+@rule(func.Call)
+def _call(frame: Frame, op: func.Call, *arguments: Any) -> list[Any]:
+    callee = frame.program.symbols[op.callee]
+    return run_region(Frame(frame.program), callee.regions[0], arguments)
+
+
+@rule(util.GlobalStore)
+def _store(frame: Frame, op: util.GlobalStore, value: Any) -> None:
+    frame.program.globals[op.name] = value
+
+
+@rule(util.GlobalLoad)
+def _load(frame: Frame, op: util.GlobalLoad) -> list[Any]:
+    program = frame.program
+    if op.name not in program.globals:
+        variable = program.symbols[op.name]
+        assert isinstance(variable, util.Global)
+        program.globals[op.name] = _initial_value(frame, variable)
+    return [program.globals[op.name]]
+
+
+def _initial_value(frame: Frame, variable: util.Global) -> Array | None:
+    value, type = variable.initial_value, variable.type
+    if not isinstance(type, Tensor | Scalar):
+        return None
+    shape = [size or 0 for size in type.shape] if isinstance(type, Tensor) else []
+    if isinstance(value, Elements):
+        return frame.held(value.array, type)
+    if isinstance(value, DialectAttribute) and value.name.endswith(".parameter.named"):
+        *scope, key = re.findall(r'"([^"]*)"', (value.parameters or "").partition(",")[0])
+        size = as_bytes(np.zeros(()), type).size * int(np.prod(shape))
+        data = frame.program.parameter("".join(scope), key, size)
+        return frame.held(from_bytes(variable, data, type, shape), type)
+    number = value.value if isinstance(value, Number) else value is True
+    return np.full(shape, number, frame.dtype(type))

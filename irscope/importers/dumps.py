@@ -1,0 +1,153 @@
+"""Finding the IR dumps in a pass log, at about the speed of reading it."""
+
+import re
+from collections.abc import Callable, Iterator
+from functools import lru_cache
+from itertools import takewhile
+from pathlib import Path
+from typing import NamedTuple
+
+from irscope.capture.reader import COLOUR
+from irscope.importers.mapped import MappedFile
+from irscope.importers.scopes import REST_OF_ALIAS, Scopes
+
+
+class Header(NamedTuple):
+    name: str
+    """The pass's flag; logs from before 2022 give only its class."""
+    before: int
+    failed: int
+    """These two are 0 or 1, which SQLite takes much faster than a bool."""
+
+
+Dump = tuple[Header, tuple[str, ...], int, int, int]
+"""With its scope, and the digest, the offset and the length of its text."""
+
+MARK = b"IR Dump "
+
+_LONGEST_HEADER = 100_000
+_LONGEST_OPENING = 40
+"""What comes before the mark in a header, with any colour codes."""
+_LONGEST_GAP = 4
+"""Of the blank lines between two dumps."""
+_LONGEST_TALK = 1 << 20
+"""What is kept of the text between two dumps: its start and its end."""
+_HEADER = re.compile(
+    rb"(?:// -----// |(?:// )?\*\*\* )IR Dump (?P<when>Before|After) (?P<title>.+?)"
+    rb"(?P<failed> Failed)?(?:: (?P<flag>[\w.-]+)(?:\{.*\})?| \((?P<old_flag>[\w.-]*)\))?"
+    rb"(?P<late_failed> Failed)?(?: \('[^']+' operation(?:: @(?P<symbol>.*))?\))?"
+    rb" (?://----- //|\*\*\*)"
+)
+_COUNTERS = re.compile(r"[0-9]+_")
+_USUAL_END = re.compile(rb"(?:\n\}|#-\}|[^(]\))\r?\n((?:\r?\n){1,2})\Z")
+_RESUMES = re.compile(rb"[\r\n]*(?: +\S|[}^]|\{-#|#-\}|#loc)")
+_ONLY_ALIASES = re.compile(rb"(?:\s*+[#!]" + REST_OF_ALIAS + rb")*+\s*")
+
+
+class DumpScanner:
+    """Reads the parts of one log in order. Most passes change nothing, so it remembers texts."""
+
+    def __init__(self) -> None:
+        self._scopes = Scopes()
+        self._scope_of: dict[int, tuple[str, ...]] = {}
+        """By digest."""
+        self._headers: dict[bytes, Header] = {}
+
+    def scan(self, log: MappedFile, hear: Callable[[str], None]) -> Iterator[Dump]:
+        """`hear` is given what the tool printed between dumps: diagnostics, crashes, timings."""
+        data, size, headers = log.data, len(log.data), self._headers
+        header, body, searched = None, 0, 0
+        for mark in log.find_all(MARK, 0, size):
+            if mark < searched:
+                continue
+            first, last = mark - _LONGEST_OPENING, mark + _LONGEST_HEADER
+            first = first if first > body else body
+            stop = data.rfind(b"\n", first, mark) + 1 or first
+            searched = data.find(b"\n", mark, last) + 1 or min(size, last)
+            line = data[stop:searched]
+            if (following := headers.get(line) or self._header(line)) is None:
+                continue
+            if header:
+                # Nearly always the next header follows at once, and nothing need be searched.
+                gap = stop - body > 8 and _usual_gap(data[stop - 8 : stop])
+                end = stop - gap if gap else _end_of_ir(log, body, stop)
+                yield self._dump(log, header, body, end)
+                body = end
+            if stop - body > _LONGEST_GAP:
+                hear(_talk(log, body, stop))
+            header, body = following, searched
+        if header:
+            end = _end_of_ir(log, body, size)
+            yield self._dump(log, header, body, end)
+            body = end
+        if size - body > _LONGEST_GAP:
+            hear(_talk(log, body, size))
+
+    def _header(self, line: bytes) -> Header | None:
+        if (match := _HEADER.search(COLOUR.sub(b"", line))) is None:
+            return None
+        name = (match["flag"] or match["old_flag"] or match["title"]).decode(errors="replace")
+        failed = bool(match["failed"] or match["late_failed"])
+        self._headers[line] = Header(name, +(match["when"] == b"Before" and not failed), +failed)
+        return self._headers[line]
+
+    def _dump(self, log: MappedFile, header: Header, start: int, end: int) -> Dump:
+        digest = log.digest(start, end)
+        if (scope := self._scope_of.get(digest)) is None:
+            scope = self._scope_of[digest] = self._scopes.of(log.data, start, end)
+        return header, scope, digest, start, end - start
+
+
+@lru_cache(1024)
+def _usual_gap(ending: bytes) -> int:
+    """The length of the blank lines after an op that ends as most do; otherwise 0."""
+    match = _USUAL_END.search(ending)
+    return len(match[1]) if match else 0
+
+
+def _talk(log: MappedFile, start: int, stop: int) -> str:
+    talk = log.data[start : min(stop, start + _LONGEST_TALK)]
+    if stop - start > _LONGEST_TALK:
+        talk += b"\n" + log.data[max(start + _LONGEST_TALK, stop - _LONGEST_TALK) : stop]
+    return COLOUR.sub(b"", talk).decode(errors="replace")
+
+
+def _end_of_ir(log: MappedFile, start: int, stop: int) -> int:
+    """A dump ends with a blank line, or at a diagnostic that was printed straight after it."""
+    data = log.data
+    error = log.find(b"error: ", start, stop)
+    while error >= 0:
+        line_start = max(start, data.rfind(b"\n", start, error) + 1)
+        if data[line_start] not in b" #":
+            stop = line_start
+            break
+        error = log.find(b"error: ", data.find(b"\n", error, stop) + 1 or stop, stop)
+    blank_line = b"\n\r\n" if data[max(start - 2, 0) : start] == b"\r\n" else b"\n\n"
+    position = start
+    while (blank := log.find(blank_line, position, stop)) >= 0:
+        position = blank + len(blank_line)
+        if not (
+            _RESUMES.match(data, position, stop) or _ONLY_ALIASES.fullmatch(data, start, position)
+        ):
+            return blank + 1
+    return stop
+
+
+def tree_files(root: Path) -> list[Path]:
+    """The dumps of `--mlir-print-ir-tree-dir`, in the order of the passes.
+
+    A file's name starts with one counter for each folder above it, and an op's own dump comes
+    before those of the ops within it that bear its counter.
+    """
+
+    def order(path: Path) -> list[tuple[int, int, list[int | str]]]:
+        counters = [int(number) for number in takewhile(str.isdecimal, path.name.split("_"))]
+        inner = path.parent.parts[len(path.parent.parts) - len(counters) + 1 :]
+        steps = [(counter, 1, _natural(folder)) for counter, folder in zip(counters, inner)]
+        return [*steps, (counters[-1], 0, [])]
+
+    return sorted((path for path in root.rglob("*.mlir") if _COUNTERS.match(path.name)), key=order)
+
+
+def _natural(name: str) -> list[int | str]:
+    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

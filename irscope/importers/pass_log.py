@@ -1,0 +1,174 @@
+"""A log of `--mlir-print-ir-after-all` and its relatives, as the snapshots of a capture.
+
+Only offsets are stored. The text stays in the log, and is read when a snapshot is opened.
+"""
+
+import time
+from collections.abc import Iterable
+from dataclasses import dataclass
+from pathlib import Path
+
+from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
+from irscope.capture.writer import CaptureWriter
+from irscope.importers.diagnostics import Message, quoted_ops, read_messages
+from irscope.importers.dumps import DumpScanner, Header, tree_files
+from irscope.importers.ir_dumps import ERROR
+from irscope.importers.mapped import mapped
+from irscope.support.errors import UsageError
+
+_FLUSH_SECONDS = 0.2
+_MOST_DIAGNOSTICS = 10_000
+_LARGEST_SOURCE = 4 << 20
+_LARGEST_OUTPUT = 64 << 20
+_ROWS_AT_ONCE = 96
+"""Before 3.32, SQLite takes at most 999 parameters in a statement."""
+_CELLS = 10
+_INSERT = """
+    INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
+        offset, length, file)
+    SELECT column1, column2, column3, column4 = 0, column5,
+        CASE WHEN column5 != '' THEN column6 END,
+        nullif(column7, 0), nullif(column4, 0), column8, column9, nullif(column10, '')
+    FROM (VALUES {})"""
+"""To make a `Snapshot` and insert it alone, with its Nones and bools, costs five times as much."""
+_ROW = f"({', '.join('?' * _CELLS)})"
+
+
+def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
+    with path.open("rb") as file:
+        head = file.read(_LARGEST_OUTPUT)
+    writer.update_program(log=str(path.absolute()))
+    if not ERROR.search(head):
+        writer.put(Snapshot(1, "input", changed=True, offset=0, length=path.stat().st_size))
+        writer.flush()
+        return
+    # The ops that the errors quote are all the IR that there is.
+    for index, (start, end) in enumerate(quoted_ops(head), 1):
+        scope = f"quotation {index}"
+        writer.put(Snapshot(index, "error", scope=scope, offset=start, length=end - start))
+    import_pass_log(path, writer)
+
+
+def import_pass_log(path: Path, writer: CaptureWriter) -> None:
+    """`path` is an uncompressed log, or the folder of `--mlir-print-ir-tree-dir`."""
+    log = PassLog(writer)
+    try:
+        if path.is_dir():
+            for file in tree_files(path):
+                log.read(file.absolute(), on_its_own=True)
+        else:
+            writer.update_program(log=str(path.absolute()))
+            log.read(path)
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    if failure := log.failure():
+        writer.put(failure)
+        _add_source(writer, failure, Path(writer.capture.program.path).parent)
+    log.flush()
+
+
+@dataclass(slots=True)
+class _Scope:
+    name: str
+    parent: str
+    latest: int = 0
+    """Its last snapshot."""
+    digest: int | None = None
+    text_of: int = 0
+    """The first snapshot that had the text of the last."""
+
+
+class PassLog:
+    """Appends what it reads to a capture, flushing often enough to be watched."""
+
+    def __init__(self, writer: CaptureWriter) -> None:
+        self._writer = writer
+        self._scanner = DumpScanner()
+        self._scopes: dict[tuple[str, ...], _Scope] = {}
+        self._pending: list[int | str] = []
+        """The cells of `_INSERT`, for one row after another."""
+        self._next_flush = 0.0
+        self._diagnostics = 0
+        self._first_error: Message | None = None
+        self._failed: Header | None = None
+        self._last: Header | None = None
+        self.count = writer.capture.count(Snapshot)
+        self._scopes[()] = _Scope("", "", self.count)
+
+    @property
+    def has_error(self) -> bool:
+        return self._first_error is not None
+
+    def read(self, path: Path, *, on_its_own: bool = False, keep: bool = False) -> None:
+        """With `keep`, the text is copied into the capture, and the file may then go."""
+        if not path.stat().st_size:
+            return
+        name, scopes, pending = str(path) if on_its_own else "", self._scopes, self._pending
+        with mapped(path) as file:
+            dumps = self._scanner.scan(file, lambda talk: self.note(read_messages(talk)))
+            for header, place, digest, offset, length in dumps:
+                self.count = index = self.count + 1
+                if (scope := scopes.get(place)) is None:
+                    scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
+                same_as = scope.text_of if digest == scope.digest else 0
+                pending += header
+                pending += (same_as, scope.name, scope.parent, scope.latest, offset, length, name)
+                scope.latest, self._last = index, header
+                if not same_as:
+                    scope.digest, scope.text_of = digest, index
+                    if keep:
+                        text = file.data[offset : offset + length]
+                        self._writer.put_blob(f"snapshot/{index}", text)
+                if header.failed:
+                    self._failed = self._failed or header
+                if time.monotonic() >= self._next_flush:
+                    self.flush()
+
+    def note(self, messages: Iterable[Message]) -> None:
+        for message in messages:
+            if message.severity == "error":
+                self._first_error = self._first_error or message
+            if self._diagnostics < _MOST_DIAGNOSTICS:
+                self._diagnostics += 1
+                text, after = "\n".join(message.lines), self.count or None
+                row = Diagnostic(self._diagnostics, message.severity, text, message.origins, after)
+                self._writer.put(row)
+
+    def flush(self) -> None:
+        cells, width = self._pending, _CELLS * _ROWS_AT_ONCE
+        whole = len(cells) - len(cells) % width
+        for count, start, stop in ((_ROWS_AT_ONCE, 0, whole), (1, whole, len(cells))):
+            step = count * _CELLS
+            if batches := [cells[first : first + step] for first in range(start, stop, step)]:
+                self._writer.execute_many(_INSERT.format(", ".join([_ROW] * count)), batches)
+        cells.clear()
+        self._writer.flush()
+        self._next_flush = time.monotonic() + _FLUSH_SECONDS
+
+    def failure(self) -> Failure | None:
+        """The first error, and the innermost pass that failed: the others only pass it on."""
+        error, failed, last = self._first_error, self._failed, self._last
+        if error is None and failed is None:
+            return None
+        lines = list(error.lines) if error else ["the log does not say why"]
+        if failed is None and last and last.before:
+            failed = last
+        elif failed is None and last:
+            lines.append(f"the last pass to finish was {last.name}")
+        return Failure(
+            "compile",
+            "\n".join(lines),
+            origins=error.origins if error else (),
+            pass_name=failed.name if failed else None,
+        )
+
+
+def _add_source(writer: CaptureWriter, failure: Failure, folder: Path) -> None:
+    """The program that the error points into, if it still lies beside the log."""
+    for origin in failure.origins[:1]:
+        path = folder / Path(origin.file).name
+        try:
+            if path.suffix == ".mlir" and path.is_file() and path.stat().st_size < _LARGEST_SOURCE:
+                writer.put(Source(origin.file, path.read_text(errors="replace")))
+        except (OSError, ValueError):
+            return

@@ -1,0 +1,116 @@
+"""What a kernel needs of shared memory and stack, against what a target has."""
+
+from collections import Counter
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass, replace
+from typing import Literal
+
+from irscope.importers.static.shapes import parse_shaped
+from irscope.support.origin import Origins
+from irscope.support.text import exact_bytes
+from irscope.targets import Occupancy, Target, occupancy
+from irscope.vm.debug_info import KernelInfo, LocalBuffer
+
+
+@dataclass(frozen=True)
+class Bill:
+    """None is what the file does not tell."""
+
+    kernel: str
+    buffers: tuple[LocalBuffer, ...] = ()
+    shared_memory_bytes: int | None = None
+    shared_memory_limit: int | None = None
+    stack_bytes: int | None = None
+    stack_limit: int | None = None
+    workgroup_size: tuple[int, int, int] | None = None
+    registers: int | None = None
+    """For each thread."""
+    target: Target | None = None
+    architecture: str | None = None
+    """What a log calls a target that is not one of ours."""
+    schedule: str = ""
+    ir: str = ""
+    origins: Origins = ()
+
+    @classmethod
+    def of(cls, kernel: KernelInfo, target: Target | None) -> "Bill":
+        return cls(
+            kernel=kernel.name,
+            buffers=kernel.buffers,
+            shared_memory_bytes=total(kernel.buffers, "shared"),
+            shared_memory_limit=kernel.shared_memory_limit,
+            stack_bytes=total(kernel.buffers, "stack"),
+            stack_limit=kernel.stack_limit,
+            workgroup_size=kernel.workgroup_size,
+            target=target,
+            schedule=kernel.schedule,
+            ir=kernel.ir,
+            origins=kernel.origins,
+        )
+
+    @property
+    def target_name(self) -> str | None:
+        return self.target.name if self.target else self.architecture
+
+    @property
+    def shared_memory_over_limit(self) -> bool:
+        needed, limit = self.shared_memory_bytes, self.shared_memory_limit
+        return needed is not None and limit is not None and needed > limit
+
+    @property
+    def occupancy(self) -> Occupancy | None:
+        """On CUDA. It is an upper bound while `registers` is unknown."""
+        if not self.target or not self.workgroup_size or self.shared_memory_bytes is None:
+            return None
+        x, y, z = self.workgroup_size
+        return occupancy(self.target, x * y * z, self.shared_memory_bytes, self.registers)
+
+    def at_site(self, site: Origins) -> "Bill":
+        """Return it with the source lines of one launch; a shared kernel has only its first's."""
+        if not site or not self.origins or site[0][:3] in (each[:3] for each in self.origins):
+            return self
+        # Equal kernels come from the same ops in the same order, if their counts agree.
+        own = dict(zip(self.origins, site)) if len(site) == len(self.origins) else {}
+        buffers = tuple(
+            replace(buffer, origins=tuple(own.get(each, site[0]) for each in buffer.origins))
+            for buffer in self.buffers
+        )
+        return replace(self, origins=site, buffers=buffers)
+
+    def against(self, target: Target) -> "Bill":
+        """The same kernel under another target's limits."""
+        limit = shared_memory_limit(target)
+        return replace(
+            self, target=target, shared_memory_limit=limit, stack_limit=target.max_stack_bytes
+        )
+
+
+def shared_memory_limit(target: Target | None) -> int | None:
+    return target.max_shared_memory_bytes if target and target.is_gpu else None
+
+
+def total(buffers: tuple[LocalBuffer, ...], space: Literal["shared", "stack"]) -> int | None:
+    sizes = [buffer.bytes for buffer in buffers if buffer.space == space]
+    return None if None in sizes else sum(size or 0 for size in sizes)
+
+
+def items(buffers: Iterable[LocalBuffer], space: str) -> Iterator[str]:
+    """A line for each kind of buffer in that space."""
+    lines = Counter(f"{each.type}: {itemise(each)}" for each in buffers if each.space == space)
+    return (line + (f"; {times} of these" if times > 1 else "") for line, times in lines.items())
+
+
+def itemise(buffer: LocalBuffer) -> str:
+    """`2x16x132 x 4 B = 16896 bytes (16.50 KiB), as 2 copies, with 512 B of padding`."""
+    shaped = parse_shaped(buffer.type)
+    if buffer.bytes is None:
+        return "sized at run time"
+    if shaped is None or shaped.element_bytes is None:
+        return exact_bytes(buffer.bytes)
+    text = f"{'x'.join(map(str, shaped.shape)) or 1} x {shaped.element_bytes} B"
+    text += f" = {exact_bytes(buffer.bytes)}"
+    if buffer.copies > 1:
+        text += f", as {buffer.copies} copies"
+    if buffer.padding_bytes:
+        text += f", with {buffer.padding_bytes} B of padding"
+    return text

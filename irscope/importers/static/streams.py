@@ -1,0 +1,199 @@
+"""The allocations, timepoints and dispatches that the `stream` dialect plans."""
+
+import re
+from dataclasses import replace
+from typing import cast, get_args
+
+from irscope.capture.formulas import evaluate, input_dimensions
+from irscope.capture.reader import Capture
+from irscope.capture.records import Buffer, Dispatch, Fence, Submission, Wait
+from irscope.importers.activity import Activity
+from irscope.importers.static.integers import formula
+from irscope.importers.static.shapes import parse_shaped
+from irscope.importers.static.snapshots import backwards, once_per_compile
+from irscope.ir.skeleton.ops import Op, Use
+from irscope.ir.skeleton.skeleton import Outline
+from irscope.support.origin import Origins
+from irscope.vm.debug_info import AllocationInfo, Category, Formula
+
+_HAS_STREAMS = re.compile(
+    r"stream\.(?:cmd\.|async\.|resource\.alloc|timepoint\.\w+ |tensor\.import)"
+)
+_RESOURCE = re.compile(r"!stream\.resource<(\w+)>(?:\{(%[\w$.#\-]+)\})?")
+_ALLOCATES = ("resource.alloca", "resource.alloc", "resource.try_map", "tensor.import")
+_NO_WORK = ("timepoint.immediate", "timepoint.import")
+_GIVES_TIMEPOINT = re.compile(r"!stream\.timepoint\)?$")
+_DEVICE = re.compile(r"(?:affinity|promise)<@([\w$.]+)|\bdevice = (\d+) :")
+_CONTENTS = re.compile(r'contents = \{lifetime = "(\w+)".*?\bsize = "([^"]*)"')
+_AWAITED = re.compile(r"await\(([^)]*)\)")
+_KERNEL = re.compile(r"@([\w$.]+)(?![\w$.]|::|>)")
+
+
+def planned_activity(capture: Capture) -> Activity | None:
+    """For a capture with no run: what the last snapshot in the `stream` dialect would do."""
+    return None if capture.step_count else _read_plan(capture)
+
+
+@once_per_compile
+def _read_plan(capture: Capture) -> Activity | None:
+    known = input_dimensions(capture)
+    for snapshot in backwards(capture):
+        if not snapshot.scope and _HAS_STREAMS.search(
+            text := capture.snapshot_text(snapshot.index)
+        ):
+            outline = Outline(text.split("\n"))
+            plan = _Plan(outline, capture.snapshot_origins(snapshot.index), known)
+            for op in outline.ops:
+                if op.name.startswith("stream."):
+                    plan.read(op)
+            return Activity(
+                list(plan.buffers.values()),
+                list(plan.fences.values()),
+                plan.submissions,
+                plan.waits,
+                plan.dispatches,
+                snapshot.index,
+            )
+    return None
+
+
+class _Plan:
+    """Reads each op once, in the order of the text: a loop counts as one round."""
+
+    def __init__(
+        self, outline: Outline, line_origins: list[Origins], known: dict[str, int]
+    ) -> None:
+        self.known = known
+        self.outline = outline
+        self.line_origins = line_origins
+        self.buffers: dict[object, Buffer] = {}
+        self.fences: dict[object, Fence] = {}
+        self.submissions: list[Submission] = []
+        self.waits: list[Wait] = []
+        self.dispatches: list[Dispatch] = []
+        self._mapped: Formula | None = None
+        """The size of a `try_map` just seen: the `alloc` that follows is its alternative."""
+
+    def read(self, op: Op) -> None:
+        name, line = op.name.removeprefix("stream."), op.line + 1
+        origins = self.line_origins[op.line] if op.line < len(self.line_origins) else ()
+        device = self._device(op)
+        if op.results and (described := _described(op)):
+            self._add_buffer(op, 0, *described, device, origins)
+        elif name in _ALLOCATES and op.results:
+            self._allocate(op, device, origins)
+        if name == "resource.dealloca":
+            for key in self.buffers.keys() & map(_key, op.operands):
+                self.buffers[key] = replace(self.buffers[key], freed_at=line)
+        if name.endswith(".dispatch") and (kernel := _KERNEL.search(op.text)):
+            index = len(self.dispatches)
+            self.dispatches.append(Dispatch(index, kernel[1], line, device=device, origins=origins))
+        if name == "timepoint.await":
+            waited = self._fences_of(op, op.text.partition("=>")[0], first_only="=>" not in op.text)
+            self.waits.append(Wait(line, waited, origins=origins))
+        elif name == "timepoint.join" and op.results:
+            members = tuple(self._fence_of(use, line) for use in op.operands)
+            self._define(op, joins=members, device=None, origins=origins)
+        elif name not in _NO_WORK and op.results and _GIVES_TIMEPOINT.search(op.bare_text):
+            awaited = _AWAITED.search(op.text)
+            waits = self._fences_of(op, awaited[1]) if awaited else self._generic_waits(op)
+            signal = self._define(op, joins=(), device=device, origins=origins)
+            id, kind = len(self.submissions) + 1, name.rpartition(".")[2]
+            submission = Submission(id, kind, line, device, waits, (signal,), origins=origins)
+            self.submissions.append(submission)
+
+    def _allocate(self, op: Op, device: str | None, origins: Origins) -> None:
+        resources = _RESOURCE.findall(op.text)
+        # Older releases allocate several resources in one op.
+        resources = resources if op.name.endswith(".alloc") else resources[-1:]
+        first = 1 if "try_map" in op.name else 0
+        for index, (lifetime, size_name) in enumerate(resources):
+            # The generic form has no size in the type.
+            size = formula(op.operand(size_name) if size_name else self._generic_size(op))
+            mapped, self._mapped = self._mapped, size if "try_map" in op.name else None
+            if lifetime == "constant" and op.name.endswith(".alloc") and size and size == mapped:
+                continue
+            self._add_buffer(op, first + index, lifetime, size, device, origins)
+
+    def _add_buffer(
+        self,
+        op: Op,
+        result: int,
+        lifetime: str,
+        size: Formula | None,
+        device: str | None,
+        origins: Origins,
+    ) -> None:
+        size = size if (fixed := evaluate(size, {})) is None else fixed
+        number = evaluate(size, self.known)
+        category = cast(Category, lifetime) if lifetime in get_args(Category) else None
+        info = category and AllocationInfo(category, size, ())
+        self.buffers[_result(op, result)] = Buffer(
+            id=len(self.buffers) + 1,
+            bytes=number,
+            allocated_at=op.line + 1,
+            device=device,
+            made_by="input" if op.name.endswith("import") else op.name,
+            category=category,
+            origins=origins,
+            info=info,
+        )
+
+    def _generic_size(self, op: Op) -> Use | None:
+        if op.name.endswith(("import", "try_map")):
+            return op.operands[-1] if op.operands else None
+        return op.operands[0] if op.operands else None
+
+    def _generic_waits(self, op: Op) -> tuple[int, ...]:
+        keys = (_key(use) for use in op.operands)
+        return tuple(self.fences[key].id for key in keys if key in self.fences)
+
+    def _define(self, op: Op, joins: tuple[int, ...], device: str | None, origins: Origins) -> int:
+        """An op's timepoint is its last result."""
+        value = op.results[-1]
+        group = re.search(rf"{re.escape(value.name)}:(\d+)", self.outline.lines[op.line])
+        fence = Fence(len(self.fences) + 1, op.line + 1, device, joins, origins=origins)
+        self.fences[value, int(group[1]) - 1 if group else 0] = fence
+        return fence.id
+
+    def _fences_of(self, op: Op, text: str, first_only: bool = False) -> tuple[int, ...]:
+        if first_only:
+            # The generic form lists the timepoint last.
+            uses = op.operands[-1:] if op.text.startswith("(") else op.operands
+        else:
+            names = re.findall(r"%[\w$.#\-]+", text)
+            uses = [use for name in names if (use := op.operand(name))]
+        return tuple(self._fence_of(use, op.line + 1) for use in uses)
+
+    def _fence_of(self, use: Use, line: int) -> int:
+        """A timepoint that no submission makes is an argument, a global or an immediate."""
+        key = _key(use)
+        if key not in self.fences:
+            defined = use.value.at.line + 1 if use.value else line
+            self.fences[key] = Fence(len(self.fences) + 1, min(defined, line))
+        return self.fences[key].id
+
+    def _device(self, op: Op) -> str | None:
+        for holder in (op, *op.ancestors()):
+            if match := _DEVICE.search(holder.text[:2000]):
+                return match[1] or f"device {match[2]}"
+        return None
+
+
+def _described(op: Op) -> tuple[str, Formula | None] | None:
+    """The lifetime and the size of an allocation, as our own compiler's ops state them."""
+    if match := _CONTENTS.search(op.text):
+        return match[1], match[2]
+    if op.name == "stream.tensor.import" and " as tensor<" in op.text:
+        shaped = parse_shaped(op.text.rpartition(" as ")[2])
+        return "external", shaped and shaped.bytes
+    return None
+
+
+def _key(use: Use) -> object:
+    return (use.value, int(use.text.partition("#")[2][:9] or 0)) if use.value else use.text
+
+
+def _result(op: Op, position: int) -> object:
+    """As `_key`. Results have a name each, or one for the group."""
+    return (op.results[position], 0) if position < len(op.results) else (op.results[-1], position)

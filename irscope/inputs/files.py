@@ -1,0 +1,217 @@
+"""Telling what a file is from its content."""
+
+import mmap
+import re
+from collections.abc import Collection, Iterator
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+from irscope.capture.kinds import FileKind
+from irscope.driver.options import Options
+from irscope.importers.ir_dumps import holds_iree_kernels, is_ir_dump
+from irscope.inputs import converters
+from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
+from irscope.support.errors import UsageError
+from irscope.support.frozen import frozen
+from irscope.support.text import did_you_mean, format_bytes
+
+MAX_SOURCE_LINE_BYTES = 2000
+
+KIND_NAMES: dict[FileKind, str] = {
+    "mlir": "MLIR text",
+    "module": "a .vmfb module",
+    "pass-log": "a pass log",
+    "trace-log": "a trace log",
+    "capture": "a capture",
+}
+
+_MEANT_FOR: dict[str, Collection[str]] = {
+    **dict.fromkeys(("--compiler", "--skip-pass", "--tile", "--i64", "--sanitize"), ("mlir",)),
+    "--demote-f64": ("mlir",),
+    "--input": ("mlir", "module", "pass-log"),
+    "--parameters": ("mlir", "module"),
+    "--values": ("mlir", "module", "capture"),
+    "--with-module": ("trace-log",),
+}
+_OTHER_FILES = {
+    rb"\x93NUMPY": "a NumPy array; pass it with --input @FILE",
+    rb"IRPA|.{2,4}\0{4}\{": "a file of parameters; pass it with --parameters FILE",
+    rb"PK\x03\x04.{26}[^\0]{0,100}(?:data\.pkl|archive_format)": (
+        "a PyTorch archive; export the model to MLIR with iree-turbine or torch-mlir"
+    ),
+    rb"....TFL3": "a TensorFlow Lite model; convert it to TOSA or StableHLO first",
+    rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
+    rb"\s*<(?:!DOCTYPE html|html)": "a web page; download the raw file",
+    rb"GGUF": "a GGUF file; convert its weights with iree-convert-parameters",
+    rb"\x7fELF|\x03\x02\x23\x07": "a compiled kernel or program; give the .vmfb that holds it",
+}
+_OTHER_TEXTS = {
+    rb"\s*HloModule ": "HLO; export StableHLO instead, as `jax.jit(f).lower(x).as_text()` does",
+    rb"\s*(?:; ModuleID|source_filename|target (?:triple|datalayout)|define )": "LLVM IR, not MLIR",
+    rb'#!/|(?:\s|#[^\n]*+)*+(?:import \w|from [\w.]+ import |""")': (
+        "a script; export its model to MLIR with iree-turbine, torch-mlir or JAX"
+    ),
+    rb'\s*[\[{]\s*[{"]': "JSON, not MLIR",
+}
+_PASS_HEADER = re.compile(rb"// (?:-----// |\*\*\* )IR Dump (?:After|Before)")
+_TRACE_LINE = re.compile(rb"\[[\w.$@-]+\+[0-9A-F]{8}\][ \t]")
+_RUNTIME_STATUS = re.compile(rb"^(?:\S{1,500}:\d+: )?[A-Z_]{7,19}; ", re.MULTILINE)
+_SEPARATOR = b"\n// -----"
+
+
+@frozen()
+class InputFile:
+    name: str
+    """As the user gave it, for messages and origins."""
+    path: Path
+    """Its plain content: the file itself, or an unpacked copy."""
+    kind: FileKind
+    is_single_dump: bool = False
+    """It is what `iree-compile --compile-to` wrote, which is read as a log of one snapshot."""
+
+    def require(self, command: str, *kinds: FileKind) -> None:
+        if self.kind in kinds:
+            return
+        if self.is_single_dump:
+            raise UsageError(
+                f"{self.name} is IR that a compiler has lowered already; {command} cannot take it",
+                hint="give the original program, or --compiler iree to go on with IREE's",
+            )
+        *others, last = (KIND_NAMES[kind] for kind in kinds)
+        wanted = " or ".join(filter(None, (", ".join(others), last)))
+        raise UsageError(f"{self.name} is {KIND_NAMES[self.kind]}; {command} needs {wanted}")
+
+    def ignores(self, options: Options) -> list[str]:
+        """A note for each option that was given and means nothing for this kind of file."""
+        names = [argument.partition("=")[0] for argument in options.arguments()]
+        names += ["--with-module"] * bool(options.with_module)
+        return [
+            f"{name} is ignored, since {self.name} is {KIND_NAMES[self.kind]}"
+            for name in dict.fromkeys(names)
+            if self.kind not in _MEANT_FOR.get(name, KIND_NAMES)
+        ]
+
+    def mapped(self) -> mmap.mmap:
+        with self.path.open("rb") as file:
+            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+
+    def text(self) -> str:
+        """The text with long lines cut before they are decoded: one can hold all the weights."""
+        with self.mapped() as data:
+            return "\n".join(_cut_lines(data))
+
+
+def open_input(
+    name: str, folder: Path, options: Options, *, to_compile: bool = False, whole: bool = False
+) -> InputFile:
+    """`folder` takes copies. Text `to_compile` is a program, however far it has been lowered.
+
+    Unless `whole`, one is chosen of the modules that `// -----` lines part.
+    """
+    shown = "<stdin>" if name == "-" else name
+    try:
+        if name != "-" and Path(name).is_dir():
+            return _dump_tree(name)
+        path = plain_file(name, folder)
+        path = converters.binary_to_text(shown, path, head_of(path, 8), folder) or path
+        head = read_sample(path)
+        file = InputFile(shown, path, _kind(shown, head))
+        if file.kind != "mlir":
+            return file
+        is_for_us = to_compile and (whole or not holds_iree_kernels(head))
+        if not (is_for_us or options.compiler == "iree") and is_ir_dump(head):
+            return replace(file, kind="pass-log", is_single_dump=True)
+        file = file if whole else _chosen_module(file, options, folder)
+        if options.compiler != "iree" and converters.is_tosa(head):
+            lowered = converters.lower_tosa(shown, file.path, folder)
+            return InputFile(f"{shown}<linalg>", lowered, "mlir")
+        return file
+    except OSError as error:
+        cause = error.strerror or error
+        raise UsageError(f"cannot read {shown}: {cause}", hint=_nearest(name)) from error
+
+
+def read_source(name: str, near: Path) -> str | None:
+    """The MLIR file that a location names, if it is here or beside the module."""
+    for path in (Path(name), near / name, near / Path(name).name):
+        with suppress(OSError, ValueError):
+            if path.suffix == ".mlir" and path.is_file():
+                return InputFile(name, path, "mlir").text()
+    return None
+
+
+def _nearest(name: str) -> str | None:
+    with suppress(OSError):
+        if name != "-" and not (path := Path(name)).exists():
+            return did_you_mean(str(path), map(str, path.parent.iterdir()))
+    return None
+
+
+def _dump_tree(name: str) -> InputFile:
+    if not any(Path(name).glob("*/[0-9]*_*.mlir")) and not any(Path(name).glob("[0-9]*_*.mlir")):
+        raise UsageError(f"{name} is a directory, and not one of --mlir-print-ir-tree-dir")
+    return InputFile(name, Path(name), "pass-log")
+
+
+def _chosen_module(file: InputFile, options: Options, folder: Path) -> InputFile:
+    from irscope.importers.mapped import mapped
+
+    with mapped(file.path) as whole:
+        is_parted = whole.find(_SEPARATOR, 0, len(whole.data)) >= 0
+    if not (is_parted or options.part):
+        return file
+    from irscope.inputs.excerpts import chosen_module
+
+    text = file.path.read_text("utf-8", "surrogateescape")
+    part = chosen_module(file.name, text, options.function, options.part)
+    if part == text:
+        return file
+    return replace(file, path=write_copy([part.encode(errors="surrogateescape")], folder))
+
+
+def _kind(name: str, head: bytes) -> FileKind:
+    if not head.strip():
+        raise UsageError(f"{name} is empty")
+    if head.startswith(b"SQLite format 3\0"):
+        return "capture"
+    _refuse_any_of(_OTHER_FILES, name, head)
+    if head.startswith(b"PK\3\4") or (head[8:12] == b"IREE" and b"\0" in head[:8]):
+        return "module"
+    if b"\0" in head[:4096]:
+        raise UsageError(
+            f"{name} is a binary file of an unknown kind",
+            hint=f"give {', '.join(KIND_NAMES.values())}; save text as UTF-8",
+        )
+    if _PASS_HEADER.search(head):
+        return "pass-log"
+    if _TRACE_LINE.search(head):
+        return "trace-log"
+    _refuse_any_of(_OTHER_TEXTS, name, head)
+    if _RUNTIME_STATUS.search(head, 0, 1 << 16) and not is_ir_dump(head):
+        raise UsageError(
+            f"{name} has an error of IREE's runtime, but no trace of the run",
+            hint="run the module here: `irscope check` takes iree-run-module's flags",
+        )
+    return "mlir"
+
+
+def _refuse_any_of(kinds: dict[bytes, str], name: str, head: bytes) -> None:
+    for start, description in kinds.items():
+        if re.match(start, head, re.DOTALL):
+            raise UsageError(f"{name} is {description}")
+
+
+def _cut_lines(data: mmap.mmap) -> Iterator[str]:
+    start = 0
+    while start < len(data):
+        end = data.find(b"\n", start)
+        end = len(data) if end < 0 else end
+        if end - start <= MAX_SOURCE_LINE_BYTES:
+            line = data[start:end]
+        else:
+            # The end of a constant's line holds its type and its location.
+            head, tail = data[start : start + 200], data[end - 200 : end]
+            line = head + f"…{format_bytes(end - start - 400)} left out…".encode() + tail
+        yield line.decode(errors="replace").removesuffix("\r")
+        start = end + 1

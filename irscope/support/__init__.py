@@ -1,0 +1,1 @@
+"""What every layer shares: errors, origins, element types, text and mapped files."""

@@ -1,0 +1,49 @@
+"""Text for people: sizes, and strings from files made safe for a terminal."""
+
+from collections.abc import Iterable, Sequence
+from difflib import get_close_matches
+
+# Control characters would reach the terminal as commands, and bidirectional overrides reorder text.
+_VISIBLE = {
+    **{code: 0x2400 + code for code in range(0x20)},
+    **dict.fromkeys([*range(0x7F, 0xA0), *range(0x2028, 0x202F), *range(0x2066, 0x206A)], 0xFFFD),
+    **dict.fromkeys(range(0xD800, 0xE000), 0xFFFD),
+    ord("\t"): ord(" "),
+}
+
+BYTE_UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
+
+
+def printable(text: str) -> str:
+    """One line with the same number of characters, all of them safe to send to a terminal."""
+    return text if text.isprintable() else text.translate(_VISIBLE)
+
+
+def format_bytes(count: int) -> str:
+    """`4.90 GiB`. Rounded, so show the exact number beside it where that matters."""
+    for unit, size in reversed(BYTE_UNITS.items()):
+        if abs(count) >= size > 1:
+            return f"{count / size:.2f} {unit}"
+    return f"{count} B"
+
+
+def exact_bytes(size: int | None) -> str:
+    """`5259886592 bytes (4.90 GiB)`: the exact number can be searched for in other tools' logs."""
+    if size is None:
+        return "an unknown number of bytes"
+    return f"{size} bytes ({format_bytes(size)})" if size >= 1024 else count(size, "byte")
+
+
+def count(number: int, noun: str) -> str:
+    plural = "es" if noun.endswith(("s", "ch")) else "s"
+    return f"{number} {noun}{'' if number == 1 else plural}"
+
+
+def some(items: Sequence[str], most: int = 4) -> str:
+    more = f" and {len(items) - most} more" if len(items) > most else ""
+    return ", ".join(items[:most]) + more
+
+
+def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
+    close = get_close_matches(word, list(choices), n=1)
+    return f"did you mean {close[0]}?" if close else None

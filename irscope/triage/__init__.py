@@ -1,0 +1,1 @@
+"""Tools that run a program again: `compare`, `bisect`, `extract` and `reduce`."""

@@ -1,0 +1,96 @@
+"""From a file and the user's idea of a failure to a search."""
+
+from collections.abc import Sequence
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from irscope.driver.options import Options
+from irscope.driver.programs import parameter_files
+from irscope.inputs.files import InputFile
+from irscope.ir.dialects import func
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.text.reading import parse_module
+from irscope.ir.types import Float, Scalar
+from irscope.support.errors import CompileError, UsageError
+from irscope.triage.reduce.program import Program, tensor_of
+from irscope.triage.reduce.search import Search
+from irscope.triage.reduce.standins import real_values
+from irscope.triage.reduce.symptoms import Observe
+from irscope.vm.parameters import Parameters
+from irscope.vm.signature import Declared, Signature
+from irscope.vm.values import parse_values
+
+_HIDDEN_SIZE = "11"
+"""For a dynamic size that only the test knows. No tile divides it, so it shows more faults."""
+
+
+def begin(
+    file: InputFile, options: Options, ways: Sequence[Observe], folder: Path
+) -> Search | None:
+    """A search for the first of those ways in which the program goes wrong, if there is one."""
+    try:
+        module = parse_module(file.mapped(), file.name)
+    except CompileError as error:
+        error.hint = "reduce edits the IR, so it needs a program that irscope can read"
+        raise
+    parameters = Parameters(parameter_files(options))
+    given = parse_values(options.inputs)
+    program = Program(module, _entry(module, options.function))
+    for observe in ways:
+        search = Search(
+            program,
+            observe,
+            folder / "candidate.mlir",
+            lambda each, is_fixed: real_values(each, _arguments(each, given, is_fixed), parameters),
+        )
+        if search.symptom:
+            if not options.function:
+                search.best = Program(module, _holder(module, search) or program.entry)
+            return search
+    for observe in ways:
+        if observe(file.path, None):
+            raise UsageError(
+                f"{file.name} no longer goes wrong once irscope has read and printed it",
+                hint="the fault may depend on its layout, or on a tensor's encoding",
+            )
+    return None
+
+
+def _entry(module: Module, name: str | None) -> str:
+    defined = [op for op in module.body.ops if isinstance(op, func.Function) and op.body.blocks]
+    names = [
+        op.name for op in sorted(defined, key=lambda op: (op.name != "main", not op.is_public))
+    ]
+    if name is None and names:
+        return names[0]
+    if name is None or (name := name.removeprefix("@").removeprefix("module.")) not in names:
+        raise UsageError(f"the module has no function {name!r}" if name else "it has no function")
+    return name
+
+
+def _holder(module: Module, search: Search) -> str | None:
+    """A compile may fail in any public function, and not only in the one that would run."""
+    blamed = set(search.blamed[:1])
+    public = (op for op in module.body.ops if isinstance(op, func.Function) and op.is_public)
+    for function in public:
+        if any(blamed.intersection(op.origins) for op in (function, *function.walk())):
+            return function.name
+    return None
+
+
+def _arguments(program: Program, given: Sequence[Any], is_fixed: bool) -> list[Any] | None:
+    """What a run of it is given: the user's inputs, or else the seeded examples."""
+    declared = []
+    for type in program.function.signature.inputs:
+        if tensor := tensor_of(type):
+            guess = _HIDDEN_SIZE if is_fixed and not given else "?"
+            declared.append(Declared("r", tensor.text.replace("?", guess)))
+        elif isinstance(type, Scalar):
+            declared.append(Declared("F" if isinstance(type, Float) else "I"))
+        else:
+            return None
+    signature = Signature(program.entry, tuple(declared), ())
+    with suppress(UsageError, MemoryError):
+        return signature.check(given) if given else signature.example_inputs()
+    return None

@@ -1,0 +1,40 @@
+"""Which line of one version of a program stands for which of another, so that origins match."""
+
+import re
+from collections.abc import Mapping
+from dataclasses import replace
+
+from rapidfuzz.distance import Levenshtein
+
+from irscope.triage.values.traces import Trace
+
+_NAMES = re.compile(r"\s+|[%#][\w$.#-]+|\bloc\(.*")
+_LEAST_SHARED = 0.5
+
+
+def line_map(theirs: str, ours: str) -> dict[int, int]:
+    """Empty if they are not versions of one text, as with one model from two front ends."""
+    old, new = ([_NAMES.sub("", line) for line in text.split("\n")] for text in (theirs, ours))
+    lines, shared = {}, 0
+    for edit in Levenshtein.opcodes(old, new):
+        tag, start, stop, other = edit.tag, edit.src_start, edit.src_end, edit.dest_start
+        if tag in ("equal", "replace"):
+            lines.update({line + 1: line - start + other + 1 for line in range(start, stop)})
+            shared += sum(len(line) for line in old[start:stop] if tag == "equal")
+    is_alike = len(old) == len(new) or shared >= _LEAST_SHARED * sum(map(len, old))
+    return lines if is_alike else {}
+
+
+def on_our_lines(trace: Trace, lines: Mapping[int, int], file: str) -> Trace:
+    values = [
+        replace(
+            value,
+            origins=tuple(
+                each._replace(file=file, line=lines[each.line])
+                for each in value.origins
+                if each.line in lines
+            ),
+        )
+        for value in trace.values
+    ]
+    return replace(trace, values=values)

@@ -1,0 +1,268 @@
+"""`compare`: the first dispatch in which a run differs from the reference, or from another run."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass, field, replace
+from pathlib import Path
+from typing import Literal, NamedTuple
+
+import numpy as np
+
+from irscope.capture.reader import Capture
+from irscope.driver.options import Options
+from irscope.evaluator import Perturbation, UnevaluableError
+from irscope.inputs.files import InputFile
+from irscope.ir.elements import Array
+from irscope.support.errors import NoVerdict, UsageError
+from irscope.support.origin import Origins
+from irscope.triage.values import coverage, saved, yardstick
+from irscope.triage.values.aligning import line_map, on_our_lines
+from irscope.triage.values.coverage import NotChecked
+from irscope.triage.values.matching import Limits, Matcher, differing_results
+from irscope.triage.values.runs import Build, Note, Run, examine
+from irscope.triage.values.sampling import MIN_SAMPLES, Sampler
+from irscope.triage.values.tolerance import Mismatch
+from irscope.triage.values.traces import Call, Evaluation, Trace
+from irscope.vm.signature import entry_point
+
+Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure"]
+"""`kernel` is wrong on its own inputs; `rewritten` does as its IR says, and that is wrong."""
+
+
+class Side(NamedTuple):
+    file: InputFile
+    options: Options
+
+
+@dataclass(frozen=True)
+class Difference:
+    kind: Kind
+    mismatch: Mismatch
+    origins: Origins = ()
+    dispatch: int | None = None
+    is_theirs: bool = False
+    """`dispatch` is one of the other side's."""
+
+
+@dataclass
+class Comparison:
+    ours: Run
+    theirs: Run | None
+    """None for the reference."""
+    first: Difference | None = None
+    results: dict[int, Mismatch] = field(default_factory=dict)
+    handed_down: int = 0
+    """How many later dispatches differ though they are right on their own inputs."""
+    not_checked: list[NotChecked] = field(default_factory=list)
+
+
+def compare(
+    ours: Side, theirs: Side | None, folder: Path, note: Note, limits: Limits, *, wide: bool = False
+) -> Comparison:
+    """Without `theirs`, the other side is the reference. With `wide`, that computes in f64."""
+    if theirs is None and ours.file.kind != "mlir":
+        raise UsageError(
+            f"the reference evaluator needs MLIR text, and {ours.file.name} has none",
+            hint="give its source as a second file, or another module or capture",
+        )
+    sides = [ours, *([theirs] if theirs else [])]
+    builds = [None if s.file.kind == "capture" else Build(*s, folder, note) for s in sides]
+    call = _call(sides, builds)
+    runs = [_run(side, build, call, limits, note) for side, build in zip(sides, builds)]
+    comparison = Comparison(runs[0], runs[1] if theirs else None)
+    lines = _line_map(theirs.file, ours.file) if theirs else None
+    is_foreign = any(side.options.compiler == "iree" or side.file.kind != "mlir" for side in sides)
+    sourced = [each for each in builds if each and each.file.kind == "mlir"]
+    evaluations = []
+    for build in sourced[: 1 if lines is None else 2] if call else ():
+        assert call
+        try:
+            evaluation = Evaluation(build.source, call, wide=wide, for_other_compiler=is_foreign)
+        except UnevaluableError as error:
+            if theirs is None:
+                hint = "compare it with another build instead: --against 'OPTIONS'"
+                raise NoVerdict(error.message, at=error.at, hint=hint) from error
+            note(error.message)
+        else:
+            evaluations.append((evaluation, build is not builds[0]))
+
+    def widen(perturbation: Perturbation) -> None:
+        for evaluation, _ in evaluations:
+            evaluation.widen(perturbation)
+
+    def find() -> dict[int, Mismatch]:
+        if theirs:
+            yardstick.lend_to_results(expected, [each.trace for each, _ in evaluations])
+        return differing_results(actual, expected, limits)
+
+    actual, expected = runs[0].trace, runs[1].trace if theirs else evaluations[0][0].trace
+    sampler, failure = Sampler(widen), _failure(actual, expected, is_reference=theirs is None)
+    if not failure:
+        comparison.results = sampler.settle(find)
+    comparison.not_checked = list(_not_checked(comparison, builds, call, expected))
+    if not (failure or comparison.results or comparison.ours.wrong):
+        return comparison
+
+    def aligned(trace: Trace) -> Trace:
+        return trace if lines is None else on_our_lines(trace, lines, ours.file.name)
+
+    sampler.take_at_least(MIN_SAMPLES)
+    references = [
+        aligned(each.trace) if is_theirs else each.trace for each, is_theirs in evaluations
+    ]
+    if theirs:
+        expected = aligned(expected)
+        yardstick.lend_to_values(expected, references[-1] if references else None)
+    if None in builds:
+        actual, expected = saved.as_statistics(actual), saved.as_statistics(expected)
+    matcher = Matcher(actual, expected, limits, by_value=is_foreign or lines == {})
+    _judge(comparison, actual, expected, matcher, failure)
+    if (first := comparison.first) and first.kind == "differs" and lines and len(references) == 2:
+        comparison.first = _at_the_op(first, references[0], references[1], limits)
+    return comparison
+
+
+def _not_checked(
+    comparison: Comparison, builds: list[Build | None], call: Call | None, expected: Trace
+) -> Iterator[NotChecked]:
+    ours, theirs = comparison.ours, comparison.theirs
+    if call and (build := next(filter(None, builds))):
+        yield from coverage.of_call(build, call)
+        if theirs is None:
+            yield from coverage.of_front_ends(build)
+    yield from coverage.of_dispatches(ours)
+    if theirs:
+        yield from coverage.of_dispatches(theirs, " of the other side")
+    if theirs and any(each.tolerance.is_capped for each in expected.results):
+        reason = "the reference had no source that it could run, so tolerances go by type alone"
+        yield NotChecked("each element's own error bound", reason)
+    if not (comparison.results or expected.failure or ours.trace.failure):
+        yield from coverage.of_results(ours.trace, expected)
+
+
+def _line_map(theirs: InputFile, ours: InputFile) -> dict[int, int] | None:
+    """None if their lines are the same, as far as is known."""
+    texts = [_source_text(file) for file in (theirs, ours)]
+    return line_map(texts[0], texts[1]) if texts[0] and texts[1] and len({*texts}) > 1 else None
+
+
+def _source_text(file: InputFile) -> str | None:
+    if file.kind == "capture":
+        with Capture.open(file.path) as capture:
+            return next((each.text for each in capture.sources()), None)
+    return file.text() if file.kind == "mlir" else None
+
+
+def _at_the_op(first: Difference, ours: Trace, theirs: Trace, limits: Limits) -> Difference:
+    """Of the ops in the dispatch, the one at which the two sources part in the reference."""
+    roots = [place for each in ours.results for place in each.sources]
+    parting = Matcher(ours, theirs, limits).first_parting(roots)
+    place = parting.value.origins[:1] if parting else ()
+    within = [each for each in first.origins if place and each.line == place[0].line]
+    return replace(first, origins=tuple(dict.fromkeys([*within, *first.origins])))
+
+
+def _call(sides: list[Side], builds: list[Build | None]) -> Call | None:
+    """Both sides get the same inputs: those of a capture, unless the user gives some."""
+    if (build := next(filter(None, builds), None)) is None:
+        return None
+    for side in sides:
+        if side.file.kind == "capture" and not build.options.inputs:
+            with Capture.open(side.file.path) as capture:
+                inputs = saved.saved_inputs(capture, side.file.name)
+                function = build.options.function or capture.program.function
+            signature = entry_point(build.module, function)
+            return Call(signature.name, signature.check(inputs), build.parameters)
+    return build.call
+
+
+def _run(side: Side, build: Build | None, call: Call | None, limits: Limits, note: Note) -> Run:
+    if build and call:
+        return examine(build, call, limits)
+    with Capture.open(side.file.path) as capture:
+        run = saved.saved_run(capture, side.file.name)
+        inputs = saved.saved_inputs(capture, side.file.name) if call else []
+    if call and not all(map(_is_same, inputs, call.arguments)):
+        note(f"{side.file.name} was recorded with other inputs")
+    if run.dispatches and not run.trace.values:
+        note(f"{side.file.name} has only results; `irscope record --values` keeps each dispatch's")
+    return run
+
+
+def _is_same(saved_input: Array, given: object) -> bool:
+    return saved_input.tobytes() == np.asarray(given).astype(saved_input.dtype).tobytes()
+
+
+def _judge(
+    comparison: Comparison,
+    actual: Trace,
+    expected: Trace,
+    matcher: Matcher,
+    failure: Difference | None,
+) -> None:
+    ours, theirs = comparison.ours, comparison.theirs
+    roots = [
+        p for n in comparison.results for each in actual.results[n : n + 1] for p in each.sources
+    ]
+    differs = bool(failure or comparison.results)
+    found = list(_wrong_kernels(comparison, matcher, differs))
+    parting = matcher.first_parting(roots or range(len(actual.values))) if differs else None
+    if parting and parting.value.dispatch is not None:
+        value = parting.value
+        is_faithful = theirs is None and value.dispatch not in ours.unchecked
+        lines = {origin.line for origin in value.origins}
+        shared = [each for each in parting.counterpart.origins if each.line in lines]
+        origins = tuple(dict.fromkeys([*shared[:1], *value.origins]))
+        kind: Kind = "rewritten" if is_faithful else "differs"
+        found.append(Difference(kind, parting.mismatch, origins, value.dispatch))
+    if failure and expected.failure and theirs is None:
+        found.insert(0, failure)
+    elif found:
+        # A kernel that is wrong on its own inputs is certain, where a match by origin is not.
+        found.sort(key=lambda each: each.kind != "kernel")
+    elif differs:
+        found.append(failure or _in_results(comparison, actual, expected, matcher))
+    comparison.first = first = next(iter(found), None)
+    if first and first.dispatch is not None and not first.is_theirs:
+        wrong = {each.event.index for each in ours.wrong}
+        later = {
+            value.dispatch
+            for place, value in enumerate(actual.values)
+            if (value.dispatch or 0) > first.dispatch and matcher.verdict(place) is False
+        }
+        comparison.handed_down = len(later - wrong - ours.unchecked.keys())
+
+
+def _wrong_kernels(comparison: Comparison, matcher: Matcher, differs: bool) -> Iterator[Difference]:
+    """Two builds that are wrong alike do not differ."""
+    ours, theirs = comparison.ours, comparison.theirs
+    for run in (ours, *([theirs] if theirs and differs else [])):
+        for wrong in run.wrong:
+            if run is theirs or theirs is None or matcher.verdict(wrong.place) is not True:
+                index = wrong.event.index
+                origins = run.dispatches[index].origins
+                yield Difference("kernel", wrong.mismatch, origins, index, run is theirs)
+
+
+def _failure(actual: Trace, expected: Trace, *, is_reference: bool) -> Difference | None:
+    if actual.failure and expected.failure:
+        ours = actual.failure
+        raise NoVerdict(f"both sides fail: {ours.message}", at=ours.at, hint=ours.hint)
+    if (error := actual.failure or expected.failure) is None:
+        return None
+    who = "it" if actual.failure else "the reference" if is_reference else "the other side"
+    text = f"only {who} fails: {error.message}"
+    return Difference("failure", Mismatch(None, text), (error.at,) if error.at else ())
+
+
+def _in_results(
+    comparison: Comparison, actual: Trace, expected: Trace, matcher: Matcher
+) -> Difference:
+    number, wrong = next(iter(comparison.results.items()))
+    roots = [place for each in actual.results[number : number + 1] for place in each.sources]
+    if stray := matcher.first_stray(roots):
+        text = f"in the end, {wrong.text}"
+        return Difference("unmatched", wrong._replace(text=text), stray.origins, stray.dispatch)
+    if writers := [actual.values[place] for place in roots]:
+        return Difference("result", wrong, writers[-1].origins, writers[-1].dispatch)
+    origins = expected.results[number].origins if number < len(expected.results) else ()
+    return Difference("result", wrong, origins)

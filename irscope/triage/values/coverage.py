@@ -1,0 +1,54 @@
+"""What a verdict of `compare` or `bisect` does not cover, and the case in which there is none."""
+
+from collections import defaultdict
+from collections.abc import Iterator
+from typing import NamedTuple
+
+from irscope.compiler.input.front_ends import FRONT_ENDS
+from irscope.support.text import count, some
+from irscope.triage.values.runs import Build, Run
+from irscope.triage.values.tolerance import count_undecided
+from irscope.triage.values.traces import Call, Trace, signed_like
+from irscope.vm.signature import entry_points
+
+
+class NotChecked(NamedTuple):
+    subject: str
+    reason: str
+
+
+def of_call(build: Build, call: Call) -> Iterator[NotChecked]:
+    if call.is_made_up:
+        yield NotChecked("real inputs", "these were made up; give yours with --input")
+    names = dict.fromkeys(name.removesuffix("$async") for name in entry_points(build.module))
+    if others := [f"@{name}" for name in names if name != call.function.removesuffix("$async")]:
+        yield NotChecked(some(others, 8), f"only @{call.function} was run; choose with --function")
+
+
+def of_front_ends(build: Build) -> Iterator[NotChecked]:
+    """The reference is lowered by the same front end as our own build, so they would err alike."""
+    if build.options.compiler != "iree":
+        for front_end in FRONT_ENDS:
+            if any(map(front_end.is_needed_by, build.source.walk())):
+                remedy = "`compare --against '--compiler iree'` checks it"
+                yield NotChecked(f"the pass {front_end.name}", f"the reference uses it; {remedy}")
+
+
+def of_dispatches(run: Run, whose: str = "") -> Iterator[NotChecked]:
+    by_reason = defaultdict(list)
+    for index, reason in run.unchecked.items():
+        by_reason[reason].append(str(index))
+    for reason, indices in by_reason.items():
+        subject = f"{count(len(indices), 'dispatch')}{whose} ({some(indices)}) on their own inputs"
+        yield NotChecked(subject, reason)
+
+
+def of_results(actual: Trace, expected: Trace) -> Iterator[NotChecked]:
+    """The results must be within their tolerances."""
+    for number, (ours, theirs) in enumerate(zip(actual.results, expected.results)):
+        if undecided := count_undecided(signed_like(ours.array, theirs.array), theirs.array):
+            yield NotChecked(
+                f"{count(undecided, 'element')} of result {number}",
+                "the sides disagree there, but rounding alone can decide a near tie or a "
+                "cancellation; --atol 0 shows the worst",
+            )

@@ -1,0 +1,175 @@
+"""`extract`: one dispatch with its real inputs, as a program of its own."""
+
+import shlex
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from pathlib import Path
+
+import numpy as np
+
+from irscope.analysis.wording import location
+from irscope.driver.iree_compiler.command import iree_flags
+from irscope.driver.options import Options
+from irscope.evaluator import Reference
+from irscope.inputs.files import InputFile
+from irscope.ir.elements import Array
+from irscope.ir.text.reading import parse_module
+from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.text import count
+from irscope.targets import Target
+from irscope.triage.values.extract_folder import PROGRAM, README, ExtractFolder
+from irscope.triage.values.kernels import Standalone
+from irscope.triage.values.matching import Limits
+from irscope.triage.values.operands import Layouts, Operand
+from irscope.triage.values.runs import Build, Note, examine, wrong_output
+from irscope.triage.values.traces import Call
+from irscope.triage.values.watcher import Watcher, Writer
+from irscope.vm.observer import Dispatched
+from irscope.vm.parameters import Parameters
+from irscope.vm.status import Trap
+from irscope.vm.values import type_text
+
+_IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "vulkan": "vulkan"}
+
+
+class _Enough(Exception):
+    """Ends the run, once the dispatch is over."""
+
+
+class _Catcher(Watcher):
+    def __init__(self, layouts: Layouts, index: int, before: Callable[[Dispatched], None]) -> None:
+        super().__init__(layouts)
+        self.event: Dispatched | None = None
+        self.inputs: list[Array] = []
+        self.outputs: list[Array] = []
+        self._index, self._before = index, before
+
+    def read(self, operand: Operand, array: Array, writers: frozenset[Writer]) -> None:
+        self.inputs.append(array.copy())
+
+    def written(self, operand: Operand, array: Array) -> None:
+        self.outputs.append(array.copy())
+
+    def dispatch_started(self, event: Dispatched) -> None:
+        self.event = event
+        if event.index == self._index:
+            super().dispatch_started(event)
+            self._before(event)
+
+    def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
+        if event.index == self._index:
+            super().dispatch_finished(event, seconds)
+            raise _Enough
+
+
+def extract(
+    file: InputFile, options: Options, index: int, output: ExtractFolder, folder: Path, note: Note
+) -> list[str]:
+    """Gives the commands that run it from within `output`."""
+    # Packed weights are in an order that only the kernel they were packed for can use.
+    unpacked = ("pack-weights",) * (options.compiler != "iree")
+    build = Build(file, replace(options, skip_passes=options.skip_passes + unpacked), folder, note)
+    forms: list[Standalone] = []
+
+    def save_first(event: Dispatched) -> None:
+        """Before it runs, since it may crash."""
+        try:
+            forms.extend(build.kernels.standalones(event, catcher.inputs))
+        except IrscopeError as error:
+            raise IrscopeError(f"dispatch {index} cannot be extracted: {error.message}") from error
+        _save(build, options, event, forms[0], output)
+        note(f"saved dispatch {index} to {output.path}")
+
+    catcher = _Catcher(build.kernels, index, save_first)
+    try:
+        with suppress(_Enough):
+            build.run(catcher, build.call)
+    except Trap as trap:
+        if not forms:
+            raise
+        note(f"it fails: {trap.message}")
+    if (event := catcher.event) is None or not forms:
+        made = count(event.index + 1 if event else 0, "dispatch")
+        hint = "`irscope report dispatches` lists them, from 0"
+        raise UsageError(f"there is no dispatch {index}; the program makes {made}", hint=hint)
+    form, seen, expected = forms[0], catcher.outputs, []
+    with suppress(IrscopeError):
+        expected = Reference(parse_module(form.text)).call("main", form.arguments)
+        seen = [array.reshape(like.shape) for array, like in zip(seen, expected)]
+        if wrong := wrong_output(build.kernels, event, catcher.inputs, catcher.outputs, Limits()):
+            note(f"its output is wrong: {wrong[1].text}")
+            failing = next((each for each in forms if _is_wrong_alone(each, options, folder)), None)
+            note(
+                "it is wrong alone too" if failing else "alone it is right, so its context matters"
+            )
+            form = failing or form
+    save_tensors(output, "expected", expected)
+    save_tensors(output, "output", seen)
+    return _save(build, options, event, form, output)
+
+
+def _is_wrong_alone(form: Standalone, options: Options, folder: Path) -> bool:
+    (path := folder / PROGRAM).write_text(form.text, "utf-8", "replace")
+    try:
+        build = Build(InputFile(PROGRAM, path, "mlir"), options, folder, lambda _: None)
+        return bool(examine(build, Call("main", form.arguments, Parameters()), Limits()).wrong)
+    except IrscopeError:
+        return False
+
+
+def _save(
+    build: Build, options: Options, event: Dispatched, form: Standalone, output: ExtractFolder
+) -> list[str]:
+    place = location(build.kernels.origins(event)) or build.file.name
+    title = " ".join(f"dispatch {event.index} ({event.export.name}) of {place}".split())
+    inputs = tuple(save_tensors(output, "input", form.arguments))
+    alone = replace(options, inputs=inputs, function=None, part=None, parameters=())
+    commands = list(_commands(alone, build.hardware.target, form))
+    output.write_text(PROGRAM, f"// {title}\n{form.text}")
+    output.write_text(README, _readme(title, commands))
+    return commands
+
+
+def save_tensors(folder: ExtractFolder, stem: str, arrays: Sequence[Array]) -> list[str]:
+    """Gives each as `--input` takes it. A type that NumPy lacks is saved as raw bytes."""
+    specs = []
+    for number, array in enumerate(arrays):
+        is_numpys = array.dtype.type.__module__ == "numpy"
+        name = f"{stem}{number}.{'npy' if is_numpys else 'bin'}"
+        with folder.writing(name) as file:
+            if is_numpys:
+                np.save(file, np.array(array, order="C"))
+            else:
+                file.write(array.tobytes())
+        specs.append(f"@{name}" if is_numpys else f"{type_text(array)}=@{name}")
+    return specs
+
+
+def _commands(options: Options, target: Target, form: Standalone) -> Iterator[str]:
+    arguments = options.arguments()
+    yield shlex.join(["irscope", "run", PROGRAM, *arguments])
+    yield shlex.join(["irscope", "compare", PROGRAM, *arguments])
+    if form.is_portable:
+        flags = iree_flags(options.compiler_arguments, target)
+        yield shlex.join(["iree-compile", PROGRAM, *flags, "-o", "dispatch.vmfb"])
+        device = f"--device={_IREE_DEVICES[target.backend]}"
+        given = (f"--input={spec}" for spec in options.inputs)
+        yield shlex.join(["iree-run-module", "--module=dispatch.vmfb", device, *given])
+
+
+def _readme(title: str, commands: list[str]) -> str:
+    return "\n".join(
+        [
+            f"`{PROGRAM}` is {title}.",
+            "",
+            "- `input*` are what it read.",
+            "- `output*` are what it wrote.",
+            "- `expected*` are what irscope's reference evaluator computes from those inputs.",
+            "",
+            "From this folder:",
+            "",
+            *(f"    {command}" for command in commands),
+            "",
+        ]
+    )

@@ -1,0 +1,169 @@
+"""What IREE's dispatches read and write, and what they should compute, going by its own IR."""
+
+import re
+from collections.abc import Sequence
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from irscope.compiler.input.assertions import out_of_bounds
+from irscope.driver.iree_compiler.kernels import kernel_sources
+from irscope.driver.iree_compiler.subspans import Subspan
+from irscope.evaluator import Fault, OutOfBounds, Perturbation, Reference
+from irscope.evaluator.frame import FailedCheck
+from irscope.evaluator.program import lowered
+from irscope.ir.dialects import cf, memref, tensor
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.elements import Array
+from irscope.ir.numbers import bits_of
+from irscope.ir.text.reading import parse_module
+from irscope.ir.types import FLOATS, Shaped, Tensor
+from irscope.support.errors import CompileError, IrscopeError
+from irscope.support.origin import Origins
+from irscope.triage.values.kernels import Standalone
+from irscope.triage.values.operands import Operand, OwnLayouts, Tiling
+from irscope.vm.assertions import FailedAssertion
+from irscope.vm.debug_info import DebugInfo
+from irscope.vm.observer import Dispatched
+from irscope.vm.signature import Declared
+from irscope.vm.status import Status, Trap
+
+_MAY_FAIL = (tensor.Extract, tensor.InsertSlice, memref.Load, memref.Store, cf.Assert)
+_TILING_KEYS = ("innerDimsPos", "innerTileSizes", "outerDimsPerm")
+
+
+class IreeKernels:
+    def __init__(self, sources: str, info: DebugInfo | None) -> None:
+        self._sources = kernel_sources(sources)
+        self._sites = OwnLayouts(info)
+        self._known = {o[:2]: o for each in self._sites.info.instructions.values() for o in each}
+        self._modules: dict[tuple[str, bool], Module] = {}
+        self._checked = cache(self._checked_module)
+        self._scalars: dict[tuple[str, tuple[int, ...]], dict[str, Array]] = {}
+
+    def origins(self, event: Dispatched) -> Origins:
+        """A kernel that stands for several has the locations of only the first."""
+        site, source = self._sites.origins(event), self._sources.get(event.export.name)
+        inner = [self._known.get(each[:2], each) for each in source.origins] if source else []
+        is_own = not site or bool({each[:2] for each in site} & {each[:2] for each in inner})
+        return tuple(dict.fromkeys([*(inner if is_own else ()), *site]))
+
+    def operands(self, event: Dispatched) -> Sequence[Operand]:
+        if (source := self._sources.get(event.export.name)) is None:
+            return []
+        try:
+            scalars = self._scalars_of(event)
+        except IrscopeError:
+            return []
+        return [operand for each in source.subspans if (operand := _operand(each, scalars))]
+
+    def all_operands(self, event: Dispatched) -> Sequence[Operand]:
+        known = self.operands(event)
+        is_all = known and len(known) == len(self._sources[event.export.name].subspans)
+        return known if is_all else []
+
+    def expected(
+        self, event: Dispatched, inputs: Sequence[Array], perturbation: Perturbation | None = None
+    ) -> Sequence[Array]:
+        self._require_all(event, inputs)
+        reference = Reference(self._module(event.export.name, on_tensors=True))
+        if perturbation:
+            reference = reference.restarted(perturbation._replace(is_other_compiler=True))
+        return reference.call("main", [*inputs, *self._scalars_of(event).values()])
+
+    def check_accesses(self, event: Dispatched, inputs: Sequence[Array]) -> None:
+        """IREE's kernels have no checks, so one that could go wrong is tried in the reference."""
+        name = event.export.name
+        try:
+            self._require_all(event, inputs)
+            if module := self._checked(name):
+                Reference(module).call("main", [*inputs, *self._scalars_of(event).values()])
+        except Fault as fault:
+            if trap := _as_trap(fault, name):
+                trap.at = next(iter(self.origins(event)), None)
+                if isinstance(fault.op, tensor.Extract) and (read := self._sources[name].gather):
+                    trap.at = self._known.get(read[:2], read)
+                raise trap from None
+        except IrscopeError:
+            pass
+
+    def _checked_module(self, name: str) -> Module | None:
+        module = lowered(parse_module(self._sources[name].tensor_function(), name), sanitize=True)
+        return module if any(isinstance(op, _MAY_FAIL) for op in module.walk()) else None
+
+    def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:
+        self._require_all(event, inputs)
+        source = self._sources[event.export.name]
+        known = {
+            name: f"0x{bits_of(value.item(), FLOATS[type]):X}"
+            if type in FLOATS
+            else str(int(value))
+            for (name, type), value in zip(source.scalars.items(), self._scalars_of(event).values())
+        }
+        texts = (source.tensor_function(known, exact=exact) for exact in (False, True))
+        return [Standalone(text, list(inputs)) for text in texts]
+
+    def _require_all(self, event: Dispatched, inputs: Sequence[Array]) -> None:
+        source = self._sources.get(event.export.name)
+        if not source or not source.subspans or len(self.operands(event)) != len(source.subspans):
+            raise CompileError("its tensors have a type or a layout that irscope cannot read")
+        if len(inputs) != sum(each.reads for each in source.subspans):
+            raise CompileError("one of its tensors lies outside its binding")
+
+    def _module(self, name: str, *, on_tensors: bool) -> Module:
+        if (name, on_tensors) not in self._modules:
+            source = self._sources[name]
+            text = source.tensor_function() if on_tensors else source.scalar_function()
+            self._modules[name, on_tensors] = lowered(parse_module(text, name))
+        return self._modules[name, on_tensors]
+
+    def _scalars_of(self, event: Dispatched) -> dict[str, Array]:
+        key = name, constants = event.export.name, event.constants
+        if key not in self._scalars:
+            words: list[Any] = list(np.array(constants, np.uint32).view(np.int32))
+            values = Reference(self._module(name, on_tensors=False)).call("main", words)
+            self._scalars[key] = dict(zip(self._sources[name].scalars, values))
+        return self._scalars[key]
+
+
+def _as_trap(fault: Fault, kernel: str) -> Trap | None:
+    """Return the failure that the checks in our own kernels would give."""
+    if isinstance(fault, OutOfBounds):
+        verb = "write" if isinstance(fault.op, memref.Store | tensor.InsertSlice) else "read"
+        shaped = next(each.type for each in fault.op.operands if isinstance(each.type, Shaped))
+        message = out_of_bounds(verb, fault.axis, Tensor(tuple(fault.shape), shaped.element))
+        failed = FailedAssertion("index", kernel, (fault.index, "<", fault.shape[fault.axis]))
+    elif isinstance(fault, FailedCheck):
+        # A line in the message would be one of the kernel's text, and not of the program.
+        message = fault.cause.partition(" of line")[0]
+        failed = FailedAssertion(fault.failed.check, kernel, fault.failed.compared)
+    else:
+        return None
+    trap = Trap(Status.OUT_OF_RANGE, message)
+    failed.explain(trap)
+    return trap
+
+
+def _operand(subspan: Subspan, scalars: dict[str, Array]) -> Operand | None:
+    declared = Declared("r", subspan.type)
+    names = [*subspan.sizes, *filter(None, [subspan.offset])]
+    if declared.shape is None or declared.element is None or not scalars.keys() >= set(names):
+        return None
+    sizes = (int(scalars[name]) for name in subspan.sizes)
+    shape = tuple(next(sizes) if size is None else size for size in declared.shape)
+    tiling = _tiling(subspan.encoding, len(shape))
+    is_plain = not subspan.encoding or "iree_encoding.identity" in subspan.encoding
+    if not (tiling or is_plain):
+        return None
+    offset = int(scalars[subspan.offset]) if subspan.offset else 0
+    access = subspan.reads, subspan.writes
+    return Operand(subspan.binding, offset, declared.element, shape, *access, tiling)
+
+
+def _tiling(encoding: str, rank: int) -> Tiling | None:
+    found = [re.search(rf"{key} = \[([\d, ]*)\]", encoding) for key in _TILING_KEYS]
+    if not all(found) or "swizzle" in encoding:
+        return None
+    axes, sizes, order = (tuple(map(int, re.findall(r"\d+", each[1]))) for each in found if each)
+    return Tiling(axes, sizes, order or tuple(range(rank)))

@@ -1,0 +1,237 @@
+"""Building a program and running it, with each dispatch held against its own inputs."""
+
+from collections.abc import Callable, Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cached_property
+from pathlib import Path
+from typing import Any, NamedTuple
+
+import numpy as np
+
+from irscope.compiler.passes import BeforePass
+from irscope.driver.options import Options
+from irscope.driver.programs import (
+    Hardware,
+    call_arguments,
+    compile_file,
+    explained,
+    parameter_files,
+    with_types,
+)
+from irscope.evaluator import Fault, Perturbation
+from irscope.inputs.files import InputFile
+from irscope.ir.dialects import builtin, flow
+from irscope.ir.elements import Array
+from irscope.ir.text.reading import parse_module
+from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.origin import Origins
+from irscope.triage.values.kernels import Kernels, OwnKernels
+from irscope.triage.values.matching import Limits
+from irscope.triage.values.operands import Operand
+from irscope.triage.values.sampling import Sampler
+from irscope.triage.values.tolerance import Mismatch, Tolerance, mismatch
+from irscope.triage.values.traces import Call, Seen, Trace
+from irscope.triage.values.watcher import Watcher, Writer
+from irscope.vm import vmfb
+from irscope.vm.debug_info import DebugInfo
+from irscope.vm.machine import Machine
+from irscope.vm.observer import Dispatched
+from irscope.vm.parameters import Parameters
+from irscope.vm.signature import entry_point
+from irscope.vm.status import Status, Trap
+
+Note = Callable[[str], None]
+_NOT_THE_PROGRAMS = {
+    *(Status.UNAVAILABLE, Status.UNIMPLEMENTED, Status.INCOMPATIBLE),
+    *(Status.RESOURCE_EXHAUSTED, Status.NOT_FOUND),
+}
+"""These tell what the device or the machine lacks, and nothing of what the program computes."""
+
+
+class Build:
+    """A program as one compiler made it, with the IR of its kernels if that can be had."""
+
+    kernels: Kernels
+
+    def __init__(
+        self,
+        file: InputFile,
+        options: Options,
+        folder: Path,
+        note: Note,
+        before_pass: BeforePass | None = None,
+    ) -> None:
+        self.file, self.options, self._note = file, options, note
+        self.hardware = Hardware(options, note)
+        if file.kind == "module":
+            self.module = vmfb.read(file.path)
+            self.kernels = OwnKernels(DebugInfo.of(self.module), None)
+        elif options.compiler == "iree":
+            from irscope.driver.iree_compiler.driver import compile_with_sources
+            from irscope.triage.values.iree_kernels import IreeKernels
+
+            self.module, sources = compile_with_sources(file, options, self.hardware.target, folder)
+            self.kernels = IreeKernels(sources, DebugInfo.of(self.module))
+        else:
+            stages: list[builtin.Module] = []
+
+            def keep_kernels(phase: str, name: str, module: builtin.Module) -> None:
+                if phase == "stream" and not stages:
+                    stages.append(module.clone({}))
+                elif phase == "kernels" and len(stages) == 1:
+                    stages.append(_with_later_kernels(stages[0], module))
+                if before_pass:
+                    before_pass(phase, name, module)
+
+            made = compile_file(
+                file, options, self.hardware.target, before_pass=keep_kernels
+            ).module
+            assert made
+            self.module, self.kernels = made, OwnKernels(DebugInfo.of(made), stages[0])
+
+    @cached_property
+    def call(self) -> Call:
+        signature, arguments = call_arguments(self.module, self.options, self._note)
+        is_made_up = bool(arguments) and not self.options.inputs
+        return Call(signature.name, arguments, self.parameters, is_made_up)
+
+    @cached_property
+    def parameters(self) -> Parameters:
+        return Parameters(parameter_files(self.options))
+
+    @cached_property
+    def source(self) -> builtin.Module:
+        return parse_module(self.file.mapped(), self.file.name)
+
+    def run(self, watcher: Watcher, call: Call) -> list[Any]:
+        devices = self.hardware.devices(self.module, may_simulate=False)
+        if any(device.name == "sim" for device in devices):
+            raise UsageError("the device sim computes no values", hint="use a real device")
+        parameters = parameter_files(self.options)
+        with Machine(self.module, devices, parameters=parameters, observer=watcher) as machine:
+            watcher.machine = machine
+            with explained(self.module):
+                results = machine.call(call.function, call.arguments)
+            return with_types(results, entry_point(self.module, call.function).results)
+
+
+def _with_later_kernels(stage: builtin.Module, later: builtin.Module) -> builtin.Module:
+    """The `stream` phase makes a few of its own."""
+    known = stage.symbols()
+    for kernel in later.body.ops:
+        if isinstance(kernel, flow.Kernel) and kernel.name not in known:
+            stage.body.insert(kernel.clone({}))
+    return stage
+
+
+class Launched(NamedTuple):
+    name: str
+    origins: Origins
+    shared_memory_bytes: int | None
+
+
+class WrongDispatch(NamedTuple):
+    """One whose output is not what its own inputs should give."""
+
+    event: Dispatched
+    inputs: Sequence[Array]
+    outputs: Sequence[Array]
+    mismatch: Mismatch
+    place: int
+    """Of the wrong output in the trace."""
+
+
+@dataclass
+class Run:
+    trace: Trace = field(default_factory=Trace)
+    dispatches: list[Launched] = field(default_factory=list)
+    peak_bytes: int | None = None
+    wrong: list[WrongDispatch] = field(default_factory=list)
+    unchecked: dict[int, str] = field(default_factory=dict)
+    """Why a dispatch could not be held against its inputs."""
+
+
+def examine(build: Build, call: Call, limits: Limits) -> Run:
+    examiner = _Examiner(build.kernels, limits)
+    run = examiner.run
+    try:
+        results = build.run(examiner, call)
+    except Trap as trap:
+        if trap.status in _NOT_THE_PROGRAMS:
+            raise
+        run.trace.failure = trap
+        return run
+    returned = iter(examiner.returned)
+    for array in (each for each in results if isinstance(each, np.ndarray)):
+        sources = next(returned, ()) if len(examiner.returned) == len(results) else ()
+        run.trace.results.append(Seen(array, Tolerance(array.dtype), sources=sources))
+    run.peak_bytes = examiner.machine.peak_bytes
+    return run
+
+
+def wrong_output(
+    kernels: Kernels,
+    event: Dispatched,
+    inputs: Sequence[Array],
+    outputs: Sequence[Array],
+    limits: Limits,
+) -> tuple[int, Mismatch] | None:
+    """Return the first output that rounding cannot explain, and what is wrong with it."""
+    expected = [
+        Seen(wanted, limits.over(Tolerance(actual.dtype, forgives_nan=True)))
+        for actual, wanted in zip(outputs, kernels.expected(event, inputs))
+    ]
+
+    def widen(perturbation: Perturbation) -> None:
+        with suppress(Fault):
+            for wanted, sample in zip(expected, kernels.expected(event, inputs, perturbation)):
+                wanted.widen(sample)
+
+    def find() -> dict[int, Mismatch]:
+        pairs = zip(outputs, expected)
+        found = (mismatch(actual, each.array, each.tolerance) for actual, each in pairs)
+        return {number: wrong for number, wrong in enumerate(found) if wrong}
+
+    return next(iter(Sampler(widen).settle(find).items()), None)
+
+
+class _Examiner(Watcher):
+    def __init__(self, kernels: Kernels, limits: Limits) -> None:
+        super().__init__(kernels)
+        self.run = Run()
+        self.returned: list[list[int]] = []
+        self._kernels, self._limits = kernels, limits
+        self._places: dict[Writer, int] = {}
+        self._inputs: list[Array] = []
+        self._sources: list[int] = []
+        self._outputs: list[tuple[Operand, Array]] = []
+
+    def read(self, operand: Operand, array: Array, writers: frozenset[Writer]) -> None:
+        self._inputs.append(array.copy())
+        self._sources += (self._places[writer] for writer in writers)
+
+    def written(self, operand: Operand, array: Array) -> None:
+        self._outputs.append((operand, array.copy()))
+
+    def buffer_returned(self, buffer: int) -> None:
+        self.returned.append(sorted(self._places[each] for each in self.writers_of(buffer)))
+
+    def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
+        super().dispatch_finished(event, seconds)
+        run, origins = self.run, self._kernels.origins(event)
+        run.dispatches.append(
+            Launched(event.export.name, origins, event.export.shared_memory_bytes)
+        )
+        values, first = run.trace.values, len(run.trace.values)
+        for number, (operand, array) in enumerate(self._outputs):
+            self._places[event.index, number] = len(values)
+            about = origins, self._sources, event.index, operand.reads
+            values.append(Seen(array, Tolerance(array.dtype), *about))
+        inputs, outputs = self._inputs, [array for _, array in self._outputs]
+        self._inputs, self._sources, self._outputs = [], [], []
+        try:
+            if found := wrong_output(self._kernels, event, inputs, outputs, self._limits):
+                run.wrong.append(WrongDispatch(event, inputs, outputs, found[1], first + found[0]))
+        except IrscopeError as error:
+            run.unchecked[event.index] = error.message

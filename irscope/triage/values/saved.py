@@ -1,0 +1,78 @@
+"""A saved capture as one side of a comparison. It has results, and statistics of the rest."""
+
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+
+from irscope.analysis.memory import memory
+from irscope.capture.reader import Capture
+from irscope.capture.records import DispatchValues, Tensor, TensorValues
+from irscope.ir.elements import Array
+from irscope.support.errors import IrscopeError, UsageError
+from irscope.triage.values.runs import Launched, Run
+from irscope.triage.values.statistics import summarise
+from irscope.triage.values.tolerance import Tolerance
+from irscope.triage.values.traces import Seen, Trace
+from irscope.triage.values.watcher import Writer
+from irscope.vm.signature import Declared
+
+
+def saved_run(capture: Capture, name: str) -> Run:
+    if not (capture.step_count or capture.failure):
+        raise UsageError(f"{name} holds passes but no run; compare needs one")
+    run, places = Run(), dict[Writer, int]()
+    for dispatch in capture.dispatches():
+        run.dispatches.append(
+            Launched(dispatch.name, dispatch.origins, dispatch.shared_memory_bytes)
+        )
+    for row in capture.select(DispatchValues):
+        writers = (writer for each in row.inputs for writer in each.writers)
+        sources = [places[writer] for writer in writers if writer in places]
+        for number, output in enumerate(row.outputs):
+            places[row.dispatch, number] = len(run.trace.values)
+            element = Declared("r", f"tensor<{output.type}>").element
+            tolerance = Tolerance(element.dtype if element else np.dtype(int))
+            about = row.origins, sources, row.dispatch, output.is_updated, output.elements
+            run.trace.values.append(Seen(_figures(output), tolerance, *about))
+    for array in (_array(row, name) for row in capture.results()):
+        run.trace.results.append(Seen(array, Tolerance(array.dtype)))
+    if failure := capture.failure:
+        run.trace.failure = IrscopeError(failure.message, at=next(iter(failure.origins), None))
+    run.peak_bytes = sum(each.peak_bytes for each in memory(capture).devices.values())
+    return run
+
+
+def saved_inputs(capture: Capture, name: str) -> list[Any]:
+    return [_array(row, name) for row in capture.inputs()]
+
+
+def as_statistics(trace: Trace) -> Trace:
+    """What a capture would have kept of it."""
+    return replace(trace, values=[_as_statistics(each) for each in trace.values])
+
+
+def _as_statistics(value: Seen) -> Seen:
+    if value.elements is not None:
+        return value
+    most = float(np.max(value.tolerance.deviation, initial=0))
+    tolerance = replace(value.tolerance, deviation=most, is_on_edge=False)
+    figures = _figures(summarise(value.array))
+    return replace(value, array=figures, tolerance=tolerance, elements=value.array.size)
+
+
+def _figures(tensor: TensorValues) -> Array:
+    """None of them can differ by more than the elements do."""
+    figures = [tensor.min, tensor.max, tensor.mean, tensor.rms]
+    marks = [np.nan if tensor.nans else 0, np.inf if tensor.infs else 0]
+    return np.array([*(each or 0 for each in figures), *marks], np.float64)
+
+
+def _array(row: Tensor, name: str) -> Array:
+    declared = Declared("r", f"tensor<{row.type}>")
+    if row.data is None or declared.element is None or declared.shape is None:
+        raise UsageError(
+            f"{name} does not hold the elements of {row.name}",
+            hint="a capture keeps tensors of up to 16 MiB, and none from the device sim",
+        )
+    return np.frombuffer(row.data, declared.element.dtype).reshape([n or 0 for n in declared.shape])

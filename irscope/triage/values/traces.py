@@ -1,0 +1,148 @@
+"""All that one run computed, on a device or in the reference, and where each value came from."""
+
+from collections import Counter
+from collections.abc import Sequence
+from contextlib import suppress
+from dataclasses import dataclass, field
+from functools import cache
+from typing import Any
+
+import numpy as np
+
+from irscope.evaluator import Fault, Perturbation, Reference, UnevaluableError
+from irscope.ir.core import Op, Value
+from irscope.ir.dialects import tensor
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.elements import Array
+from irscope.ir.numbers import numpy_type
+from irscope.ir.types import Scalar, Tensor, element_of
+from irscope.support.errors import CompileError, IrscopeError
+from irscope.support.origin import Origins
+from irscope.triage.values.tolerance import Tolerance
+from irscope.vm.parameters import Parameters
+
+_MAX_OPS = 1 << 62
+
+
+@dataclass
+class Seen:
+    """One value."""
+
+    array: Array
+    tolerance: Tolerance
+    origins: Origins = ()
+    sources: Sequence[int] = ()
+    """The places in the trace of the values that it was made from."""
+    dispatch: int | None = None
+    is_partial: bool = False
+    """Later work may write the rest of it."""
+    elements: int | None = None
+    """If `array` is only statistics, of how many elements."""
+
+    @property
+    def size(self) -> int:
+        return self.array.size if self.elements is None else self.elements
+
+    def widen(self, sample: Array) -> None:
+        self.tolerance = self.tolerance.widened(self.array, np.asarray(sample))
+
+
+@dataclass
+class Trace:
+    values: list[Seen] = field(default_factory=list)
+    results: list[Seen] = field(default_factory=list)
+    failure: IrscopeError | None = None
+    failed_on: Sequence[int] = ()
+    """The values that the failing op was given."""
+
+
+@dataclass(frozen=True)
+class Call:
+    function: str
+    arguments: Sequence[Any]
+    parameters: Parameters
+    is_made_up: bool = False
+    """The user gave no inputs."""
+
+
+class Evaluation:
+    """One call in the reference. Its trace's tolerances grow with each `widen`."""
+
+    def __init__(
+        self, module: Module, call: Call, *, wide: bool = False, for_other_compiler: bool = False
+    ) -> None:
+        """With `wide`, all floats are f64. It raises `UnevaluableError` if it lacks an op."""
+        self.trace = Trace()
+        self._call, self._wide, self._for_other_compiler = call, wide, for_other_compiler
+        self._places: dict[Value, list[int]] = {}
+        """For each value of the IR, its place in the trace each time that it was made."""
+        self._inputs = cache(inputs_of)
+        try:
+            self._reference = Reference(module, wide=wide, parameters=call.parameters)
+        except CompileError as error:
+            message = f"the reference evaluator cannot run this program: {error.message}"
+            raise UnevaluableError(message, at=error.at) from error
+        self._reference.on_results, self._reference.ops_left = self._note, _MAX_OPS
+        try:
+            self._note_results(self._reference.call(call.function, call.arguments))
+        except Fault as fault:
+            self.trace.failure, self.trace.failed_on = fault, self._sources(fault.op.operands)
+        self._ops_run = _MAX_OPS - self._reference.ops_left
+
+    def widen(self, perturbation: Perturbation) -> None:
+        """Evaluate again with other rounding, and make each tolerance cover what that gives."""
+        occurrences: Counter[Value] = Counter()
+
+        def note(op: Op, _: list[Any], results: list[Any]) -> None:
+            for value, array in zip(op.results, results):
+                places = self._places.get(value, ()) if op.operands else ()
+                if occurrences[value] < len(places):
+                    self.trace.values[places[occurrences[value]]].widen(array)
+                    occurrences[value] += 1
+
+        reference = self._reference.restarted(
+            perturbation._replace(is_other_compiler=self._for_other_compiler)
+        )
+        # With errors added, a loop that runs until it converges may never end, or a check may fail.
+        reference.on_results, reference.ops_left = note, 4 * self._ops_run
+        with suppress(Fault, UnevaluableError):
+            samples = reference.call(self._call.function, self._call.arguments)
+            for result, sample in zip(self.trace.results, samples):
+                result.widen(sample)
+
+    def _note_results(self, results: list[Array]) -> None:
+        function = self._reference.symbols[self._call.function]
+        returned = function.regions[0].blocks[-1].terminator.operands
+        for number, array in enumerate(map(np.asarray, results)):
+            sources = self._sources(returned[number : number + 1])
+            origins = self.trace.values[sources[0]].origins if sources else ()
+            self.trace.results.append(Seen(array, self._tolerance(array.dtype), origins, sources))
+
+    def _note(self, op: Op, _: list[Any], results: list[Any]) -> None:
+        for value, array in zip(op.results, results):
+            if isinstance(value.type, Tensor | Scalar) and not isinstance(op, tensor.Empty):
+                tolerance = self._tolerance(numpy_type(element_of(value.type)))
+                sources = self._sources(self._inputs(op))
+                self._places.setdefault(value, []).append(len(self.trace.values))
+                self.trace.values.append(Seen(np.asarray(array), tolerance, op.origins, sources))
+
+    def _tolerance(self, dtype: np.dtype[Any]) -> Tolerance:
+        """The point of f64 is to show what rounding loses, so there it excuses only so much."""
+        return Tolerance(dtype, is_capped=self._wide)
+
+    def _sources(self, values: Sequence[Value]) -> list[int]:
+        return [self._places[value][-1] for value in values if value in self._places]
+
+
+def inputs_of(op: Op) -> list[Value]:
+    ends = (block.last for region in op.regions for block in region.blocks)
+    yielded = [value for end in ends if end for value in end.operands]
+    return [*op.operands, *(op.captures() if op.regions else ()), *yielded]
+
+
+def signed_like(actual: Array, expected: Array) -> Array:
+    """Only ops know an integer's sign."""
+    are_integers = actual.dtype.kind in "iu" and expected.dtype.kind in "iu"
+    if are_integers and actual.itemsize == expected.itemsize:
+        return actual.view(expected.dtype)
+    return actual
