@@ -23,7 +23,7 @@ from torch.testing._internal.common_methods_invocations import op_db
 from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
-from irscope.compiler.input.torch.rules import find_rule
+from irscope.compiler.frontends.torch.rules import find_rule
 from tools.torch_calls import more_calls
 
 ELEMENTS = {

@@ -5,7 +5,7 @@ import textwrap
 from collections import defaultdict
 from pathlib import Path
 
-from irscope.compiler.input.front_ends import FRONT_ENDS, OWN_DIALECTS
+from irscope.compiler.frontends.passes import FRONT_ENDS, OWN_DIALECTS
 from irscope.ir.definition import all_ops
 
 PAGE = Path(__file__).parent.parent / "docs/ops.md"

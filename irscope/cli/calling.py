@@ -27,7 +27,7 @@ class Prepared(NamedTuple):
 
 @contextmanager
 def prepared(file: InputFile, options: Options, folder: Path) -> Iterator[Prepared]:
-    for text in file.ignores(options):
+    for text in options.ignored_for(file):
         note(text)
     if options.sanitize and options.compiler == "iree":
         note("--sanitize is ignored: with --compiler iree, it needs `irscope check`")

@@ -320,7 +320,7 @@ class Session:
         file = file or open_input(self._name, folder, options)
         self.recording = Recording(file, options, folder, self._note, output)
         self.memory = Memory(self.recording)
-        self._unsaid = file.ignores(options)
+        self._unsaid = options.ignored_for(file)
         self._checked = 0
 
     def _note(self, text: str) -> None:

@@ -1,15 +1,25 @@
 """What users can ask of any command that compiles or runs."""
 
-from collections.abc import Iterable
+from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
+from irscope.inputs.files import KIND_NAMES, InputFile
 from irscope.support.errors import UsageError
 from irscope.support.frozen import frozen
 
 Tile = tuple[str, tuple[int, ...]]
 
 MAX_STEPS = 100_000_000
+
+_MEANT_FOR: dict[str, Collection[str]] = {
+    **dict.fromkeys(("--compiler", "--skip-pass", "--tile", "--i64", "--sanitize"), ("mlir",)),
+    "--demote-f64": ("mlir",),
+    "--input": ("mlir", "module", "pass-log"),
+    "--parameters": ("mlir", "module"),
+    "--values": ("mlir", "module", "capture"),
+    "--with-module": ("trace-log",),
+}
 
 
 @frozen(kw_only=True)
@@ -66,6 +76,17 @@ class Options:
             *(flag for flag, given in flags.items() if given),
             *(("--", *self.compiler_arguments) if self.compiler_arguments else ()),
         )
+
+    def ignored_for(self, file: InputFile) -> list[str]:
+        """Return a note for each option that was given and means nothing for this kind of file."""
+        names = [argument.partition("=")[0] for argument in self.arguments()]
+        if self.with_module:
+            names.append("--with-module")
+        return [
+            f"{name} is ignored, since {file.name} is {KIND_NAMES[file.kind]}"
+            for name in dict.fromkeys(names)
+            if file.kind not in _MEANT_FOR.get(name, KIND_NAMES)
+        ]
 
 
 def parse_parameters(text: str) -> tuple[str, Path]:

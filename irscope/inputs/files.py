@@ -2,13 +2,13 @@
 
 import mmap
 import re
-from collections.abc import Collection, Iterator
+from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import Protocol
 
 from irscope.capture.kinds import FileKind
-from irscope.driver.options import Options
 from irscope.importers.ir_dumps import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters
 from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
@@ -26,14 +26,6 @@ KIND_NAMES: dict[FileKind, str] = {
     "capture": "a capture",
 }
 
-_MEANT_FOR: dict[str, Collection[str]] = {
-    **dict.fromkeys(("--compiler", "--skip-pass", "--tile", "--i64", "--sanitize"), ("mlir",)),
-    "--demote-f64": ("mlir",),
-    "--input": ("mlir", "module", "pass-log"),
-    "--parameters": ("mlir", "module"),
-    "--values": ("mlir", "module", "capture"),
-    "--with-module": ("trace-log",),
-}
 _OTHER_FILES = {
     rb"\x93NUMPY": "a NumPy array; pass it with --input @FILE",
     rb"IRPA|.{2,4}\0{4}\{": "a file of parameters; pass it with --parameters FILE",
@@ -60,6 +52,17 @@ _RUNTIME_STATUS = re.compile(rb"^(?:\S{1,500}:\d+: )?[A-Z_]{7,19}; ", re.MULTILI
 _SEPARATOR = b"\n// -----"
 
 
+class Selection(Protocol):
+    """The options that decide which program a file stands for."""
+
+    @property
+    def function(self) -> str | None: ...
+    @property
+    def part(self) -> int | None: ...
+    @property
+    def compiler(self) -> str: ...
+
+
 @frozen()
 class InputFile:
     name: str
@@ -82,16 +85,6 @@ class InputFile:
         wanted = " or ".join(filter(None, (", ".join(others), last)))
         raise UsageError(f"{self.name} is {KIND_NAMES[self.kind]}; {command} needs {wanted}")
 
-    def ignores(self, options: Options) -> list[str]:
-        """A note for each option that was given and means nothing for this kind of file."""
-        names = [argument.partition("=")[0] for argument in options.arguments()]
-        names += ["--with-module"] * bool(options.with_module)
-        return [
-            f"{name} is ignored, since {self.name} is {KIND_NAMES[self.kind]}"
-            for name in dict.fromkeys(names)
-            if self.kind not in _MEANT_FOR.get(name, KIND_NAMES)
-        ]
-
     def mapped(self) -> mmap.mmap:
         with self.path.open("rb") as file:
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
@@ -103,7 +96,7 @@ class InputFile:
 
 
 def open_input(
-    name: str, folder: Path, options: Options, *, to_compile: bool = False, whole: bool = False
+    name: str, folder: Path, options: Selection, *, to_compile: bool = False, whole: bool = False
 ) -> InputFile:
     """`folder` takes copies. Text `to_compile` is a program, however far it has been lowered.
 
@@ -154,7 +147,7 @@ def _dump_tree(name: str) -> InputFile:
     return InputFile(name, Path(name), "pass-log")
 
 
-def _chosen_module(file: InputFile, options: Options, folder: Path) -> InputFile:
+def _chosen_module(file: InputFile, options: Selection, folder: Path) -> InputFile:
     from irscope.importers.mapped import mapped
 
     with mapped(file.path) as whole:

@@ -4,6 +4,9 @@ from dataclasses import replace
 
 from irscope.targets.target import KIB, Multiprocessor, Target
 
+MAX_LAVAPIPE_ITERATIONS = 65535
+"""lavapipe ends a thread's loops, without a word, after this many iterations in all."""
+
 
 def _cuda(capability: int, *, shared_kib: int, subgroups: int, workgroups: int) -> Target:
     """One column of "Technical Specifications per Compute Capability" in the CUDA guide."""

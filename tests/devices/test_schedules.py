@@ -5,8 +5,7 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
-from irscope.compiler.kernels.gpu import plan_products
-from irscope.compiler.kernels.gpu.schedules import Blocked
+from irscope.compiler.kernels.attributes import Blocked
 from irscope.support.errors import IrscopeError
 from irscope.targets import find_target
 from tests.devices import programs
@@ -189,7 +188,7 @@ def test_rows_that_shared_memory_cannot_hold_are_recomputed(check, shape):
 @pytest.mark.parametrize("shape", ["b=2 m=150 n=21 k=20", "b=?2 m=?150 n=?21 k=?20"])
 def test_bands_and_rounds_cover_each_tile_once(check, monkeypatch, shape):
     schedule = Blocked((16, 8, 8), (8, 4), rounds=4, unroll=2, prefetch=True, early=True, band=4)
-    monkeypatch.setattr(plan_products, "ranked", lambda *_: [schedule])
+    monkeypatch.setattr(gpu_matmuls, "ranked", lambda *_: [schedule])
     program = programs.contraction(sizes(shape), "bmk,bkn->bmn", with_bias=True)
     assert "band = 4" in check(program, skip_passes=ONE_KERNEL).schedule
 

@@ -6,8 +6,8 @@ import numpy as np
 import pytest
 
 import irscope
-from irscope.compiler.kernels.schedule import Schedule
-from irscope.compiler.kernels.scheduling import PlanSchedules
+from irscope.compiler.kernels.attributes import Schedule
+from irscope.compiler.kernels.passes.scheduling import PlanSchedules
 from irscope.compiler.kernels.structure import kernels_of
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import PassManager

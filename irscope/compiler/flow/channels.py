@@ -10,10 +10,10 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import TypeVar
 
-from irscope.compiler.nests.kinds import is_contraction, loops_behind
-from irscope.compiler.nests.nest import Access, accesses, is_splat, splat_value, used_accesses
-from irscope.compiler.nests.rebuilding import reorder_loops
-from irscope.compiler.nests.sizes import Product, empty, estimate, sizes_of, splat, underlying
+from irscope.compiler.generics.builder import Access, accesses, is_splat, splat_value, used_accesses
+from irscope.compiler.generics.kinds import is_contraction, loops_behind
+from irscope.compiler.generics.rebuilding import reorder_loops
+from irscope.compiler.generics.sizes import Product, empty, estimate, sizes_of, splat, underlying
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Op, Value

@@ -5,10 +5,10 @@ from __future__ import annotations
 from dataclasses import dataclass, field
 
 from irscope.compiler.flow.limits import Limits, needs
-from irscope.compiler.nests.kinds import cost, is_contraction, is_elementwise
-from irscope.compiler.nests.nest import Position, accesses, extents_of, used_accesses
-from irscope.compiler.nests.rebuilding import absorb, producer_loops
-from irscope.compiler.nests.sizes import estimate, same_sizes
+from irscope.compiler.generics.builder import Position, accesses, extents_of, used_accesses
+from irscope.compiler.generics.kinds import cost, is_contraction, is_elementwise
+from irscope.compiler.generics.rebuilding import absorb, producer_loops
+from irscope.compiler.generics.sizes import estimate, same_sizes
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import dim
 from irscope.ir.core import Op, Value

@@ -1,9 +1,9 @@
 """Computes elementwise nests where a pad, a join or a gather picks their elements."""
 
 from irscope.compiler.flow.limits import Limits, needs
-from irscope.compiler.nests.kinds import cost, is_contraction, is_elementwise, is_view
-from irscope.compiler.nests.rebuilding import compute_element
-from irscope.compiler.nests.sizes import estimate
+from irscope.compiler.generics.kinds import cost, is_contraction, is_elementwise, is_view
+from irscope.compiler.generics.rebuilding import compute_element
+from irscope.compiler.generics.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Value

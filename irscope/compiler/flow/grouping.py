@@ -7,9 +7,9 @@ from dataclasses import dataclass
 
 from irscope.compiler.flow.limits import Limits, needs
 from irscope.compiler.flow.sharing import SharedLoops, shared_loops, unshared_steps
-from irscope.compiler.nests.kinds import is_contraction, is_elementwise
-from irscope.compiler.nests.rebuilding import reorder_loops
-from irscope.compiler.nests.sizes import estimate
+from irscope.compiler.generics.kinds import is_contraction, is_elementwise
+from irscope.compiler.generics.rebuilding import reorder_loops
+from irscope.compiler.generics.sizes import estimate
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Op, Value

@@ -1,8 +1,8 @@
 """Widens the f16 or bf16 factor of a CPU's product with weights once, and not at each use."""
 
-from irscope.compiler.nests.kinds import is_contraction
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.sizes import estimate, sizes_of, underlying
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.kinds import is_contraction
+from irscope.compiler.generics.sizes import estimate, sizes_of, underlying
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, linalg

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
-from irscope.compiler.nests.nest import is_splat
-from irscope.compiler.nests.sizes import sizes_of, underlying
+from irscope.compiler.generics.builder import is_splat
+from irscope.compiler.generics.sizes import sizes_of, underlying
 from irscope.ir.builder import Builder
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, linalg

@@ -1,11 +1,11 @@
 """Cuts a long reduction with few results in two, so that all of a device can work on it."""
 
-from irscope.compiler.kernels.reductions import can_split, neutral_number
+from irscope.compiler.generics.builder import Nest, accesses, copy_body, extents_of, used_accesses
+from irscope.compiler.generics.kinds import is_contraction
+from irscope.compiler.generics.rebuilding import replace_results
+from irscope.compiler.generics.sizes import TYPICAL_SIZE, estimate, splat
+from irscope.compiler.kernels.emit.reductions import can_split, neutral_number
 from irscope.compiler.kernels.structure import Stage
-from irscope.compiler.nests.kinds import is_contraction
-from irscope.compiler.nests.nest import Nest, accesses, copy_body, extents_of, used_accesses
-from irscope.compiler.nests.rebuilding import replace_results
-from irscope.compiler.nests.sizes import TYPICAL_SIZE, estimate, splat
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import dim
 from irscope.ir.core import Op

@@ -6,9 +6,9 @@ from collections.abc import Sequence
 
 from irscope.compiler.flow.naming import summarize
 from irscope.compiler.flow.sharing import Loop, linked_loops
-from irscope.compiler.nests.kinds import is_contraction
-from irscope.compiler.nests.nest import Access, accesses, extents_of, result_position, spans
-from irscope.compiler.nests.sizes import conform, multiply, reshape, sizes_of
+from irscope.compiler.generics.builder import Access, accesses, extents_of, result_position, spans
+from irscope.compiler.generics.kinds import is_contraction
+from irscope.compiler.generics.sizes import conform, multiply, reshape, sizes_of
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import AffineMap, affine, dim
 from irscope.ir.dialects import flow, linalg, tensor

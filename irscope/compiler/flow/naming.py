@@ -3,9 +3,9 @@
 from collections.abc import Sequence
 
 from irscope.compiler.flow.long_reductions import SHORTEST_PART
-from irscope.compiler.nests.kinds import is_contraction, is_elementwise, is_view
-from irscope.compiler.nests.nest import used_accesses
-from irscope.compiler.nests.sizes import estimate
+from irscope.compiler.generics.builder import used_accesses
+from irscope.compiler.generics.kinds import is_contraction, is_elementwise, is_view
+from irscope.compiler.generics.sizes import estimate
 from irscope.ir.dialects import linalg, math, scf, tensor
 from irscope.ir.types import Shape, Type
 

@@ -8,9 +8,9 @@ from collections.abc import Hashable, Sequence
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.naming import summarize, summary
 from irscope.compiler.flow.pads import BORDER
-from irscope.compiler.input.front_ends import unsupported
-from irscope.compiler.nests.nest import copy, is_splat, sizes_along_loops, splat_value
-from irscope.compiler.nests.sizes import EqualSizes, Product, as_value, sizes_of, underlying
+from irscope.compiler.frontends.passes import unsupported
+from irscope.compiler.generics.builder import copy, is_splat, sizes_along_loops, splat_value
+from irscope.compiler.generics.sizes import EqualSizes, Product, as_value, sizes_of, underlying
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.builder import Builder, merged_origins

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from irscope.compiler.nests.sizes import estimate, same_size, sizes_of, splat
+from irscope.compiler.generics.sizes import estimate, same_size, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import AffineMap
 from irscope.ir.builder import merged_origins

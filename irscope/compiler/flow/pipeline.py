@@ -4,17 +4,17 @@ from irscope.compiler.cleanup import CSE
 from irscope.compiler.flow.channels import MoveChannelsLast
 from irscope.compiler.flow.elementwise import FuseElementwise
 from irscope.compiler.flow.equal_kernels import MergeEqualKernels
-from irscope.compiler.flow.factors import PackFactors
 from irscope.compiler.flow.gathers import FuseGathers
 from irscope.compiler.flow.grouping import FormDispatches, FuseEpilogues, FuseReductions
 from irscope.compiler.flow.halves import WidenFactors
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.long_reductions import SplitReductions
 from irscope.compiler.flow.merge_loops import MergeLoops
+from irscope.compiler.flow.operand_layout import PackFactors
 from irscope.compiler.flow.outline import OutlineKernels
 from irscope.compiler.flow.pads import FusePads
 from irscope.compiler.flow.updates import PrepareUpdates
-from irscope.compiler.kernels.packing import PackWeights
+from irscope.compiler.kernels.passes.packing import PackWeights
 from irscope.compiler.optimize.simplify import SimplifyTensors
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass

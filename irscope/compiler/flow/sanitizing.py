@@ -1,6 +1,6 @@
 """The pass of `--sanitize` that makes a kernel fail where it reads what nothing wrote."""
 
-from irscope.compiler.nests.sizes import sizes_of, splat, underlying
+from irscope.compiler.generics.sizes import sizes_of, splat, underlying
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, cf, linalg, tensor, util

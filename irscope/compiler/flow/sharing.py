@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
-from irscope.compiler.nests.nest import Access, accesses, extents_of, result_position, spans
-from irscope.compiler.nests.sizes import estimate
+from irscope.compiler.generics.builder import Access, accesses, extents_of, result_position, spans
+from irscope.compiler.generics.sizes import estimate
 from irscope.ir.core import Op
 from irscope.ir.dialects import linalg
 from irscope.ir.rewriter import Rewriter

@@ -1,7 +1,7 @@
 """Readies the ops that change a tensor in place for becoming kernels with tied results."""
 
-from irscope.compiler.nests.nest import copy
-from irscope.compiler.nests.sizes import (
+from irscope.compiler.generics.builder import copy
+from irscope.compiler.generics.sizes import (
     add,
     conform,
     known,

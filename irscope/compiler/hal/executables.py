@@ -7,7 +7,7 @@ import numpy as np
 
 from irscope.compiler.backends.linking import link
 from irscope.compiler.indexing import materialize
-from irscope.compiler.kernels.bill import measure
+from irscope.compiler.kernels.passes.resource_usage import measure
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.scalars import Scalars
 from irscope.ir.affine import Affine

@@ -3,8 +3,8 @@
 from collections.abc import Sequence
 from functools import partial, reduce
 
+from irscope.compiler.generics.sizes import add, as_value, multiply
 from irscope.compiler.indexing import materialize
-from irscope.compiler.nests.sizes import add, as_value, multiply
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Value

@@ -5,7 +5,7 @@ Most cannot fail, and `elide-checks` drops those once the program's sizes are kn
 
 from collections.abc import Sequence
 
-from irscope.compiler.nests.sizes import (
+from irscope.compiler.generics.sizes import (
     add,
     as_value,
     conform,

@@ -4,9 +4,9 @@ import math as python_math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from irscope.compiler.generics.builder import Nest, extents_of
+from irscope.compiler.generics.sizes import conform, splat
 from irscope.compiler.input.named_ops import convert
-from irscope.compiler.nests.nest import Nest, extents_of
-from irscope.compiler.nests.sizes import conform, splat
 from irscope.ir.affine import dim
 from irscope.ir.attributes import Dictionary
 from irscope.ir.core import Op, Value

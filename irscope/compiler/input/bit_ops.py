@@ -1,8 +1,8 @@
 """Ops on types narrower than a byte, whose elements take a byte each in our buffers."""
 
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.sizes import conform, divide, multiply, reshape, sizes_of
 from irscope.compiler.input.named_ops import convert
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.sizes import conform, divide, multiply, reshape, sizes_of
 from irscope.ir.affine import affine
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow_tensor

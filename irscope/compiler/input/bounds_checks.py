@@ -7,6 +7,9 @@ computes, such as the positions of a gather or the sizes of a reshape, that lowe
 from collections.abc import Sequence
 from functools import singledispatch
 
+from irscope.compiler.generics.builder import extents_of
+from irscope.compiler.generics.scalar_loops import in_order, only_if
+from irscope.compiler.generics.sizes import add, as_value, multiply, size_of, sizes_of
 from irscope.compiler.indexing import materialize
 from irscope.compiler.input.assertions import (
     any_is_zero,
@@ -21,9 +24,6 @@ from irscope.compiler.input.assertions import (
     require_sizes,
     require_window,
 )
-from irscope.compiler.nests.nest import extents_of
-from irscope.compiler.nests.scalar_loops import in_order, only_if
-from irscope.compiler.nests.sizes import add, as_value, multiply, size_of, sizes_of
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import Affine, Variable
 from irscope.ir.affine_bounds import bounds

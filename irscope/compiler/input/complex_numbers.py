@@ -1,6 +1,6 @@
 """The `complex` ops, on an i64 whose low half is the real part: the same bytes in memory."""
 
-from irscope.compiler.input.front_ends import unsupported
+from irscope.compiler.frontends.passes import unsupported
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, linalg, math
 from irscope.ir.dialects.builtin import Module

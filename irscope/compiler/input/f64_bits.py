@@ -1,7 +1,7 @@
 """Converts tensors of f64 to and from f32 with integer ops alone, for targets that have no f64."""
 
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.sizes import as_value, conform, sizes_of
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.sizes import as_value, conform, sizes_of
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow
 from irscope.ir.rewriter import Rewriter

@@ -4,9 +4,9 @@ import math as python_math
 
 import numpy as np
 
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.sizes import conform, divide, multiply, reshape, sizes_of
 from irscope.compiler.input.assertions import require_same_count, require_shape
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.sizes import conform, divide, multiply, reshape, sizes_of
 from irscope.ir.affine import affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith

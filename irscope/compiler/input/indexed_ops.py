@@ -3,11 +3,11 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.scalar_loops import either, in_order, in_parallel, looped, only_if
+from irscope.compiler.generics.sizes import add, as_value, conform, sizes_of
 from irscope.compiler.input.assertions import checked_cast, require_element
 from irscope.compiler.input.named_ops import convert
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.scalar_loops import either, in_order, in_parallel, looped, only_if
-from irscope.compiler.nests.sizes import add, as_value, conform, sizes_of
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, memref, tensor
 from irscope.ir.dialects import iree_linalg_ext as extensions

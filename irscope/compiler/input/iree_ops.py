@@ -1,7 +1,7 @@
 """The `flow.tensor`, `util` and `check` ops that are other spellings of what we have."""
 
+from irscope.compiler.generics.sizes import conform, empty, splat
 from irscope.compiler.input.tensor_ops import element_at, insert_window, window_of
-from irscope.compiler.nests.sizes import conform, empty, splat
 from irscope.ir.attributes import Number
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import (

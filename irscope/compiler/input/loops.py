@@ -2,8 +2,8 @@
 
 from collections.abc import Sequence
 
+from irscope.compiler.generics.scalar_loops import fold
 from irscope.compiler.input.affine_ops import evaluate
-from irscope.compiler.nests.scalar_loops import fold
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Value
 from irscope.ir.dialects import affine, scf, tensor

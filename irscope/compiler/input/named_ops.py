@@ -2,8 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.sizes import conform, sizes_of, splat
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.sizes import conform, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import Affine
 from irscope.ir.builder import Builder

@@ -3,11 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from irscope.compiler.input.assertions import require_shape, require_window
-from irscope.compiler.input.named_ops import convert
-from irscope.compiler.input.tensor_ops import element_at, window_of
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.scalar_loops import (
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.scalar_loops import (
     either,
     fold,
     in_order,
@@ -16,7 +13,10 @@ from irscope.compiler.nests.scalar_loops import (
     only_if,
     repeat,
 )
-from irscope.compiler.nests.sizes import add, as_value, conform, empty, size_of, sizes_of
+from irscope.compiler.generics.sizes import add, as_value, conform, empty, size_of, sizes_of
+from irscope.compiler.input.assertions import require_shape, require_window
+from irscope.compiler.input.named_ops import convert
+from irscope.compiler.input.tensor_ops import element_at, window_of
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, memref
 from irscope.ir.dialects import iree_linalg_ext as extensions

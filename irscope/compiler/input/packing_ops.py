@@ -2,10 +2,8 @@
 
 from collections.abc import Sequence
 
-from irscope.compiler.input.assertions import compare, require_equal, require_shape
-from irscope.compiler.input.tensor_ops import pad, window_of
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.sizes import (
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.sizes import (
     add,
     as_value,
     conform,
@@ -15,6 +13,8 @@ from irscope.compiler.nests.sizes import (
     same_size,
     sizes_of,
 )
+from irscope.compiler.input.assertions import compare, require_equal, require_shape
+from irscope.compiler.input.tensor_ops import pad, window_of
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, cf
 from irscope.ir.dialects.linalg import packing

@@ -1,12 +1,12 @@
 """The passes of the `input` phase."""
 
 from irscope.compiler.flow.sanitizing import CheckInitialised
+from irscope.compiler.frontends.passes import FRONT_ENDS, CheckSupport
 from irscope.compiler.input.abi import UnwrapEntryPoints
 from irscope.compiler.input.affine_ops import LowerAffine
 from irscope.compiler.input.bounds_checks import CheckBounds
 from irscope.compiler.input.demotion import DemoteF64, DemoteI64
 from irscope.compiler.input.extensions import LowerExtensions
-from irscope.compiler.input.front_ends import FRONT_ENDS, CheckSupport
 from irscope.compiler.input.inlining import InlineCalls, InlineGlobals, ResolveAddresses
 from irscope.compiler.input.loops import LowerLoops
 from irscope.compiler.input.named_ops import GeneralizeOps

@@ -1,8 +1,8 @@
 """The `check-sizes` pass."""
 
+from irscope.compiler.generics.builder import sizes_along_loops
+from irscope.compiler.generics.sizes import EqualSizes
 from irscope.compiler.input.assertions import operands_differ, require_equal
-from irscope.compiler.nests.nest import sizes_along_loops
-from irscope.compiler.nests.sizes import EqualSizes
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Block
 from irscope.ir.dialects import arith, cf, linalg

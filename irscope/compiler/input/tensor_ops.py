@@ -3,18 +3,9 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from irscope.compiler.input.assertions import (
-    checked_cast,
-    require_equal,
-    require_not_negative,
-    require_same_count,
-    require_shape,
-    require_sizes,
-)
-from irscope.compiler.input.named_ops import convert
-from irscope.compiler.nests.nest import Nest
-from irscope.compiler.nests.scalar_loops import either
-from irscope.compiler.nests.sizes import (
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.scalar_loops import either
+from irscope.compiler.generics.sizes import (
     add,
     as_value,
     conform,
@@ -28,6 +19,15 @@ from irscope.compiler.nests.sizes import (
     sizes_of,
     splat,
 )
+from irscope.compiler.input.assertions import (
+    checked_cast,
+    require_equal,
+    require_not_negative,
+    require_same_count,
+    require_shape,
+    require_sizes,
+)
+from irscope.compiler.input.named_ops import convert
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import affine
 from irscope.ir.core import Value

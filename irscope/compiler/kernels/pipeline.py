@@ -1,12 +1,16 @@
 """The passes of the `kernels` phase, in order."""
 
 from irscope.compiler.backends.translate import TranslateKernels
-from irscope.compiler.kernels.bill import CheckLimits
-from irscope.compiler.kernels.gpu.guards import MOST_ELEMENTS, GuardIndexLimit, GuardLoopLimit
-from irscope.compiler.kernels.legalize import pipeline as legalize
-from irscope.compiler.kernels.scheduling import ApplySchedules, PlanSchedules
-from irscope.compiler.kernels.siblings import FuseSiblingLoops
-from irscope.compiler.kernels.stack import BoundStackAllocations
+from irscope.compiler.kernels.passes.legalize import pipeline as legalize
+from irscope.compiler.kernels.passes.resource_usage import CheckLimits
+from irscope.compiler.kernels.passes.scheduling import ApplySchedules, PlanSchedules
+from irscope.compiler.kernels.passes.siblings import FuseSiblingLoops
+from irscope.compiler.kernels.passes.stack import BoundStackAllocations
+from irscope.compiler.kernels.passes.vulkan_guards import (
+    MOST_ELEMENTS,
+    GuardIndexLimit,
+    GuardLoopLimit,
+)
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass
 from irscope.targets import Target
@@ -30,12 +34,12 @@ def passes(options: CompileOptions) -> list[Pass]:
 
 
 def _recomputing(target: Target) -> Pass:
-    from irscope.compiler.kernels.gpu.recomputing import RecomputeLongRows
+    from irscope.compiler.kernels.passes.recomputing import RecomputeLongRows
 
     return RecomputeLongRows(target)
 
 
 def _fitting(target: Target) -> Pass:
-    from irscope.compiler.kernels.gpu.fit import FitSharedMemory
+    from irscope.compiler.kernels.passes.shared_memory import FitSharedMemory
 
     return FitSharedMemory(target)

@@ -7,9 +7,9 @@ from typing import Any
 import numpy as np
 
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
-from irscope.compiler.nests.kinds import is_view, summand
-from irscope.compiler.nests.nest import Access, accesses, is_splat, result_position
-from irscope.compiler.nests.sizes import underlying
+from irscope.compiler.generics.builder import Access, accesses, is_splat, result_position
+from irscope.compiler.generics.kinds import is_view, summand
+from irscope.compiler.generics.sizes import underlying
 from irscope.compiler.optimize.simplify import TENSORS
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import Affine, Variable

@@ -1,10 +1,10 @@
-"""Brings each `linalg.generic` to the normal form that `irscope.compiler.nests.nest` describes."""
+"""Brings each `linalg.generic` to the normal form that `generics.builder` describes."""
 
+from irscope.compiler.generics.builder import copy_body, extents_of, is_splat, result_position
+from irscope.compiler.generics.rebuilding import results_behind, split_loops, with_only
+from irscope.compiler.generics.scalar_loops import in_order, looped
+from irscope.compiler.generics.sizes import sizes_of
 from irscope.compiler.indexing import materialize
-from irscope.compiler.nests.nest import copy_body, extents_of, is_splat, result_position
-from irscope.compiler.nests.rebuilding import results_behind, split_loops, with_only
-from irscope.compiler.nests.scalar_loops import in_order, looped
-from irscope.compiler.nests.sizes import sizes_of
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Value

@@ -1,13 +1,13 @@
 """The passes of the `optimize` phase."""
 
 from irscope.compiler.cleanup import CSE
+from irscope.compiler.optimize.accumulators import WidenSums
 from irscope.compiler.optimize.constants import FoldConstants
 from irscope.compiler.optimize.elision import ElideChecks
 from irscope.compiler.optimize.hoisting import HoistWeights
 from irscope.compiler.optimize.normal_form import NormalizeNests
 from irscope.compiler.optimize.reshapes import PropagateReshapes
 from irscope.compiler.optimize.simplify import SimplifyTensors
-from irscope.compiler.optimize.sums import WidenSums
 from irscope.compiler.optimize.views import FoldViews
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass

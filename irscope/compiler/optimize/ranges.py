@@ -5,8 +5,8 @@ An integer is read as signed. Arithmetic that may overflow is never taken to be 
 
 from collections.abc import Hashable, Sequence
 
-from irscope.compiler.nests.nest import extents_of
-from irscope.compiler.nests.sizes import underlying
+from irscope.compiler.generics.builder import extents_of
+from irscope.compiler.generics.sizes import underlying
 from irscope.compiler.optimize.inequalities import Case, Fact, Interval, Solver
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Block, Op, Value

@@ -8,10 +8,10 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 
-from irscope.compiler.nests.kinds import is_contraction, is_view, is_widening
-from irscope.compiler.nests.nest import accesses, extents_of, result_position, spans
-from irscope.compiler.nests.rebuilding import split_loops
-from irscope.compiler.nests.sizes import Product, divide, sizes_of, underlying
+from irscope.compiler.generics.builder import accesses, extents_of, result_position, spans
+from irscope.compiler.generics.kinds import is_contraction, is_view, is_widening
+from irscope.compiler.generics.rebuilding import split_loops
+from irscope.compiler.generics.sizes import Product, divide, sizes_of, underlying
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Block, Value

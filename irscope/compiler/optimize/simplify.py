@@ -1,8 +1,7 @@
 """Local simplifications of tensor code whose nests are in normal form."""
 
 from irscope.compiler.cleanup.canonicalize import CANONICALIZE
-from irscope.compiler.nests.kinds import is_contraction, is_elementwise, is_view
-from irscope.compiler.nests.nest import (
+from irscope.compiler.generics.builder import (
     Nest,
     accesses,
     extents_of,
@@ -11,8 +10,9 @@ from irscope.compiler.nests.nest import (
     spans,
     splat_value,
 )
-from irscope.compiler.nests.rebuilding import absorb, compute_element, results_behind, with_only
-from irscope.compiler.nests.sizes import (
+from irscope.compiler.generics.kinds import is_contraction, is_elementwise, is_view
+from irscope.compiler.generics.rebuilding import absorb, compute_element, results_behind, with_only
+from irscope.compiler.generics.sizes import (
     as_value,
     conform,
     known,

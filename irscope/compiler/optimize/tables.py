@@ -2,8 +2,8 @@
 
 import numpy as np
 
-from irscope.compiler.nests.nest import accesses
-from irscope.compiler.nests.sizes import underlying
+from irscope.compiler.generics.builder import accesses
+from irscope.compiler.generics.sizes import underlying
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import arith, linalg, tensor
 from irscope.ir.elements import Array, Elements

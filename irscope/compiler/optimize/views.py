@@ -3,9 +3,9 @@
 from functools import partial
 from itertools import pairwise
 
-from irscope.compiler.nests.kinds import is_contraction, is_view, is_widening
-from irscope.compiler.nests.nest import Access, accesses
-from irscope.compiler.nests.rebuilding import absorb, producer_loops
+from irscope.compiler.generics.builder import Access, accesses
+from irscope.compiler.generics.kinds import is_contraction, is_view, is_widening
+from irscope.compiler.generics.rebuilding import absorb, producer_loops
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.dialects import linalg
 from irscope.ir.dialects.builtin import Module

@@ -45,6 +45,6 @@ def passes(options: CompileOptions) -> list[Pass]:
 def _specializing(options: CompileOptions) -> list[Pass]:
     if not options.target.is_gpu:
         return []
-    from irscope.compiler.kernels.gpu.variants import SpecializeKernels
+    from irscope.compiler.kernels.passes.variants import SpecializeKernels
 
     return [SpecializeKernels(options)]

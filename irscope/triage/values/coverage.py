@@ -4,7 +4,7 @@ from collections import defaultdict
 from collections.abc import Iterator
 from typing import NamedTuple
 
-from irscope.compiler.input.front_ends import FRONT_ENDS
+from irscope.compiler.frontends.passes import FRONT_ENDS
 from irscope.support.text import count, some
 from irscope.triage.values.runs import Build, Run
 from irscope.triage.values.tolerance import count_undecided

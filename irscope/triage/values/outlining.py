@@ -3,9 +3,9 @@
 import io
 from collections.abc import Mapping, Sequence
 
+from irscope.compiler.generics.builder import extents_of
+from irscope.compiler.generics.sizes import empty, sizes_of, splat
 from irscope.compiler.indexing import materialize
-from irscope.compiler.nests.nest import extents_of
-from irscope.compiler.nests.sizes import empty, sizes_of, splat
 from irscope.compiler.pipeline import Compilation
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Block, Op, Value

@@ -7,7 +7,7 @@ import pytest
 
 from irscope.compiler.backends.linking import link
 from irscope.compiler.backends.translate import TranslateKernels
-from irscope.compiler.kernels.legalize.pipeline import passes
+from irscope.compiler.kernels.passes.legalize.pipeline import passes
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.ir.dialects.flow import Kernel

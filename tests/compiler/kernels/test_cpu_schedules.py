@@ -5,7 +5,7 @@ import platform
 import numpy as np
 import pytest
 
-from irscope.compiler.kernels.schedule import Tiled
+from irscope.compiler.kernels.attributes import Tiled
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
 from irscope.ir.dialects import flow, memref, scf, vector

@@ -6,7 +6,7 @@ from functools import cache
 import numpy as np
 import pytest
 
-from irscope.compiler.input.onnx import supported_ops
+from irscope.compiler.frontends.onnx import supported_ops
 from tests.support import ROOT, load
 
 GROUPS = sorted(path.stem for path in (ROOT / "tests/data/onnx").glob("*.npz"))

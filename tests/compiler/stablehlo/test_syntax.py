@@ -1,6 +1,6 @@
 import pytest
 
-from irscope.compiler.input.stablehlo import supported_ops
+from irscope.compiler.frontends.stablehlo import supported_ops
 from irscope.ir.core import Trait
 from irscope.ir.definition import all_ops
 from irscope.ir.text.printer import print_op

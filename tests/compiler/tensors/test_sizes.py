@@ -3,8 +3,8 @@ import operator
 from hypothesis import given
 from hypothesis import strategies as st
 
-from irscope.compiler.input import tensors as tn
-from irscope.compiler.input.tensors.sizes import sizes_of
+from irscope.compiler.frontends import builder as tn
+from irscope.compiler.frontends.builder.sizes import sizes_of
 from irscope.ir.core import Block
 from irscope.ir.types import F32, Tensor
 

@@ -1,0 +1,92 @@
+"""Lays a large factor that is not constant out as `pack-weights` would, in a dispatch before."""
+
+import math
+import re
+from dataclasses import replace
+
+from irscope.compiler.flow.limits import Limits
+from irscope.compiler.flow.naming import summary
+from irscope.compiler.flow.outline import outline_nest
+from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.scalar_loops import either
+from irscope.compiler.generics.sizes import reshape
+from irscope.compiler.kernels.passes.packing import Panels, Planner, contractions, is_packable
+from irscope.compiler.kernels.structure import Operand, Stage
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.passes import Pass, PassRewriter
+from irscope.ir.affine import affine
+from irscope.ir.core import Value
+from irscope.ir.dialects import arith, flow, linalg, tensor
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
+
+_FEWEST_USES = 192
+"""Of each element. Copying one takes as long as some 40 uses do, and saves a third of each."""
+_FEW_STEPS = 1 << 27
+_MOST_BYTES = 64 << 20
+
+
+@frozen()
+class PackFactors(Pass, name="pack-factors", optional=True):
+    """Copy a factor of a CPU's large product into panels once, and not again in each tile."""
+
+    options: CompileOptions
+
+    def run(self, module: Module, rw: PassRewriter) -> None:
+        # Whoever forces a tile wants to see the product as the program has it.
+        if self.options.target.is_gpu or self.options.tiles:
+            return
+        planner = Planner(self.options.target)
+        for stage, callers in contractions(module):
+            for number in _worth_packing(stage) if len(callers) == 1 else ():
+                nest, operand = planner.plan(stage, [number]), stage.inputs[number]
+                if nest.vectorize in operand.loops and nest.vectorize in stage.parallels:
+                    panels = replace(Panels.of(stage, operand, nest), paired=False)
+                    self._pack(module, callers[0], operand, panels, rw)
+                    panels.install(stage, operand, [number], rw)
+                    break
+
+    def _pack(
+        self, module: Module, dispatch: flow.Dispatch, factor: Operand, panels: Panels, rw: Rewriter
+    ) -> None:
+        read, inputs = factor.tensor.owner, list(dispatch.inputs)
+        assert isinstance(read, flow.Read)
+        rw.before(dispatch).origins = dispatch.origins
+        flat = reshape(rw, inputs[read.binding], [factor.tensor.tensor.count])
+        copy = _copy_to_panels(rw, flat, panels).owner
+        assert isinstance(copy, linalg.Generic)
+        words = summary("pack", panels.shape, flat.tensor.element)
+        name = "_".join([*re.findall(r".*_dispatch_\d+", dispatch.kernel), words])
+        before = module.symbols()[dispatch.kernel]
+        inputs[read.binding] = outline_nest(rw, copy, name, before, Limits.of(self.options.target))
+        rw.update(dispatch, inputs=inputs)
+
+
+def _worth_packing(stage: Stage) -> list[int]:
+    """First the factor that runs along the result's rows, so that vectors are stored whole."""
+    sizes = [size for size in stage.extents if isinstance(size, int)]
+    if stage.packed or len(sizes) < len(stage.extents) or math.prod(sizes) <= _FEW_STEPS:
+        return []
+    chosen = [
+        number
+        for number, each in enumerate(stage.inputs)
+        if is_packable(stage, each)
+        and math.prod(sizes[x] for x in stage.parallels if x not in each.loops) >= _FEWEST_USES
+        and each.tensor.tensor.count * each.tensor.tensor.element.bytes <= _MOST_BYTES
+    ]
+    return sorted(chosen, key=lambda number: stage.parallels[-1] not in stage.inputs[number].loops)
+
+
+def _copy_to_panels(rw: Rewriter, flat: Value, panels: Panels) -> Value:
+    with Nest(rw, panels.shape) as nest:
+        *loops, lane = nest.loops
+        column = loops[panels.along] = loops[panels.along] * panels.width + lane
+        index = sum((x * stride for x, stride in zip(loops, panels.strides)), affine(panels.offset))
+        if (columns := panels.extents[panels.along]) % panels.width == 0:
+            nest.store(nest.load(flat, [index], window=True))
+        else:
+            inside = rw(arith.CmpI, nest.index(column), rw.constant(columns), predicate="ult")
+            at, zero = nest.index(index), rw.constant(0, flat.tensor.element)
+            nest.store(either(rw, inside, lambda: rw(tensor.Extract, flat, [at]), lambda: zero))
+    return nest.result

@@ -1,0 +1,1 @@
+"""The dialects that models arrive in, lowered through one tensor builder."""

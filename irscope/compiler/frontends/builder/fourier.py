@@ -1,0 +1,79 @@
+"""Discrete Fourier transforms, as Cooley and Tukey's products of small matrices."""
+
+import math
+
+import numpy as np
+
+from irscope.compiler.frontends.builder.arithmetic import where
+from irscope.compiler.frontends.builder.array import Array
+from irscope.compiler.frontends.builder.casts import conjugate, imag, make_complex, real
+from irscope.compiler.frontends.builder.contractions import dot_general
+from irscope.compiler.frontends.builder.functions import cos, sin
+from irscope.compiler.frontends.builder.loops import generate
+from irscope.compiler.frontends.builder.shapes import flatten, move_axis, split_axis, swap_axes
+from irscope.compiler.frontends.builder.sizes import Size
+from irscope.compiler.frontends.builder.slicing import narrow
+from irscope.ir.types import Complex
+
+_RADIX = 32
+"""A length up to this is one matrix product; so is a prime or a dynamic one."""
+
+_MOST_STORED_ROOTS = 1 << 20
+
+
+def fft(x: Array, axis: int = -1, *, inverse: bool = False) -> Array:
+    """Of complex or real numbers. The inverse divides by the length."""
+    x = move_axis(x if x.is_complex else x.astype(Complex(x.dtype)), axis, -1)
+    made, length = _transform(x, 1 if inverse else -1), x.shape[-1]
+    if inverse:
+        made = make_complex(real(made) / length, imag(made) / length)
+    return move_axis(made, -1, axis)
+
+
+def rfft(x: Array, axis: int = -1) -> Array:
+    return narrow(fft(x, axis), axis, 0, x.shape[axis] // 2 + 1)
+
+
+def irfft(x: Array, length: Size, axis: int = -1) -> Array:
+    """`x` holds the first `length // 2 + 1` frequencies."""
+    half = move_axis(x, axis, -1)
+
+    def mirrored(*at: Array) -> Array:
+        is_stored = at[-1] <= length // 2
+        found = half.at(*at[:-1], where(is_stored, at[-1], length - at[-1]))
+        return where(is_stored, found, conjugate(found))
+
+    whole = generate(x.builder, [*half.shape[:-1], length], mirrored)
+    return move_axis(real(fft(whole, inverse=True)), -1, axis)
+
+
+def _transform(x: Array, sign: int) -> Array:
+    length = x.shape[-1]
+    if not isinstance(length, int) or (radix := _radix(length)) == length:
+        return dot_general(x, _roots(x, length, length, length, sign), ([x.rank - 1], [0]))
+    rest = length // radix
+    columns = _transform(swap_axes(split_axis(x, -1, [radix, rest])), sign)
+    rows = _transform(swap_axes(columns * _roots(x, rest, radix, length, sign)), sign)
+    return flatten(swap_axes(rows), -2)
+
+
+def _radix(length: int) -> int:
+    factors = [n for n in range(2, math.isqrt(length) + 1) if length % n == 0]
+    if length <= _RADIX or not factors:
+        return length
+    return max((n for n in factors if n <= _RADIX), default=factors[0])
+
+
+def _roots(like: Array, rows: Size, columns: Size, length: Size, sign: int) -> Array:
+    """The powers `row * column` of the first root of unity."""
+    tb, part = like.builder, real(like).dtype
+    if isinstance(rows, int) and isinstance(columns, int) and rows * columns <= _MOST_STORED_ROOTS:
+        assert isinstance(length, int)
+        turns = np.outer(np.arange(rows), np.arange(columns)) % max(length, 1) / max(length, 1)
+        return tb.constant(np.exp(sign * 2j * np.pi * turns), like.dtype)
+
+    def root(row: Array, column: Array) -> Array:
+        angle = (row * column % length).astype(part) / length * (sign * 2 * math.pi)
+        return make_complex(cos(angle), sin(angle))
+
+    return generate(tb, [rows, columns], root)

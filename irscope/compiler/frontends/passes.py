@@ -1,0 +1,86 @@
+"""The dialects that models arrive in, and the one message for ops that nothing lowers."""
+
+import importlib
+import shlex
+from typing import ClassVar
+
+from irscope.compiler.passes import Pass, PassRewriter
+from irscope.ir.core import Op
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.dialects.func import Function
+from irscope.ir.text.unknown_ops import describe_unsupported
+from irscope.support.errors import CompileError
+from irscope.support.origin import Origin
+
+OWN_DIALECTS = {
+    *("builtin", "func", "util", "ml_program", "scf", "cf", "check", "hal", "flow"),
+    *("arith", "math", "complex", "affine", "tensor", "memref", "linalg", "iree_linalg_ext"),
+    "iree_encoding",
+}
+
+
+def _dialect(op: Op) -> str:
+    return op.op_name.partition(".")[0]
+
+
+class FrontEnd(Pass):
+    """Calls `lower(module, rw)` of a Python module, which loads only if the program needs it."""
+
+    lowering: ClassVar[str]
+    prefixes: ClassVar[tuple[str, ...]]
+    """Of the names of the ops that it lowers."""
+
+    def is_needed_by(self, op: Op) -> bool:
+        return op.known_as.startswith(self.prefixes)
+
+    def run(self, module: Module, rw: PassRewriter) -> None:
+        if any(map(self.is_needed_by, module.walk())):
+            importlib.import_module(f"irscope.compiler.frontends.{self.lowering}").lower(module, rw)
+
+
+class LowerStableHLO(FrontEnd, name="lower-stablehlo"):
+    lowering = "stablehlo"
+    prefixes = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "shape.")
+
+
+class LowerOnnx(FrontEnd, name="lower-onnx"):
+    lowering = "onnx"
+    prefixes = ("onnx.",)
+
+
+class LowerTorch(FrontEnd, name="lower-torch"):
+    lowering = "torch"
+    prefixes = ("torch.", "torch_c.")
+
+    def is_needed_by(self, op: Op) -> bool:
+        """A function that only returns its arguments has torch's types and none of its ops."""
+        if isinstance(op, Function) and "!torch." in op.signature.text:
+            return True
+        return op.op_name.startswith(self.prefixes)
+
+
+FRONT_ENDS: list[FrontEnd] = [LowerStableHLO(), LowerOnnx(), LowerTorch()]
+
+
+class CheckSupport(Pass, name="check-support"):
+    """Fail, naming them all, if ops are left that no later pass takes."""
+
+    def run(self, module: Module, rw: PassRewriter) -> None:
+        if left := [op for op in module.walk() if _dialect(op) not in OWN_DIALECTS]:
+            raise unsupported(left)
+
+
+def unsupported(ops: list[Op]) -> CompileError:
+    lines: dict[str, list[int]] = {}
+    places: list[Origin] = []
+    for op in ops:
+        origins = next((each.origins for each in (op, *op.ancestors()) if each.origins), ())
+        places += origins[:1]
+        numbers = lines.setdefault(op.known_as, [])
+        numbers += [origin.line for origin in origins[:1] if origin.line not in numbers]
+    file = shlex.quote(places[0].file) if places else "FILE"
+    return CompileError(
+        describe_unsupported(lines),
+        at=places[0] if places else None,
+        hint=f"IREE's compiler may take it: irscope tui {file} --compiler iree",
+    )

@@ -1,0 +1,107 @@
+"""Builds `flow.looped`, for work that is no loop nest: scalar code that changes buffers."""
+
+from collections.abc import Callable, Iterator, Sequence
+from contextlib import contextmanager
+
+from irscope.compiler.generics.sizes import as_value
+from irscope.ir.builder import Builder
+from irscope.ir.core import Block, Value
+from irscope.ir.dialects import flow, scf
+from irscope.ir.dialects.tensor import Size
+from irscope.ir.types import INDEX, MemRef
+
+
+@contextmanager
+def looped(
+    build: Builder, kind: str, targets: Sequence[Value], *, in_bounds: bool = False
+) -> Iterator[tuple[list[Value], list[Value]]]:
+    """Gives the buffers, which start as the targets, and the tensors that they end as."""
+    body = Block(MemRef(value.tensor.shape, value.tensor.element) for value in targets)
+    types = [value.type for value in targets]
+    op = build.create(
+        flow.Looped, targets, types=types, regions=[body], kind=kind, in_bounds=in_bounds
+    )
+    with build.inside(body) as buffers:
+        yield buffers, op.results
+        build.create(flow.Yield)
+
+
+@contextmanager
+def in_parallel(build: Builder, extents: Sequence[Size]) -> Iterator[list[Value]]:
+    if not extents:
+        yield []
+        return
+    body, count = Block([INDEX] * len(extents)), len(extents)
+    lower, step = [build.constant(0)] * count, [build.constant(1)] * count
+    upper = [as_value(build, extent) for extent in extents]
+    build.create(scf.Parallel, lower, upper, step, regions=[body])
+    with build.inside(body) as counters:
+        yield counters
+        build.create(scf.Reduce)
+
+
+@contextmanager
+def in_order(build: Builder, extents: Sequence[Size]) -> Iterator[list[Value]]:
+    if not extents:
+        yield []
+        return
+    body = Block([INDEX])
+    bounds = [as_value(build, size) for size in (0, extents[0], 1)]
+    build.create(scf.For, *bounds, regions=[body])
+    with build.inside(body) as outer:
+        with in_order(build, extents[1:]) as inner:
+            yield outer + inner
+        build.create(scf.Yield)
+
+
+@contextmanager
+def only_if(build: Builder, condition: Value) -> Iterator[None]:
+    op = build.create(scf.If, condition)
+    with build.inside(op.regions[0].add(Block())):
+        yield
+        build.create(scf.Yield)
+
+
+def either(
+    build: Builder, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]
+) -> Value:
+    """Computes only the one that the condition picks."""
+    blocks = Block(), Block()
+    for block, compute in zip(blocks, (then, otherwise)):
+        with build.inside(block):
+            value = compute()
+            build.create(scf.Yield, [value])
+    return build(scf.If, condition, type=value.type, regions=blocks)
+
+
+def fold(
+    build: Builder,
+    lower: Size,
+    upper: Size,
+    initial: Sequence[Value],
+    step: Callable[..., Sequence[Value]],
+    stride: Size = 1,
+) -> list[Value]:
+    """An `scf.for`; `step` takes the counter and the values, and gives the next values."""
+    types = [value.type for value in initial]
+    body = Block([INDEX, *types])
+    bounds = [as_value(build, size) for size in (lower, upper, stride)]
+    with build.inside(body) as arguments:
+        build.create(scf.Yield, step(*arguments))
+    return build.create(scf.For, *bounds, initial, types=types, regions=[body]).results
+
+
+def repeat(
+    build: Builder,
+    initial: Sequence[Value],
+    goes_on: Callable[..., Value],
+    step: Callable[..., Sequence[Value]],
+) -> list[Value]:
+    """An `scf.while`; both functions take the values."""
+    types = [value.type for value in initial]
+    before, after = Block(types), Block(types)
+    with build.inside(before) as values:
+        build.create(scf.Condition, goes_on(*values), values)
+    with build.inside(after) as values:
+        build.create(scf.Yield, step(*values))
+    return build.create(scf.While, initial, types=types, regions=[before, after]).results

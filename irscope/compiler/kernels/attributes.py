@@ -1,0 +1,149 @@
+"""Schedules: decisions about a kernel or one of its stages, kept as attributes that print."""
+
+from __future__ import annotations
+
+import json
+import re
+from dataclasses import dataclass, fields
+from typing import ClassVar, TypeVar
+
+from irscope.ir.attributes import DialectAttribute
+from irscope.ir.core import Op
+from irscope.ir.rewriter import Rewriter
+
+S = TypeVar("S", bound="Schedule")
+
+_KEY = "schedule"
+_FIELD = re.compile(r"(\w+) = (\[[^]]*\]|[^,]+)")
+_KINDS: dict[str, type[Schedule]] = {}
+
+
+@dataclass(frozen=True)
+class Schedule:
+    """Its fields are numbers, flags and tuples of numbers. Defaults are not printed."""
+
+    kind: ClassVar[str]
+
+    def __init_subclass__(cls, kind: str) -> None:
+        cls.kind = kind
+        _KINDS[f"irscope.{kind}"] = cls
+
+    def __str__(self) -> str:
+        shown = (field for field in fields(self) if getattr(self, field.name) != field.default)
+        return ", ".join(f"{f.name} = {json.dumps(getattr(self, f.name))}" for f in shown)
+
+    def advice(self) -> str | None:
+        """What to do if it takes too much shared memory."""
+        return None
+
+    def attach(self, op: Op, rw: Rewriter) -> None:
+        op.attributes[_KEY] = DialectAttribute(f"irscope.{self.kind}", str(self) or None)
+        rw.changed([op])
+
+    @classmethod
+    def of(cls: type[S], op: Op) -> S | None:
+        """The op's schedule, if it has one of this kind."""
+        attribute = op.attributes.get(_KEY)
+        if attribute is None:
+            return None
+        try:
+            given = {k: json.loads(v) for k, v in _FIELD.findall(attribute.parameters or "")}
+            values = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
+            schedule = _KINDS[attribute.name](**values)
+        except (AttributeError, KeyError, TypeError, ValueError):
+            op.fail("has a schedule that cannot be read", hint="remove it, and one will be planned")
+        return schedule if isinstance(schedule, cls) else None
+
+
+@dataclass(frozen=True)
+class Tiled(Schedule, kind="tiled"):
+    """Each thread runs the kernel's stages, one after another, on its own tile."""
+
+    tile: tuple[int, ...] = ()
+    """For each shared loop. 0 is the whole loop."""
+    slowest: int = 0
+    """The loop that changes least often from one tile to the next."""
+    threads: int = 1
+    """In a workgroup."""
+
+
+@dataclass(frozen=True)
+class Nest(Schedule, kind="nest"):
+    """How one thread goes through the loops of one stage."""
+
+    unroll: tuple[int, ...] = ()
+    """For each loop, how many elements or vectors one iteration takes; 1 if left out."""
+    vectorize: int = -1
+    """The loop that vectors lie along."""
+    lanes: int = 1
+    pack: tuple[int, ...] = ()
+    """The inputs that are first copied to the stack, in the order that they will be read."""
+    block: int = 0
+    """If set, the first reduction loop runs this far over the whole tile before it goes on."""
+    peel: bool = False
+    """A contraction takes what is left after its full tiles one vector at a time."""
+    overlap: bool = False
+    """The last vector of a row ends where the row does, and so repeats lanes in place of a mask."""
+    prefetch: int = 0
+    """It fetches packed weights from so far ahead: along the blocks if any, else the vectors."""
+    column: bool = False
+    """All the tiles of a column take turns at that fetching, where otherwise each does it all."""
+    pairs: bool = False
+    """Small integers are multiplied and added for both steps of a reduction unrolled by 2."""
+
+    def step(self, loop: int) -> int:
+        count = self.unroll[loop] if loop < len(self.unroll) else 1
+        return count * self.lanes if loop == self.vectorize else count
+
+
+@dataclass(frozen=True)
+class Blocked(Schedule, kind="blocked"):
+    """A workgroup makes one tile of a contraction, from operands staged in shared memory."""
+
+    tile: tuple[int, ...] = ()
+    """M, N and K."""
+    part: tuple[int, ...] = ()
+    """The M and N that one thread keeps in registers; with `mma`, one subgroup."""
+    mma: bool = False
+    """Multiply on the matrix units."""
+    warpgroups: bool = False
+    """With `mma`: four subgroups share a part, and its operands are swizzled instead of padded."""
+    slices: int = 1
+    """K is cut into this many, each with its own threads, whose sums meet at the end."""
+    rounds: int = 1
+    """Without `mma`, the sums leave through shared memory in this many parts."""
+    unroll: int = 16
+    """Without `mma`, the most steps of K that are written out in a row."""
+    prefetch: bool = False
+    """The next tile is loaded while this one is multiplied."""
+    early: bool = False
+    """Those loads start in the step before, which takes more registers and hides more latency."""
+    copies: int = 1
+    """Of each staged operand. With more, the next can be stored while this one is read."""
+    asynchronous: bool = False
+    """Operands go to shared memory without passing through registers."""
+    band: int = 1
+    """Workgroups go down this many tiles before they go across, to share operands in the cache."""
+    registers: int = 0
+    """If set, the most for a thread, which leaves room for another workgroup."""
+    forced: bool = False
+    would_fit: tuple[int, ...] = ()
+    """If a forced tile takes too much shared memory, one that does not."""
+
+    def advice(self) -> str | None:
+        sizes = ",".join(map(str, self.would_fit))
+        return f"a tile of {sizes} fits; or leave out --tile to have one chosen" if sizes else None
+
+
+@dataclass(frozen=True)
+class Teams(Schedule, kind="teams"):
+    """A team of threads takes each row (a point of the shared loops) through all the stages."""
+
+    threads: int = 1
+    team: int = 1
+    interleaved: bool = False
+    """Neighbouring threads take neighbouring rows, and not neighbouring places in one row."""
+    spilled: bool = False
+    """What one stage leaves for another lies in a transient, and not in shared memory."""
+    tile: tuple[int, ...] = ()
+    """The rows of a workgroup. By default it has one for each team, in order."""

@@ -1,0 +1,1 @@
+"""Lowers a kernel to loops, vectors and buffers, as its schedule says."""

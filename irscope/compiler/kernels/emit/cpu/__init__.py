@@ -1,0 +1,1 @@
+"""What only CPU kernels emit."""

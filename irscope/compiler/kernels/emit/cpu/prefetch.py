@@ -1,0 +1,59 @@
+"""Fetches a contraction's next weights while it works on those that it has.
+
+Packed weights are read in order, and each stretch of them once by every row of register tiles. Left
+to the processor, the first row would wait for memory, and memory would then wait for the others.
+"""
+
+import math
+from collections.abc import Sequence
+from functools import reduce
+
+from irscope.compiler.kernels.attributes import Nest
+from irscope.compiler.kernels.emit.indices import Indices, times
+from irscope.compiler.kernels.emit.loops import Span
+from irscope.compiler.kernels.emit.memory import Memory, Position, View
+from irscope.compiler.kernels.structure import Stage
+from irscope.ir.affine import Affine, affine
+
+_LINE_BYTES = 64
+
+
+class Prefetcher:
+    """Each row fetches its own part of the next stretch, at an even pace."""
+
+    def __init__(
+        self, memory: Memory, stage: Stage, nest: Nest, spans: Sequence[Span], weights: View
+    ) -> None:
+        """`spans` are those within which one stretch is in use."""
+        assert weights.indexing
+        self._memory, self._nest, self._spans, self._weights = memory, nest, spans, weights
+        self._rows = [loop for loop in stage.parallels if loop not in weights.indexing.dims]
+        self._sums = stage.reductions
+        self._trips = {
+            loop: _as_counter(memory.indices, spans[loop].count.ceildiv(nest.step(loop)))
+            for loop in self._rows + self._sums
+        }
+        consumed = affine(math.prod(map(nest.step, weights.indexing.dims)))
+        passes = reduce(times, (self._trips[loop] for loop in self._rows), affine(1))
+        self._pace = _as_counter(memory.indices, consumed.ceildiv(passes))
+
+    def emit(self, position: Position) -> None:
+        """For the iteration whose first point this is."""
+        indices, nest, weights = self._memory.indices, self._nest, self._weights
+        done, pace = Affine(), self._pace
+        for loop, trips in self._trips.items():
+            trip = (position[loop] - self._spans[loop].start) // nest.step(loop)
+            done = times(done, trips) + _as_counter(indices, trip)
+        first = [self._spans[x].start if x in self._sums else at for x, at in enumerate(position)]
+        first[self._sums[0] if nest.block else nest.vectorize] += nest.prefetch
+        ahead = weights.index(first) + times(done, pace)
+        for line in range(0, max(pace.constant, 1), _LINE_BYTES // weights.element.bytes):
+            self._memory.prefetch(weights.buffer, ahead + line)
+
+
+def _as_counter(indices: Indices, expression: Affine) -> Affine:
+    """So that it is computed once, outside the loops that it does not depend on."""
+    expression = indices.simplify(expression)
+    if expression.is_constant or expression.dim is not None:
+        return expression
+    return indices.counter(indices.scalar(expression))

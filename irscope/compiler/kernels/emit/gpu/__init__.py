@@ -1,0 +1,1 @@
+"""What only GPU kernels emit."""

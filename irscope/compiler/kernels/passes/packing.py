@@ -1,0 +1,223 @@
+"""Lays each constant factor of a contraction out in the order that its kernel will read it."""
+
+import math
+from collections.abc import Hashable, Iterator
+from functools import partial
+
+import numpy as np
+
+from irscope.compiler.kernels.attributes import Nest
+from irscope.compiler.kernels.schedule.cpu_loops import NestPlanner
+from irscope.compiler.kernels.structure import (
+    PACKED,
+    Operand,
+    Stage,
+    kernels_of,
+    stages_of,
+    writes_of,
+)
+from irscope.compiler.passes import Pass, PassRewriter
+from irscope.ir.affine import Affine, AffineMap, dim
+from irscope.ir.core import Op, Value
+from irscope.ir.dialects import arith, flow
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.effects import is_dead
+from irscope.ir.elements import Array, Elements
+from irscope.ir.kinds import INTS
+from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
+from irscope.targets import Target
+
+
+@frozen()
+class Panels:
+    """A factor cut into panels, each as wide as a register tile and as long as the reduction."""
+
+    loops: tuple[int, ...]
+    """Those that it depends on, from the outermost."""
+    extents: tuple[int, ...]
+    strides: tuple[int, ...]
+    """Of the loops, in the elements as they were."""
+    offset: int
+    along: int
+    """Which of `loops` is cut."""
+    width: int
+    paired: bool
+    """Each two steps of the last loop lie side by side."""
+
+    @staticmethod
+    def of(stage: Stage, operand: Operand, nest: Nest) -> "Panels":
+        flat, along = _flat(operand), nest.vectorize
+        loops = sorted(operand.loops, key=lambda x: (x in stage.reductions, x == along, x))
+        extents = tuple(stage.typical_extents[loop] for loop in loops)
+        strides = tuple(flat.stride(loop) or 0 for loop in loops)
+        cut, paired = loops.index(along), nest.pairs and loops[-1] == stage.reductions[-1]
+        return Panels(tuple(loops), extents, strides, flat.constant, cut, nest.step(along), paired)
+
+    @property
+    def shape(self) -> tuple[int, ...]:
+        outer = list(self.extents)
+        outer[self.along] = -(-outer[self.along] // self.width)
+        if self.paired:
+            return *outer[:-1], outer[-1] // 2, self.width, 2
+        return *outer, self.width
+
+    def indexing(self, loop_count: int) -> AffineMap:
+        axes: list[Affine] = [dim(loop) for loop in self.loops]
+        cut = axes[self.along]
+        axes[self.along] = cut // self.width
+        if self.paired:
+            return AffineMap(
+                loop_count, (*axes[:-1], axes[-1] // 2, cut % self.width, axes[-1] % 2)
+            )
+        return AffineMap(loop_count, (*axes, cut % self.width))
+
+    def install(self, stage: Stage, operand: Operand, free: list[int], rw: Rewriter) -> None:
+        """Have the stage read that factor as these panels."""
+        op, number = stage.op, operand.argument.index
+        maps = [*op.maps[:number], self.indexing(op.loop_count), *op.maps[number + 1 :]]
+        rw.retype(operand.tensor, operand.tensor.tensor.with_shape(self.shape))
+        op.attributes[PACKED] = INTS.encode(tuple(free))
+        rw.update(op, maps=maps, windows=[each for each in op.windows if each != number])
+
+    def pack(self, weights: Elements) -> Array:
+        flat = np.ascontiguousarray(weights.read()).reshape(-1)[self.offset :]
+        steps = [stride * flat.itemsize for stride in self.strides]
+        source = np.lib.stride_tricks.as_strided(flat, self.extents, steps, writeable=False)
+        packed = np.zeros(self.shape, flat.dtype)
+        columns = np.moveaxis(source, self.along, -1)
+        panels = packed
+        if self.paired:
+            columns = columns.reshape(*columns.shape[:-2], -1, 2, columns.shape[-1])
+            panels = packed.swapaxes(-1, -2)
+        for number, panel in enumerate(np.moveaxis(panels, self.along, 0)):
+            part = columns[..., number * self.width : (number + 1) * self.width]
+            panel[..., : part.shape[-1]] = part
+        return packed
+
+
+_Packed = dict[tuple[Elements, Panels], Elements]
+
+
+@frozen()
+class PackWeights(Pass, name="pack-weights", optional=True):
+    """Do at compile time the copying that a CPU's matrix multiplication would do in each call."""
+
+    target: Target
+
+    def run(self, module: Module, rw: PassRewriter) -> None:
+        if self.target.is_gpu:
+            return
+        planner, packed = Planner(self.target), _Packed()
+        for stage, callers in contractions(module):
+            _pack(stage, callers, planner, packed, rw)
+
+
+def contractions(module: Module) -> Iterator[tuple[Stage, list[flow.Dispatch]]]:
+    """Each with the dispatches of its kernel."""
+    callers: dict[str, list[flow.Dispatch]] = {}
+    for dispatch in module.walk(flow.Dispatch):
+        callers.setdefault(dispatch.kernel, []).append(dispatch)
+    for kernel in kernels_of(module):
+        for stage in stages_of(kernel):
+            if stage.is_contraction and kernel.name in callers:
+                yield stage, callers[kernel.name]
+
+
+class Planner:
+    """Tells the nest that a stage will get once some of its inputs are packed."""
+
+    def __init__(self, target: Target) -> None:
+        self._target = target
+        self._nests: dict[Hashable, Nest] = {}
+
+    def plan(self, stage: Stage, free: list[int]) -> Nest:
+        """Equal kernels are not merged yet, and a model's layers repeat."""
+        types = (value.type for value in stage.op.operands)
+        key = stage.op.maps, *types, *free, bool(writes_of(stage.op.result))
+        if key not in self._nests:
+            self._nests[key] = NestPlanner(stage, self._target, stage.likely_extents, free).best()
+        return self._nests[key]
+
+
+def _pack(
+    stage: Stage, callers: list[flow.Dispatch], planner: Planner, packed: _Packed, rw: Rewriter
+) -> None:
+    free = [n for n, each in enumerate(stage.inputs) if _is_weights(stage, each, callers)]
+    if not free:
+        return
+    nest = planner.plan(stage, free)
+    along = nest.vectorize
+    chosen = [stage.inputs[n] for n in free if along in stage.inputs[n].loops]
+    if along in stage.reductions:
+        chosen = [each for each in chosen if each.stride(along, nest.lanes) != 1]
+    for operand in chosen:
+        panels = Panels.of(stage, operand, nest)
+        read, type = operand.tensor.owner, operand.tensor.tensor.with_shape(panels.shape)
+        assert isinstance(read, flow.Read)
+        for dispatch in callers:
+            weights = _weights(dispatch.inputs[read.binding])
+            assert weights is not None
+            name = weights.name and f"{weights.name}_packed"
+            made = Elements(type, partial(panels.pack, weights), name)
+            _replace_input(dispatch, read.binding, packed.setdefault((weights, panels), made), rw)
+        panels.install(stage, operand, free, rw)
+
+
+def _weights(value: Value) -> Elements | None:
+    while isinstance(value.owner, flow.Reshape):
+        if value.owner.source.tensor.element is not value.tensor.element:
+            return None
+        value = value.owner.source
+    held = value.owner.value if isinstance(value.owner, arith.Constant) else None
+    return held if isinstance(held, Elements) and held.has_data else None
+
+
+def _is_weights(stage: Stage, operand: Operand, callers: list[flow.Dispatch]) -> bool:
+    read = operand.tensor.owner
+    return (
+        isinstance(read, flow.Read)
+        and all(_weights(dispatch.inputs[read.binding]) for dispatch in callers)
+        and is_packable(stage, operand)
+    )
+
+
+def is_packable(stage: Stage, operand: Operand) -> bool:
+    read, shape = operand.tensor.owner, operand.tensor.tensor
+    if not isinstance(read, flow.Read) or sum(operand.tensor.users.values()) > 1:
+        return False
+    others = (op for op in read.block.ops if op is not read)
+    if any(getattr(op, "binding", None) == read.binding for op in others):
+        return False
+    extents = [stage.extents[loop] for loop in operand.loops]
+    if not shape.is_static or not all(isinstance(extent, int) and extent for extent in extents):
+        return False
+    flat = _flat(operand)
+    return (
+        all(flat.stride(loop) is not None and (flat.stride(loop) or 0) >= 0 for loop in flat.dims)
+        and math.prod(stage.typical_extents[loop] for loop in operand.loops) <= shape.count
+    )
+
+
+def _flat(operand: Operand) -> Affine:
+    flat = Affine()
+    for size, axis in zip(operand.tensor.tensor.static_shape, operand.indexing.results):
+        flat = flat * size + axis
+    return flat
+
+
+def _replace_input(dispatch: flow.Dispatch, number: int, weights: Elements, rw: Rewriter) -> None:
+    inputs = list(dispatch.inputs)
+    unused = inputs[number].owner
+    assert isinstance(unused, arith.Constant | flow.Reshape)
+    inputs[number] = rw.before(unused).constant(weights)
+    rw.update(dispatch, inputs=inputs)
+    _erase_if_unused(unused, rw)
+
+
+def _erase_if_unused(op: Op, rw: Rewriter) -> None:
+    if is_dead(op):
+        source = op.operands[0].owner if op.operands else None
+        rw.erase(op)
+        if isinstance(source, Op):
+            _erase_if_unused(source, rw)

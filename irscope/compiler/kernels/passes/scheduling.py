@@ -1,0 +1,81 @@
+"""The passes that decide each kernel's schedule, and then carry it out."""
+
+from collections.abc import Callable, Sequence
+from fnmatch import fnmatchcase
+from typing import Any, NamedTuple
+
+from irscope.compiler.kernels.attributes import Schedule, Tiled
+from irscope.compiler.kernels.emit import tiled
+from irscope.compiler.kernels.emit.lowering import Lowering
+from irscope.compiler.kernels.schedule import cpu as cpu
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.passes import KernelPass, PassRewriter
+from irscope.ir.dialects import flow
+from irscope.ir.rewriter import Rewriter
+from irscope.support.frozen import frozen
+from irscope.targets import Target
+
+
+class _Family(NamedTuple):
+    plan: Callable[[flow.Kernel, Target, Sequence[int], Rewriter], None]
+    lowerings: dict[type[Schedule], Callable[[Any, Lowering], None]]
+
+
+def _family(target: Target) -> _Family:
+    """A compile for a CPU does not wait for the GPUs' schedules to load."""
+    if not target.is_gpu:
+        return _Family(cpu.plan, {Tiled: tiled.lower})
+    from irscope.compiler.kernels.attributes import Blocked, Teams
+    from irscope.compiler.kernels.emit.gpu import blocked, thread_groups
+    from irscope.compiler.kernels.schedule import gpu
+
+    return _Family(
+        gpu.plan, {Tiled: tiled.lower, Blocked: blocked.lower, Teams: thread_groups.lower}
+    )
+
+
+@frozen()
+class PlanSchedules(KernelPass, name="plan-schedules"):
+    """Attach a schedule to each kernel that has none."""
+
+    options: CompileOptions
+
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        target = self.options.target
+        plan = _family(target).plan
+        if kernel.schedule is None:
+            plan(kernel, target, forced_sizes(kernel, self.options), rw)
+
+
+@frozen()
+class ApplySchedules(KernelPass, name="apply-schedules"):
+    """Turn each kernel's stages into loops over vectors and buffers."""
+
+    target: Target
+
+    def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        lowerings = _family(self.target).lowerings
+        schedule = Schedule.of(kernel)
+        if schedule is None or type(schedule) not in lowerings:
+            kernel.fail("has no schedule", hint="run the pass plan-schedules first")
+        if kept := _kept_bindings(kernel):
+            rw.update(kernel, kept=kept)
+        lowering = Lowering(kernel, self.target)
+        lowerings[type(schedule)](schedule, lowering)
+        lowering.finish(rw)
+        if rw.on_rewrite:
+            rw.on_rewrite(schedule.kind, kernel.origins)
+
+
+def _kept_bindings(kernel: flow.Kernel) -> list[int]:
+    ops = kernel.body.ops
+    read = {op.binding for op in ops if isinstance(op, flow.Read)}
+    writes = (op for op in ops if isinstance(op, flow.Write) and op.border is None)
+    kept = {op.binding for op in writes if op.window or op.binding in read}
+    return sorted(kept.union(op.binding for op in ops if isinstance(op, flow.Buffer)))
+
+
+def forced_sizes(kernel: flow.Kernel, options: CompileOptions) -> tuple[int, ...]:
+    """From the last `--tile` that matches the kernel."""
+    matching = (sizes for glob, sizes in reversed(options.tiles) if fnmatchcase(kernel.name, glob))
+    return next(matching, ())

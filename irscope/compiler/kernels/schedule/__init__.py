@@ -1,0 +1,1 @@
+"""Chooses each kernel's schedule, by estimating what the emitted code would cost."""

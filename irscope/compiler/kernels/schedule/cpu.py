@@ -1,0 +1,280 @@
+"""Chooses a CPU kernel's tile: small enough to stay in the first cache, large enough to pay."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from irscope.compiler.kernels.attributes import Nest, Tiled
+from irscope.compiler.kernels.emit.tiled import layout_of, parallel_loop
+from irscope.compiler.kernels.schedule.cpu_loops import WIDE_BITS, NestPlanner
+from irscope.compiler.kernels.structure import (
+    TYPICAL_EXTENT,
+    Operand,
+    Stage,
+    forced_tile,
+    stages_of,
+    writes_of,
+)
+from irscope.ir.core import Value
+from irscope.ir.dialects import flow
+from irscope.ir.rewriter import Rewriter
+from irscope.ir.types import element_of
+from irscope.targets import Target
+
+_FEWEST_CYCLES = 2_000
+"""Handing out a workgroup costs a few hundred. With too few, IREE's idle workers go to sleep."""
+_MOST_CYCLES = 400_000
+_ENOUGH_WORKGROUPS = 24
+_FEWEST_PREFETCHED_BYTES = 64 << 10
+_BLOCKED_ROWS = 112
+_LOOPED_TILE = 16
+_USUAL_SECOND_CACHE = 512 << 10
+
+
+def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> None:
+    stages = stages_of(kernel)
+    if not stages:
+        loop = parallel_loop(kernel.body.ops)
+        count = len(loop.upper) if loop else 0
+        tile = [*forced, *[1] * count][:count] if forced else [*[1] * count, _LOOPED_TILE][1:]
+        Tiled(tuple(tile)).attach(kernel, rw)
+        return
+    nests, cycles = _plan_nests(stages, target, ())
+    given, depth = forced_tile(stages[0], kernel.shared_loops, forced)
+    if block := _weights_block(stages[0], nests[0], target):
+        nests[0] = replace(nests[0], block=block)
+    tile = _TilePlanner(stages, nests, target, kernel.shared_loops).grow(cycles, given)
+    if len(stages) > 1:
+        nests[1:] = _plan_nests(stages, target, tile, nests[0])[0][1:]
+    if nests[0].pack or depth:
+        nests[0] = replace(nests[0], block=depth or _block(stages[0], nests[0], tile, target))
+    if target.vector_bits < WIDE_BITS and not _updates_in_place(kernel):
+        nests = list(map(_overlapping, stages, nests))
+    planners = (NestPlanner(stage, target, _within(stage, tile)) for stage in stages)
+    nests = [planner.interleaved(nest) for planner, nest in zip(planners, nests)]
+    if nests[0].block:
+        step = nests[0].step(stages[0].reductions[0])
+        nests[0] = replace(nests[0], block=-(-nests[0].block // step) * step)
+    nests[0] = _prefetching(stages[0], nests[0], tile, target)
+    slowest = _slowest(stages[0], nests[0], target)
+    Tiled(tuple(tile), slowest if slowest < len(tile) else 0).attach(kernel, rw)
+    for stage, nest in zip(stages, nests):
+        nest.attach(stage.op, rw)
+
+
+def _plan_nests(
+    stages: Sequence[Stage], target: Target, tile: Sequence[int], first: Nest | None = None
+) -> tuple[list[Nest], float]:
+    nests: list[Nest] = []
+    layouts: dict[Value, Sequence[int]] = {}
+    cycles = 0.0
+    for stage in stages:
+        planner = NestPlanner(stage, target, _within(stage, tile), stage.packed, layouts)
+        nest = first if first and not nests else planner.best()
+        nests.append(nest)
+        cycles += planner.cycles(nest)
+        temporaries = (each for each in stage.results if not writes_of(each.tensor))
+        layouts.update((each.tensor, layout_of(each, nest)) for each in temporaries)
+    return nests, cycles
+
+
+def _cached_bytes(target: Target) -> int:
+    """So much of one factor stays in the second cache while the other streams by."""
+    return next(iter(target.cache_bytes[1:]), _USUAL_SECOND_CACHE) // 2
+
+
+def _streamed_weights(stage: Stage, nest: Nest) -> Operand | None:
+    """The factor that `pack-weights` has cut into panels, if enough rows share each panel."""
+    packed = (stage.inputs[number] for number in stage.packed)
+    weights = next((each for each in packed if nest.vectorize in each.loops), None)
+    if weights is None or nest.vectorize in stage.reductions or nest.pack:
+        return None
+    rows = (x for x in stage.parallels if x not in weights.loops)
+    passes = math.prod(-(-stage.likely_extents[x] // nest.step(x)) for x in rows)
+    return weights if passes > 1 else None
+
+
+def _weights_block(stage: Stage, nest: Nest, target: Target) -> int:
+    """Where the cache cannot hold a panel and the next, how much of it to take at a time."""
+    if (weights := _streamed_weights(stage, nest)) is None:
+        return 0
+    depths = [stage.likely_extents[loop] for loop in stage.reductions]
+    size = math.prod(depths) * nest.step(nest.vectorize) * weights.tensor.tensor.element.bytes
+    blocks = -(-size // (_cached_bytes(target) // 2))
+    even = (n for n in range(blocks, 2 * blocks) if depths[0] % n == 0)
+    return -(-depths[0] // next(even, blocks)) if blocks > 1 else 0
+
+
+def _prefetching(stage: Stage, nest: Nest, tile: Sequence[int], target: Target) -> Nest:
+    weights = _streamed_weights(stage, nest)
+    if weights is None or _bytes_read(weights, stage.likely_extents) < _FEWEST_PREFETCHED_BYTES:
+        return nest
+    if nest.block:
+        return replace(nest, prefetch=nest.block)
+    by_columns = _goes_by_columns(stage, nest, target)
+    if not by_columns and _bytes_read(weights, stage.likely_extents) <= _cached_bytes(target):
+        return nest
+    return replace(nest, prefetch=tile[nest.vectorize], column=by_columns)
+
+
+def _slowest(stage: Stage, nest: Nest, target: Target) -> int:
+    """A convolution's rows are its pixels, whose loops come after that of its features."""
+    if _goes_by_columns(stage, nest, target):
+        return nest.vectorize
+    if not stage.is_contraction or nest.vectorize not in stage.parallels:
+        return 0
+    columns = {x for each in stage.inputs if nest.vectorize in each.loops for x in each.loops}
+    if len(columns.intersection(stage.parallels)) > 1:
+        return 0
+    return next((x for x in stage.parallels if x > nest.vectorize), 0)
+
+
+def _goes_by_columns(stage: Stage, nest: Nest, target: Target) -> bool:
+    """Whether tiles that follow each other should share the factor that is read in vectors.
+
+    The other factor is then read again for each column of tiles, so it should be the smaller.
+    """
+    if not stage.is_contraction or nest.vectorize not in stage.parallels:
+        return False
+    columns = [each for each in stage.inputs if nest.vectorize in each.loops]
+    rows = [each for each in stage.inputs if nest.vectorize not in each.loops]
+    if not (columns and rows) or columns[0].loops & rows[0].loops & set(stage.parallels):
+        return False
+    sizes = [_bytes_read(each[0], stage.likely_extents) for each in (rows, columns)]
+    return bool(nest.block) or sizes[0] <= max(sizes[1], _cached_bytes(target))
+
+
+def _bytes_read(operand: Operand, extents: Sequence[int]) -> int:
+    """At most. The windows of a convolution overlap, so it is bounded by the tensor's size too."""
+    type = operand.tensor.tensor
+    whole = math.prod(size or TYPICAL_EXTENT for size in type.shape)
+    return min(whole, math.prod(extents[loop] for loop in operand.loops)) * type.element.bytes
+
+
+def _updates_in_place(kernel: flow.Kernel) -> bool:
+    read = {op.binding for op in kernel.walk(flow.Read)}
+    return any(op.binding in read for op in kernel.walk(flow.Write))
+
+
+def _overlapping(stage: Stage, nest: Nest) -> Nest:
+    """Without registers for masks, a masked store takes ten times as long as a plain one."""
+    if stage.reductions or nest.lanes == 1:
+        return nest
+    extent = stage.extents[nest.vectorize]
+    is_ragged = isinstance(extent, int) and extent > nest.lanes and extent % nest.lanes > 0
+    return replace(nest, overlap=is_ragged)
+
+
+def _within(stage: Stage, tile: Sequence[int]) -> list[int]:
+    """How far each loop runs in one tile."""
+    extents = stage.likely_extents
+    return [
+        *(min(size or extent, extent) for size, extent in zip(tile, extents)),
+        *extents[len(tile) :],
+    ]
+
+
+def _block(stage: Stage, nest: Nest, tile: Sequence[int], target: Target) -> int:
+    """How much of the reduction fits in the half of the stack that is for packed inputs."""
+    loop, extents = stage.reductions[0], _within(stage, tile)
+    size = 0
+    for operand in (stage.inputs[number] for number in nest.pack):
+        rounded = (-(-extents[x] // nest.step(x)) * nest.step(x) for x in operand.loops - {loop})
+        size += math.prod(rounded) * element_of(operand.tensor.type).bytes
+    most = max(1, target.max_stack_bytes // 2 // size)
+    whole = stage.extents[loop]
+    if isinstance(whole, int) and whole <= most:
+        return 0
+    return most // nest.lanes * nest.lanes or most
+
+
+class _TilePlanner:
+    def __init__(
+        self, stages: Sequence[Stage], nests: Sequence[Nest], target: Target, shared: int
+    ) -> None:
+        self._stages = stages
+        self._nests = nests
+        self._target = target
+        self._loops = range(shared)
+        self._extents = [max(1, extent) for extent in stages[0].likely_extents[:shared]]
+        self._room = target.max_stack_bytes // (2 if nests[0].pack else 1) - 1024
+
+    def grow(self, cycles: float, given: dict[int, int]) -> list[int]:
+        """From one register tile, along each loop in turn while that does good."""
+        wanted = min(max(cycles / _ENOUGH_WORKGROUPS, _FEWEST_CYCLES), _MOST_CYCLES)
+        units = [self._unit(loop, self._nests) for loop in self._loops]
+        # The stages that have one number for each row must not keep long rows on one thread.
+        by_rows = [n for s, n in zip(self._stages, self._nests) if s.op.loop_count > len(units)]
+        if by_rows and cycles / self._count(units) > 4 * wanted:
+            units = [self._unit(loop, by_rows) for loop in self._loops]
+        tile = [given.get(loop, unit) for loop, unit in enumerate(units)]
+        if self._nests[0].pack:
+            wanted = _MOST_CYCLES if cycles > 4 * _MOST_CYCLES else max(wanted, cycles / 4)
+        elif self._nests[0].block:
+            # Each tile reads its weights from memory anew, which takes as long as some 30 rows do.
+            rows = math.prod(tile[loop] for loop in self._order())
+            wanted = cycles / self._count(tile) * _BLOCKED_ROWS / rows
+        for loop in (loop for loop in self._order() if loop not in given):
+            for size in self._sizes(loop, units[loop]):
+                larger = [*tile[:loop], size, *tile[loop + 1 :]]
+                fits = cycles / self._count(larger) <= wanted and self._bytes(larger) <= self._room
+                if size > tile[loop] and not (fits and self._keeps_rows(larger)):
+                    return tile
+                tile = larger
+        return tile
+
+    def _keeps_rows(self, tile: Sequence[int]) -> bool:
+        """Whether the next tile along the vectors will find this one's rows still cached."""
+        stage, nest = self._stages[0], self._nests[0]
+        if not stage.is_contraction or nest.pack or _goes_by_columns(stage, nest, self._target):
+            return True
+        rows = (each for each in stage.inputs if nest.vectorize not in each.loops)
+        room = _cached_bytes(self._target)
+        return all(_bytes_read(each, _within(stage, tile)) <= room for each in rows)
+
+    def _unit(self, loop: int, nests: Sequence[Nest]) -> int:
+        first, *rest = (nest.step(loop) for nest in nests)
+        unit = first if self._stages[0].is_contraction and first > 1 else max([first, *rest])
+        is_static = isinstance(self._stages[0].extents[loop], int)
+        return min(unit, self._extents[loop]) if is_static else unit
+
+    def _order(self) -> list[int]:
+        """Inner loops first. A contraction first takes more rows for the vectors that it has."""
+        stage, nest = self._stages[0], self._nests[0]
+        if not stage.is_contraction:
+            return list(reversed(self._loops))
+        streamed = [each.loops for each in stage.inputs if nest.vectorize in each.loops]
+        if nest.vectorize in stage.reductions:
+            streamed = [max(streamed, key=self._elements)]
+        reusing = [x for x in reversed(self._loops) if not any(x in loops for loops in streamed)]
+        others = [x for x in reversed(self._loops) if x not in reusing]
+        return reusing if nest.pack or nest.block else reusing + others
+
+    def _elements(self, loops: frozenset[int]) -> int:
+        return math.prod(self._stages[0].likely_extents[loop] for loop in loops)
+
+    def _sizes(self, loop: int, unit: int) -> list[int]:
+        """Multiples of `unit` that split the loop evenly, or nearly so."""
+        extent = self._stages[0].extents[loop]
+        if not isinstance(extent, int):
+            return [unit << shift for shift in range(12) if unit << shift <= TYPICAL_EXTENT + 5]
+        units = -(-self._extents[loop] // unit)
+        pieces = {-(-units // count) for count in (*range(1, 33), *(32 << n for n in range(32)))}
+        exact = [size for size in pieces if units % size == 0]
+        chosen = (x for x in pieces if x in exact or not any(x / 2 < y < x * 2 for y in exact))
+        return sorted(min(size * unit, self._extents[loop]) for size in chosen)
+
+    def _count(self, tile: Sequence[int]) -> int:
+        return math.prod(
+            -(-extent // (size or extent)) for extent, size in zip(self._extents, tile)
+        )
+
+    def _bytes(self, tile: Sequence[int]) -> int:
+        total = 0
+        for stage in self._stages:
+            extents = [*tile, *stage.likely_extents[len(tile) :]]
+            for result in stage.results:
+                if result.tensor.users and not writes_of(result.tensor):
+                    count = math.prod(extents[loop] for loop in result.loops)
+                    total += count * element_of(result.tensor.type).bytes
+        return total

@@ -1,0 +1,173 @@
+"""Chooses a GPU kernel's schedule."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import replace
+
+from irscope.compiler.kernels.attributes import Nest, Schedule, Teams, Tiled
+from irscope.compiler.kernels.emit.body import runs_in_lanes
+from irscope.compiler.kernels.emit.gpu import rows
+from irscope.compiler.kernels.emit.gpu.axes import VECTOR_BYTES, Axis
+from irscope.compiler.kernels.emit.gpu.matmuls import Product
+from irscope.compiler.kernels.emit.tiled import parallel_loop
+from irscope.compiler.kernels.schedule import gpu_matmuls
+from irscope.compiler.kernels.structure import Stage, forced_tile, in_arguments, stages_of
+from irscope.ir.dialects import arith, flow, tensor
+from irscope.ir.rewriter import Rewriter
+from irscope.ir.types import INDEX, Shaped, element_of
+from irscope.targets import Target
+
+_THREADS = 256
+_BUSY_THREADS = 512
+"""With fewer than this, a multiprocessor mostly waits for memory."""
+_LANES = 4
+_ELEMENTS_OF_MEMBER = 16
+_SHORT_ROW, _LONG_ROW = 16, 4096
+_MANY = 1 << 24
+"""For a dynamic size of elementwise work, whose schedule for many does no harm to few."""
+_LEAST_GAIN = 1.1
+MOST_SMALL_ELEMENTS = 2**30
+
+
+def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> None:
+    if target.backend == "vulkan" or _has_small_indices(kernel):
+        rw.update(kernel, index_bits=32)
+    _choose(kernel, target, forced, rw).attach(kernel, rw)
+
+
+def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> bool:
+    """Whether a copy of `kernel` that knows more of its sizes gets a faster schedule."""
+    general, special = Product.of(kernel), Product.of(variant)
+    if general and special and gpu_matmuls.is_worth_blocking(general):
+        return gpu_matmuls.gain(special, general, target) >= _LEAST_GAIN
+    stages, copies = stages_of(kernel), stages_of(variant)
+    if len(stages) == 1 and not stages[0].reductions:
+        return _nest_for_one_thread(copies[0], 1).lanes > _nest_for_one_thread(stages[0], 1).lanes
+    return _breadth(variant, target) > _breadth(kernel, target) > 0
+
+
+def _breadth(kernel: flow.Kernel, target: Target) -> int:
+    """How many elements of a row are loaded at once; 0 if it has no team."""
+    stages = stages_of(kernel)
+    teams = _teams(kernel, stages, target)
+    lanes = max(_lanes_in_row(stage, kernel.shared_loops, teams) for stage in stages)
+    return teams.team * lanes if teams.team > 1 else 0
+
+
+def _choose(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> Schedule:
+    stages, threads = stages_of(kernel), min(_THREADS, target.max_workgroup_threads)
+    if not stages:
+        loop = parallel_loop(kernel.body.ops)
+        return Tiled((1,) * len(loop.upper), threads=threads // 2) if loop else Tiled()
+    product, busy = Product.of(kernel), _BUSY_THREADS * target.multiprocessor_count
+    if product and forced:
+        return gpu_matmuls.forced(product, target, forced)
+    if product and gpu_matmuls.is_worth_blocking(product):
+        return gpu_matmuls.ranked(product, target)[0]
+    sizes = [size for stage in stages for size in stage.extents]
+    if 0 not in sizes and all(in_arguments(size, kernel) is not None for size in sizes):
+        teams = _teams(kernel, stages, target)
+        if forced:
+            given, _ = forced_tile(stages[0], kernel.shared_loops, forced)
+            extents = stages[0].typical_extents[: kernel.shared_loops]
+            tile = tuple(min(given.get(loop, 1), extent) for loop, extent in enumerate(extents))
+            teams = replace(teams, tile=tile)
+        if forced or teams.team > 1:
+            for stage in stages:
+                Nest(lanes=_lanes_in_row(stage, kernel.shared_loops, teams)).attach(stage.op, rw)
+            return teams
+    nest = _nest_for_one_thread(stages[0], busy) if len(stages) == 1 else Nest()
+    nest.attach(stages[0].op, rw)
+    tile = tuple(nest.step(loop) for loop in range(kernel.shared_loops))
+    whole = Axis.of(stages[0], range(kernel.shared_loops))
+    count = whole.count_if(_MANY) // math.prod(tile)
+    return Tiled(tile, threads=threads if count >= busy else min(threads // 2, max(count, 1)))
+
+
+def _teams(kernel: flow.Kernel, stages: Sequence[Stage], target: Target) -> Teams:
+    shared = kernel.shared_loops
+    longest = max(stages, key=lambda stage: rows.own_axis(stage, shared).typical)
+    along, across = rows.own_axis(longest, shared), Axis.of(longest, range(shared))
+    operand = max(
+        (*longest.inputs, *longest.results),
+        key=lambda each: math.prod(longest.typical_extents[loop] for loop in each.loops),
+    )
+    # Where rows are few, idle threads cost little and a long row with too few costs much.
+    length = along.count_if(_LONG_ROW) if across.is_static else along.typical
+    interleaved = across.stride(operand) < along.stride(operand)
+    most = target.max_workgroup_threads if across.typical < 16 else _THREADS
+    threads = _power_of_two_below(min(most, target.max_workgroup_threads))
+    wanted = _BUSY_THREADS * target.multiprocessor_count // across.typical
+    if interleaved:
+        team = min(wanted, threads // min(_power_of_two_below(across.typical), 8))
+    else:
+        team = min(max(wanted, 32, along.typical // _ELEMENTS_OF_MEMBER), threads)
+    team = _power_of_two_below(min(team, length // _LANES) if length > _SHORT_ROW else 1)
+    # Few rows are spread over many workgroups.
+    teams = _power_of_two_below(across.typical // target.multiprocessor_count)
+    least = min(8, _power_of_two_below(across.typical)) * team if interleaved else 1
+    fewest = 32 if across.is_static else _THREADS // 2
+    threads = min(threads, max(team * teams, least, target.subgroup_size, fewest))
+    lengths = [rows.row_length(*each, shared) for each in rows.temporaries(kernel)]
+    return Teams(threads, team, interleaved and team > 1, spilled=None in lengths)
+
+
+def _lanes_in_row(stage: Stage, shared: int, teams: Teams) -> int:
+    axis = rows.own_axis(stage, shared)
+    is_alone = stage.reduced and not (
+        rows.is_held_in_registers(stage, shared) and rows.is_in_any_order(stage)
+    )
+    if is_alone or not runs_in_lanes(stage.op.body) or axis.typical < 2 * teams.team:
+        return 1
+    return axis.lanes_for(rows.widest_operand(stage), _LANES)
+
+
+def _nest_for_one_thread(stage: Stage, busy_threads: int) -> Nest:
+    """Vectors along the output; and a square of them if an input lies the other way."""
+    result, count = stage.results[0], Axis.of(stage, stage.parallels).count_if(_MANY)
+    if stage.reductions or count < _LANES * busy_threads or not runs_in_lanes(stage.op.body):
+        return Nest()
+    widest = max(element_of(each.tensor.type).bytes for each in (*stage.inputs, *stage.results))
+    most = min(max(VECTOR_BYTES // widest, 2), 8)
+    axes = [Axis.of(stage, [loop]) for loop in stage.parallels]
+    along = min(axes, key=lambda axis: axis.stride(result))
+    if (lanes := along.lanes_for(result, most)) == 1:
+        return Nest()
+    strided = [each for each in stage.inputs if 1 < along.stride(each) < math.inf]
+    unroll = tuple(
+        lanes
+        if axis is not along and any(axis.lanes_for(x, lanes) == lanes for x in strided)
+        else 1
+        for axis in axes
+    )
+    return Nest(unroll if math.prod(unroll) == lanes else (), along.loops[0], lanes)
+
+
+def _has_small_indices(kernel: flow.Kernel) -> bool:
+    """Whether every `index` is a place in a tensor of known size, and so fits 32 bits."""
+    is_dynamic = any(argument.type is INDEX for argument in kernel.body.arguments)
+    types = (value.type for op in kernel.walk() for value in op.results)
+    is_dynamic |= any(isinstance(type, Shaped) and not type.is_static for type in types)
+    return not is_dynamic and has_only_places_as_indices(kernel)
+
+
+def has_only_places_as_indices(kernel: flow.Kernel) -> bool:
+    """Then 32 bits will do, if its dynamic tensors have under `MOST_SMALL_ELEMENTS`."""
+    for argument in (each for each in kernel.body.arguments if each.type is INDEX):
+        if not all(isinstance(user, tensor.Sized) for user in argument.users):
+            return False
+    for op in kernel.walk():
+        type = op.results[0].type if op.results else None
+        if isinstance(type, Shaped) and type.is_static and type.count >= MOST_SMALL_ELEMENTS:
+            return False
+        if isinstance(op, flow.Write) and op.window:
+            return False
+        if type is INDEX and isinstance(op, arith.Cast | arith.MulI | arith.ShLI):
+            return False
+        if type is INDEX and abs(arith.integer_of(op.results[0]) or 0) >= MOST_SMALL_ELEMENTS:
+            return False
+    return True
+
+
+def _power_of_two_below(number: int) -> int:
+    return 1 << max(number, 1).bit_length() - 1
