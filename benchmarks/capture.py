@@ -28,7 +28,7 @@ from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.engine.step_recorder import StepRecorder
 from irscope.debugger.session import Session
-from irscope.debugger.stop_conditions import Goal
+from irscope.debugger.stop_conditions import RunUntil
 from irscope.driver.options import Options
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
@@ -121,7 +121,7 @@ def calling(folder: Path, model: Model) -> None:
     def recorded(path: Path) -> float:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
-        recorder = StepRecorder(Control(Pipe()[0], writer, Goal()), code, info, ["cpu"])
+        recorder = StepRecorder(Control(Pipe()[0], writer, RunUntil()), code, info, ["cpu"])
         # The engine has its bytecode decoded by now. Here both sides decode, as part of the call.
         machine = Machine(module, [open_device("cpu", None)], observer=recorder)
         recorder.live = LiveMachine(machine, writer)

@@ -24,7 +24,7 @@ from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.engine.step_recorder import StepRecorder
-from irscope.debugger.stop_conditions import Goal
+from irscope.debugger.stop_conditions import RunUntil
 from irscope.triage.values.operands import OwnLayouts
 from irscope.triage.values.statistics import Summariser
 from irscope.vm import vmfb
@@ -60,7 +60,7 @@ def calling(folder: Path, model: Model) -> None:
     def inspected(path: Path) -> float:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
-        recorder = StepRecorder(Control(Pipe()[0], writer, Goal()), code, info, ["cpu"])
+        recorder = StepRecorder(Control(Pipe()[0], writer, RunUntil()), code, info, ["cpu"])
         with Machine(module, [open_device("cpu", None)], observer=recorder) as machine:
             recorder.live = LiveMachine(machine, writer)
             recorder.watcher = summariser = Summariser(OwnLayouts(info), writer.put)

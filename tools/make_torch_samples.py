@@ -44,7 +44,7 @@ CODES = [torch.uint8, torch.int8, torch.int16, torch.int32, torch.int64, torch.f
 CODES += [torch.float32, torch.float64, None, torch.complex64, None, torch.bool, None, None, None]
 CODES += [torch.bfloat16]
 DRAWN = [torch.float32, torch.int64, torch.float16, torch.bool, torch.bfloat16, torch.complex64]
-MOST_ELEMENTS = 700
+MAX_ELEMENTS = 700
 
 DEFINED_RESULTS = {"_linalg_slogdet": 2} | dict.fromkeys(
     ("embedding_bag", "log_sigmoid_forward", "_linalg_det", "_linalg_solve_ex"), 1
@@ -78,7 +78,7 @@ def is_repeatable(name, operands):
     if name.endswith(UP_TO_SIGNS):
         return False
     tensors = [x for x in tree_leaves(operands) if isinstance(x, torch.Tensor)]
-    if any(x.layout != torch.strided or x.is_meta or x.numel() > MOST_ELEMENTS for x in tensors):
+    if any(x.layout != torch.strided or x.is_meta or x.numel() > MAX_ELEMENTS for x in tensors):
         return False
     is_complex = any(x.is_complex() for x in tensors)
     if "empty" in name or (is_complex and any(word in name for word in NOT_COMPLEX)):
@@ -135,10 +135,10 @@ class Recorder(TorchDispatchMode):
         with suppress(ValueError, KeyError, RuntimeError):
             if results and is_repeatable("", results):
                 call = {"op": name, "operands": operands, "results": encoded(results)}
-                self.calls[name].setdefault(outline(operands), call)
+                self.calls[name].setdefault(skeleton(operands), call)
 
 
-def outline(operands):
+def skeleton(operands):
     """A call without its data, so that those alike are recorded once."""
     return json.dumps(json.loads(json.dumps(operands), object_hook=lambda x: [*x.values()][:2]))
 
@@ -162,7 +162,7 @@ def record_more(recorder):
 
 
 def record_sample(recorder, info, sample, trains):
-    if isinstance(sample.input, torch.Tensor) and sample.input.numel() > MOST_ELEMENTS:
+    if isinstance(sample.input, torch.Tensor) and sample.input.numel() > MAX_ELEMENTS:
         return
     # Composite ops are seen whole in inference mode, and as their parts otherwise.
     with suppress(Exception), torch.inference_mode():

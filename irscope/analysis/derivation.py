@@ -9,8 +9,8 @@ from irscope.capture.registers import Reading, Register
 from irscope.capture.steps import Step
 from irscope.capture.writer import CHECKPOINT_INTERVAL
 
-MOST_NODES = 60
-MOST_STEPS = 200_000
+MAX_NODES = 60
+MAX_STEPS = 200_000
 """How far back to look."""
 
 _INFIX = {
@@ -124,7 +124,7 @@ def derive(capture: Capture, step: int, register: Register, frame: int = -1) -> 
             if _follow(want, earlier):
                 wanted.remove(want)
                 want.node.step, want.node.instruction = earlier.number, earlier.instruction
-                if nodes < MOST_NODES:
+                if nodes < MAX_NODES:
                     want.node.inputs = [Derivation(operand) for operand in earlier.operands]
                     nodes += len(want.node.inputs)
                     wanted += (
@@ -141,7 +141,7 @@ def derive(capture: Capture, step: int, register: Register, frame: int = -1) -> 
 
 def _backwards(capture: Capture, before: int) -> Iterator[Step]:
     stop = min(before, capture.step_count)
-    while stop > max(0, before - MOST_STEPS):
+    while stop > max(0, before - MAX_STEPS):
         start = (stop - 1) // CHECKPOINT_INTERVAL * CHECKPOINT_INTERVAL
         yield from reversed(list(capture.steps(start, stop)))
         stop = start

@@ -1,11 +1,11 @@
-"""The dispatches in the order of execution, each with its kernel's bill."""
+"""The dispatches in the order of execution, each with its kernel's resource usage."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
-from irscope.importers.resource_usage import Bill, shared_memory_limit
+from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit
 from irscope.importers.scopes import dispatch_of
 from irscope.importers.static.kernels import kernels_in_snapshots
 from irscope.importers.static.streams import planned_activity
@@ -30,7 +30,7 @@ class Launch:
 
     index: int
     name: str
-    bill: Bill
+    usage: ResourceUsage
     origins: Origins
     site: str | None = None
     """The instruction that recorded it, as `main+0x2F`: equal kernels share a name, not a site."""
@@ -46,26 +46,26 @@ class Launch:
     """If the run had `--values`."""
 
 
-def kernel_bills(capture: Capture) -> dict[str, Bill]:
+def kernel_usages(capture: Capture) -> dict[str, ResourceUsage]:
     """As our compiler told them, or else as the IR shows them."""
     if kernels := capture.kernels():
         target = capture.program.target
-        return {name: Bill.of(kernel, target) for name, kernel in kernels.items()}
-    bills = {kernel.bill.kernel: kernel.bill for kernel in kernels_in_snapshots(capture)}
+        return {name: ResourceUsage.of(kernel, target) for name, kernel in kernels.items()}
+    usages = {kernel.usage.kernel: kernel.usage for kernel in kernels_in_snapshots(capture)}
     # Without `--mlir-print-debuginfo`, only the error says where its kernel came from.
     failed = capture.select(Snapshot, "WHERE failed ORDER BY 1 LIMIT 1")
-    for name, bill in bills.items() if failed else ():
+    for name, usage in usages.items() if failed else ():
         if capture.failure and dispatch_of(name) == failed[0].scope.partition("/")[0]:
-            bills[name] = replace(bill, origins=bill.origins or capture.failure.origins)
-    return bills
+            usages[name] = replace(usage, origins=usage.origins or capture.failure.origins)
+    return usages
 
 
 def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
     """With `only_first`, a kernel's later launches on the same device may be left out."""
-    bills = kernel_bills(capture)
+    usages = kernel_usages(capture)
     plan = planned_activity(capture)
     targets = {device.name: device.target for device in capture.devices()}
-    completed: dict[tuple[str, str | None, int | None], Bill] = {}
+    completed: dict[tuple[str, str | None, int | None], ResourceUsage] = {}
     clause = _FIRST_OF_EACH if only_first else "ORDER BY 1"
     dispatches = plan.dispatches if plan else capture.select(Dispatch, clause)
     sites = {} if plan else _sites(capture, dispatches)
@@ -74,24 +74,24 @@ def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
     for dispatch in dispatches:
         key = (dispatch.name, dispatch.device, dispatch.executable)
         if key not in completed:
-            bill = bills.get(dispatch.name, Bill(dispatch.name))
-            target = bill.target or targets.get(dispatch.device or "")
+            usage = usages.get(dispatch.name, ResourceUsage(dispatch.name))
+            target = usage.target or targets.get(dispatch.device or "")
             if target and not target.is_gpu and dispatch.workgroup_size not in (None, (1, 1, 1)):
                 target = None  # `sim` was told no target, and the kernel is some GPU's.
             exported = dispatch.shared_memory_bytes
             completed[key] = replace(
-                bill,
+                usage,
                 target=target,
                 registers=dispatch.registers,
-                workgroup_size=dispatch.workgroup_size or bill.workgroup_size,
-                shared_memory_bytes=exported or _known(bill.shared_memory_bytes, exported),
-                shared_memory_limit=_known(bill.shared_memory_limit, shared_memory_limit(target)),
+                workgroup_size=dispatch.workgroup_size or usage.workgroup_size,
+                shared_memory_bytes=exported or _known(usage.shared_memory_bytes, exported),
+                shared_memory_limit=_known(usage.shared_memory_limit, shared_memory_limit(target)),
             )
         result.append(
             Launch(
                 index=dispatch.index,
                 name=dispatch.name,
-                bill=completed[key].at_site(dispatch.origins),
+                usage=completed[key].at_site(dispatch.origins),
                 origins=dispatch.origins or completed[key].origins,
                 site=sites.get(dispatch.recorded_at),
                 step=None if plan else dispatch.ran_at,
@@ -106,9 +106,9 @@ def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
         )
     if plan or not result:
         launched = {launch.name for launch in result}
-        for name, bill in bills.items():
+        for name, usage in usages.items():
             if name not in launched:
-                result.append(Launch(len(result), name, bill, bill.origins))
+                result.append(Launch(len(result), name, usage, usage.origins))
     return result
 
 

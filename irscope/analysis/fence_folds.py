@@ -7,8 +7,8 @@ from dataclasses import dataclass
 from irscope.analysis.fences import FenceGraph, Node
 from irscope.support.text import count
 
-WIDEST_OPEN_JOIN = 8
-FEWEST_REPEATS = 3
+MAX_OPEN_JOIN_WIDTH = 8
+MIN_REPEATS = 3
 _PERIODS_TRIED = 16
 
 
@@ -49,7 +49,7 @@ def _wide_joins(graph: FenceGraph) -> Iterator[Fold]:
             users[source.key] += 1
     taken: set[str] = set()
     for join in graph.nodes:
-        if len(graph.inputs(join)) <= WIDEST_OPEN_JOIN:
+        if len(graph.inputs(join)) <= MAX_OPEN_JOIN_WIDTH:
             continue
         members, pending = [join], [join]
         taken.add(join.key)
@@ -82,11 +82,11 @@ def _repeats(shapes: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
             while end < len(shapes) and shapes[end] == shapes[end - period]:
                 end += 1
             times = (end - start) // period
-            if times >= FEWEST_REPEATS and period * times > best_period * best_times:
+            if times >= MIN_REPEATS and period * times > best_period * best_times:
                 best_period, best_times = period, times
             if end == len(shapes):
                 break
-        if (best_times - 1) * best_period > WIDEST_OPEN_JOIN:
+        if (best_times - 1) * best_period > MAX_OPEN_JOIN_WIDTH:
             yield start, best_period, best_times
             start += best_period * best_times
         else:

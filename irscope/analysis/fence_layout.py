@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from irscope.analysis.fence_folds import Fold, find_folds
 from irscope.analysis.fences import FenceGraph, Node
 
-MOST_TRACKS = 6
+MAX_TRACKS = 6
 """For each lane. An edge that finds no free track is not drawn; the labels still name it."""
 
 GLYPHS = {"submission": "■", "join": "◆", "fence": "●", "wait": "▼", "fold": "▣"}
@@ -113,13 +113,13 @@ def _assign_tracks(nodes: Sequence[Node], ends: Sequence[int]) -> tuple[list[int
     busy: dict[str, list[int]] = {}
     tracks, held = [], []
     for row, (node, end) in enumerate(zip(nodes, ends)):
-        until = busy.setdefault(node.lane, [-1] * MOST_TRACKS)
+        until = busy.setdefault(node.lane, [-1] * MAX_TRACKS)
         # Continuing a line that ends here keeps a chain straight.
         track = until.index(row) if row in until else None
         if track is None:
             track = next((t for t, last in enumerate(until) if last < row), None)
         if track is None:
-            track, end = MOST_TRACKS, row
+            track, end = MAX_TRACKS, row
         else:
             until[track] = end
         tracks.append(track)

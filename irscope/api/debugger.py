@@ -104,10 +104,10 @@ class Debugger:
 
     def __getitem__(self, expression: str) -> Any:
         """A tensor or a buffer view as an array, any other object by name, else a number."""
-        moment = self._session.moment()
-        value = evaluate(parse(expression), moment)
+        state = self._session.state()
+        value = evaluate(parse(expression), state)
         if isinstance(value, Region) or (isinstance(value, Ref) and value.kind == "view"):
-            return region_of(value, moment).load(moment.read)[()]
+            return region_of(value, state).load(state.read)[()]
         return (None if value == NULL else str(value)) if isinstance(value, Ref) else value
 
     def __setitem__(self, expression: str, value: int | float | str) -> None:
@@ -121,7 +121,7 @@ class Debugger:
     @property
     def arguments(self) -> dict[str, int | float | str | None]:
         """Of the import that is about to be called."""
-        return {name: each.value for name, each in self._session.moment().arguments.items()}
+        return {name: each.value for name, each in self._session.state().arguments.items()}
 
     @property
     def failure(self) -> str | None:

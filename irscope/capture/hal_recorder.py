@@ -72,7 +72,7 @@ class HalRecorder(observer.Observer):
         return _kind_bits(value.kind) | value.id
 
     def settle(self) -> None:
-        """Write what finalizers reported; they may run at moments when nothing can be written."""
+        """Write what finalizers reported; they may run at positions when nothing can be written."""
         while self._freed:
             buffer, step, order = self._freed.pop()
             self.writer.update(records.Buffer, buffer, freed_at=step, freed_order=order)

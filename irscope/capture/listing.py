@@ -18,7 +18,7 @@ _GPU_FORMATS = {
     b"HIP1": "rocm-hsaco-fb",
     b"MTL1": "metal-msl-fb",
 }
-_LONGEST_KEPT_CONSTANT = 256
+MAX_KEPT_CONSTANT_LENGTH = 256
 """Names and messages are shorter than this; weights are not."""
 
 Row = tuple[isa.Instruction, records.Instruction]
@@ -68,7 +68,7 @@ def executables_of(module: Module) -> Iterator[tuple[str, memoryview]]:
 def without_weights(module: Module) -> bytes:
     """The module as a file, with each large constant left empty."""
     kept = [
-        part if part.size <= _LONGEST_KEPT_CONSTANT or _executable_format(part) else Rodata([b""])
+        part if part.size <= MAX_KEPT_CONSTANT_LENGTH or _executable_format(part) else Rodata([b""])
         for part in module.rodata
     ]
     file = BytesIO()

@@ -110,10 +110,10 @@ class Capture(Tables):
         """For each line of the text, the origins of the op that starts on it; may be empty."""
         data = self.blob(f"origins/{self.snapshot(index).text_of or index}")
         if data is None:
-            from irscope.ir.skeleton.skeleton import Outline
+            from irscope.ir.skeleton.skeleton import Skeleton
 
             text = self.snapshot_text(index)
-            return Outline(text.split("\n")).line_origins() if "loc(" in text else []
+            return Skeleton(text.split("\n")).line_origins() if "loc(" in text else []
         with self.reading():
             return [self.origins(ids) if ids else () for ids in msgspec.json.decode(data)]
 

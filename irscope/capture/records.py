@@ -128,7 +128,7 @@ class Diagnostic:
 
 @table("kernels")
 class Kernel:
-    """A kernel's bill, present even if the compile then failed because of it."""
+    """A kernel's resource usage, present even if the compile then failed because of it."""
 
     name: str
     info: KernelInfo

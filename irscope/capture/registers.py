@@ -85,7 +85,7 @@ class Register(NamedTuple):
 
 
 class Reading(NamedTuple):
-    """A register at one moment."""
+    """A register at one position."""
 
     register: Register
     value: Value

@@ -26,7 +26,7 @@ from irscope.capture.state import (
 from irscope.capture.tables import Tables
 
 _CHUNKS_AT_ONCE = 16
-_MOST_DUE = 1024
+MAX_DUE = 1024
 
 
 class Step(NamedTuple):
@@ -107,7 +107,7 @@ class StepLog:
                     if is_wanted:
                         yield self._describe(state, due, effects)
                         due, effects = effects, []
-                    elif len(due) > _MOST_DUE:
+                    elif len(due) > MAX_DUE:
                         state.apply(due)
                         due = []
                     step += 1

@@ -12,7 +12,7 @@ from irscope.cli.output import echo, echo_json
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
 
-_FEWEST_CALLS = 5
+MIN_CALLS = 5
 
 
 @click.command()
@@ -46,7 +46,7 @@ def command(file: str, options: Options, calls: int | None, seconds: float, as_j
             program.call()
             times: list[float] = []
             deadline = time.perf_counter() + (0 if calls else seconds)
-            while len(times) < (calls or _FEWEST_CALLS) or time.perf_counter() < deadline:
+            while len(times) < (calls or MIN_CALLS) or time.perf_counter() < deadline:
                 start = time.perf_counter()
                 program.call()
                 times.append((time.perf_counter() - start) * 1000)

@@ -76,7 +76,7 @@ def tell_failure(session: Session) -> None:
 def hit_lines(session: Session, point: Breakpoint, hit: Hit) -> Iterator[str]:
     yield f"Breakpoint {point.number}, {point.spec}" + (f": {hit.detail}" if hit.detail else "")
     if session.stop and session.stop.position:
-        moment = session.moment()
-        details = [*describe.place(moment)][:1]
-        details += (f"  {line}" for line in describe.arguments(moment))
-        yield from (f"  {line}" for line in (*details, *describe.backtrace(moment)))
+        state = session.state()
+        details = [*describe.place(state)][:1]
+        details += (f"  {line}" for line in describe.arguments(state))
+        yield from (f"  {line}" for line in (*details, *describe.backtrace(state)))

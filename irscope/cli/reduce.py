@@ -24,7 +24,7 @@ if TYPE_CHECKING:
     from irscope.triage.reduce.search import Search
     from irscope.triage.reduce.symptoms import Observe
 
-_LONGEST_SCRIPT = 1 << 16
+MAX_SCRIPT_LENGTH = 1 << 16
 
 
 class _TimeIsUp(BaseException):
@@ -163,7 +163,7 @@ def _words_of(test: str, *, with_script: bool) -> list[str]:
         words = shlex.split(test)
         for script in (Path(word) for word in words[:2] if with_script and Path(word).is_file()):
             with script.open(errors="replace") as file:
-                words += shlex.split(file.read(_LONGEST_SCRIPT), comments=True)
+                words += shlex.split(file.read(MAX_SCRIPT_LENGTH), comments=True)
         return words
     return []
 

@@ -83,5 +83,5 @@ def _report(
     rows = launches(capture)
     if limits_of:
         target = find_target(limits_of)
-        rows = [replace(row, bill=row.bill.against(target)) for row in rows]
+        rows = [replace(row, usage=row.usage.against(target)) for row in rows]
     return dispatches.document(rows) if format == "json" else dispatches.lines(rows)

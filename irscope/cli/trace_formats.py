@@ -58,7 +58,7 @@ def write_jsonl(session: Session, only: Sequence[str], out: IO[str]) -> Stop:
     log = session.on_hit
 
     def keep(point: Breakpoint, hit: Hit) -> bool:
-        calls = session.capture.backtrace(session.moment().state)
+        calls = session.capture.backtrace(session.state().vm)
         backtrace = [{"function": call.function, "offset": call.offset} for call in calls]
         hits[session.cursor].append(
             {"spec": point.spec, "dispatch": session.position.dispatch, "backtrace": backtrace}

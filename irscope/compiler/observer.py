@@ -49,4 +49,4 @@ class CompileObserver(Protocol):
     def remarked(self, remark: Remark) -> None: ...
 
     def kernel_measured(self, kernel: KernelInfo) -> None:
-        """A kernel's memory bill, sent before it is checked against the target's limits."""
+        """A kernel's resource usage, sent before it is checked against the target's limits."""

@@ -50,7 +50,7 @@ def _add(console: Console, spec: str, **kind: bool) -> Iterator[str]:
     session = console.session
     place, condition = split_condition(spec)
     if not place:
-        if not (instruction := session.moment().instruction):
+        if not (instruction := session.state().instruction):
             raise UsageError("there is no instruction here to break on", hint=SPEC_HINT)
         spec = f"{instruction.function}+0x{instruction.offset:X}"
         spec += f" if {condition}" if condition else ""
@@ -93,25 +93,25 @@ def watch(console: Console, spec: str) -> Iterator[str]:
     A register is that of the selected frame, and no other call's. An argument that is a fence or
     a buffer stands for that object.
     """
-    moment = console.session.moment()
+    state = console.session.state()
     expression = syntax.parse(split_condition(spec)[0])
-    if argument_named(expression, moment):
-        held = evaluate(expression, moment)
+    if argument_named(expression, state):
+        held = evaluate(expression, state)
         if isinstance(held, Ref) and held.kind in ("fence", "buffer", "view"):
             expression = syntax.Constant(held)
-    watched: syntax.Expression | Region = register_named(expression, moment) or expression
+    watched: syntax.Expression | Region = register_named(expression, state) or expression
     match expression:
         case syntax.Constant(Ref("fence")):
             watched = syntax.Attribute(expression, "state")
         case syntax.Constant(Ref("buffer", number)):
             watched = Region.of_bytes(f"buffer#{number}", 0, 1 << 63)
         case syntax.Constant(Ref() as ref):
-            watched = region_of(ref, moment)
-        case _ if isinstance(value := evaluate(expression, moment), Region):
+            watched = region_of(ref, state)
+        case _ if isinstance(value := evaluate(expression, state), Region):
             watched = value
-    frames, frame = moment.state.frames, None
+    frames, frame = state.vm.frames, None
     if not isinstance(watched, Region) and syntax.reads_frame(watched):
-        depth = len(frames) - moment.frame
+        depth = len(frames) - state.frame
         frame = (depth, frames[depth - 1].entered_at)
     point = console.session.breakpoints.watch(spec, watched, frame)
     yield f"Watchpoint {point.number} on {point.spec}"

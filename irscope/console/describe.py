@@ -6,10 +6,10 @@ from textwrap import shorten
 from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Dispatch, Failure, Instruction, Tensor
 from irscope.capture.steps import Step
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins
 
-_LONGEST_VALUE = 200
+MAX_VALUE_LENGTH = 200
 
 
 def site(instruction: Instruction) -> str:
@@ -29,11 +29,11 @@ def argument_list(arguments: Iterable[Argument]) -> str:
     return ", ".join(f"{argument.name}={argument.text}" for argument in arguments)
 
 
-def arguments(moment: Moment) -> Iterator[str]:
+def arguments(state: ProgramState) -> Iterator[str]:
     """Of the instruction about to run; at a dispatch, its constants and bindings."""
-    if not (dispatch := moment.dispatch):
-        return table((a.name, a.register, a.text) for a in moment.arguments.values())
-    types = moment.binding_types
+    if not (dispatch := state.dispatch):
+        return table((a.name, a.register, a.text) for a in state.arguments.values())
+    types = state.binding_types
     rows: list[tuple[object, ...]] = [("constants", " ".join(map(str, dispatch.constants)) or None)]
     for index, binding in enumerate(dispatch.bindings):
         end = "" if binding.length is None else binding.offset + binding.length
@@ -66,7 +66,7 @@ def executed(capture: Capture, step: Step) -> str:
 
 
 def tensor(row: Tensor) -> str:
-    return f"{row.name} = {shorten(row.text, _LONGEST_VALUE, placeholder=' ...')}"
+    return f"{row.name} = {shorten(row.text, MAX_VALUE_LENGTH, placeholder=' ...')}"
 
 
 def launch(dispatch: Dispatch) -> str:
@@ -74,24 +74,24 @@ def launch(dispatch: Dispatch) -> str:
     return f"dispatch {dispatch.index}, {dispatch.name}" + (f", grid {grid}" if grid else "")
 
 
-def backtrace(moment: Moment) -> Iterator[str]:
-    for number, instruction in enumerate(moment.capture.backtrace(moment.state)):
+def backtrace(state: ProgramState) -> Iterator[str]:
+    for number, instruction in enumerate(state.capture.backtrace(state.vm)):
         what = f"{instruction.op} @{instruction.callee}" if instruction.callee else instruction.op
         yield f"#{number}  {site(instruction)}  {what}{at(instruction.origins)}"
 
 
-def place(moment: Moment) -> Iterator[str]:
+def place(state: ProgramState) -> Iterator[str]:
     """What is about to run, and its source line."""
-    instruction = moment.instruction
-    if moment.dispatch:
-        done = "after" if moment.position.done else "before"
-        yield f"step {moment.position.step}, {done} {launch(moment.dispatch)}"
-        yield from source_line(moment.capture, moment.dispatch.origins)
+    instruction = state.instruction
+    if state.dispatch:
+        done = "after" if state.position.done else "before"
+        yield f"step {state.position.step}, {done} {launch(state.dispatch)}"
+        yield from source_line(state.capture, state.dispatch.origins)
     elif instruction:
-        call = moment.capture.call(moment.position.step) if not moment.frame else None
+        call = state.capture.call(state.position.step) if not state.frame else None
         text = f"{call.callee}({argument_list(call.arguments)})" if call else instruction.text
-        yield f"step {moment.position.step}, {site(instruction)}: {text}"
-        yield from source_line(moment.capture, instruction.origins)
+        yield f"step {state.position.step}, {site(instruction)}: {text}"
+        yield from source_line(state.capture, instruction.origins)
 
 
 def failure(capture: Capture, failure: Failure) -> str:

@@ -10,7 +10,7 @@ from irscope.console.breaking import breakpoint_table
 from irscope.console.commands import by_prefix, command, whole_number
 from irscope.console.shell import Console
 from irscope.console.values import show_ref
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.support.errors import UsageError
 from irscope.support.text import format_bytes
 
@@ -19,14 +19,14 @@ _CONTEXT_LINES = 5
 Rows = Iterable[Iterable[object]]
 
 
-def _running(console: Console) -> Moment:
-    moment = console.session.moment()
-    if not moment.state.frames:
-        hint = "go back with `reverse-step`" if moment.position.step else None
+def _running(console: Console) -> ProgramState:
+    state = console.session.state()
+    if not state.vm.frames:
+        hint = "go back with `reverse-step`" if state.position.step else None
         if not hint and (failure := console.session.failure):
             hint = f"the program could not begin: {failure.message}"
         raise UsageError("no function is running", hint=hint)
-    return moment
+    return state
 
 
 def _headed(header: str, rows: Rows) -> Iterator[str]:
@@ -34,49 +34,49 @@ def _headed(header: str, rows: Rows) -> Iterator[str]:
     return describe.table([header.split(), *listed] if listed else [])
 
 
-def _readings(readings: list[Reading], moment: Moment) -> Iterator[str]:
+def _readings(readings: list[Reading], state: ProgramState) -> Iterator[str]:
     return describe.table(
         (
             r.register,
             r.register.view,
-            show_ref(r.value, moment) if isinstance(r.value, Ref) else r.text,
+            show_ref(r.value, state) if isinstance(r.value, Ref) else r.text,
         )
         for r in readings
     )
 
 
 def _registers(console: Console) -> Iterator[str]:
-    moment = _running(console)
-    return _readings(moment.state.registers(-1 - moment.frame), moment)
+    state = _running(console)
+    return _readings(state.vm.registers(-1 - state.frame), state)
 
 
 def _globals(console: Console) -> Iterator[str]:
-    moment = console.session.moment()
-    return _readings(moment.state.global_registers(), moment)
+    state = console.session.state()
+    return _readings(state.vm.global_registers(), state)
 
 
 def _buffers(console: Console) -> Iterator[str]:
-    moment = console.session.moment()
+    state = console.session.state()
     rows = (
         (
             *(f"buffer#{b.id}", b.bytes, b.bytes and format_bytes(b.bytes), b.category, b.device),
             *(b.allocated_at, describe.location(b.origins)),
         )
-        for b in moment.capture.buffers()
-        if moment.is_live(b)
+        for b in state.capture.buffers()
+        if state.is_live(b)
     )
     return _headed("buffer bytes size category device step location", rows)
 
 
 def _fences(console: Console) -> Iterator[str]:
-    moment = console.session.moment()
+    state = console.session.state()
     rows = (
         (
-            *(f"fence#{f.id}", state, f.device, f.created_at),
+            *(f"fence#{f.id}", status, f.device, f.created_at),
             *(",".join(map(str, f.joins)) or None, describe.location(f.origins)),
         )
-        for f in moment.capture.fences()
-        if (state := moment.fence_state(f))
+        for f in state.capture.fences()
+        if (status := state.fence_state(f))
     )
     return _headed("fence state device step joins location", rows)
 
@@ -88,11 +88,11 @@ def _dispatches(console: Console) -> Iterator[str]:
 
 
 def _imports(console: Console) -> Iterator[str]:
-    return _headed("import calls", console.session.moment().capture.import_counts().items())
+    return _headed("import calls", console.session.state().capture.import_counts().items())
 
 
 def _passes(console: Console) -> Iterator[str]:
-    snapshots = console.session.moment().capture.snapshots()
+    snapshots = console.session.state().capture.snapshots()
     rows = ((s.index, s.name, s.ops, "changed" if s.changed else "") for s in snapshots)
     return _headed("index pass ops effect", rows)
 
@@ -136,7 +136,7 @@ def info(console: Console, topic: str) -> list[str]:
 def report(console: Console, subject: str) -> Iterator[str]:
     """Show the table of memory, fences or dispatches, for all that has been recorded."""
     name = by_prefix(subject, {name: name for name in by_name.SUBJECTS}, "report")
-    return by_name.lines(console.session.moment().capture, name)
+    return by_name.lines(console.session.state().capture, name)
 
 
 @command("record FILE")
@@ -181,13 +181,13 @@ def _select_frame(console: Console, number: int) -> Iterator[str]:
 @command("list [LINE]", "l")
 def list_source(console: Console, line: str) -> Iterator[str]:
     """Show the source around the cursor or a line; in the compiler, the IR as it is now."""
-    moment, stop = console.session.moment(), console.session.stop
-    here = moment.dispatch or moment.instruction
+    state, stop = console.session.state(), console.session.stop
+    here = state.dispatch or state.instruction
     origin = here.origins[0] if here and here.origins else None
     if stop and stop.pass_stop and not line:
         yield stop.pass_stop.text
         return
-    sources = {source.path: source for source in moment.capture.sources()}
+    sources = {source.path: source for source in state.capture.sources()}
     source = sources.get(origin.file if origin else "") or next(iter(sources.values()), None)
     if source is None or not (line or origin):
         yield from disassemble(console, "")
@@ -206,11 +206,11 @@ def list_source(console: Console, line: str) -> Iterator[str]:
 @command("disassemble [FUNCTION]", "disas", complete=lambda c: c.session.capture.functions())
 def disassemble(console: Console, function: str) -> Iterator[str]:
     """Show the bytecode around the cursor, or all of a function's."""
-    moment = console.session.moment() if function else _running(console)
-    current = moment.instruction
-    code = moment.capture.code(function.lstrip("@") or (current.function if current else ""))
+    state = console.session.state() if function else _running(console)
+    current = state.instruction
+    code = state.capture.code(function.lstrip("@") or (current.function if current else ""))
     if not code:
-        hint = f"there are {', '.join(moment.capture.functions()[:20])}"
+        hint = f"there are {', '.join(state.capture.functions()[:20])}"
         raise UsageError(f"there is no function '{function}'", hint=hint)
     if current and not function:
         centre = code.index(current)

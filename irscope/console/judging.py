@@ -43,7 +43,7 @@ def check(console: Console, text: str) -> Iterator[str]:
             session.recompile(wanted)
         if session.run_to_end().reason == "interrupted":
             console.say("Interrupted.", "note")
-    return by_name.lines(session.moment().capture, "check")
+    return by_name.lines(session.state().capture, "check")
 
 
 @command("compare [OPTIONS]")

@@ -32,7 +32,7 @@ def report(console: Console, stop: Stop) -> Iterator[str]:
         yield from _inside_pass(console, stop.pass_stop)
     elif stop.position:
         said = describe.failure(session.capture, stop.failure).split("\n") if stop.failure else ()
-        yield from (line for line in describe.place(session.moment()) if line not in said)
+        yield from (line for line in describe.place(session.state()) if line not in said)
         yield from displayed(console)
 
 

@@ -177,7 +177,7 @@ class Console:
         if point.log_only:
             stop = self.session.stop
             inside = stop.pass_stop if stop else None
-            where = [f"pass {inside.name}"] if inside else describe.place(self.session.moment())
+            where = [f"pass {inside.name}"] if inside else describe.place(self.session.state())
             parts = (next(iter(where), ""), hit.detail)
             self.say(f"[{point.number}] {': '.join(filter(None, parts))}")
         return True

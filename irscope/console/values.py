@@ -21,7 +21,7 @@ from irscope.debugger.expressions.evaluate import (
 )
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Constant, Name, parse
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Position
 from irscope.support.errors import UsageError
 from irscope.support.text import format_bytes
@@ -36,20 +36,20 @@ _FORMATS = {"x": "#x", "d": "d", "t": "#b", "o": "#o"}
 def expression_words(console: Console) -> list[str]:
     if console.busy or console.session.stop is None:
         return []
-    moment = console.session.moment()
-    readings = (*moment.state.registers(-1 - moment.frame), *moment.state.global_registers())
+    state = console.session.state()
+    readings = (*state.vm.registers(-1 - state.frame), *state.vm.global_registers())
     refs = [str(reading.value) for reading in readings if isinstance(reading.value, Ref)]
     registers = [str(reading.register) for reading in readings]
-    return [*names(moment), *registers, *refs, *placed.tensor_names(moment)]
+    return [*names(state), *registers, *refs, *placed.tensor_names(state)]
 
 
-def show_ref(ref: Ref, moment: Moment) -> str:
-    capture = moment.capture
+def show_ref(ref: Ref, state: ProgramState) -> str:
+    capture = state.capture
     if ref.kind == "fence" and (fence := capture.get(Fence, ref.number)):
-        return f"{ref} {moment.fence_state(fence) or 'not made yet'}"
+        return f"{ref} {state.fence_state(fence) or 'not made yet'}"
     if ref.kind == "buffer" and (buffer := capture.get(Buffer, ref.number)):
         size = "an unknown size" if buffer.bytes is None else f"{buffer.bytes} bytes"
-        details = (size, buffer.category, buffer.device, not moment.is_live(buffer) and "not live")
+        details = (size, buffer.category, buffer.device, not state.is_live(buffer) and "not live")
         return f"{ref} {', '.join(detail for detail in details if detail)}"
     held = capture.get(Object, str(ref))
     return held.text if held else str(ref)
@@ -67,21 +67,21 @@ def print_value(console: Console, text: str) -> Iterator[str]:
     elif text.startswith("/"):
         hint = "give a type and a slice instead: print (buffer#3 as f32)[0:8]"
         raise UsageError("the formats are /x, /d, /o and /t", hint=hint)
-    moment, expression = console.session.moment(), parse(text)
+    state, expression = console.session.state(), parse(text)
     console.session.memory.rerun_to = None
-    value, argument = evaluate(expression, moment), argument_named(expression, moment)
-    register = register_named(expression, moment)
-    owners = placed.owners_note(value, moment) if isinstance(value, Region) else None
+    value, argument = evaluate(expression, state), argument_named(expression, state)
+    register = register_named(expression, state)
+    owners = placed.owners_note(value, state) if isinstance(value, Region) else None
     if isinstance(value, Region) and not value.shape:
-        value = scalar(expression, moment)
+        value = scalar(expression, state)
     if isinstance(value, Region):
-        yield from _tensor(text, value, moment)
-        if isinstance(expression, Name) and text.startswith("binding") and not moment.binding_types:
+        yield from _tensor(text, value, state)
+        if isinstance(expression, Name) and text.startswith("binding") and not state.binding_types:
             console.say(f"The module does not give its type: try `{text} as f32`.", "note")
     elif spelling and isinstance(value, int):
         yield f"{text} = {encode(register.view, value) if register else value:{spelling}}"
     elif isinstance(value, Ref):
-        yield f"{text} = {show_ref(value, moment)}"
+        yield f"{text} = {show_ref(value, state)}"
     elif argument:
         exact = "" if str(value) in argument.text else f"{value}, "
         yield f"{text} = {exact}{argument.text}"
@@ -117,14 +117,14 @@ def displayed(console: Console, texts: list[str] | None = None) -> Iterator[str]
             yield from print_value(console, text)
 
 
-def _tensor(name: str, region: Region, moment: Moment) -> Iterator[str]:
+def _tensor(name: str, region: Region, state: ProgramState) -> Iterator[str]:
     from irscope.console import tensor_text
 
     if region.span > _MAX_SUMMARISED_BYTES:
         yield f"{name} = {region.type}, {format_bytes(region.span)}"
         yield "It is too large to show whole: take a slice, as in [0:16] or [-1]."
         return
-    array = region.load(moment.read)
+    array = region.load(state.read)
     yield f"{name} = {region.type}"
     yield from tensor_text.elements(array)
     yield tensor_text.summary(array)
@@ -178,22 +178,22 @@ def why(console: Console, text: str) -> Iterator[str]:
     """
     from irscope.analysis.derivation import derive
 
-    moment, expression = console.session.moment(), parse(text)
+    state, expression = console.session.state(), parse(text)
     match expression:
-        case Constant(Ref("buffer", number)) if buffer := moment.capture.get(Buffer, number):
-            moment, expression = (
-                moment.timeline.at(Position(buffer.requested_at or 0)),
+        case Constant(Ref("buffer", number)) if buffer := state.capture.get(Buffer, number):
+            state, expression = (
+                state.timeline.at(Position(buffer.requested_at or 0)),
                 Name("size"),
             )
-            if "size" not in moment.arguments or buffer.made_by == "input":
+            if "size" not in state.arguments or buffer.made_by == "input":
                 raise UsageError(f"{text} was made by {buffer.made_by}, which takes no size")
-        case _ if moment.dispatch and moment.dispatch.recorded_at is not None:
-            moment = moment.timeline.at(Position(moment.dispatch.recorded_at))
-    if not (register := register_named(expression, moment)):
-        evaluate(expression, moment)
+        case _ if state.dispatch and state.dispatch.recorded_at is not None:
+            state = state.timeline.at(Position(state.dispatch.recorded_at))
+    if not (register := register_named(expression, state)):
+        evaluate(expression, state)
         raise UsageError(f"'{text}' is not a register, a global or an argument")
-    step = moment.state.frames[-1 - moment.frame].step if moment.frame else moment.position.step
-    derivation = derive(moment.capture, step, register)
+    step = state.vm.frames[-1 - state.frame].step if state.frame else state.position.step
+    derivation = derive(state.capture, step, register)
     if (formula := derivation.formula()) != derivation.reading.text:
         yield f"{text} = {formula}"
     yield from derivation.lines()
@@ -209,15 +209,15 @@ def assign(console: Console, text: str) -> Iterator[str]:
     sides = re.split(r"(?<![=!<>])=(?!=)", text.removeprefix("var "))
     if len(sides) != 2:
         raise UsageError("usage: set EXPR = VALUE")
-    session, moment = console.session, console.session.moment()
+    session, state = console.session, console.session.state()
     session.require_live("set")
-    target, value = parse(sides[0]), scalar(parse(sides[1]), moment)
-    edit = Edit(0, moment.position, f"{sides[0].strip()} = {value}", b"")
-    register = register_named(target, moment)
+    target, value = parse(sides[0]), scalar(parse(sides[1]), state)
+    edit = Edit(0, state.position, f"{sides[0].strip()} = {value}", b"")
+    register = register_named(target, state)
     if register is None:
-        region = region_of(evaluate(target, moment), moment)
+        region = region_of(evaluate(target, state), state)
         session.apply(_of_elements(edit, region, value))
-    elif moment.frame or moment.dispatch:
+    elif state.frame or state.dispatch:
         raise UsageError("registers can be set only in frame 0, before an instruction")
     elif isinstance(value, Ref) != (register.view == "ref") or not isinstance(
         value, int | float | Ref

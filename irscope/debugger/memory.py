@@ -5,7 +5,7 @@ import shlex
 from irscope.capture.records import Buffer, Tensor
 from irscope.debugger.program_state import Timeline
 from irscope.debugger.recording import Recording
-from irscope.debugger.stop_conditions import Goal
+from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position
 from irscope.support.errors import IrscopeError, UsageError
 
@@ -13,7 +13,7 @@ from irscope.support.errors import IrscopeError, UsageError
 class Memory:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._twin: Recording | None = None
+        self._replay: Recording | None = None
         """A second engine, kept because the next read is often a little further on."""
         self._is_rerunning = False
         self.rerun_to: Position | None = None
@@ -37,22 +37,22 @@ class Memory:
         return self._rerun_to(position).read(source, offset, length)
 
     def interrupt(self) -> None:
-        if self._is_rerunning and self._twin and self._twin.engine:
-            self._twin.engine.interrupt()
+        if self._is_rerunning and self._replay and self._replay.engine:
+            self._replay.engine.interrupt()
 
     def close(self) -> None:
-        if self._twin:
-            self._twin.discard()
-            self._twin.capture.close()
-        self._twin = None
+        if self._replay:
+            self._replay.discard()
+            self._replay.capture.close()
+        self._replay = None
 
     def _require_live_buffer(self, source: str, position: Position) -> None:
         buffer = self._recording.capture.get(Buffer, int(source.partition("#")[2]))
-        moment = Timeline(self._recording.capture, self.read).at(position)
+        state = Timeline(self._recording.capture, self.read).at(position)
         if buffer is None:
             hint = "a queued allocation gets it when the host next waits"
             raise UsageError(f"{source} has no memory at {position}", hint=hint)
-        if not moment.is_live(buffer):
+        if not state.is_live(buffer):
             freed = "" if buffer.freed_at is None else f" and loses it in step {buffer.freed_at}"
             raise UsageError(
                 f"{source} has no memory at {position}",
@@ -60,18 +60,18 @@ class Memory:
             )
 
     def _rerun_to(self, position: Position) -> Recording:
-        stop = self._twin.stop if self._twin else None
+        stop = self._replay.stop if self._replay else None
         if stop and (stop.position is None or stop.position.order > position.order):
             self.close()
-        twin = self._twin = self._twin or self._recording.twin()
-        if not twin.is_paused_at(position):
+        replay = self._replay = self._replay or self._recording.replay()
+        if not replay.is_paused_at(position):
             self._is_rerunning = True
             try:
-                stop = twin.advance(Goal(until=position))
+                stop = replay.advance(RunUntil(until=position))
             finally:
                 self._is_rerunning = False
-            if not twin.is_paused_at(position):
+            if not replay.is_paused_at(position):
                 self.close()
                 cause = stop.failure.message if stop.failure else f"it was {stop.reason}"
                 raise IrscopeError(f"re-running did not reach {position}: {cause}")
-        return twin
+        return replay

@@ -17,21 +17,23 @@ class Timeline(NamedTuple):
     capture: Capture
     read: ReadAt
 
-    def at(self, position: Position, frame: int = 0) -> "Moment":
-        return Moment(self, position, self.capture.state(position.step), frame)
+    def at(self, position: Position, frame: int = 0) -> "ProgramState":
+        return ProgramState(self, position, self.capture.state(position.step), frame)
 
-    def moments(self, start: int, end: int, wanted: Callable[[State], bool]) -> Iterator["Moment"]:
+    def states(
+        self, start: int, end: int, wanted: Callable[[State], bool]
+    ) -> Iterator["ProgramState"]:
         """Each dispatch in the range, and each step that is `wanted`. Valid until the next."""
         end, dispatch_step = min(end, self.capture.step_count), self._next_dispatch_step(start)
         for state in self.capture.step_log.states(start):
             if (step := state.step) >= end:
                 return
             if wanted(state):
-                yield Moment(self, Position(step), state)
+                yield ProgramState(self, Position(step), state)
             if step == dispatch_step:
                 for dispatch in self.capture.select(Dispatch, "WHERE ran_at = ? ORDER BY 1", step):
                     for done in (False, True)[: 1 + dispatch.finished]:
-                        yield Moment(self, Position(step, dispatch.index, done), state)
+                        yield ProgramState(self, Position(step, dispatch.index, done), state)
                 dispatch_step = self._next_dispatch_step(step + 1)
 
     def _next_dispatch_step(self, start: int) -> int | None:
@@ -41,10 +43,10 @@ class Timeline(NamedTuple):
 
 
 @dataclass
-class Moment:
+class ProgramState:
     timeline: Timeline
     position: Position
-    state: State
+    vm: State
     frame: int = 0
     """The frame whose registers are meant; 0 is the innermost."""
 
@@ -54,9 +56,9 @@ class Moment:
 
     @property
     def instruction(self) -> Instruction | None:
-        if self.frame >= len(self.state.frames):
+        if self.frame >= len(self.vm.frames):
             return None
-        return self.capture.instruction(self.state.frames[-1 - self.frame].instruction)
+        return self.capture.instruction(self.vm.frames[-1 - self.frame].instruction)
 
     @cached_property
     def dispatch(self) -> Dispatch | None:
@@ -92,7 +94,7 @@ class Moment:
     def arguments(self) -> dict[str, Argument]:
         if self.frame or self.dispatch:
             return {}
-        return {argument.name: argument for argument in self.capture.arguments(self.state)}
+        return {argument.name: argument for argument in self.capture.arguments(self.vm)}
 
     def read(self, source: str, offset: int, length: int, at: Position | None = None) -> bytes:
         return self.timeline.read(source, offset, length, at or self.position)

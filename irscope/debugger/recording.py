@@ -15,7 +15,7 @@ from irscope.capture.records import Dispatch, Edit, Failure, Program
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.process import EngineProcess
 from irscope.debugger.engine.protocol import Launch, Read, SaveModule
-from irscope.debugger.stop_conditions import Goal
+from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.deaths import ProcessDied
 from irscope.driver.options import Options
@@ -55,11 +55,11 @@ class Recording:
         _create(path, Program(file.name, file.kind, compiler=compiler, options=options.arguments()))
         self.capture = Capture.open(path, live=True)
 
-    def advance(self, goal: Goal) -> Stop:
+    def advance(self, until: RunUntil) -> Stop:
         if self.stop and self.stop.is_final:
             return self.stop
         try:
-            self.stop = self.engine.ask(goal) if self.engine else self._launch(goal)
+            self.stop = self.engine.ask(until) if self.engine else self._launch(until)
         except ProcessDied as death:
             self.stop = self._record_death(death)
         assert self.stop
@@ -96,11 +96,11 @@ class Recording:
             writer.forget_run()
         self.stop, self.edits = None, edits
 
-    def twin(self) -> "Recording":
+    def replay(self) -> "Recording":
         """Another recording of the same run, edits included, not yet begun."""
-        twin = Recording(self.file, self.options, self.folder, lambda _: None)
-        twin.module, twin.edits = self.save_module(), self.edits
-        return twin
+        replay = Recording(self.file, self.options, self.folder, lambda _: None)
+        replay.module, replay.edits = self.save_module(), self.edits
+        return replay
 
     def save_as(self, path: Path, saver: Saver) -> None:
         """Save a copy of the capture as it is now, which depends on no other file."""
@@ -126,9 +126,9 @@ class Recording:
             for path in self.folder.glob(f"{self.capture.path.name}*"):
                 path.unlink()
 
-    def _launch(self, goal: Goal) -> Stop:
+    def _launch(self, until: RunUntil) -> Stop:
         self.engine = EngineProcess(self.folder, self._note)
-        launch = Launch(self.file, self.options, self.capture.path, self.folder, goal, self.module)
+        launch = Launch(self.file, self.options, self.capture.path, self.folder, until, self.module)
         stop: Stop = self.engine.ask(replace(launch, edits=self.edits))
         return stop
 

@@ -7,7 +7,7 @@ from functools import cached_property
 from irscope.analysis.memory import PlacedTensor
 from irscope.capture.reader import Capture
 from irscope.capture.records import Access, Buffer, Dispatch, Submission
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Position
 
 _STARTS_BLANK = ("hal.device.queue.alloca", "hal.allocator.allocate")
@@ -50,10 +50,10 @@ class ByteRange:
         clause = "WHERE ran_at = ? AND submission = ? ORDER BY 1"
         return self.capture.select(Dispatch, clause, submission.ran_at, submission.id)
 
-    def is_being_computed(self, moment: Moment) -> bool:
+    def is_being_computed(self, state: ProgramState) -> bool:
         """Whether its first contents are still to be written, or queued work will change them."""
-        queued = [each for each in self.submissions if moment.has_passed(each.queued_at)]
-        is_written = bool(queued) and all(moment.has_passed(each.ran_at) for each in queued)
+        queued = [each for each in self.submissions if state.has_passed(each.queued_at)]
+        is_written = bool(queued) and all(state.has_passed(each.ran_at) for each in queued)
         return self.starts_blank and not is_written
 
     def may_change(self, start: Position, end: Position) -> bool:

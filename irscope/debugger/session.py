@@ -18,9 +18,9 @@ from irscope.debugger.breakpoints import Breakpoint, Breakpoints
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.syntax import parse
 from irscope.debugger.memory import Memory
-from irscope.debugger.program_state import Moment, Timeline
+from irscope.debugger.program_state import ProgramState, Timeline
 from irscope.debugger.recording import Recording
-from irscope.debugger.stop_conditions import Goal, Judge
+from irscope.debugger.stop_conditions import RunUntil, StopConditions
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver
@@ -72,7 +72,7 @@ class Session:
         self._name = file.name if isinstance(file, InputFile) else os.fspath(file)
         self.saver = Saver.of(self._name, options or Options())
         self._moving = False
-        self._moment: tuple[Stop | None, tuple[int, int], Moment] | None = None
+        self._state: tuple[Stop | None, tuple[int, int], ProgramState] | None = None
         """The last one asked for, since making it replays steps."""
         self._unsaid: list[str] = []
         self._checked = 0
@@ -155,29 +155,29 @@ class Session:
     def timeline(self) -> Timeline:
         return Timeline(self.capture, self._read)
 
-    def moment(self) -> Moment:
+    def state(self) -> ProgramState:
         if self.stop is None:
             self.start()
         stop, where = self.stop, (self.generation, self.frame)
-        if (kept := self._moment) is None or kept[0] is not stop or kept[1] != where:
-            kept = self._moment = stop, where, self.timeline.at(self.position, self.frame)
+        if (kept := self._state) is None or kept[0] is not stop or kept[1] != where:
+            kept = self._state = stop, where, self.timeline.at(self.position, self.frame)
         return kept[2]
 
     def start(self) -> Stop:
         """Compile and go to the first step, which runs no native code; or to a saved failure."""
         if self.is_live:
             on_passes = tuple(point for point in self.breakpoints.enabled() if point.kind == "pass")
-            return self._forwards(Goal(on_passes, until=Position(0)))
-        end = self._forwards(Goal())
+            return self._forwards(RunUntil(on_passes, until=Position(0)))
+        end = self._forwards(RunUntil())
         return end if end.failure or not end.position else self.goto(0)
 
     def run_to_end(self) -> Stop:
         """Passing over breakpoints."""
-        return self._forwards(Goal())
+        return self._forwards(RunUntil())
 
     def compile(self) -> Stop:
         """No more than that: no device is opened to run on, and no input is read."""
-        return self._forwards(Goal(compiler_unit="module"))
+        return self._forwards(RunUntil(compiler_unit="module"))
 
     def run(self, until: int | None = None) -> Stop:
         """From the beginning, to a breakpoint. Edits are made again as their steps come."""
@@ -199,14 +199,14 @@ class Session:
     def resume(self, until: int | None = None) -> Stop:
         """To a breakpoint, the end or the step `until`."""
         position = None if until is None else Position(until)
-        return self._forwards(Goal(self.breakpoints.enabled(), position))
+        return self._forwards(RunUntil(self.breakpoints.enabled(), position))
 
     def step(self, count: int = 1) -> Stop:
         """Into calls. In the compiler, one rewrite."""
         if self.stop is None:
             return self.start()
         until = Position(self.cursor + count if self.stop.position else 0)
-        return self._forwards(Goal(self.breakpoints.enabled(), until, compiler_unit="rewrite"))
+        return self._forwards(RunUntil(self.breakpoints.enabled(), until, compiler_unit="rewrite"))
 
     def next(self) -> Stop:
         """Over calls. In the compiler, to the next pass."""
@@ -215,12 +215,12 @@ class Session:
     def finish(self) -> Stop:
         """Out of the selected frame; at a dispatch, to just after it."""
         if self.position.dispatch is not None and not self.position.done:
-            return self._forwards(Goal(until=self.position._replace(done=True)))
+            return self._forwards(RunUntil(until=self.position._replace(done=True)))
         return self._forwards(self._to_depth(1))
 
     def reverse_step(self, count: int = 1) -> Stop:
         step = self.cursor - count + (self.position.dispatch is not None)
-        return self.goto(step) if step >= 0 else self._backwards(Goal())
+        return self.goto(step) if step >= 0 else self._backwards(RunUntil())
 
     def reverse_next(self) -> Stop:
         return self._backwards(self._to_depth(0))
@@ -229,19 +229,19 @@ class Session:
         return self._backwards(self._to_depth(1))
 
     def reverse_continue(self) -> Stop:
-        return self._backwards(Goal(self.breakpoints.enabled()))
+        return self._backwards(RunUntil(self.breakpoints.enabled()))
 
     def goto(self, where: int | Position) -> Stop:
         """Running on if it is not yet recorded, and passing over breakpoints."""
         target = where if isinstance(where, Position) else Position(where)
         if target.step < 0:
             raise UsageError("steps count from 0")
-        return self._forwards(Goal(until=target), from_start=True)
+        return self._forwards(RunUntil(until=target), from_start=True)
 
     def goto_dispatch(self, index: int, *, done: bool = False) -> Stop:
         with self._lock:
             if (dispatch := self.capture.get(Dispatch, index)) is None:
-                self._forwards(Goal((Breakpoint(0, "", "dispatch", str(index)),)))
+                self._forwards(RunUntil((Breakpoint(0, "", "dispatch", str(index)),)))
                 if (dispatch := self.capture.get(Dispatch, index)) is None:
                     raise UsageError(f"the run ended before dispatch {index}")
             return self.goto(Position(dispatch.ran_at, index, done))
@@ -266,9 +266,9 @@ class Session:
 
     def read_tensor(self, expression: str, at: Position | None = None) -> Contents:
         with self._lock:
-            moment = self.timeline.at(at) if at else self.moment()
+            state = self.timeline.at(at) if at else self.state()
             self.memory.rerun_to = None
-            array = region_of(evaluate(parse(expression), moment), moment).load(moment.read)
+            array = region_of(evaluate(parse(expression), state), state).load(state.read)
             return Contents(array, self.memory.rerun_to)
 
     def apply(self, edit: Edit) -> None:
@@ -343,42 +343,42 @@ class Session:
         self.recording.rewind(edits)
         self.generation += 1
 
-    def _to_depth(self, frames_up: int) -> Goal:
-        frames = self.moment().state.frames
+    def _to_depth(self, frames_up: int) -> RunUntil:
+        frames = self.state().vm.frames
         depth = len(frames) - self.frame - frames_up if frames else 1
-        return Goal(self.breakpoints.enabled(), depth=depth, compiler_unit="pass")
+        return RunUntil(self.breakpoints.enabled(), depth=depth, compiler_unit="pass")
 
-    def _forwards(self, goal: Goal, *, from_start: bool = False) -> Stop:
-        def next_stop(goal: Goal) -> Stop:
-            edge = self.recording.stop if self.is_live else self.recording.advance(Goal())
+    def _forwards(self, until: RunUntil, *, from_start: bool = False) -> Stop:
+        def next_stop(until: RunUntil) -> Stop:
+            edge = self.recording.stop if self.is_live else self.recording.advance(RunUntil())
             start = None if from_start or self.stop is None else self.stop.position
             if edge and edge.position:
                 found = replay.search_forwards(
-                    self.timeline, goal, start, edge.position, self._interrupt
+                    self.timeline, until, start, edge.position, self._interrupt
                 )
                 if found and not (edge.is_final and found == Stop("arrived", edge.position)):
                     return found
-            return self.recording.advance(goal)
+            return self.recording.advance(until)
 
-        return self._move(goal, next_stop)
+        return self._move(until, next_stop)
 
-    def _backwards(self, goal: Goal) -> Stop:
-        def next_stop(goal: Goal) -> Stop:
-            return replay.search_backwards(self.timeline, goal, self.position, self._interrupt)
+    def _backwards(self, until: RunUntil) -> Stop:
+        def next_stop(until: RunUntil) -> Stop:
+            return replay.search_backwards(self.timeline, until, self.position, self._interrupt)
 
         if self.stop is None or self.stop.position is None:
             raise UsageError("the program has not begun to run, so there is no way back")
-        return self._move(goal, next_stop)
+        return self._move(until, next_stop)
 
-    def _move(self, goal: Goal, next_stop: Callable[[Goal], Stop]) -> Stop:
+    def _move(self, until: RunUntil, next_stop: Callable[[RunUntil], Stop]) -> Stop:
         with self._lock, self.motion():
             while self._unsaid:
                 self.on_note(self._unsaid.pop(0))
             while True:
-                self.stop, self.frame = next_stop(goal), 0
-                stop = self._count_hits(self.stop, goal)
+                self.stop, self.frame = next_stop(until), 0
+                stop = self._count_hits(self.stop, until)
                 if stop.reason == "breakpoint" and not stop.hits:
-                    if self._has_arrived(goal, stop):
+                    if self._has_arrived(until, stop):
                         stop = replace(stop, reason="arrived")
                     elif self._interrupt.is_set():
                         stop = replace(stop, reason="interrupted")
@@ -388,19 +388,21 @@ class Session:
                 self.check_breakpoints()
                 return stop
 
-    def _has_arrived(self, goal: Goal, stop: Stop) -> bool:
+    def _has_arrived(self, until: RunUntil, stop: Stop) -> bool:
         if stop.position is None:
-            return goal.compiler_unit is not None
-        if goal.until is None and goal.depth is None:
+            return until.compiler_unit is not None
+        if until.until is None and until.depth is None:
             return False
-        return Judge(replace(goal, breakpoints=()), self.capture, None).has_arrived(self.moment())
+        return StopConditions(replace(until, breakpoints=()), self.capture, None).has_arrived(
+            self.state()
+        )
 
-    def _count_hits(self, stop: Stop, goal: Goal) -> Stop:
+    def _count_hits(self, stop: Stop, until: RunUntil) -> Stop:
         """Keep the hits that are to stop the program."""
         hits, kept = stop.hits, []
-        points = {point.number: point for point in goal.breakpoints}
-        if stop.failure and (on_failure := [p for p in goal.breakpoints if p.kind == "failure"]):
-            hits = Judge.hits(self.moment(), ((point, "") for point in on_failure))
+        points = {point.number: point for point in until.breakpoints}
+        if stop.failure and (on_failure := [p for p in until.breakpoints if p.kind == "failure"]):
+            hits = StopConditions.hits(self.state(), ((point, "") for point in on_failure))
         for hit in hits:
             point = points[hit.breakpoint]
             point.hits += 1

@@ -9,7 +9,7 @@ from irscope.capture.state import State
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.expressions.evaluate import UnknownName, Value, is_true, scalar
 from irscope.debugger.expressions.regions import Absent, Region
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.support.errors import UsageError
 from irscope.support.frozen import frozen
@@ -19,7 +19,7 @@ _AT_DISPATCHES = frozenset(("line", "dispatch", "watch"))
 
 
 @frozen()
-class Goal:
+class RunUntil:
     """How far to go. With nothing set, to the end."""
 
     breakpoints: tuple[Breakpoint, ...] = ()
@@ -30,23 +30,23 @@ class Goal:
     """Stop after the next rewrite, before the next pass, or once there is a module."""
 
 
-class Judge:
-    """Is shown the moments of a run in order, at least those that it `wants`."""
+class StopConditions:
+    """Is shown the positions of a run in order, at least those that it `wants`."""
 
-    def __init__(self, goal: Goal, capture: Capture, start: Moment | None) -> None:
-        self.goal = goal
+    def __init__(self, until: RunUntil, capture: Capture, start: ProgramState | None) -> None:
+        self.until = until
         self.by_instruction: dict[int, list[Breakpoint]] = {}
-        for point in goal.breakpoints:
+        for point in until.breakpoints:
             for id in point.instruction_ids(capture):
                 self.by_instruction.setdefault(id, []).append(point)
-        self._watches = [point for point in goal.breakpoints if point.watched is not None]
+        self._watches = [point for point in until.breakpoints if point.watched is not None]
         self._seen: dict[int, Value] = {}
-        every_step = self._watches or goal.depth is not None
-        self.wants_from = 0 if every_step else goal.until.step if goal.until else NEVER
+        every_step = self._watches or until.depth is not None
+        self.wants_from = 0 if every_step else until.until.step if until.until else NEVER
         """Before this step, only the instructions in `by_instruction` matter."""
         self.look_from(start)
 
-    def look_from(self, start: Moment | None) -> None:
+    def look_from(self, start: ProgramState | None) -> None:
         """Take the watched values at `start` as the ones that may change."""
         self._seen.clear()
         for point in self._watches if start else ():
@@ -64,21 +64,21 @@ class Judge:
         return self.wants_dispatches_of(checkpoint) and bool(capture.query(sql, checkpoint, end))
 
     def wants_dispatches_of(self, step: int) -> bool:
-        until = self.goal.until
-        kinds = (point.kind for point in self.goal.breakpoints)
+        until = self.until.until
+        kinds = (point.kind for point in self.until.breakpoints)
         return bool(until and step >= until.step) or not _AT_DISPATCHES.isdisjoint(kinds)
 
-    def check(self, moment: Moment) -> Stop | None:
-        if hits := self.hits(moment, self._reached(moment)):
-            return Stop("breakpoint", moment.position, hits)
-        return Stop("arrived", moment.position) if self.has_arrived(moment) else None
+    def check(self, state: ProgramState) -> Stop | None:
+        if hits := self.hits(state, self._reached(state)):
+            return Stop("breakpoint", state.position, hits)
+        return Stop("arrived", state.position) if self.has_arrived(state) else None
 
     @staticmethod
-    def hits(moment: Moment, reached: Iterator[tuple[Breakpoint, str]]) -> tuple[Hit, ...]:
+    def hits(state: ProgramState, reached: Iterator[tuple[Breakpoint, str]]) -> tuple[Hit, ...]:
         hits = []
         for point, detail in reached:
             try:
-                if point.condition is None or is_true(scalar(point.condition, moment)):
+                if point.condition is None or is_true(scalar(point.condition, state)):
                     hits.append(Hit(point.number, detail))
             except UsageError as error:
                 # Of the imports that a glob matches, only some have the argument it asks about.
@@ -87,40 +87,40 @@ class Judge:
                     hits.append(Hit(point.number, f"cannot test the condition: {error}"))
         return tuple(hits)
 
-    def has_arrived(self, moment: Moment) -> bool:
-        until, depth, frames = self.goal.until, self.goal.depth, moment.state.frames
-        if until is not None and moment.position.order >= until.order:
+    def has_arrived(self, state: ProgramState) -> bool:
+        until, depth, frames = self.until.until, self.until.depth, state.vm.frames
+        if until is not None and state.position.order >= until.order:
             return True
-        if depth is None or moment.position.dispatch is not None:
+        if depth is None or state.position.dispatch is not None:
             return False
-        begins_entry_point = len(frames) == 1 and frames[0].entered_at == moment.state.step - 1
+        begins_entry_point = len(frames) == 1 and frames[0].entered_at == state.vm.step - 1
         return len(frames) <= depth or begins_entry_point
 
-    def _reached(self, moment: Moment) -> Iterator[tuple[Breakpoint, str]]:
-        position = moment.position
+    def _reached(self, state: ProgramState) -> Iterator[tuple[Breakpoint, str]]:
+        position = state.position
         if position.dispatch is None:
-            for point in self.by_instruction.get(moment.state.frames[-1].instruction, ()):
+            for point in self.by_instruction.get(state.vm.frames[-1].instruction, ()):
                 yield point, ""
         elif not position.done:
-            for point in self.goal.breakpoints:
-                if moment.dispatch and point.covers_dispatch(moment.dispatch):
+            for point in self.until.breakpoints:
+                if state.dispatch and point.covers_dispatch(state.dispatch):
                     yield point, ""
         for point in self._watches:
-            if change := self._change(point, moment):
+            if change := self._change(point, state):
                 yield point, change
 
-    def _change(self, point: Breakpoint, moment: Moment) -> str | None:
+    def _change(self, point: Breakpoint, state: ProgramState) -> str | None:
         assert point.watched is not None
         if isinstance(point.watched, Region):
-            return _writer_of(point.watched, moment)
+            return _writer_of(point.watched, state)
         if point.watched_frame:
             depth, entered_at = point.watched_frame
-            frames = moment.state.frames
+            frames = state.vm.frames
             if len(frames) < depth or frames[depth - 1].entered_at != entered_at:
                 return None
-            moment = Moment(moment.timeline, moment.position, moment.state, len(frames) - depth)
+            state = ProgramState(state.timeline, state.position, state.vm, len(frames) - depth)
         try:
-            new = scalar(point.watched, moment)
+            new = scalar(point.watched, state)
         except UsageError:
             return None
         old = self._seen.setdefault(point.number, new)
@@ -129,7 +129,7 @@ class Judge:
         return None if was == now else f"{was} -> {now}"
 
 
-def _writer_of(region: Region, moment: Moment) -> str | None:
+def _writer_of(region: Region, state: ProgramState) -> str | None:
     """What has just written to the region, if anything has."""
 
     def overlaps(access: Access) -> bool:
@@ -141,13 +141,13 @@ def _writer_of(region: Region, moment: Moment) -> str | None:
             and ends_after
         )
 
-    if dispatch := moment.dispatch:
+    if dispatch := state.dispatch:
         written = [access for access in dispatch.bindings if overlaps(access)]
-        if not written or not moment.position.done:
+        if not written or not state.position.done:
             return None
         verb = "written" if any(access.writes for access in written) else "possibly written"
         return f"{verb} by dispatch {dispatch.index}, {dispatch.name}"
-    capture, last = moment.capture, moment.position.step - 1
+    capture, last = state.capture, state.position.step - 1
     for submission in capture.select(Submission, "WHERE ran_at = ?", last):
         sites = {d.recorded_at for d in capture.select(Dispatch, "WHERE ran_at = ?", last)}
         transfers = [access for access in submission.accesses if access.recorded_at not in sites]

@@ -7,7 +7,7 @@ from irscope.vm.debug_info import DebugInfo
 from irscope.vm.module import Module
 
 _FORMAT = re.compile(rb"(?:embedded|system|vmvx|cuda|vulkan|rocm|amdgcn|metal|webgpu)-\w+-[\w-]+")
-_LONGEST_FORMAT = 64
+MAX_FORMAT_LENGTH = 64
 _DEVICES_NEEDED = re.compile(rb'module needs (\d\d?) devices|target<"\w+", \{ordinal = (\d\d?) ')
 _PTX_TARGET = re.compile(rb"\.target (sm_\d+)")
 
@@ -35,7 +35,7 @@ def gpu(module: Module) -> Target | None:
 
 def formats(module: Module) -> list[str]:
     """The formats of executable that it asks its device about."""
-    short = (bytes(each.data) for each in module.rodata if each.size < _LONGEST_FORMAT)
+    short = (bytes(each.data) for each in module.rodata if each.size < MAX_FORMAT_LENGTH)
     return [text.decode() for text in short if _FORMAT.fullmatch(text)]
 
 

@@ -14,7 +14,7 @@ from irscope.ir.affine import Affine, AffineMap, Variable
 from irscope.ir.dialects import linalg
 from irscope.ir.elements import Array
 
-_MOST_POINTS = 1 << 24
+MAX_POINTS = 1 << 24
 """A larger nest is run in parts, unless it is a contraction, whose products are never all held."""
 _OPERATORS: dict[str, Any] = {
     "floordiv": np.floor_divide,
@@ -58,10 +58,10 @@ def _generic(frame: Frame, op: linalg.Generic, *operands: Array) -> list[Array]:
 
 def _parts(loops: list[range], is_contraction: bool) -> list[list[range]]:
     points = math.prod(map(len, loops))
-    if is_contraction or points <= _MOST_POINTS:
+    if is_contraction or points <= MAX_POINTS:
         return [loops]
     cut = max(range(len(loops)), key=lambda loop: len(loops[loop]))
-    step = max(1, len(loops[cut]) * _MOST_POINTS // points)
+    step = max(1, len(loops[cut]) * MAX_POINTS // points)
     pieces = (loops[cut][at : at + step] for at in range(0, len(loops[cut]), step))
     return [[*loops[:cut], piece, *loops[cut + 1 :]] for piece in pieces]
 

@@ -10,8 +10,8 @@ from irscope.support.origin import Origin, Origins
 
 Severity = Literal["error", "warning", "note", "remark"]
 
-_LONGEST_LINE = 2000
-_MOST_NOTES = 6
+MAX_LINE_LENGTH = 2000
+MAX_NOTES = 6
 _DIAGNOSTIC = re.compile(
     r"(?:(?P<file>[^\s\"].{0,1000}?):(?P<line>\d{1,9})(?::(?P<column>\d{1,9}))?: "
     r"|loc\((?P<loc>.*?)\): |[\w-]+: )?(?P<severity>error|warning|note|remark): (?P<message>.*)"
@@ -35,7 +35,7 @@ class Message:
 
 def read_messages(text: str) -> Iterator[Message]:
     current: Message | None = None
-    lines = [line[:_LONGEST_LINE].rstrip() for line in text.split("\n")]
+    lines = [line[:MAX_LINE_LENGTH].rstrip() for line in text.split("\n")]
     crashed = False
     for number, line in enumerate(lines):
         if match := _DIAGNOSTIC.match(line):
@@ -45,7 +45,7 @@ def read_messages(text: str) -> Iterator[Message]:
                 current.origins = current.origins or origins
                 shows_op = message.startswith(_CHATTER[0]) and "({" not in message
                 wanted = not message.startswith(_CHATTER) or (shows_op and message[-1] != ":")
-                if wanted and len(current.lines) < _MOST_NOTES:
+                if wanted and len(current.lines) < MAX_NOTES:
                     current.lines.append(message)
                 continue
             if current:

@@ -25,12 +25,12 @@ Dump = tuple[Header, tuple[str, ...], int, int, int]
 
 MARK = b"IR Dump "
 
-_LONGEST_HEADER = 100_000
-_LONGEST_OPENING = 40
+MAX_HEADER_LENGTH = 100_000
+MAX_OPENING_LENGTH = 40
 """What comes before the mark in a header, with any colour codes."""
-_LONGEST_GAP = 4
+MAX_GAP_LENGTH = 4
 """Of the blank lines between two dumps."""
-_LONGEST_TALK = 1 << 20
+MAX_DIAGNOSTICS_LENGTH = 1 << 20
 """What is kept of the text between two dumps: its start and its end."""
 _HEADER = re.compile(
     rb"(?:// -----// |(?:// )?\*\*\* )IR Dump (?P<when>Before|After) (?P<title>.+?)"
@@ -60,7 +60,7 @@ class DumpScanner:
         for mark in log.find_all(MARK, 0, size):
             if mark < searched:
                 continue
-            first, last = mark - _LONGEST_OPENING, mark + _LONGEST_HEADER
+            first, last = mark - MAX_OPENING_LENGTH, mark + MAX_HEADER_LENGTH
             first = first if first > body else body
             stop = data.rfind(b"\n", first, mark) + 1 or first
             searched = data.find(b"\n", mark, last) + 1 or min(size, last)
@@ -73,14 +73,14 @@ class DumpScanner:
                 end = stop - gap if gap else _end_of_ir(log, body, stop)
                 yield self._dump(log, header, body, end)
                 body = end
-            if stop - body > _LONGEST_GAP:
+            if stop - body > MAX_GAP_LENGTH:
                 hear(_talk(log, body, stop))
             header, body = following, searched
         if header:
             end = _end_of_ir(log, body, size)
             yield self._dump(log, header, body, end)
             body = end
-        if size - body > _LONGEST_GAP:
+        if size - body > MAX_GAP_LENGTH:
             hear(_talk(log, body, size))
 
     def _header(self, line: bytes) -> Header | None:
@@ -106,9 +106,12 @@ def _usual_gap(ending: bytes) -> int:
 
 
 def _talk(log: MappedFile, start: int, stop: int) -> str:
-    talk = log.data[start : min(stop, start + _LONGEST_TALK)]
-    if stop - start > _LONGEST_TALK:
-        talk += b"\n" + log.data[max(start + _LONGEST_TALK, stop - _LONGEST_TALK) : stop]
+    talk = log.data[start : min(stop, start + MAX_DIAGNOSTICS_LENGTH)]
+    if stop - start > MAX_DIAGNOSTICS_LENGTH:
+        talk += (
+            b"\n"
+            + log.data[max(start + MAX_DIAGNOSTICS_LENGTH, stop - MAX_DIAGNOSTICS_LENGTH) : stop]
+        )
     return COLOUR.sub(b"", talk).decode(errors="replace")
 
 

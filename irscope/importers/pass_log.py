@@ -17,9 +17,9 @@ from irscope.importers.mapped import mapped
 from irscope.support.errors import UsageError
 
 _FLUSH_SECONDS = 0.2
-_MOST_DIAGNOSTICS = 10_000
-_LARGEST_SOURCE = 4 << 20
-_LARGEST_OUTPUT = 64 << 20
+MAX_DIAGNOSTICS = 10_000
+MAX_SOURCE_BYTES = 4 << 20
+MAX_OUTPUT_BYTES = 64 << 20
 _ROWS_AT_ONCE = 96
 """Before 3.32, SQLite takes at most 999 parameters in a statement."""
 _CELLS = 10
@@ -36,7 +36,7 @@ _ROW = f"({', '.join('?' * _CELLS)})"
 
 def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
     with path.open("rb") as file:
-        head = file.read(_LARGEST_OUTPUT)
+        head = file.read(MAX_OUTPUT_BYTES)
     writer.update_program(log=str(path.absolute()))
     if not ERROR.search(head):
         writer.put(Snapshot(1, "input", changed=True, offset=0, length=path.stat().st_size))
@@ -128,7 +128,7 @@ class PassLog:
         for message in messages:
             if message.severity == "error":
                 self._first_error = self._first_error or message
-            if self._diagnostics < _MOST_DIAGNOSTICS:
+            if self._diagnostics < MAX_DIAGNOSTICS:
                 self._diagnostics += 1
                 text, after = "\n".join(message.lines), self.count or None
                 row = Diagnostic(self._diagnostics, message.severity, text, message.origins, after)
@@ -168,7 +168,7 @@ def _add_source(writer: CaptureWriter, failure: Failure, folder: Path) -> None:
     for origin in failure.origins[:1]:
         path = folder / Path(origin.file).name
         try:
-            if path.suffix == ".mlir" and path.is_file() and path.stat().st_size < _LARGEST_SOURCE:
+            if path.suffix == ".mlir" and path.is_file() and path.stat().st_size < MAX_SOURCE_BYTES:
                 writer.put(Source(origin.file, path.read_text(errors="replace")))
         except (OSError, ValueError):
             return

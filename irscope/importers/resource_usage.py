@@ -13,7 +13,7 @@ from irscope.vm.debug_info import KernelInfo, LocalBuffer
 
 
 @dataclass(frozen=True)
-class Bill:
+class ResourceUsage:
     """None is what the file does not tell."""
 
     kernel: str
@@ -33,7 +33,7 @@ class Bill:
     origins: Origins = ()
 
     @classmethod
-    def of(cls, kernel: KernelInfo, target: Target | None) -> "Bill":
+    def of(cls, kernel: KernelInfo, target: Target | None) -> "ResourceUsage":
         return cls(
             kernel=kernel.name,
             buffers=kernel.buffers,
@@ -65,7 +65,7 @@ class Bill:
         x, y, z = self.workgroup_size
         return occupancy(self.target, x * y * z, self.shared_memory_bytes, self.registers)
 
-    def at_site(self, site: Origins) -> "Bill":
+    def at_site(self, site: Origins) -> "ResourceUsage":
         """Return it with the source lines of one launch; a shared kernel has only its first's."""
         if not site or not self.origins or site[0][:3] in (each[:3] for each in self.origins):
             return self
@@ -77,7 +77,7 @@ class Bill:
         )
         return replace(self, origins=site, buffers=buffers)
 
-    def against(self, target: Target) -> "Bill":
+    def against(self, target: Target) -> "ResourceUsage":
         """The same kernel under another target's limits."""
         limit = shared_memory_limit(target)
         return replace(

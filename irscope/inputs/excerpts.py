@@ -9,7 +9,7 @@ from collections.abc import Iterable
 from typing import NamedTuple
 
 from irscope.ir.skeleton.ops import Op
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.errors import UsageError
 
 _FUNCTIONS = ("func.func", "util.func")
@@ -28,15 +28,15 @@ def modules_in(text: str) -> list[Excerpt]:
     lines = text.split("\n")
     cuts = [n for n, line in enumerate(lines) if line.rstrip() == "// -----"]
     spans = [range(a + 1, b) for a, b in zip([-1, *cuts], [*cuts, len(lines)])]
-    parts = [(span, Outline(lines[span.start : span.stop])) for span in spans]
-    parts = [(span, outline) for span, outline in parts if outline.ops]
-    defined = Counter(name for _, outline in parts for name in _defined_at_top(outline))
+    parts = [(span, Skeleton(lines[span.start : span.stop])) for span in spans]
+    parts = [(span, skeleton) for span, skeleton in parts if skeleton.ops]
+    defined = Counter(name for _, skeleton in parts for name in _defined_at_top(skeleton))
     wrapped = any(op.name == "builtin.module" for _, o in parts for op in o.root.children)
     if len(parts) < 2 or not (wrapped or max(defined.values(), default=0) > 1):
-        return [Excerpt(text, [name for _, outline in parts for name in _public(outline)])]
+        return [Excerpt(text, [name for _, skeleton in parts for name in _public(skeleton)])]
     return [
-        Excerpt("\n" * span.start + "\n".join(outline.lines), _public(outline))
-        for span, outline in parts
+        Excerpt("\n" * span.start + "\n".join(skeleton.lines), _public(skeleton))
+        for span, skeleton in parts
     ]
 
 
@@ -60,7 +60,7 @@ def chosen_module(name: str, text: str, function: str | None, part: int | None) 
 def only_function(text: str, name: str) -> str:
     """Without the other functions, but for those that it or an initializer calls."""
     lines = text.split("\n")
-    unused = {op.symbol: op for op in _functions(Outline(lines))}
+    unused = {op.symbol: op for op in _functions(Skeleton(lines))}
     inside = {n for op in unused.values() for n in range(op.line, op.end_line + 1)}
     wanted = [name, *_symbols(line for n, line in enumerate(lines) if n not in inside)]
     while wanted:
@@ -71,19 +71,19 @@ def only_function(text: str, name: str) -> str:
     return "\n".join(lines)
 
 
-def _functions(outline: Outline) -> list[Op]:
-    tops = outline.root.children
+def _functions(skeleton: Skeleton) -> list[Op]:
+    tops = skeleton.root.children
     if len(tops) == 1 and tops[0].name == "builtin.module":
         tops = tops[0].children
     return [op for op in tops if op.name in _FUNCTIONS and op.symbol]
 
 
-def _public(outline: Outline) -> list[str]:
-    return [str(op.symbol) for op in _functions(outline) if not _PRIVATE.match(op.text)]
+def _public(skeleton: Skeleton) -> list[str]:
+    return [str(op.symbol) for op in _functions(skeleton) if not _PRIVATE.match(op.text)]
 
 
-def _defined_at_top(outline: Outline) -> set[str]:
-    return {*outline.aliases, *(op.symbol for op in outline.root.children if op.symbol)}
+def _defined_at_top(skeleton: Skeleton) -> set[str]:
+    return {*skeleton.aliases, *(op.symbol for op in skeleton.root.children if op.symbol)}
 
 
 def _symbols(lines: Iterable[str]) -> list[str]:

@@ -19,7 +19,7 @@ Pattern = Callable[[Any, Rewriter], Replacement]
 P = TypeVar("P", bound=Pattern)
 
 # Far above what settling takes; past it, two patterns are undoing each other.
-_MOST_REWRITES_PER_OP = 1000
+MAX_REWRITES_PER_OP = 1000
 
 
 class PatternSet:
@@ -52,7 +52,7 @@ class PatternSet:
         """Rewrite everything within `root`, and drop the ops that fall out of use."""
         work = deque(root.walk())
         queued = set(work)
-        budget = (len(work) + 100) * _MOST_REWRITES_PER_OP
+        budget = (len(work) + 100) * MAX_REWRITES_PER_OP
         outer = rw.touched
         touched = rw.touched = []
         while work:

@@ -82,7 +82,7 @@ class Frame:
     @property
     def _can_step(self) -> bool:
         session = self._workspace.session
-        return self._workspace.moment is not None or (session.is_live and not session.failure)
+        return self._workspace.state is not None or (session.is_live and not session.failure)
 
     def _draw_footer(self, width: int, height: int) -> list[Line]:
         return [chrome.footer(self.panel, self._workspace.keymap, width, can_step=self._can_step)]
@@ -107,11 +107,11 @@ class Frame:
 
     def _draw_timeline(self, width: int, height: int) -> list[Line]:
         session = self._workspace.session
-        if self._strip is None or self._workspace.moment is None:
+        if self._strip is None or self._workspace.state is None:
             return [[("rule", "─" * width)]]
         return [self._strip.draw(session.cursor, session.last_step, width)]
 
     def _timeline_clicked(self, x: int, width: int) -> None:
-        if self._strip and self._workspace.moment:
+        if self._strip and self._workspace.state:
             step = timeline.step_at(x, self._workspace.session.last_step, width)
             self._workspace.submit(f"goto {step}")

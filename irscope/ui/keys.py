@@ -82,11 +82,11 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "code",
             "m",
             "code",
-            "Switch between the bill, the kernel's IR and its code",
+            "Switch between the kernel's resources, its IR and its code",
             "code",
         ),
         Action("outputs", "e", "outputs", "Look at the tensors just after this dispatch", "values"),
-        Action("against", "a", "against", "Hold the bill against another target", "target"),
+        Action("against", "a", "against", "Hold its resources against another target", "target"),
         Action("tile", "t", "tile", "Change this kernel's tile and recompile", "tile"),
         Action(
             "inspect",

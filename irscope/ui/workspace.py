@@ -10,7 +10,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Instruction
 from irscope.console import Console
 from irscope.debugger.breakpoints import Breakpoint
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Position, Stop
 from irscope.support.errors import IrscopeError
 from irscope.support.origin import Origins
@@ -45,7 +45,7 @@ class Workspace:
         """By the console, since the user's latest command."""
         self.selection = self.arrival = Selection()
         """`arrival` is what the latest stop selected."""
-        self.moment: Moment | None = None
+        self.state: ProgramState | None = None
         """Where the cursor is; None until the program has begun."""
         self.extent: Extent | None = None
         self.program = self.capture.program
@@ -173,7 +173,7 @@ class Workspace:
             self._stop = stop
             self._arrive()
         elif self._stop and self._stop[0] != session.generation:
-            self.moment = None
+            self.state = None
 
     def analysis(self, analyse: Callable[[Capture], Result]) -> Result:
         """Worked out once for each state of the capture. Call it from a worker thread."""
@@ -187,18 +187,18 @@ class Workspace:
     @property
     def instruction(self) -> Instruction | None:
         """The one about to run in the chosen frame."""
-        return self.moment.instruction if self.moment else None
+        return self.state.instruction if self.state else None
 
     @property
     def running_origins(self) -> Origins:
-        if self.moment and self.moment.dispatch:
-            return self.moment.dispatch.origins
+        if self.state and self.state.dispatch:
+            return self.state.dispatch.origins
         return self.instruction.origins[:1] if self.instruction else ()
 
     def _arrive(self) -> None:
         """Whatever the program has stopped at becomes the selection."""
         session, stop = self.session, self.session.stop
-        self.moment = session.moment() if stop and stop.position else None
+        self.state = session.state() if stop and stop.position else None
         origins = self.running_origins
         if stop and stop.failure:
             origins = stop.failure.origins or origins
@@ -206,7 +206,7 @@ class Workspace:
             origins = stop.pass_stop.origins
         elif not session.cursor:
             origins = ()
-        step = session.cursor if self.moment else None
+        step = session.cursor if self.state else None
         self.arrival = Selection(origins, step, dispatch=session.position.dispatch)
         self.selection, self._kept = self._kept or self.arrival, None
 

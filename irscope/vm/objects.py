@@ -1,6 +1,6 @@
 """What a reference register can hold, apart from the HAL's objects.
 
-An object lives exactly as long as Python's count of references to it says. That makes the moment
+An object lives exactly as long as Python's count of references to it says. That makes the position
 at which a buffer is freed a property of the program, provided that objects form no cycles.
 """
 

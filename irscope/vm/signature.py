@@ -17,7 +17,7 @@ from irscope.vm.numbers import to_elements
 from irscope.vm.values import parse_values, type_text, with_element_type
 
 INITIALIZER = "__init"
-_MOST_RANDOM_ELEMENTS = 1 << 28
+MAX_RANDOM_ELEMENTS = 1 << 28
 _EXAMPLE_EXTENT = 8
 _TENSOR = re.compile(r"tensor<((?:[0-9?]+x)*)(complex<\w+>|\w+)[,>]")
 
@@ -67,7 +67,7 @@ class Signature:
 
         random = np.random.default_rng(seed)
         inputs: list[Any] = []
-        room = _MOST_RANDOM_ELEMENTS
+        room = MAX_RANDOM_ELEMENTS
         for position, declared in enumerate(self.arguments):
             shape, element = declared.shape, declared.element
             if declared.code != "r":

@@ -39,16 +39,16 @@ def test_attention_scores_fits_by_default():
     with recorded("attention_scores", target="rdna2", devices=("sim",)) as capture:
         (launch,) = launches(capture)
         assert rules(capture) == []
-    assert 0 < launch.bill.shared_memory_bytes <= launch.bill.shared_memory_limit == 65536
+    assert 0 < launch.usage.shared_memory_bytes <= launch.usage.shared_memory_limit == 65536
 
 
 def test_attention_scores_with_a_forced_tile():
     with recorded("attention_scores", target="rdna2", tiles=(("*", (256, 256, 80)),)) as capture:
         finding, text = finding_of(capture, "shared-memory-over-limit")
         (launch,) = launches(capture)
-    bill = launch.bill
-    assert sum(buffer.bytes for buffer in bill.buffers) == bill.shared_memory_bytes > 65536
-    assert f"needs {bill.shared_memory_bytes} bytes" in text
+    usage = launch.usage
+    assert sum(buffer.bytes for buffer in usage.buffers) == usage.shared_memory_bytes > 65536
+    assert f"needs {usage.shared_memory_bytes} bytes" in text
     assert "[256, 256, 80]" in text
     assert (finding.pass_name, finding.origins[0].line) == ("apply-schedules", 9)
     tile = tuple(map(int, finding.next_step.split()[3].split(",")))
@@ -64,7 +64,7 @@ def test_layer_norm_is_one_dispatch_with_a_static_stack():
         assert rules(capture) == []
         np.testing.assert_array_equal(results(capture)[0], 0.5)
     assert launch.workgroup_count == (10, 1, 1)
-    assert 0 < launch.bill.stack_bytes <= launch.bill.stack_limit
+    assert 0 < launch.usage.stack_bytes <= launch.usage.stack_limit
 
 
 def test_layer_norm_without_its_cure():

@@ -1,4 +1,4 @@
-"""Findings and static bills on what IREE's compiler printed."""
+"""Findings and static resource usage on what IREE's compiler printed."""
 
 import re
 
@@ -102,12 +102,12 @@ def test_the_bills_in_a_log_are_those_of_the_module(tmp_path):
     logged = launches(pass_log(tmp_path, iree_log("layer_norm", *CUDA, *AFTER_CHANGE)))
     run_tool("iree-compile", FAULTS / "layer_norm.mlir", *CUDA, "-o", module := tmp_path / "m.vmfb")
 
-    def bills(rows):
-        return [(r.name, r.bill.shared_memory_bytes, r.bill.workgroup_size) for r in rows]
+    def usages(rows):
+        return [(r.name, r.usage.shared_memory_bytes, r.usage.workgroup_size) for r in rows]
 
     with recorded(module, devices=("sim",), target="sm_80") as run:
-        assert bills(logged) == bills(launches(run))
-    assert any(buffer.space == "shared" for row in logged for buffer in row.bill.buffers)
+        assert usages(logged) == usages(launches(run))
+    assert any(buffer.space == "shared" for row in logged for buffer in row.usage.buffers)
 
 
 @pytest.mark.parametrize("form", [(), ("--mlir-print-op-generic",)])
@@ -166,6 +166,6 @@ def test_each_export_of_a_linked_executable_has_its_own_sizes(tmp_path):
     text += (
         "".join(f"      llvm.func @{name}() {{\n      }}\n" for name in "ab") + "    }\n  }\n}\n"
     )
-    bills = [launch.bill for launch in launches(single_dump(tmp_path, text))]
-    found = [(bill.shared_memory_bytes, bill.workgroup_size) for bill in bills]
+    usages = [launch.usage for launch in launches(single_dump(tmp_path, text))]
+    found = [(usage.shared_memory_bytes, usage.workgroup_size) for usage in usages]
     assert found == [(None, (32, 1, 1)), (20, (96, 2, 1))]

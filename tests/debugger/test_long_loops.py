@@ -32,7 +32,7 @@ def test_each_step_is_recorded_and_can_be_stopped_at(tmp_path):
     ) as session:
         late = 3 + 4 * (ROUNDS - 100) + 2
         assert session.goto(late).position.step == session.capture.step_count - 1 == late
-        assert session.moment().state.read(Register("i32", 0)) == 100
+        assert session.state().vm.read(Register("i32", 0)) == 100
         add = session.capture.code("main")[4]
         Console(session).execute(f"break main+{add.offset:X} if %i0 == 50")
         assert session.resume().position.step == late + 4 * 50 - 1

@@ -122,7 +122,7 @@ def test_ctrl_c_stops_an_endless_loop_at_a_step(tmp_path):
         when_running(session, lambda: os.kill(os.getpid(), signal.SIGINT))
         stop = session.run()
         assert stop.reason == "interrupted"
-        assert session.moment().instruction.op in ("vm.sub.i32", "vm.cond_br")
+        assert session.state().instruction.op in ("vm.sub.i32", "vm.cond_br")
         assert session.step().position.step == stop.position.step + 1
 
 

@@ -47,7 +47,7 @@ def fresh_run(module, step, edits):
 
 def assert_same(session, module, edits):
     frames, variables = fresh_run(module, session.cursor, edits)
-    state = session.moment().state
+    state = session.state().vm
     assert len(state.frames) == len(frames)
     for shown, (site, words, refs) in zip(state.frames, frames):
         instruction = session.capture.instruction(shown.instruction)

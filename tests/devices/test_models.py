@@ -86,9 +86,9 @@ def declared_bytes(module, backend):
 def test_attention_scores_fit_and_the_bill_is_what_the_code_takes(name, tmp_path):
     target = find_target(name)
     module = checked_module(SCORES, target, tmp_path)
-    billed = [shared_bytes(kernel) for kernel in kernels(module)]
-    assert 0 < max(billed) <= target.max_shared_memory_bytes
-    assert billed == declared_bytes(module, target.backend)
+    measured = [shared_bytes(kernel) for kernel in kernels(module)]
+    assert 0 < max(measured) <= target.max_shared_memory_bytes
+    assert measured == declared_bytes(module, target.backend)
 
 
 def test_a_forced_tile_over_the_limit_is_refused_with_one_that_fits(tmp_path):

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 from irscope.compiler.kernels.attributes import Blocked
+from irscope.compiler.kernels.schedule import gpu_matmuls
 from irscope.support.errors import IrscopeError
 from irscope.targets import find_target
 from tests.devices import programs

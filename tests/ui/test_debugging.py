@@ -192,13 +192,13 @@ def test_skipping_a_pass_brings_its_fault_in():
 def test_changing_a_tile_shows_the_new_bill():
     with using(SAMPLES / "attention_scores.mlir", target="rdna2", devices=("sim",)) as user:
         user.press("5")
-        assert "of 65536 bytes" in user.text("bill")
-        assert " over" not in user.text("bill")
+        assert "of 65536 bytes" in user.text("resources")
+        assert " over" not in user.text("resources")
 
         user.press("t", "ctrl+u")
         user.enter("*=256,256,80")
         assert user.panel == "Dispatches"
-        assert " over" in user.text("bill")
+        assert " over" in user.text("resources")
 
 
 def test_an_edited_file_is_reloaded_with_its_breakpoints(user, program):

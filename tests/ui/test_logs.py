@@ -37,7 +37,7 @@ def test_the_bill_of_a_kernel_that_did_not_compile():
     with using(LOGS / "oversized_tiles.iree-3.14.passes.log.xz") as user:
         user.press("5")
         assert "262144 of 166912 bytes" in user.screen
-        assert user.text("bill").count("131072 bytes") == 2
+        assert user.text("resources").count("131072 bytes") == 2
 
         user.press("a")
         user.enter("rdna2")

@@ -69,7 +69,7 @@ def train_step(folder):
     params = init_lm(rng)
     state = optimizer.init(params)
     *warm_up, batch = rng.integers(0, VOCAB, (4, 4, 2, SEQ + 1), dtype=np.int32)
-    for earlier in warm_up:  # so that Adam's moments are not zero
+    for earlier in warm_up:  # so that Adam's positions are not zero
         params, state, _ = jax.jit(step)(params, state, earlier)
     what = ("One training step of a 2-layer transformer LM: forward and backward over 4 "
             "microbatches in lax.scan, gradient clipping, optax Adam")  # fmt: skip

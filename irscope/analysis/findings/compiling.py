@@ -9,7 +9,7 @@ from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
 
-_LONGEST_MESSAGE = 400
+MAX_MESSAGE_LENGTH = 400
 _REPORTED = {
     "shared-memory-over-limit": re.compile(r"bytes of shared memory; exceed"),
     "unbounded-stack-allocation": re.compile(r"stack allocation"),
@@ -77,4 +77,4 @@ def compile_failed(capture: Capture) -> Iterator[Finding]:
 
 
 def _cut(text: str) -> str:
-    return text if len(text) <= _LONGEST_MESSAGE else text[:_LONGEST_MESSAGE] + "…"
+    return text if len(text) <= MAX_MESSAGE_LENGTH else text[:MAX_MESSAGE_LENGTH] + "…"

@@ -9,7 +9,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
 from irscope.importers.static.snapshots import backwards, distinct_snapshots
 from irscope.ir.skeleton.ops import Op
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 
 _NARROWS = re.compile(r"demot|narrow|i64-?to-?i32|f64-?to-?f32", re.IGNORECASE)
 _NARROWS_INDICES = "iree-vm-conversion"
@@ -21,8 +21,8 @@ _HEX = re.compile(r'dense<"0x([0-9A-Fa-f]+)"')
 _SIGNED_USE = re.compile(
     r"cmpi s[lg][te]|cmpi.*predicate = [2-5]\b|(?:min|max|div|rem|shr|ext)si\b|sitofp|index_cast\b"
 )
-_LARGEST_F32 = 3.4028235677973366e38
-_MOST = 20
+F32_MAX = 3.4028235677973366e38
+MAX_FINDINGS = 20
 
 
 @rule("lossy-demotion", subject="narrowed constants", needs=needs.passes)
@@ -61,24 +61,24 @@ def _compare(
         text = capture.snapshot_text(previous.index)
         of_indices = pass_name == _NARROWS_INDICES
         may_have = _WIDE_INDEX.search(text) if of_indices else "i64" in text or "f64" in text
-        before = Outline(text.split("\n") if may_have else [])
+        before = Skeleton(text.split("\n") if may_have else [])
         for op, wide in _wide_constants(before, "index" if of_indices else "i64"):
-            after = after or Outline(capture.snapshot_text(snapshot.index).split("\n"))
+            after = after or Skeleton(capture.snapshot_text(snapshot.index).split("\n"))
             key = (wide, _function_of(op))
-            if key not in reported and len(reported) < _MOST:
+            if key not in reported and len(reported) < MAX_FINDINGS:
                 reported.add(key)
                 yield from _explain(before, op, wide, after, snapshot, pass_name)
         if previous.scope in ("", snapshot.scope):
             return
 
 
-def _wide_constants(outline: Outline, integer: str) -> Iterator[tuple[Op, int | float]]:
-    for op in filter(_holds_constant, outline.ops):
+def _wide_constants(skeleton: Skeleton, integer: str) -> Iterator[tuple[Op, int | float]]:
+    for op in filter(_holds_constant, skeleton.ops):
         text = op.bare_text
         if re.search(rf"[x <]{integer}\b", text):
             wide = [n for n in _numbers(text, 8) if not -(1 << 31) <= n < 1 << 31]
         elif integer != "index" and re.search(r"[x <]f64\b", text):
-            wide = [n for n in _numbers(text, 0) if abs(n) > _LARGEST_F32]
+            wide = [n for n in _numbers(text, 0) if abs(n) > F32_MAX]
         else:
             continue
         yield from ((op, number) for number in wide[:1])
@@ -89,7 +89,7 @@ def _holds_constant(op: Op) -> bool:
 
 
 def _numbers(text: str, hex_width: int) -> list[int | float]:
-    """Many elements are printed as bytes, of which the outline keeps the first thousand."""
+    """Many elements are printed as bytes, of which the skeleton keeps the first thousand."""
     if hex_width and (packed := _HEX.search(text)):
         data = bytes.fromhex(packed[1][: len(packed[1]) // 2 * 2])
         starts = range(0, len(data) - hex_width + 1, hex_width)
@@ -102,7 +102,7 @@ def _function_of(op: Op) -> str | None:
 
 
 def _explain(
-    before: Outline, op: Op, wide: int | float, after: Outline, snapshot: Snapshot, pass_name: str
+    before: Skeleton, op: Op, wide: int | float, after: Skeleton, snapshot: Snapshot, pass_name: str
 ) -> Iterator[Finding]:
     constants = [other for other in after.ops if _holds_constant(other)]
     still_wide = (other for other in constants if "64" in other.name + other.bare_text)
@@ -151,5 +151,5 @@ def _flag(wide: int | float, pass_name: str) -> str:
     return f"--iree-input-demote-{'f64-to-f32' if isinstance(wide, float) else 'i64-to-i32'}=false"
 
 
-def _line(outline: Outline, op: Op) -> str:
-    return outline.lines[op.line].partition(" loc(")[0].strip()[:200]
+def _line(skeleton: Skeleton, op: Op) -> str:
+    return skeleton.lines[op.line].partition(" loc(")[0].strip()[:200]

@@ -14,12 +14,12 @@ from irscope.importers.static.joins import TextJoin, widest_join
 from irscope.importers.static.snapshots import backwards, brought_in_by
 from irscope.support.text import count, some
 
-WIDEST_JOIN = 32
+MAX_JOIN_WIDTH = 32
 """IREE's runtime refuses more fences in one await."""
 _LIMIT = (
-    f"IREE's runtime refuses more than {WIDEST_JOIN} in an await, and before 2024 in a join too"
+    f"IREE's runtime refuses more than {MAX_JOIN_WIDTH} in an await, and before 2024 in a join too"
 )
-_MOST_FINDINGS = 20
+MAX_FINDINGS = 20
 
 
 @rule("wide-fence-join", subject="fence joins", needs=needs.run_or_plan)
@@ -30,17 +30,17 @@ def wide_fence_join(capture: Capture) -> Iterator[Finding]:
     advice = (
         "let `fold-block-arguments` run, which merges the equal ones"
         if skipped and "fold-block-arguments" in " ".join(capture.program.options)
-        else f"wait in groups of at most {WIDEST_JOIN}, or carry one fence for all that is "
+        else f"wait in groups of at most {MAX_JOIN_WIDTH}, or carry one fence for all that is "
         "updated together"
     )
     refused = capture.failure is not None and capture.failure.rule == "wide-fence-join"
     graph = fence_graph(capture) if capture.step_count else None
     sites: dict[object, list[Node]] = {}
     for node in graph.nodes if graph else ():
-        if node.kind in ("join", "wait") and len(node.waits_on) > WIDEST_JOIN:
+        if node.kind in ("join", "wait") and len(node.waits_on) > MAX_JOIN_WIDTH:
             step = capture.step(node.step)
             sites.setdefault(step.instruction.id if step else node.key, []).append(node)
-    for nodes in list(sites.values())[:_MOST_FINDINGS] if graph else ():
+    for nodes in list(sites.values())[:MAX_FINDINGS] if graph else ():
         assert graph is not None
         node = max(nodes, key=lambda node: len(node.waits_on))
         evidence = [*_sources(graph, node), _LIMIT]
@@ -111,7 +111,7 @@ def _wide_join_in_text(capture: Capture) -> tuple[Snapshot, TextJoin] | None:
         if snapshot.scope not in seen:
             seen.add(snapshot.scope)
             join = widest_join(capture.snapshot_text(snapshot.index))
-            if join and join.width > WIDEST_JOIN:
+            if join and join.width > MAX_JOIN_WIDTH:
                 return snapshot, join
             if not snapshot.scope:
                 break
@@ -121,7 +121,7 @@ def _wide_join_in_text(capture: Capture) -> tuple[Snapshot, TextJoin] | None:
 def _widened_by(capture: Capture, last: Snapshot) -> Snapshot | None:
     def shows(snapshot: Snapshot) -> bool | None:
         join = widest_join(capture.snapshot_text(snapshot.index))
-        return True if join and join.width > WIDEST_JOIN else None if snapshot.scope else False
+        return True if join and join.width > MAX_JOIN_WIDTH else None if snapshot.scope else False
 
     return brought_in_by(capture, last.index, shows)
 
@@ -223,7 +223,7 @@ def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
             buffer=later.access.buffer,
             fence=next(iter(later.submission.signals), None),
         )
-        if len(reported) == _MOST_FINDINGS:
+        if len(reported) == MAX_FINDINGS:
             return
 
 

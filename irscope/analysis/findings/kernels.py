@@ -3,14 +3,14 @@
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import replace
 
-from irscope.analysis.dispatches import Launch, kernel_bills, launches
+from irscope.analysis.dispatches import Launch, kernel_usages, launches
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, Severity, rule
 from irscope.analysis.findings.tiles import fitting_tile, tile_of
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Failure, Snapshot
-from irscope.importers.resource_usage import Bill, itemise, total
+from irscope.importers.resource_usage import ResourceUsage, itemise, total
 from irscope.importers.static.functions import FunctionText, functions
 from irscope.importers.static.kernels import Allocated, allocations_in, kernels_in_snapshots
 from irscope.importers.static.shapes import parse_shaped
@@ -20,10 +20,10 @@ from irscope.targets import GPU_TARGETS
 from irscope.vm.debug_info import LocalBuffer
 
 _SHARED, _STACK = "shared-memory-over-limit", "unbounded-stack-allocation"
-_MOST_KERNELS = 10
+MAX_KERNELS = 10
 """Tracing a fault back reads a kernel's whole history, and a model repeats its faults."""
-_MOST_BUFFERS = 4
-_MOST_SHARED_MEMORY = max(target.max_shared_memory_bytes for target in GPU_TARGETS.values())
+MAX_BUFFERS = 4
+MAX_SHARED_MEMORY = max(target.max_shared_memory_bytes for target in GPU_TARGETS.values())
 """The limit for a log that does not tell its own."""
 _NO_BOUND = 1 << 31
 """IREE sizes a buffer by its dimension's bound, and that is 2^53 - 1 unless the program says."""
@@ -41,23 +41,23 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
     failure = _failure(capture, _SHARED)
     hint = failure.hint if failure and failure.stage == "compile" else None
     over: dict[str, Launch] = {}
-    bills = []
+    usages = []
     for launch in launches(capture, only_first=True):
-        bills.append(bill := launch.bill)
-        if bill.shared_memory_limit is None:
-            bill = replace(bill, shared_memory_limit=_MOST_SHARED_MEMORY, target=None)
-        if bill.shared_memory_over_limit and launch.name not in over:
-            over[launch.name] = replace(launch, bill=bill)
-    yield from _unmeasured([bill for bill in bills if bill.kernel not in over])
+        usages.append(usage := launch.usage)
+        if usage.shared_memory_limit is None:
+            usage = replace(usage, shared_memory_limit=MAX_SHARED_MEMORY, target=None)
+        if usage.shared_memory_over_limit and launch.name not in over:
+            over[launch.name] = replace(launch, usage=usage)
+    yield from _unmeasured([usage for usage in usages if usage.kernel not in over])
     for number, launch in enumerate(over.values()):
-        bill, limit = launch.bill, launch.bill.shared_memory_limit or 0
-        buffers = [buffer for buffer in bill.buffers if buffer.space == "shared"]
+        usage, limit = launch.usage, launch.usage.shared_memory_limit or 0
+        buffers = [buffer for buffer in usage.buffers if buffer.space == "shared"]
         culprit = tile = None
-        if number < _MOST_KERNELS:
-            culprit = _culprit(capture, bill.kernel, _shared_exceeds(limit))
-            tile = tile_of(capture, bill)
-        target = bill.target_name or "the target"
-        if not bill.target and limit == _MOST_SHARED_MEMORY:
+        if number < MAX_KERNELS:
+            culprit = _culprit(capture, usage.kernel, _shared_exceeds(limit))
+            tile = tile_of(capture, usage)
+        target = usage.target_name or "the target"
+        if not usage.target and limit == MAX_SHARED_MEMORY:
             target = "the largest GPU that irscope knows"
         as_buffers = f", in {count(len(buffers), 'buffer')}" if buffers else ""
         evidence = _items(capture, buffers)
@@ -66,28 +66,28 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
         yield Finding(
             _SHARED,
             "error",
-            f"{bill.kernel} needs {exact_bytes(bill.shared_memory_bytes)} of shared memory"
+            f"{usage.kernel} needs {exact_bytes(usage.shared_memory_bytes)} of shared memory"
             f"{as_buffers}, and {target} has {exact_bytes(limit)}",
             tuple(evidence),
-            hint or fitting_tile(bill, tile),
+            hint or fitting_tile(usage, tile),
             launch.origins or (capture.failure.origins if capture.failure else ()),
             culprit.name if culprit else failure.pass_name if failure else None,
             panel="dispatches",
             snapshot=culprit.index if culprit else None,
             step=launch.step,
             dispatch=launch.index,
-            kernel=bill.kernel,
+            kernel=usage.kernel,
         )
 
 
-def _unmeasured(bills: Sequence[Bill]) -> Iterator[NotChecked]:
+def _unmeasured(usages: Sequence[ResourceUsage]) -> Iterator[NotChecked]:
     """Say which kernels could not be held against a limit."""
-    if any(bill.shared_memory_bytes and bill.shared_memory_limit is None for bill in bills):
+    if any(usage.shared_memory_bytes and usage.shared_memory_limit is None for usage in usages):
         yield NotChecked("the file does not name its target; add --target")
-    on_gpu = (bill for bill in bills if not bill.target or bill.target.is_gpu)
-    if unknown := {bill.kernel for bill in on_gpu if bill.shared_memory_bytes is None}:
+    on_gpu = (usage for usage in usages if not usage.target or usage.target.is_gpu)
+    if unknown := {usage.kernel for usage in on_gpu if usage.shared_memory_bytes is None}:
         part = f"shared memory of {count(len(unknown), 'kernel')}"
-        yield NotChecked(needs.NO_BUFFERS, part if len(unknown) < len(bills) else None)
+        yield NotChecked(needs.NO_BUFFERS, part if len(unknown) < len(usages) else None)
 
 
 @rule(_STACK, subject="stack", needs=needs.kernel_buffers)
@@ -98,14 +98,14 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
     indices = None
     reported = 0
     for kernel in kernels_in_snapshots(capture):
-        bill, limit = kernel.bill, kernel.bill.stack_limit or 0
+        usage, limit = kernel.usage, kernel.usage.stack_limit or 0
         if not (faulty := _stack_faults(kernel.allocated, limit)):
             continue
         reported += 1
         culprit = tile = None
-        if reported <= _MOST_KERNELS:
-            culprit = _culprit(capture, bill.kernel, _stack_is_faulty(limit))
-            tile = tile_of(capture, kernel_bills(capture).get(bill.kernel, bill))
+        if reported <= MAX_KERNELS:
+            culprit = _culprit(capture, usage.kernel, _stack_is_faulty(limit))
+            tile = tile_of(capture, kernel_usages(capture).get(usage.kernel, usage))
         first = faulty[0]
         evidence = list(_stack_evidence(faulty))
         if tile:
@@ -123,15 +123,15 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
         yield Finding(
             _STACK,
             severity,
-            _stack_message(bill, faulty),
+            _stack_message(usage, faulty),
             tuple(evidence),
             (own and own.hint) or _stack_advice(first, limit),
-            origins or (failure.origins if failure and rejected else bill.origins),
+            origins or (failure.origins if failure and rejected else usage.origins),
             culprit.name if culprit else None,
             snapshot=kernel.snapshot.index,
             line=first.line,
-            dispatch=indices.get(bill.kernel),
-            kernel=bill.kernel,
+            dispatch=indices.get(usage.kernel),
+            kernel=usage.kernel,
         )
 
 
@@ -183,7 +183,7 @@ def _culprit(
         scopes.setdefault(snapshot.scope, False)
         return None
 
-    last = [k.snapshot.index for k in kernels_in_snapshots(capture) if k.bill.kernel == kernel]
+    last = [k.snapshot.index for k in kernels_in_snapshots(capture) if k.usage.kernel == kernel]
     return brought_in_by(capture, last[0], shows) if last else None
 
 
@@ -201,21 +201,21 @@ def _stand_in(item: Allocated) -> int | None:
     return next((n for n in shaped.shape if n and n >= _NO_BOUND), None) if shaped else None
 
 
-def _stack_message(bill: Bill, faulty: Sequence[Allocated]) -> str:
+def _stack_message(usage: ResourceUsage, faulty: Sequence[Allocated]) -> str:
     first = faulty[0]
     faults = ["has a run-time size"] if first.buffer.bytes is None else []
     faults += ["is made anew in each round of a loop"] if first.in_loop else []
     if not faults and (size := _stand_in(first)):
         return (
-            f"in {bill.kernel}, the stack buffer {first.buffer.type} is unbounded: a dynamic "
+            f"in {usage.kernel}, the stack buffer {first.buffer.type} is unbounded: a dynamic "
             f"dimension has no upper bound, so it was given the largest possible, {size}"
         )
     if not faults:
         needed = exact_bytes(sum(item.buffer.bytes or 0 for item in faulty))
         return (
-            f"{bill.kernel} needs {needed} of stack, and may have {exact_bytes(bill.stack_limit)}"
+            f"{usage.kernel} needs {needed} of stack, and may have {exact_bytes(usage.stack_limit)}"
         )
-    return f"in {bill.kernel}, the memref.alloca of {first.buffer.type} {' and '.join(faults)}"
+    return f"in {usage.kernel}, the memref.alloca of {first.buffer.type} {' and '.join(faults)}"
 
 
 def _stack_evidence(faulty: Sequence[Allocated]) -> Iterator[str]:
@@ -223,7 +223,7 @@ def _stack_evidence(faulty: Sequence[Allocated]) -> Iterator[str]:
     for item in faulty:
         alike.setdefault((item.buffer.type, item.sized_by), []).append(item)
     groups = list(alike.values())
-    for item, *others in groups[:_MOST_BUFFERS]:
+    for item, *others in groups[:MAX_BUFFERS]:
         more = f"; {len(others) + 1} of these" if others else ""
         if item.buffer.bytes is not None:
             yield f"{item.text}: {itemise(item.buffer)}{more}"
@@ -234,7 +234,7 @@ def _stack_evidence(faulty: Sequence[Allocated]) -> Iterator[str]:
             yield "  nothing bounds that size"
         else:
             yield f"  so at most {'x'.join(map(str, item.bound))}: {exact_bytes(item.bound_bytes)}"
-    if rest := sum(map(len, groups[_MOST_BUFFERS:])):
+    if rest := sum(map(len, groups[MAX_BUFFERS:])):
         yield f"and {count(rest, 'more buffer')}"
 
 

@@ -1,6 +1,6 @@
 """What rules need of a capture. Each function returns why it is missing, or None if it is there."""
 
-from irscope.analysis.dispatches import kernel_bills
+from irscope.analysis.dispatches import kernel_usages
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
 from irscope.importers.static.dialects import is_readable, unread_dialects
@@ -55,8 +55,8 @@ def kernels(capture: Capture) -> str | None:
 
 
 def kernel_buffers(capture: Capture) -> str | None:
-    bills = kernel_bills(capture).values()
-    if any(bill.stack_bytes is not None or bill.buffers for bill in bills):
+    usages = kernel_usages(capture).values()
+    if any(usage.stack_bytes is not None or usage.buffers for usage in usages):
         return None
     if capture.program.kind == "mlir" and capture.step_count and not capture.count(Dispatch):
         return None

@@ -18,7 +18,7 @@ RULE = "parameter-mismatch"
 _DECLARATION = re.compile(
     rf"#\w+\.parameter\.named<(?:({STRING})::)?({STRING})[^>]*> : (tensor<.*)"
 )
-_MOST_FINDINGS = 20
+MAX_FINDINGS = 20
 _SMALL_INTEGER = 1 << 23
 """The bits of a smaller positive integer are a denormal f32, and those of a negative one a NaN."""
 
@@ -74,7 +74,7 @@ def parameter_mismatch(capture: Capture) -> Iterator[Finding | NotChecked]:
             origins,
             panel="memory",
         )
-        if (found := found + 1) == _MOST_FINDINGS:
+        if (found := found + 1) == MAX_FINDINGS:
             return
 
 

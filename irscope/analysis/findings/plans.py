@@ -8,7 +8,7 @@ from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
 from irscope.support.text import count, exact_bytes
 
-_MOST_FINDINGS = 10
+MAX_FINDINGS = 10
 
 
 def _has_no_run(capture: Capture) -> bool:
@@ -30,7 +30,7 @@ def planned_allocation_over_limit(capture: Capture) -> Iterator[Finding | NotChe
         for allocation in model.allocations
         if (size := allocation.bytes) is not None and (size < 0 or (limit and size > limit))
     ]
-    for allocation in refused[:_MOST_FINDINGS]:
+    for allocation in refused[:MAX_FINDINGS]:
         reason = "the size is negative"
         advice = "the inputs are too small for this program: check their shapes before it"
         if target and (allocation.bytes or 0) > 0:

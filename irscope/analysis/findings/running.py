@@ -5,7 +5,7 @@ from collections.abc import Callable, Iterator
 from dataclasses import replace
 
 from irscope.analysis.derivation import Derivation, derive
-from irscope.analysis.dispatches import kernel_bills
+from irscope.analysis.dispatches import kernel_usages
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.memory import memory
@@ -243,20 +243,20 @@ def _first_negative(root: Derivation) -> Derivation | None:
 
 def _shared_memory(capture: Capture, failure: Failure, finding: Finding) -> Finding:
     """The kernel fitted its target, but not the device that was to run it."""
-    if (bill := kernel_bills(capture).get(failure.evidence.get("dispatch", ""))) is None:
+    if (usage := kernel_usages(capture).get(failure.evidence.get("dispatch", ""))) is None:
         return finding
     advice = finding.next_step
-    if bill.target:
+    if usage.target:
         advice = (
-            f"it was compiled for {bill.target.name}: leave out --target to compile for this "
+            f"it was compiled for {usage.target.name}: leave out --target to compile for this "
             "device, or use `--device sim` to see it on that target"
         )
     return replace(
-        _add(finding, *items(bill.buffers, "shared")),
+        _add(finding, *items(usage.buffers, "shared")),
         next_step=advice,
-        origins=bill.origins or finding.origins,
+        origins=usage.origins or finding.origins,
         panel="dispatches",
-        kernel=bill.kernel,
+        kernel=usage.kernel,
     )
 
 

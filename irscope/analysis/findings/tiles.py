@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from irscope.capture.reader import Capture
-from irscope.importers.resource_usage import Bill
+from irscope.importers.resource_usage import ResourceUsage
 from irscope.importers.static.functions import FunctionText, functions
 from irscope.importers.static.shapes import parse_shaped
 from irscope.importers.static.snapshots import backwards
@@ -14,7 +14,7 @@ from irscope.ir.skeleton.tokens import closing
 _CONFIGURATION = re.compile(r"lowering_config = (#[\w.]+)")
 _LEVEL = re.compile(r"(\w+) = (\[(?:[\d, ]|\[[\d, ]*\])*\])")
 _NOT_TILES = ("promote_operands", "padding", "subgroup_basis", "lane_basis", "native_vector_size")
-_MOST_PADDING = 16
+MAX_PADDING = 16
 
 
 class Tile(NamedTuple):
@@ -23,19 +23,19 @@ class Tile(NamedTuple):
     """The size along a contraction's K."""
 
 
-def tile_of(capture: Capture, bill: Bill) -> Tile | None:
+def tile_of(capture: Capture, usage: ResourceUsage) -> Tile | None:
     """From the kernel's schedule, or the last of IREE's `lowering_config`s that it showed."""
-    if bill.schedule:
-        return Tile(dict(_LEVEL.findall(bill.schedule)).get("tile", bill.schedule), None)
+    if usage.schedule:
+        return Tile(dict(_LEVEL.findall(usage.schedule)).get("tile", usage.schedule), None)
     skipped = set()
     for snapshot in backwards(capture):
         if snapshot.scope in skipped:
             continue
         text = capture.snapshot_text(snapshot.index)
-        if snapshot.scope and bill.kernel not in text:
+        if snapshot.scope and usage.kernel not in text:
             skipped.add(snapshot.scope)
         for function in functions(text) if "lowering_config" in text else ():
-            if function.name == bill.kernel and (tiles := list(_tiles_in(function))):
+            if function.name == usage.kernel and (tiles := list(_tiles_in(function))):
                 return max(tiles, key=lambda tile: (bool(tile.reduction), len(tile.text)))
     return None
 
@@ -63,15 +63,15 @@ def _read(configuration: str) -> Tile | None:
     return Tile(text, int(sizes[-1]) if sizes else None) if levels else None
 
 
-def fitting_tile(bill: Bill, tile: Tile | None) -> str:
+def fitting_tile(usage: ResourceUsage, tile: Tile | None) -> str:
     """Advice: halve the reduction tile until the buffers that it sizes fit."""
-    needed, limit = bill.shared_memory_bytes or 0, bill.shared_memory_limit or 0
+    needed, limit = usage.shared_memory_bytes or 0, usage.shared_memory_limit or 0
     depth = tile.reduction if tile else None
     scaling = 0
-    for buffer in bill.buffers if depth else ():
+    for buffer in usage.buffers if depth else ():
         shaped = parse_shaped(buffer.type)
         sizes = [size for size in shaped.shape if size] if shaped and depth else []
-        if buffer.space == "shared" and any(0 <= s - (depth or 0) <= _MOST_PADDING for s in sizes):
+        if buffer.space == "shared" and any(0 <= s - (depth or 0) <= MAX_PADDING for s in sizes):
             scaling += buffer.bytes or 0
     smaller = depth or 0
     while depth and scaling and (smaller := smaller // 2):

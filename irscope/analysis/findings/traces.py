@@ -7,7 +7,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Gap, Truncation
 from irscope.support.text import count, exact_bytes, some
 
-_MOST_FINDINGS = 20
+MAX_FINDINGS = 20
 
 
 def _is_trace(capture: Capture) -> bool:
@@ -20,7 +20,7 @@ def truncated_trace_value(capture: Capture) -> Iterator[Finding]:
     by_value: dict[int, list[Truncation]] = {}
     for truncation in capture.select(Truncation, "WHERE value != -1 ORDER BY 1"):
         by_value.setdefault(truncation.value, []).append(truncation)
-    for value in sorted(by_value, key=abs, reverse=True)[:_MOST_FINDINGS]:
+    for value in sorted(by_value, key=abs, reverse=True)[:MAX_FINDINGS]:
         first, *others = by_value[value]
         step = capture.step(first.step)
         evidence = [

@@ -13,7 +13,7 @@ from irscope.support.origin import Origin, Origins
 from irscope.support.text import count
 
 EMPTY_READS = "reads of tensor.empty"
-_MOST_FINDINGS = 10
+MAX_FINDINGS = 10
 
 
 class _Values:
@@ -95,7 +95,7 @@ def nan_origin(capture: Capture) -> Iterator[Finding | NotChecked]:
         if (ops := tuple(sorted(each._replace(loc="") for each in row.origins))) not in told:
             told.add(ops)
             yield _nan_finding(values, row)
-        if len(told) == _MOST_FINDINGS:
+        if len(told) == MAX_FINDINGS:
             return
 
 

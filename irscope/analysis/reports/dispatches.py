@@ -7,7 +7,7 @@ from typing import Any
 from irscope.analysis.dispatches import Launch
 from irscope.analysis.reports.tables import UNKNOWN, bar, table
 from irscope.analysis.wording import location, short_location
-from irscope.importers.resource_usage import Bill, items
+from irscope.importers.resource_usage import ResourceUsage, items
 
 
 def document(launches: Sequence[Launch]) -> dict[str, Any]:
@@ -15,7 +15,7 @@ def document(launches: Sequence[Launch]) -> dict[str, Any]:
 
 
 def _launch(launch: Launch) -> dict[str, Any]:
-    bill = launch.bill
+    usage = launch.usage
     return {
         "index": launch.index,
         "name": launch.name,
@@ -25,13 +25,13 @@ def _launch(launch: Launch) -> dict[str, Any]:
         "device": launch.device,
         "seconds": launch.seconds,
         "workgroup_count": launch.workgroup_count,
-        "workgroup_size": bill.workgroup_size,
-        "shared_memory_bytes": bill.shared_memory_bytes,
-        "shared_memory_limit": bill.shared_memory_limit,
-        "stack_bytes": bill.stack_bytes,
-        "stack_limit": bill.stack_limit,
-        "registers": bill.registers,
-        "occupancy": asdict(bill.occupancy) if bill.occupancy else None,
+        "workgroup_size": usage.workgroup_size,
+        "shared_memory_bytes": usage.shared_memory_bytes,
+        "shared_memory_limit": usage.shared_memory_limit,
+        "stack_bytes": usage.stack_bytes,
+        "stack_limit": usage.stack_limit,
+        "registers": usage.registers,
+        "occupancy": asdict(usage.occupancy) if usage.occupancy else None,
         "buffers": [
             {
                 "type": buffer.type,
@@ -40,7 +40,7 @@ def _launch(launch: Launch) -> dict[str, Any]:
                 "padding_bytes": buffer.padding_bytes,
                 "copies": buffer.copies,
             }
-            for buffer in bill.buffers
+            for buffer in usage.buffers
         ],
         "bindings": [asdict(binding) for binding in launch.bindings],
         "values": launch.values
@@ -72,19 +72,19 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
         [
             (
                 *(launch.index, launch.name, launch.site or ""),
-                *(_triple(launch.workgroup_count), _triple(launch.bill.workgroup_size)),
+                *(_triple(launch.workgroup_count), _triple(launch.usage.workgroup_size)),
                 "" if launch.seconds is None else f"{launch.seconds * 1e3:.3f} ms",
-                *(launch.bill.shared_memory_bytes, launch.bill.stack_bytes),
+                *(launch.usage.shared_memory_bytes, launch.usage.stack_bytes),
                 *(launch.values.summary if launch.values else "" for _ in values),
                 short_location(launch.origins),
             )
             for launch in launches
         ],
     )
-    for bill in {launch.name: launch.bill for launch in launches}.values():
-        if details := list(_bill(bill)):
+    for usage in {launch.name: launch.usage for launch in launches}.values():
+        if details := list(_usage(usage)):
             yield ""
-            yield bill.kernel + (f" on {bill.target_name}" if bill.target_name else "")
+            yield usage.kernel + (f" on {usage.target_name}" if usage.target_name else "")
             yield from details
 
 
@@ -92,20 +92,20 @@ def _triple(sizes: Sequence[int | None] | None) -> str:
     return "x".join(UNKNOWN if size is None else str(size) for size in sizes or ())
 
 
-def _bill(bill: Bill) -> Iterator[str]:
+def _usage(usage: ResourceUsage) -> Iterator[str]:
     for space, used, limit in (
-        ("shared", bill.shared_memory_bytes, bill.shared_memory_limit),
-        ("stack", bill.stack_bytes, bill.stack_limit),
+        ("shared", usage.shared_memory_bytes, usage.shared_memory_limit),
+        ("stack", usage.stack_bytes, usage.stack_limit),
     ):
-        buffers = [buffer for buffer in bill.buffers if buffer.space == space]
+        buffers = [buffer for buffer in usage.buffers if buffer.space == space]
         if used is not None and limit is not None and (used or buffers):
             yield f"  {space:6} {bar(used, limit)}" + ("  OVER THE LIMIT" if used > limit else "")
         elif used or buffers:
             yield f"  {space:6} {'sized at run time' if used is None else used}"
         yield from (f"    {item}" for item in items(buffers, space))
-    if occupancy := bill.occupancy:
-        registers = f"; {bill.registers} registers a thread" if bill.registers else ""
+    if occupancy := usage.occupancy:
+        registers = f"; {usage.registers} registers a thread" if usage.registers else ""
         yield (
-            f"  occupancy {'' if bill.registers else 'at most '}{occupancy.fraction:.0%}, "
+            f"  occupancy {'' if usage.registers else 'at most '}{occupancy.fraction:.0%}, "
             f"limited by {occupancy.limited_by}{registers}"
         )

@@ -9,9 +9,9 @@ from irscope.analysis.reports.tables import plan_note, table
 from irscope.analysis.wording import location, short_location
 from irscope.support.text import count, exact_bytes
 
-_MOST_AT_PEAK = 10
-_MOST_TENSORS = 8
-_LONGEST_FORMULA = 64
+MAX_AT_PEAK = 10
+MAX_TENSORS = 8
+MAX_FORMULA_LENGTH = 64
 
 
 def document(memory: Memory) -> dict[str, Any]:
@@ -59,14 +59,14 @@ def lines(memory: Memory) -> Iterator[str]:
         yield "no allocations" if memory.is_known else "the allocations are unknown"
         return
     yield from plan_note(memory.snapshot)
-    moment = "step" if memory.snapshot is None else "line"
+    state = "step" if memory.snapshot is None else "line"
     yield from table(
         (
             "buffer",
             "bytes",
             "category",
             "device",
-            f"from {moment}",
+            f"from {state}",
             "to",
             "name",
             "size",
@@ -85,20 +85,20 @@ def lines(memory: Memory) -> Iterator[str]:
         yield ""
         yield f"peak of all devices together: {exact_bytes(memory.total.peak_bytes)}"
     for device, timeline in memory.devices.items():
-        yield from _peak(timeline, f" on {device}" if device else "", moment, memory.unknown_sizes)
+        yield from _peak(timeline, f" on {device}" if device else "", state, memory.unknown_sizes)
     if memory.unknown_sizes:
         yield f"not counted: {count(memory.unknown_sizes, 'allocation')} of unknown size"
     for leak in memory.leaks:
         yield f"leaked: {_title(leak)}, which nothing released before the call returned"
 
 
-def _peak(timeline: Timeline, where: str, moment: str, incomplete: int) -> Iterator[str]:
+def _peak(timeline: Timeline, where: str, state: str, incomplete: int) -> Iterator[str]:
     if not timeline.samples:
         return
     yield ""
     size = ("at least " if incomplete else "") + exact_bytes(timeline.peak_bytes)
-    yield f"peak{where}: {size}, at {moment} {timeline.peak_step}"
-    for allocation in timeline.at_peak[:_MOST_AT_PEAK]:
+    yield f"peak{where}: {size}, at {state} {timeline.peak_step}"
+    for allocation in timeline.at_peak[:MAX_AT_PEAK]:
         share = (allocation.bytes or 0) / max(timeline.peak_bytes, 1)
         if [tensor.bytes for tensor in allocation.tensors] == [allocation.bytes]:
             yield f"  {share:4.0%}  {_title(allocation)}, {allocation.tensors[0].type}"
@@ -107,14 +107,14 @@ def _peak(timeline: Timeline, where: str, moment: str, incomplete: int) -> Itera
         largest = sorted(allocation.tensors, key=lambda tensor: -(tensor.bytes or 0))
         rows = [
             (t.offset, t.bytes, t.name or "", t.type, _brief(t.formula), short_location(t.origins))
-            for t in sorted(largest[:_MOST_TENSORS], key=lambda tensor: tensor.offset or 0)
+            for t in sorted(largest[:MAX_TENSORS], key=lambda tensor: tensor.offset or 0)
         ]
         header = ("offset", "bytes", "tensor", "type", "size", "location")
         yield from (f"          {line}" for line in table(header, rows))
-        if len(largest) > _MOST_TENSORS:
-            yield f"          and {count(len(largest) - _MOST_TENSORS, 'smaller tensor')}"
-    if len(timeline.at_peak) > _MOST_AT_PEAK:
-        yield f"        and {count(len(timeline.at_peak) - _MOST_AT_PEAK, 'smaller buffer')}"
+        if len(largest) > MAX_TENSORS:
+            yield f"          and {count(len(largest) - MAX_TENSORS, 'smaller tensor')}"
+    if len(timeline.at_peak) > MAX_AT_PEAK:
+        yield f"        and {count(len(timeline.at_peak) - MAX_AT_PEAK, 'smaller buffer')}"
 
 
 def _title(allocation: Allocation) -> str:
@@ -124,4 +124,4 @@ def _title(allocation: Allocation) -> str:
 
 def _brief(formula: str | None) -> str:
     """A pool's formula sums all its tensors. The JSON has the whole of it."""
-    return shorten(formula or "", _LONGEST_FORMULA, placeholder=" …")
+    return shorten(formula or "", MAX_FORMULA_LENGTH, placeholder=" …")

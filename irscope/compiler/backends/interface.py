@@ -4,7 +4,7 @@ from irscope.ir.dialects import arith, flow, gpu, memref, nvgpu, vector
 from irscope.ir.types import MemRef, element_of
 
 SHARED_ALIGNMENT = 16
-LEAST_SUBGROUP = 4
+MIN_SUBGROUP = 4
 """The size that Vulkan's Roadmap 2022 profile promises."""
 
 _READS = (
@@ -52,7 +52,7 @@ def uses_subgroups(kernel: flow.Kernel) -> bool:
 def needs_subgroup_size(kernel: flow.Kernel) -> bool:
     """Whether it counts on subgroups being as large as its target's."""
     offsets = [arith.integer_of(op.offset) for op in kernel.walk(gpu.Shuffle)]
-    return uses_matrices(kernel) or any(n is None or n >= LEAST_SUBGROUP for n in offsets)
+    return uses_matrices(kernel) or any(n is None or n >= MIN_SUBGROUP for n in offsets)
 
 
 def shared_bytes(buffer: MemRef) -> int:

@@ -27,7 +27,7 @@ from irscope.targets import Target
 
 T = TypeVar("T")
 
-_FEWEST_CHANNELS = 8
+MIN_CHANNELS = 8
 
 
 @frozen()
@@ -96,7 +96,7 @@ def _sum_channels_last(rw: Rewriter, op: linalg.Generic, moved: dict[Value, int]
     filters, image = sorted(used_accesses(op), key=_is_constant, reverse=True)
     channels = _loops(image, moved.get(image.value, 1)).intersection(op.reduction_loops)
     extents = op.extents()
-    if _is_constant(filters) and estimate(extents[loop] for loop in channels) >= _FEWEST_CHANNELS:
+    if _is_constant(filters) and estimate(extents[loop] for loop in channels) >= MIN_CHANNELS:
         reorder_loops(rw, op, sorted(range(op.loop_count), key=channels.__contains__))
 
 
@@ -109,7 +109,7 @@ def _shapes(rw: Rewriter, op: linalg.Generic, loops: set[int]) -> dict[Value, ra
     made, sizes = op.result, sizes_of(rw, op.result)
     if op.maps[-1].results != AffineMap.identity(len(sizes)).results or channels.stop == len(sizes):
         return None
-    if estimate(sizes[channels.start : channels.stop]) < _FEWEST_CHANNELS:
+    if estimate(sizes[channels.start : channels.stop]) < MIN_CHANNELS:
         return None
     ends = [Product.of_all(sizes[axis:]) for axis in (channels.start, channels.stop)]
     shapes, work = {}, [made]

@@ -20,8 +20,8 @@ from irscope.support.frozen import frozen
 
 # In units of `cost`: less than storing an element and loading it again.
 _WORTH_REPEATING = 3
-_MOST_PLACES = 4
-_MOST_NESTS = 100
+MAX_PLACES = 4
+MAX_NESTS = 100
 
 
 @frozen()
@@ -90,7 +90,7 @@ class _Plan:
 
     def _has_room(self, root: _Root, op: linalg.Generic, needed: set[Value]) -> bool:
         values = (root.needs | needed) - {op.result}
-        return root.nests < _MOST_NESTS and self.limits.allow(values, len(root.op.results))
+        return root.nests < MAX_NESTS and self.limits.allow(values, len(root.op.results))
 
     def _covers(self, op: linalg.Generic, root: _Root, loops: Position) -> bool:
         """Return whether `root` computes every element of `op`, and so makes all of its checks."""
@@ -127,4 +127,4 @@ class _Plan:
         fate.repeated += cost(op)
         large = [each for each in used_accesses(op) if estimate(each.value.tensor.shape) >= steps]
         cheap = fate.repeated <= _WORTH_REPEATING and len(large) <= 1
-        return fate if cheap and len(fate.places) <= _MOST_PLACES else None
+        return fate if cheap and len(fate.places) <= MAX_PLACES else None

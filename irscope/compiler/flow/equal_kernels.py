@@ -13,7 +13,7 @@ from irscope.ir.types import F32
 from irscope.support.frozen import frozen
 
 _SCALING = arith.AddF | arith.SubF | arith.MulF | arith.DivF
-_FEWEST_TO_GENERALIZE = 3
+MIN_TO_GENERALIZE = 3
 
 Callers = dict[str, list[flow.Dispatch]]
 
@@ -37,7 +37,7 @@ class MergeEqualKernels(Pass, name="merge-equal-kernels", optional=True):
             variants: dict[Hashable, list[flow.Kernel]] = {}
             for kernel, scales in family.items():
                 variants.setdefault(tuple(map(_number, scales)), []).append(kernel)
-            if len(variants) >= _FEWEST_TO_GENERALIZE and self._generalize(family, callers, rw):
+            if len(variants) >= MIN_TO_GENERALIZE and self._generalize(family, callers, rw):
                 variants = {None: list(family)}
             for first, *others in variants.values():
                 for kernel in others:

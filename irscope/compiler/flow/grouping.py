@@ -20,7 +20,7 @@ from irscope.support.frozen import frozen
 
 Stages = Sequence[linalg.Generic]
 
-_MOST_STAGES = 12
+MAX_STAGES = 12
 # With fewer rows than this, work that could be spread over a device would fall to a few threads.
 _FEW_ROWS = 16
 _LONG_ROW = 1 << 16
@@ -139,7 +139,7 @@ def _merged(
     suits: Callable[[Stages, SharedLoops], bool],
 ) -> _Group | None:
     results = {value for op in stages for value in op.results}
-    if len(stages) > _MOST_STAGES or not limits.allow(needed - results, len(results)):
+    if len(stages) > MAX_STAGES or not limits.allow(needed - results, len(results)):
         return None
     shared = shared_loops(rw, stages)
     return _Group(stages, needed, shared) if suits(stages, shared) else None

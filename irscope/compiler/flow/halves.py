@@ -12,7 +12,7 @@ from irscope.ir.types import F32
 from irscope.support.frozen import frozen
 from irscope.targets import Target
 
-_FEWEST_ROWS, _FEWEST_COLUMNS = 8, 64
+MIN_ROWS, MIN_COLUMNS = 8, 64
 
 
 @frozen()
@@ -53,7 +53,7 @@ def _repeated_cast(op: linalg.Generic) -> arith.ExtF | None:
     parallels = range(op.iterators.count("parallel"))
     rows, columns = (estimate(extents[x] for x in parallels if (x in own) == y) for y in (1, 0))
     cast = next((each for each in casts if argument.users == {each: 1}), None)
-    pays = rows >= _FEWEST_ROWS and columns >= _FEWEST_COLUMNS
+    pays = rows >= MIN_ROWS and columns >= MIN_COLUMNS
     return cast if pays and cast and cast.output.type is F32 else None
 
 

@@ -18,7 +18,7 @@ from irscope.targets import Target
 _SPARE_BINDINGS = 2
 _SPARE_WORDS = 2
 
-_MOST_BINDINGS = 32
+MAX_BINDINGS = 32
 """IREE's runtime records no dispatch with more, whatever the device."""
 _IREE_CUDA_BINDINGS, _IREE_CUDA_WORDS = 16, 64
 """Its CUDA driver loads no kernel with more."""
@@ -36,7 +36,7 @@ class Limits:
 
     @staticmethod
     def of(target: Target) -> Limits:
-        most = _room(min(target.max_bindings, _MOST_BINDINGS), target.max_constant_words)
+        most = _room(min(target.max_bindings, MAX_BINDINGS), target.max_constant_words)
         fused = _room(_IREE_CUDA_BINDINGS, _IREE_CUDA_WORDS) if target.backend == "cuda" else most
         return Limits(target.name, *most, *fused)
 

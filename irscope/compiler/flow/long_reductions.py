@@ -16,9 +16,9 @@ from irscope.ir.rewriter import Rewriter
 from irscope.support.frozen import frozen
 from irscope.targets import Target
 
-SHORTEST_PART = 1024
+MIN_PART_LENGTH = 1024
 _LONG, _LONG_PRODUCT = 1 << 15, 1 << 13
-_LEAST_GAIN = 16
+MIN_GAIN = 16
 """Results are few if the device could work on this many times more at once."""
 
 # How many sums keep a device busy. A GPU gives each of a row's a team of threads, and each of a
@@ -40,13 +40,13 @@ class SplitReductions(Pass, name="split-reductions", optional=True):
                 continue
             extents, (wanted, long) = op.extents(), self._thresholds(op)
             results, steps = estimate(extents[: loops[0]]), estimate(extents[loops[0] :])
-            if not 0 < results * _LEAST_GAIN < wanted:
+            if not 0 < results * MIN_GAIN < wanted:
                 continue
             if (outer := extents[loops[0]]) is None:
                 if self.target.is_gpu and steps >= TYPICAL_SIZE**2 and not is_contraction(op):
                     _split(rw.before(op), op, combine, extents_of(rw, op)[loops[0]], 1)
             elif steps >= long:
-                most = min(wanted // results, steps // SHORTEST_PART)
+                most = min(wanted // results, steps // MIN_PART_LENGTH)
                 parts = next(count for count in range(most, 0, -1) if outer % count == 0)
                 if parts > 1:
                     _split(rw.before(op), op, combine, parts, outer // parts)

@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from irscope.compiler.flow.long_reductions import SHORTEST_PART
+from irscope.compiler.flow.long_reductions import MIN_PART_LENGTH
 from irscope.compiler.generics.builder import used_accesses
 from irscope.compiler.generics.kinds import is_contraction, is_elementwise, is_view
 from irscope.compiler.generics.sizes import estimate
@@ -34,7 +34,7 @@ def _kind(main: linalg.Generic, stages: Sequence[linalg.Generic]) -> str:
         reductions = [op for op in stages if not is_elementwise(op)]
         if len(reductions) == 2 and any(op.walk(math.Exp) for op in stages):
             return "softmax"
-        is_part = estimate(main.extents()[loop] for loop in summed) >= SHORTEST_PART
+        is_part = estimate(main.extents()[loop] for loop in summed) >= MIN_PART_LENGTH
         return "pooling" if slides and not is_part else "reduction"
     left, right = used
     batch = "batch_" if (left & right) - summed else ""

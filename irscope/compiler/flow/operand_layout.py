@@ -21,10 +21,10 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.support.frozen import frozen
 
-_FEWEST_USES = 192
+MIN_USES = 192
 """Of each element. Copying one takes as long as some 40 uses do, and saves a third of each."""
 _FEW_STEPS = 1 << 27
-_MOST_BYTES = 64 << 20
+MAX_BYTES = 64 << 20
 
 
 @frozen()
@@ -72,8 +72,8 @@ def _worth_packing(stage: Stage) -> list[int]:
         number
         for number, each in enumerate(stage.inputs)
         if is_packable(stage, each)
-        and math.prod(sizes[x] for x in stage.parallels if x not in each.loops) >= _FEWEST_USES
-        and each.tensor.tensor.count * each.tensor.tensor.element.bytes <= _MOST_BYTES
+        and math.prod(sizes[x] for x in stage.parallels if x not in each.loops) >= MIN_USES
+        and each.tensor.tensor.count * each.tensor.tensor.element.bytes <= MAX_BYTES
     ]
     return sorted(chosen, key=lambda number: stage.parallels[-1] not in stage.inputs[number].loops)
 

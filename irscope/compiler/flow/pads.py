@@ -17,7 +17,7 @@ from irscope.targets import Target
 BORDER = "irscope.border"
 """On an `insert_slice` into a splat of this number: its kernel fills the rest of the target."""
 
-_MOST_GROWTH = 4
+MAX_GROWTH = 4
 
 
 @frozen()
@@ -102,7 +102,7 @@ def _can_fuse(pad: _Pad) -> bool:
     return (
         producer.block is pad.op.block
         and source.tensor.shape.count(None) == pad.op.result.tensor.shape.count(None)
-        and sizes[1] <= _MOST_GROWTH * sizes[0]
+        and sizes[1] <= MAX_GROWTH * sizes[0]
         and all(_can_read_padded(user, source) for user in pad.other_readers)
     )
 

@@ -10,7 +10,7 @@ from irscope.ir.dialects.builtin import Module, Symbol, SymbolUser
 from irscope.ir.elements import Elements
 from irscope.ir.rewriter import Rewriter
 
-_MOST_OPS = 10_000_000
+MAX_OPS = 10_000_000
 
 
 class InlineCalls(Pass, name="inline-calls"):
@@ -40,9 +40,9 @@ def _check_growth(order: list[Op], callees: dict[Op, list[Op]], recursive: set[O
     for caller in order:
         inlined = (op for op in callees[caller] if op not in recursive and _can_inline(op))
         sizes[caller] = len(caller.walk()) + sum(sizes[op] for op in inlined)
-        if sizes[caller] > _MOST_OPS:
+        if sizes[caller] > MAX_OPS:
             caller.fail(
-                f"would have over {_MOST_OPS} ops with its calls inlined",
+                f"would have over {MAX_OPS} ops with its calls inlined",
                 "give a function that it calls the attribute `noinline`",
             )
 

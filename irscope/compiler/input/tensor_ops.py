@@ -42,7 +42,7 @@ TENSOR_OPS = PatternSet()
 
 # Past this, choosing among the inputs for each element costs more than a dispatch for each.
 # An input counts once for each dynamic size, since a kernel can be given only so many.
-_MOST_JOINED = 8
+MAX_JOINED = 8
 
 
 class LowerTensorOps(Pass, name="lower-tensor-ops"):
@@ -240,7 +240,7 @@ def lower_concat(op: tensor.Concat, rw: Rewriter) -> Value:
         starts.append(add(rw, starts[-1], size_of(rw, value, axis)))
     sizes = sizes_of(rw, inputs[0])
     sizes[axis] = starts[-1]
-    if sum(max(len(value.tensor.dynamic_axes), 1) for value in inputs) > _MOST_JOINED:
+    if sum(max(len(value.tensor.dynamic_axes), 1) for value in inputs) > MAX_JOINED:
         joined = empty(rw, sizes, made.element)
         for value, start in zip(inputs, starts):
             offsets = [start if each == axis else 0 for each in range(made.rank)]

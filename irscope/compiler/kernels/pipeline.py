@@ -7,7 +7,7 @@ from irscope.compiler.kernels.passes.scheduling import ApplySchedules, PlanSched
 from irscope.compiler.kernels.passes.siblings import FuseSiblingLoops
 from irscope.compiler.kernels.passes.stack import BoundStackAllocations
 from irscope.compiler.kernels.passes.vulkan_guards import (
-    MOST_ELEMENTS,
+    MAX_ELEMENTS,
     GuardIndexLimit,
     GuardLoopLimit,
 )
@@ -27,7 +27,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         BoundStackAllocations(target),
         CheckLimits(target),
         *[GuardLoopLimit()] * target.is_software,
-        *[GuardIndexLimit()] * ((target.max_binding_bytes or 0) > MOST_ELEMENTS),
+        *[GuardIndexLimit()] * ((target.max_binding_bytes or 0) > MAX_ELEMENTS),
         *legalize.passes(options),
         TranslateKernels(options),
     ]

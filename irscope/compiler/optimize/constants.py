@@ -27,8 +27,8 @@ CONSTANTS = PatternSet(TENSORS)
 
 # A result may be this large, or else as large as what it is made from.
 _SMALL_BYTES = 64 * 1024
-_MOST_REDUCED_STEPS = 1 << 22
-_MOST_VIEWS = 8
+MAX_REDUCED_STEPS = 1 << 22
+MAX_VIEWS = 8
 
 
 class FoldConstants(Pass, name="fold-constants", optional=True):
@@ -42,7 +42,7 @@ class _LeftToRunTime(Exception):
     """The nest does something that we do not evaluate, or would fail."""
 
 
-def _stored_bytes(value: Value, depth: int = _MOST_VIEWS) -> int | None:
+def _stored_bytes(value: Value, depth: int = MAX_VIEWS) -> int | None:
     """How much data a constant takes, if `value` is one or a view of one."""
     value = underlying(value)
     op = value.owner
@@ -100,7 +100,7 @@ def fold_nest(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
     made = sum(value.tensor.count * value.tensor.element.bytes for value in op.results)
     if made > max(given, _SMALL_BYTES) or (is_view(op) and _is_read_in_place(op.result)):
         return None
-    if op.reduction_loops and math.prod(filter(None, extents)) > _MOST_REDUCED_STEPS:
+    if op.reduction_loops and math.prod(filter(None, extents)) > MAX_REDUCED_STEPS:
         return None
     try:
         arrays = _Evaluation(op).results()

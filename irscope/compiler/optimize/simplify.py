@@ -37,7 +37,7 @@ from irscope.ir.types import Float, Integer, Tensor
 SIZES = PatternSet()
 TENSORS = PatternSet(SIZES, CANONICALIZE, TABLES)
 
-_DEEPEST_HOST_WORK = 8
+MAX_HOST_WORK_DEPTH = 8
 
 
 class SimplifyTensors(PatternPass, name="simplify-tensors", optional=True):
@@ -108,7 +108,7 @@ def compute_on_host(op: tensor.Extract, rw: Rewriter) -> None:
     on_host = not any(isinstance(each, linalg.Generic | flow.Looped) for each in op.ancestors())
     if not on_host or not is_elementwise(producer) or None in map(integer_of, op.indices):
         return
-    if _is_host_work(op.source, _DEEPEST_HOST_WORK):
+    if _is_host_work(op.source, MAX_HOST_WORK_DEPTH):
         compute_element(rw, producer, op)
 
 

@@ -13,7 +13,7 @@ from irscope.ir.types import I1, I32, I64, INDEX
 
 TABLES = PatternSet()
 
-_LONGEST = 1 << 16
+MAX_LENGTH = 1 << 16
 
 
 @TABLES.pattern
@@ -62,5 +62,5 @@ def _table(element: Value) -> Array | None:
     held = constant.value if isinstance(constant, arith.Constant) else None
     if not isinstance(held, Elements) or not held.has_data or held.is_splat:
         return None
-    is_small = source.tensor.is_static and 0 < held.type.count <= _LONGEST
+    is_small = source.tensor.is_static and 0 < held.type.count <= MAX_LENGTH
     return held.array.reshape(source.tensor.static_shape) if is_small else None

@@ -29,7 +29,7 @@ from irscope.ir.elements import Elements
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, INDEX, Tensor
 
-_LARGEST_WHOLE_DOWNLOAD = 4096
+MAX_WHOLE_DOWNLOAD_SIZE = 4096
 """Of a tensor up to this size, one copy serves all the elements that the host reads."""
 
 
@@ -246,7 +246,7 @@ class _Conversion:
             offset = scalars.add(scalars.product([offset, size]), index)
         element = shape.type.element
         offset = scalars.product([offset, element.bytes])
-        if shape.type.is_static and shape.type.count * element.bytes <= _LARGEST_WHOLE_DOWNLOAD:
+        if shape.type.is_static and shape.type.count * element.bytes <= MAX_WHOLE_DOWNLOAD_SIZE:
             copy = scalars.once(source, lambda: self._download(source, shape))
         else:
             one = Shape(Tensor((), element), (), op.origins)

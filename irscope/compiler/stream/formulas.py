@@ -22,8 +22,8 @@ _FUNCTIONS: dict[type[Op], str] = {
     **dict.fromkeys((arith.CeilDivSI, arith.CeilDivUI), "ceildiv"),
 }
 _SAME_NUMBER = (arith.IndexCast, arith.IndexCastUI, arith.ExtSI, arith.ExtUI, arith.TruncI)
-_LONGEST = 400
-_DEEPEST = 100
+MAX_LENGTH = 400
+MAX_DEPTH = 100
 
 
 class _Text(NamedTuple):
@@ -45,8 +45,8 @@ class Formulas:
 
     def _spell(self, value: Value, depth: int) -> _Text | None:
         if value not in self._known:
-            found = self._derive(value, depth + 1) if depth < _DEEPEST else None
-            self._known[value] = found if found and len(found.text) <= _LONGEST else None
+            found = self._derive(value, depth + 1) if depth < MAX_DEPTH else None
+            self._known[value] = found if found and len(found.text) <= MAX_LENGTH else None
         return self._known[value]
 
     def _derive(self, value: Value, depth: int) -> _Text | None:

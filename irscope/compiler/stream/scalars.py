@@ -15,7 +15,7 @@ from irscope.ir.types import I32, I64, INDEX, Float, Integer, Scalar, element_of
 from irscope.targets import Target
 
 _KEEP_SIGN = (arith.AddI, arith.MulI, arith.DivSI, arith.CeilDivSI, arith.FloorDivSI, arith.MinSI)
-_DEEPEST_LOOK = 8
+MAX_LOOKUP_DEPTH = 8
 
 
 def alignment_for(target: Target) -> int:
@@ -125,7 +125,7 @@ def is_non_negative(value: Value, depth: int = 0) -> bool:
     op = value.owner
     if (number := integer_of(value)) is not None:
         return number >= 0
-    if depth < _DEEPEST_LOOK:
+    if depth < MAX_LOOKUP_DEPTH:
         if isinstance(op, (*_KEEP_SIGN, arith.DivUI, arith.IndexCast, arith.ExtSI)):
             return all(is_non_negative(operand, depth + 1) for operand in op.operands)
         if isinstance(op, arith.MaxSI):

@@ -12,7 +12,7 @@ from irscope.ir.numbers import bits_of
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import INDEX, Scalar, Tensor
 
-_LARGEST_STORED = 4096
+MAX_STORED_SIZE = 4096
 """A constant splat of up to this many bytes costs less to keep than to fill on each call."""
 
 
@@ -44,7 +44,7 @@ class OutlineWideSplats(Pass, name="outline-wide-splats"):
 def _as_splat(op: Op, scalars: Scalars) -> tensor.Splat | None:
     if isinstance(op, arith.Constant) and isinstance(op.value, Elements):
         number, type = op.value.splat, op.output.tensor
-        if number is not None and type.count * type.element.bytes > _LARGEST_STORED:
+        if number is not None and type.count * type.element.bytes > MAX_STORED_SIZE:
             rw = scalars.rw.before(op)
             made = rw.create(tensor.Splat, rw.constant(number, type.element), type=type)
             rw.replace(op, made.output)

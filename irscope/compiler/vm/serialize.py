@@ -26,7 +26,7 @@ from irscope.vm.module import (
 )
 
 _VERSIONS = {"hal": HAL_VERSION}
-_SMALLEST_DEFERRED = 1 << 16
+MIN_DEFERRED_BYTES = 1 << 16
 
 
 def serialize(module: builtin.Module, options: CompileOptions) -> Module:
@@ -95,7 +95,7 @@ def _pieces(rodata: vm.Rodata, options: CompileOptions) -> Iterator[bytes | memo
             yield bytes(offset - end)
         size = value.type.count * value.type.element.bytes
         end = offset + size
-        if options.defer_weights and value.has_data and size > _SMALLEST_DEFERRED:
+        if options.defer_weights and value.has_data and size > MIN_DEFERRED_BYTES:
             yield Deferred(size, partial(_bytes_of, value))
         else:
             yield _bytes_of(value)

@@ -41,15 +41,15 @@ class CompileRecorder:
 
     def pass_started(self, name: str, render: Callable[[], str]) -> None:
         self._pass_name, self._render, self._is_in_pass = name, render, True
-        goal = self._control.goal
-        hits = tuple(Hit(point.number) for point in goal.breakpoints if point.covers_pass(name))
-        self._consider(hits, goal.compiler_unit in ("pass", "rewrite"))
+        until = self._control.until
+        hits = tuple(Hit(point.number) for point in until.breakpoints if point.covers_pass(name))
+        self._consider(hits, until.compiler_unit in ("pass", "rewrite"))
 
     def rewrote(self, pattern: str, origins: Origins) -> None:
         self._writer.put(
             records.Rewrite(next(self._rewrites), self._finished + 1, pattern, origins)
         )
-        self._consider((), self._control.goal.compiler_unit == "rewrite", pattern, origins)
+        self._consider((), self._control.until.compiler_unit == "rewrite", pattern, origins)
 
     def pass_finished(self, snapshot: Snapshot) -> None:
         index = self._finished = self._finished + 1

@@ -6,7 +6,7 @@ from multiprocessing.connection import Connection
 from irscope.capture.records import Edit
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Note, Read, SaveModule
-from irscope.debugger.stop_conditions import Goal
+from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Stop
 from irscope.support.errors import IrscopeError
 
@@ -14,9 +14,9 @@ Query = Read | Edit | SaveModule
 
 
 class Control:
-    def __init__(self, connection: Connection, writer: CaptureWriter, goal: Goal) -> None:
+    def __init__(self, connection: Connection, writer: CaptureWriter, until: RunUntil) -> None:
         self.writer = writer
-        self.goal = goal
+        self.until = until
         self.interrupted = False
         self.on_interrupt: Callable[[], None] = lambda: None
         self.answer: Callable[[Query], bytes | None] = _refuse
@@ -37,13 +37,13 @@ class Control:
 
     def serve(self, stop: Stop) -> None:
         self._connection.send(stop)
-        while not isinstance(request := self._connection.recv(), Goal):
+        while not isinstance(request := self._connection.recv(), RunUntil):
             try:
                 reply: bytes | IrscopeError | None = self.answer(request)
             except IrscopeError as error:
                 reply = IrscopeError(error.message, hint=error.hint)
             self._connection.send(reply)
-        self.goal, self.interrupted = request, False
+        self.until, self.interrupted = request, False
 
 
 def _refuse(_: Query) -> None:

@@ -28,7 +28,7 @@ if TYPE_CHECKING:
     from irscope.vm.debug_info import DebugInfo
     from irscope.vm.module import Module
 
-_MOST_SOURCES = 16
+MAX_SOURCES = 16
 
 
 class Job:
@@ -37,7 +37,7 @@ class Job:
     def __init__(self, connection: Connection, launch: Launch) -> None:
         self._launch = launch
         self._writer = CaptureWriter(launch.capture)
-        self.control = Control(connection, self._writer, launch.goal)
+        self.control = Control(connection, self._writer, launch.until)
         self.control.answer = self._answer
         self._stage: Literal["compile", "run"] = "compile"
         self._module: Module | None = None
@@ -106,7 +106,7 @@ class Job:
         if is_first:
             self._record_module(module, info, code)
         self._stage = "run"
-        while self.control.goal.compiler_unit == "module":
+        while self.control.until.compiler_unit == "module":
             self.control.pause(Stop("arrived", None))
         if entry_points(module) or launch.options.function:
             self._call(module, info, code, hardware)
@@ -145,7 +145,7 @@ class Job:
         writer.put_blob("module", without_weights(module))
         if self._launch.file.kind == "module":
             paths = Counter(origin.file for row in rows for origin in row.origins[:1])
-            for path, _ in paths.most_common(_MOST_SOURCES):
+            for path, _ in paths.most_common(MAX_SOURCES):
                 if text := read_source(path, Path(self._launch.file.name).parent):
                     writer.put(records.Source(path, text))
 

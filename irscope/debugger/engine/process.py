@@ -19,7 +19,7 @@ from irscope.support import environments
 from irscope.support.bugs import COMMAND_LINE
 from irscope.support.errors import IrscopeError
 
-_PATIENCE_SECONDS = 1.0
+INTERRUPT_TIMEOUT = 1.0
 """How long an interrupt goes unanswered before another one kills the engine."""
 _CLOSE_SECONDS = 2.0
 
@@ -78,7 +78,7 @@ class EngineProcess:
             with suppress(OSError, ValueError):
                 assert self._process.stdin
                 self._process.stdin.write(b"!")
-        elif time.monotonic() - self._interrupted_at > _PATIENCE_SECONDS:
+        elif time.monotonic() - self._interrupted_at > INTERRUPT_TIMEOUT:
             self._kill()
 
     def close(self) -> None:

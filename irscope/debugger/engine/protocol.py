@@ -1,12 +1,12 @@
 """What a session asks of its engine. Each request has one reply, or an `IrscopeError`.
 
-The first request is a `Launch`. That and a `Goal` are answered with a `Stop`, once there is one.
+The first request is a `Launch`. It and a `RunUntil` are answered with the next `Stop`.
 """
 
 from pathlib import Path
 
 from irscope.capture.records import Edit
-from irscope.debugger.stop_conditions import Goal
+from irscope.debugger.stop_conditions import RunUntil
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
 from irscope.support.frozen import frozen
@@ -19,7 +19,7 @@ class Launch:
     capture: Path
     folder: Path
     """The session's scratch folder."""
-    goal: Goal
+    until: RunUntil
     module: Path | None = None
     """What an earlier engine compiled the file to."""
     edits: tuple[Edit, ...] = ()
@@ -46,4 +46,4 @@ class Note:
     text: str
 
 
-Request = Launch | Goal | Read | Edit | SaveModule
+Request = Launch | RunUntil | Read | Edit | SaveModule

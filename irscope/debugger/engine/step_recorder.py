@@ -12,8 +12,8 @@ from irscope.capture.state import MOVE, MOVE_REF, REF, STEP, VIEWS, write_code
 from irscope.capture.writer import CHECKPOINT_INTERVAL
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
-from irscope.debugger.program_state import Moment, Timeline
-from irscope.debugger.stop_conditions import NEVER, Judge
+from irscope.debugger.program_state import ProgramState, Timeline
+from irscope.debugger.stop_conditions import NEVER, StopConditions
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.options import MAX_STEPS
 from irscope.support.errors import IrscopeError, UsageError
@@ -170,7 +170,7 @@ class StepRecorder(HalRecorder):
     def dispatch_started(self, event: observer.Dispatched) -> None:
         super().dispatch_started(event)
         self._publish()
-        if self._check_from < NEVER or self._control.goal.breakpoints:
+        if self._check_from < NEVER or self._control.until.breakpoints:
             self._consider(Position(self.now, event.index))
         self.watcher.dispatch_started(event)
 
@@ -184,11 +184,11 @@ class StepRecorder(HalRecorder):
     def dispatch_finished(self, event: observer.Dispatched, seconds: float | None) -> None:
         super().dispatch_finished(event, seconds)
         self.watcher.dispatch_finished(event, seconds)
-        if self._check_from < NEVER or self._control.goal.breakpoints:
+        if self._check_from < NEVER or self._control.until.breakpoints:
             self._consider(Position(self.now, event.index, done=True))
 
     def watches_each_dispatch(self) -> bool:
-        may_stop = self._check_from <= self.now or self._judge.wants_dispatches_of(self.now)
+        may_stop = self._check_from <= self.now or self._conditions.wants_dispatches_of(self.now)
         return may_stop or self.watcher is not StepRecorder.watcher
 
     def _checkpoint(self) -> None:
@@ -215,25 +215,25 @@ class StepRecorder(HalRecorder):
             self.live.edit(self._edits.popleft())
         self.settle()
         stop = None
-        if position.dispatch is None or self._judge.wants_dispatches_of(position.step):
-            stop = self._judge.check(self._moment(position))
+        if position.dispatch is None or self._conditions.wants_dispatches_of(position.step):
+            stop = self._conditions.check(self._state(position))
         if stop or control.interrupted:
             control.pause(stop or Stop("interrupted", position))
             # A change made by the user begins another future, which later edits do not fit.
             if self.live.take_user_edited():
                 self._edits.clear()
-            self._aim(self._moment(position))
+            self._aim(self._state(position))
 
-    def _moment(self, position: Position) -> Moment:
+    def _state(self, position: Position) -> ProgramState:
         self._position = position
         if position.dispatch is None:
-            return Moment(self._timeline, position, self.writer.state)
+            return ProgramState(self._timeline, position, self.writer.state)
         return self._timeline.at(position)
 
-    def _aim(self, start: Moment | None) -> None:
-        self._judge = Judge(self._control.goal, self.writer.capture, start)
-        self._watched = self._judge.by_instruction
-        self._check_from = 0 if self._edits else self._judge.wants_from
+    def _aim(self, start: ProgramState | None) -> None:
+        self._conditions = StopConditions(self._control.until, self.writer.capture, start)
+        self._watched = self._conditions.by_instruction
+        self._check_from = 0 if self._edits else self._conditions.wants_from
         if self._control.interrupted:
             self._stop_soon()
 

@@ -1,4 +1,4 @@
-"""What an expression is worth at one moment."""
+"""What an expression is worth at one position."""
 
 import math
 import operator
@@ -13,7 +13,7 @@ from irscope.capture.state import VIEWS
 from irscope.debugger.expressions import placed, syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
@@ -51,12 +51,12 @@ def _arithmetic(function: Callable[[Any, Any], Any]) -> Callable[[Any, Any], Any
 
 
 def _shift_left(left: int, right: int) -> int:
-    if right > _LONGEST_SHIFT:
-        raise ValueError(f"a shift is by at most {_LONGEST_SHIFT} bits")
+    if right > MAX_SHIFT_LENGTH:
+        raise ValueError(f"a shift is by at most {MAX_SHIFT_LENGTH} bits")
     return left << right
 
 
-_LONGEST_SHIFT = 128
+MAX_SHIFT_LENGTH = 128
 _UNARY: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "~": operator.invert}
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
     "==": operator.eq,
@@ -87,80 +87,80 @@ def is_true(value: Value) -> bool:
     return bool(value) and value != NULL
 
 
-def argument_named(expression: Expression, moment: Moment) -> Argument | None:
+def argument_named(expression: Expression, state: ProgramState) -> Argument | None:
     """The argument that `size`, `shape[1]` or `bindings[0].offset` names, if there is one."""
-    return moment.arguments.get(_spelling(expression) or "")
+    return state.arguments.get(_spelling(expression) or "")
 
 
-def register_named(expression: Expression, moment: Moment) -> Register | None:
+def register_named(expression: Expression, state: ProgramState) -> Register | None:
     """The register that an expression stands for, with the view that it is used with."""
     if isinstance(expression, syntax.Cast) and expression.type in VIEWS[:-1]:
-        base = register_named(expression.base, moment)
+        base = register_named(expression.base, state)
         view = VIEWS[VIEWS.index(expression.type)]
         return base._replace(view=view) if base and base.view != "ref" else None
-    argument = argument_named(expression, moment)
+    argument = argument_named(expression, state)
     register = Register.parse(argument.register) if argument else expression
     if not isinstance(register, Register):
         return None
-    frames = moment.state.frames
-    if not register.is_global and moment.frame >= len(frames):
+    frames = state.vm.frames
+    if not register.is_global and state.frame >= len(frames):
         raise UsageError("no function is running", hint="go back into one with `reverse-step`")
-    bank = moment.state.globals if register.is_global else frames[-1 - moment.frame]
+    bank = state.vm.globals if register.is_global else frames[-1 - state.frame]
     written = bank.as_written(register.number, register.is_global)
     fits = register.is_global or written.is_pair == register.is_pair
     return written if fits and register.view != "ref" else register
 
 
-def names(moment: Moment) -> list[str]:
+def names(state: ProgramState) -> list[str]:
     """All that a bare name can be here."""
-    tensors = moment.capture.query("SELECT name FROM tensors")
-    return [*moment.arguments, *_surroundings(moment), *(name for (name,) in tensors)]
+    tensors = state.capture.query("SELECT name FROM tensors")
+    return [*state.arguments, *_surroundings(state), *(name for (name,) in tensors)]
 
 
-def evaluate(expression: Expression, moment: Moment) -> Value:
-    if argument := argument_named(expression, moment):
+def evaluate(expression: Expression, state: ProgramState) -> Value:
+    if argument := argument_named(expression, state):
         return _argument_value(argument)
-    if register := register_named(expression, moment):
-        return moment.state.read(register, -1 - moment.frame)
+    if register := register_named(expression, state):
+        return state.vm.read(register, -1 - state.frame)
     match expression:
         case syntax.Constant(value):
             return value
         case syntax.Name(name):
-            return _lookup(name, moment)
+            return _lookup(name, state)
         case syntax.Operation(symbol, operands):
-            return _operate(symbol, operands, moment)
+            return _operate(symbol, operands, state)
         case syntax.Attribute(base, name):
-            return _attribute(evaluate(base, moment), name, moment)
+            return _attribute(evaluate(base, state), name, state)
         case syntax.Subscript(base, indices):
-            return _subscript(evaluate(base, moment), indices, moment)
+            return _subscript(evaluate(base, state), indices, state)
         case syntax.Cast(base, type):
-            return region_of(evaluate(base, moment), moment).cast(type)
+            return region_of(evaluate(base, state), state).cast(type)
     raise AssertionError(expression)
 
 
-def scalar(expression: Expression, moment: Moment) -> Value:
+def scalar(expression: Expression, state: ProgramState) -> Value:
     """As `evaluate`, with a tensor of one element read."""
-    value = evaluate(expression, moment)
+    value = evaluate(expression, state)
     if isinstance(value, Region) and value.count == 1:
-        element = value.load(moment.read).item()
+        element = value.load(state.read).item()
         return int(element) if value.element.is_integer else element
     return value
 
 
-def region_of(value: Value, moment: Moment) -> Region:
+def region_of(value: Value, state: ProgramState) -> Region:
     """A buffer view has a type; a buffer is bytes."""
     if isinstance(value, Region):
         return value
     if isinstance(value, Ref) and value.kind in ("buffer", "view"):
-        view = moment.capture.get(Object, str(value))
+        view = state.capture.get(Object, str(value))
         if view and view.buffer is not None and view.length is not None:
             region = Region.of_bytes(f"buffer#{view.buffer}", view.offset, view.length)
             return (
-                placed.as_computed(region.typed(view.type), str(value), moment)
+                placed.as_computed(region.typed(view.type), str(value), state)
                 if view.type
                 else region
             )
-        buffer = moment.capture.get(Buffer, value.number) if value.kind == "buffer" else None
+        buffer = state.capture.get(Buffer, value.number) if value.kind == "buffer" else None
         if buffer is None or buffer.bytes is None:
             raise UsageError(f"{value} has no memory yet", hint="see `info buffers`")
         return Region.of_bytes(str(value), 0, buffer.bytes)
@@ -184,57 +184,57 @@ def _argument_value(argument: Argument) -> Value:
     return argument.value
 
 
-def _surroundings(moment: Moment) -> dict[str, Value]:
-    found: dict[str, Value] = {"step": moment.position.step, "depth": len(moment.state.frames)}
-    if instruction := moment.instruction:
+def _surroundings(state: ProgramState) -> dict[str, Value]:
+    found: dict[str, Value] = {"step": state.position.step, "depth": len(state.vm.frames)}
+    if instruction := state.instruction:
         found |= {"function": instruction.function, "pc": instruction.offset, "op": instruction.op}
         found |= {"callee": instruction.callee} if instruction.callee else {}
-    if dispatch := moment.dispatch:
+    if dispatch := state.dispatch:
         found |= {"dispatch": dispatch.index, "name": dispatch.name}
         found |= {"workgroup_count": dispatch.workgroup_count, "constants": dispatch.constants}
         found |= {"workgroup_size": dispatch.workgroup_size}
         found |= {"shared_memory_bytes": dispatch.shared_memory_bytes}
         found |= {
-            f"binding{n}": _binding(n, each, moment) for n, each in enumerate(dispatch.bindings)
+            f"binding{n}": _binding(n, each, state) for n, each in enumerate(dispatch.bindings)
         }
     return found
 
 
-def _binding(index: int, access: Access, moment: Moment) -> Region:
+def _binding(index: int, access: Access, state: ProgramState) -> Region:
     region = Region.of_bytes(f"buffer#{access.buffer}", access.offset, access.length or 0)
-    if index >= len(moment.binding_types):
+    if index >= len(state.binding_types):
         return region
     name, absence = f"binding{index}", None
-    if moment.is_uncomputed(index):
+    if state.is_uncomputed(index):
         absence = f"{name} does not exist yet: this dispatch computes it, and `finish` runs that"
-    return replace(region.typed(moment.binding_types[index]), tensor=name, absence=absence)
+    return replace(region.typed(state.binding_types[index]), tensor=name, absence=absence)
 
 
-def _lookup(name: str, moment: Moment) -> Value:
-    known = CONSTANTS | _surroundings(moment)
+def _lookup(name: str, state: ProgramState) -> Value:
+    known = CONSTANTS | _surroundings(state)
     if name in known:
         return known[name]
-    if tensor := moment.capture.get(Tensor, name):
+    if tensor := state.capture.get(Tensor, name):
         region = Region.of_bytes(name, 0, tensor.bytes)
         return region.cast(tensor.type) if tensor.type else tensor.text
     for spelt in dict.fromkeys((name, name.removeprefix("%").strip('"'))):
-        if named := placed.tensor_named(spelt, moment):
+        if named := placed.tensor_named(spelt, state):
             return named
     if name[0] in "%@":
-        hint = did_you_mean(name, placed.tensor_names(moment))
+        hint = did_you_mean(name, placed.tensor_names(state))
         hint = hint or "a value that is fused into a kernel has no memory; see `report memory`"
         raise UnknownName(f"no tensor named {name} has had memory so far", hint=hint)
-    choices = names(moment)
+    choices = names(state)
     hint = did_you_mean(name, choices) or f"the names here are {', '.join(choices[:24])}"
     raise UnknownName(f"there is no '{name}' at this step", hint=hint)
 
 
-def _operate(symbol: str, operands: tuple[Expression, ...], moment: Moment) -> Value:
-    left = scalar(operands[0], moment)
+def _operate(symbol: str, operands: tuple[Expression, ...], state: ProgramState) -> Value:
+    left = scalar(operands[0], state)
     if symbol in ("&&", "||"):
         decided = is_true(left) == (symbol == "||")
-        return int(is_true(left if decided else scalar(operands[1], moment)))
-    values = [left, *(scalar(operand, moment) for operand in operands[1:])]
+        return int(is_true(left if decided else scalar(operands[1], state)))
+    values = [left, *(scalar(operand, state) for operand in operands[1:])]
     if None in values:
         return None
     if symbol == "!":
@@ -242,7 +242,7 @@ def _operate(symbol: str, operands: tuple[Expression, ...], moment: Moment) -> V
     if any(isinstance(value, Region) for value in values):
         raise UsageError(f"'{symbol}' needs single values", hint="index it, or take its .max")
     if any(isinstance(value, str) for value in values):
-        values = [_as_text(value, moment) for value in values]
+        values = [_as_text(value, state) for value in values]
     try:
         result = _BINARY[symbol](*values) if values[1:] else _UNARY[symbol](left)
     except (TypeError, ValueError, ArithmeticError) as error:
@@ -251,41 +251,41 @@ def _operate(symbol: str, operands: tuple[Expression, ...], moment: Moment) -> V
     return int(result) if isinstance(result, int) else float(result)
 
 
-def _as_text(value: Value, moment: Moment) -> Value:
+def _as_text(value: Value, state: ProgramState) -> Value:
     """The program's strings are refs, but compare as what they hold."""
-    if isinstance(value, Ref) and (held := moment.capture.get(Object, str(value))):
+    if isinstance(value, Ref) and (held := state.capture.get(Object, str(value))):
         return held.text.partition('"')[2].rpartition('"')[0] or str(value)
     return value
 
 
-def _attribute(base: Value, name: str, moment: Moment) -> Value:
+def _attribute(base: Value, name: str, state: ProgramState) -> Value:
     if isinstance(base, Ref) and base.kind == "fence":
         if name != "state":
             raise UsageError(f"a fence has no '{name}'", hint="it has a state")
-        fence = moment.capture.get(Fence, base.number)
-        return moment.fence_state(fence) if fence else None
+        fence = state.capture.get(Fence, base.number)
+        return state.fence_state(fence) if fence else None
     if isinstance(base, Ref) and (numbered := re.fullmatch(r"tensor(\d{1,9})", name)):
-        buffer = moment.capture.get(Buffer, base.number) if base.kind == "buffer" else None
+        buffer = state.capture.get(Buffer, base.number) if base.kind == "buffer" else None
         if buffer is None:
             raise UsageError(f"{base} is not an allocation", hint="see `info buffers`")
-        return placed.tensor_in(buffer, int(numbered[1]), moment)
+        return placed.tensor_in(buffer, int(numbered[1]), state)
     if name not in TENSOR_ATTRIBUTES:
         hint = f"tensors have {', '.join(TENSOR_ATTRIBUTES)}"
         raise UnknownName(f"there is no attribute '{name}'", hint=hint)
-    region = region_of(base, moment)
+    region = region_of(base, state)
     if name in ("shape", "size"):
         return region.shape if name == "shape" else region.count * region.element.size
     from irscope.debugger.tensors import statistics
 
-    value: int | float | None = getattr(statistics(region.load(moment.read)), name)
+    value: int | float | None = getattr(statistics(region.load(state.read)), name)
     return value
 
 
 def _subscript(
-    base: Value, indices: tuple[Expression | syntax.Slice, ...], moment: Moment
+    base: Value, indices: tuple[Expression | syntax.Slice, ...], state: ProgramState
 ) -> Value:
     def integer(expression: Expression) -> int:
-        if not isinstance(value := scalar(expression, moment), int):
+        if not isinstance(value := scalar(expression, state), int):
             raise UsageError(f"an index must be an integer, not {value}")
         return value
 
@@ -296,7 +296,7 @@ def _subscript(
         for index in indices
     ]
     if isinstance(base, Ref) or not isinstance(base, tuple):
-        return region_of(base, moment).subscript(keys)
+        return region_of(base, state).subscript(keys)
     if len(keys) > 1 or (isinstance(keys[0], int) and not -len(base) <= keys[0] < len(base)):
         raise UsageError(f"that index is outside {base}")
     return base[keys[0]]

@@ -6,7 +6,7 @@ from dataclasses import replace
 from irscope.analysis.memory import PlacedTensor, TensorPlacer
 from irscope.capture.records import Buffer
 from irscope.debugger.expressions.regions import Region
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.debugger.residence import ByteRange, first_complete
 from irscope.support.errors import UsageError
 from irscope.support.text import count, some
@@ -17,29 +17,29 @@ def spelling(buffer: int, number: int) -> str:
     return f"buffer#{buffer}.tensor{number}"
 
 
-def tensor_in(buffer: Buffer, number: int, moment: Moment) -> Region:
-    tensors = TensorPlacer(moment.capture).tensors(buffer)
+def tensor_in(buffer: Buffer, number: int, state: ProgramState) -> Region:
+    tensors = TensorPlacer(state.capture).tensors(buffer)
     if number >= len(tensors):
         raise UsageError(f"buffer#{buffer.id} is known to hold {count(len(tensors), 'tensor')}")
-    return _region(buffer, tensors[number], moment)
+    return _region(buffer, tensors[number], state)
 
 
-def tensor_names(moment: Moment) -> list[str]:
-    return list(dict.fromkeys(tensor.name for _, _, tensor in _placed(moment) if tensor.name))
+def tensor_names(state: ProgramState) -> list[str]:
+    return list(dict.fromkeys(tensor.name for _, _, tensor in _placed(state) if tensor.name))
 
 
-def tensor_named(name: str, moment: Moment) -> Region | None:
+def tensor_named(name: str, state: ProgramState) -> Region | None:
     """Return the tensor of that name. Of those that a loop makes, the latest so far is meant."""
-    found = [each for each in _placed(moment) if each[2].name == name]
+    found = [each for each in _placed(state) if each[2].name == name]
     if not found:
         return None
     latest: dict[object, tuple[str, Region]] = {}
     for buffer, number, tensor in found:
         key = id(buffer.info), number
-        is_later = buffer.allocated_at <= moment.position.step
+        is_later = buffer.allocated_at <= state.position.step
         if key in latest and not is_later:
             continue
-        region = _region(buffer, tensor, moment)
+        region = _region(buffer, tensor, state)
         if key not in latest or not region.absence:
             latest[key] = spelling(buffer.id, number), region
     if len(latest) > 1:
@@ -49,14 +49,14 @@ def tensor_named(name: str, moment: Moment) -> Region | None:
     return region
 
 
-def owners_note(region: Region, moment: Moment) -> str | None:
+def owners_note(region: Region, state: ProgramState) -> str | None:
     """Say whose the bytes are now, if the user asked for ones that several tensors share."""
-    buffer = moment.capture.get(Buffer, region.buffer) if region.buffer is not None else None
+    buffer = state.capture.get(Buffer, region.buffer) if region.buffer is not None else None
     if buffer is None or region.tensor:
         return None
     sharers = [
-        (tensor.name or spelling(buffer.id, number), _region(buffer, tensor, moment))
-        for number, tensor in enumerate(TensorPlacer(moment.capture).tensors(buffer))
+        (tensor.name or spelling(buffer.id, number), _region(buffer, tensor, state))
+        for number, tensor in enumerate(TensorPlacer(state.capture).tensors(buffer))
         if tensor.shares_bytes and tensor.overlaps(region.offset, region.span)
     ]
     if not sharers:
@@ -69,43 +69,43 @@ def owners_note(region: Region, moment: Moment) -> str | None:
     )
 
 
-def as_computed(region: Region, name: str, moment: Moment) -> Region:
+def as_computed(region: Region, name: str, state: ProgramState) -> Region:
     """Return the region of a buffer view, which has no elements until its work has run."""
-    buffer = moment.capture.get(Buffer, region.buffer) if region.buffer is not None else None
-    place = buffer and ByteRange(moment.capture, buffer, region.offset, region.span)
-    is_absent = place is not None and place.is_being_computed(moment)
-    return replace(region, tensor=name, absence=_not_yet(name, moment) if is_absent else None)
+    buffer = state.capture.get(Buffer, region.buffer) if region.buffer is not None else None
+    place = ByteRange(state.capture, buffer, region.offset, region.span) if buffer else None
+    is_absent = place is not None and place.is_being_computed(state)
+    return replace(region, tensor=name, absence=_not_yet(name, state) if is_absent else None)
 
 
-def _placed(moment: Moment) -> Iterator[tuple[Buffer, int, PlacedTensor]]:
-    placer = TensorPlacer(moment.capture)
-    for buffer in moment.capture.buffers():
+def _placed(state: ProgramState) -> Iterator[tuple[Buffer, int, PlacedTensor]]:
+    placer = TensorPlacer(state.capture)
+    for buffer in state.capture.buffers():
         for number, tensor in enumerate(placer.tensors(buffer) if not buffer.refused else ()):
             yield buffer, number, tensor
 
 
-def _region(buffer: Buffer, tensor: PlacedTensor, moment: Moment) -> Region:
+def _region(buffer: Buffer, tensor: PlacedTensor, state: ProgramState) -> Region:
     name = tensor.name or f"this tensor of buffer#{buffer.id}"
     if tensor.offset is None or tensor.bytes is None:
         hint = "print it as a binding of a dispatch that uses it"
         raise UsageError(f"the place of {name} depends on data", hint=hint)
     region = Region.of_bytes(f"buffer#{buffer.id}", tensor.offset, tensor.bytes).typed(tensor.type)
     region = replace(region, tensor=name)
-    place = ByteRange(moment.capture, buffer, tensor.offset, tensor.bytes)
+    place = ByteRange(state.capture, buffer, tensor.offset, tensor.bytes)
     if not (buffer.info and place.starts_blank and tensor.bytes):
-        return as_computed(region, name, moment)
-    complete, now = first_complete(tensor, place), moment.position
+        return as_computed(region, name, state)
+    complete, now = first_complete(tensor, place), state.position
     if complete is None:
-        has_run = any(moment.has_passed(each.ran_at) for each in place.submissions)
+        has_run = any(state.has_passed(each.ran_at) for each in place.submissions)
         unseen = f"{name} shares its bytes, and no dispatch reads or writes it whole"
-        return replace(region, absence=unseen if has_run else _not_yet(name, moment))
+        return replace(region, absence=unseen if has_run else _not_yet(name, state))
     if complete.order > now.order:
         is_there = complete.step == now.step and not place.may_change(now, complete)
-        return region if is_there else replace(region, absence=_not_yet(name, moment))
-    if moment.is_live(buffer) and not place.may_change(complete, now):
+        return region if is_there else replace(region, absence=_not_yet(name, state))
+    if state.is_live(buffer) and not place.may_change(complete, now):
         return region
     return replace(region, at=complete)
 
 
-def _not_yet(name: str, moment: Moment) -> str:
-    return f"{name} does not exist yet: at {moment.position} it has not been computed"
+def _not_yet(name: str, state: ProgramState) -> str:
+    return f"{name} does not exist yet: at {state.position} it has not been computed"

@@ -36,7 +36,7 @@ KERNEL_SOURCES = "iree-kernels"
 """The name of their blob in a capture."""
 _NO_MODULE = ("compile-to=", "compile-mode=hal-executable", "output-format=vm-c")
 _POLL_SECONDS = 0.2
-_LONGEST_OUTPUT = 16 << 20
+MAX_OUTPUT_LENGTH = 16 << 20
 
 
 def compile_with_iree(file: InputFile, options: Options, target: Target, output: Path) -> None:
@@ -176,7 +176,7 @@ def _run(
             process.kill()
             process.wait()
         said.seek(0)
-        text = said.read(_LONGEST_OUTPUT).decode(errors="replace")
+        text = said.read(MAX_OUTPUT_LENGTH).decode(errors="replace")
     if process.returncode and "Unknown command line argument" in text[:2000]:
         raise UsageError(text.partition("\n")[0])
     return process.returncode, text

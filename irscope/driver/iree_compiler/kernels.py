@@ -6,7 +6,7 @@ from functools import cached_property
 
 from irscope.driver.iree_compiler.subspans import Passed, Subspan, in_one_region
 from irscope.ir.skeleton.ops import Op
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import STRING, VALUE, closing, split_commas
 from irscope.support.origin import Origin, Origins
 
@@ -25,8 +25,8 @@ _SAME_VALUE = ("workload.ordinal", "set_encoding", "tie_shape", "compute_barrier
 
 
 class KernelSource:
-    def __init__(self, outline: Outline, function: Op) -> None:
-        self._outline, self._function = outline, function
+    def __init__(self, skeleton: Skeleton, function: Op) -> None:
+        self._skeleton, self._function = skeleton, function
         self._scalars: list[Op] = []
         """The ops that compute offsets and sizes from the dispatch's constants."""
         self._body: list[Op] = []
@@ -46,14 +46,14 @@ class KernelSource:
         stored = [op for op in self._body if op.name.endswith("tensor.store")]
         stored += [use.value.op for op in stored for use in op.operands[:1] if use.value]
         inner = (each for op in ops for each in op.walk())
-        found = (o for op in (*ops, *stored, *inner) for o in self._outline.origins(op))
+        found = (o for op in (*ops, *stored, *inner) for o in self._skeleton.origins(op))
         return tuple(dict.fromkeys(found))
 
     @cached_property
     def gather(self) -> Origin | None:
         """Of its `tensor.extract`, if it has just one."""
         reads = [op for op in self._function.walk() if op.name == "tensor.extract"]
-        return next(iter(self._outline.origins(reads[0])), None) if len(reads) == 1 else None
+        return next(iter(self._skeleton.origins(reads[0])), None) if len(reads) == 1 else None
 
     @cached_property
     def subspans(self) -> list[Subspan]:
@@ -84,7 +84,7 @@ class KernelSource:
     def located_function(self) -> tuple[str, list[Origins]]:
         """Return `tensor_function`, and the origins of the op on each of its lines."""
         text = self.tensor_function(is_numbered=True)
-        by_line = {op.line: self._outline.origins(op) for op in self._function.walk()}
+        by_line = {op.line: self._skeleton.origins(op) for op in self._function.walk()}
         numbers = (_LINE_NUMBER.search(line) for line in text.split("\n"))
         return text, [by_line.get(int(each[1]), ()) if each else () for each in numbers]
 
@@ -128,7 +128,7 @@ class KernelSource:
     def _resources_of(self, text: str) -> str:
         """The data of the small weights that IREE has put in the kernel itself."""
         starts = tuple(f'{name}: "0x' for name in re.findall(r"dense_resource<(.*?)> :", text))
-        stripped = (line.strip(" ,") for line in self._outline.lines) if starts else ()
+        stripped = (line.strip(" ,") for line in self._skeleton.lines) if starts else ()
         if not (entries := ",\n      ".join(line for line in stripped if line.startswith(starts))):
             return ""
         return _RESOURCES.replace("ENTRIES", entries)
@@ -221,17 +221,17 @@ class KernelSource:
             yield self._text(op)
 
     def _text(self, op: Op) -> str:
-        lines = self._outline.lines[op.line : op.end_line + 1]
+        lines = self._skeleton.lines[op.line : op.end_line + 1]
         indent = len(lines[0]) - len(lines[0].lstrip())
-        return self._outline.expand("\n".join(_without_locations(line[indent:]) for line in lines))
+        return self._skeleton.expand("\n".join(_without_locations(line[indent:]) for line in lines))
 
 
 def kernel_sources(text: str) -> dict[str, KernelSource]:
     """By the name of the export."""
-    outline = Outline(text.split("\n"))
+    skeleton = Skeleton(text.split("\n"))
     return {
-        op.symbol: KernelSource(outline, op)
-        for op in outline.ops
+        op.symbol: KernelSource(skeleton, op)
+        for op in skeleton.ops
         if op.name == "func.func"
         and op.symbol
         and any(each.name == "hal.executable" for each in op.ancestors())

@@ -6,7 +6,7 @@ from rapidfuzz.distance import Indel
 
 from irscope.inputs.files import InputFile
 from irscope.ir.skeleton.locations import trailing_location
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import OP_START, TokenKind, tokenize
 from irscope.support.origin import Origin
 from irscope.vm import isa
@@ -21,13 +21,13 @@ class Tagger:
         self._file = file
         self.text = file.text()
         self._lines = self.text.split("\n")
-        outline = Outline(self._lines)
+        skeleton = Skeleton(self._lines)
         self._by_line: dict[int, Origin] = {}
         self._ending_on: dict[int, Origin] = {}
-        for op in outline.ops:
+        for op in skeleton.ops:
             start = OP_START.match(self._lines[op.line])
             column = start.start("name") + 1 if start else 1
-            origin = Origin(file.name, op.line + 1, column, outline.location(op))
+            origin = Origin(file.name, op.line + 1, column, skeleton.location(op))
             self._by_line[origin.line] = self._ending_on[op.end_line] = origin
 
     @property
@@ -75,8 +75,8 @@ def _relocated(line: bytes, shortened: str, origin: Origin) -> bytes:
 
 def instruction_origins(module: Module, vm_ir: str, tagger: Tagger, target: str) -> DebugInfo:
     """The debug database is broken from IREE 3.11, but the last IR has an op an instruction."""
-    outline = Outline(vm_ir.split("\n"))
-    bodies = [op for op in outline.ops if op.name == "vm.func"]
+    skeleton = Skeleton(vm_ir.split("\n"))
+    bodies = [op for op in skeleton.ops if op.name == "vm.func"]
     named = {op.symbol: op for op in bodies}
     info = DebugInfo(target)
     for ordinal, function in enumerate(module.functions):
@@ -87,7 +87,7 @@ def instruction_origins(module: Module, vm_ir: str, tagger: Tagger, target: str)
         # Some releases still add or drop an op while they write the module.
         for block in Indel.editops(mnemonics, [op.name for op in ops]).as_matching_blocks():
             for index in range(block.size):
-                origins = tuple(map(tagger.restore, outline.origins(ops[block.b + index])))
+                origins = tuple(map(tagger.restore, skeleton.origins(ops[block.b + index])))
                 if origins:
                     info.instructions[Site(function.name, instructions[block.a + index].offset)] = (
                         origins

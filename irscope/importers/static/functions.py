@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass
 from functools import lru_cache
 
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 
 _START = re.compile(r'(?:\.func|\.kernel)(?: (?:\w+ )*@"?(?P<name>[^\s("]+)|"\()')
 _PREFIX = re.compile(r'( *)"?(\w+)')
@@ -23,10 +23,10 @@ class FunctionText:
     whole: str
     """The snapshot."""
 
-    def outline(self) -> Outline:
-        outline = Outline(self.text.split("\n"))
-        outline.aliases.update(self.aliases())
-        return outline
+    def skeleton(self) -> Skeleton:
+        skeleton = Skeleton(self.text.split("\n"))
+        skeleton.aliases.update(self.aliases())
+        return skeleton
 
     def aliases(self) -> dict[str, str]:
         return _aliases(self.whole)

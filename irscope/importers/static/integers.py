@@ -4,11 +4,11 @@ import re
 from math import prod
 
 from irscope.ir.skeleton.ops import Op, Use
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import closing, split_commas
 from irscope.vm.debug_info import Formula
 
-_DEEPEST = 10
+MAX_DEPTH = 10
 _CONSTANT = re.compile(r"\s*(?:\(\)? ?<?\{value = |\()?(-?\d{1,30})\b(?!\.)")
 _CASTS = ("arith.index_cast", "arith.index_castui", "arith.extsi", "arith.extui", "util.assume.int")
 _SPELLINGS = {
@@ -37,7 +37,7 @@ def constant(use: Use | None) -> int | None:
     return int(match[1]) if match else None
 
 
-def formula(use: Use | None, depth: int = _DEEPEST) -> Formula | None:
+def formula(use: Use | None, depth: int = MAX_DEPTH) -> Formula | None:
     """In the spelling of `analysis.formulas`; None if it has a part that is no arithmetic."""
     if (number := constant(use)) is not None:
         return number
@@ -60,14 +60,14 @@ def formula(use: Use | None, depth: int = _DEEPEST) -> Formula | None:
     return spelling.format(*parts)
 
 
-def upper_bound(outline: Outline, use: Use | None, depth: int = _DEEPEST) -> int | None:
+def upper_bound(skeleton: Skeleton, use: Use | None, depth: int = MAX_DEPTH) -> int | None:
     """For sizes, which are never negative."""
     if (number := constant(use)) is not None:
         return number
     if not depth or (op := producer(use)) is None:
         return None
     if op.name == "affine.min":
-        text = outline.expand(op.text)
+        text = skeleton.expand(op.text)
         start = text.find("-> (") + 3
         results = split_commas(text[start + 1 : closing(text, start) - 1]) if start > 2 else []
         return min((int(item) for item in results if re.fullmatch(r"\d{1,19}", item)), default=None)
@@ -77,11 +77,11 @@ def upper_bound(outline: Outline, use: Use | None, depth: int = _DEEPEST) -> int
         if limits and max(limits) < 1 << 31:
             return max(limits)
     if op.name in _CASTS:
-        return upper_bound(outline, _passed_through(use, op), depth - 1)
+        return upper_bound(skeleton, _passed_through(use, op), depth - 1)
     operands = op.operands[1:] if op.name == "arith.select" else op.operands
     if op.name not in _SPELLINGS and op.name != "arith.select":
         return None
-    bounds = [upper_bound(outline, operand, depth - 1) for operand in operands[:2]]
+    bounds = [upper_bound(skeleton, operand, depth - 1) for operand in operands[:2]]
     known = [bound for bound in bounds if bound is not None]
     if op.name.startswith("arith.min"):
         return min(known, default=None)

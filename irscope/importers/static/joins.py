@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from irscope.importers.static.integers import producer
 from irscope.ir.skeleton.ops import Op
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import VALUE, closing
 
 _JOIN = re.compile(r"\.(?:join|await)\b")
@@ -31,7 +31,7 @@ class TextJoin(NamedTuple):
 
     def sources(self, text: str) -> Counter[str]:
         """How many of its operands each kind of op makes."""
-        op = Outline(text.split("\n")).op_at(self.line)
+        op = Skeleton(text.split("\n")).op_at(self.line)
         makers = (producer(op.operand(name)) for name in self.operands) if op else ()
         return Counter(_maker_name(maker) if maker else "block arguments" for maker in makers)
 

@@ -7,13 +7,13 @@ from typing import Literal
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
-from irscope.importers.resource_usage import Bill, total
+from irscope.importers.resource_usage import ResourceUsage, total
 from irscope.importers.static.functions import FunctionText, functions
 from irscope.importers.static.integers import producer, upper_bound
 from irscope.importers.static.shapes import names_workgroup_memory, parse_shaped
 from irscope.importers.static.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.ops import Op
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import closing
 from irscope.support.origin import Origins
 from irscope.targets import GPU_TARGETS
@@ -58,7 +58,7 @@ class Allocated:
 
 @dataclass(frozen=True)
 class StaticKernel:
-    bill: Bill
+    usage: ResourceUsage
     allocated: tuple[Allocated, ...]
     snapshot: Snapshot
     lowered: bool
@@ -98,34 +98,34 @@ def kernels_in_snapshots(capture: Capture) -> list[StaticKernel]:
         ):
             finished_scopes.add(snapshot.scope)
     for name, (snapshot, function) in lowered.items():
-        if (bill := _bill_of_export(capture, snapshot, function)) is None:
+        if (usage := _usage_of_export(capture, snapshot, function)) is None:
             continue
         if name not in seen:
-            found[name] = StaticKernel(bill, (), snapshot, lowered=True)
-        elif name in found and found[name].bill.workgroup_size is None:
-            sized = replace(found[name].bill, workgroup_size=bill.workgroup_size)
-            found[name] = replace(found[name], bill=sized)
-    return sorted(found.values(), key=lambda kernel: _natural(kernel.bill.kernel))
+            found[name] = StaticKernel(usage, (), snapshot, lowered=True)
+        elif name in found and found[name].usage.workgroup_size is None:
+            sized = replace(found[name].usage, workgroup_size=usage.workgroup_size)
+            found[name] = replace(found[name], usage=sized)
+    return sorted(found.values(), key=lambda kernel: _natural(kernel.usage.kernel))
 
 
 def allocations_in(function: FunctionText, line_origins: Sequence[Origins] = ()) -> list[Allocated]:
     if "alloc" not in function.text and "get_global" not in function.text:
         return []
-    outline = function.outline()
+    skeleton = function.skeleton()
     found: dict[object, Allocated] = {}
-    for op in outline.ops:
-        for type, space in _memory_taken(outline, op):
+    for op in skeleton.ops:
+        for type, space in _memory_taken(skeleton, op):
             line = function.first_line + op.line
             origins = line_origins[line] if line < len(line_origins) else ()
             # A global is one buffer, however often its address is taken.
             key = op.text.split()[0] if op.name == "memref.get_global" else op
-            found[key] = _describe(outline, op, type, space, line, origins or outline.origins(op))
+            found[key] = _describe(skeleton, op, type, space, line, origins or skeleton.origins(op))
     return list(found.values())
 
 
-def _memory_taken(outline: Outline, op: Op) -> Iterator[tuple[str, Literal["shared", "stack"]]]:
+def _memory_taken(skeleton: Skeleton, op: Op) -> Iterator[tuple[str, Literal["shared", "stack"]]]:
     if op.name in ("memref.alloc", "memref.alloca", "memref.get_global"):
-        for type in map(outline.expand, op.result_types[-1:]):
+        for type in map(skeleton.expand, op.result_types[-1:]):
             if (shaped := parse_shaped(type)) and shaped.in_workgroup_memory:
                 yield type, "shared"
             elif op.name == "memref.alloca":
@@ -135,7 +135,7 @@ def _memory_taken(outline: Outline, op: Op) -> Iterator[tuple[str, Literal["shar
 
 
 def _describe(
-    outline: Outline,
+    skeleton: Skeleton,
     op: Op,
     type: str,
     space: Literal["shared", "stack"],
@@ -144,7 +144,7 @@ def _describe(
 ) -> Allocated:
     shaped = parse_shaped(type)
     sizes = op.operands[: shaped.shape.count(None)] if shaped else []
-    limits = iter([upper_bound(outline, size) for size in sizes])
+    limits = iter([upper_bound(skeleton, size) for size in sizes])
     largest = shaped and shaped._replace(
         shape=tuple(next(limits, None) if size is None else size for size in shaped.shape)
     )
@@ -153,10 +153,10 @@ def _describe(
     first_block = op.parent.children[0].block if op.parent else None
     return Allocated(
         buffer=LocalBuffer(type, shaped.bytes if shaped else None, space, origins=origins),
-        text=_spelt(outline, op),
+        text=_spelt(skeleton, op),
         line=line,
         in_loop=in_loop or (op.block != first_block and _block_repeats(op)),
-        sized_by=tuple(_spelt(outline, source) for size in sizes if (source := producer(size))),
+        sized_by=tuple(_spelt(skeleton, source) for size in sizes if (source := producer(size))),
         bound=tuple(size or 0 for size in largest.shape) if largest and bounded else None,
         bound_bytes=largest.bytes if largest else None,
     )
@@ -175,9 +175,9 @@ def _block_repeats(op: Op) -> bool:
     return op.block in reached
 
 
-def _spelt(outline: Outline, op: Op) -> str:
+def _spelt(skeleton: Skeleton, op: Op) -> str:
     results = ", ".join(value.name for value in op.results)
-    return f"{results} = {op.name}{outline.expand(op.bare_text)}"[:300]
+    return f"{results} = {op.name}{skeleton.expand(op.bare_text)}"[:300]
 
 
 def _holds_dispatches(function: FunctionText) -> bool:
@@ -194,10 +194,10 @@ def _measure(
     has_buffers = "memref<" in function.text
     origins = next((item.buffer.origins for item in allocated if item.buffer.origins), ())
     if not origins and "loc(" in function.text:
-        outline = function.outline()
-        origins = outline.origins(outline.ops[0]) if outline.ops else ()
+        skeleton = function.skeleton()
+        origins = skeleton.origins(skeleton.ops[0]) if skeleton.ops else ()
     shared, stack = total(buffers, "shared"), total(buffers, "stack")
-    bill = _bill(
+    usage = _usage(
         capture,
         snapshot,
         function,
@@ -206,10 +206,12 @@ def _measure(
         stack=stack if has_buffers else None,
         origins=origins,
     )
-    return StaticKernel(bill, tuple(allocated), snapshot, lowered)
+    return StaticKernel(usage, tuple(allocated), snapshot, lowered)
 
 
-def _bill_of_export(capture: Capture, snapshot: Snapshot, function: FunctionText) -> Bill | None:
+def _usage_of_export(
+    capture: Capture, snapshot: Snapshot, function: FunctionText
+) -> ResourceUsage | None:
     """Once a kernel is lowered, only its export tells its shared memory."""
     export = re.search(rf"\.export (?:public )?@{re.escape(function.name)}\b.*", function.whole)
     if export is None:
@@ -217,8 +219,8 @@ def _bill_of_export(capture: Capture, snapshot: Snapshot, function: FunctionText
     following = function.whole[export.end() : export.end() + 4000]
     text = export[0] + re.split(r"builtin\.module|\.export ", following)[0]
     size = re.search(r"workgroup_local_memory = (\d+)", text)
-    bill = _bill(capture, snapshot, function, shared=int(size[1]) if size else None)
-    return replace(bill, workgroup_size=_workgroup_size(text) or bill.workgroup_size)
+    usage = _usage(capture, snapshot, function, shared=int(size[1]) if size else None)
+    return replace(usage, workgroup_size=_workgroup_size(text) or usage.workgroup_size)
 
 
 def _workgroup_size(text: str) -> tuple[int, int, int] | None:
@@ -226,7 +228,7 @@ def _workgroup_size(text: str) -> tuple[int, int, int] | None:
     return (int(size[1]), int(size[2]), int(size[3])) if size else None
 
 
-def _bill(
+def _usage(
     capture: Capture,
     snapshot: Snapshot,
     function: FunctionText,
@@ -235,7 +237,7 @@ def _bill(
     shared: int | None = None,
     stack: int | None = None,
     origins: Origins = (),
-) -> Bill:
+) -> ResourceUsage:
     target_text = _target_text(capture)
     limit = _REPORTED_LIMIT.search(target_text) or _SHARED_LIMIT.search(target_text)
     stack_limit = _REPORTED_STACK_LIMIT.search(target_text) or _STACK_LIMIT.search(target_text)
@@ -246,7 +248,7 @@ def _bill(
     if size is None and (alias := re.search(r"translation_info = (#\w+)(?![\w.])", header)):
         size = _workgroup_size(function.aliases().get(alias[1], ""))
     own_limit = target.max_shared_memory_bytes if target and target.is_gpu else None
-    return Bill(
+    return ResourceUsage(
         kernel=function.name,
         buffers=buffers,
         shared_memory_bytes=shared,

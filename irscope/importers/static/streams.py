@@ -12,7 +12,7 @@ from irscope.importers.static.integers import formula
 from irscope.importers.static.shapes import parse_shaped
 from irscope.importers.static.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.ops import Op, Use
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, Category, Formula
 
@@ -41,9 +41,9 @@ def _read_plan(capture: Capture) -> Activity | None:
         if not snapshot.scope and _HAS_STREAMS.search(
             text := capture.snapshot_text(snapshot.index)
         ):
-            outline = Outline(text.split("\n"))
-            plan = _Plan(outline, capture.snapshot_origins(snapshot.index), known)
-            for op in outline.ops:
+            skeleton = Skeleton(text.split("\n"))
+            plan = _Plan(skeleton, capture.snapshot_origins(snapshot.index), known)
+            for op in skeleton.ops:
                 if op.name.startswith("stream."):
                     plan.read(op)
             return Activity(
@@ -61,10 +61,10 @@ class _Plan:
     """Reads each op once, in the order of the text: a loop counts as one round."""
 
     def __init__(
-        self, outline: Outline, line_origins: list[Origins], known: dict[str, int]
+        self, skeleton: Skeleton, line_origins: list[Origins], known: dict[str, int]
     ) -> None:
         self.known = known
-        self.outline = outline
+        self.skeleton = skeleton
         self.line_origins = line_origins
         self.buffers: dict[object, Buffer] = {}
         self.fences: dict[object, Fence] = {}
@@ -151,7 +151,7 @@ class _Plan:
     def _define(self, op: Op, joins: tuple[int, ...], device: str | None, origins: Origins) -> int:
         """An op's timepoint is its last result."""
         value = op.results[-1]
-        group = re.search(rf"{re.escape(value.name)}:(\d+)", self.outline.lines[op.line])
+        group = re.search(rf"{re.escape(value.name)}:(\d+)", self.skeleton.lines[op.line])
         fence = Fence(len(self.fences) + 1, op.line + 1, device, joins, origins=origins)
         self.fences[value, int(group[1]) - 1 if group else 0] = fence
         return fence.id

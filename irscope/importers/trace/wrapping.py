@@ -4,7 +4,7 @@ from collections.abc import Callable, Iterable, Iterator
 from itertools import chain, islice, pairwise
 
 _SAMPLE_LINES = 200
-_MOST_WRAPS = 60
+MAX_WRAPS = 60
 
 
 def unwrapped(lines: Iterable[str], begins: Callable[[str], bool]) -> Iterator[tuple[int, str]]:
@@ -26,8 +26,8 @@ def unwrapped(lines: Iterable[str], begins: Callable[[str], bool]) -> Iterator[t
 
 def _goes_on(parts: list[str], width: int | None) -> bool:
     if width is not None:
-        return len(parts[-1]) == width and len(parts) < _MOST_WRAPS
-    return parts[-1].rstrip().endswith(",") and "vm.call" in parts[0] and len(parts) < _MOST_WRAPS
+        return len(parts[-1]) == width and len(parts) < MAX_WRAPS
+    return parts[-1].rstrip().endswith(",") and "vm.call" in parts[0] and len(parts) < MAX_WRAPS
 
 
 def _width(sample: list[str], begins: Callable[[str], bool]) -> int | None:

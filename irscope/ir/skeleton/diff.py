@@ -11,7 +11,7 @@ from rapidfuzz.distance import Indel
 from irscope.ir.skeleton.tokens import OP_START, STRING, VALUE
 from irscope.support.frozen import frozen
 
-_LARGEST_TABLE = 1 << 28
+MAX_TABLE_SIZE = 1 << 28
 """The most pairs of lines compared at once; the library needs a bit for each."""
 
 _NAME = re.compile(VALUE)
@@ -133,7 +133,7 @@ def _common(
     old: Sequence[Hashable], new: Sequence[Hashable], i: int, j: int
 ) -> Iterator[tuple[int, int]]:
     """The positions of a common subsequence, counted from `i` and `j`."""
-    if len(old) * len(new) > _LARGEST_TABLE:
+    if len(old) * len(new) > MAX_TABLE_SIZE:
         left, right = _split_point(old, new)
         yield from _common(old[:left], new[:right], i, j)
         yield from _common(old[left:], new[right:], i + left, j + right)

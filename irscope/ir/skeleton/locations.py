@@ -6,9 +6,9 @@ from collections.abc import Mapping
 from irscope.ir.skeleton.tokens import STRING, closing
 from irscope.support.origin import Origin, Origins
 
-_LONGEST = 30_000
+MAX_LENGTH = 30_000
 """Aliases of fused locations nest, and can spell out to gigabytes."""
-_DEEPEST = 24
+MAX_DEPTH = 24
 
 _ALIAS = re.compile(rf"{STRING}|(#[\w$]+)(?![\w$.<])")
 _STRING = re.compile(rf"({STRING})(?::(\d{{1,10}})(?::(\d{{1,10}}))?)?")
@@ -37,9 +37,9 @@ def resolve(location: str, aliases: Mapping[str, str]) -> str:
         meaning = aliases.get(match[1], "")
         return meaning[4:-1] if meaning.startswith("loc(") else match[0]
 
-    for _ in range(_DEEPEST):
+    for _ in range(MAX_DEPTH):
         spelt = _ALIAS.sub(spell, location)
-        if spelt == location or len(spelt) > _LONGEST:
+        if spelt == location or len(spelt) > MAX_LENGTH:
             break
         location = spelt
     return location

@@ -1,4 +1,4 @@
-"""The ops and values of an outline. Lines and columns count from 0."""
+"""The ops and values of a skeleton. Lines and columns count from 0."""
 
 import re
 from collections.abc import Iterator

@@ -11,7 +11,7 @@ from irscope.ir.skeleton.ops import Op, Position, Use, Value
 from irscope.ir.skeleton.tokens import OP_START, STRING, VALUE, TokenKind, token_at, tokenize
 from irscope.support.origin import Origins
 
-_LONGEST_STRING = 2000
+MAX_STRING_LENGTH = 2000
 _OPAQUE = re.compile(rf"{STRING}|//.*")
 _NAME = re.compile(rf"({VALUE})(?:#\d+)?")
 _ALIAS_DEFINITION = re.compile(r"\s*([#!][\w$.]+)\s*=\s*(.*)")
@@ -20,7 +20,7 @@ _LABEL = re.compile(r"\s*(\^[\w$.\-]+)")
 _DEFAULT_DIALECT = {"module": "builtin", "constant": "arith", "yield": "linalg"}
 
 
-class Outline:
+class Skeleton:
     """The structure of one text. Whatever makes no sense in it is skipped."""
 
     def __init__(self, lines: Sequence[str]) -> None:
@@ -280,6 +280,6 @@ def _without_comment(text: str) -> str:
     def keep(match: re.Match[str]) -> str:
         if match[0].startswith("//"):
             return ""
-        return match[0] if len(match[0]) < _LONGEST_STRING else match[0][:_LONGEST_STRING] + '"'
+        return match[0] if len(match[0]) < MAX_STRING_LENGTH else match[0][:MAX_STRING_LENGTH] + '"'
 
     return _OPAQUE.sub(keep, text)

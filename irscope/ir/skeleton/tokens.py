@@ -4,7 +4,7 @@ import re
 from enum import StrEnum
 from typing import NamedTuple
 
-LONGEST_LINE = 4000
+MAX_LINE_LENGTH = 4000
 """Characters of a line that are lexed; one constant can fill megabytes."""
 
 
@@ -59,7 +59,7 @@ _TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATT
 _BRACKET = re.compile(rf"{STRING}|->|>=|[()\[\]{{}}<>]")
 
 
-def tokenize(line: str, limit: int = LONGEST_LINE) -> list[Token]:
+def tokenize(line: str, limit: int = MAX_LINE_LENGTH) -> list[Token]:
     """Tokens that spell `line` exactly, up to `limit` characters; an ellipsis counts the rest."""
     cut, line = len(line) - limit, line[:limit]
     start = OP_START.match(line)
@@ -87,7 +87,7 @@ def tokenize(line: str, limit: int = LONGEST_LINE) -> list[Token]:
 
 def token_at(line: str, column: int) -> Token | None:
     """The token that covers a column, counted from 0."""
-    for token in tokenize(line, max(LONGEST_LINE, column + 200)):
+    for token in tokenize(line, max(MAX_LINE_LENGTH, column + 200)):
         column -= len(token.text)
         if column < 0:
             return token

@@ -21,7 +21,7 @@ from irscope.ir.types import F64, I64, Complex, Scalar
 
 _HASHED = re.compile(r"#[\w$.-]+")
 _STRING_OR_HASHED = re.compile(rf'"[^"\n]*"|{_HASHED.pattern}')
-_LONGEST_EXPANSION = 1 << 20
+MAX_EXPANSION_LENGTH = 1 << 20
 _FLAT_MAP = re.compile(r"affine_map<[^<>]*->[^<>]*>")
 _FLAT_DICTIONARY = re.compile(r"\{[^{}\n]{0,2000}\}")
 _TYPE_SUFFIX = re.compile(r":\s*(?=[A-Za-z!])")
@@ -96,7 +96,7 @@ class AttributeParser(TypeParser):
 
     def _without_aliases(self, parameters: str) -> str:
         """So that the attribute still reads when it is printed without their definitions."""
-        start, room = self.position, _LONGEST_EXPANSION
+        start, room = self.position, MAX_EXPANSION_LENGTH
 
         def spelled_out(found: re.Match[str]) -> str:
             nonlocal room
@@ -104,7 +104,7 @@ class AttributeParser(TypeParser):
                 return found[0]
             text = AttributePrinter().attribute(self.known_attributes[found[0]])
             if (room := room - len(text)) < 0:
-                self.fail(f"aliases here expand to over {_LONGEST_EXPANSION} characters", start)
+                self.fail(f"aliases here expand to over {MAX_EXPANSION_LENGTH} characters", start)
             return text
 
         return _STRING_OR_HASHED.sub(spelled_out, parameters)

@@ -4,7 +4,7 @@ import re
 
 from irscope.ir.text.scanner import Scanner
 
-_MOST_FRAMES = 3
+MAX_FRAMES = 3
 """Of a call stack or a fused location. The source still has the rest."""
 
 _DEFINITION = re.compile(r"^[ \t]*+(#[\w$.-]+)\s*=\s*loc(?=\()", re.MULTILINE)
@@ -63,7 +63,7 @@ class LocationParser:
         self._scanner.expect("at")
         callers = self._frames()
         self._scanner.expect(")")
-        return (callee + callers)[:_MOST_FRAMES]
+        return (callee + callers)[:MAX_FRAMES]
 
     def _fused(self) -> list[str]:
         if self._scanner.peek("<"):
@@ -72,7 +72,7 @@ class LocationParser:
         if len(members) <= 1:
             return members[0] if members else []
         innermost = dict.fromkeys(frames[0] for frames in members)
-        text = f"fused[{', '.join(list(innermost)[:_MOST_FRAMES])}]"
+        text = f"fused[{', '.join(list(innermost)[:MAX_FRAMES])}]"
         return [text] if len(text) < 1000 else members[0]
 
     def _alias(self, name: str) -> list[str]:

@@ -15,7 +15,7 @@ from irscope.support.origin import Origins
 
 _HEX_CHUNK_BYTES = 1 << 20
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
-_MOST_FORMS = 20_000
+MAX_FORMS = 20_000
 # No decoded text holds these, so they can stand for the braces of `str.format`.
 _OPENING, _CLOSING = "\ud800", "\ud801"
 
@@ -212,7 +212,7 @@ def _form_of(op: Op) -> _Form | None:
     key = tuple(parts)
     form = _FORMS.get(key)
     if form is None and all(map(is_told_by_equality, op.attributes.values())):
-        if len(_FORMS) >= _MOST_FORMS:
+        if len(_FORMS) >= MAX_FORMS:
             _FORMS.clear()
         form = _FORMS[key] = _Form(_template(op), _stem(op))
     return form

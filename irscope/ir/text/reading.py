@@ -13,8 +13,8 @@ from irscope.ir.verifier import verify
 _ALIAS = re.compile(r"([#!][\w$.-]+)\s*=")
 _FENCE = re.compile(r"(?:```|~~~)[^\n]*")
 _ALIAS_USE = re.compile(r"[#!][\w$.-]+")
-_MOST_ALIAS_USES = 1_000_000
-_DEEPEST_ALIAS = 100
+MAX_ALIAS_USES = 1_000_000
+MAX_ALIAS_DEPTH = 100
 
 
 class _Extent(NamedTuple):
@@ -65,7 +65,7 @@ def _extent(parser: Parser, alias: re.Match[str], extents: dict[str, _Extent]) -
     inner = [extents[name] for name in names if name in extents]
     uses = 1 + sum(each.uses for each in inner)
     depth = 1 + max((each.depth for each in inner), default=0)
-    if uses > _MOST_ALIAS_USES or depth > _DEEPEST_ALIAS:
-        limits = f"over {_MOST_ALIAS_USES} other aliases, or nests them over {_DEEPEST_ALIAS} deep"
+    if uses > MAX_ALIAS_USES or depth > MAX_ALIAS_DEPTH:
+        limits = f"over {MAX_ALIAS_USES} other aliases, or nests them over {MAX_ALIAS_DEPTH} deep"
         parser.fail(f"{alias[1]} expands to {limits}", alias.start())
     return _Extent(uses, depth)

@@ -11,7 +11,7 @@ from irscope.ir.core import Op, Value
 from irscope.ir.text.scanner import SPACE
 from irscope.ir.types import Type
 
-_LONGEST_LINE = 1000
+MAX_LINE_LENGTH = 1000
 _USE = re.compile(r"(%[\w$.-]+(?:#\d+)?)")
 _FOLLOWER = re.compile(rf"{SPACE.pattern}([\w$.]*.?)", re.DOTALL)
 
@@ -39,7 +39,7 @@ class Repeat(NamedTuple):
 
 def line_at(text: str, start: int, defined: Mapping[str, Value]) -> Line | None:
     """None if it opens a region, or names a value that is not defined yet."""
-    end = text.find("\n", start, start + _LONGEST_LINE)
+    end = text.find("\n", start, start + MAX_LINE_LENGTH)
     if end < 0 or text[end - 1] == "{":
         return None
     if (location := text.rfind(" loc(", start, end)) >= 0:

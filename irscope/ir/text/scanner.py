@@ -11,7 +11,7 @@ from irscope.support.origin import Origin
 
 T = TypeVar("T")
 
-MOST_NESTING = 100
+MAX_NESTING = 100
 """Of regions, attributes and types within one another."""
 
 SPACE = re.compile(r"\s*(?://[^\n]*\s*)*")
@@ -125,8 +125,8 @@ class Scanner:
 
     @contextmanager
     def nested(self) -> Iterator[None]:
-        if self._depth >= MOST_NESTING:
-            self.fail(f"this is nested more than {MOST_NESTING} deep")
+        if self._depth >= MAX_NESTING:
+            self.fail(f"this is nested more than {MAX_NESTING} deep")
         self._depth += 1
         try:
             yield

@@ -8,7 +8,7 @@ from irscope.ir.text.scanner import Scanner
 from irscope.ir.text.source import Source
 from irscope.ir.types import FunctionType, Scalar, Type
 
-MOST_RANK = 32
+MAX_RANK = 32
 
 _FLAT_TYPE = re.compile(r"!?[A-Za-z_][\w$.]*+(?:<[^<>\n]*>|(?!<))")
 _NAME = re.compile(r"!?[A-Za-z_][\w$.]*")
@@ -90,8 +90,8 @@ class TypeParser(Scanner):
         shape: list[int | None] = []
         while size := self.match(_DIMENSION):
             shape.append(None if size[1] == "?" else int(size[1]))
-        if len(shape) > MOST_RANK:
-            self.fail(f"a rank of {len(shape)} is over the limit of {MOST_RANK}")
+        if len(shape) > MAX_RANK:
+            self.fail(f"a rank of {len(shape)} is over the limit of {MAX_RANK}")
         found: Type = _SHAPED[name](tuple(shape), self.scalar_type())
         if self.accept(","):
             if name == "memref" and self.accept("#gpu.address_space<workgroup>"):

@@ -9,7 +9,7 @@ from irscope.ir.definition import all_ops, find_op
 from irscope.ir.text.scanner import Scanner
 
 _OP = re.compile(r'^[ \t]*(?:%[^=\n]*=[ \t]*)?"?([a-z_]\w*\.[\w.]+)\b(?![ \t]*[=:,])', re.MULTILINE)
-_MOST_LINES_SHOWN = 5
+MAX_LINES_SHOWN = 5
 
 
 def report_unknown_ops(scanner: Scanner, name: str, start: int) -> NoReturn:
@@ -33,7 +33,7 @@ def describe_unsupported(lines: dict[str, list[int]]) -> str:
         return f"the op '{next(iter(lines))}' is not supported"
     rows = []
     for name, numbers in lines.items():
-        shown = ", ".join(map(str, numbers[:_MOST_LINES_SHOWN]))
-        more = f" and {len(numbers) - _MOST_LINES_SHOWN} more" * (len(numbers) > _MOST_LINES_SHOWN)
+        shown = ", ".join(map(str, numbers[:MAX_LINES_SHOWN]))
+        more = f" and {len(numbers) - MAX_LINES_SHOWN} more" * (len(numbers) > MAX_LINES_SHOWN)
         rows.append(f"\n  {name} (line{'s' * (len(numbers) > 1)} {shown}{more})")
     return "these ops are not supported:" + "".join(rows)

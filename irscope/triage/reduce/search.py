@@ -19,7 +19,7 @@ from irscope.triage.reduce.symptoms import Observe, Symptom
 
 Unit = TypeVar("Unit")
 
-_PATIENCE = 10
+TIMEOUT = 10
 """A try may take this many seconds, or this many times as long as the first."""
 _RADII = (0, 1, 2, 4, 8, 16)
 
@@ -43,7 +43,7 @@ class Search:
         self._adds_arguments = self.has_fixed_inputs = False
         start = time.monotonic()
         self.symptom = next(iter(self._symptoms(program)), None)
-        self._seconds = _PATIENCE * max(1, time.monotonic() - start)
+        self._seconds = TIMEOUT * max(1, time.monotonic() - start)
         self.blamed = program.origins_on(self.symptom.lines if self.symptom else ())
 
     def run(self) -> None:

@@ -18,10 +18,10 @@ from irscope.support.errors import IrscopeError
 from irscope.triage.reduce.program import Program, tensor_of
 from irscope.vm.parameters import Parameters
 
-_MOST_ELEMENTS = 1 << 28
-_MOST_OPS = 500_000
+MAX_ELEMENTS = 1 << 28
+MAX_OPS = 500_000
 _UNKNOWN_SIZE = 8
-_LONGEST_SHAPE = 8
+MAX_SHAPE_LENGTH = 8
 
 
 def real_values(
@@ -46,17 +46,14 @@ def _values_of(
     program: Program, ops: Sequence[Op], arguments: Sequence[Any], parameters: Parameters
 ) -> dict[Value, Array] | None:
     wanted = {value: type for op in ops for value in op.results if (type := tensor_of(value.type))}
-    if (
-        sum(math.prod(size or 1 for size in each.shape) for each in wanted.values())
-        > _MOST_ELEMENTS
-    ):
+    if sum(math.prod(size or 1 for size in each.shape) for each in wanted.values()) > MAX_ELEMENTS:
         return None
     copy, twins = program.copy()
     copy.set_results([twins[op].results[v.index] for op in ops for v in op.results if v in wanted])
     for op in reversed(copy.top_level[len(ops) :]):
         Rewriter().erase(op)
     with suppress(IrscopeError, MemoryError):
-        reference = Reference(copy.module, parameters=parameters, most_ops=_MOST_OPS)
+        reference = Reference(copy.module, parameters=parameters, most_ops=MAX_OPS)
         return dict(zip(wanted, reference.call(copy.entry, arguments)))
     return None
 
@@ -64,7 +61,7 @@ def _values_of(
 def is_shape(value: Value, array: Array | None) -> bool:
     """Compilers need to see sizes and axes, which the front ends pass as small tensors."""
     type = tensor_of(value.type)
-    is_short = bool(type and type.is_static and type.rank <= 1 and type.count <= _LONGEST_SHAPE)
+    is_short = bool(type and type.is_static and type.rank <= 1 and type.count <= MAX_SHAPE_LENGTH)
     is_integer = bool(type and isinstance(type.element, Integer))
     return torch.is_tensor(value.type) and is_short and is_integer and array is not None
 

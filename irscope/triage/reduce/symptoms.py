@@ -27,7 +27,7 @@ _AT_ONE_OP = (
 _TOLD_BY_MESSAGE = ("compile-failed", "assertion-failed")
 _PARTICULARS = re.compile(r"\S*[/$%@]\S*|\w*\d[\w.]*|<.*>|\(.*\)|\[.*\]")
 _COMPLAINT = re.compile(r"\berror\b|assert|fatal|panic", re.IGNORECASE)
-_LONGEST_OUTPUT = 1 << 20
+MAX_OUTPUT_LENGTH = 1 << 20
 
 
 @dataclass(frozen=True)
@@ -134,5 +134,5 @@ def _run(
             end(process)
         out.seek(0)
         err.seek(0)
-        texts = [file.read(_LONGEST_OUTPUT).decode(errors="replace") for file in (out, err)]
+        texts = [file.read(MAX_OUTPUT_LENGTH).decode(errors="replace") for file in (out, err)]
     return status, texts[0], texts[1]

@@ -9,7 +9,7 @@ from rapidfuzz.distance import Levenshtein
 from irscope.triage.values.traces import Trace
 
 _NAMES = re.compile(r"\s+|[%#][\w$.#-]+|\bloc\(.*")
-_LEAST_SHARED = 0.5
+MIN_SHARED = 0.5
 
 
 def line_map(theirs: str, ours: str) -> dict[int, int]:
@@ -21,7 +21,7 @@ def line_map(theirs: str, ours: str) -> dict[int, int]:
         if tag in ("equal", "replace"):
             lines.update({line + 1: line - start + other + 1 for line in range(start, stop)})
             shared += sum(len(line) for line in old[start:stop] if tag == "equal")
-    is_alike = len(old) == len(new) or shared >= _LEAST_SHARED * sum(map(len, old))
+    is_alike = len(old) == len(new) or shared >= MIN_SHARED * sum(map(len, old))
     return lines if is_alike else {}
 
 

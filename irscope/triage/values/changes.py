@@ -7,7 +7,7 @@ from irscope.ir.dialects import flow
 from irscope.ir.dialects.builtin import Module
 from irscope.support.origin import Origin, Origins
 
-_MOST_CHANGED = 4
+MAX_CHANGED = 4
 """A pass that changes more of a kernel than this has rebuilt it, which points at nothing."""
 
 
@@ -24,7 +24,7 @@ def narrowed(blamed: Origins, before: Module, after: Module, kernel: str | None 
     old, new = _made_of(before), _made_of(after)
     within = dict.fromkeys(origin for op in inner for origin in op.origins[:1])
     changed = [origin for origin in within if old[origin] != new[origin]]
-    return tuple(dict.fromkeys([*changed[:1] * (len(changed) <= _MOST_CHANGED), *blamed]))
+    return tuple(dict.fromkeys([*changed[:1] * (len(changed) <= MAX_CHANGED), *blamed]))
 
 
 def _made_of(module: Module) -> defaultdict[Origin, Counter[object]]:

@@ -115,7 +115,7 @@ def compare(
     if None in builds:
         actual, expected = saved.as_statistics(actual), saved.as_statistics(expected)
     matcher = Matcher(actual, expected, limits, by_value=is_foreign or lines == {})
-    _judge(comparison, actual, expected, matcher, failure)
+    _conditions(comparison, actual, expected, matcher, failure)
     if (first := comparison.first) and first.kind == "differs" and lines and len(references) == 2:
         comparison.first = _at_the_op(first, references[0], references[1], limits)
     return comparison
@@ -192,7 +192,7 @@ def _is_same(saved_input: Array, given: object) -> bool:
     return saved_input.tobytes() == np.asarray(given).astype(saved_input.dtype).tobytes()
 
 
-def _judge(
+def _conditions(
     comparison: Comparison,
     actual: Trace,
     expected: Trace,

@@ -55,7 +55,7 @@ class OwnKernels(OwnLayouts):
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             bindings[operand.binding] = data.copy() if operand.writes else data
         reference = self._reference.restarted(perturbation)
-        reference.launch(kernel.name, _arguments(kernel, event), bindings)
+        reference.launch(kernel.name, scalar_arguments(kernel, event), bindings)
         written = (each for each in operands if each.writes)
         return [each.decode(bindings[each.binding].data) for each in written]
 
@@ -64,7 +64,7 @@ class OwnKernels(OwnLayouts):
 
         kernel = self._kernel(event)
         read = (each.binding for each in self.operands(event) if each.reads)
-        return [as_function(kernel, _arguments(kernel, event), dict(zip(read, inputs)))]
+        return [as_function(kernel, scalar_arguments(kernel, event), dict(zip(read, inputs)))]
 
     def _kernel(self, event: Dispatched) -> flow.Kernel:
         kernel = self._reference and self._reference.symbols.get(event.export.name)
@@ -75,7 +75,7 @@ class OwnKernels(OwnLayouts):
         return kernel
 
 
-def _arguments(kernel: flow.Kernel, event: Dispatched) -> list[Array]:
+def scalar_arguments(kernel: flow.Kernel, event: Dispatched) -> list[Array]:
     words = np.array(event.constants, "<u4")
     return [
         words[at.start : at.stop].view(numpy_type(element_of(value.type)))[0]

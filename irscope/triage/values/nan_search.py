@@ -65,7 +65,8 @@ class NanSearch:
 
     def _with_birth(self, birth: Birth, event: Dispatched, row: DispatchValues) -> DispatchValues:
         fed_by, hidden_by = (
-            op and self._bodies.origin_of(op, event) for op in (birth.fed_by, birth.hidden_by)
+            self._bodies.origin_of(op, event) if op else None
+            for op in (birth.fed_by, birth.hidden_by)
         )
         facts = NanBirth(birth.nans, birth.first, fed_by, hidden_by, birth.op.op_name)
         return replace(self._led_by([birth.op], event, row), birth=facts)

@@ -7,7 +7,7 @@ from irscope.triage.values.tolerance import Mismatch
 
 MIN_SAMPLES = 5
 """These hold each kind of perturbation. A blatant mismatch gets no more."""
-_PATIENCE = 16
+MAX_FRUITLESS_SAMPLES = 16
 """A mismatch is real once this many samples in a row have explained less than a tenth of it."""
 _MAX_SAMPLES = 64
 
@@ -32,14 +32,14 @@ class Sampler:
     def settle(self, find: Callable[[], dict[int, Mismatch]]) -> dict[int, Mismatch]:
         """Return what `find` still finds once more samples are unlikely to explain it."""
         found = find()
-        enough, unexplained = _PATIENCE, _elements(found)
+        enough, unexplained = MAX_FRUITLESS_SAMPLES, _elements(found)
         while _elements(found):
             is_blatant = all(each.is_blatant for each in found.values())
             if self._taken >= (MIN_SAMPLES if is_blatant else enough) or not self._take():
                 break
             found = find()
             if _elements(found) <= unexplained * 0.9:
-                enough, unexplained = self._taken + _PATIENCE, _elements(found)
+                enough, unexplained = self._taken + MAX_FRUITLESS_SAMPLES, _elements(found)
         return found
 
     def take_at_least(self, count: int) -> None:

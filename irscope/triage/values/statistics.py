@@ -15,7 +15,7 @@ from irscope.vm.observer import Dispatched
 
 _BLOCK = 1 << 17
 """Elements that stay in the cache while each statistic takes its turn."""
-_LARGEST_TO_SQUARE = 1e16
+MAX_TO_SQUARE_SIZE = 1e16
 _NEAR_POISON = 1 << 20
 """An integer total that began as poison is still about as large."""
 
@@ -100,7 +100,7 @@ def _facts(array: Array, *, with_sums: bool) -> dict[str, Any]:
             low, high = block.min().item(), block.max().item()
         ends += low, high
         if with_sums:
-            if block.dtype.kind != "f" or max(-low, high) > _LARGEST_TO_SQUARE:
+            if block.dtype.kind != "f" or max(-low, high) > MAX_TO_SQUARE_SIZE:
                 block = block.astype(np.float64)
             # Not by BLAS, whose threads would fight with those of the device.
             total += float(np.einsum("i->", block))

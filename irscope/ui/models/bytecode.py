@@ -6,7 +6,7 @@ from functools import lru_cache
 
 from irscope.capture.records import Argument, Buffer, Fence, Instruction, Object, Tensor
 from irscope.capture.registers import Reading, Ref, Register, encode
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins
 from irscope.support.text import format_bytes
 from irscope.ui.models import cells
@@ -84,11 +84,12 @@ def result_notes(results: Sequence[Tensor]) -> Notes:
     return Notes(cells.field(it.name, [("number", it.text)], width=9) for it in results)
 
 
-def register_table(moment: Moment, written: Collection[Register], halves: bool) -> Table[Reading]:
+def register_table(
+    state: ProgramState, written: Collection[Register], halves: bool
+) -> Table[Reading]:
     """The chosen frame's registers, then the globals. `written` are those of the step before."""
-    state = moment.state
-    readings = [*state.registers(-1 - moment.frame), *state.global_registers()]
-    read = moment.instruction.reads if moment.instruction else ()
+    readings = [*state.vm.registers(-1 - state.frame), *state.vm.global_registers()]
+    read = state.instruction.reads if state.instruction else ()
 
     def name(reading: Reading) -> Line:
         is_read = any(map(reading.register.overlaps, read))
@@ -99,7 +100,7 @@ def register_table(moment: Moment, written: Collection[Register], halves: bool) 
         if held is None:
             return [("faint", "unknown")]
         if isinstance(held, Ref):
-            return _describe(held, moment)
+            return _describe(held, state)
         if halves:
             bits = encode(register.view, held)
             if register.is_pair:
@@ -123,13 +124,13 @@ def register_table(moment: Moment, written: Collection[Register], halves: bool) 
     return Table(columns, readings, tint=tint)
 
 
-def _describe(ref: Ref, moment: Moment) -> Line:
-    capture, detail = moment.capture, ("muted", "")
+def _describe(ref: Ref, state: ProgramState) -> Line:
+    capture, detail = state.capture, ("muted", "")
     if ref.kind == "null":
         return [("faint", "null")]
     if ref.kind == "fence" and (fence := capture.get(Fence, ref.number)):
-        state = moment.fence_state(fence) or "future"
-        detail = STATE_ROLES[state], state
+        status = state.fence_state(fence) or "future"
+        detail = STATE_ROLES[status], status
     elif known := capture.get(Object, str(ref)):
         detail = "muted", known.text.removeprefix(str(ref)).strip()
     elif ref.kind == "buffer" and (buffer := capture.get(Buffer, ref.number)):

@@ -10,7 +10,7 @@ from itertools import groupby
 from irscope.ir.skeleton.diff import Diff, diff
 from irscope.ir.skeleton.tokens import OP_START
 from irscope.support.origin import Origins
-from irscope.ui.models.listing import LONGEST, Listing, highlighted, highlighted_briefly
+from irscope.ui.models.listing import MAX_LINE_LENGTH, Listing, highlighted, highlighted_briefly
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.spans import Line, marked, plain
 
@@ -98,7 +98,7 @@ def _twins(found: Diff) -> Iterator[tuple[int, int]]:
     for is_same, run in groupby(enumerate(found.rows), lambda each: each[1].kind == "same"):
         removed: dict[str, deque[int]] = defaultdict(deque)
         for at, row in () if is_same else run:
-            op = OP_START.match(row.text, 0, LONGEST)
+            op = OP_START.match(row.text, 0, MAX_LINE_LENGTH)
             alike = removed[op["name"] if op else row.text.lstrip()[:1]]
             if row.kind == "removed":
                 alike.append(at)

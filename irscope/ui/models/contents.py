@@ -11,7 +11,7 @@ from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Column, Table
 
 _EXTENT = 12
-_LONGEST_NAME = 40
+MAX_NAME_LENGTH = 40
 
 
 class Contents(Table[PlacedTensor]):
@@ -73,7 +73,7 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
         return [("muted", f"line {origin.line}") for origin in tensor.origins[:1]]
 
     tensors = allocation.tensors
-    names = min(_LONGEST_NAME, cells.widest(map(name, tensors)))
+    names = min(MAX_NAME_LENGTH, cells.widest(map(name, tensors)))
     few = Column("", min(8, names), name, grow=1, optional=1)
     columns: list[Column[PlacedTensor]] = [
         Column("", cells.widest(map(offset, tensors)), offset),

@@ -1,4 +1,4 @@
-"""Dispatches as a table, and one kernel's bill against a target's limits."""
+"""Dispatches as a table, and one kernel's resource usage against a target's limits."""
 
 import os.path
 import re
@@ -8,7 +8,7 @@ from typing import Literal
 
 from irscope.analysis.dispatches import Launch
 from irscope.capture.records import DispatchValues, TensorValues
-from irscope.importers.resource_usage import Bill, itemise
+from irscope.importers.resource_usage import ResourceUsage, itemise
 from irscope.support.text import count, exact_bytes
 from irscope.ui.models import cells
 from irscope.ui.models.charts import gauge
@@ -18,7 +18,7 @@ from irscope.ui.models.table import Column, Table
 
 Space = Literal["shared", "stack"]
 
-_LONGEST_NAME = 30
+MAX_NAME_LENGTH = 30
 _SHAPE = re.compile(r"^(?:\d+x)+")
 _TIME: Column[Launch] = Column(
     "time", 7, lambda it: cells.duration(it.seconds), lambda it: it.seconds, True, optional=1
@@ -46,14 +46,14 @@ def _end_of(text: str, width: int) -> str:
     return text if len(text) <= width else f"…{text[1 - width :]}"
 
 
-def _use(bill: Bill, space: Space) -> tuple[int | None, int | None]:
+def _use(usage: ResourceUsage, space: Space) -> tuple[int | None, int | None]:
     if space == "shared":
-        return bill.shared_memory_bytes, bill.shared_memory_limit
-    return bill.stack_bytes, bill.stack_limit
+        return usage.shared_memory_bytes, usage.shared_memory_limit
+    return usage.stack_bytes, usage.stack_limit
 
 
-def _is_unbounded(bill: Bill, space: Space) -> bool:
-    return any(buffer.space == space and buffer.bytes is None for buffer in bill.buffers)
+def _is_unbounded(usage: ResourceUsage, space: Space) -> bool:
+    return any(buffer.space == space and buffer.bytes is None for buffer in usage.buffers)
 
 
 def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
@@ -65,7 +65,7 @@ def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
     def column(start: int) -> Column[Launch]:
         return Column(
             "kernel",
-            min(_LONGEST_NAME, longest - start + bool(start)),
+            min(MAX_NAME_LENGTH, longest - start + bool(start)),
             lambda it: [("faint", "…" * bool(start)), ("symbol", it.name[start:])],
             lambda it: it.name,
             grow=3,
@@ -75,37 +75,39 @@ def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
 
 
 def dispatch_table(
-    launches: Sequence[Launch], bill: Callable[[Launch], Bill], mark: Callable[[Launch], Line]
+    launches: Sequence[Launch],
+    usage: Callable[[Launch], ResourceUsage],
+    mark: Callable[[Launch], Line],
 ) -> Table[Launch]:
-    """`bill` gives a launch's bill against the chosen target."""
+    """`usage` gives a launch's resource usage against the chosen target."""
 
     def meter(space: Space, optional: int) -> Column[Launch]:
         def cell(launch: Launch) -> Line:
-            used, limit = _use(bill(launch), space)
-            if _is_unbounded(launch.bill, space):
+            used, limit = _use(usage(launch), space)
+            if _is_unbounded(launch.usage, space):
                 return [("error", "unbounded")]
             amount = fitted(cells.size(used), 11, right=True)
             return [*gauge(used, limit, 8), *amount] if used is not None and limit else amount
 
         def key(launch: Launch) -> int | None:
-            return _use(launch.bill, space)[0]
+            return _use(launch.usage, space)[0]
 
         brief = Column(space, 10, lambda it: cell(it)[-1:], key, True, optional=optional // 2)
         return Column(space, 19, cell, key, True, optional=optional, brief=brief)
 
     def is_over(space: Space) -> bool:
-        amounts = (_use(bill(launch), space) for launch in launches)
-        unbounded = any(_is_unbounded(launch.bill, space) for launch in launches)
+        amounts = (_use(usage(launch), space) for launch in launches)
+        unbounded = any(_is_unbounded(launch.usage, space) for launch in launches)
         return unbounded or any(used and limit and used > limit for used, limit in amounts)
 
     def uses(space: Space) -> bool:
-        return any(_use(it.bill, space)[0] or _is_unbounded(it.bill, space) for it in launches)
+        return any(_use(it.usage, space)[0] or _is_unbounded(it.usage, space) for it in launches)
 
     def some(fact: Callable[[Launch], object]) -> bool:
         return any(fact(launch) is not None for launch in launches)
 
-    has_shared = uses("shared") or any(bill(it).shared_memory_limit for it in launches[:1])
-    has_stack = uses("stack") or (not has_shared and some(lambda it: it.bill.stack_bytes))
+    has_shared = uses("shared") or any(usage(it).shared_memory_limit for it in launches[:1])
+    has_stack = uses("stack") or (not has_shared and some(lambda it: it.usage.stack_bytes))
     digits = len(str(len(launches)))
     columns: list[tuple[bool, Column[Launch]]] = [
         (True, Column("", 2, mark)),
@@ -122,7 +124,7 @@ def dispatch_table(
         ),
         (
             has_shared,
-            Column("threads", 8, lambda it: cells.grid(it.bill.workgroup_size), optional=4),
+            Column("threads", 8, lambda it: cells.grid(it.usage.workgroup_size), optional=4),
         ),
         (some(lambda it: it.seconds), _TIME),
         (has_shared, meter("shared", 0 if is_over("shared") else 1)),
@@ -136,31 +138,31 @@ def dispatch_table(
     )
 
 
-def bill_notes(launch: Launch, bill: Bill) -> Iterator[Note | Line]:
+def usage_notes(launch: Launch, usage: ResourceUsage) -> Iterator[Note | Line]:
     for space in ("shared", "stack"):
-        yield from _space(bill, space)
-    if occupancy := bill.occupancy:
-        bound = "" if bill.registers else "at most "
+        yield from _space(usage, space)
+    if occupancy := usage.occupancy:
+        bound = "" if usage.registers else "at most "
         resident = f"{count(occupancy.workgroups, 'workgroup')} on each multiprocessor"
         text = f"{bound}{occupancy.fraction:.0%}: {resident}, limited by {occupancy.limited_by}"
         if not occupancy.workgroups:
             text = f"none: one workgroup needs more {occupancy.limited_by} than there is"
         yield cells.field("occupancy", text)
-    if bill.registers is not None:
-        yield cells.field("registers", f"{bill.registers} for each thread")
+    if usage.registers is not None:
+        yield cells.field("registers", f"{usage.registers} for each thread")
     shape: list[Line] = [
         [*cells.grid(launch.workgroup_count), ("muted", " workgroups")]
         if launch.workgroup_count
         else [],
-        [*cells.grid(bill.workgroup_size), ("muted", " threads")] if bill.workgroup_size else [],
+        [*cells.grid(usage.workgroup_size), ("muted", " threads")] if usage.workgroup_size else [],
         cells.duration(launch.seconds),
         [("muted", f"on {launch.device}")] if launch.device else [],
         [("muted", f"recorded at {launch.site}")] if launch.site else [],
     ]
     if any(shape):
         yield cells.field("launch", cells.facts(shape), launch.origins, launch.recorded_at)
-    if bill.schedule:
-        yield cells.field("schedule", bill.schedule)
+    if usage.schedule:
+        yield cells.field("schedule", usage.schedule)
     for index, binding in enumerate(launch.bindings):
         access = {True: ("warning", "write "), False: ("muted", "read  "), None: ("", "")}
         facts: list[Line] = [
@@ -188,13 +190,13 @@ def _statistics(values: DispatchValues, binding: int) -> Iterator[Note | Line]:
             yield cells.field("", [("muted", verb), (_tone([each]), str(each)), ("muted", spread)])
 
 
-def _space(bill: Bill, space: Space) -> Iterator[Note | Line]:
-    used, limit = _use(bill, space)
-    buffers = [buffer for buffer in bill.buffers if buffer.space == space]
+def _space(usage: ResourceUsage, space: Space) -> Iterator[Note | Line]:
+    used, limit = _use(usage, space)
+    buffers = [buffer for buffer in usage.buffers if buffer.space == space]
     if not (buffers or used or (space == "shared" and limit) or (space == "stack" and used == 0)):
         return
     total: Line
-    if _is_unbounded(bill, space):
+    if _is_unbounded(usage, space):
         total = [
             ("error", "sized at run time"),
             ("muted", f"; the limit is {limit} bytes" * bool(limit)),

@@ -9,7 +9,7 @@ from irscope.analysis.fence_layout import Drawing
 from irscope.analysis.fences import FenceGraph, Node, State, submission_name
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Fence, Submission
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins
 from irscope.support.text import count, format_bytes
 from irscope.ui.models import cells
@@ -24,25 +24,25 @@ STATE_ROLES = {
     "unknown": "accent",
 }
 
-_MOST_LISTED = 200
-_MOST_LAUNCHES = 40
-_MOST_SUMMED = 4
+MAX_LISTED = 200
+MAX_LAUNCHES = 40
+MAX_SUMMED = 4
 _STATE_AND_STEP = 18
 _TALL = 30
 _REACHING_UP = "╵│╯┤╰├┴┼"
 
 
-def state_at(node: Node, moment: Moment | None) -> State:
+def state_at(node: Node, state: ProgramState | None) -> State:
     """The cursor is just before its step, except that what the step makes is shown as begun."""
-    if moment is None:
+    if state is None:
         return node.state()
-    step = moment.position.step
-    if moment.dispatch and node.done_at == step and node.signals:
-        fence = moment.capture.get(Fence, node.signals[0])
-        if fence and moment.fence_state(fence) != "pending":
+    step = state.position.step
+    if state.dispatch and node.done_at == step and node.signals:
+        fence = state.capture.get(Fence, node.signals[0])
+        if fence and state.fence_state(fence) != "pending":
             return node.state(step)
-    state = node.state(step - 1)
-    return "pending" if state == "future" and node.step == step else state
+    before = node.state(step - 1)
+    return "pending" if before == "future" and node.step == step else before
 
 
 def _state_cell(node: Node, state: State) -> Line:
@@ -74,7 +74,7 @@ def work_by_node(capture: Capture) -> dict[str, Work]:
                 yield f"{'to' if writes else 'from'} {home}{size}"
 
     return {
-        submission_name(it): Work(it, ", ".join(islice(summary(it), _MOST_SUMMED)))
+        submission_name(it): Work(it, ", ".join(islice(summary(it), MAX_SUMMED)))
         for it in capture.submissions()
     }
 
@@ -83,9 +83,9 @@ class Graph(Rows):
     has_header = True
 
     def __init__(
-        self, drawing: Drawing, work: Mapping[str, Work], moment: Callable[[], Moment | None]
+        self, drawing: Drawing, work: Mapping[str, Work], state: Callable[[], ProgramState | None]
     ) -> None:
-        self.drawing, self._work, self._moment = drawing, work, moment
+        self.drawing, self._work, self._state = drawing, work, state
 
     def __len__(self) -> int:
         return len(self.drawing.rows)
@@ -112,7 +112,7 @@ class Graph(Rows):
 
     def row(self, index: int, width: int) -> Row:
         row = self.drawing.rows[index]
-        state, at = state_at(row.node, self._moment()), row.column
+        state, at = state_at(row.node, self._state()), row.column
         glyph = (STATE_ROLES[state], row.rails[at])
         rails = [("faint", row.rails[:at]), glyph, ("faint", row.rails[at + 1 :])]
         hinge = (
@@ -143,7 +143,7 @@ class Graph(Rows):
         return None if node.planned else node.step
 
 
-def details(graph: FenceGraph, node: Node, moment: Moment | None) -> Iterator[Note | Line]:
+def details(graph: FenceGraph, node: Node, state: ProgramState | None) -> Iterator[Note | Line]:
     unit = "line" if node.planned else "step"
     done = f"done at {unit} {node.done_at}" if node.done_at is not None else "not done"
     timing = f"made at {unit} {node.step}" + ("" if node.planned else f", {done}")
@@ -152,7 +152,7 @@ def details(graph: FenceGraph, node: Node, moment: Moment | None) -> Iterator[No
         node.origins,
     )
     repeats = Counter(node.waits_on)
-    for fence, times in list(repeats.items())[:_MOST_LISTED]:
+    for fence, times in list(repeats.items())[:MAX_LISTED]:
         if (source := graph.node_of.get(fence)) is None:
             continue
         stuck = source.kind == "fence" and source.done_at is None and not source.planned
@@ -163,13 +163,13 @@ def details(graph: FenceGraph, node: Node, moment: Moment | None) -> Iterator[No
                 ("symbol", f"fence#{fence}"),
                 ("warning", f" ×{times}" * (times > 1)),
             ],
-            _state_cell(source, state_at(source, moment)) if not source.planned else [],
+            _state_cell(source, state_at(source, state)) if not source.planned else [],
             [("error" if stuck else "", signaller)] if stuck or source.kind == "submission" else [],
             cells.place(source.origins),
         ]
         yield Note(cells.facts(facts), source.origins, None if source.planned else source.step)
-    if len(repeats) > _MOST_LISTED:
-        yield [("muted", f"and {len(repeats) - _MOST_LISTED:,} more")]
+    if len(repeats) > MAX_LISTED:
+        yield [("muted", f"and {len(repeats) - MAX_LISTED:,} more")]
 
 
 def launched(capture: Capture, work: Work) -> Iterator[Note | Line]:
@@ -177,5 +177,5 @@ def launched(capture: Capture, work: Work) -> Iterator[Note | Line]:
     if work.summary:
         yield [("type", work.summary)]
     submission, query = work.submission, "WHERE ran_at = ? AND submission = ? ORDER BY 1 LIMIT ?"
-    for it in capture.select(Dispatch, query, submission.ran_at, submission.id, _MOST_LAUNCHES):
+    for it in capture.select(Dispatch, query, submission.ran_at, submission.id, MAX_LAUNCHES):
         yield Note([("symbol", it.name)], it.origins, it.recorded_at, [("faint", f"{it.index} ")])

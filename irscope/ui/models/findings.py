@@ -39,8 +39,8 @@ def explanation(finding: Finding, enter: str) -> Iterator[Note | Line]:
         yield field("at", place, finding.origins)
     if finding.pass_name:
         yield field("pass", [("op", finding.pass_name)])
-    moment = "" if finding.step is None else f", at step {finding.step}"
-    where = f"shows it in {finding.panel.capitalize()}{moment}"
+    state = "" if finding.step is None else f", at step {finding.step}"
+    where = f"shows it in {finding.panel.capitalize()}{state}"
     yield Note([("muted", where)], label=[("key", f"{enter:5} ")])
 
 

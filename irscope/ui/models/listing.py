@@ -5,25 +5,25 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property, lru_cache
 
 from irscope.ir.skeleton.ops import Position
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import tokenize
 from irscope.support.origin import Origin, Origins
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.shorthand import SHORTHAND, shortened
 from irscope.ui.models.spans import Line, Span, marked, width_of
 
-LONGEST = 2000
+MAX_LINE_LENGTH = 2000
 """Characters of a line that are shown."""
 
 _NUMBERED = re.compile(r"[%^#][\w$.\-]+|\s+")
 _OP_WITH_RESULTS = re.compile(r"\s*(?:%[^=(]*=|(?P<function>\w+\.func\b))")
-_LONGEST_BODY = 200
+MAX_BODY_LENGTH = 200
 
 
 def highlighted(text: str) -> Line:
     # Cut before the cache, which would otherwise keep and hash whole constants.
-    more = len(text) - LONGEST
-    line = _highlighted(text[:LONGEST])
+    more = len(text) - MAX_LINE_LENGTH
+    line = _highlighted(text[:MAX_LINE_LENGTH])
     return [*line, ("faint", f"… {more:,} more characters")] if more > 0 else line
 
 
@@ -34,7 +34,7 @@ def _highlighted(text: str) -> Line:
 
 def highlighted_briefly(text: str, room: int) -> Line:
     """In shorthand, if it is too long otherwise."""
-    return _in_shorthand(text) if room < len(text) <= LONGEST else highlighted(text)
+    return _in_shorthand(text) if room < len(text) <= MAX_LINE_LENGTH else highlighted(text)
 
 
 @lru_cache(maxsize=1024)
@@ -88,19 +88,19 @@ class Listing(Rows):
             vars(self).pop("by_source_line", None)
 
     @cached_property
-    def _outline(self) -> Outline:
-        return Outline(self.lines)
+    def _skeleton(self) -> Skeleton:
+        return Skeleton(self.lines)
 
     def definitions(self, line: int) -> list[int]:
         """The lines that define the names which a line uses."""
-        found = (self._outline.definition(at) for at in self._names(line))
+        found = (self._skeleton.definition(at) for at in self._names(line))
         return list(dict.fromkeys(at.line for at in found if at and at.line != line))
 
     def uses(self, line: int) -> list[int]:
         """The lines that use the names which a line defines."""
-        outline = self._outline
-        here = (at for at in self._names(line) if (d := outline.definition(at)) and d.line == line)
-        return sorted({use.line for at in here for use in outline.uses(at)} - {line})
+        skeleton = self._skeleton
+        here = (at for at in self._names(line) if (d := skeleton.definition(at)) and d.line == line)
+        return sorted({use.line for at in here for use in skeleton.uses(at)} - {line})
 
     def _names(self, line: int) -> Iterator[Position]:
         column = 0
@@ -111,12 +111,12 @@ class Listing(Rows):
 
     def counterpart(self, text: str, near: int) -> int | None:
         """The line nearest to `near` that reads as `text` does, but for its names."""
-        wanted = _NUMBERED.sub("", text[:LONGEST])
-        word = max(_NUMBERED.split(text[:LONGEST]), key=len)
+        wanted = _NUMBERED.sub("", text[:MAX_LINE_LENGTH])
+        word = max(_NUMBERED.split(text[:MAX_LINE_LENGTH]), key=len)
         alike = (
             index
             for index, line in enumerate(self.lines)
-            if word in line and _NUMBERED.sub("", line[:LONGEST]) == wanted
+            if word in line and _NUMBERED.sub("", line[:MAX_LINE_LENGTH]) == wanted
         )
         return min(alike, key=lambda index: abs(index - near), default=None)
 
@@ -155,7 +155,7 @@ class SourceListing(Listing):
 
         own = self.lines[index]
         inside = depth(own) + own.lstrip().startswith(("^", "}"))
-        for above in range(index - 1, max(-1, index - _LONGEST_BODY), -1):
+        for above in range(index - 1, max(-1, index - MAX_BODY_LENGTH), -1):
             line = self.lines[above]
             if depth(line) < inside and (start := _OP_WITH_RESULTS.match(line)):
                 return self.origins(index) + (() if start["function"] else self.origins(above))

@@ -57,7 +57,7 @@ class Rows:
         return ()
 
     def step(self, index: int) -> int | None:
-        """The moment of the run that a row is about."""
+        """The position of the run that a row is about."""
         return None
 
     def _with_origins(self) -> Iterable[tuple[int, Origins]]:

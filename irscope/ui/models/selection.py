@@ -40,8 +40,8 @@ class Selection:
             return None
 
         def score(index: int) -> tuple[int, bool, bool, int]:
-            same_moment = self.step is not None and rows.step(index) == self.step
-            return self._closeness(rows.origins(index)), same_moment, index == near, -index
+            same_state = self.step is not None and rows.step(index) == self.step
+            return self._closeness(rows.origins(index)), same_state, index == near, -index
 
         related = {index for line in self._lines for index in rows.by_source_line.get(line, ())}
         return max(related, key=score, default=None)

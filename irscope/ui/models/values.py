@@ -1,4 +1,4 @@
-"""The tensors that can be looked at from one moment, each as a console expression."""
+"""The tensors that can be looked at from one position, each as a console expression."""
 
 from collections.abc import Iterator
 from typing import NamedTuple
@@ -6,7 +6,7 @@ from typing import NamedTuple
 from irscope.analysis.memory import Allocation, Memory
 from irscope.capture.records import Buffer
 from irscope.debugger.expressions.placed import spelling
-from irscope.debugger.program_state import Moment
+from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins
 from irscope.ui.models import cells
 from irscope.ui.models.table import Column, Table
@@ -24,21 +24,21 @@ class Candidate(NamedTuple):
     """An input or a result, which is the same at every step."""
 
 
-def candidates(moment: Moment, memory: Memory) -> Iterator[Candidate]:
-    capture = moment.capture
-    if dispatch := moment.dispatch:
+def candidates(state: ProgramState, memory: Memory) -> Iterator[Candidate]:
+    capture = state.capture
+    if dispatch := state.dispatch:
         infos = dispatch.info.bindings if dispatch.info else ()
         for index, access in enumerate(dispatch.bindings):
             name, info = f"binding{index}", infos[index] if index < len(infos) else None
             use = {True: "written", False: "read", None: ""}[access.writes]
             type, origins = (cells.bare_type(info.type), info.origins) if info else ("", ())
             yield Candidate(name, name, type, access.length, use, origins, access.buffer)
-    results = () if moment.state.frames else capture.results()
+    results = () if state.vm.frames else capture.results()
     for tensor in (*results, *capture.inputs()):
         yield Candidate(tensor.name, tensor.name, tensor.type, tensor.bytes, is_kept=True)
-    live = memory.live_at(moment.position.step)
+    live = memory.live_at(state.position.step)
     for allocation in sorted(live, key=lambda allocation: allocation.category == "constant"):
-        if (buffer := capture.get(Buffer, allocation.id)) and moment.is_live(buffer):
+        if (buffer := capture.get(Buffer, allocation.id)) and state.is_live(buffer):
             yield from _within(allocation)
 
 

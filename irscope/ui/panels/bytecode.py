@@ -66,16 +66,16 @@ class Bytecode(Panel[dict[str, Code]]):
         if code := self._functions.get(instruction.function):
             self._open(instruction.function, code.row_of.get(instruction.id, 0))
 
-    def show_moment(self) -> None:
-        moment, capture = self.workspace.moment, self.workspace.capture
-        if moment is None or moment.capture is not capture:
+    def show_state(self) -> None:
+        state, capture = self.workspace.state, self.workspace.capture
+        if state is None or state.capture is not capture:
             for pane in (self._arguments, self._registers, self._stack):
                 pane.empty = ""
                 pane.show(Rows())
             return
-        instruction, before = moment.instruction, capture.step(moment.position.step - 1)
-        call = None if moment.frame else capture.call(moment.position.step)
-        arguments = () if moment.frame or not instruction else capture.arguments(moment.state)
+        instruction, before = state.instruction, capture.step(state.position.step - 1)
+        call = None if state.frame else capture.call(state.position.step)
+        arguments = () if state.frame or not instruction else capture.arguments(state.vm)
         self._arguments.retitle(call.callee if call else "Operands" if instruction else "Results")
         self._arguments.empty = "None."
         self._arguments.show(
@@ -83,12 +83,12 @@ class Bytecode(Panel[dict[str, Code]]):
         )
         written = [reading.register for reading in before.writes] if before else []
         written += [destination for _, destination in before.moves] if before else []
-        registers = register_table(moment, written if not moment.frame else (), self._halves)
+        registers = register_table(state, written if not state.frame else (), self._halves)
         changed = registers.find(lambda reading: reading.register in written)
         self._registers.show(registers, None if self._registers.has_focus else changed)
-        frames = capture.backtrace(moment.state)
+        frames = capture.backtrace(state.vm)
         self._stack.empty = "The program has returned."
-        self._stack.show(stack_table(frames, moment.frame), moment.frame)
+        self._stack.show(stack_table(frames, state.frame), state.frame)
         self._stack.set_class(len(frames) > 1, "-deep")
 
     def follow(self, selection: Selection) -> None:
@@ -145,7 +145,7 @@ class Bytecode(Panel[dict[str, Code]]):
 
     def action_halves(self) -> None:
         self._halves = not self._halves
-        self.show_moment()
+        self.show_state()
 
     def action_functions(self) -> None:
         columns: list[Column[str]] = [

@@ -1,4 +1,4 @@
-"""Dispatches: each kernel launch in order, with its bill, its IR and its machine code."""
+"""Dispatches: each kernel launch in order, with its resource usage, its IR and its machine code."""
 
 import shlex
 from collections.abc import Hashable, Sequence
@@ -12,12 +12,12 @@ from irscope.analysis.kernel_code import kernel_listings
 from irscope.capture.reader import Capture
 from irscope.debugger.stops import Position
 from irscope.driver.options import parse_tile
-from irscope.importers.resource_usage import Bill
+from irscope.importers.resource_usage import ResourceUsage
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.targets import GPU_TARGETS, Target
 from irscope.ui.keys import bindings
 from irscope.ui.models import cells
-from irscope.ui.models.dispatches import bill_notes, dispatch_table
+from irscope.ui.models.dispatches import dispatch_table, usage_notes
 from irscope.ui.models.listing import Listing, split_lines
 from irscope.ui.models.rows import Notes, Rows
 from irscope.ui.models.selection import Selection
@@ -46,7 +46,7 @@ class Dispatches(Panel[Sequence[Launch]]):
         self._launches: Sequence[Launch] = ()
         self._table: Table[Launch] = Table([])
         self._list = Pane("Dispatches", id="dispatches", empty=lambda: self.why_empty("dispatches"))
-        self._notes = Pane("Bill", id="bill", wrap=True, marks_cursor=False)
+        self._notes = Pane("Resources", id="resources", wrap=True, marks_cursor=False)
         self._listing = Pane("Kernel", id="listing", marks_cursor=False)
         self._kernel = Vertical(self._notes, self._listing, id="kernel")
         self._machine_code = False
@@ -62,7 +62,7 @@ class Dispatches(Panel[Sequence[Launch]]):
 
     def fill(self, data: Sequence[Launch]) -> None:
         self._launches, earlier = data, self._table
-        self._table = dispatch_table(data, self._bill, self._mark)
+        self._table = dispatch_table(data, self._usage, self._mark)
         self._table.fill(data)
         self._table.sort_by_title(earlier.sorted_title)
         self._list.show(self._table)
@@ -74,8 +74,8 @@ class Dispatches(Panel[Sequence[Launch]]):
         self._list.retitle("Dispatches", " · ".join(remarks))
         self._show_kernel()
 
-    def _bill(self, launch: Launch) -> Bill:
-        return launch.bill.against(self._against) if self._against else launch.bill
+    def _usage(self, launch: Launch) -> ResourceUsage:
+        return launch.usage.against(self._against) if self._against else launch.usage
 
     def _mark(self, launch: Launch) -> Line:
         points = self.workspace.session.breakpoints
@@ -88,14 +88,14 @@ class Dispatches(Panel[Sequence[Launch]]):
         self._kernel.display = launch is not None
         if launch is None:
             return
-        bill = self._bill(launch)
-        self._notes.retitle(launch.name, bill.target.name if bill.target else "")
-        self._notes.show(Notes(bill_notes(launch, bill)), 0)
-        as_code = self._machine_code or not launch.bill.ir
+        usage = self._usage(launch)
+        self._notes.retitle(launch.name, usage.target.name if usage.target else "")
+        self._notes.show(Notes(usage_notes(launch, usage)), 0)
+        as_code = self._machine_code or not launch.usage.ir
 
         def read() -> Rows:
             try:
-                text = _machine_code(capture, launch.name) if as_code else launch.bill.ir
+                text = _machine_code(capture, launch.name) if as_code else launch.usage.ir
             except IrscopeError as error:
                 return Notes([[("muted", error.message)]])
             return Listing(split_lines(text))
@@ -132,7 +132,7 @@ class Dispatches(Panel[Sequence[Launch]]):
         if launch := self._table.at(self._list.cursor):
             self.select(Selection(launch.origins, launch.recorded_at, dispatch=launch.index))
 
-    @on(Pane.Moved, "#bill")
+    @on(Pane.Moved, "#resources")
     def _item_picked(self) -> None:
         self.select_row(self._notes)
 
@@ -152,11 +152,11 @@ class Dispatches(Panel[Sequence[Launch]]):
         self.post_message(Select(self.workspace.selection, "Values"))
 
     def action_code(self) -> None:
-        """Bill, IR, code in turn. A large screen always has the bill, and swaps the others."""
+        """Show resources, IR and code in turn. A large screen always has the resources."""
         launch = self._table.at(self._list.cursor)
         if not self._listing.display:
             self._kernel.add_class("-code")
-        elif launch and launch.bill.ir and not self._machine_code:
+        elif launch and launch.usage.ir and not self._machine_code:
             self._machine_code = True
         else:
             self._machine_code = False
@@ -207,6 +207,6 @@ class Dispatches(Panel[Sequence[Launch]]):
         self.workspace.session.require_live("changing a tile")
         launch = self._table.at(self._list.cursor)
         advice = "GLOB=SIZES: M,N,K for a contraction, else the outer parallel loops in order."
-        if launch and launch.bill.schedule:
-            advice += f" Now: {launch.bill.schedule}"
+        if launch and launch.usage.schedule:
+            advice += f" Now: {launch.usage.schedule}"
         self.app.push_screen(Question("Tile", advice, answer, f"{launch.name if launch else '*'}="))

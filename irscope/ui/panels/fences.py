@@ -58,19 +58,19 @@ class Fences(Panel[Laid]):
         remarks += [f"planned in pass {graph.snapshot}, not run"] * bool(graph.snapshot)
         self._graph.retitle("Fences", " · ".join(remarks) if graph.nodes else "")
         row = data.drawing.row_of.get(here.node.key) if here else None
-        self._graph.show(Graph(data.drawing, data.work, lambda: self.workspace.moment), row)
-        self.show_moment()
+        self._graph.show(Graph(data.drawing, data.work, lambda: self.workspace.state), row)
+        self.show_state()
 
     def _row(self) -> fence_layout.Row | None:
         rows = self._laid.drawing.rows if self._laid else ()
         return rows[self._graph.cursor] if rows else None
 
-    def show_moment(self) -> None:
+    def show_state(self) -> None:
         row = self._row()
         self._details.retitle(row.node.key if row else "Node")
         notes: list[Note | Line] = []
         if row and (laid := self._laid):
-            notes += details(laid.graph, row.node, self.workspace.moment)
+            notes += details(laid.graph, row.node, self.workspace.state)
             if work := laid.work.get(row.node.key):
                 notes += launched(self.workspace.capture, work)
         self._details.show(Notes(notes), 0)
@@ -92,11 +92,11 @@ class Fences(Panel[Laid]):
         )
         if row is not None:
             self._graph.go_to(row)
-            self.show_moment()
+            self.show_state()
 
     @on(Pane.Moved, "#graph")
     def _node_picked(self) -> None:
-        self.show_moment()
+        self.show_state()
         if row := self._row():
             self.select(Selection(row.node.origins, self._graph.rows.step(self._graph.cursor)))
 

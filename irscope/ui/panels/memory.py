@@ -20,7 +20,7 @@ from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
-_LEAST_PLOT_LINES = 3
+MIN_PLOT_LINES = 3
 
 
 class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
@@ -55,7 +55,7 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         earlier, self._table = self._table, allocation_table(self._memory, self._is_live)
         self._table.sort_by_title("bytes" if first else earlier.sorted_title)
         self._plot.display = bool(self._memory.total.samples)
-        self._plot.styles.min_height = max(5, _LEAST_PLOT_LINES * min(len(self._plots), 4))
+        self._plot.styles.min_height = max(5, MIN_PLOT_LINES * min(len(self._plots), 4))
         self._list_allocations()
 
     def _why_none(self) -> str:
@@ -68,24 +68,24 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         """A plan that was read from IR has no cursor, and is shown at its peak."""
         if self._memory and self._memory.snapshot is not None:
             return self._memory.total.peak_step
-        return self.workspace.moment.position.step if self.workspace.moment else None
+        return self.workspace.state.position.step if self.workspace.state else None
 
     def _is_live(self, allocation: Allocation) -> bool:
         if self._memory is None or (step := self._step) is None:
             return False
-        moment = self.workspace.moment
-        if moment and moment.dispatch and step in (allocation.allocated_at, allocation.freed_at):
-            buffer = moment.capture.get(Buffer, allocation.id)
-            return buffer is not None and moment.is_live(buffer)
+        state = self.workspace.state
+        if state and state.dispatch and step in (allocation.allocated_at, allocation.freed_at):
+            buffer = state.capture.get(Buffer, allocation.id)
+            return buffer is not None and state.is_live(buffer)
         if step == self._memory.total.peak_step:
             return allocation.id in self._at_peak
         return allocation.is_live(step)
 
     def _draw(self, width: int, height: int) -> list[Line]:
         unit = "step" if self._memory is None or self._memory.snapshot is None else "line"
-        moment = self.workspace.moment
-        order = moment.dispatch.order if moment and moment.dispatch else None
-        each = max(_LEAST_PLOT_LINES, height // max(1, len(self._plots)))
+        state = self.workspace.state
+        order = state.dispatch.order if state and state.dispatch else None
+        each = max(MIN_PLOT_LINES, height // max(1, len(self._plots)))
         return [
             line for plot in self._plots for line in plot.draw(width, each, self._step, order, unit)
         ]
@@ -121,7 +121,7 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         selection = self.workspace.selection
         self._inside.go_to(0 if selection.buffer else selection.best_row(self._inside.rows) or 0)
 
-    def show_moment(self) -> None:
+    def show_state(self) -> None:
         if self._only_live:
             self._list_allocations()
 

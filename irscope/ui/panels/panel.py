@@ -39,7 +39,7 @@ class Panel(Container, Generic[Data]):
         self._loader = Loader(self)
         self._asked: Hashable = None
         self._filled: Hashable = None
-        self._moment: object = None
+        self._state: object = None
         self._followed: Selection | None = None
         self._waiting: list[Callable[[], object]] = []
 
@@ -60,7 +60,7 @@ class Panel(Container, Generic[Data]):
     def fill(self, data: Data) -> None:
         raise NotImplementedError
 
-    def show_moment(self) -> None:
+    def show_state(self) -> None:
         """The cursor has moved in time."""
 
     def follow(self, selection: Selection) -> None:
@@ -104,9 +104,9 @@ class Panel(Container, Generic[Data]):
             self._loader.request(self.read, lambda data: self._loaded(extent, data))
         if self._filled != extent:
             return
-        if self._moment is not workspace.moment:
-            self._moment = workspace.moment
-            self.show_moment()
+        if self._state is not workspace.state:
+            self._state = workspace.state
+            self.show_state()
         if self._followed is not workspace.selection:
             self._followed = workspace.selection
             self.follow(workspace.selection)
@@ -114,7 +114,7 @@ class Panel(Container, Generic[Data]):
     def _loaded(self, extent: Hashable, data: Data) -> None:
         self._filled = extent
         self.fill(data)
-        self._moment = object()
+        self._state = object()
         self.sync()
         while self._waiting:
             self.call_next(self._waiting.pop(0))

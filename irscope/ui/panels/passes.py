@@ -134,8 +134,8 @@ class Passes(Panel[Snapshots]):
             title = f"{title} in {pause.name}" if pause.pattern else f"before {pause.name}"
             self._ir.open(title, partial(_listing_at, pause), before, line)
             return
-        moment = "before" if snapshot.before else "by" if self._ir.diffing else "after"
-        title = f"{'as it failed in' if snapshot.failed else moment} {snapshot.name}"
+        state = "before" if snapshot.before else "by" if self._ir.diffing else "after"
+        title = f"{'as it failed in' if snapshot.failed else state} {snapshot.name}"
         title += f" on {snapshot.scope}" * bool(snapshot.scope)
         self._ir.open(title, *snapshots.readers(snapshot), line)
 

@@ -67,19 +67,19 @@ class Values(Panel[Memory]):
     def fill(self, data: Memory) -> None:
         self._memory = data
 
-    def show_moment(self) -> None:
-        moment, known = self.workspace.moment, self._memory
+    def show_state(self) -> None:
+        state, known = self.workspace.state, self._memory
 
         def show(found: list[Candidate]) -> None:
             before = self._table.at(self._list.cursor)
             self._table.fill(found)
-            self._list.retitle("Tensors", str(moment.position) if moment else "")
+            self._list.retitle("Tensors", str(state.position) if state else "")
             kept = self._table.find(
                 lambda it: before is not None and it.expression == before.expression
             )
-            at_dispatch = moment is not None and moment.dispatch is not None
-            has_run = moment is not None and moment.position.done
-            has_returned = moment is not None and not moment.state.frames
+            at_dispatch = state is not None and state.dispatch is not None
+            has_run = state is not None and state.position.done
+            has_returned = state is not None and not state.vm.frames
             was_input = before is not None and before.name.startswith("input")
             is_stale = (at_dispatch and before and before.is_kept) or (has_returned and was_input)
             if kept is None or has_run or is_stale:
@@ -89,9 +89,7 @@ class Values(Panel[Memory]):
             self._follow_buffer(self.workspace.selection)
             self._look(self._expression)
 
-        self._lists.request(
-            lambda: list(candidates(moment, known)) if moment and known else [], show
-        )
+        self._lists.request(lambda: list(candidates(state, known)) if state and known else [], show)
 
     def follow(self, selection: Selection) -> None:
         if self._follow_buffer(selection):
@@ -110,9 +108,9 @@ class Values(Panel[Memory]):
         return True
 
     def _region(self, expression: str) -> Region:
-        if (moment := self.workspace.moment) is None:
+        if (state := self.workspace.state) is None:
             raise UsageError("the program has not begun to run")
-        return region_of(evaluate(parse(expression), moment), moment)
+        return region_of(evaluate(parse(expression), state), state)
 
     def _look(self, expression: str, *, may_rerun: bool = False) -> None:
         """Show an expression, or without one the tensor at the cursor."""

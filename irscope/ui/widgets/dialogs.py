@@ -109,7 +109,7 @@ class Picker(Dialog, Generic[Item]):
         self._pane.show(self._shown, 0)
 
     def on_mount(self) -> None:
-        # A pick takes effect on another thread, a moment later.
+        # A pick takes effect on another thread, a position later.
         if self._stays_open:
             self.set_interval(0.1, self._pane.redraw)
 

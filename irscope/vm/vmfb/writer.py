@@ -10,7 +10,7 @@ from irscope.vm.module import Module, Rodata
 from irscope.vm.vmfb import debug_database
 from irscope.vm.vmfb.schema import DESCRIPTOR, IDENTIFIER, OPTIONAL, REQUIRED, Slot, aligned
 
-_LONGEST_INLINE = 48
+MAX_INLINE_LENGTH = 48
 """Names and messages. Anything longer might be bound to a kernel, and must be aligned."""
 _PIECES_AHEAD = 3
 """More than one, since padding and a small bias often lie between two large weights."""
@@ -23,7 +23,7 @@ def write(module: Module, file: IO[bytes]) -> None:
     end = 0
     for rodata in module.rodata:
         size = rodata.size
-        if 0 < size <= _LONGEST_INLINE:
+        if 0 < size <= MAX_INLINE_LENGTH:
             segments.append({2: Vector(bytes(rodata.data), alignment=16)})
         else:
             segments.append({3: Inline("Q", end), 4: Inline("Q", size)})

@@ -18,7 +18,7 @@ from irscope.support.origin import Origins
 if TYPE_CHECKING:
     from irscope.compiler.frontends.builder.builder import TensorBuilder
 
-MOST_ITEMS = 16
+MAX_ITEMS = 16
 """The host follows each element of a tensor this small, since it may be a shape."""
 
 Item = int | float | Dim | Value
@@ -99,7 +99,7 @@ class Array:
         if self.in_tensor or self.is_complex:
             return None
         shape = [size for size in self.shape if isinstance(size, int)]
-        if len(shape) < self.rank or np.prod(shape, dtype=object) > MOST_ITEMS:
+        if len(shape) < self.rank or np.prod(shape, dtype=object) > MAX_ITEMS:
             return None
         return self.arranged(np.asarray(self.parts[0], object))
 

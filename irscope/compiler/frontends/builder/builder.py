@@ -12,7 +12,7 @@ from numpy.typing import ArrayLike
 
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
 from irscope.compiler.frontends.builder.array import (
-    MOST_ITEMS,
+    MAX_ITEMS,
     Array,
     Item,
     MismatchError,
@@ -99,7 +99,7 @@ class TensorBuilder:
         if isinstance(dtype, Complex):
             planes = (Elements(stored, plane) for plane in (data.array.real, data.array.imag))
             return self.wrap(*map(self.rw.constant, planes), dtype=dtype)
-        if not data.is_weights and data.type.count <= MOST_ITEMS:
+        if not data.is_weights and data.type.count <= MAX_ITEMS:
             numbers = [canonical(number, dtype) for number in data.array.reshape(-1).tolist()]
             return self.table(np.array(numbers, object).reshape(shape), dtype)
         return self.wrap(self.rw.constant(retyped(data, stored)), dtype=dtype)

@@ -18,7 +18,7 @@ from irscope.ir.types import Complex
 _RADIX = 32
 """A length up to this is one matrix product; so is a prime or a dynamic one."""
 
-_MOST_STORED_ROOTS = 1 << 20
+MAX_STORED_ROOTS = 1 << 20
 
 
 def fft(x: Array, axis: int = -1, *, inverse: bool = False) -> Array:
@@ -67,7 +67,7 @@ def _radix(length: int) -> int:
 def _roots(like: Array, rows: Size, columns: Size, length: Size, sign: int) -> Array:
     """The powers `row * column` of the first root of unity."""
     tb, part = like.builder, real(like).dtype
-    if isinstance(rows, int) and isinstance(columns, int) and rows * columns <= _MOST_STORED_ROOTS:
+    if isinstance(rows, int) and isinstance(columns, int) and rows * columns <= MAX_STORED_ROOTS:
         assert isinstance(length, int)
         turns = np.outer(np.arange(rows), np.arange(columns)) % max(length, 1) / max(length, 1)
         return tb.constant(np.exp(sign * 2j * np.pi * turns), like.dtype)

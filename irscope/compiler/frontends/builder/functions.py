@@ -19,7 +19,7 @@ from irscope.ir.core import Op
 from irscope.ir.dialects import math
 from irscope.ir.types import I1, Integer
 
-_MOST_UNROLLED_POWER = 8
+MAX_UNROLLED_POWER = 8
 
 
 def _function(op_class: type[Op], on_complex: Function | None = None) -> Function:
@@ -172,7 +172,7 @@ def sigmoid(x: Array) -> Array:
 @rounded_once
 def power(base: Array, exponent: Array) -> Array:
     same_dtype(base, exponent)
-    if exponent.literal and exponent.literal in range(_MOST_UNROLLED_POWER + 1):
+    if exponent.literal and exponent.literal in range(MAX_UNROLLED_POWER + 1):
         count = int(exponent.literal)
         half = base if count == 1 else square(power(base, count // 2))
         return half * base if count > 1 and count % 2 else half

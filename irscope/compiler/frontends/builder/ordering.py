@@ -37,7 +37,7 @@ from irscope.ir.types import I32, I64, INDEX, Scalar
 Precedes = Callable[[Sequence[Array], Sequence[Array]], Array]
 """Whether the first elements, one from each array, belong strictly before the second."""
 
-_LONGEST_SCAN = 2048
+MAX_SCAN_LENGTH = 2048
 """Longer ones are done in blocks, which run at once and gather less rounding error."""
 
 _FEW = 16
@@ -59,7 +59,7 @@ def scan(
     """The running values of a reduction. `combine` is associative, and `initial` its identity."""
     tb, axis, wide = x.builder, x.axis(axis), widened(x.dtype)
     size, start = x.shape[axis], tb.scalar(initial, wide)
-    if isinstance(size, int) and size > _LONGEST_SCAN:
+    if isinstance(size, int) and size > MAX_SCAN_LENGTH:
         rows = move_axis(flip(x, axis) if reverse else x, axis, -1).astype(wide)
         made = move_axis(
             _scan_in_blocks(combine, rows, start, exclusive, math.isqrt(size)), -1, axis

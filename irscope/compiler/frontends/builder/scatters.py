@@ -20,7 +20,7 @@ Combine = Callable[[Array, Array], Array]
 """From the element that is there and the update; without one, the last update wins."""
 
 
-_MOST_IN_A_ROW = 1 << 15
+MAX_IN_A_ROW = 1 << 15
 """Updates that one thread makes in one dispatch. Drivers cut longer loops short."""
 
 
@@ -42,11 +42,11 @@ def scatter(
 
         return looped("scatter", arrays, body)
 
-    if not isinstance(in_a_row, int) or in_a_row <= _MOST_IN_A_ROW:
+    if not isinstance(in_a_row, int) or in_a_row <= MAX_IN_A_ROW:
         return part(shape, {}, targets)
     axis = next(axis for axis in serial if shape[axis] != 1)
     size = shape[axis]
-    width = larger(_MOST_IN_A_ROW * size // in_a_row, 1)
+    width = larger(MAX_IN_A_ROW * size // in_a_row, 1)
 
     def next_part(number: Array, *arrays: Array) -> list[Array]:
         start = to_size(number, natural=True) * width

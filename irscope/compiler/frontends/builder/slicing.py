@@ -6,7 +6,7 @@ from typing import Any, Literal
 import numpy as np
 
 from irscope.compiler.frontends.builder.arithmetic import clamp, minimum
-from irscope.compiler.frontends.builder.array import MOST_ITEMS, Array, MismatchError, Operand
+from irscope.compiler.frontends.builder.array import MAX_ITEMS, Array, MismatchError, Operand
 from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.dtypes import storage
 from irscope.compiler.frontends.builder.loops import (
@@ -158,7 +158,7 @@ def concatenate(arrays: Sequence[Array], axis: int = 0) -> Array:
     if len(arrays) == 1:
         return arrays[0]
     tables = [items for x in arrays if (items := x.items) is not None]
-    if len(tables) == len(arrays) and sum(table.size for table in tables) <= MOST_ITEMS:
+    if len(tables) == len(arrays) and sum(table.size for table in tables) <= MAX_ITEMS:
         return tb.table(np.concatenate(tables, axis), first.dtype)
     type = Tensor(static(shape), storage(first.dtype))
     planes = zip(*(tensors_of(x, replaced(shape, axis, x.shape[axis])) for x in arrays))

@@ -16,7 +16,7 @@ from irscope.support.frozen import frozen
 Body = Callable[..., list[Array]]
 """From a counter, a condition and the state, to the next condition and state, and new rows."""
 
-_MOST_UNROLLED = 1024
+MAX_UNROLLED = 1024
 _FEW_STEPS = 8
 _NO_LIMIT = 2**63 - 1
 
@@ -199,10 +199,10 @@ def _unrolled(
         if (
             condition.literal is None
             or not isinstance(most, int | None)
-            or len(rows) == _MOST_UNROLLED
+            or len(rows) == MAX_UNROLLED
         ):
             raise MismatchError(
-                f"carries a sequence, so it needs a known number of steps, at most {_MOST_UNROLLED}"
+                f"carries a sequence, so it needs a known number of steps, at most {MAX_UNROLLED}"
             )
         condition, *made = body(condition.builder.scalar(len(rows), I64), condition, *state)
         state = made[: len(state)]

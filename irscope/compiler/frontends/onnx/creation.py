@@ -6,7 +6,7 @@ import numpy as np
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, Dim, MismatchError, Size
-from irscope.compiler.frontends.builder.array import MOST_ITEMS
+from irscope.compiler.frontends.builder.array import MAX_ITEMS
 from irscope.compiler.frontends.onnx.operands import on_host, wide
 from irscope.compiler.frontends.onnx.rules import Node, dtype_of, rule, rules
 from irscope.ir.elements import Elements
@@ -41,7 +41,7 @@ def arange(node: Node, start: Array, limit: Array, delta: Array, *, stash_type: 
     if delta.literal == 0:
         raise MismatchError("has a step of 0")
     count = _count(node, start, limit, delta)
-    if isinstance(count, int) and 0 < count <= MOST_ITEMS:
+    if isinstance(count, int) and 0 < count <= MAX_ITEMS:
         steps = node.tb.constant(np.arange(count), start.dtype)
     else:
         steps = tn.iota(node.tb, count, start.dtype)

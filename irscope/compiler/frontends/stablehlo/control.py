@@ -17,7 +17,7 @@ from irscope.ir.dialects.stablehlo.movement import BroadcastInDim, Reshape, Slic
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I64, FunctionType, Integer, Tensor, TupleType, Type
 
-_MOST_UNROLLED = 8
+MAX_UNROLLED = 8
 
 
 def _members(type: Type) -> tuple[Type, ...]:
@@ -169,7 +169,7 @@ def while_loop(tr: HloTranslator, op: hlo.While, *initial: Any) -> list[Any]:
     first = _leaves([initial[n] for n in carried])
     if counted:
         count = tn.maximum(tn.read_back(counted[1]).astype(I64) - starts[counted[0]].astype(I64), 0)
-        if count.literal and count.literal <= _MOST_UNROLLED and _only_mixes_bits(op.body):
+        if count.literal and count.literal <= MAX_UNROLLED and _only_mixes_bits(op.body):
             for done in range(int(count.literal)):
                 first = body(tr.scalar(done, I64), *first)
             return state(first, count)

@@ -14,7 +14,7 @@ from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Value
 from irscope.support.frozen import frozen
 
-_FEWEST_PEELED_STEPS = 4
+MIN_PEELED_STEPS = 4
 
 
 @frozen()
@@ -115,7 +115,7 @@ class Walker:
             if count > step and count % step:
                 last = Span(span.start + (count - step), affine(step), step)
                 return [(Span(span.start, affine(count - count % step), step), step), (last, step)]
-        is_long = self.indices.bounds(span.count)[1] >= _FEWEST_PEELED_STEPS * self.nest.lanes
+        is_long = self.indices.bounds(span.count)[1] >= MIN_PEELED_STEPS * self.nest.lanes
         peels = self.peels and (is_long or self.nest.peel)
         if loop != self.nest.vectorize or span.multiple % step == 0 or not peels:
             return [(span, step)]

@@ -16,7 +16,7 @@ from irscope.support.frozen import frozen
 
 Position = Sequence[Affine]
 
-_MOST_SHUFFLED_STRIDE = 2
+MAX_SHUFFLED_STRIDE = 2
 _BINDING_ALIGNMENT = 16
 
 
@@ -76,7 +76,7 @@ class Memory:
             return self._load_one(buffer, indices.scalar(start), guard)
         if varying == LANE:
             return self._load_run(buffer, start, guard)
-        if varying == LANE * _MOST_SHUFFLED_STRIDE and (halves := self._halves(buffer, start)):
+        if varying == LANE * MAX_SHUFFLED_STRIDE and (halves := self._halves(buffer, start)):
             lanes = tuple(range(0, 2 * indices.lanes, 2))
             return code(vector.Shuffle, *halves, lanes=lanes, type=halves[0].type)
         return self.gather(buffer, start, indices.offsets(varying), guard)

@@ -13,8 +13,8 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import element_of
 from irscope.targets import Target
 
-_MOST_OPS = 16
-_MOST_READERS = 3
+MAX_OPS = 16
+MAX_READERS = 3
 
 
 @dataclass(frozen=True)
@@ -50,13 +50,13 @@ def _can_repeat(stage: Stage) -> bool:
     result, ops = stage.results[0], stage.op.body.ops[:-1]
     if len(stage.results) > 1 or stage.reductions or result.argument.users or stage.op.windows:
         return False
-    if len(ops) > _MOST_OPS or not all(is_pure(op) and not op.regions for op in ops):
+    if len(ops) > MAX_OPS or not all(is_pure(op) and not op.regions for op in ops):
         return False
     whole = [each for each in stage.inputs if each.loops == result.loops]
     if [(type(x.tensor.owner), x.indexing) for x in whole] != [(flow.Read, result.indexing)]:
         return False
     users = result.tensor.users
-    return 0 < len(users) <= _MOST_READERS and all(_reads_in_step(op, stage) for op in users)
+    return 0 < len(users) <= MAX_READERS and all(_reads_in_step(op, stage) for op in users)
 
 
 def _reads_in_step(op: Op, stage: Stage) -> bool:

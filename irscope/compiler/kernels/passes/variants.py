@@ -31,10 +31,10 @@ from irscope.vm.debug_info import VARIANT_MARK
 _FEW_ROWS = (16, 64)
 _BATCH = 16
 _MANY_WEIGHTS = 1 << 20
-_LEAST_SIDE, _LARGE_SIDE = 256, 2048
-_LEAST_SUMS = 1 << 20
-_LEAST_ROW, _LONG_ROW = 1024, 4096
-_LEAST_ELEMENTS = 1 << 20
+MIN_OPERAND_SIZE, _LARGE_SIDE = 256, 2048
+MIN_ACCUMULATORS = 1 << 20
+MIN_ROW, _LONG_ROW = 1024, 4096
+MIN_ELEMENTS = 1 << 20
 
 
 class _Bound(NamedTuple):
@@ -97,7 +97,7 @@ class SpecializeKernels(Pass, name="specialize-kernels", optional=True):
                 continue
             if target.backend == "cuda" and gpu.has_only_places_as_indices(copy):
                 rw.update(copy, index_bits=32)
-                bounds += [_Bound(x, "slt", gpu.MOST_SMALL_ELEMENTS) for x in _counts(kernel)]
+                bounds += [_Bound(x, "slt", gpu.MAX_SMALL_ELEMENTS) for x in _counts(kernel)]
             if rw.on_rewrite:
                 rw.on_rewrite(f"specialize_for_{case.name}", kernel.origins)
             yield name, bounds
@@ -116,7 +116,7 @@ def _cases(kernel: flow.Kernel) -> Iterator[_Case]:
         axes = (rows.own_axis(stage, kernel.shared_loops) for stage in stages)
         row = max(axes, key=lambda axis: axis.typical)
         if not row.is_static:
-            bound = _Bound(_count(row, kernel), "sge", _LEAST_ROW)
+            bound = _Bound(_count(row, kernel), "sge", MIN_ROW)
             yield _Case("long_rows", [bound], _shared_out(row, _LONG_ROW, kernel))
             yield from _aligned(row.stage, kernel)
     else:
@@ -125,7 +125,7 @@ def _cases(kernel: flow.Kernel) -> Iterator[_Case]:
 
 def _aligned(stage: Stage, kernel: flow.Kernel) -> Iterator[_Case]:
     if multiples := _alignment(stage, kernel):
-        bound = _Bound(_product(stage.extents, kernel), "sge", _LEAST_ELEMENTS)
+        bound = _Bound(_product(stage.extents, kernel), "sge", MIN_ELEMENTS)
         yield _Case("aligned", [bound], {}, multiples)
 
 
@@ -141,13 +141,15 @@ def _of_product(product: Product, kernel: flow.Kernel) -> Iterator[_Case]:
     for axis in (product.batch, product.depth, *dynamic):
         expected |= _shared_out(axis, _BATCH if axis is product.batch else _LARGE_SIDE, kernel)
     sums = _count(Axis.of(product.stages[0], product.stages[0].parallels), kernel)
-    bounds = [_Bound(_count(axis, kernel), "sge", _LEAST_SIDE) for axis in dynamic]
-    bounds.append(_Bound(sums, "sge", _LEAST_SUMS if dynamic or not product.batch.is_static else 0))
+    bounds = [_Bound(_count(axis, kernel), "sge", MIN_OPERAND_SIZE) for axis in dynamic]
+    bounds.append(
+        _Bound(sums, "sge", MIN_ACCUMULATORS if dynamic or not product.batch.is_static else 0)
+    )
     if multiples:
         yield _Case("large_aligned", bounds, expected, multiples)
     # Over a short K, matrix units wait for the stores, whatever the tile.
     if not (
-        multiples and product.matrix_type and product.depth.count_if(_LARGE_SIDE) < _LEAST_SIDE
+        multiples and product.matrix_type and product.depth.count_if(_LARGE_SIDE) < MIN_OPERAND_SIZE
     ):
         yield _Case("large", bounds, expected)
 

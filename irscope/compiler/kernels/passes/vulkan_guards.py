@@ -12,7 +12,7 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.types import INDEX
 from irscope.targets.gpus import MAX_LAVAPIPE_ITERATIONS
 
-MOST_ELEMENTS = 2**31
+MAX_ELEMENTS = 2**31
 
 _OPERATORS: dict[type[Op], Operator] = {
     arith.MulI: "*",
@@ -41,7 +41,7 @@ class GuardIndexLimit(Pass, name="guard-index-limit", optional=True):
     def run(self, module: Module, rw: PassRewriter) -> None:
         counts = {kernel: list(_counts_of_bytes(kernel)) for kernel in kernels_of(module)}
         problem = "has a tensor of more elements than a Vulkan kernel can index"
-        _require_below(MOST_ELEMENTS, counts, problem, "use --device cuda or cpu", module, rw)
+        _require_below(MAX_ELEMENTS, counts, problem, "use --device cuda or cpu", module, rw)
 
 
 def _require_below(

@@ -21,11 +21,11 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import element_of
 from irscope.targets import Target
 
-_FEWEST_CYCLES = 2_000
+MIN_CYCLES = 2_000
 """Handing out a workgroup costs a few hundred. With too few, IREE's idle workers go to sleep."""
-_MOST_CYCLES = 400_000
+MAX_CYCLES = 400_000
 _ENOUGH_WORKGROUPS = 24
-_FEWEST_PREFETCHED_BYTES = 64 << 10
+MIN_PREFETCHED_BYTES = 64 << 10
 _BLOCKED_ROWS = 112
 _LOOPED_TILE = 16
 _USUAL_SECOND_CACHE = 512 << 10
@@ -107,7 +107,7 @@ def _weights_block(stage: Stage, nest: Nest, target: Target) -> int:
 
 def _prefetching(stage: Stage, nest: Nest, tile: Sequence[int], target: Target) -> Nest:
     weights = _streamed_weights(stage, nest)
-    if weights is None or _bytes_read(weights, stage.likely_extents) < _FEWEST_PREFETCHED_BYTES:
+    if weights is None or _bytes_read(weights, stage.likely_extents) < MIN_PREFETCHED_BYTES:
         return nest
     if nest.block:
         return replace(nest, prefetch=nest.block)
@@ -201,7 +201,7 @@ class _TilePlanner:
 
     def grow(self, cycles: float, given: dict[int, int]) -> list[int]:
         """From one register tile, along each loop in turn while that does good."""
-        wanted = min(max(cycles / _ENOUGH_WORKGROUPS, _FEWEST_CYCLES), _MOST_CYCLES)
+        wanted = min(max(cycles / _ENOUGH_WORKGROUPS, MIN_CYCLES), MAX_CYCLES)
         units = [self._unit(loop, self._nests) for loop in self._loops]
         # The stages that have one number for each row must not keep long rows on one thread.
         by_rows = [n for s, n in zip(self._stages, self._nests) if s.op.loop_count > len(units)]
@@ -209,7 +209,7 @@ class _TilePlanner:
             units = [self._unit(loop, by_rows) for loop in self._loops]
         tile = [given.get(loop, unit) for loop, unit in enumerate(units)]
         if self._nests[0].pack:
-            wanted = _MOST_CYCLES if cycles > 4 * _MOST_CYCLES else max(wanted, cycles / 4)
+            wanted = MAX_CYCLES if cycles > 4 * MAX_CYCLES else max(wanted, cycles / 4)
         elif self._nests[0].block:
             # Each tile reads its weights from memory anew, which takes as long as some 30 rows do.
             rows = math.prod(tile[loop] for loop in self._order())

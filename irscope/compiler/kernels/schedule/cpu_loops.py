@@ -44,16 +44,16 @@ _ACROSS_LANES = 8
 
 _FUNCTION_OPS = 15
 """About how many ops a function such as `exp` expands to."""
-_LARGEST_UNROLLED_BODY = 40
-_LARGEST_TRANSPOSING_BODY = 24
-_MOST_VECTORS = 8
-_WIDEST_PANEL, _ENOUGH_PANELS = 4, 16
+MAX_UNROLLED_BODY_SIZE = 40
+MAX_TRANSPOSING_BODY_SIZE = 24
+MAX_VECTORS = 8
+MAX_PANEL_WIDTH, _ENOUGH_PANELS = 4, 16
 _SHARED_STEPS = 1 << 17
-_FEWEST_PAIRED_LANES = 4
-_MOST_TAPS, _LARGEST_UNROLLED_WINDOWS = 7, 49
-_MOST_ROWS = 16
+MIN_PAIRED_LANES = 4
+MAX_TAPS, MAX_UNROLLED_WINDOWS_SIZE = 7, 49
+MAX_ROWS = 16
 """Each needs an address, and more would not fit the general registers."""
-_FEWEST_ROWS_TO_PACK = 8
+MIN_ROWS_TO_PACK = 8
 _ROWS_IN_A_TILE = 96
 
 
@@ -81,7 +81,7 @@ class NestPlanner:
         LLVM splits a vector that is too wide into several, whose instructions then alternate.
         """
         stage, along = self.stage, nest.vectorize
-        if nest.lanes != self._lanes or not _FUNCTION_OPS <= self._work <= _LARGEST_UNROLLED_BODY:
+        if nest.lanes != self._lanes or not _FUNCTION_OPS <= self._work <= MAX_UNROLLED_BODY_SIZE:
             return nest
         if self._extracts or nest.overlap:
             return nest
@@ -98,7 +98,7 @@ class NestPlanner:
         stage = self.stage
         if (
             not self._may_pair
-            or nest.lanes < _FEWEST_PAIRED_LANES
+            or nest.lanes < MIN_PAIRED_LANES
             or nest.vectorize in stage.reductions
         ):
             return nest
@@ -166,9 +166,9 @@ class NestPlanner:
     def _register_tiles(self, plain: Nest) -> Iterator[Nest]:
         """Some vectors along one loop, by some rows along another."""
         stage, along = self.stage, plain.vectorize
-        most = _LARGEST_UNROLLED_BODY // self._work
+        most = MAX_UNROLLED_BODY_SIZE // self._work
         if not stage.is_contraction:
-            most = min(most, _MOST_VECTORS // 2)
+            most = min(most, MAX_VECTORS // 2)
         across = [x for x in stage.parallels if x != along and self.extents[x] > 1]
         if stage.is_contraction and along in stage.reductions:
             yield from self._dot_products(plain, across)
@@ -197,20 +197,20 @@ class NestPlanner:
         """In vectors. Threads share the panels of weights, and with few rows nothing else."""
         steps = math.prod(self.extents)
         if not self.free or steps <= _SHARED_STEPS:
-            return _MOST_VECTORS
+            return MAX_VECTORS
         rows = min(map(self._uses, self.free))
         if rows > _ROWS_IN_A_TILE or steps <= _SHARED_STEPS * rows:
-            return _WIDEST_PANEL
+            return MAX_PANEL_WIDTH
         vectors = self.extents[plain.vectorize] // plain.lanes
-        return min(max(vectors // _ENOUGH_PANELS, 2), _WIDEST_PANEL)
+        return min(max(vectors // _ENOUGH_PANELS, 2), MAX_PANEL_WIDTH)
 
     def _windows(self, plain: Nest) -> Iterator[Nest]:
         """Neighbouring windows of a depthwise filter, with all the taps that they share."""
         stage, along = self.stage, plain.vectorize
         for row, tap in self._slides(along) if stage.is_contraction else ():
-            if stage.extents[tap] == (taps := self.extents[tap]) and 1 < taps <= _MOST_TAPS:
+            if stage.extents[tap] == (taps := self.extents[tap]) and 1 < taps <= MAX_TAPS:
                 room = self.target.vector_registers - 2 * taps
-                most = min(room, self.extents[row], _LARGEST_UNROLLED_WINDOWS // taps)
+                most = min(room, self.extents[row], MAX_UNROLLED_WINDOWS_SIZE // taps)
                 for rows in range(max(2, most // 2), most + 1):
                     yield self._unrolled(plain, {row: rows, tap: taps})
 
@@ -237,7 +237,7 @@ class NestPlanner:
 
     def _rows(self, along: int, across: Sequence[int], tallest: int) -> Iterator[dict[int, int]]:
         """Along one loop or, where that is as short as a small image is wide, along two."""
-        tallest = min(tallest, _MOST_ROWS)
+        tallest = min(tallest, MAX_ROWS)
         for loop in reversed(across):
             most = min(tallest, self.extents[loop])
             yield from ({loop: rows} for rows in range(max(2, most // 2), most + 1))
@@ -259,13 +259,13 @@ class NestPlanner:
     def _dot_products(self, plain: Nest, across: Sequence[int]) -> Iterator[Nest]:
         """With vectors along the reduction, some rows of each factor."""
         for first, second in itertools.combinations(across, 2):
-            for rows in range(2, min(_MOST_VECTORS // 2, self.extents[first]) + 1):
-                columns = min((self.target.vector_registers - 1) // rows - 1, _MOST_VECTORS // 2)
+            for rows in range(2, min(MAX_VECTORS // 2, self.extents[first]) + 1):
+                columns = min((self.target.vector_registers - 1) // rows - 1, MAX_VECTORS // 2)
                 yield self._unrolled(plain, {first: rows, second: columns})
 
     def _squares(self, plain: Nest) -> Iterator[Nest]:
         """As many rows as lanes, where that lets an input be transposed in registers."""
-        if self._work > _LARGEST_TRANSPOSING_BODY:
+        if self._work > MAX_TRANSPOSING_BODY_SIZE:
             return
         inputs = range(len(self.stage.inputs))
         gathered = [
@@ -289,7 +289,7 @@ class NestPlanner:
             if (stride := self._stride(number, nest.vectorize, nest.lanes)) != 0
             and (stride != 1 or self._evicts_itself(number, nest))
             and each.loops.intersection(self.stage.reductions)
-            and self._uses(number) >= _FEWEST_ROWS_TO_PACK
+            and self._uses(number) >= MIN_ROWS_TO_PACK
         )
 
     def _reading(self, number: int, nest: Nest, counts: Sequence[int]) -> float:
@@ -323,7 +323,7 @@ class NestPlanner:
             self.extents[loop] > _ALIASING_ROWS
             and self._stride(number, along, nest.lanes) == 1
             and self._aliases(number, loop)
-            and self._uses(number) > 2 * _MOST_ROWS
+            and self._uses(number) > 2 * MAX_ROWS
         )
 
     def _uses(self, number: int) -> int:

@@ -25,8 +25,8 @@ _ELEMENTS_OF_MEMBER = 16
 _SHORT_ROW, _LONG_ROW = 16, 4096
 _MANY = 1 << 24
 """For a dynamic size of elementwise work, whose schedule for many does no harm to few."""
-_LEAST_GAIN = 1.1
-MOST_SMALL_ELEMENTS = 2**30
+MIN_GAIN = 1.1
+MAX_SMALL_ELEMENTS = 2**30
 
 
 def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> None:
@@ -39,7 +39,7 @@ def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> boo
     """Whether a copy of `kernel` that knows more of its sizes gets a faster schedule."""
     general, special = Product.of(kernel), Product.of(variant)
     if general and special and gpu_matmuls.is_worth_blocking(general):
-        return gpu_matmuls.gain(special, general, target) >= _LEAST_GAIN
+        return gpu_matmuls.gain(special, general, target) >= MIN_GAIN
     stages, copies = stages_of(kernel), stages_of(variant)
     if len(stages) == 1 and not stages[0].reductions:
         return _nest_for_one_thread(copies[0], 1).lanes > _nest_for_one_thread(stages[0], 1).lanes
@@ -152,19 +152,19 @@ def _has_small_indices(kernel: flow.Kernel) -> bool:
 
 
 def has_only_places_as_indices(kernel: flow.Kernel) -> bool:
-    """Then 32 bits will do, if its dynamic tensors have under `MOST_SMALL_ELEMENTS`."""
+    """Then 32 bits will do, if its dynamic tensors have under `MAX_SMALL_ELEMENTS`."""
     for argument in (each for each in kernel.body.arguments if each.type is INDEX):
         if not all(isinstance(user, tensor.Sized) for user in argument.users):
             return False
     for op in kernel.walk():
         type = op.results[0].type if op.results else None
-        if isinstance(type, Shaped) and type.is_static and type.count >= MOST_SMALL_ELEMENTS:
+        if isinstance(type, Shaped) and type.is_static and type.count >= MAX_SMALL_ELEMENTS:
             return False
         if isinstance(op, flow.Write) and op.window:
             return False
         if type is INDEX and isinstance(op, arith.Cast | arith.MulI | arith.ShLI):
             return False
-        if type is INDEX and abs(arith.integer_of(op.results[0]) or 0) >= MOST_SMALL_ELEMENTS:
+        if type is INDEX and abs(arith.integer_of(op.results[0]) or 0) >= MAX_SMALL_ELEMENTS:
             return False
     return True
 

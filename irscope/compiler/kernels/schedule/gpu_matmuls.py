@@ -19,17 +19,17 @@ from irscope.targets.gpus import MAX_LAVAPIPE_ITERATIONS
 
 _THREADS = 256
 _SIZES = (8, 16, 32, 64, 128)
-_LEAST_REUSE = 4
-_LEAST_STREAMED_SIDE = 2048
+MIN_REUSE = 4
+MIN_STREAMED_SIDE = 2048
 _PARTS = ((8, 8), (8, 4), (4, 4))
-_MOST_BYTES_OF_SUMS = 256
-_MOST_SLICES = 16
+MAX_ACCUMULATOR_BYTES = 256
+MAX_SLICES = 16
 _SHALLOW = 256
 _BAND = 8
-_LEAST_BANDED = 2 << 20
+MIN_BANDED = 2 << 20
 """A smaller operand stays in the cache from one row of tiles to the next."""
-_LEAST_STREAMED = 4 << 20
-_MOST_LOADS = 40
+MIN_STREAMED = 4 << 20
+MAX_LOADS = 40
 _COST_OF_SHORT_LOADS = 0.3
 _HALF_OF_REGISTERS = 128
 _FIRST_WITH_ASYNCHRONOUS_COPIES = "sm_80"
@@ -41,10 +41,10 @@ def is_worth_blocking(product: Product) -> bool:
     short, long = sorted(product.sides, key=lambda side: side.axis.typical)
     rows, depth = short.axis.typical, product.depth.typical
     # Teams would read a large matrix once for each row, and one that lies across K in scalars.
-    is_across = not long.runs_along_depth and long.axis.typical >= _LEAST_STREAMED_SIDE
-    is_large = long.axis.typical * depth >= _LEAST_STREAMED
+    is_across = not long.runs_along_depth and long.axis.typical >= MIN_STREAMED_SIDE
+    is_large = long.axis.typical * depth >= MIN_STREAMED
     is_streamed = is_large and (rows > 1 or (is_across and product.matrix_type is not None))
-    return depth >= _LEAST_REUSE and (rows >= _LEAST_REUSE or is_streamed)
+    return depth >= MIN_REUSE and (rows >= MIN_REUSE or is_streamed)
 
 
 def ranked(product: Product, target: Target) -> list[Blocked]:
@@ -106,7 +106,7 @@ def smaller(schedule: Blocked, product: Product, target: Target) -> Iterator[Blo
         halved = (max(m // 2, 1), n) if m > n else (m, max(n // 2, 1))
         if schedule.warpgroups:
             schedule = with_tile(product, target, schedule.tile)
-        elif not schedule.mma and math.prod(schedule.part) * 4 > _MOST_BYTES_OF_SUMS:
+        elif not schedule.mma and math.prod(schedule.part) * 4 > MAX_ACCUMULATOR_BYTES:
             schedule = with_tile(product, target, (*halved, k))
         elif k > (2 * SIDE if schedule.mma else 8 * schedule.slices):
             schedule = replace(schedule, tile=(m, n, shallower))
@@ -145,9 +145,9 @@ def _plain_tiles(product: Product, target: Target) -> Iterator[Blocked]:
     )
     for (m, n), part in each_of(each_of(*sizes), _PARTS):
         parts = m * n // math.prod(part)
-        if parts > threads or math.prod(part) * product.sum_type.bytes > _MOST_BYTES_OF_SUMS:
+        if parts > threads or math.prod(part) * product.sum_type.bytes > MAX_ACCUMULATOR_BYTES:
             continue
-        slices = max(min(threads // parts, _MOST_SLICES, whole // 4), 1)
+        slices = max(min(threads // parts, MAX_SLICES, whole // 4), 1)
         for depth in {min(max(steps * slices, 2 * steps), whole) for steps in (4, 8)}:
             tile = product.oriented((m, n, depth))
             yield _pipelined(Blocked(tile, product.oriented(part), slices=slices), product, target)
@@ -168,11 +168,11 @@ def _matrix_tiles(product: Product, target: Target) -> Iterator[Blocked]:
         # A small tile must be deep for enough bytes to be on their way.
         deep = replace(schedule, tile=(m, n, 4 * depth))
         is_small = m + n <= _SIZES[-2] and product.depth.typical >= 16 * depth
-        if is_small and gpu_costs.loads(deep, product, target) <= _MOST_LOADS:
+        if is_small and gpu_costs.loads(deep, product, target) <= MAX_LOADS:
             yield _pipelined(deep, product, target)
     if target.backend == "vulkan" and 8 * target.subgroup_size <= target.max_workgroup_threads:
         eights = _tiles_for_eight_subgroups(product, target, depth)
-        few = (each for each in eights if gpu_costs.loads(each, product, target) <= _MOST_LOADS)
+        few = (each for each in eights if gpu_costs.loads(each, product, target) <= MAX_LOADS)
         yield from (_pipelined(each, product, target) for each in few)
     if target.has_warpgroup_matrices and product.depth.typical >= 4 * PANEL:
         yield from _warpgroup_tiles(product, target)
@@ -199,9 +199,9 @@ def _warpgroup_tiles(product: Product, target: Target) -> Iterator[Blocked]:
 def _with_few_loads(schedule: Blocked, product: Product, target: Target) -> Blocked:
     """Rows that are not whole vectors take a register and a load for each element."""
     (m, n, k), (rows, columns) = schedule.tile, schedule.part
-    if gpu_costs.loads(schedule, product, target) > _MOST_LOADS and k > 2 * SIDE:
+    if gpu_costs.loads(schedule, product, target) > MAX_LOADS and k > 2 * SIDE:
         schedule = replace(schedule, tile=(m, n, k // 2))
-    if gpu_costs.loads(schedule, product, target) > _MOST_LOADS and columns > SIDE:
+    if gpu_costs.loads(schedule, product, target) > MAX_LOADS and columns > SIDE:
         schedule = replace(schedule, part=(rows, columns // 2))
     return schedule
 
@@ -227,7 +227,7 @@ def _tuned(schedule: Blocked, product: Product, target: Target) -> Blocked:
     """With the choices that the model does not depend on."""
     unit = unit_for(schedule, product, target)
     rows, columns = (side.axis.typical for side in product.sides)
-    if rows > unit.tile[0] and columns * product.depth.typical >= _LEAST_BANDED:
+    if rows > unit.tile[0] and columns * product.depth.typical >= MIN_BANDED:
         schedule = replace(schedule, band=_BAND)
     is_scattered = not schedule.mma and schedule.slices == product.output_lanes == 1
     if is_scattered and product.depth.typical <= _SHALLOW:

@@ -48,7 +48,7 @@ class Graph:
 
 
 def pause(stream_handle: int, microseconds: int) -> None:
-    """Hold the stream back for a moment, so that what is queued meanwhile runs without gaps."""
+    """Hold the stream back for a position, so that what is queued meanwhile runs without gaps."""
     if sys.platform != "win32":
         sleep, duration = ctypes.CDLL(None).usleep, ctypes.c_void_p(microseconds)
         _driver().cuLaunchHostFunc(ctypes.c_void_p(stream_handle), sleep, duration)

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator, Sequence
 
-from irscope.compiler.backends.interface import LEAST_SUBGROUP
+from irscope.compiler.backends.interface import MIN_SUBGROUP
 from irscope.compiler.kernels.attributes import Teams
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.gpu.shared import SharedBuffer
@@ -14,7 +14,7 @@ from irscope.ir.types import F32, I32, Scalar, element_of
 from irscope.targets import Target
 from irscope.targets.gpus import is_portable
 
-_MOST_READ_AT_ONCE = 16
+MAX_READ_AT_ONCE = 16
 
 
 Merge = Callable[[Carried, Carried], Carried]
@@ -35,7 +35,7 @@ def shuffled_members(schedule: Teams, element: Scalar, target: Target) -> int:
     fills_subgroups = schedule.threads % target.subgroup_size == 0
     can_shuffle = element in (F32, I32) and fills_subgroups and not schedule.interleaved
     width = min(schedule.team, target.subgroup_size) if can_shuffle else 1
-    return min(width, LEAST_SUBGROUP) if is_portable(target) else width
+    return min(width, MIN_SUBGROUP) if is_portable(target) else width
 
 
 def across_team(
@@ -79,6 +79,6 @@ def is_zero(lowering: Lowering, number: Affine) -> Value | None:
 def _rounds(schedule: Teams, merged: int) -> Iterator[tuple[int, int]]:
     """How many members each total stands for, and how many totals then become one."""
     while merged < schedule.team:
-        fan = min(schedule.team // merged, _MOST_READ_AT_ONCE)
+        fan = min(schedule.team // merged, MAX_READ_AT_ONCE)
         yield merged, fan
         merged *= fan

@@ -23,7 +23,7 @@ _EXTREMES = (
 )
 _DECIDING = (arith.Comparison, arith.Select, math.IsNaN, *_EXTREMES)
 _LOGICAL = (arith.AndI, arith.OrI, arith.XOrI, arith.Constant)
-_MOST_RESULTS = 2
+MAX_RESULTS = 2
 
 
 class Selection(NamedTuple):
@@ -36,7 +36,7 @@ class Selection(NamedTuple):
 @lru_cache(maxsize=4)
 def selection_of(stage: Stage) -> Selection | None:
     """If it is one, what two neighbouring stretches chose is merged by the stage's own body."""
-    if not 0 < len(stage.reduced) == len(stage.results) <= _MOST_RESULTS:
+    if not 0 < len(stage.reduced) == len(stage.results) <= MAX_RESULTS:
         return None
     held, yielded = [start.argument for start in stage.starts], stage.op.body.terminator.operands
     offered = []

@@ -32,7 +32,7 @@ from irscope.ir.dialects import flow, gpu
 from irscope.ir.types import element_of
 
 # So many vectors are loaded before any is used, where the count allows, to hide memory's latency.
-_MOST_UNROLLED = 4
+MAX_UNROLLED = 4
 
 
 def lower(schedule: Teams, lowering: Lowering) -> None:
@@ -126,7 +126,7 @@ class _StageWork:
         trips, unrolled = (count + (team - 1) - self.row.member) // team, 1
         if count.is_constant and count.constant % team == 0:
             trips = count // team
-            unrolled = max(n for n in range(1, _MOST_UNROLLED + 1) if trips.constant % n == 0)
+            unrolled = max(n for n in range(1, MAX_UNROLLED + 1) if trips.constant % n == 0)
 
         def trip(number: Affine, carried: Carried) -> Carried:
             vectors = [(number * unrolled + n) * team + self.row.member for n in range(unrolled)]

@@ -19,7 +19,7 @@ from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Each multiplication rounds, so longer chains would be less exact than the general formula.
-_MOST_MULTIPLIED = 4
+MAX_MULTIPLIED = 4
 
 
 @frozen()
@@ -36,7 +36,7 @@ class ExpandMath(KernelPass, name="expand-math"):
 
 def _power(target: Target, base: Term, exponent: Term) -> Term:
     count = arith.constant_of(exponent.value)
-    if count is not None and count in range(-1, _MOST_MULTIPLIED + 1):
+    if count is not None and count in range(-1, MAX_MULTIPLIED + 1):
         return _multiply_out(base, int(count))
     # In f64 the result is rounded once, so that 10 squared is 100 and not the float next to it.
     type, working = base.element, F64 if target.has_f64 and target.has_i64 else base.element

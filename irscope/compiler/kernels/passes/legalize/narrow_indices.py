@@ -6,7 +6,7 @@ from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import arith, flow, memref
 from irscope.ir.types import I64, INDEX, element_of, like
 
-_LARGEST = 2**31 - 1
+MAX_INDEX = 2**31 - 1
 
 
 class NarrowIndices(KernelPass, name="narrow-indices"):
@@ -49,20 +49,22 @@ def _saturate(kernel: flow.Kernel, rw: PassRewriter) -> None:
             rw.before(op)
             wide = terms(op.input)
             if isinstance(op, arith.IndexCastUI):
-                rw.update(op, input=wide.op(arith.MinUI, _LARGEST).value)
+                rw.update(op, input=wide.op(arith.MinUI, MAX_INDEX).value)
             else:
-                rw.update(op, input=wide.op(arith.MinSI, _LARGEST).op(arith.MaxSI, ~_LARGEST).value)
+                rw.update(
+                    op, input=wide.op(arith.MinSI, MAX_INDEX).op(arith.MaxSI, ~MAX_INDEX).value
+                )
         elif (
             isinstance(op, arith.Constant)
-            and abs(number := arith.integer_of(op.output) or 0) > _LARGEST
+            and abs(number := arith.integer_of(op.output) or 0) > MAX_INDEX
         ):
             rw.replace(
-                op, terms.constant(max(min(number, _LARGEST), ~_LARGEST), op.output.type).value
+                op, terms.constant(max(min(number, MAX_INDEX), ~MAX_INDEX), op.output.type).value
             )
     for argument, words in zip(kernel.body.arguments, argument_words(kernel)):
         if argument.type is INDEX and argument.users:
             rw.at_start(kernel.body).origins = kernel.origins
             terms = Terms(rw, kernel)  # the constants made so far lie after this place
             low, high = (terms(rw(flow.Word, position=word)) for word in words)
-            narrow = high.equals(low >> 31).choose(low, high >> 31 ^ _LARGEST)
+            narrow = high.equals(low >> 31).choose(low, high >> 31 ^ MAX_INDEX)
             rw.replace_uses(argument, narrow.cast(arith.IndexCast, INDEX).value)

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from irscope.ir.skeleton.ops import Position
-from irscope.ir.skeleton.skeleton import Outline
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.origin import Origin
 from tests.support import FAULTS, run_tool
 
@@ -45,18 +45,18 @@ def at(line, text):
     ],
 )
 def test_definitions_and_uses(use, definition):
-    outline = Outline(TEXT)
-    assert outline.definition(use) == definition
-    assert use in outline.uses(definition)
+    skeleton = Skeleton(TEXT)
+    assert skeleton.definition(use) == definition
+    assert use in skeleton.uses(definition)
 
 
 def test_types_and_locations():
-    outline = Outline(TEXT)
-    call, loop = outline.op_at(7), outline.op_at(9)
+    skeleton = Skeleton(TEXT)
+    call, loop = skeleton.op_at(7), skeleton.op_at(9)
     assert call.result_types == ["i32", "tensor<4xf32>"]
-    assert outline.origins(call) == (Origin("m.mlir", 3, 4, '"scores"'),)
+    assert skeleton.origins(call) == (Origin("m.mlir", 3, 4, '"scores"'),)
     assert (loop.result_types, loop.end_line) == (["i64"], 11)
-    assert outline.origins(loop) == (Origin("f.py", 9, 1),)
+    assert skeleton.origins(loop) == (Origin("f.py", 9, 1),)
 
 
 @pytest.mark.parametrize("name", ["layer_norm", "carried_state"])
@@ -68,12 +68,12 @@ def test_custom_and_generic_forms_of_irees_ir_agree(name, phase):
     custom = run_tool("iree-compile", FAULTS / f"{name}.mlir", f"--compile-to={phase}", *flags)
     generic = run_tool("iree-opt", "--mlir-print-op-generic", stdin=custom)
     names = re.findall(r'"(\w+\.[\w.]+)"\(', generic)
-    assert [op.name for op in Outline(generic.splitlines()).ops] == names
+    assert [op.name for op in Skeleton(generic.splitlines()).ops] == names
     for text in (custom, generic):
-        ops = Outline(text.splitlines()).ops
+        ops = Skeleton(text.splitlines()).ops
         assert [use.text for op in ops for use in op.operands if use.value is None] == []
     with_results = [
-        [op.name for op in Outline(t.splitlines()).ops if op.results] for t in (custom, generic)
+        [op.name for op in Skeleton(t.splitlines()).ops if op.results] for t in (custom, generic)
     ]
     assert with_results[0] == with_results[1]
 
@@ -82,15 +82,15 @@ def test_custom_and_generic_forms_of_irees_ir_agree(name, phase):
 @given(st.lists(st.tuples(st.sampled_from(TEXT), st.integers(0, 40), st.integers(0, 70))))
 def test_any_shreds_of_text_have_an_outline(shreds):
     lines = [line[start:][:length] for line, start, length in shreds]
-    outline = Outline(lines)
-    assert len(outline.line_origins()) == len(lines)
-    for op in outline.ops:
+    skeleton = Skeleton(lines)
+    assert len(skeleton.line_origins()) == len(lines)
+    for op in skeleton.ops:
         assert op.line <= op.end_line < len(lines)
         assert isinstance(op.result_types, list)
-        outline.uses(Position(op.line, 5))
+        skeleton.uses(Position(op.line, 5))
 
 
 def test_a_weight_is_no_op():
     resources = ["{-#", "  dialect_resources: {", '    layer.0.bias: "0x04000000"', "  }", "#-}"]
-    outline = Outline(["my.first", *resources, "my.second"])
-    assert [(op.name, op.end_line) for op in outline.ops] == [("my.first", 0), ("my.second", 6)]
+    skeleton = Skeleton(["my.first", *resources, "my.second"])
+    assert [(op.name, op.end_line) for op in skeleton.ops] == [("my.first", 0), ("my.second", 6)]
