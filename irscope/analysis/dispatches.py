@@ -5,10 +5,10 @@ from dataclasses import dataclass, replace
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
+from irscope.importers.dialects.iree_kernels import kernels_in_snapshots
+from irscope.importers.dialects.iree_stream import planned_activity
+from irscope.importers.formats.mlir_scopes import dispatch_of
 from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit
-from irscope.importers.scopes import dispatch_of
-from irscope.importers.static.kernels import kernels_in_snapshots
-from irscope.importers.static.streams import planned_activity
 from irscope.support.origin import Origins
 
 _FIRST_OF_EACH = """WHERE "index" IN

@@ -7,7 +7,7 @@ from typing import Literal
 from irscope.capture.reader import Capture
 from irscope.capture.records import Fence, Submission, Wait
 from irscope.importers.activity import Activity
-from irscope.importers.static.streams import planned_activity
+from irscope.importers.dialects.iree_stream import planned_activity
 from irscope.support.origin import Origins
 from irscope.support.text import some
 

@@ -14,7 +14,7 @@ from irscope.capture.formulas import evaluate, input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Object
 from irscope.capture.registers import Ref, Register
-from irscope.importers.static.streams import planned_activity
+from irscope.importers.dialects.iree_stream import planned_activity
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo
 

@@ -10,9 +10,9 @@ from pathlib import Path
 
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
 from irscope.capture.writer import CaptureWriter
-from irscope.importers.diagnostics import Message, quoted_ops, read_messages
-from irscope.importers.dumps import DumpScanner, Header, tree_files
-from irscope.importers.ir_dumps import ERROR
+from irscope.importers.formats.diagnostics import Message, quoted_ops, read_messages
+from irscope.importers.formats.lowered_ir import ERROR
+from irscope.importers.formats.mlir_dumps import DumpScanner, Header, tree_files
 from irscope.importers.mapped import mapped
 from irscope.support.errors import UsageError
 

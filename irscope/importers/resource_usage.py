@@ -5,7 +5,7 @@ from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from typing import Literal
 
-from irscope.importers.static.shapes import parse_shaped
+from irscope.importers.dialects.shapes import parse_shaped
 from irscope.support.origin import Origins
 from irscope.support.text import exact_bytes
 from irscope.targets import Occupancy, Target, occupancy

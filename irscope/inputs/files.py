@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Protocol
 
 from irscope.capture.kinds import FileKind
-from irscope.importers.ir_dumps import holds_iree_kernels, is_ir_dump
+from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters
 from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
 from irscope.support.errors import UsageError

@@ -7,7 +7,7 @@ from irscope.analysis.findings.finding import NotChecked, rule
 from irscope.analysis.findings.verdict import Omission
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Gap, Snapshot
-from irscope.importers.static.dialects import stops_early, unread_dialects
+from irscope.importers.dialects.census import stops_early, unread_dialects
 from irscope.support.text import count
 from irscope.vm import vmfb
 from irscope.vm.signature import INITIALIZER, entry_points

@@ -7,7 +7,7 @@ from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
-from irscope.importers.static.snapshots import backwards, distinct_snapshots
+from irscope.importers.snapshots import backwards, distinct_snapshots
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 

@@ -10,8 +10,8 @@ from irscope.analysis.ordering import Touch, conflicts
 from irscope.analysis.wording import SourceText, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, Gap, Snapshot
-from irscope.importers.static.joins import TextJoin, widest_join
-from irscope.importers.static.snapshots import backwards, brought_in_by
+from irscope.importers.dialects.iree_fences import TextJoin, widest_join
+from irscope.importers.snapshots import backwards, brought_in_by
 from irscope.support.text import count, some
 
 MAX_JOIN_WIDTH = 32

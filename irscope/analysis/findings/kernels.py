@@ -10,11 +10,11 @@ from irscope.analysis.findings.tiles import fitting_tile, tile_of
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Failure, Snapshot
+from irscope.importers.dialects.functions import FunctionText, functions
+from irscope.importers.dialects.iree_kernels import Allocated, allocations_in, kernels_in_snapshots
+from irscope.importers.dialects.shapes import parse_shaped
 from irscope.importers.resource_usage import ResourceUsage, itemise, total
-from irscope.importers.static.functions import FunctionText, functions
-from irscope.importers.static.kernels import Allocated, allocations_in, kernels_in_snapshots
-from irscope.importers.static.shapes import parse_shaped
-from irscope.importers.static.snapshots import brought_in_by
+from irscope.importers.snapshots import brought_in_by
 from irscope.support.text import count, exact_bytes
 from irscope.targets import GPU_TARGETS
 from irscope.vm.debug_info import LocalBuffer

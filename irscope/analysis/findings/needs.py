@@ -3,8 +3,8 @@
 from irscope.analysis.dispatches import kernel_usages
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
-from irscope.importers.static.dialects import is_readable, unread_dialects
-from irscope.importers.static.streams import planned_activity
+from irscope.importers.dialects.census import is_readable, unread_dialects
+from irscope.importers.dialects.iree_stream import planned_activity
 from irscope.support.text import some
 
 NO_BUFFERS = "the file does not show the kernels' buffers; check the program's source"

@@ -7,7 +7,7 @@ from collections.abc import Iterator
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.capture.reader import Capture
 from irscope.capture.records import Parameter
-from irscope.importers.static.shapes import Shaped, parse_shaped
+from irscope.importers.dialects.shapes import Shaped, parse_shaped
 from irscope.ir.skeleton.locations import unquote
 from irscope.ir.skeleton.tokens import OP_START, STRING
 from irscope.support.origin import Origin, Origins

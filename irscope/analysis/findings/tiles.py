@@ -5,10 +5,10 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from irscope.capture.reader import Capture
+from irscope.importers.dialects.functions import FunctionText, functions
+from irscope.importers.dialects.shapes import parse_shaped
 from irscope.importers.resource_usage import ResourceUsage
-from irscope.importers.static.functions import FunctionText, functions
-from irscope.importers.static.shapes import parse_shaped
-from irscope.importers.static.snapshots import backwards
+from irscope.importers.snapshots import backwards
 from irscope.ir.skeleton.tokens import closing
 
 _CONFIGURATION = re.compile(r"lowering_config = (#[\w.]+)")

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from irscope.analysis.findings import verdict_of
 from irscope.analysis.findings.traces import incomplete_trace
 from irscope.capture.reader import Capture
-from irscope.importers.static.streams import planned_activity
+from irscope.importers.dialects.iree_stream import planned_activity
 
 
 def caveats(capture: Capture) -> Iterator[str]:

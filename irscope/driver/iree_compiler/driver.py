@@ -20,8 +20,8 @@ from irscope.driver.iree_compiler.command import (
 from irscope.driver.iree_compiler.declarations import with_declarations
 from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
 from irscope.driver.options import Options
-from irscope.importers.diagnostics import Message, read_messages
-from irscope.importers.dumps import tree_files
+from irscope.importers.formats.diagnostics import Message, read_messages
+from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.importers.pass_log import PassLog
 from irscope.inputs.files import InputFile
 from irscope.support import environments

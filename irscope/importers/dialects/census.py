@@ -4,8 +4,8 @@ import re
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
-from irscope.importers.static.functions import functions
-from irscope.importers.static.snapshots import distinct_snapshots, once_per_compile
+from irscope.importers.dialects.functions import functions
+from irscope.importers.snapshots import distinct_snapshots, once_per_compile
 
 _KNOWN = frozenset(
     """

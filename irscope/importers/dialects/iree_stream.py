@@ -8,9 +8,9 @@ from irscope.capture.formulas import evaluate, input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, Fence, Submission, Wait
 from irscope.importers.activity import Activity
-from irscope.importers.static.integers import formula
-from irscope.importers.static.shapes import parse_shaped
-from irscope.importers.static.snapshots import backwards, once_per_compile
+from irscope.importers.dialects.integers import formula
+from irscope.importers.dialects.shapes import parse_shaped
+from irscope.importers.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.ops import Op, Use
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.origin import Origins

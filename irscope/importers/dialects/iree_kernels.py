@@ -7,11 +7,11 @@ from typing import Literal
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
+from irscope.importers.dialects.functions import FunctionText, functions
+from irscope.importers.dialects.integers import producer, upper_bound
+from irscope.importers.dialects.shapes import names_workgroup_memory, parse_shaped
 from irscope.importers.resource_usage import ResourceUsage, total
-from irscope.importers.static.functions import FunctionText, functions
-from irscope.importers.static.integers import producer, upper_bound
-from irscope.importers.static.shapes import names_workgroup_memory, parse_shaped
-from irscope.importers.static.snapshots import backwards, once_per_compile
+from irscope.importers.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import closing

@@ -4,7 +4,7 @@ import re
 from collections import Counter
 from typing import NamedTuple
 
-from irscope.importers.static.integers import producer
+from irscope.importers.dialects.integers import producer
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import VALUE, closing

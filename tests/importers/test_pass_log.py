@@ -11,7 +11,7 @@ from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
 from irscope.importers import mapped
 from irscope.importers import pass_log as importer
-from irscope.importers.ir_dumps import is_ir_dump
+from irscope.importers.formats.lowered_ir import is_ir_dump
 from tests.analysis.captures import (
     AFTER_CHANGE,
     CPU,

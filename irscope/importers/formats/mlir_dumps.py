@@ -8,8 +8,8 @@ from pathlib import Path
 from typing import NamedTuple
 
 from irscope.capture.reader import COLOUR
+from irscope.importers.formats.mlir_scopes import REST_OF_ALIAS, Scopes
 from irscope.importers.mapped import MappedFile
-from irscope.importers.scopes import REST_OF_ALIAS, Scopes
 
 
 class Header(NamedTuple):

@@ -1,0 +1,1 @@
+"""The readers of what other tools print: one module for each format."""

@@ -1,1 +1,0 @@
-"""What can be read from IR text alone, whichever compiler printed it."""
