@@ -25,8 +25,8 @@ from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.engine.step_recorder import StepRecorder
 from irscope.debugger.stop_conditions import RunUntil
-from irscope.triage.values.operands import OwnLayouts
-from irscope.triage.values.statistics import Summariser
+from irscope.triage.dispatches.operands import OwnLayouts
+from irscope.triage.inspection.statistics import Summariser
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import open_device

@@ -31,9 +31,9 @@ def command(
     def work(folder: Path) -> int:
         from irscope.analysis.wording import location
         from irscope.inputs.files import open_input
-        from irscope.triage.values.bisecting import bisect_passes
-        from irscope.triage.values.matching import Limits
-        from irscope.triage.values.reports import not_checked_lines
+        from irscope.triage.compare.bisecting import bisect_passes
+        from irscope.triage.compare.reports import not_checked_lines
+        from irscope.triage.numerics.tolerance import Limits
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("bisect", "mlir")

@@ -61,9 +61,9 @@ def command(
 
     def work(folder: Path) -> int:
         from irscope.inputs.files import open_input
-        from irscope.triage.values import reports
-        from irscope.triage.values.comparing import Side, compare
-        from irscope.triage.values.matching import Limits
+        from irscope.triage.compare import reports
+        from irscope.triage.compare.comparing import Side, compare
+        from irscope.triage.numerics.tolerance import Limits
 
         source = open_input(file, folder, options, to_compile=True)
         second = open_input(other, folder, others, to_compile=True) if other else source

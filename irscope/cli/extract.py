@@ -30,8 +30,8 @@ def command(file: str, options: Options, index: int, output: Path) -> int:
 
     def work(folder: Path) -> None:
         from irscope.inputs.files import open_input
-        from irscope.triage.values.extract_folder import ExtractFolder
-        from irscope.triage.values.extracting import extract
+        from irscope.triage.extract.extracting import extract
+        from irscope.triage.extract.folder import ExtractFolder
 
         destination = ExtractFolder(output, Saver.of(file, options))
         source = open_input(file, folder, options, to_compile=True)

@@ -7,13 +7,13 @@ from irscope.driver.options import Options
 from irscope.evaluator import Perturbation
 from irscope.inputs.files import InputFile
 from irscope.ir.text.reading import parse_module
-from irscope.triage.values.bisecting import bisect_passes
-from irscope.triage.values.comparing import Side, compare
-from irscope.triage.values.matching import Limits, differing_results
-from irscope.triage.values.runs import Build
-from irscope.triage.values.sampling import Sampler
-from irscope.triage.values.tolerance import Tolerance
-from irscope.triage.values.traces import Call, Evaluation, Seen, Trace
+from irscope.triage.compare.bisecting import bisect_passes
+from irscope.triage.compare.comparing import Side, compare
+from irscope.triage.compare.matching import differing_results
+from irscope.triage.numerics.sampling import Sampler
+from irscope.triage.numerics.tolerance import Limits, Tolerance
+from irscope.triage.numerics.traces import Call, Evaluation, Seen, Trace
+from irscope.triage.runs import Build
 from irscope.vm.parameters import Parameters
 from tests.support import require_device, tool
 from tests.values import numerics

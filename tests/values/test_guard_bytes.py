@@ -11,9 +11,9 @@ from irscope.driver.options import Options
 from irscope.inputs.files import open_input
 from irscope.ir.dialects import vector
 from irscope.targets import find_target
-from irscope.triage.values.guard_bytes import guard_outputs
-from irscope.triage.values.iree_kernels import IreeKernels
-from irscope.triage.values.operands import OwnLayouts
+from irscope.triage.dispatches.iree_kernels import IreeKernels
+from irscope.triage.dispatches.operands import OwnLayouts
+from irscope.triage.inspection.guard_bytes import guard_outputs
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import Range, open_device

@@ -6,9 +6,9 @@ import pytest
 
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
-from irscope.triage.values.bisecting import bisect_passes
-from irscope.triage.values.comparing import Side, compare
-from irscope.triage.values.matching import Limits
+from irscope.triage.compare.bisecting import bisect_passes
+from irscope.triage.compare.comparing import Side, compare
+from irscope.triage.numerics.tolerance import Limits
 from tests.support import Case
 from tests.values.planting import holders, planted
 

@@ -8,8 +8,8 @@ import pytest
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
 from irscope.support.errors import IrscopeError
-from irscope.triage.values.comparing import Side, compare
-from irscope.triage.values.matching import Limits
+from irscope.triage.compare.comparing import Side, compare
+from irscope.triage.numerics.tolerance import Limits
 from irscope.vm.hal.device import open_device
 from tests.support import FAULTS, ROOT, tool
 

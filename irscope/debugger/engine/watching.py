@@ -9,10 +9,10 @@ from irscope.debugger.engine.protocol import Launch
 from irscope.driver.iree_compiler.driver import KERNEL_SOURCES
 from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import CompileError
-from irscope.triage.values.guard_bytes import guard_outputs
-from irscope.triage.values.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
-from irscope.triage.values.nan_search import NanSearch
-from irscope.triage.values.statistics import Summariser
+from irscope.triage.dispatches.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
+from irscope.triage.inspection.guard_bytes import guard_outputs
+from irscope.triage.inspection.nan_search import NanSearch
+from irscope.triage.inspection.statistics import Summariser
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.machine import Machine
 from irscope.vm.observer import Observer

@@ -3,8 +3,8 @@
 import numpy as np
 
 from irscope.support.dtypes import BY_NAME
-from irscope.triage.values.guard_bytes import guard_outputs
-from irscope.triage.values.operands import OwnLayouts
+from irscope.triage.dispatches.operands import OwnLayouts
+from irscope.triage.inspection.guard_bytes import guard_outputs
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Observer
 from tests.support import load

@@ -6,7 +6,7 @@ from dataclasses import replace
 
 from rapidfuzz.distance import Levenshtein
 
-from irscope.triage.values.traces import Trace
+from irscope.triage.numerics.traces import Trace
 
 _NAMES = re.compile(r"\s+|[%#][\w$.#-]+|\bloc\(.*")
 MIN_SHARED = 0.5

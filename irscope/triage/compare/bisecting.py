@@ -14,15 +14,15 @@ from irscope.inputs.files import InputFile
 from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import NoVerdict, UsageError
 from irscope.support.origin import Origins
-from irscope.triage.values import coverage
-from irscope.triage.values.changes import narrowed
-from irscope.triage.values.coverage import NotChecked
-from irscope.triage.values.kernels import OwnKernels
-from irscope.triage.values.matching import Limits, Matcher, differing_results
-from irscope.triage.values.runs import Build, Note, Run, WrongDispatch, examine, wrong_output
-from irscope.triage.values.sampling import MIN_SAMPLES, Sampler
-from irscope.triage.values.tolerance import Mismatch
-from irscope.triage.values.traces import Call, Evaluation, Trace
+from irscope.triage.compare import coverage
+from irscope.triage.compare.changes import narrowed
+from irscope.triage.compare.coverage import NotChecked
+from irscope.triage.compare.matching import Matcher, differing_results
+from irscope.triage.dispatches.kernels import OwnKernels
+from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler
+from irscope.triage.numerics.tolerance import Limits, Mismatch
+from irscope.triage.numerics.traces import Call, Evaluation, Trace
+from irscope.triage.runs import Build, Note, Run, WrongDispatch, examine, wrong_output
 from irscope.vm.debug_info import DebugInfo
 
 _EVALUATED_WHOLE = ("input", "optimize", "flow", "stream")

@@ -3,7 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from irscope.evaluator import Perturbation
-from irscope.triage.values.tolerance import Mismatch
+from irscope.triage.numerics.tolerance import Mismatch
 
 MIN_SAMPLES = 5
 """These hold each kind of perturbation. A blatant mismatch gets no more."""

@@ -14,14 +14,14 @@ from irscope.inputs.files import InputFile
 from irscope.ir.elements import Array
 from irscope.support.errors import NoVerdict, UsageError
 from irscope.support.origin import Origins
-from irscope.triage.values import coverage, saved, yardstick
-from irscope.triage.values.aligning import line_map, on_our_lines
-from irscope.triage.values.coverage import NotChecked
-from irscope.triage.values.matching import Limits, Matcher, differing_results
-from irscope.triage.values.runs import Build, Note, Run, examine
-from irscope.triage.values.sampling import MIN_SAMPLES, Sampler
-from irscope.triage.values.tolerance import Mismatch
-from irscope.triage.values.traces import Call, Evaluation, Trace
+from irscope.triage.compare import coverage, saved, yardstick
+from irscope.triage.compare.aligning import line_map, on_our_lines
+from irscope.triage.compare.coverage import NotChecked
+from irscope.triage.compare.matching import Matcher, differing_results
+from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler
+from irscope.triage.numerics.tolerance import Limits, Mismatch
+from irscope.triage.numerics.traces import Call, Evaluation, Trace
+from irscope.triage.runs import Build, Note, Run, examine
 from irscope.vm.signature import entry_point
 
 Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure"]

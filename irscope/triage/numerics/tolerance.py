@@ -83,6 +83,17 @@ class Tolerance:
         return replace(self, deviation=np.maximum(self.deviation, compact), is_on_edge=is_on_edge)
 
 
+@dataclass(frozen=True)
+class Limits:
+    """The user's own tolerances."""
+
+    rtol: float | None = None
+    atol: float | None = None
+
+    def over(self, tolerance: Tolerance) -> Tolerance:
+        return replace(tolerance, rtol=self.rtol, atol=self.atol)
+
+
 def mismatch(actual: Array, expected: Array, tolerance: Tolerance) -> Mismatch | None:
     """Describe the elements that are beyond their bounds, if there are any."""
     if actual.shape != expected.shape:

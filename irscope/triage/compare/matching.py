@@ -3,7 +3,7 @@
 from bisect import bisect_left
 from collections import defaultdict
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cache, cached_property, lru_cache
 from typing import NamedTuple
 
@@ -11,8 +11,8 @@ import numpy as np
 
 from irscope.ir.elements import Array
 from irscope.support.dtypes import epsilon
-from irscope.triage.values.tolerance import Mismatch, Tolerance, mismatch, numbers
-from irscope.triage.values.traces import Seen, Trace, signed_like
+from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch, numbers
+from irscope.triage.numerics.traces import Seen, Trace, signed_like
 
 _MAX_CANDIDATES = 24
 """Each value is held against no more than this many of theirs, so the work grows linearly."""
@@ -24,17 +24,6 @@ class Parting(NamedTuple):
     value: Seen
     counterpart: Seen
     mismatch: Mismatch
-
-
-@dataclass(frozen=True)
-class Limits:
-    """The user's own tolerances."""
-
-    rtol: float | None = None
-    atol: float | None = None
-
-    def over(self, tolerance: Tolerance) -> Tolerance:
-        return replace(tolerance, rtol=self.rtol, atol=self.atol)
 
 
 def differing_results(ours: Trace, theirs: Trace, limits: Limits) -> dict[int, Mismatch]:

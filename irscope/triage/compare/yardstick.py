@@ -6,9 +6,9 @@ from dataclasses import replace
 import numpy as np
 
 from irscope.ir.elements import Array
-from irscope.triage.values.matching import Limits, Matcher, envelope, in_order
-from irscope.triage.values.tolerance import MARGIN, Tolerance
-from irscope.triage.values.traces import Seen, Trace
+from irscope.triage.compare.matching import Matcher, envelope, in_order
+from irscope.triage.numerics.tolerance import MARGIN, Limits, Tolerance
+from irscope.triage.numerics.traces import Seen, Trace
 
 _MAX_DISPARITY = 16
 """Where one of two sources rounds this much worse than the other, that is a difference too."""

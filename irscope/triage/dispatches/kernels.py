@@ -13,7 +13,7 @@ from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import element_of
 from irscope.support.errors import CompileError
-from irscope.triage.values.operands import Layouts, OwnLayouts
+from irscope.triage.dispatches.operands import Layouts, OwnLayouts
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 
@@ -60,7 +60,7 @@ class OwnKernels(OwnLayouts):
         return [each.decode(bindings[each.binding].data) for each in written]
 
     def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:
-        from irscope.triage.values.outlining import as_function
+        from irscope.triage.dispatches.outlining import as_function
 
         kernel = self._kernel(event)
         read = (each.binding for each in self.operands(event) if each.reads)

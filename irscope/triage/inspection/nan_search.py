@@ -7,9 +7,9 @@ from irscope.capture.records import DispatchValues, NanBirth, TensorValues
 from irscope.ir.core import Op
 from irscope.ir.elements import Array
 from irscope.support.errors import IrscopeError
-from irscope.triage.values.intervals import Interval, Intervals, hides_nans
-from irscope.triage.values.kernel_bodies import Bodies, Body
-from irscope.triage.values.nan_origins import Birth, NanTracer
+from irscope.triage.dispatches.kernel_bodies import Bodies, Body
+from irscope.triage.inspection.intervals import Interval, Intervals, hides_nans
+from irscope.triage.inspection.nan_origins import Birth, NanTracer
 from irscope.vm.debug_info import Site
 from irscope.vm.observer import Dispatched
 

@@ -7,9 +7,9 @@ from typing import Any
 
 from irscope.analysis.wording import location, short_location
 from irscope.support.text import count, exact_bytes, some
-from irscope.triage.values.comparing import Comparison, Difference
-from irscope.triage.values.coverage import NotChecked
-from irscope.triage.values.runs import Run
+from irscope.triage.compare.comparing import Comparison, Difference
+from irscope.triage.compare.coverage import NotChecked
+from irscope.triage.runs import Run
 
 _VERDICTS = {
     "kernel": "it is wrong on its own inputs",

@@ -21,8 +21,8 @@ from irscope.ir.text.reading import parse_module
 from irscope.ir.types import FLOATS, Shaped, Tensor
 from irscope.support.errors import CompileError, IrscopeError
 from irscope.support.origin import Origins
-from irscope.triage.values.kernels import Standalone
-from irscope.triage.values.operands import Operand, OwnLayouts, Tiling
+from irscope.triage.dispatches.kernels import Standalone
+from irscope.triage.dispatches.operands import Operand, OwnLayouts, Tiling
 from irscope.vm.assertions import FailedAssertion
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched

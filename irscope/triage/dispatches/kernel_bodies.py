@@ -12,9 +12,9 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Array
 from irscope.ir.text.reading import parse_module
 from irscope.support.origin import Origin, Origins
-from irscope.triage.values.iree_kernels import IreeKernels
-from irscope.triage.values.kernels import OwnKernels, scalar_arguments
-from irscope.triage.values.operands import Layouts
+from irscope.triage.dispatches.iree_kernels import IreeKernels
+from irscope.triage.dispatches.kernels import OwnKernels, scalar_arguments
+from irscope.triage.dispatches.operands import Layouts
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 

@@ -6,7 +6,7 @@ from typing import NamedTuple
 
 from irscope.ir.elements import Array
 from irscope.support.dtypes import POISON
-from irscope.triage.values.operands import Layouts, Operand
+from irscope.triage.dispatches.operands import Layouts, Operand
 from irscope.vm.hal.buffers import Buffer
 from irscope.vm.hal.device import Fill
 from irscope.vm.machine import Machine

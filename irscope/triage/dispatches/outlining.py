@@ -16,7 +16,7 @@ from irscope.ir.dialects.tensor import Size, dynamic_part, mixed, static_part
 from irscope.ir.elements import Array
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import FunctionType, MemRef, Tensor
-from irscope.triage.values.kernels import Standalone
+from irscope.triage.dispatches.kernels import Standalone
 
 
 def as_function(

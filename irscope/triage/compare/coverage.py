@@ -6,9 +6,9 @@ from typing import NamedTuple
 
 from irscope.compiler.frontends.passes import FRONT_ENDS
 from irscope.support.text import count, some
-from irscope.triage.values.runs import Build, Run
-from irscope.triage.values.tolerance import count_undecided
-from irscope.triage.values.traces import Call, Trace, signed_like
+from irscope.triage.numerics.tolerance import count_undecided
+from irscope.triage.numerics.traces import Call, Trace, signed_like
+from irscope.triage.runs import Build, Run
 from irscope.vm.signature import entry_points
 
 

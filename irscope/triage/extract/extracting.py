@@ -18,13 +18,13 @@ from irscope.ir.text.reading import parse_module
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.text import count
 from irscope.targets import Target
-from irscope.triage.values.extract_folder import PROGRAM, README, ExtractFolder
-from irscope.triage.values.kernels import Standalone
-from irscope.triage.values.matching import Limits
-from irscope.triage.values.operands import Layouts, Operand
-from irscope.triage.values.runs import Build, Note, examine, wrong_output
-from irscope.triage.values.traces import Call
-from irscope.triage.values.watcher import Watcher, Writer
+from irscope.triage.dispatches.kernels import Standalone
+from irscope.triage.dispatches.operands import Layouts, Operand
+from irscope.triage.extract.folder import PROGRAM, README, ExtractFolder
+from irscope.triage.inspection.watcher import Watcher, Writer
+from irscope.triage.numerics.tolerance import Limits
+from irscope.triage.numerics.traces import Call
+from irscope.triage.runs import Build, Note, examine, wrong_output
 from irscope.vm.observer import Dispatched
 from irscope.vm.parameters import Parameters
 from irscope.vm.status import Trap

@@ -9,8 +9,8 @@ import numpy as np
 from irscope.capture.records import DispatchValues, TensorValues
 from irscope.ir.elements import Array
 from irscope.support.dtypes import POISON
-from irscope.triage.values.operands import Layouts, Operand
-from irscope.triage.values.watcher import Watcher, Writer
+from irscope.triage.dispatches.operands import Layouts, Operand
+from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.vm.observer import Dispatched
 
 _BLOCK = 1 << 17

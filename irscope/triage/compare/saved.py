@@ -10,11 +10,11 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues, Tensor, TensorValues
 from irscope.ir.elements import Array
 from irscope.support.errors import IrscopeError, UsageError
-from irscope.triage.values.runs import Launched, Run
-from irscope.triage.values.statistics import summarise
-from irscope.triage.values.tolerance import Tolerance
-from irscope.triage.values.traces import Seen, Trace
-from irscope.triage.values.watcher import Writer
+from irscope.triage.inspection.statistics import summarise
+from irscope.triage.inspection.watcher import Writer
+from irscope.triage.numerics.tolerance import Tolerance
+from irscope.triage.numerics.traces import Seen, Trace
+from irscope.triage.runs import Launched, Run
 from irscope.vm.signature import Declared
 
 

@@ -10,7 +10,7 @@ from contextlib import contextmanager
 from functools import partial
 from typing import NamedTuple
 
-from irscope.triage.values.operands import Layouts, Operand
+from irscope.triage.dispatches.operands import Layouts, Operand
 from irscope.vm.hal.buffers import Allocation
 from irscope.vm.hal.device import Range
 from irscope.vm.machine import Machine

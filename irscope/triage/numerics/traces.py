@@ -18,7 +18,7 @@ from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Scalar, Tensor, element_of
 from irscope.support.errors import CompileError, IrscopeError
 from irscope.support.origin import Origins
-from irscope.triage.values.tolerance import Tolerance
+from irscope.triage.numerics.tolerance import Tolerance
 from irscope.vm.parameters import Parameters
 
 _MAX_OPS = 1 << 62

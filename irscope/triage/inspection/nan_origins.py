@@ -10,7 +10,7 @@ from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, func, linalg, memref
 from irscope.ir.elements import Array
 from irscope.ir.types import I1
-from irscope.triage.values.intervals import hides_nans, holds_floats, makes_nans
+from irscope.triage.inspection.intervals import hides_nans, holds_floats, makes_nans
 
 _OUTPUTS = (flow.Write, func.Return, memref.Store)
 

@@ -26,13 +26,12 @@ from irscope.ir.elements import Array
 from irscope.ir.text.reading import parse_module
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.origin import Origins
-from irscope.triage.values.kernels import Kernels, OwnKernels
-from irscope.triage.values.matching import Limits
-from irscope.triage.values.operands import Operand
-from irscope.triage.values.sampling import Sampler
-from irscope.triage.values.tolerance import Mismatch, Tolerance, mismatch
-from irscope.triage.values.traces import Call, Seen, Trace
-from irscope.triage.values.watcher import Watcher, Writer
+from irscope.triage.dispatches.kernels import Kernels, OwnKernels
+from irscope.triage.dispatches.operands import Operand
+from irscope.triage.inspection.watcher import Watcher, Writer
+from irscope.triage.numerics.sampling import Sampler
+from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch
+from irscope.triage.numerics.traces import Call, Seen, Trace
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.machine import Machine
@@ -69,7 +68,7 @@ class Build:
             self.kernels = OwnKernels(DebugInfo.of(self.module), None)
         elif options.compiler == "iree":
             from irscope.driver.iree_compiler.driver import compile_with_sources
-            from irscope.triage.values.iree_kernels import IreeKernels
+            from irscope.triage.dispatches.iree_kernels import IreeKernels
 
             self.module, sources = compile_with_sources(file, options, self.hardware.target, folder)
             self.kernels = IreeKernels(sources, DebugInfo.of(self.module))

@@ -1,1 +1,0 @@
-"""What dispatches compute: statistics, `compare`, `bisect`, `extract` and `reduce`."""
