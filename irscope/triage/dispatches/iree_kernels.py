@@ -72,8 +72,11 @@ class IreeKernels:
             reference = reference.restarted(perturbation._replace(is_other_compiler=True))
         return reference.call("main", [*inputs, *self._scalars_of(event).values()])
 
-    def check_accesses(self, event: Dispatched, inputs: Sequence[Array]) -> None:
-        """IREE's kernels have no checks, so one that could go wrong is tried in the reference."""
+    def check_accesses(self, event: Dispatched, inputs: Sequence[Array]) -> bool:
+        """Raise a `Trap` for a bad access, and return whether the dispatch could be checked.
+
+        IREE's kernels have no checks, so one that could go wrong is first run in the reference.
+        """
         name = event.export.name
         try:
             self._require_all(event, inputs)
@@ -85,8 +88,10 @@ class IreeKernels:
                 if isinstance(fault.op, tensor.Extract) and (read := self._sources[name].gather):
                     trap.at = self._known.get(read[:2], read)
                 raise trap from None
+            return False
         except IrscopeError:
-            pass
+            return False
+        return True
 
     def _checked_module(self, name: str) -> Module | None:
         module = lowered(parse_module(self._sources[name].tensor_function(), name), sanitize=True)
