@@ -15,7 +15,6 @@ import tempfile
 import time
 from collections.abc import Callable, Iterator
 from concurrent.futures import ProcessPoolExecutor
-from dataclasses import dataclass
 from functools import partial
 from importlib.util import find_spec
 from pathlib import Path
@@ -23,6 +22,7 @@ from statistics import median
 from typing import Any, TypeVar
 
 import numpy as np
+from msgspec import Struct
 
 from benchmarks.processes import Cost, measure, tool
 
@@ -43,8 +43,7 @@ _EDITS = {
 _MILLISECONDS = {"ns": 1e-6, "us": 1e-3, "ms": 1.0, "s": 1e3}
 
 
-@dataclass
-class Model:
+class Model(Struct, dict=True):
     folder: Path
     form: str | None = None
     """By default `linalg`, or else the first that the case has."""

@@ -6,11 +6,11 @@ import shutil
 import subprocess
 import sys
 from contextlib import closing
-from dataclasses import dataclass
 from pathlib import Path
 
 import numpy as np
 import pytest
+from msgspec import Struct
 
 ROOT = Path(__file__).parent.parent
 SAMPLES = ROOT / "samples"
@@ -39,8 +39,7 @@ def run_tool(name, *arguments, stdin=None):
     return done.stdout
 
 
-@dataclass(frozen=True)
-class Case:
+class Case(Struct, frozen=True):
     """One model of the corpus, with its framework's outputs."""
 
     name: str

@@ -1,7 +1,8 @@
 """How a register came by its value: the tree of instructions behind it."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, field
+
+from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Instruction
@@ -34,15 +35,14 @@ _TRANSPARENT = ("vm.ext.", "vm.trunc.", "vm.global.", "vm.assign.", "vm.cast.any
 _ATOM = 9
 
 
-@dataclass(eq=False)
-class Derivation:
+class Derivation(Struct, eq=False):
     reading: Reading
     step: int | None = None
     instruction: Instruction | None = None
     """What wrote it; None for an argument, and where the search gave up."""
     argument: int | None = None
     """Its position, if it is an argument of the entry point."""
-    inputs: list["Derivation"] = field(default_factory=list)
+    inputs: list["Derivation"] = []
     """One for each operand of the instruction."""
 
     @property
@@ -105,8 +105,7 @@ class Derivation:
         return node.reading.text, _ATOM
 
 
-@dataclass
-class _Wanted:
+class _Wanted(Struct):
     node: Derivation
     register: Register
     depth: int

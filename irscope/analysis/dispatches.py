@@ -1,7 +1,9 @@
 """The dispatches in the order of execution, each with its kernel's resource usage."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
@@ -15,8 +17,7 @@ _FIRST_OF_EACH = """WHERE "index" IN
     (SELECT min("index") FROM dispatches GROUP BY name, device, executable) ORDER BY 1"""
 
 
-@dataclass(frozen=True)
-class Binding:
+class Binding(Struct, frozen=True):
     buffer: int
     offset: int
     length: int | None
@@ -24,8 +25,7 @@ class Binding:
     type: str | None
 
 
-@dataclass(frozen=True)
-class Launch:
+class Launch(Struct, frozen=True):
     """One launch; or a kernel that was never launched, as when the compile failed."""
 
     index: int

@@ -2,7 +2,8 @@
 
 from collections import defaultdict
 from collections.abc import Hashable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.analysis.fences import FenceGraph, Node
 from irscope.support.text import count
@@ -12,8 +13,7 @@ MIN_REPEATS = 3
 _PERIODS_TRIED = 16
 
 
-@dataclass(frozen=True, eq=False)
-class Fold:
+class Fold(Struct, frozen=True, eq=False):
     key: str
     label: str
     members: tuple[Node, ...]

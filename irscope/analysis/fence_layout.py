@@ -5,7 +5,8 @@ Layout libraries place boxes on a plane; a terminal that scrolls wants one node 
 """
 
 from collections.abc import Collection, Mapping, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.analysis.fence_folds import Fold, find_folds
 from irscope.analysis.fences import FenceGraph, Node
@@ -19,8 +20,7 @@ _LINES = " ╵╷│╴╯╮┤╶╰╭├─┴┬┼"
 """Indexed by the directions that a cell connects."""
 
 
-@dataclass(frozen=True)
-class Row:
+class Row(Struct, frozen=True):
     node: Node
     """For a closed fold, its last member, which gives it its state and its place."""
     label: str
@@ -35,8 +35,7 @@ class Row:
     folded: bool
 
 
-@dataclass(frozen=True)
-class Drawing:
+class Drawing(Struct, frozen=True):
     rows: Sequence[Row]
     header: str
     """The names of the lanes, above their columns."""

@@ -1,8 +1,9 @@
 """The graph of submissions, fences, joins and host waits."""
 
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Fence, Submission, Wait
@@ -17,8 +18,7 @@ State = Literal["future", "pending", "signalled", "failed", "unknown"]
 """`future` has not been created yet; a plan that was read from IR is `unknown` throughout."""
 
 
-@dataclass(frozen=True)
-class Node:
+class Node(Struct, frozen=True):
     """A submission with the fence that it signals, a join, another fence, or a host wait."""
 
     key: str
@@ -47,8 +47,7 @@ class Node:
         return "failed" if self.failed else "signalled"
 
 
-@dataclass(frozen=True)
-class FenceStatus:
+class FenceStatus(Struct, frozen=True):
     id: int
     device: str | None
     state: State
@@ -60,8 +59,7 @@ class FenceStatus:
     origins: Origins
 
 
-@dataclass(frozen=True)
-class FenceGraph:
+class FenceGraph(Struct, frozen=True):
     nodes: Sequence[Node]
     """In the order that the program made them."""
     fences: Mapping[int, FenceStatus]

@@ -4,9 +4,11 @@ import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import NamedTuple, get_args
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.wording import SourceText
@@ -25,8 +27,7 @@ MAX_DERIVED = 12
 """Formulas of a module without debug information are traced for the largest allocations only."""
 
 
-@dataclass(frozen=True)
-class PlacedTensor:
+class PlacedTensor(Struct, frozen=True):
     name: str | None
     type: str
     """With the dimensions of this run, where they are known."""
@@ -46,8 +47,7 @@ class PlacedTensor:
         return self.offset < offset + length and offset < self.offset + self.bytes
 
 
-@dataclass(frozen=True)
-class Allocation:
+class Allocation(Struct, frozen=True):
     id: int
     name: str | None
     """That of its largest tensor, or of the input that it is."""
@@ -80,8 +80,7 @@ class Sample(NamedTuple):
     """Within the step, on the scale of `Dispatch.order`."""
 
 
-@dataclass(frozen=True)
-class Timeline:
+class Timeline(Struct, frozen=True):
     samples: Sequence[Sample]
     peak_bytes: int
     peak_step: int | None
@@ -89,8 +88,7 @@ class Timeline:
     """The largest first."""
 
 
-@dataclass(frozen=True)
-class Memory:
+class Memory(Struct, frozen=True):
     allocations: Sequence[Allocation]
     total: Timeline
     devices: Mapping[str | None, Timeline]

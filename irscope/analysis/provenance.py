@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Rewrite
@@ -14,8 +15,7 @@ from irscope.support.text import some
 _NAMES = (TokenKind.VALUE, TokenKind.BLOCK, TokenKind.LOCATION, TokenKind.COMMENT)
 
 
-@dataclass(frozen=True)
-class Change:
+class Change(Struct, frozen=True):
     """One pass that touched the op."""
 
     snapshot: int

@@ -6,9 +6,10 @@ import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
-from dataclasses import replace
 from pathlib import Path
 from typing import Any, Literal, Self, Unpack
+
+from msgspec.structs import replace
 
 from irscope.analysis.reports import by_name
 from irscope.api.settings import Settings, Source, file_of, is_text, options_of

@@ -2,9 +2,10 @@
 
 import os
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
 from pathlib import Path
 from typing import Literal, TypedDict
+
+from msgspec.structs import replace
 
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile, open_input

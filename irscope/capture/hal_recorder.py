@@ -2,10 +2,11 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterable, Iterator, Sequence
-from dataclasses import replace
 from functools import cache
 from itertools import count, islice
 from typing import Any
+
+from msgspec.structs import replace
 
 from irscope.capture import plans, records
 from irscope.capture.registers import Ref

@@ -1,10 +1,11 @@
 """A module's code and executables, as a capture holds them."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from io import BytesIO
 from itertools import count
 from typing import cast
+
+from msgspec.structs import replace
 
 from irscope.capture import records
 from irscope.capture.registers import Register, View

@@ -6,13 +6,13 @@ later step. None means that it has not happened, or that the file could not tell
 
 import builtins
 from collections.abc import Callable
-from dataclasses import field
-from typing import Any, Literal, NamedTuple, TypeVar, dataclass_transform
+from typing import Any, Literal, NamedTuple, TypeVar
+
+from msgspec import Struct
 
 from irscope.capture.kinds import FileKind
 from irscope.capture.registers import Register
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.origin import Origin, Origins
 from irscope.targets import Target
 from irscope.vm.debug_info import AllocationInfo, Category, DispatchInfo, KernelInfo
@@ -24,10 +24,8 @@ TABLES: dict[type, str] = {}
 """The format only grows: add a table, or a field with a default, and older captures still open."""
 
 
-@dataclass_transform(frozen_default=True, field_specifiers=(field,))
 def table(name: str) -> Callable[[type[T]], type[T]]:
-    def declare(cls: type[T]) -> type[T]:
-        record = frozen(slots=True)(cls)
+    def declare(record: type[T]) -> type[T]:
         TABLES[record] = name
         return record
 
@@ -43,7 +41,7 @@ is filled with it, and outputs have guard bytes. `empty-reads`: any read of a `t
 
 
 @table("program")
-class Program:
+class Program(Struct, frozen=True):
     """What was recorded. There is one row."""
 
     path: str
@@ -62,14 +60,14 @@ class Program:
 
 
 @table("sources")
-class Source:
+class Source(Struct, frozen=True):
     path: str
     text: str
     """With long lines cut, so that line numbers hold but weights are left out."""
 
 
 @table("snapshots")
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """The IR at one pass. `Capture.snapshot_text` gives the text."""
 
     index: int
@@ -97,7 +95,7 @@ class Snapshot:
 
 
 @table("rewrites")
-class Rewrite:
+class Rewrite(Struct, frozen=True):
     index: int
     snapshot: int
     """The pass during which the pattern matched."""
@@ -106,7 +104,7 @@ class Rewrite:
 
 
 @table("remarks")
-class Remark:
+class Remark(Struct, frozen=True):
     index: int
     rule: str
     message: str
@@ -115,7 +113,7 @@ class Remark:
 
 
 @table("diagnostics")
-class Diagnostic:
+class Diagnostic(Struct, frozen=True):
     """What another compiler printed between the snapshots of its log."""
 
     index: int
@@ -127,7 +125,7 @@ class Diagnostic:
 
 
 @table("kernels")
-class Kernel:
+class Kernel(Struct, frozen=True):
     """A kernel's resource usage, present even if the compile then failed because of it."""
 
     name: str
@@ -135,7 +133,7 @@ class Kernel:
 
 
 @table("instructions")
-class Instruction:
+class Instruction(Struct, frozen=True):
     """One instruction of the module; for a trace log alone, one that the log shows."""
 
     id: int
@@ -164,7 +162,7 @@ class Argument(NamedTuple):
 
 
 @table("calls")
-class Call:
+class Call(Struct, frozen=True):
     """A call to an import."""
 
     step: int
@@ -175,7 +173,7 @@ class Call:
 
 
 @table("truncations")
-class Truncation:
+class Truncation(Struct, frozen=True):
     """An operand of which a trace log printed only the low word."""
 
     index: int
@@ -189,7 +187,7 @@ class Truncation:
 
 
 @table("gaps")
-class Gap:
+class Gap(Struct, frozen=True):
     """An instruction too long for a trace log, which has `<<disassembly failed>>` in its place."""
 
     line: int
@@ -198,7 +196,7 @@ class Gap:
 
 
 @table("parameters")
-class Parameter:
+class Parameter(Struct, frozen=True):
     """An entry of a parameter file."""
 
     index: int
@@ -215,7 +213,7 @@ class Parameter:
 
 
 @table("objects")
-class Object:
+class Object(Struct, frozen=True):
     """What a ref other than a fence stood for when it was first seen."""
 
     ref: str
@@ -229,14 +227,14 @@ class Object:
 
 
 @table("devices")
-class Device:
+class Device(Struct, frozen=True):
     name: str
     """`cpu`; a second device of one kind is `cpu:1`."""
     target: Target | None = None
 
 
 @table("executables")
-class Executable:
+class Executable(Struct, frozen=True):
     """One that the program loaded."""
 
     id: int
@@ -246,7 +244,7 @@ class Executable:
 
 
 @table("buffers")
-class Buffer:
+class Buffer(Struct, frozen=True):
     """An allocation. A subspan of one is an `Object`."""
 
     id: int
@@ -272,7 +270,7 @@ class Buffer:
 
 
 @table("fences")
-class Fence:
+class Fence(Struct, frozen=True):
     id: int
     created_at: int
     device: str | None = None
@@ -300,7 +298,7 @@ class Access(NamedTuple):
 
 
 @table("submissions")
-class Submission:
+class Submission(Struct, frozen=True):
     """One operation on a device's queue."""
 
     id: int
@@ -316,7 +314,7 @@ class Submission:
 
 
 @table("waits")
-class Wait:
+class Wait(Struct, frozen=True):
     """The host waiting for fences, or querying one and finding it reached."""
 
     step: int
@@ -328,7 +326,7 @@ class Wait:
 
 
 @table("dispatches")
-class Dispatch:
+class Dispatch(Struct, frozen=True):
     """One launch of a kernel. The row is written before it runs, in the order of execution."""
 
     index: int
@@ -393,7 +391,7 @@ class NanBirth(NamedTuple):
 
 
 @table("dispatch_values")
-class DispatchValues:
+class DispatchValues(Struct, frozen=True):
     """What `--values` saw. A tensor whose type or place is not known is left out."""
 
     dispatch: int
@@ -420,7 +418,7 @@ class DispatchValues:
 
 
 @table("tensors")
-class Tensor:
+class Tensor(Struct, frozen=True):
     """An input or a result of the function."""
 
     name: str
@@ -435,7 +433,7 @@ class Tensor:
 
 
 @table("edits")
-class Edit:
+class Edit(Struct, frozen=True):
     """A change that the user made with `set`, which re-running repeats."""
 
     index: int
@@ -449,7 +447,7 @@ class Edit:
 
 
 @table("failures")
-class Failure:
+class Failure(Struct, frozen=True):
     stage: Literal["usage", "compile", "run", "engine"]
     """`engine` is a crash, a kill or a full disk: the recording is cut short."""
     message: str
@@ -464,7 +462,7 @@ class Failure:
     """The VM's status code, by name."""
     asked_at: int | None = None
     """For queue work, which fails at a later `step`: the step of the call that asked for it."""
-    evidence: dict[str, Any] = field(default_factory=dict)
+    evidence: dict[str, Any] = {}
     """What the VM's `Trap` carried for the finding rule."""
 
     def as_usage_error(self) -> UsageError:

@@ -8,10 +8,10 @@ from types import NoneType, UnionType
 from typing import Any, Literal, Union, get_args, get_origin
 
 import zstandard
+from msgspec import Struct
 
 from irscope.capture.records import TABLES
 from irscope.support.errors import IrscopeError, UsageError
-from irscope.support.frozen import frozen
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, DispatchInfo
 
@@ -52,8 +52,7 @@ class CaptureWriteError(IrscopeError):
         )
 
 
-@frozen()
-class Column:
+class Column(Struct, frozen=True):
     name: str
     type: Any
     storage: Literal["plain", "origins", "info", "json"]

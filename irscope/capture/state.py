@@ -5,8 +5,9 @@ next three are flags, and the bits from 8 up are a register's number.
 """
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import lru_cache
+
+from msgspec import Struct, field
 
 from irscope.capture.registers import Reading, Register, Value, View, decode
 
@@ -43,13 +44,12 @@ def written_register(code: int) -> Register:
     return Register(view, code >> 8, bool(code & GLOBAL))
 
 
-@dataclass(slots=True)
-class Bank:
+class Bank(Struct):
     """Only registers that have been written are present."""
 
-    words: dict[int, tuple[int, int | None]] = field(default_factory=dict)
+    words: dict[int, tuple[int, int | None]] = {}
     """The view that each word was written with, and its bits if known."""
-    refs: dict[int, int | None] = field(default_factory=dict)
+    refs: dict[int, int | None] = {}
 
     def read(self, register: Register) -> Value:
         if register.view == "ref":
@@ -81,7 +81,6 @@ class Bank:
         return self.words.get(number, (I32, None))[1]
 
 
-@dataclass(slots=True)
 class Frame(Bank):
     instruction: int = -1
     """The id of the instruction about to run, or in a caller, of the call."""
@@ -90,10 +89,9 @@ class Frame(Bank):
     """The step of the call that made this frame, which tells it from others of its function."""
 
 
-@dataclass(slots=True)
-class State:
+class State(Struct):
     step: int = -1
-    frames: list[Frame] = field(default_factory=list)
+    frames: list[Frame] = []
     """Outermost first. Empty before the first step and once the program has returned."""
     globals: Bank = field(default_factory=Bank)
 

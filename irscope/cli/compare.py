@@ -1,10 +1,10 @@
 """`irscope compare`."""
 
 import shlex
-from dataclasses import replace
 from pathlib import Path
 
 import click
+from msgspec.structs import replace
 
 from irscope.cli import spelling
 from irscope.cli.guard import guarded

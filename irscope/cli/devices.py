@@ -1,11 +1,11 @@
 """`irscope devices`."""
 
 from collections.abc import Iterator
-from dataclasses import asdict
 from importlib import import_module
 from typing import NamedTuple
 
 import click
+from msgspec import to_builtins
 
 from irscope.cli.options import json_option
 from irscope.cli.output import echo, echo_json
@@ -37,7 +37,7 @@ def command(as_json: bool) -> None:
 
     entries = list(_entries())
     if as_json:
-        targets = [asdict(target) for target in (find_target("host"), *GPU_TARGETS.values())]
+        targets = [to_builtins(target) for target in (find_target("host"), *GPU_TARGETS.values())]
         echo_json({"devices": list(map(_document, entries)), "targets": targets})
         return
     present = [(name, _model(target), *_limits(target)) for name, target, _ in entries if target]
@@ -70,7 +70,7 @@ def _document(entry: _Entry) -> dict[str, object]:
         "available": entry.problem is None,
         "reason": entry.problem and entry.problem.message,
         "hint": entry.problem and entry.problem.hint,
-        "target": entry.target and asdict(entry.target),
+        "target": entry.target and to_builtins(entry.target),
     }
 
 

@@ -1,12 +1,12 @@
 """The options of every command that compiles or runs."""
 
 from collections.abc import Callable, Iterable
-from dataclasses import fields
 from functools import wraps
 from pathlib import Path
 from typing import Any
 
 import click
+from msgspec.structs import fields
 
 from irscope.driver.options import MAX_STEPS, Options, parse_tile
 from irscope.support.errors import UsageError

@@ -6,12 +6,12 @@ import signal
 import tempfile
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
-from dataclasses import replace
 from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
+from msgspec.structs import replace
 
 from irscope.cli.options import PATH, program_options, value_options
 from irscope.cli.output import INTERRUPTED, echo, note, writing_text

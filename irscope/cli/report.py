@@ -64,7 +64,7 @@ def command(
 def _report(
     capture: "Capture", subject: str, format: str, unfolded: bool, limits_of: str | None
 ) -> dict[str, Any] | Iterator[str]:
-    from dataclasses import replace
+    from msgspec.structs import replace
 
     from irscope.analysis.dispatches import launches
     from irscope.analysis.fences import fence_graph

@@ -1,11 +1,11 @@
 """`irscope run`."""
 
 import sys
-from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
+from msgspec import Struct
 
 from irscope.cli.expectations import THRESHOLDS, Tolerance
 from irscope.cli.guard import guarded
@@ -20,8 +20,7 @@ if TYPE_CHECKING:
     from irscope.inputs.files import InputFile
 
 
-@dataclass(frozen=True)
-class _Account:
+class _Account(Struct, frozen=True):
     device: str
     peak: int
     allocated: int

@@ -3,13 +3,13 @@
 from collections.abc import Callable, Sequence
 from typing import Protocol
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import KernelInfo
 
 
-@frozen()
-class Snapshot:
+class Snapshot(Struct, frozen=True):
     """The IR after one pass. The first, `parse`, is the input as it was read."""
 
     name: str
@@ -25,8 +25,7 @@ class Snapshot:
     """The pass raised the error that the compile ends with; `text` is what it left."""
 
 
-@frozen()
-class Remark:
+class Remark(Struct, frozen=True):
     """Something that a pass did as it was told, but that a finding should explain."""
 
     rule: str

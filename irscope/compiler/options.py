@@ -3,7 +3,8 @@
 from pathlib import Path
 from typing import Literal
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.targets import Target
 
 PHASES = ("input", "optimize", "flow", "stream", "kernels", "hal", "vm")
@@ -11,8 +12,7 @@ PHASES = ("input", "optimize", "flow", "stream", "kernels", "hal", "vm")
 I64Mode = Literal["native", "emulate", "demote", "truncate"]
 
 
-@frozen()
-class CompileOptions:
+class CompileOptions(Struct, frozen=True):
     target: Target
     compile_to: str | None = None
     """Stop after this phase, and give IR instead of a module."""

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import time
 from collections.abc import Callable, Iterable
-from typing import ClassVar
+from typing import Any, ClassVar
+
+from msgspec import Struct, StructMeta
 
 from irscope.compiler.observer import CompileObserver, Remark, Snapshot
 from irscope.ir.dialects.builtin import Module
@@ -31,15 +33,22 @@ class PassRewriter(Rewriter):
             self.observer.remarked(Remark(rule, message, origins, self.pass_name))
 
 
-class Pass:
-    """One step of the compiler. If it has options, they are its fields, under `@frozen()`."""
+class _PassType(StructMeta):
+    """Lets a pass give its name where it names its base: `class Cse(Pass, name="cse")`."""
+
+    def __new__(
+        mcs, /, *definition: Any, name: str = "", optional: bool = False, **options: Any
+    ) -> _PassType:
+        definition[2].update(name=name, optional=optional)
+        return super().__new__(mcs, *definition, **options)
+
+
+class Pass(Struct, metaclass=_PassType, eq=False):
+    """One step of the compiler. Its fields are its options."""
 
     name: ClassVar[str]
     optional: ClassVar[bool]
     """It only improves the program, so `--skip-pass` may leave it out."""
-
-    def __init_subclass__(cls, name: str = "", optional: bool = False) -> None:
-        cls.name, cls.optional = name, optional
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         raise NotImplementedError

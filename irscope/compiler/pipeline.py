@@ -5,6 +5,8 @@ import importlib
 import time
 from typing import TextIO
 
+from msgspec import Struct
+
 from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import BeforePass, Pass, PassManager
@@ -13,14 +15,12 @@ from irscope.ir.text.printer import Printer
 from irscope.ir.text.reading import parse_module
 from irscope.ir.text.source import Bytes
 from irscope.support.errors import CompileError, UsageError
-from irscope.support.frozen import frozen
 from irscope.vm.module import Module
 
 _PHASE, _TARGET = "irscope.phase", "irscope.target"
 
 
-@frozen()
-class Compilation:
+class Compilation(Struct, frozen=True):
     ir: builtin.Module
     module: Module | None
     """None if the options asked to stop after a phase."""

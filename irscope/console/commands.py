@@ -4,8 +4,9 @@ import inspect
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
+from msgspec import Struct
+
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -17,8 +18,7 @@ A = TypeVar("A", bound=Action)
 Completer = Callable[["Console"], Iterable[str]]
 
 
-@frozen()
-class Command:
+class Command(Struct, frozen=True):
     usage: str
     aliases: tuple[str, ...]
     action: Action

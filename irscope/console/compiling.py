@@ -1,7 +1,8 @@
 """Commands that compile again, with the breakpoints kept."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.console.commands import command
 from irscope.console.moving import report

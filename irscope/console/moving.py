@@ -1,7 +1,8 @@
 """Commands that move the cursor, and what they say on arrival."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.console import describe
 from irscope.console.breaking import places

@@ -2,10 +2,11 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Literal
+
+from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Instruction
@@ -33,8 +34,7 @@ SPEC_HINT = (
 )
 
 
-@dataclass
-class Breakpoint:
+class Breakpoint(Struct):
     number: int
     place: str
     """As the user wrote it, without the condition."""

@@ -1,6 +1,6 @@
 """The full check of a session's program, which the command line, the console and the API share."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from irscope.analysis.findings import Verdict, verdict_of
 from irscope.analysis.findings.values import EMPTY_READS, needs_sanitized_build

@@ -1,9 +1,10 @@
 """One position in a run, with all that expressions and breakpoints can see there."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from functools import cached_property
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
@@ -42,8 +43,7 @@ class Timeline(NamedTuple):
         return step
 
 
-@dataclass
-class ProgramState:
+class ProgramState(Struct, dict=True):
     timeline: Timeline
     position: Position
     vm: State

@@ -1,8 +1,9 @@
 """Where in a run a tensor is in its bytes. Tensors that are never live together share bytes."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from irscope.analysis.memory import PlacedTensor
 from irscope.capture.reader import Capture
@@ -14,8 +15,7 @@ _STARTS_BLANK = ("hal.device.queue.alloca", "hal.allocator.allocate")
 _MOVES_NO_DATA = ("alloca", "dealloca")
 
 
-@dataclass(frozen=True)
-class ByteRange:
+class ByteRange(Struct, frozen=True, dict=True):
     capture: Capture
     buffer: Buffer
     offset: int

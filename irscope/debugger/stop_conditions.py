@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import Literal
 
+from msgspec import Struct
+
 from irscope.capture.reader import Capture
 from irscope.capture.records import Access, Dispatch, Submission
 from irscope.capture.state import State
@@ -12,14 +14,12 @@ from irscope.debugger.expressions.regions import Absent, Region
 from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 
 NEVER = 1 << 63
 _AT_DISPATCHES = frozenset(("line", "dispatch", "watch"))
 
 
-@frozen()
-class RunUntil:
+class RunUntil(Struct, frozen=True):
     """How far to go. With nothing set, to the end."""
 
     breakpoints: tuple[Breakpoint, ...] = ()

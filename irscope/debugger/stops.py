@@ -2,8 +2,9 @@
 
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
+
 from irscope.capture.records import Failure
-from irscope.support.frozen import frozen
 from irscope.support.origin import Origins
 
 Reason = Literal["arrived", "breakpoint", "interrupted", "beginning", "finished", "failed"]
@@ -43,8 +44,7 @@ class Hit(NamedTuple):
     """How a watched value changed, or why a condition could not be evaluated."""
 
 
-@frozen()
-class Stop:
+class Stop(Struct, frozen=True):
     reason: Reason
     position: Position | None
     """None if the program has not begun to run."""

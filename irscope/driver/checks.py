@@ -1,10 +1,11 @@
 """The tests of a file that uses IREE's `check` ops: its exported functions without arguments."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from irscope.driver.options import Options
 from irscope.driver.programs import Hardware, load_module, running

@@ -4,9 +4,10 @@ from collections.abc import Collection, Iterable
 from pathlib import Path
 from typing import Literal
 
+from msgspec import Struct
+
 from irscope.inputs.files import KIND_NAMES, InputFile
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 
 Tile = tuple[str, tuple[int, ...]]
 
@@ -22,8 +23,7 @@ _MEANT_FOR: dict[str, Collection[str]] = {
 }
 
 
-@frozen(kw_only=True)
-class Options:
+class Options(Struct, frozen=True, kw_only=True):
     """Each field is the command-line option of that name."""
 
     function: str | None = None

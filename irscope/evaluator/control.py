@@ -2,11 +2,11 @@
 
 import itertools
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import msgspec
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.evaluator.frame import FailedCheck, Fault, Frame, rule
 from irscope.ir.core import Op, Region

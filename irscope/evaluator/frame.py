@@ -7,10 +7,11 @@ loop (or for the workgroups and their threads), so that one pass over a body run
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any, NoReturn, TypeVar
 
 import numpy as np
+from msgspec import Struct, field
+from msgspec.structs import replace
 
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
 from irscope.ir.core import Block, Op, Value
@@ -83,10 +84,9 @@ def unevaluable(op: Op, detail: str = "") -> NoReturn:
     raise UnevaluableError(message, at=place_of(op))
 
 
-@dataclass
-class Frame:
+class Frame(Struct):
     program: Reference
-    values: dict[Value, Any] = field(default_factory=dict)
+    values: dict[Value, Any] = {}
     is_host: bool = True
     active: Array | None = None
     """The points that are running this code; None for all."""

@@ -2,10 +2,10 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.evaluator.frame import Fault, Frame, as_bytes, from_bytes, rule
 from irscope.evaluator.structured import value_of

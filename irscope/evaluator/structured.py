@@ -3,10 +3,10 @@
 import itertools
 import math
 from collections.abc import Sequence
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.evaluator.frame import Frame, OutOfBounds, rule
 from irscope.evaluator.reductions import Combined, combined, reduce_term

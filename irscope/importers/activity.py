@@ -1,13 +1,13 @@
 """What a program does with its devices: as it was recorded, or else as its IR plans it."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.capture.records import Buffer, Dispatch, Fence, Submission, Wait
 
 
-@dataclass(frozen=True)
-class Activity:
+class Activity(Struct, frozen=True):
     buffers: Sequence[Buffer] = ()
     fences: Sequence[Fence] = ()
     submissions: Sequence[Submission] = ()

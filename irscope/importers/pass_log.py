@@ -5,8 +5,9 @@ Only offsets are stored. The text stays in the log, and is read when a snapshot 
 
 import time
 from collections.abc import Iterable
-from dataclasses import dataclass
 from pathlib import Path
+
+from msgspec import Struct
 
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
 from irscope.capture.writer import CaptureWriter
@@ -67,8 +68,7 @@ def import_pass_log(path: Path, writer: CaptureWriter) -> None:
     log.flush()
 
 
-@dataclass(slots=True)
-class _Scope:
+class _Scope(Struct):
     name: str
     parent: str
     latest: int = 0

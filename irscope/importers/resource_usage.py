@@ -2,8 +2,10 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.importers.dialects.shapes import parse_shaped
 from irscope.support.origin import Origins
@@ -12,8 +14,7 @@ from irscope.targets import Occupancy, Target, occupancy
 from irscope.vm.debug_info import KernelInfo, LocalBuffer
 
 
-@dataclass(frozen=True)
-class ResourceUsage:
+class ResourceUsage(Struct, frozen=True):
     """None is what the file does not tell."""
 
     kernel: str

@@ -4,16 +4,17 @@ import mmap
 import re
 from collections.abc import Iterator
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 from typing import Protocol
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.capture.kinds import FileKind
 from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters
 from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.text import did_you_mean, format_bytes
 
 MAX_SOURCE_LINE_BYTES = 2000
@@ -63,8 +64,7 @@ class Selection(Protocol):
     def compiler(self) -> str: ...
 
 
-@frozen()
-class InputFile:
+class InputFile(Struct, frozen=True):
     name: str
     """As the user gave it, for messages and origins."""
     path: Path

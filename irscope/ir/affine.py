@@ -6,7 +6,7 @@ from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from typing import Literal, NamedTuple
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
 
 
 class Variable(NamedTuple):
@@ -34,8 +34,7 @@ class Compound(NamedTuple):
 Atom = Variable | Compound
 
 
-@frozen()
-class Affine:
+class Affine(Struct, frozen=True, dict=True):
     terms: tuple[tuple[Atom, int], ...] = ()
     constant: int = 0
 
@@ -218,8 +217,7 @@ def symbol(position: int) -> Affine:
     return term(Variable("s", position))
 
 
-@frozen()
-class AffineMap:
+class AffineMap(Struct, frozen=True, dict=True):
     dim_count: int
     results: tuple[Affine, ...]
     symbol_count: int = 0

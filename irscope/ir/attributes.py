@@ -7,11 +7,12 @@ from __future__ import annotations
 
 import math
 
+from msgspec import Struct
+
 from irscope.ir.affine import AffineMap
 from irscope.ir.elements import Elements
 from irscope.ir.numbers import canonical
 from irscope.ir.types import Scalar, Type
-from irscope.support.frozen import frozen
 
 
 class Number:
@@ -36,22 +37,19 @@ class Number:
         return f"{self.value} : {self.type}"
 
 
-@frozen()
-class DenseArray:
+class DenseArray(Struct, frozen=True):
     """`array<i64: 1, 2>`."""
 
     element: Scalar
     values: tuple[int | float, ...]
 
 
-@frozen()
-class SymbolRef:
+class SymbolRef(Struct, frozen=True):
     name: str
     nested: tuple[str, ...] = ()
 
 
-@frozen()
-class DialectAttribute:
+class DialectAttribute(Struct, frozen=True):
     """`#name<parameters> : type`. Whoever knows the dialect reads the parameters."""
 
     name: str
@@ -59,8 +57,7 @@ class DialectAttribute:
     type: Type | None = None
 
 
-@frozen()
-class Unit:
+class Unit(Struct, frozen=True):
     """An attribute that means something by being there."""
 
 

@@ -5,16 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Mapping
 from typing import Any, Generic, TypeVar, cast
 
+from msgspec import Struct
+
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.kinds import Kind
 from irscope.ir.types import I1, Shaped, Type, like
-from irscope.support.frozen import frozen
 
 T = TypeVar("T")
 
 
-@frozen()
-class Derived:
+class Derived(Struct, frozen=True):
     """A type that follows from the type of another operand or result."""
 
     source: str
@@ -123,7 +123,7 @@ class SuccessorField(Field):
         return self if op is None else op.successors[self.position]
 
 
-# Like `dataclasses.field`, each of these is typed as what an op's accessor gives.
+# Like `msgspec.field`, each of these is typed as what an op's accessor gives.
 
 
 def operand(constraint: Constraint = Type) -> Value:

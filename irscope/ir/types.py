@@ -4,16 +4,17 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable
-from dataclasses import dataclass
 from functools import cached_property
-from typing import Any, Literal, Self
+from typing import TYPE_CHECKING, Any, Literal, Self
+
+from msgspec import Struct, StructMeta
 
 Shape = tuple[int | None, ...]
 """None is a dimension known only at run time."""
 
 
-class _Interned(type):
-    def __init__(cls, *arguments: Any) -> None:
+class _Interned(StructMeta):
+    def __init__(cls, *arguments: Any, **options: Any) -> None:
         super().__init__(*arguments)
         cls._instances: dict[object, Any] = {}
 
@@ -26,7 +27,7 @@ class _Interned(type):
         return found
 
 
-class Type(metaclass=_Interned):
+class Type(Struct, metaclass=_Interned, frozen=True, eq=False, dict=True):
     @cached_property
     def text(self) -> str:
         raise NotImplementedError
@@ -35,8 +36,11 @@ class Type(metaclass=_Interned):
         return self.text
 
 
-class Scalar(Type):
-    bits: int
+class Scalar(Type, frozen=True):
+    if TYPE_CHECKING:
+
+        @property
+        def bits(self) -> int: ...
 
     @property
     def bytes(self) -> int:
@@ -44,8 +48,7 @@ class Scalar(Type):
         return 1 << max((self.bits - 1).bit_length() - 3, 0)
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Integer(Scalar):
+class Integer(Scalar, frozen=True):
     bits: int
     sign: Literal["", "s", "u"] = ""
 
@@ -54,7 +57,7 @@ class Integer(Scalar):
         return f"{self.sign}i{self.bits}"
 
 
-class Index(Integer):
+class Index(Integer, frozen=True):
     """An integer for sizes and positions."""
 
     @cached_property
@@ -62,8 +65,7 @@ class Index(Integer):
         return "index"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Float(Scalar):
+class Float(Scalar, frozen=True):
     name: str
     bits: int
 
@@ -72,20 +74,19 @@ class Float(Scalar):
         return self.name
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Complex(Scalar):
+class Complex(Scalar, frozen=True):
     part: Scalar
 
-    def __post_init__(self) -> None:
-        object.__setattr__(self, "bits", 2 * self.part.bits)
+    @property
+    def bits(self) -> int:
+        return 2 * self.part.bits
 
     @cached_property
     def text(self) -> str:
         return f"complex<{self.part}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class Shaped(Type):
+class Shaped(Type, frozen=True):
     shape: Shape
     element: Scalar
 
@@ -124,20 +125,19 @@ class Shaped(Type):
         )
 
 
-class Tensor(Shaped):
+class Tensor(Shaped, frozen=True):
     @cached_property
     def text(self) -> str:
         return f"tensor<{self._body}>"
 
 
-class Vector(Shaped):
+class Vector(Shaped, frozen=True):
     @cached_property
     def text(self) -> str:
         return f"vector<{self._body}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class MemRef(Shaped):
+class MemRef(Shaped, frozen=True):
     """A dense row-major buffer."""
 
     shared: bool = False
@@ -149,8 +149,7 @@ class MemRef(Shaped):
         return f"memref<{self._body}{space}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class FunctionType(Type):
+class FunctionType(Type, frozen=True):
     inputs: tuple[Type, ...]
     results: tuple[Type, ...]
 
@@ -162,8 +161,7 @@ class FunctionType(Type):
         return f"({', '.join(type.text for type in self.inputs)}) -> {results}"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class TupleType(Type):
+class TupleType(Type, frozen=True):
     members: tuple[Type, ...]
 
     @cached_property
@@ -171,8 +169,7 @@ class TupleType(Type):
         return f"tuple<{', '.join(type.text for type in self.members)}>"
 
 
-@dataclass(frozen=True, eq=False, repr=False)
-class DialectType(Type):
+class DialectType(Type, frozen=True):
     """`!name<parameters>`. Whoever knows the dialect reads the parameters."""
 
     name: str
@@ -183,7 +180,7 @@ class DialectType(Type):
         return f"!{self.name}<{self.parameters}>" if self.parameters else f"!{self.name}"
 
 
-class NoneType(Type):
+class NoneType(Type, frozen=True):
     @cached_property
     def text(self) -> str:
         return "none"

@@ -4,9 +4,10 @@ import platform
 import re
 import subprocess
 import sys
-from dataclasses import replace
 from functools import cache
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from irscope.support.errors import UsageError
 from irscope.targets.target import KIB, Target

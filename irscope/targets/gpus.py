@@ -1,6 +1,6 @@
 """The GPUs that can be compiled for without being present."""
 
-from dataclasses import replace
+from msgspec.structs import replace
 
 from irscope.targets.target import KIB, Multiprocessor, Target
 

@@ -1,14 +1,14 @@
 """How many workgroups of a CUDA kernel fit on one multiprocessor, and what stops more."""
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.targets.target import Target
 
 REGISTER_GRANULE = 256
 REGISTER_FILES = 4  # one for each scheduler; a subgroup's registers lie in a single file
 
 
-@frozen()
-class Occupancy:
+class Occupancy(Struct, frozen=True):
     workgroups: int
     """Resident on one multiprocessor; 0 if the kernel cannot be launched."""
     fraction: float

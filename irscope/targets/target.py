@@ -2,14 +2,13 @@
 
 from typing import Literal
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
 
 KIB = 1024
 Backend = Literal["cpu", "cuda", "vulkan"]
 
 
-@frozen()
-class Multiprocessor:
+class Multiprocessor(Struct, frozen=True):
     """What the workgroups resident on one CUDA multiprocessor share."""
 
     max_subgroups: int
@@ -21,8 +20,7 @@ class Multiprocessor:
     registers: int = 64 * KIB
 
 
-@frozen(kw_only=True)
-class Target:
+class Target(Struct, frozen=True, kw_only=True):
     """Limits and features. A limit that is `None` is unknown, or set by free memory alone."""
 
     name: str

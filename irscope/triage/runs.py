@@ -2,12 +2,12 @@
 
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cached_property
 from pathlib import Path
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct, field
 
 from irscope.compiler.passes import BeforePass
 from irscope.driver.options import Options
@@ -141,13 +141,12 @@ class WrongDispatch(NamedTuple):
     """Of the wrong output in the trace."""
 
 
-@dataclass
-class Run:
+class Run(Struct):
     trace: Trace = field(default_factory=Trace)
-    dispatches: list[Launched] = field(default_factory=list)
+    dispatches: list[Launched] = []
     peak_bytes: int | None = None
-    wrong: list[WrongDispatch] = field(default_factory=list)
-    unchecked: dict[int, str] = field(default_factory=dict)
+    wrong: list[WrongDispatch] = []
+    unchecked: dict[int, str] = {}
     """Why a dispatch could not be held against its inputs."""
 
 

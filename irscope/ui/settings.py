@@ -2,23 +2,21 @@
 
 import os
 from collections.abc import Collection
-from dataclasses import field
 from difflib import get_close_matches
 from pathlib import Path
 from typing import Any
 
 import platformdirs
+from msgspec import Struct
 
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.ui.colours import PLAIN, THEMES
 from irscope.ui.keys import ACTIONS, Keymap, clashes
 
 
-@frozen()
-class Settings:
+class Settings(Struct, frozen=True):
     theme: str = "dark"
-    keys: Keymap = field(default_factory=dict)
+    keys: Keymap = {}
 
 
 def load_settings(path: Path | None = None) -> Settings:

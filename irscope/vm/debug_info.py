@@ -1,9 +1,9 @@
 """The `irscope.debug` module attribute: what our compiler knows that a `.vmfb` cannot hold."""
 
-from dataclasses import field
 from typing import TYPE_CHECKING, Literal, NamedTuple
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.support.origin import Origins
 
 if TYPE_CHECKING:
@@ -35,8 +35,7 @@ class Site(NamedTuple):
     offset: int
 
 
-@frozen()
-class TensorInfo:
+class TensorInfo(Struct, frozen=True):
     """A tensor within an allocation or a binding."""
 
     type: str
@@ -46,15 +45,13 @@ class TensorInfo:
     shape: tuple[Formula | None, ...] = ()
 
 
-@frozen()
-class AllocationInfo:
+class AllocationInfo(Struct, frozen=True):
     category: Category
     size: Formula | None
     tensors: tuple[TensorInfo, ...]
 
 
-@frozen()
-class DispatchInfo:
+class DispatchInfo(Struct, frozen=True):
     """One call site of a kernel. Equal kernels share a name; their sites do not."""
 
     kernel: str
@@ -64,8 +61,7 @@ class DispatchInfo:
     """The indices of the bindings that it writes."""
 
 
-@frozen()
-class LocalBuffer:
+class LocalBuffer(Struct, frozen=True):
     """One item of a kernel's shared memory or stack."""
 
     type: str
@@ -77,8 +73,7 @@ class LocalBuffer:
     origins: Origins = ()
 
 
-@frozen()
-class KernelInfo:
+class KernelInfo(Struct, frozen=True):
     name: str
     origins: Origins
     schedule: str
@@ -104,16 +99,15 @@ class AssertionInfo(NamedTuple):
     """The kernel that failed, if the host only passes its report on."""
 
 
-@frozen()
-class DebugInfo:
+class DebugInfo(Struct, frozen=True):
     target: str
-    instructions: dict[Site, Origins] = field(default_factory=dict)
-    allocations: dict[Site, AllocationInfo] = field(default_factory=dict)
+    instructions: dict[Site, Origins] = {}
+    allocations: dict[Site, AllocationInfo] = {}
     """By the call that allocates or imports the buffer."""
-    dispatches: dict[Site, DispatchInfo] = field(default_factory=dict)
+    dispatches: dict[Site, DispatchInfo] = {}
     """By the call that records the dispatch."""
-    kernels: dict[str, KernelInfo] = field(default_factory=dict)
-    assertions: dict[Site, AssertionInfo] = field(default_factory=dict)
+    kernels: dict[str, KernelInfo] = {}
+    assertions: dict[Site, AssertionInfo] = {}
 
     @staticmethod
     def of(module: "Module") -> "DebugInfo | None":

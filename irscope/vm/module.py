@@ -2,11 +2,12 @@
 
 import mmap
 from collections.abc import Callable, Iterator, Mapping, Sequence
-from dataclasses import field, replace
 from enum import IntFlag
 from typing import NamedTuple
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+from msgspec.structs import replace
+
 from irscope.support.origin import Origin
 
 BYTECODE_VERSION = 17
@@ -24,27 +25,23 @@ class Feature(IntFlag):
     UNWIND = 8
 
 
-@frozen()
-class FileLocation:
+class FileLocation(Struct, frozen=True):
     file: str
     line: int
     column: int
 
 
-@frozen()
-class NameLocation:
+class NameLocation(Struct, frozen=True):
     name: str
     child: "Location | None" = None
 
 
-@frozen()
-class CallSiteLocation:
+class CallSiteLocation(Struct, frozen=True):
     callee: "Location | None"
     caller: "Location | None"
 
 
-@frozen()
-class FusedLocation:
+class FusedLocation(Struct, frozen=True):
     parts: tuple["Location | None", ...]
 
 
@@ -81,8 +78,7 @@ class Import(NamedTuple):
     optional: bool = False
 
 
-@frozen()
-class Function:
+class Function(Struct, frozen=True):
     name: str
     """Unique in its module. Made up from the ordinal if the file has none."""
     convention: str
@@ -91,9 +87,9 @@ class Function:
     word_count: int
     """Of 32-bit registers."""
     ref_count: int
-    features: Feature = field(default=Feature(0))
-    attrs: Mapping[str, str] = field(default_factory=dict)
-    locations: Mapping[int, Location | None] = field(default_factory=dict)
+    features: Feature = Feature(0)
+    attrs: Mapping[str, str] = {}
+    locations: Mapping[int, Location | None] = {}
     """By the offset of the instruction."""
 
 
@@ -104,8 +100,7 @@ class Deferred(NamedTuple):
     make: Callable[[], memoryview]
 
 
-@frozen()
-class Rodata:
+class Rodata(Struct, frozen=True):
     """Constant bytes. Many pieces are written one after another, without being joined."""
 
     pieces: Sequence[bytes | memoryview | Deferred]
@@ -135,11 +130,10 @@ class Rodata:
         return memoryview(joined).toreadonly()
 
 
-@frozen()
-class Module:
+class Module(Struct, frozen=True):
     name: str = "module"
     functions: Sequence[Function] = ()
-    exports: Mapping[str, int] = field(default_factory=dict)
+    exports: Mapping[str, int] = {}
     """Indices into `functions`."""
     imports: Sequence[Import] = ()
     dependencies: Sequence[Dependency] = ()
@@ -148,7 +142,7 @@ class Module:
     rodata: Sequence[Rodata] = ()
     global_bytes: int = 0
     global_refs: int = 0
-    attrs: Mapping[str, str] = field(default_factory=dict)
+    attrs: Mapping[str, str] = {}
     version: int = 0
     bytecode_version: tuple[int, int] = (BYTECODE_VERSION, 0)
 

@@ -7,9 +7,10 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
+from msgspec import Struct
+
 from irscope.support import dtypes
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.origin import Origin
 from irscope.vm.convention import VIEWS, parse_convention
 from irscope.vm.module import DECLARATION, Module, origins_of
@@ -52,8 +53,7 @@ def _tensor_parts(type: str) -> tuple[tuple[int | None, ...] | None, dtypes.Elem
     return shape, dtypes.BY_NAME.get(match[2])
 
 
-@frozen()
-class Signature:
+class Signature(Struct, frozen=True):
     name: str
     arguments: tuple[Declared, ...]
     """Without the two fences of an asynchronous function, which the machine supplies."""

@@ -1,11 +1,11 @@
 """What is kept between compiles, and all that must make it miss."""
 
 import os
-from dataclasses import replace
 from operator import methodcaller
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import irscope
 from irscope.capture.records import Instruction, Kernel, Rewrite

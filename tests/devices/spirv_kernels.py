@@ -1,9 +1,9 @@
 """Emit SPIR-V from kernel IR written by hand, check it with spirv-val, and run it."""
 
 import subprocess
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.compiler.backends.spirv.emit import emit
 from irscope.ir.dialects import flow

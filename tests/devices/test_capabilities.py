@@ -1,9 +1,9 @@
 """A saved module is refused, before its driver sees it, by a device that lacks what it needs."""
 
 import struct
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from irscope.targets import find_target
 from irscope.vm.executables import cuda, spirv

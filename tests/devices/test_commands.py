@@ -1,10 +1,10 @@
 """The Device protocol on GPUs, against NumPy."""
 
-import dataclasses
 import os
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from irscope.vm.executables import vulkan as vulkan_executable
 from irscope.vm.hal.device import Barrier, Batch, Copy, Dispatch, Fill, Range, Update, open_device
@@ -112,7 +112,7 @@ def test_vulkan_refuses_bindings_that_its_driver_would_mishandle(vulkan):
 
 
 def load_changed(vulkan, **change):
-    kernel = dataclasses.replace(reverse.vulkan_kernel(), **change)
+    kernel = replace(reverse.vulkan_kernel(), **change)
     vulkan.load(vulkan_executable.FORMAT, memoryview(vulkan_executable.write([kernel])), b"")
 
 

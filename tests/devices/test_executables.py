@@ -1,9 +1,9 @@
 """CUDA and Vulkan executables as data, against IREE's compiler and spirv-dis."""
 
-import dataclasses
 import re
 
 import pytest
+from msgspec.structs import replace
 
 from irscope.vm.executables import Export, cuda, spirv, vulkan
 from irscope.vm.status import MalformedModule
@@ -22,8 +22,8 @@ def built_by_iree(folder, container, *flags):
 @pytest.mark.parametrize("header", [True, False])
 @pytest.mark.parametrize("container", KERNELS)
 def test_what_is_written_reads_back(container, header):
-    kernel = dataclasses.replace(KERNELS[container](), source=("model.mlir", 12))
-    kernels = (kernel, dataclasses.replace(kernel, constant_count=0, source=None))
+    kernel = replace(KERNELS[container](), source=("model.mlir", 12))
+    kernels = (kernel, replace(kernel, constant_count=0, source=None))
     data = memoryview(container.write(kernels, header=header))
     assert container.read(data) == kernels
     assert container.exports(data)[0] == Export(

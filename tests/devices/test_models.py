@@ -1,9 +1,8 @@
 """The corpus and the faults, compiled for each GPU and run on it."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source

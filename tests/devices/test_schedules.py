@@ -1,9 +1,8 @@
 """Whatever is planned for a shape and a GPU, the kernel computes what NumPy does."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from irscope.compiler.kernels.attributes import Blocked
 from irscope.compiler.kernels.schedule import gpu_matmuls

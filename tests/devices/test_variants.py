@@ -1,9 +1,8 @@
 """A kernel of dynamic sizes has copies for some of them, and each launch takes one that fits."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 import irscope
 from irscope.compiler.kernels.attributes import Schedule

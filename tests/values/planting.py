@@ -2,7 +2,6 @@
 
 import random
 from contextlib import contextmanager
-from dataclasses import dataclass, field
 from unittest import mock
 
 from irscope.compiler import pipeline
@@ -13,12 +12,11 @@ from irscope.ir.text.reading import parse_module
 _VICTIMS = (arith.AddF, arith.SubF, arith.MulF, arith.DivF, math.Exp, math.Erf, math.Rsqrt)
 
 
-@dataclass(frozen=True)
 class Plant(Pass, name="plant"):
     """Bends the result of one op. A layer norm would undo scaling or shifting it."""
 
     seed: int
-    places: list = field(default_factory=list)
+    places: list = []
     """Gains the origin of that op, and the name of its kernel if it has one yet."""
 
     def run(self, module, rw):

@@ -2,10 +2,10 @@
 
 import lzma
 import platform
-from dataclasses import replace
 
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from irscope.targets import find_target
 from irscope.vm import vmfb

@@ -2,9 +2,9 @@
 
 import random
 import re
-from dataclasses import replace
 
 import pytest
+from msgspec.structs import replace
 
 from irscope.support.errors import IrscopeError
 from irscope.vm import isa, vmfb

@@ -1,9 +1,8 @@
 """Modules that IREE's compiler made, from many releases and for many back ends."""
 
-from dataclasses import replace
-
 import numpy as np
 import pytest
+from msgspec.structs import replace
 
 from irscope.support.errors import UsageError
 from irscope.vm import isa, vmfb

@@ -1,17 +1,15 @@
 """Seeded arrays, and models of one op or of a few lines of ONNX's text."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import onnx
+from msgspec import Struct
 from onnx import helper, numpy_helper
 
 _IR_VERSION = 11
 _random = np.random.default_rng()
 
 
-@dataclass
-class Case:
+class Case(Struct):
     name: str
     model: onnx.ModelProto
     inputs: list
@@ -20,8 +18,7 @@ class Case:
     by_reference: bool = False
 
 
-@dataclass
-class Fixed:
+class Fixed(Struct):
     """An input that is an initializer. Lists and numbers are too."""
 
     array: np.ndarray

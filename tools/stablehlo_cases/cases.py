@@ -2,15 +2,14 @@
 
 import zlib
 from collections import defaultdict
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 GROUPS = defaultdict(dict)
 
 
-@dataclass
-class Case:
+class Case(Struct):
     function: object
     inputs: list
     tolerance: float

@@ -1,8 +1,9 @@
 """A rule, and what it reports: findings, and what it could not check."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
 from typing import Literal
+
+from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.support.origin import Origins
@@ -11,8 +12,7 @@ Severity = Literal["error", "warning", "note"]
 Panel = Literal["passes", "bytecode", "memory", "fences", "dispatches"]
 
 
-@dataclass(frozen=True)
-class Finding:
+class Finding(Struct, frozen=True):
     rule: str
     severity: Severity
     message: str
@@ -34,8 +34,7 @@ class Finding:
     fence: int | None = None
 
 
-@dataclass(frozen=True)
-class NotChecked:
+class NotChecked(Struct, frozen=True):
     reason: str
     """Why not, and then how to check it."""
     subject: str | None = None
@@ -47,8 +46,7 @@ Need = Callable[[Capture], str | None]
 """Returns why the capture lacks something that a rule reads, or None if it has it."""
 
 
-@dataclass(frozen=True)
-class Rule:
+class Rule(Struct, frozen=True):
     name: str
     subject: str
     examine: Examine

@@ -1,7 +1,8 @@
 """Kernels that need more shared memory or stack than they may have."""
 
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.analysis.dispatches import Launch, kernel_usages, launches
 from irscope.analysis.findings import needs

@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.dispatches import kernel_usages

@@ -1,7 +1,8 @@
 """Wrong numbers: where a NaN was born, and where poison was read."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule

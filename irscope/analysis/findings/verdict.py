@@ -1,7 +1,8 @@
 """The outcome of a check: the findings, and how much of the program they speak for."""
 
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.analysis.findings.finding import Finding
 
@@ -12,8 +13,7 @@ class Omission(NamedTuple):
     """Why it was not checked, and then how to check it."""
 
 
-@dataclass(frozen=True)
-class Verdict:
+class Verdict(Struct, frozen=True):
     findings: tuple[Finding, ...]
     checked: tuple[str, ...]
     not_checked: tuple[Omission, ...]

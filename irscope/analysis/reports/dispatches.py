@@ -1,8 +1,9 @@
 """`irscope report dispatches`."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import asdict
 from typing import Any
+
+from msgspec.structs import asdict
 
 from irscope.analysis.dispatches import Launch
 from irscope.analysis.reports.tables import UNKNOWN, bar, table

@@ -20,10 +20,8 @@ from irscope.ir.dialects.flow import Kernel
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, Tensor
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 
 
-@frozen()
 class TranslateKernels(Pass, name="translate-kernels"):
     """Compile each kernel for the target."""
 

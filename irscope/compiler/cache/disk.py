@@ -10,9 +10,9 @@ from pathlib import Path
 from typing import IO
 
 import platformdirs
+from msgspec import Struct
 
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.mapping import map_file
 
 _CHECKSUM_BYTES = 8
@@ -20,8 +20,7 @@ _DISK_BLOCK = 4096
 _CHUNK_BYTES = 1 << 18
 
 
-@frozen()
-class Cache:
+class Cache(Struct, frozen=True):
     """An entry appears whole or not at all, and never changes, so processes may share these."""
 
     name: str

@@ -4,11 +4,12 @@ import hashlib
 import os
 import sys
 from collections.abc import Iterator
-from dataclasses import replace
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
 from typing import IO, TYPE_CHECKING
+
+from msgspec.structs import replace
 
 from irscope.compiler.cache.disk import MODULES
 from irscope.compiler.options import CompileOptions

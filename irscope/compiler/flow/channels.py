@@ -22,7 +22,6 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import dynamic_part
 from irscope.ir.effects import is_dead
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 T = TypeVar("T")
@@ -30,7 +29,6 @@ T = TypeVar("T")
 MIN_CHANNELS = 8
 
 
-@frozen()
 class MoveChannelsLast(Pass, name="move-channels-last", optional=True):
     """Lay the tensors between a CPU's convolutions out pixel by pixel, as its vectors take them."""
 

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from irscope.compiler.flow.limits import Limits, needs
 from irscope.compiler.generics.builder import Position, accesses, extents_of, used_accesses
@@ -16,7 +16,6 @@ from irscope.ir.dialects import linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 
 # In units of `cost`: less than storing an element and loading it again.
 _WORTH_REPEATING = 3
@@ -24,7 +23,6 @@ MAX_PLACES = 4
 MAX_NESTS = 100
 
 
-@frozen()
 class FuseElementwise(Pass, name="fuse-elementwise", optional=True):
     """Move each elementwise nest into those that read it, unless that would repeat much work."""
 
@@ -40,8 +38,7 @@ class FuseElementwise(Pass, name="fuse-elementwise", optional=True):
                 absorb(rw, op, lambda access: access.value.owner in plan.absorbed)
 
 
-@dataclass(eq=False)
-class _Root:
+class _Root(Struct, eq=False):
     """A nest that stays, with all that it has absorbed so far."""
 
     op: linalg.Generic
@@ -50,9 +47,8 @@ class _Root:
     nests: int = 1
 
 
-@dataclass
-class _Fate:
-    places: dict[tuple[_Root, Position], None] = field(default_factory=dict)
+class _Fate(Struct):
+    places: dict[tuple[_Root, Position], None] = {}
     """Each root that computes the nest, with the nest's loops in terms of the root's."""
     repeated: int = 0
     """The cost of it and of its users, as far as they are computed more than once."""

@@ -10,7 +10,6 @@ from irscope.ir.dialects import arith, cf, flow
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32
-from irscope.support.frozen import frozen
 
 _SCALING = arith.AddF | arith.SubF | arith.MulF | arith.DivF
 MIN_TO_GENERALIZE = 3
@@ -18,7 +17,6 @@ MIN_TO_GENERALIZE = 3
 Callers = dict[str, list[flow.Dispatch]]
 
 
-@frozen()
 class MergeEqualKernels(Pass, name="merge-equal-kernels", optional=True):
     """Keep one of each kernel, so that the layers of a model are compiled once."""
 

@@ -11,13 +11,11 @@ from irscope.ir.dialects import linalg, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_pure
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 
 _WORTH_REPEATING = 3
 _COSTLIEST = 400
 
 
-@frozen()
 class FuseGathers(Pass, name="fuse-gathers", optional=True):
     """Move elementwise nests into the pads, joins and gathers that read them."""
 

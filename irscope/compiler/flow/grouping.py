@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.compiler.flow.limits import Limits, needs
 from irscope.compiler.flow.sharing import SharedLoops, shared_loops, unshared_steps
@@ -16,7 +17,6 @@ from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import flow, linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 
 Stages = Sequence[linalg.Generic]
 
@@ -27,7 +27,6 @@ _LONG_ROW = 1 << 16
 _LONG_SUM, _MANY_STEPS = 128, 1 << 13
 
 
-@frozen()
 class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
     """Put the elementwise work on a matmul's or a convolution's result in the same kernel."""
 
@@ -37,7 +36,6 @@ class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
         _fuse(module, rw, self.limits, _is_contraction_with_epilogue)
 
 
-@frozen()
 class FuseReductions(Pass, name="fuse-reductions", optional=True):
     """Make one kernel of the nests that work on the same rows, as in a softmax or a layer norm."""
 
@@ -47,7 +45,6 @@ class FuseReductions(Pass, name="fuse-reductions", optional=True):
         _fuse(module, rw, self.limits, _works_by_rows)
 
 
-@frozen()
 class FormDispatches(Pass, name="form-dispatches"):
     """Give each nest that is still alone a kernel of its own."""
 
@@ -90,8 +87,7 @@ def _loose_nests(module: Module) -> list[linalg.Generic]:
     return [op for op in nests if not isinstance(op.parent_op, flow.DispatchRegion)]
 
 
-@dataclass(eq=False)
-class _Group:
+class _Group(Struct, eq=False):
     stages: list[linalg.Generic]
     needs: set[Value]
     shared: SharedLoops

@@ -9,13 +9,11 @@ from irscope.ir.dialects import arith, linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 MIN_ROWS, MIN_COLUMNS = 8, 64
 
 
-@frozen()
 class WidenFactors(Pass, name="widen-factors", optional=True):
     """Store as f32 what a CPU multiplies by narrow weights, as it widens only vectors cheaply."""
 

@@ -4,6 +4,8 @@ from __future__ import annotations
 
 from collections.abc import Iterable
 
+from msgspec import Struct
+
 from irscope.compiler.generics.builder import is_splat
 from irscope.compiler.generics.sizes import sizes_of, underlying
 from irscope.ir.builder import Builder
@@ -11,7 +13,6 @@ from irscope.ir.core import Value
 from irscope.ir.dialects import arith, linalg
 from irscope.ir.dialects.tensor import dynamic_part
 from irscope.ir.types import Tensor
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Later phases add a status buffer and a scratch buffer, and a word for the site of an assertion.
@@ -24,8 +25,7 @@ _IREE_CUDA_BINDINGS, _IREE_CUDA_WORDS = 16, 64
 """Its CUDA driver loads no kernel with more."""
 
 
-@frozen()
-class Limits:
+class Limits(Struct, frozen=True):
     target_name: str
     tensors: int
     scalars: int

@@ -13,7 +13,6 @@ from irscope.ir.dialects import linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 MIN_PART_LENGTH = 1024
@@ -26,7 +25,6 @@ MIN_GAIN = 16
 _ROWS, _GPU_COLUMNS, _GPU_PRODUCTS = 1 << 10, 1 << 15, 1 << 20
 
 
-@frozen()
 class SplitReductions(Pass, name="split-reductions", optional=True):
     """Reduce parts of a long axis side by side, and then reduce what they give."""
 

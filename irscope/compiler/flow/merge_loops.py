@@ -15,10 +15,8 @@ from irscope.ir.dialects import flow, linalg, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 
 
-@frozen()
 class MergeLoops(Pass, name="merge-loops", optional=True):
     """Join adjacent loops wherever all of a kernel's tensors allow it, for long inner loops."""
 

@@ -2,7 +2,8 @@
 
 import math
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.naming import summary
@@ -19,7 +20,6 @@ from irscope.ir.core import Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 
 MIN_USES = 192
 """Of each element. Copying one takes as long as some 40 uses do, and saves a third of each."""
@@ -27,7 +27,6 @@ _FEW_STEPS = 1 << 27
 MAX_BYTES = 64 << 20
 
 
-@frozen()
 class PackFactors(Pass, name="pack-factors", optional=True):
     """Copy a factor of a CPU's large product into panels once, and not again in each tile."""
 

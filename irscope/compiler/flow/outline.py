@@ -21,7 +21,6 @@ from irscope.ir.dialects.tensor import Size, dynamic_part, static_part
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import INDEX, Tensor
 from irscope.support.errors import CompileError
-from irscope.support.frozen import frozen
 from irscope.support.origin import Origins
 
 _SCALAR_CODE = (
@@ -36,7 +35,6 @@ _SCALAR_CODE = (
 )
 
 
-@frozen()
 class OutlineKernels(Pass, name="outline-kernels"):
     """Separate device code from host code."""
 

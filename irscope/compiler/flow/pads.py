@@ -2,6 +2,8 @@
 
 from __future__ import annotations
 
+from msgspec import Struct
+
 from irscope.compiler.generics.sizes import estimate, same_size, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import AffineMap
@@ -11,7 +13,6 @@ from irscope.ir.dialects import arith, linalg, scf, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import dynamic_part, static_part
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 BORDER = "irscope.border"
@@ -20,7 +21,6 @@ BORDER = "irscope.border"
 MAX_GROWTH = 4
 
 
-@frozen()
 class FusePads(Pass, name="fuse-pads", optional=True):
     """On a CPU, a kernel whose result is padded writes the border too, and nothing is copied."""
 
@@ -34,8 +34,7 @@ class FusePads(Pass, name="fuse-pads", optional=True):
                 _fuse(rw, pad)
 
 
-@frozen()
-class _Pad:
+class _Pad(Struct, frozen=True):
     op: linalg.Generic
     extract: tensor.Extract
     offsets: list[int]

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.ir.builder import Builder
 from irscope.ir.core import Op, Value
@@ -16,8 +17,7 @@ TYPICAL_SIZE = 128
 """What a dynamic size is taken to be, when weighing costs."""
 
 
-@dataclass(frozen=True, eq=False)
-class Product:
+class Product(Struct, frozen=True):
     """A number times some values that cannot be taken apart."""
 
     factor: int

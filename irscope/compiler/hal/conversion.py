@@ -15,7 +15,6 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import mixed
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I32, I64, INDEX, DialectType, Integer, Scalar, Tensor, Type
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _FOREVER = -1
@@ -25,7 +24,6 @@ _SITE, _LEFT, _RIGHT = 0, 8, 16
 Results = Sequence[Value] | None
 
 
-@frozen()
 class ConvertToHal(Pass, name="convert-to-hal"):
     """Resources become buffers, timepoints fences, and regions command buffers."""
 

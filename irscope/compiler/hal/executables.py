@@ -16,11 +16,9 @@ from irscope.ir.dialects import flow, hal
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
 from irscope.ir.types import I8, INDEX, Tensor
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 
-@frozen()
 class LinkExecutable(Pass, name="link-executable"):
     """Replace the kernels by their linked code, and by what the debugger shows of each."""
 

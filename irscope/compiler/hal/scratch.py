@@ -11,11 +11,9 @@ from irscope.ir.affine import Affine
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.types import I8, Tensor
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 
-@frozen()
 class AllocateScratch(Pass, name="allocate-scratch"):
     """Bind a part of one more transient to each launch of a kernel that asks for scratch."""
 

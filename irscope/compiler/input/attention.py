@@ -4,6 +4,8 @@ import math as python_math
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from msgspec import Struct
+
 from irscope.compiler.generics.builder import Nest, extents_of
 from irscope.compiler.generics.sizes import conform, splat
 from irscope.compiler.input.named_ops import convert
@@ -16,7 +18,6 @@ from irscope.ir.dialects.tensor import Size
 from irscope.ir.patterns import PatternSet
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, F64, I1, INDEX, Float, Scalar, element_of
-from irscope.support.frozen import frozen
 
 ATTENTION = PatternSet()
 
@@ -27,8 +28,7 @@ Indexed = tuple[Value, Loops]
 """A tensor, and the loop of the op that runs along each of its axes."""
 
 
-@frozen()
-class _Steps:
+class _Steps(Struct, frozen=True):
     """Makes nests over some of the op's loops, which compute in `wide`."""
 
     rw: Rewriter

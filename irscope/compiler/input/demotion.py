@@ -20,7 +20,6 @@ from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import numpy_type
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, F64, I32, I64, Scalar, Shaped, Type, like
-from irscope.support.frozen import frozen
 
 Reading = Literal["signed", "unsigned", "bits", "number"]
 """How a use takes an integer: as a bound of either sign, by its low bits, or as it is."""
@@ -114,7 +113,6 @@ def _numbers(op: arith.Constant) -> Array:
     return held.array.flat[:1] if held.is_splat else held.array.reshape(-1)
 
 
-@frozen()
 class DemoteF64(_Demotion, name="demote-f64"):
     """Compute in f32 what the program computes in f64."""
 
@@ -138,7 +136,6 @@ class DemoteF64(_Demotion, name="demote-f64"):
         rw.replace(op, self._constant(op, narrow, rw))
 
 
-@frozen()
 class DemoteI64(_Demotion, name="demote-i64"):
     """Compute in i32 what the program computes in i64."""
 

@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from functools import partial
 
+from msgspec import Struct
+
 from irscope.compiler.generics.builder import Nest
 from irscope.compiler.generics.scalar_loops import (
     either,
@@ -24,7 +26,6 @@ from irscope.ir.dialects.tensor import Size
 from irscope.ir.patterns import PatternSet
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, Scalar
-from irscope.support.frozen import frozen
 
 ORDERING_OPS = PatternSet()
 
@@ -34,8 +35,7 @@ Comparator = Callable[[Sequence[Value], Sequence[Value]], Value]
 """Whether one entry, which has an element from each buffer, goes before another."""
 
 
-@frozen()
-class _Row:
+class _Row(Struct, frozen=True):
     """One line along the axis, of each of some buffers."""
 
     rw: Rewriter

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import json
 import re
-from dataclasses import dataclass, fields
 from typing import ClassVar, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import fields
 
 from irscope.ir.attributes import DialectAttribute
 from irscope.ir.core import Op
@@ -15,18 +17,12 @@ S = TypeVar("S", bound="Schedule")
 
 _KEY = "schedule"
 _FIELD = re.compile(r"(\w+) = (\[[^]]*\]|[^,]+)")
-_KINDS: dict[str, type[Schedule]] = {}
 
 
-@dataclass(frozen=True)
-class Schedule:
+class Schedule(Struct, frozen=True):
     """Its fields are numbers, flags and tuples of numbers. Defaults are not printed."""
 
     kind: ClassVar[str]
-
-    def __init_subclass__(cls, kind: str) -> None:
-        cls.kind = kind
-        _KINDS[f"irscope.{kind}"] = cls
 
     def __str__(self) -> str:
         shown = (field for field in fields(self) if getattr(self, field.name) != field.default)
@@ -55,9 +51,10 @@ class Schedule:
         return schedule if isinstance(schedule, cls) else None
 
 
-@dataclass(frozen=True)
-class Tiled(Schedule, kind="tiled"):
+class Tiled(Schedule, frozen=True):
     """Each thread runs the kernel's stages, one after another, on its own tile."""
+
+    kind = "tiled"
 
     tile: tuple[int, ...] = ()
     """For each shared loop. 0 is the whole loop."""
@@ -67,9 +64,10 @@ class Tiled(Schedule, kind="tiled"):
     """In a workgroup."""
 
 
-@dataclass(frozen=True)
-class Nest(Schedule, kind="nest"):
+class Nest(Schedule, frozen=True):
     """How one thread goes through the loops of one stage."""
+
+    kind = "nest"
 
     unroll: tuple[int, ...] = ()
     """For each loop, how many elements or vectors one iteration takes; 1 if left out."""
@@ -96,9 +94,10 @@ class Nest(Schedule, kind="nest"):
         return count * self.lanes if loop == self.vectorize else count
 
 
-@dataclass(frozen=True)
-class Blocked(Schedule, kind="blocked"):
+class Blocked(Schedule, frozen=True):
     """A workgroup makes one tile of a contraction, from operands staged in shared memory."""
+
+    kind = "blocked"
 
     tile: tuple[int, ...] = ()
     """M, N and K."""
@@ -135,9 +134,10 @@ class Blocked(Schedule, kind="blocked"):
         return f"a tile of {sizes} fits; or leave out --tile to have one chosen" if sizes else None
 
 
-@dataclass(frozen=True)
-class Teams(Schedule, kind="teams"):
+class Teams(Schedule, frozen=True):
     """A team of threads takes each row (a point of the shared loops) through all the stages."""
+
+    kind = "teams"
 
     threads: int = 1
     team: int = 1
@@ -147,3 +147,6 @@ class Teams(Schedule, kind="teams"):
     """What one stage leaves for another lies in a transient, and not in shared memory."""
     tile: tuple[int, ...] = ()
     """The rows of a workgroup. By default it has one for each team, in order."""
+
+
+_KINDS = {f"irscope.{each.kind}": each for each in Schedule.__subclasses__()}

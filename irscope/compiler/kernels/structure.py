@@ -6,6 +6,8 @@ import math
 from collections.abc import Callable, Sequence
 from functools import cached_property, lru_cache
 
+from msgspec import Struct
+
 from irscope.ir.affine import Affine, AffineMap, affine, dim, symbol
 from irscope.ir.affine_bounds import simplify
 from irscope.ir.core import Op, Value
@@ -14,7 +16,6 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.kinds import INTS
 from irscope.ir.types import Shape, Tensor
-from irscope.support.frozen import frozen
 
 TYPICAL_EXTENT = 251
 """What planning takes a dynamic size to be: fairly large, and divisible by nothing."""
@@ -42,8 +43,7 @@ COMBINERS: dict[type[Op], str] = {
 """The ops that may reduce in any order, and their names in `vector.reduction`."""
 
 
-@frozen()
-class Operand:
+class Operand(Struct, frozen=True, dict=True):
     tensor: Value
     indexing: AffineMap
     argument: Value
@@ -77,8 +77,7 @@ def _stride(
     return simplify(flat, [*[None] * count, lanes]).stride(count)
 
 
-@frozen()
-class Stage:
+class Stage(Struct, frozen=True, dict=True):
     """One `linalg.generic` of a kernel."""
 
     op: linalg.Generic

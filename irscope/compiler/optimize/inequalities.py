@@ -5,8 +5,9 @@ from __future__ import annotations
 from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.ir.affine import Affine, Atom, affine, symbol
 
@@ -32,8 +33,7 @@ class Case(NamedTuple):
     facts: Sequence[Fact] = ()
 
 
-@dataclass
-class Unknown:
+class Unknown(Struct):
     number: int
     interval: Interval
     facts: Sequence[Fact] = ()

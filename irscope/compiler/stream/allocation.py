@@ -13,11 +13,9 @@ from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import element_of
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 
-@frozen()
 class ScheduleAllocation(Pass, name="schedule-allocation"):
     """Pack what lives only within a region into one transient, and free it after the region.
 

@@ -13,7 +13,6 @@ from irscope.ir.dialects import arith, cf, flow, stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I32, MemRef, Tensor
-from irscope.support.frozen import frozen
 from irscope.support.origin import Origins
 from irscope.targets import Target
 
@@ -29,7 +28,6 @@ class _Site(NamedTuple):
     origins: Origins
 
 
-@frozen()
 class ReportKernelAssertions(Pass, name="report-kernel-assertions"):
     """Bind a status buffer to each kernel that asserts, and read it once its region is done.
 

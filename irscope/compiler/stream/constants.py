@@ -1,6 +1,6 @@
 """Constant tensors, gathered into pools that are loaded once."""
 
-from dataclasses import dataclass, field
+from msgspec import Struct
 
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Globals, host_code, host_ops, new_initializer
@@ -10,24 +10,21 @@ from irscope.ir.core import Value
 from irscope.ir.dialects import stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Elements
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _POOL = stream.allocation_type("constant")
 
 
-@dataclass(eq=False)
-class _Pool:
+class _Pool(Struct, eq=False):
     name: str
     device: int
     lifetime: str
     """`variable` for the initial values of mutable globals, which are no weights."""
     size: int = 0
-    members: list[stream.Constant] = field(default_factory=list)
-    offsets: list[int] = field(default_factory=list)
+    members: list[stream.Constant] = []
+    offsets: list[int] = []
 
 
-@frozen()
 class PackConstants(Pass, name="pack-constants"):
     """Lay the constants end to end, in as few pools as the target's largest allocation allows."""
 

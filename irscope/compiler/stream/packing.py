@@ -2,10 +2,10 @@
 
 from collections import Counter
 from collections.abc import Hashable, Sequence
-from dataclasses import dataclass, field
 from typing import NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.scalars import Scalars, aligned, factors, is_non_negative, known
@@ -15,8 +15,7 @@ from irscope.ir.dialects.tensor import Size
 from irscope.support.origin import Origins
 
 
-@dataclass(eq=False)
-class Slice:
+class Slice(Struct, eq=False):
     """The memory of one tensor, and of those that are written over it."""
 
     size: Value
@@ -27,10 +26,9 @@ class Slice:
     origins: Origins
 
 
-@dataclass
-class Layout:
+class Layout(Struct):
     size: Size = 0
-    offsets: dict[Slice, Size] = field(default_factory=dict)
+    offsets: dict[Slice, Size] = {}
 
     def allocate(
         self, lifetime: str, after: Value | None, device: int, scalars: Scalars, formulas: Formulas

@@ -1,7 +1,8 @@
 """A tensor of host code, taken apart into its bytes and its shape."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.compiler.stream.cfg import Host
 from irscope.compiler.stream.formulas import Formulas
@@ -15,8 +16,7 @@ from irscope.support.errors import CompileError
 from irscope.support.origin import Origins
 
 
-@dataclass(eq=False)
-class Shape:
+class Shape(Struct, eq=False):
     """All that is known of a tensor but its bytes."""
 
     type: Tensor

@@ -1,9 +1,9 @@
 """What a debugger is told about each instruction, allocation, dispatch and assertion."""
 
 from collections.abc import Mapping
-from dataclasses import replace
 
 import msgspec
+from msgspec.structs import replace
 
 from irscope.compiler.stream.table import tensor_entries
 from irscope.ir.core import Op, Value

@@ -2,12 +2,12 @@
 
 from collections import Counter
 from contextlib import suppress
-from dataclasses import replace
 from multiprocessing.connection import Connection
 from pathlib import Path
 from typing import TYPE_CHECKING, Literal
 
 import msgspec
+from msgspec.structs import replace
 
 from irscope.capture import records
 from irscope.capture.schema import CaptureWriteError

@@ -5,15 +5,15 @@ The first request is a `Launch`. It and a `RunUntil` are answered with the next 
 
 from pathlib import Path
 
+from msgspec import Struct
+
 from irscope.capture.records import Edit
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
-from irscope.support.frozen import frozen
 
 
-@frozen()
-class Launch:
+class Launch(Struct, frozen=True):
     file: InputFile
     options: Options
     capture: Path
@@ -25,8 +25,7 @@ class Launch:
     edits: tuple[Edit, ...] = ()
 
 
-@frozen()
-class Read:
+class Read(Struct, frozen=True):
     """Answered with the bytes of an allocation, an input or a result."""
 
     source: str
@@ -34,13 +33,11 @@ class Read:
     length: int
 
 
-@frozen()
-class SaveModule:
+class SaveModule(Struct, frozen=True):
     path: Path
 
 
-@frozen()
-class Note:
+class Note(Struct, frozen=True):
     """Sent at any time, for the user; it is no reply."""
 
     text: str

@@ -4,8 +4,9 @@ import math
 import operator
 import re
 from collections.abc import Callable
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from irscope.capture.records import Access, Argument, Buffer, Fence, Object, Tensor
 from irscope.capture.registers import NULL, Ref, Register

@@ -1,7 +1,8 @@
 """The program's own tensors in expressions: `%scores`, `@cache` and `buffer#3.tensor2`."""
 
 from collections.abc import Iterator
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.analysis.memory import PlacedTensor, TensorPlacer
 from irscope.capture.records import Buffer

@@ -3,14 +3,15 @@
 import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from math import prod
 from typing import TYPE_CHECKING, Any, Self
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.debugger.stops import Position
 from irscope.support.dtypes import BY_NAME, ElementType
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -27,8 +28,7 @@ class Absent(UsageError):
     """A tensor has no elements at this position, though it may have at others."""
 
 
-@frozen()
-class Region:
+class Region(Struct, frozen=True):
     source: str
     """An allocation, `buffer#3`, or an input or result, `result0`."""
     offset: int

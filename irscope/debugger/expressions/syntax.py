@@ -3,9 +3,10 @@
 import re
 from typing import NoReturn
 
+from msgspec import Struct
+
 from irscope.capture.registers import REF_KINDS, Ref, Register
 from irscope.support.errors import UsageError
-from irscope.support.frozen import frozen
 from irscope.support.text import BYTE_UNITS, did_you_mean
 
 UNITS = BYTE_UNITS | {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
@@ -36,42 +37,35 @@ _TOKEN = re.compile(
 )
 
 
-@frozen()
-class Constant:
+class Constant(Struct, frozen=True):
     value: int | float | str | Ref
 
 
-@frozen()
-class Name:
+class Name(Struct, frozen=True):
     name: str
 
 
-@frozen()
-class Operation:
+class Operation(Struct, frozen=True):
     operator: str
     operands: tuple["Expression", ...]
 
 
-@frozen()
-class Attribute:
+class Attribute(Struct, frozen=True):
     base: "Expression"
     name: str
 
 
-@frozen()
-class Slice:
+class Slice(Struct, frozen=True):
     start: "Expression | None"
     stop: "Expression | None"
 
 
-@frozen()
-class Subscript:
+class Subscript(Struct, frozen=True):
     base: "Expression"
     indices: tuple["Expression | Slice", ...]
 
 
-@frozen()
-class Cast:
+class Cast(Struct, frozen=True):
     base: "Expression"
     type: str
 

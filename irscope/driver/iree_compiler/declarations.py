@@ -1,7 +1,8 @@
 """The types of entry points, which IREE leaves out of a module that came from torch or ONNX."""
 
 import re
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.inputs.files import InputFile
 from irscope.ir.skeleton.tokens import closing, split_commas

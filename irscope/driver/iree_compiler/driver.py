@@ -5,8 +5,9 @@ import subprocess
 import tempfile
 import time
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from pathlib import Path
+
+from msgspec.structs import replace
 
 from irscope.capture.records import Snapshot
 from irscope.capture.writer import CaptureWriter

@@ -2,12 +2,12 @@
 
 import re
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
 
+from msgspec import Struct
 
-@dataclass(frozen=True)
-class Subspan:
+
+class Subspan(Struct, frozen=True):
     """A tensor in a binding."""
 
     name: str

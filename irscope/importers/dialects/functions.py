@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from functools import lru_cache
+
+from msgspec import Struct
 
 from irscope.ir.skeleton.skeleton import Skeleton
 
@@ -13,8 +14,7 @@ _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*)")
 
 
-@dataclass(frozen=True)
-class FunctionText:
+class FunctionText(Struct, frozen=True):
     name: str
     dialect: str
     text: str

@@ -2,8 +2,10 @@
 
 import re
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass, replace
 from typing import Literal
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
@@ -40,8 +42,7 @@ _WORKGROUP_SIZE = re.compile(
 )
 
 
-@dataclass(frozen=True)
-class Allocated:
+class Allocated(Struct, frozen=True):
     """One op that takes shared memory or stack."""
 
     buffer: LocalBuffer
@@ -56,8 +57,7 @@ class Allocated:
     bound_bytes: int | None
 
 
-@dataclass(frozen=True)
-class StaticKernel:
+class StaticKernel(Struct, frozen=True):
     usage: ResourceUsage
     allocated: tuple[Allocated, ...]
     snapshot: Snapshot

@@ -1,8 +1,9 @@
 """The allocations, timepoints and dispatches that the `stream` dialect plans."""
 
 import re
-from dataclasses import replace
 from typing import cast, get_args
+
+from msgspec.structs import replace
 
 from irscope.capture.formulas import evaluate, input_dimensions
 from irscope.capture.reader import Capture

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 from typing import Literal, cast
+
+from msgspec import Struct
 
 from irscope.ir.skeleton.locations import positions
 from irscope.support.origin import Origin, Origins
@@ -25,8 +26,7 @@ _QUOTED_OP = re.compile(rb"note: see current operation: *\r?\n(\S[^\n]*+\n(?:[ ^
 _CHATTER = ("see current operation", "called from")
 
 
-@dataclass
-class Message:
+class Message(Struct):
     severity: Severity
     lines: list[str]
     """The message, then the source line that it quotes, and its notes."""

@@ -1,10 +1,11 @@
 """The buffers, commands and dispatches that a trace log's calls imply."""
 
 from collections.abc import Callable
-from dataclasses import replace
 from functools import partial
 from itertools import count
 from math import prod
+
+from msgspec.structs import replace
 
 from irscope.capture.records import Buffer, Device, Dispatch, Object
 from irscope.capture.writer import CaptureWriter

@@ -2,8 +2,9 @@
 
 from collections import Counter
 from collections.abc import Callable
-from dataclasses import dataclass, field
 from typing import Any
+
+from msgspec import Struct
 
 from irscope.capture.registers import Ref
 from irscope.importers.trace.values import Cell
@@ -12,15 +13,14 @@ _KINDS = {"buffer_view": "view", "command_buffer": "commands"}
 """The types that our VM calls by another name."""
 
 
-@dataclass(eq=False)
-class Thing:
+class Thing(Struct, eq=False):
     kind: str
     number: int
     foreign: bool = False
     """The log does not show it being made."""
     references: int = 0
-    holds: list["Thing"] = field(default_factory=list)
-    facts: dict[str, Any] = field(default_factory=dict)
+    holds: list["Thing"] = []
+    facts: dict[str, Any] = {}
 
     @property
     def ref(self) -> Ref:

@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterable, Iterator
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.capture.registers import Register, View
 from irscope.importers.trace.wrapping import unwrapped
@@ -31,8 +32,7 @@ class Operand(NamedTuple):
     """For a branch's move: the block that it goes to, and the register there."""
 
 
-@dataclass(frozen=True, eq=False)
-class Code:
+class Code(Struct, frozen=True, eq=False):
     """What is the same each time that an instruction runs."""
 
     module: str

@@ -5,7 +5,8 @@ next waits, in the order of submission.
 """
 
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.capture.records import Access, Fence, Submission, Wait
 from irscope.capture.writer import CaptureWriter
@@ -13,8 +14,7 @@ from irscope.importers.trace.hal_objects import Thing, Things
 from irscope.support.origin import Origins
 
 
-@dataclass
-class _Pending:
+class _Pending(Struct):
     id: int
     wait: Thing | None
     signal: Thing | None

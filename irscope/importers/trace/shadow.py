@@ -6,8 +6,9 @@ import is learnt, and how the half that a call prints gets its other half.
 """
 
 import re
-from dataclasses import dataclass, field
 from typing import cast
+
+from msgspec import Struct
 
 from irscope.capture.registers import Register, View
 from irscope.importers.trace.lines import Code, Line
@@ -25,13 +26,12 @@ from irscope.importers.trace.values import (
 )
 
 
-@dataclass(eq=False, slots=True)
-class Effects:
+class Effects(Struct, eq=False):
     line: Line
-    operands: list[Cells] = field(default_factory=list)
-    writes: list[Cells] = field(default_factory=list)
+    operands: list[Cells] = []
+    writes: list[Cells] = []
     """After the frame changes, if it does."""
-    moves: list[tuple[Register, Cells]] = field(default_factory=list)
+    moves: list[tuple[Register, Cells]] = []
     """The source, and the destination with its new value."""
     left_before: int = 0
     entered_before: bool = False
@@ -40,10 +40,9 @@ class Effects:
     signature: Signature | None = None
 
 
-@dataclass
-class _Frame:
+class _Frame(Struct):
     function: str
-    cells: dict[tuple[bool, int], Cell] = field(default_factory=dict)
+    cells: dict[tuple[bool, int], Cell] = {}
     results: tuple[Register, ...] = ()
     """Where the call that it waits for returns to."""
 

@@ -1,8 +1,9 @@
 """Which of a call's operands is which. A log shows only whether each is a word or a reference."""
 
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from typing import NamedTuple
+
+from msgspec.structs import replace
 
 from irscope.importers.trace.lines import Code
 from irscope.vm.imports import NATIVES, Native

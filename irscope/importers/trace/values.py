@@ -1,8 +1,9 @@
 """Values in a trace log: the cells that hold them, their spelling, and computing them."""
 
 import re
-from dataclasses import dataclass
 from typing import Any, cast
+
+from msgspec import Struct
 
 from irscope.capture.registers import Register, View, decode, encode
 from irscope.importers.trace.lines import Code
@@ -17,8 +18,7 @@ _INTEGER = re.compile(r"-?\d{1,20}")
 _CONSTANT = re.compile(r"vm\.const\.(?:i32|i64|f32|f64) (\S+)(?: +// 0x((?:[0-9A-F]{8}){1,2})\b)?")
 
 
-@dataclass(eq=False, slots=True)
-class Cell:
+class Cell(Struct, eq=False):
     bits: int | None = None
     high: "Cell | None" = None
     """The upper half, if this is known to be the lower half of a pair."""

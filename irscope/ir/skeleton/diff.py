@@ -6,10 +6,10 @@ from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
 from typing import Literal, NamedTuple
 
+from msgspec import Struct
 from rapidfuzz.distance import Indel
 
 from irscope.ir.skeleton.tokens import OP_START, STRING, VALUE
-from irscope.support.frozen import frozen
 
 MAX_TABLE_SIZE = 1 << 28
 """The most pairs of lines compared at once; the library needs a bit for each."""
@@ -31,8 +31,7 @@ class Row(NamedTuple):
     text: str
 
 
-@frozen()
-class Diff:
+class Diff(Struct, frozen=True, dict=True):
     rows: Sequence[Row]
     """Every line of both texts, in reading order; a line that both share is spelt as in the new."""
 

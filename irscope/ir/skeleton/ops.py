@@ -2,8 +2,9 @@
 
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass, field
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.ir.skeleton.locations import trailing_location, unquote
 from irscope.ir.skeleton.tokens import STRING, closing, split_commas
@@ -19,44 +20,41 @@ class Position(NamedTuple):
     column: int
 
 
-@dataclass(eq=False, slots=True)
-class Value:
+class Value(Struct, eq=False):
     """A name: one result, a group such as `%0:3`, or an argument of a region or a block."""
 
     name: str
     at: Position
-    op: "Op" = field(repr=False)
+    op: "Op"
     """The op that it is a result of, or whose region it is an argument of."""
     is_argument: bool = False
     block: str | None = None
     """The label of the block that it is an argument of."""
-    uses: list["Use"] = field(default_factory=list, repr=False)
+    uses: list["Use"] = []
 
 
-@dataclass(eq=False, slots=True)
-class Use:
+class Use(Struct, eq=False):
     text: str
     """As spelt: `%0#1`."""
     at: Position
-    op: "Op" = field(repr=False)
+    op: "Op"
     value: Value | None = None
     """None if the text does not hold its definition."""
 
 
-@dataclass(eq=False, slots=True)
-class Op:
+class Op(Struct, eq=False):
     name: str
     line: int
     end_line: int
-    parent: "Op | None" = field(repr=False)
+    parent: "Op | None"
     text: str = ""
     """All that follows the name, on one line, but for the contents of its regions."""
     block: str | None = None
     """The label of the block that holds it."""
-    results: list[Value] = field(default_factory=list, repr=False)
-    arguments: list[Value] = field(default_factory=list, repr=False)
-    operands: list[Use] = field(default_factory=list, repr=False)
-    children: list["Op"] = field(default_factory=list, repr=False)
+    results: list[Value] = []
+    arguments: list[Value] = []
+    operands: list[Use] = []
+    children: list["Op"] = []
 
     def walk(self) -> Iterator["Op"]:
         """The ops within this one, in the order of the text."""

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass, field
 from functools import cached_property
+
+from msgspec import Struct
 
 from irscope.ir.skeleton.locations import positions, resolve, trailing_location
 from irscope.ir.skeleton.ops import Op, Position, Use, Value
@@ -142,13 +143,12 @@ class Skeleton:
         return candidates[-1].line if candidates else None
 
 
-@dataclass
-class _Scope:
+class _Scope(Struct):
     """One open brace: a region, or an attribute dictionary that spans lines."""
 
     op: Op
-    values: dict[str, Value] = field(default_factory=dict)
-    unresolved: list[Use] = field(default_factory=list)
+    values: dict[str, Value] = {}
+    unresolved: list[Use] = []
     """Uses that a later block may yet define."""
     block: str | None = None
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import re
 from collections.abc import Callable, Hashable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from typing import Any, NoReturn, TypeVar
+
+from msgspec import Struct
 
 from irscope.ir.attributes import Attribute
 from irscope.ir.core import Block, Op, Region, Trait, Value
@@ -35,11 +36,10 @@ Argument = tuple[str, Type]
 """A block argument that an op's syntax names before the region."""
 
 
-@dataclass
-class _Scope:
-    names: list[str] = field(default_factory=list)
-    blocks: dict[str, Block] = field(default_factory=dict)
-    undefined_blocks: dict[str, int] = field(default_factory=dict)
+class _Scope(Struct):
+    names: list[str] = []
+    blocks: dict[str, Block] = {}
+    undefined_blocks: dict[str, int] = {}
 
 
 class Parser(AttributeParser):

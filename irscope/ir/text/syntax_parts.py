@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import re
 from collections.abc import Sequence
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 from irscope.ir import fields
@@ -60,9 +59,9 @@ class Part:
         raise NotImplementedError
 
 
-@dataclass
 class Literal(Part):
-    placeholder: str
+    def __init__(self, placeholder: str) -> None:
+        self.placeholder = placeholder
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         parser.expect(self.placeholder)
@@ -118,10 +117,9 @@ class NamedAttribute(Part):
         return self.field.key in op.attributes
 
 
-@dataclass
 class Attributes(Part):
-    shown_elsewhere: set[str]
-    with_keyword: bool
+    def __init__(self, shown_elsewhere: set[str], with_keyword: bool) -> None:
+        self.shown_elsewhere, self.with_keyword = shown_elsewhere, with_keyword
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         parsed.attributes |= parser.attributes("attributes" if self.with_keyword else None)
@@ -132,12 +130,12 @@ class Attributes(Part):
         return printer.attributes(op, self.shown_elsewhere, "attributes" * self.with_keyword)
 
 
-@dataclass
 class Types(Part):
-    name: str
-    field: fields.ValueField | None
-    """None for all operands or all results."""
     placeholder = "TYPE"
+
+    def __init__(self, name: str, field: fields.ValueField | None) -> None:
+        """`field` is None for all operands or all results."""
+        self.name, self.field = name, field
 
     def values(self, op: Op) -> Sequence[Value]:
         return self.field.values(op) if self.field else getattr(op, self.name)
@@ -165,11 +163,11 @@ class Types(Part):
         return bool(self.values(op))
 
 
-@dataclass
 class FunctionalType(Part):
-    inputs: Types
-    results: Types
     placeholder = "(TYPES) -> TYPES"
+
+    def __init__(self, inputs: Types, results: Types) -> None:
+        self.inputs, self.results = inputs, results
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         signature = parser.function_type()
@@ -180,14 +178,15 @@ class FunctionalType(Part):
         return printer.function_type(self.inputs.values(op), self.results.values(op))
 
 
-@dataclass
 class Mixed(Part):
-    values: fields.OperandField
-    sizes: fields.AttributeField[tuple[int | None, ...]]
-    opener: str
-    closer: str
-
-    def __post_init__(self) -> None:
+    def __init__(
+        self,
+        values: fields.OperandField,
+        sizes: fields.AttributeField[tuple[int | None, ...]],
+        opener: str,
+        closer: str,
+    ) -> None:
+        self.values, self.sizes, self.opener, self.closer = values, sizes, opener, closer
         self.placeholder = self.opener + self.values.name.upper() + self.closer
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
@@ -232,10 +231,11 @@ class Ranges(Part):
         )
 
 
-@dataclass
 class Body(Part):
-    field: fields.RegionField
     placeholder = "{ ... }"
+
+    def __init__(self, field: fields.RegionField) -> None:
+        self.field = field
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         parsed.regions[self.field.name] = parser.region()
@@ -251,10 +251,11 @@ class Body(Part):
         return bool(op.regions[self.field.position].blocks)
 
 
-@dataclass
 class Successor(Part):
-    field: fields.SuccessorField
     placeholder = "^block"
+
+    def __init__(self, field: fields.SuccessorField) -> None:
+        self.field = field
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         parsed.successors.append(parser.successor())

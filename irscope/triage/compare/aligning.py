@@ -2,8 +2,8 @@
 
 import re
 from collections.abc import Mapping
-from dataclasses import replace
 
+from msgspec.structs import replace
 from rapidfuzz.distance import Levenshtein
 
 from irscope.triage.numerics.traces import Trace

@@ -2,11 +2,13 @@
 
 import bisect
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
 from functools import cache
 from itertools import pairwise
 from pathlib import Path
 from typing import NamedTuple
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.driver.options import Options
 from irscope.evaluator import Fault, UnevaluableError
@@ -28,8 +30,7 @@ from irscope.vm.debug_info import DebugInfo
 _EVALUATED_WHOLE = ("input", "optimize", "flow", "stream")
 
 
-@dataclass(frozen=True)
-class Culprit:
+class Culprit(Struct, frozen=True):
     pass_name: str | None
     """None if the results differ, but in a phase whose IR the reference does not run."""
     text: str

@@ -1,11 +1,12 @@
 """`compare`: the first dispatch in which a run differs from the reference, or from another run."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass, field, replace
 from pathlib import Path
 from typing import Literal, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
 from irscope.driver.options import Options
@@ -33,8 +34,7 @@ class Side(NamedTuple):
     options: Options
 
 
-@dataclass(frozen=True)
-class Difference:
+class Difference(Struct, frozen=True):
     kind: Kind
     mismatch: Mismatch
     origins: Origins = ()
@@ -43,16 +43,15 @@ class Difference:
     """`dispatch` is one of the other side's."""
 
 
-@dataclass
-class Comparison:
+class Comparison(Struct):
     ours: Run
     theirs: Run | None
     """None for the reference."""
     first: Difference | None = None
-    results: dict[int, Mismatch] = field(default_factory=dict)
+    results: dict[int, Mismatch] = {}
     handed_down: int = 0
     """How many later dispatches differ though they are right on their own inputs."""
-    not_checked: list[NotChecked] = field(default_factory=list)
+    not_checked: list[NotChecked] = []
 
 
 def compare(

@@ -1,9 +1,9 @@
 """A saved capture as one side of a comparison. It has results, and statistics of the rest."""
 
-from dataclasses import replace
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture

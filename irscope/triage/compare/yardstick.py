@@ -1,9 +1,9 @@
 """The tolerances between two builds, which the reference measures on their sources."""
 
 from collections.abc import Sequence
-from dataclasses import replace
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.ir.elements import Array
 from irscope.triage.compare.matching import Matcher, envelope, in_order

@@ -2,11 +2,11 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cache, cached_property
 from typing import NamedTuple, Protocol
 
 import numpy as np
+from msgspec import Struct
 
 from irscope.ir.elements import Array
 from irscope.support.dtypes import ElementType
@@ -34,8 +34,7 @@ class Tiling(NamedTuple):
         return ordered.reshape(padded)[tuple(map(slice, shape))]
 
 
-@dataclass(frozen=True)
-class Operand:
+class Operand(Struct, frozen=True, dict=True):
     binding: int
     offset: int
     element: ElementType

@@ -3,10 +3,10 @@
 import shlex
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import suppress
-from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.analysis.wording import location
 from irscope.driver.iree_compiler.command import iree_flags

@@ -1,9 +1,9 @@
 """Follows each NaN through one kernel, as the reference evaluates it, from the op that makes it."""
 
-from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
 
 from irscope.evaluator.frame import Frame
 from irscope.ir.core import Block, Op, Value
@@ -15,8 +15,7 @@ from irscope.triage.inspection.intervals import hides_nans, holds_floats, makes_
 _OUTPUTS = (flow.Write, func.Return, memref.Store)
 
 
-@dataclass(eq=False)
-class Birth:
+class Birth(Struct, eq=False):
     op: Op
     first: tuple[int, ...]
     """The iteration of the loops around the op."""

@@ -1,7 +1,8 @@
 """Looks inside the kernel of a dispatch, where its statistics show a NaN or leave one possible."""
 
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.capture.records import DispatchValues, NanBirth, TensorValues
 from irscope.ir.core import Op

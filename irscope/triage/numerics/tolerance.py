@@ -1,9 +1,10 @@
 """How far each element of a tensor may be from what is expected, and still be right."""
 
-from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
 import numpy as np
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.ir.elements import Array
 from irscope.support.dtypes import epsilon, float_limits
@@ -27,8 +28,7 @@ class Mismatch(NamedTuple):
     """Most elements are far beyond their bounds, so a closer look at those would not help."""
 
 
-@dataclass(frozen=True)
-class Tolerance:
+class Tolerance(Struct, frozen=True):
     dtype: np.dtype[Any]
     """The type that the program gives the tensor."""
     deviation: Array | float = 0.0
@@ -83,8 +83,7 @@ class Tolerance:
         return replace(self, deviation=np.maximum(self.deviation, compact), is_on_edge=is_on_edge)
 
 
-@dataclass(frozen=True)
-class Limits:
+class Limits(Struct, frozen=True):
     """The user's own tolerances."""
 
     rtol: float | None = None

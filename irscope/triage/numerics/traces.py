@@ -3,11 +3,11 @@
 from collections import Counter
 from collections.abc import Sequence
 from contextlib import suppress
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
 import numpy as np
+from msgspec import Struct
 
 from irscope.evaluator import Fault, Perturbation, Reference, UnevaluableError
 from irscope.ir.core import Op, Value
@@ -24,8 +24,7 @@ from irscope.vm.parameters import Parameters
 _MAX_OPS = 1 << 62
 
 
-@dataclass
-class Seen:
+class Seen(Struct):
     """One value."""
 
     array: Array
@@ -47,17 +46,15 @@ class Seen:
         self.tolerance = self.tolerance.widened(self.array, np.asarray(sample))
 
 
-@dataclass
-class Trace:
-    values: list[Seen] = field(default_factory=list)
-    results: list[Seen] = field(default_factory=list)
+class Trace(Struct):
+    values: list[Seen] = []
+    results: list[Seen] = []
     failure: IrscopeError | None = None
     failed_on: Sequence[int] = ()
     """The values that the failing op was given."""
 
 
-@dataclass(frozen=True)
-class Call:
+class Call(Struct, frozen=True):
     function: str
     arguments: Sequence[Any]
     parameters: Parameters

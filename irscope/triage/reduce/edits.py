@@ -1,7 +1,8 @@
 """Ways to make a program smaller. Each gives a changed copy, in which the types still agree."""
 
 from collections.abc import Collection, Mapping
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.compiler.input.inlining import InlineCalls
 from irscope.compiler.passes import PassManager
@@ -16,8 +17,7 @@ from irscope.triage.reduce.standins import as_constant, is_shape
 _UNSET = (tensor.Empty, flow_tensor.Empty)
 
 
-@dataclass(frozen=True)
-class Editor:
+class Editor(Struct, frozen=True):
     program: Program
     values: Mapping[Value, Array]
     """The real elements of its tensors, where they are known."""

@@ -7,9 +7,11 @@ import subprocess
 import tempfile
 from collections.abc import Callable, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.driver.options import Options
 from irscope.driver.subcommands import command_line, end
@@ -30,8 +32,7 @@ _COMPLAINT = re.compile(r"\berror\b|assert|fatal|panic", re.IGNORECASE)
 MAX_OUTPUT_LENGTH = 1 << 20
 
 
-@dataclass(frozen=True)
-class Symptom:
+class Symptom(Struct, frozen=True):
     text: str
     """Equal for programs that go wrong in the same way."""
     lines: Sequence[int] = ()

@@ -3,8 +3,9 @@
 import os.path
 import re
 from collections.abc import Callable, Iterator, Sequence
-from dataclasses import replace
 from typing import Literal
+
+from msgspec.structs import replace
 
 from irscope.analysis.dispatches import Launch
 from irscope.capture.records import DispatchValues, TensorValues

@@ -1,14 +1,14 @@
 """The one selection that every panel follows."""
 
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from irscope.support.origin import Origins
 from irscope.ui.models.rows import Rows
 
 
-@dataclass(frozen=True, eq=False)
-class Selection:
+class Selection(Struct, frozen=True, eq=False, dict=True):
     """Some lines of the input, and whatever is known of the very thing that was picked."""
 
     origins: Origins = ()

@@ -1,9 +1,10 @@
 """A sortable table that formats only the rows on screen and drops columns as it narrows."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import lru_cache
 from typing import Any, Generic, TypeVar
+
+from msgspec import Struct
 
 from irscope.support.origin import Origins
 from irscope.ui.models.rows import Row, Rows
@@ -14,8 +15,7 @@ Item = TypeVar("Item")
 _GAP = ("", "  ")
 
 
-@dataclass(frozen=True, eq=False)
-class Column(Generic[Item]):
+class Column(Struct, Generic[Item], frozen=True, eq=False):
     title: str
     width: int
     cell: Callable[[Item], Line | str]

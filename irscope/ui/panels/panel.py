@@ -1,7 +1,6 @@
 """What every panel has in common: it reads off-thread, and only while it is shown."""
 
 from collections.abc import Callable, Hashable
-from dataclasses import dataclass
 from pathlib import PurePath
 from typing import ClassVar, Generic, TypeVar
 
@@ -19,12 +18,12 @@ from irscope.ui.workspace import Extent, Workspace
 Data = TypeVar("Data")
 
 
-@dataclass
 class Select(Message):
     """Make this the selection, and perhaps show it in another panel."""
 
-    selection: Selection
-    panel: str | None = None
+    def __init__(self, selection: Selection, panel: str | None = None) -> None:
+        super().__init__()
+        self.selection, self.panel = selection, panel
 
 
 class Panel(Container, Generic[Data]):

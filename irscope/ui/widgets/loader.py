@@ -2,7 +2,6 @@
 
 import asyncio
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Any, ClassVar, TypeVar
 
 from textual.message import Message
@@ -22,9 +21,10 @@ def explained(error: Exception) -> IrscopeError:
 class Loader:
     """Does one job at a time. Of those asked for meanwhile, as by a held key, the last runs."""
 
-    @dataclass
     class Failed(Message):
-        error: IrscopeError
+        def __init__(self, error: IrscopeError) -> None:
+            super().__init__()
+            self.error = error
 
     at_work: ClassVar[dict[asyncio.Task[None], Widget]] = {}
     """With the owner of each."""

@@ -3,7 +3,6 @@
 import asyncio
 import re
 from collections.abc import Iterator
-from dataclasses import dataclass
 
 from textual import events, on
 from textual.message import Message
@@ -26,9 +25,10 @@ async def _between_frames(work: Iterator[object]) -> None:
 class Pane(View, can_focus=True):
     BINDINGS = bindings("Lists")
 
-    @dataclass
     class Event(Message):
-        pane: "Pane"
+        def __init__(self, pane: "Pane") -> None:
+            super().__init__()
+            self.pane = pane
 
         @property
         def control(self) -> "Pane":

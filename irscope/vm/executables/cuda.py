@@ -3,7 +3,8 @@
 import re
 from collections.abc import Sequence
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.vm.executables import Export
 from irscope.vm.executables.gpu_wrapper import Source, debug_fields, pick, read_source, unwrap, wrap
 from irscope.vm.flatbuffer import Fields, Inline, Table, Vector
@@ -14,8 +15,7 @@ MAGIC = b"CDA1"
 _READ_ONLY = 1
 
 
-@frozen()
-class CudaKernel:
+class CudaKernel(Struct, frozen=True):
     """Its parameters are a pointer for each binding, then a 32-bit word for each constant."""
 
     name: str

@@ -2,7 +2,8 @@
 
 from collections.abc import Sequence
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.vm.executables import Export, spirv
 from irscope.vm.executables.gpu_wrapper import Source, debug_fields, pick, read_source, unwrap, wrap
 from irscope.vm.flatbuffer import Fields, Inline, Table, Vector
@@ -19,8 +20,7 @@ _STORAGE_BUFFER = 7
 _COMPUTE_STAGE = 32
 
 
-@frozen()
-class VulkanKernel:
+class VulkanKernel(Struct, frozen=True):
     name: str
     code: bytes
     """SPIR-V. Kernels may share one module."""

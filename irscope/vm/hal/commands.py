@@ -1,8 +1,9 @@
 """Executables and command buffers: work that is recorded now, and bound and run later."""
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.vm.debug_info import Site
 from irscope.vm.executables import Export
@@ -74,8 +75,7 @@ class Launch(NamedTuple):
     constants: tuple[int, ...]
 
 
-@dataclass(eq=False, slots=True)
-class Recorded:
+class Recorded(Struct, eq=False):
     site: Site | None
     places: Sequence[Place]
     action: Launch | Callable[..., Command]

@@ -7,9 +7,10 @@ failed and `allocation-over-limit` if memory ran out.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from importlib import import_module
 from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+
+from msgspec import Struct
 
 from irscope.support.errors import UsageError
 
@@ -63,8 +64,7 @@ class Barrier(NamedTuple):
 Command = Dispatch | Fill | Copy | Update | Barrier
 
 
-@dataclass(eq=False)
-class Batch:
+class Batch(Struct, eq=False):
     """The commands of one submission.
 
     A reusable command buffer comes as the same object for as long as its binding table names

@@ -6,7 +6,8 @@ afterwards. So a reached fence remembers which work of which device it stands fo
 
 import heapq
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from dataclasses import dataclass
+
+from msgspec import Struct
 
 from irscope.vm.debug_info import Site
 from irscope.vm.hal.buffers import DeviceHandle
@@ -45,8 +46,7 @@ class Fence(Object):
         return f"{self} {self.state}"
 
 
-@dataclass(eq=False, slots=True)
-class Submission:
+class Submission(Struct, eq=False):
     id: int
     operation: str
     device: DeviceHandle

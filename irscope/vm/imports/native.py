@@ -7,11 +7,12 @@ so. A `Sequence` is a variadic list, of a `NamedTuple` if each element is a tupl
 
 import inspect
 from collections.abc import Callable, Sequence
-from dataclasses import replace
 from functools import cached_property
 from typing import Annotated, Any, NamedTuple, TypeVar, get_args, get_origin
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+from msgspec.structs import replace
+
 from irscope.vm.convention import Convention, Segment, parse_convention
 from irscope.vm.objects import Bytes, Object, quote
 
@@ -58,8 +59,7 @@ class Parameter(NamedTuple):
         return Segment("".join(slot.scalar.code for slot in self.slots), self.repeats)
 
 
-@frozen()
-class Native:
+class Native(Struct, frozen=True, dict=True):
     name: str
     function: Callable[..., Any]
     """Takes the runtime, then one value for each parameter."""

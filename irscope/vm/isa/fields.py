@@ -5,7 +5,8 @@ import struct
 from collections.abc import Callable, Sequence
 from typing import Any, NamedTuple
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.vm.convention import Register
 from irscope.vm.module import Function, Module
 from irscope.vm.objects import quote
@@ -92,7 +93,7 @@ def _raw(register: Register) -> int:
     return register.number | (_REF_BIT | _MOVE_BIT * register.move) * register.is_ref
 
 
-class Field:
+class Field(Struct, frozen=True):
     def decode(self, cursor: Cursor) -> Any:
         raise NotImplementedError
 
@@ -103,8 +104,7 @@ class Field:
         return str(operand)
 
 
-@frozen()
-class RegisterField(Field):
+class RegisterField(Field, frozen=True):
     view: str
     unsigned: bool = False
     """Its behaviour gets the raw bits, also those of a float."""
@@ -124,8 +124,7 @@ class RegisterField(Field):
         output += _U16.pack(_raw(operand))
 
 
-@frozen()
-class RegisterList(Field):
+class RegisterList(Field, frozen=True):
     view: str | None = None
     """None where a calling convention decides."""
     unsigned: bool = False
@@ -141,8 +140,7 @@ class RegisterList(Field):
         return f"[{', '.join(map(str, operand))}]"
 
 
-@frozen()
-class Immediate(Field):
+class Immediate(Field, frozen=True):
     view: str
 
     def decode(self, cursor: Cursor) -> Any:
@@ -159,8 +157,7 @@ class Immediate(Field):
         return f"{operand:.9g}" if self.view == "f32" else repr(operand)
 
 
-@frozen()
-class Index(Field):
+class Index(Field, frozen=True):
     """A position in one of the module's tables."""
 
     what: str
@@ -197,7 +194,7 @@ RODATA = Index("rodata segment", lambda module: len(module.rodata), _show_rodata
 TYPE = Index("type", lambda module: len(module.types), lambda module, index: module.types[index])
 
 
-class CalleeField(Field):
+class CalleeField(Field, frozen=True):
     def decode(self, cursor: Cursor) -> Callee:
         raw = cursor.take(_U32)
         ordinal, imported = raw & ~_IMPORT_BIT, bool(raw & _IMPORT_BIT)
@@ -214,7 +211,7 @@ class CalleeField(Field):
         return f"@{operand.name}"
 
 
-class SegmentSizes(Field):
+class SegmentSizes(Field, frozen=True):
     def decode(self, cursor: Cursor) -> tuple[int, ...]:
         return cursor.take_list()
 
@@ -222,7 +219,7 @@ class SegmentSizes(Field):
         output.put_list(operand)
 
 
-class String(Field):
+class String(Field, frozen=True):
     def decode(self, cursor: Cursor) -> str:
         data: bytes = cursor.take(struct.Struct(f"{cursor.take(_U16)}s"))
         return data.decode(errors="replace")
@@ -235,8 +232,7 @@ class String(Field):
         return json.dumps(operand, ensure_ascii=not operand.isprintable())
 
 
-@frozen()
-class BranchField(Field):
+class BranchField(Field, frozen=True):
     has_moves: bool = True
 
     def decode(self, cursor: Cursor) -> Branch:
@@ -266,7 +262,7 @@ class BranchField(Field):
 BRANCH = BranchField()
 
 
-class BranchTable(Field):
+class BranchTable(Field, frozen=True):
     def decode(self, cursor: Cursor) -> tuple[Branch, ...]:
         return tuple(BRANCH.decode(cursor) for _ in range(cursor.take(_U16)))
 

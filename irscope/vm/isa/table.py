@@ -6,8 +6,10 @@ result is wrapped to its register. One function gives a row for each type that i
 """
 
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass, replace
 from typing import Annotated, Any, TypeVar
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.vm.isa import fields
 from irscope.vm.isa.fields import Field, RegisterField, RegisterList
@@ -41,8 +43,7 @@ Width = Annotated[int, lambda view: int(view[1:])]
 Machine = Annotated[State, lambda view: State]
 
 
-@dataclass(frozen=True, eq=False)
-class Row:
+class Row(Struct, frozen=True, eq=False):
     opcode: int
     """With its prefix, if any, in the high byte."""
     mnemonic: str

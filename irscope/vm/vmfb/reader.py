@@ -3,7 +3,8 @@
 import os
 import struct
 from collections.abc import Mapping
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.support.errors import UsageError
 from irscope.support.mapping import map_file

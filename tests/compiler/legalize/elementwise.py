@@ -1,9 +1,8 @@
 """Runs elementwise ops over arrays, in one kernel, on any device."""
 
-from dataclasses import dataclass
-
 import numpy as np
 import pytest
+from msgspec import Struct
 
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import FLOATS, Integer
@@ -11,8 +10,7 @@ from irscope.targets import find_target
 from tests.compiler.backends.running import needs, run
 
 
-@dataclass(frozen=True)
-class Place:
+class Place(Struct, frozen=True):
     device: str
     lanes: int
     target: str | None = None

@@ -1,10 +1,10 @@
 """Small functions with their arguments and NumPy's results, compiled many to a module."""
 
-from dataclasses import dataclass
 from string import Template
 
 import numpy as np
 import pytest
+from msgspec import Struct
 
 from irscope.support.dtypes import BY_NUMPY_NAME
 from tests.support import load
@@ -25,8 +25,7 @@ def type_of(array):
     return f"tensor<{sizes}{BY_NUMPY_NAME[array.dtype.name]}>"
 
 
-@dataclass
-class Case:
+class Case(Struct):
     """The body has `%a`, `%b`... of types `$a`, `$b`..., and makes `%r` of type `$r`.
 
     With several results, it makes `%r#0`, `%r#1`... of types `$r`, `$s`...

@@ -2,16 +2,15 @@
 
 import itertools
 import math
-from dataclasses import dataclass
 
 import numpy as np
+from msgspec import Struct
 
 SIZES = (1, 2, 3, 4, 4, 6, 8, 12)
 LARGEST = 4000
 
 
-@dataclass
-class Tensor:
+class Tensor(Struct):
     name: str
     array: np.ndarray
     dynamic: tuple[bool, ...]

@@ -3,18 +3,17 @@
 import io
 import json
 import lzma
-from dataclasses import dataclass
 from functools import cache
 
 import numpy as np
+from msgspec import Struct
 
 from tests.support import ROOT
 
 FOLDER = ROOT / "tests/data/stablehlo"
 
 
-@dataclass(frozen=True)
-class Stored:
+class Stored(Struct, frozen=True):
     group: str
     name: str
     text: str

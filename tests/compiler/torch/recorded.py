@@ -4,10 +4,10 @@ import base64
 import json
 import lzma
 import struct
-from dataclasses import dataclass
 
 import ml_dtypes
 import numpy as np
+from msgspec import Struct
 
 from tests.support import ROOT
 
@@ -59,8 +59,7 @@ def type_of(value, dynamic=False):
     return "!torch.none" if value is None else f"!torch.{NUMBERS[type(value)]}"
 
 
-@dataclass
-class Call:
+class Call(Struct):
     op: str
     operands: list
     results: list

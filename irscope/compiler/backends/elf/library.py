@@ -4,12 +4,13 @@ import struct
 from collections.abc import Sequence
 from functools import cache
 
+from msgspec import Struct
+
 from irscope.compiler.backends.elf.image import write_image
 from irscope.compiler.backends.elf.objects import Access, Relocation, Section, Symbol, read_object
 from irscope.compiler.backends.elf.relocations import ARCHITECTURES
 from irscope.compiler.backends.llvm.codegen import Job, Machine, run
 from irscope.compiler.backends.llvm.function import SYMBOL
-from irscope.support.frozen import frozen
 
 _VERSION = 6
 _QUERY = "iree_hal_executable_library_query"
@@ -28,8 +29,7 @@ define ptr @{_QUERY}(i32 %version, ptr %environment) nounwind {{
 """
 
 
-@frozen()
-class CpuKernel:
+class CpuKernel(Struct, frozen=True):
     name: str
     code: bytes
     """A relocatable object."""

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import struct
-from dataclasses import dataclass, field
 from enum import IntEnum, IntFlag
 from typing import NamedTuple
 
@@ -12,6 +11,7 @@ from elftools.elf.elffile import ELFFile
 from elftools.elf.enums import ENUM_E_MACHINE
 from elftools.elf.relocation import RelocationSection
 from elftools.elf.sections import SymbolTableSection
+from msgspec import Struct
 
 HEADER = struct.Struct("<16sHHIQQQIHHHHHH")
 SECTION = struct.Struct("<IIQQQQIIQQ")
@@ -48,12 +48,11 @@ class SectionHeader(NamedTuple):
     entry_size: int = 0
 
 
-@dataclass(eq=False)
-class Section:
+class Section(Struct, eq=False):
     access: Access
     alignment: int
     data: bytearray
-    relocations: list[Relocation] = field(default_factory=list)
+    relocations: list[Relocation] = []
 
 
 class Symbol(NamedTuple):

@@ -6,9 +6,10 @@ import inspect
 import struct
 import typing
 from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass, field
 from functools import cache
 from typing import Any, TypeVar
+
+from msgspec import Struct
 
 from irscope.compiler.backends.interface import argument_words
 from irscope.ir.core import Block, Op, Value
@@ -35,14 +36,13 @@ class Rules(dict[type[Op], Rule]):
         return function
 
 
-@dataclass
-class Label:
+class Label(Struct):
     """A basic block. Its arguments become phi nodes once all jumps to it are known."""
 
     name: str
     arguments: list[tuple[str, str]]
     """The name and the type of each."""
-    jumps: list[tuple[str, Sequence[str]]] = field(default_factory=list)
+    jumps: list[tuple[str, Sequence[str]]] = []
 
     def __str__(self) -> str:
         lines = [f"{self.name}:"]

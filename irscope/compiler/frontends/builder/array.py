@@ -2,10 +2,10 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
+from msgspec import Struct
 from numpy.typing import NDArray
 
 from irscope.compiler.frontends import builder as tn
@@ -35,8 +35,7 @@ class MismatchError(CompileError):
     """Operands do not fit what is asked of them. The translator adds the op and its place."""
 
 
-@dataclass(slots=True, eq=False, repr=False)
-class Array:
+class Array(Struct, eq=False):
     """A view of its `parts`, so broadcasts, transposes and unit axes make no op of their own."""
 
     builder: TensorBuilder

@@ -2,6 +2,8 @@
 
 from collections.abc import Callable, Sequence
 
+from msgspec import Struct
+
 from irscope.compiler.frontends.builder.array import Array, Index, MismatchError
 from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.dtypes import storage
@@ -12,13 +14,11 @@ from irscope.compiler.frontends.builder.sizes import Size, sizes_of
 from irscope.ir.core import Block, Value
 from irscope.ir.dialects import scf, tensor
 from irscope.ir.types import I1, INDEX, Complex, Scalar, Tensor, Type
-from irscope.support.frozen import frozen
 
 Step = Callable[..., Sequence[Array]]
 
 
-@frozen()
-class Slot:
+class Slot(Struct, frozen=True):
     """How one array crosses the edge of a region."""
 
     dtype: Scalar

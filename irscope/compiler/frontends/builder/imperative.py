@@ -3,6 +3,8 @@
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
 
+from msgspec import Struct
+
 from irscope.compiler.frontends.builder.array import Array, Index, MismatchError
 from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.loops import regrouped, tensors_of
@@ -10,11 +12,9 @@ from irscope.compiler.frontends.builder.sizes import Size
 from irscope.ir.core import Block, Region, Value
 from irscope.ir.dialects import flow, memref, scf
 from irscope.ir.types import I1, INDEX, MemRef
-from irscope.support.frozen import frozen
 
 
-@frozen()
-class Buffer:
+class Buffer(Struct, frozen=True):
     """An array that scalar code reads and writes by `[indices]`."""
 
     like: Array

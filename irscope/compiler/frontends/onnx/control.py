@@ -3,6 +3,8 @@
 from collections.abc import Callable, Sequence
 from typing import Any
 
+from msgspec import Struct
+
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, MismatchError, Size
 from irscope.compiler.frontends.onnx.equations import leaves_of
@@ -11,7 +13,6 @@ from irscope.compiler.frontends.onnx.sequences import Joining
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I1, I64
-from irscope.support.frozen import frozen
 
 Body = Callable[..., list[Array]]
 """From a counter, a condition and the state, to the next condition and state, and new rows."""
@@ -46,8 +47,7 @@ def _last_op(block: Block) -> str | None:
     return block.ops[-2].known_as if len(block.ops) > 1 else None
 
 
-@frozen()
-class Trial:
+class Trial(Struct, frozen=True):
     """One step of a loop, from a state of which some axes may have any size."""
 
     given: list[Array]

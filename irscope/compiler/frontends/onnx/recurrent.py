@@ -5,12 +5,13 @@ from functools import partial
 from itertools import islice
 from typing import Any
 
+from msgspec import Struct
+
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array
 from irscope.compiler.frontends.onnx import pointwise
 from irscope.compiler.frontends.onnx.rules import chosen, rule
 from irscope.ir.types import I64
-from irscope.support.frozen import frozen
 
 Activation = Callable[[Array], Array]
 
@@ -39,8 +40,7 @@ _ACTIVATIONS: dict[str, tuple[Callable[..., Array], int]] = {
 """With how many of alpha and beta each takes."""
 
 
-@frozen()
-class Cell:
+class Cell(Struct, frozen=True):
     """One direction's recurrent weights and settings."""
 
     weight: Array

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from functools import partial, reduce
 from typing import Any
 
+from msgspec import Struct
+
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, MismatchError, Size
 from irscope.compiler.frontends.onnx.rules import Node, chosen, one_of, rule
 from irscope.ir.types import F32, F64, I32, I64
-from irscope.support.frozen import frozen
 
 _ROUNDINGS: dict[str, Callable[[Array], Array]] = {
     "round_prefer_floor": lambda at: tn.ceil(at - 0.5),
@@ -22,8 +23,7 @@ _TRANSFORMS = (
 )
 
 
-@frozen()
-class Change:
+class Change(Struct, frozen=True):
     """What happens to one axis. The floats are scalars of the host."""
 
     axis: int

@@ -11,12 +11,13 @@ from collections.abc import Callable, Mapping
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, TypeVar
 
+from msgspec import Struct
+
 from irscope.compiler.frontends.builder import Array, MismatchError, logical
 from irscope.ir.attributes import Number
 from irscope.ir.core import Op
 from irscope.ir.dialects import torch
 from irscope.ir.types import BF16, F16, F32, F64, FLOATS, Complex, Integer, Scalar
-from irscope.support.frozen import frozen
 
 if TYPE_CHECKING:
     from irscope.compiler.frontends.onnx.translator import OnnxTranslator
@@ -43,8 +44,7 @@ _DTYPES: dict[int, Scalar] = {
 }
 
 
-@frozen()
-class Node:
+class Node(Struct, frozen=True):
     """One use of an op. A rule whose first parameter is named `node` is given it."""
 
     tb: OnnxTranslator
@@ -61,8 +61,7 @@ class Node:
         return (declared and declared.rank) or None
 
 
-@frozen()
-class Rule:
+class Rule(Struct, frozen=True, dict=True):
     function: Function
 
     @cached_property

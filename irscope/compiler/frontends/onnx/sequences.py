@@ -2,13 +2,14 @@
 
 from typing import Any
 
+from msgspec import Struct
+
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, MismatchError, Size
 from irscope.compiler.frontends.onnx.operands import constant
 from irscope.compiler.frontends.onnx.rules import Node, rule, rules
 from irscope.compiler.frontends.onnx.slicing import pieces
 from irscope.ir.types import I1, I64
-from irscope.support.frozen import frozen
 
 rules(
     {
@@ -20,8 +21,7 @@ rules(
 )
 
 
-@frozen()
-class Pieces:
+class Pieces(Struct, frozen=True):
     """A tensor cut along an axis into pieces of `most`, of which the last may be shorter."""
 
     whole: Array
@@ -41,15 +41,13 @@ class Pieces:
         return tn.narrow(self.whole, self.axis, start, tn.smaller(self.most, tn.larger(rest, 0)))
 
 
-@frozen()
-class Joined:
+class Joined(Struct, frozen=True):
     """A sequence of which only its `ConcatFromSequence` is left."""
 
     array: Array
 
 
-@frozen()
-class Joining:
+class Joining(Struct, frozen=True):
     """How a loop builds that, a few rows at a time."""
 
     axis: int

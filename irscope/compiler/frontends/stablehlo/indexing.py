@@ -1,8 +1,9 @@
 """Gathers and scatters."""
 
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import reduce
+
+from msgspec import Struct
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, Index, MismatchError, Size
@@ -12,8 +13,7 @@ from irscope.ir.dialects.stablehlo.kinds import GatherAxes
 from irscope.ir.types import I1, I32, INDEX
 
 
-@dataclass
-class Slices:
+class Slices(Struct, dict=True):
     """How the axes of a batch of slices (gathered, or to scatter) relate to those of the whole."""
 
     axes: GatherAxes

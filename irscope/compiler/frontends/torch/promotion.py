@@ -34,8 +34,6 @@ _BOOL, _INTEGER, _FLOAT, _COMPLEX = range(4)
 class Computed(Array):
     """A Python float or bool that is known only at run time. It promotes as a number does."""
 
-    __slots__ = ()
-
     @staticmethod
     def of(scalar: Array) -> "Computed":
         return Computed(scalar.builder, scalar.dtype, (), scalar.parts)

@@ -10,11 +10,12 @@ from collections.abc import Callable, Iterator
 from functools import cache
 from typing import TYPE_CHECKING, Any, NamedTuple, TypeVar
 
+from msgspec import Struct
+
 from irscope.compiler.frontends.builder import Array, logical
 from irscope.ir.core import Op
 from irscope.ir.dialects import torch
 from irscope.ir.types import Scalar
-from irscope.support.frozen import frozen
 
 if TYPE_CHECKING:
     from irscope.compiler.frontends.torch.translator import TorchTranslator
@@ -23,8 +24,7 @@ Function = Callable[..., Any]
 F = TypeVar("F", bound=Function)
 
 
-@frozen()
-class Call:
+class Call(Struct, frozen=True):
     """One use of an op, for rules that need more than its operands."""
 
     tb: TorchTranslator

@@ -8,7 +8,9 @@ from __future__ import annotations
 
 from collections import ChainMap
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from dataclasses import dataclass, replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.compiler.cleanup.scalars import DIVISIONS
 from irscope.compiler.kernels.emit import checks
@@ -26,8 +28,7 @@ _QUOTIENTS = (arith.DivSI, arith.DivUI, arith.FloorDivSI)
 _REMAINDERS = (arith.RemSI, arith.RemUI)
 
 
-@dataclass
-class Body:
+class Body(Struct):
     memory: Memory
     views: MutableMapping[Value, View]
     """For each tensor and each buffer of the kernel as it was."""

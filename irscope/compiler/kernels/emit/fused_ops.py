@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.compiler.kernels.attributes import Nest
 from irscope.compiler.kernels.emit import reductions
@@ -21,11 +23,9 @@ from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
 from irscope.ir.types import Tensor, element_of
-from irscope.support.frozen import frozen
 
 
-@frozen()
-class StageCode:
+class StageCode(Struct, frozen=True):
     stage: Stage
     nest: Nest
     body: Body

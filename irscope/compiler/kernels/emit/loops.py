@@ -7,18 +7,18 @@ import math
 from collections.abc import Callable, Mapping, Sequence
 from typing import NamedTuple
 
+from msgspec import Struct
+
 from irscope.compiler.kernels.attributes import Nest
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.indices import LANE, Indices
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Value
-from irscope.support.frozen import frozen
 
 MIN_PEELED_STEPS = 4
 
 
-@frozen()
-class Span:
+class Span(Struct, frozen=True):
     """The part of one loop that some code covers."""
 
     start: Affine
@@ -81,8 +81,7 @@ def repeat(
     return code.loop(bounds, carried, lambda n, now: body(indices.counter(n, extent), now))
 
 
-@frozen()
-class Walker:
+class Walker(Struct, frozen=True):
     """Enters loops as a `Nest` says.
 
     Lanes past the end are masked. An unrolled slot past the end repeats the last one, which costs

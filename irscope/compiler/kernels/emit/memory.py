@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 from collections.abc import Sequence
-from dataclasses import replace
 from functools import reduce
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.compiler.kernels.emit.code import lanes_of
 from irscope.compiler.kernels.emit.indices import LANE, Indices, times
@@ -12,7 +14,6 @@ from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import memref, vector
 from irscope.ir.types import I1, MemRef, Scalar, Vector
-from irscope.support.frozen import frozen
 
 Position = Sequence[Affine]
 
@@ -20,8 +21,7 @@ MAX_SHUFFLED_STRIDE = 2
 _BINDING_ALIGNMENT = 16
 
 
-@frozen()
-class View:
+class View(Struct, frozen=True):
     """Where each element of a tensor lies in a buffer of rank 1."""
 
     buffer: Value

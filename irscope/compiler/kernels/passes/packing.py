@@ -5,6 +5,7 @@ from collections.abc import Hashable, Iterator
 from functools import partial
 
 import numpy as np
+from msgspec import Struct
 
 from irscope.compiler.kernels.attributes import Nest
 from irscope.compiler.kernels.schedule.cpu_loops import NestPlanner
@@ -25,12 +26,10 @@ from irscope.ir.effects import is_dead
 from irscope.ir.elements import Array, Elements
 from irscope.ir.kinds import INTS
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 
-@frozen()
-class Panels:
+class Panels(Struct, frozen=True):
     """A factor cut into panels, each as wide as a register tile and as long as the reduction."""
 
     loops: tuple[int, ...]
@@ -99,7 +98,6 @@ class Panels:
 _Packed = dict[tuple[Elements, Panels], Elements]
 
 
-@frozen()
 class PackWeights(Pass, name="pack-weights", optional=True):
     """Do at compile time the copying that a CPU's matrix multiplication would do in each call."""
 

@@ -1,7 +1,5 @@
 """The `recompute-long-rows` pass."""
 
-from dataclasses import dataclass
-
 from irscope.compiler.kernels.emit.gpu import rows
 from irscope.compiler.kernels.structure import Stage, stages_of
 from irscope.compiler.passes import KernelPass, PassRewriter
@@ -17,7 +15,6 @@ MAX_OPS = 16
 MAX_READERS = 3
 
 
-@dataclass(frozen=True)
 class RecomputeLongRows(KernelPass, name="recompute-long-rows", optional=True):
     """Where a row will not fit shared memory, make it again in each stage that reads it.
 

@@ -9,7 +9,6 @@ from irscope.ir.dialects import flow, memref
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.text.printer import print_op
 from irscope.support.errors import CompileError
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 from irscope.vm.debug_info import KernelInfo, LocalBuffer
 
@@ -28,7 +27,6 @@ def measure(kernel: flow.Kernel, target: Target, *, with_ir: bool = True) -> Ker
     )
 
 
-@frozen()
 class CheckLimits(Pass, name="check-limits"):
     """Refuse a kernel that the target could not launch."""
 

@@ -12,7 +12,6 @@ from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import flow
 from irscope.ir.rewriter import Rewriter
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 
@@ -34,7 +33,6 @@ def _family(target: Target) -> _Family:
     )
 
 
-@frozen()
 class PlanSchedules(KernelPass, name="plan-schedules"):
     """Attach a schedule to each kernel that has none."""
 
@@ -47,7 +45,6 @@ class PlanSchedules(KernelPass, name="plan-schedules"):
             plan(kernel, target, forced_sizes(kernel, self.options), rw)
 
 
-@frozen()
 class ApplySchedules(KernelPass, name="apply-schedules"):
     """Turn each kernel's stages into loops over vectors and buffers."""
 

@@ -1,8 +1,9 @@
 """The `fit-shared-memory` pass."""
 
 from collections.abc import Iterator
-from dataclasses import replace
 from itertools import chain
+
+from msgspec.structs import replace
 
 from irscope.compiler.kernels.attributes import Blocked, Schedule, Teams
 from irscope.compiler.kernels.emit.gpu import rows
@@ -12,14 +13,12 @@ from irscope.compiler.kernels.emit.gpu.shared import total_bytes
 from irscope.compiler.kernels.schedule import gpu_matmuls
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import flow
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Nearly every Vulkan driver has this much, and plain arithmetic gains nothing from more.
 _COMMON_BYTES = 32 << 10
 
 
-@frozen()
 class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
     """Shrink each schedule until its buffers fit, with their padding and their copies."""
 

@@ -12,13 +12,11 @@ from irscope.ir.dialects import arith, flow, gpu, memref
 from irscope.ir.dialects.tensor import mixed
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import MemRef
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _ALIGNMENT = 64
 
 
-@frozen()
 class BoundStackAllocations(KernelPass, name="bound-stack-allocations", optional=True):
     """Size each temporary for the largest tile, and move those that the stack cannot hold."""
 

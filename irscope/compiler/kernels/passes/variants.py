@@ -1,9 +1,10 @@
 """The `specialize-kernels` pass."""
 
 from collections.abc import Iterator, Mapping, Sequence
-from dataclasses import dataclass, field
 from functools import reduce
 from typing import NamedTuple
+
+from msgspec import Struct
 
 from irscope.compiler.indexing import materialize
 from irscope.compiler.kernels.emit.gpu import rows
@@ -45,17 +46,15 @@ class _Bound(NamedTuple):
     limit: int
 
 
-@dataclass(frozen=True)
-class _Case:
+class _Case(Struct, frozen=True):
     """Sizes for which another schedule may be much faster. Its keys are places of arguments."""
 
     name: str
     bounds: Sequence[_Bound]
     expected: Mapping[int, int]
-    multiples: Mapping[int, int] = field(default_factory=dict)
+    multiples: Mapping[int, int] = {}
 
 
-@dataclass(frozen=True)
 class SpecializeKernels(Pass, name="specialize-kernels", optional=True):
     """Copy a kernel of dynamic sizes for those that its own schedule would serve badly.
 

@@ -2,7 +2,8 @@
 
 import math
 from collections.abc import Sequence
-from dataclasses import replace
+
+from msgspec.structs import replace
 
 from irscope.compiler.kernels.attributes import Nest, Tiled
 from irscope.compiler.kernels.emit.tiled import layout_of, parallel_loop

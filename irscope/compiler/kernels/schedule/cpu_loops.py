@@ -5,8 +5,10 @@ from __future__ import annotations
 import itertools
 import math
 from collections.abc import Collection, Iterator, Mapping, Sequence
-from dataclasses import field, replace
 from functools import cached_property
+
+from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.compiler.generics.kinds import loops_behind
 from irscope.compiler.kernels.attributes import Nest
@@ -17,7 +19,6 @@ from irscope.compiler.kernels.structure import Operand, Stage, writes_of
 from irscope.ir.core import Value
 from irscope.ir.dialects import tensor
 from irscope.ir.types import F64, element_of
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # In cycles, for the processors of the last ten years.
@@ -57,8 +58,7 @@ MIN_ROWS_TO_PACK = 8
 _ROWS_IN_A_TILE = 96
 
 
-@frozen()
-class NestPlanner:
+class NestPlanner(Struct, frozen=True, dict=True):
     stage: Stage
     target: Target
     extents: Sequence[int]
@@ -66,7 +66,7 @@ class NestPlanner:
     """The inputs that are constant, and so can be laid out to suit."""
     layouts: Mapping[Value, Sequence[int]] | None = None
     """Of the temporaries that it reads."""
-    _strides: dict[tuple[int, int, int], int | None] = field(default_factory=dict)
+    _strides: dict[tuple[int, int, int], int | None] = {}
 
     def best(self) -> Nest:
         best, fewest = Nest(), math.inf

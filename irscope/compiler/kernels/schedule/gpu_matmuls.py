@@ -2,8 +2,9 @@
 
 import math
 from collections.abc import Iterator, Sequence
-from dataclasses import replace
 from itertools import product as each_of
+
+from msgspec.structs import replace
 
 from irscope.compiler.kernels.attributes import Blocked
 from irscope.compiler.kernels.emit.gpu.axes import Axis

@@ -4,7 +4,8 @@ from collections import defaultdict
 from functools import lru_cache
 from typing import NamedTuple
 
-from irscope.support.frozen import frozen
+from msgspec import Struct
+
 from irscope.vm.executables.spirv.decode import instructions, split_text
 from irscope.vm.executables.spirv.grammar import ENUMS, OPERAND_KINDS
 from irscope.vm.status import MalformedModule
@@ -34,8 +35,7 @@ class MatrixProduct(NamedTuple):
         return f"{self.m}x{self.n}x{self.k} of {self.lhs} and {self.rhs} into {self.accumulator}"
 
 
-@frozen()
-class Reflection:
+class Reflection(Struct, frozen=True):
     workgroup_size: tuple[int, int, int]
     shared_memory_bytes: int
     """The sizes of the `Workgroup` variables that the entry point uses, added up."""

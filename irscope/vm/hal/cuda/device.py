@@ -4,10 +4,11 @@ import weakref
 from collections import deque
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager, suppress
-from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import partial
 from typing import Any, NamedTuple
+
+from msgspec import Struct
 
 from irscope.vm.executables import cuda as executable
 from irscope.vm.hal.cuda.context import ContextLost, primary_context
@@ -37,8 +38,7 @@ class Kernel(NamedTuple):
     """Of each thread, which only the driver knows."""
 
 
-@dataclass
-class Prepared:
+class Prepared(Struct):
     steps: Sequence[Step]
     runs: int = 0
 

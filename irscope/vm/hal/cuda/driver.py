@@ -1,7 +1,8 @@
 """Load pycuda, or say what is missing; and read a GPU's limits."""
 
-from dataclasses import replace
 from typing import Any
+
+from msgspec.structs import replace
 
 from irscope.targets import GPU_TARGETS, Target
 from irscope.vm.hal.gpu.checks import unavailable

@@ -2,8 +2,9 @@
 
 from collections import defaultdict
 from collections.abc import Callable
-from dataclasses import dataclass
 from typing import Generic, TypeVar
+
+from msgspec import Struct
 
 Handle = TypeVar("Handle")
 
@@ -15,8 +16,7 @@ class OutOfMemory(Exception):
     """The driver has no room for an allocation."""
 
 
-@dataclass(eq=False)
-class Block(Generic[Handle]):
+class Block(Struct, Generic[Handle], eq=False):
     handle: Handle
     size: int
     serial: int

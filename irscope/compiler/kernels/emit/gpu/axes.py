@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from functools import reduce
+
+from msgspec import Struct
 
 from irscope.compiler.kernels.emit.gpu.sizes import expected
 from irscope.compiler.kernels.emit.indices import LANE, times
@@ -20,8 +21,7 @@ Digits = dict[int, Affine]
 VECTOR_BYTES = 16
 
 
-@dataclass(frozen=True)
-class Axis:
+class Axis(Struct, frozen=True):
     stage: Stage
     loops: tuple[int, ...]
     """From the slowest."""

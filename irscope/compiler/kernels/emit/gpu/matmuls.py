@@ -4,8 +4,9 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass
 from functools import cached_property
+
+from msgspec import Struct
 
 from irscope.compiler.kernels.emit.body import runs_in_lanes
 from irscope.compiler.kernels.emit.gpu.axes import Axis, in_memory_order
@@ -15,8 +16,7 @@ from irscope.ir.dialects import arith, flow
 from irscope.ir.types import F32, F64, I32, INDEX, Float, Scalar, element_of
 
 
-@dataclass(frozen=True)
-class Side:
+class Side(Struct, frozen=True):
     """One of the two factors."""
 
     operand: Operand
@@ -33,8 +33,7 @@ class Side:
         return element_of(self.operand.tensor.type)
 
 
-@dataclass(frozen=True)
-class Product:
+class Product(Struct, frozen=True, dict=True):
     stages: Sequence[Stage]
     batch: Axis
     rows: Side

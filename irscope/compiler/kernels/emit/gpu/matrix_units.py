@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import math
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial
 from itertools import product as each_of
 
@@ -29,8 +28,7 @@ _PADDING = 8
 """One 16-byte access, so that the rows of a matrix start in different banks."""
 
 
-@dataclass(frozen=True)
-class MatrixUnit(Unit):
+class MatrixUnit(Unit, frozen=True):
     @property
     def threads(self) -> int:
         return math.prod(self.parts) * self.target.subgroup_size
@@ -71,8 +69,7 @@ class MatrixUnit(Unit):
         lowering.code.create(gpu.Barrier)
 
 
-@dataclass(frozen=True)
-class WarpMatrices(MatrixUnit):
+class WarpMatrices(MatrixUnit, frozen=True):
     """Each instruction adds a 16x16 times a 16x8 matrix; a thread holds 2x2 of the sums."""
 
     def zeros(self, code: Code) -> Carried:
@@ -129,8 +126,7 @@ class WarpMatrices(MatrixUnit):
         )
 
 
-@dataclass(frozen=True)
-class CooperativeMatrices(MatrixUnit):
+class CooperativeMatrices(MatrixUnit, frozen=True):
     """Which thread holds which sum is the driver's secret, so they leave through shared memory."""
 
     def exchange(self) -> SharedBuffer:
@@ -182,8 +178,7 @@ class CooperativeMatrices(MatrixUnit):
             self._pass_on(lowering, buffer, corner, epilogue)
 
 
-@dataclass(frozen=True)
-class WarpgroupMatrices(MatrixUnit):
+class WarpgroupMatrices(MatrixUnit, frozen=True):
     """Four subgroups multiply 64 rows straight from shared memory, and go on while that runs."""
 
     runs_behind = True

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import math
-from abc import ABC, abstractmethod
+from abc import abstractmethod
 from collections.abc import Callable, Sequence
-from dataclasses import dataclass
 from functools import partial, reduce
 from itertools import cycle
 from typing import ClassVar
+
+from msgspec import Struct
 
 from irscope.compiler.kernels.attributes import Blocked
 from irscope.compiler.kernels.emit.code import Carried, Code, lanes_of
@@ -32,8 +33,7 @@ _LANES = 4
 _PATCH_WIDTH = 8
 
 
-@dataclass(frozen=True)
-class Unit(ABC):
+class Unit(Struct, frozen=True):
     schedule: Blocked
     product: Product
     target: Target
@@ -55,8 +55,8 @@ class Unit(ABC):
         return self.tile[0] // self.part[0], self.tile[1] // self.part[1]
 
     @property
-    @abstractmethod
-    def threads(self) -> int: ...
+    def threads(self) -> int:
+        raise NotImplementedError
 
     @abstractmethod
     def layouts(self) -> list[Layout]:
@@ -69,8 +69,8 @@ class Unit(ABC):
     def buffers(self) -> list[SharedBuffer]:
         return [*(layout.buffer for layout in self.layouts()), *filter(None, [self.exchange()])]
 
-    @abstractmethod
-    def zeros(self, code: Code) -> Carried: ...
+    def zeros(self, code: Code) -> Carried:
+        raise NotImplementedError
 
     @abstractmethod
     def multiply(
@@ -92,12 +92,11 @@ class Unit(ABC):
         """Wait until the copy before the one just given to `multiply` may be overwritten."""
         return sums
 
-    @abstractmethod
-    def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None: ...
+    def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
+        raise NotImplementedError
 
 
-@dataclass(frozen=True)
-class Arithmetic(Unit):
+class Arithmetic(Unit, frozen=True):
     """A thread's part is made of short vectors that alternate with its neighbours'.
 
     Every other row of it is held backwards, so that each product shares a factor with the last.

@@ -12,11 +12,9 @@ from irscope.compiler.kernels.passes.legalize.terms import (
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 
-@frozen()
 class ExpandArith(KernelPass, name="expand-arith"):
     """Write out the arithmetic that the target has no instruction for."""
 

@@ -15,14 +15,12 @@ from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math
 from irscope.ir.types import F64
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 # Each multiplication rounds, so longer chains would be less exact than the general formula.
 MAX_MULTIPLIED = 4
 
 
-@frozen()
 class ExpandMath(KernelPass, name="expand-math"):
     """Write out math functions as arithmetic, since a kernel can call no library."""
 

@@ -10,13 +10,11 @@ from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math, vector
 from irscope.ir.numbers import bits_of, float_from_bits, numpy_type
 from irscope.ir.types import BF16, F16, F32, F64, I32, Float, Integer, Scalar, element_of, like
-from irscope.support.frozen import frozen
 from irscope.targets import Target
 
 _SIGN = 1 << 31
 
 
-@frozen()
 class WidenFloats(KernelPass, name="widen-floats"):
     """Compute on f16, bf16 and smaller floats in f32, rounding each result back."""
 
