@@ -29,6 +29,7 @@ func.func @main(%turns: i32) -> i32 {
 }
 """
 _STEPS_A_TURN = 6
+_OP = "  %{} = {} %{} fastmath<nnan,ninf,nsz,arcp,contract> : tensor<16x64xf32>  // one op\n"
 
 _LAYER = """
   %weights{n} = arith.constant dense<"0x{data}"> : tensor<64x64xf32>
@@ -95,11 +96,22 @@ def main() -> None:
                     log.write(text)
             return measure(tool("irscope"), "passes", output, to=source)
 
+        def on_diff(megabytes: int) -> Cost:
+            with output.open("w") as log:
+                for name, odd_op in (("first", "arith.negf"), ("second", "math.exp")):
+                    log.write(f"// -----// IR Dump After Some ({name}) //----- //\n")
+                    log.write(f"func.func @main(%0: {ROW}) {{\n")
+                    for n in range(megabytes * 10**6 // len(_OP)):
+                        log.write(_OP.format(n + 1, "arith.negf" if n % 5000 else odd_op, n))
+                    log.write("}\n\n")
+            return measure(tool("irscope"), "passes", output, "--diff=2", to=source)
+
         report("compile, layers", (100, 1000), on_layers("compile"))
         report("record, layers", (100, 1000), on_layers("record"))
         report("record, 1000s of steps", (500, 5000), on_steps)
         report("check, rounds of fences", (100, 1000), on_rounds)
         report("passes, MB of log", (50, 500), on_log)
+        report("--diff, MB of snapshot", (10, 100), on_diff)
 
 
 if __name__ == "__main__":

@@ -4,6 +4,7 @@ import re
 from collections import Counter
 from collections.abc import Hashable, Iterator, Sequence
 from functools import cached_property
+from itertools import chain, count
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -14,12 +15,19 @@ from irscope.ir.skeleton.tokens import OP_START, STRING, VALUE
 MAX_TABLE_SIZE = 1 << 28
 """The most pairs of lines compared at once; the library needs a bit for each."""
 
-_NAME = re.compile(VALUE)
+MAX_ALIAS_LENGTH = 4000
+"""Aliases nest, and can spell out to gigabytes. A longer one is compared by its hash."""
+
+_Definition = tuple[int, int]
+"""A line, and the position of a name among those of that line."""
+_OUTSIDE: _Definition = (-1, 0)
+"""For a value that no earlier line defines."""
+
+_NAME = re.compile(f"({VALUE})")
 _NUMBERED = re.compile(rf"{VALUE}|\^[\w$.\-]+|// (?:\d+ preds|pred):.*")
 _ALIAS = re.compile(r"[#!][\w$]+(?![\w$.<])")
 _ALIAS_DEFINITION = re.compile(r"([#!][\w$]+) = (.*)")
 _LOCATION = re.compile(rf' ?\bloc\((?:{STRING}|[^()"]++|\((?:{STRING}|[^()"]++)*+\))*+\)')
-_ARGUMENT = re.compile(rf"({VALUE})(?:: | = )")
 
 
 class Row(NamedTuple):
@@ -44,7 +52,7 @@ class Diff(Struct, frozen=True, dict=True):
         return sum(row.kind == "removed" for row in self.rows)
 
     def hunks(self, context: int = 3) -> list[range]:
-        """The stretches of `rows` that hold changes, with `context` lines around them."""
+        """Return the stretches of `rows` that hold changes, with `context` lines around them."""
         hunks: list[range] = []
         for index, row in enumerate(self.rows):
             if row.kind != "same":
@@ -55,7 +63,7 @@ class Diff(Struct, frozen=True, dict=True):
         return hunks
 
     def unified(self, context: int = 3) -> Iterator[str]:
-        """The lines of a unified diff, without file headers."""
+        """Yield the lines of a unified diff, without file headers."""
         signs = {"same": " ", "removed": "-", "added": "+"}
         for hunk in self.hunks(context):
             rows = self.rows[hunk.start : hunk.stop]
@@ -72,48 +80,71 @@ def diff(old: Sequence[str], new: Sequence[str]) -> Diff:
     rows: list[Row] = []
     i = j = 0
     for next_i, next_j in [*pairs, (len(old), len(new))]:
-        rows += (Row("removed", k, None, old[k]) for k in range(i, next_i))
-        rows += (Row("added", None, k, new[k]) for k in range(j, next_j))
+        if i < next_i or j < next_j:
+            rows += (Row("removed", k, None, old[k]) for k in range(i, next_i))
+            rows += (Row("added", None, k, new[k]) for k in range(j, next_j))
         if next_j < len(new):
             rows.append(Row("same", next_i, next_j, new[next_j]))
         i, j = next_i + 1, next_j + 1
     return Diff(rows)
 
 
+class _Shape(NamedTuple):
+    """What the lines that differ only in their names have in common."""
+
+    digest: int
+    defined: tuple[int, ...]
+    used: tuple[int, ...]
+    """Which of a line's names it defines, and which it uses, by their order in the line."""
+
+
 class _Side:
     """One text, with names replaced by what they stand for."""
 
     def __init__(self, lines: Sequence[str]) -> None:
+        self._aliases: dict[str, str] = {}
         self.shapes: list[int] = []
         """For each line, a hash of all but its names."""
-        self.uses: list[list[tuple[int, int]]] = []
-        """For each line, where its operands were defined: a line, and a position within it."""
-        aliases: dict[str, str] = {}
-        defined: dict[str, tuple[int, int]] = {}
+        self.uses: list[tuple[_Definition, ...]] = []
+        """For each line, where its operands were defined."""
+        known: dict[int, _Shape] = {}
+        defined: dict[str, _Definition] = {}
         for index, line in enumerate(lines):
-            line = _LOCATION.sub("", line) if "loc(" in line else line
-            alias = _ALIAS_DEFINITION.match(line)
-            shape = _NUMBERED.sub("%", alias[2] if alias else line).strip()
-            if aliases and ("#" in shape or "!" in shape):
-                shape = _ALIAS.sub(lambda name: aliases.get(name[0], name[0]), shape)
-            if alias:
-                aliases[alias[1]] = f"#{hash(shape)}"
-            self.shapes.append(hash(shape))
+            if "loc(" in line:
+                line = _LOCATION.sub("", line)
+            pieces = _NAME.split(line)
+            key, names = hash(tuple(pieces[::2])), pieces[1::2]
+            if (shape := known.get(key)) is None:
+                shape = known[key] = self._shape_of(line)
+            self.shapes.append(shape.digest)
+            self.uses.append(tuple([defined.get(names[n], _OUTSIDE) for n in shape.used]))
+            for position in shape.defined:
+                defined[names[position]] = (index, position)
 
-            start = OP_START.match(line)
-            fresh = _NAME.findall(start["results"] or "") if start else []
-            rest = line[start.end() :] if start else line
-            arguments = _ARGUMENT.findall(rest)
-            used = (name for name in _NAME.findall(rest) if name not in arguments)
-            self.uses.append([defined[name] for name in used if name in defined])
-            for position, name in enumerate(fresh + arguments):
-                defined[name] = (index, position)
+    def _shape_of(self, line: str) -> _Shape:
+        alias = _ALIAS_DEFINITION.match(line)
+        text = _NUMBERED.sub("%", alias[2] if alias else line).strip()
+        if self._aliases:
+            text = _ALIAS.sub(lambda name: self._aliases.get(name[0], name[0]), text)
+        if alias:
+            # A dump of one function has no aliases, and must equal its copy in a module's dump.
+            self._aliases[alias[1]] = text if len(text) <= MAX_ALIAS_LENGTH else f"#{hash(text)}"
+        start = OP_START.match(line)
+        results_end = start.end() if start else 0
+        defined, used = [], []
+        for position, name in enumerate(_NAME.finditer(line)):
+            if name.start() < results_end or line.startswith((": ", " = "), name.end()):
+                defined.append(position)
+            else:
+                used.append(position)
+        return _Shape(hash(text), tuple(defined), tuple(used))
 
     def contexts(self) -> list[int]:
-        """Hashes that tell equal-looking lines apart by the ops that feed them."""
+        """Return hashes that tell equal-looking lines apart by the ops that feed them."""
+        shapes = [*self.shapes, 0]  # the last stands for the line of `_OUTSIDE`
         return [
-            hash((shape, *(self.shapes[line] for line, _ in uses)))
-            for shape, uses in zip(self.shapes, self.uses)
+            hash((shape, *[shapes[line] for line, _ in uses]))
+            for shape, uses in zip(shapes, self.uses)
         ]
 
 
@@ -121,28 +152,30 @@ def _align(before: _Side, after: _Side) -> Iterator[tuple[int, int]]:
     """Pair lines by context first, then what lies between those by shape alone."""
     ends = (len(before.shapes), len(after.shapes))
     i = j = 0
-    for next_i, next_j in [*_common(before.contexts(), after.contexts(), 0, 0), ends]:
-        yield from _common(before.shapes[i:next_i], after.shapes[j:next_j], i, j)
-        if (next_i, next_j) != ends:
-            yield next_i, next_j
+    for pair in chain(_common(before.contexts(), after.contexts(), 0, 0), [ends]):
+        next_i, next_j = pair
+        if i < next_i and j < next_j:
+            yield from _common(before.shapes[i:next_i], after.shapes[j:next_j], i, j)
+        if pair != ends:
+            yield pair
         i, j = next_i + 1, next_j + 1
 
 
 def _common(
     old: Sequence[Hashable], new: Sequence[Hashable], i: int, j: int
 ) -> Iterator[tuple[int, int]]:
-    """The positions of a common subsequence, counted from `i` and `j`."""
+    """Yield the positions of a common subsequence, counted from `i` and `j`."""
     if len(old) * len(new) > MAX_TABLE_SIZE:
         left, right = _split_point(old, new)
         yield from _common(old[:left], new[:right], i, j)
         yield from _common(old[left:], new[right:], i + left, j + right)
     elif old and new:
         for block in Indel.editops(old, new).as_matching_blocks():
-            yield from ((i + block.a + k, j + block.b + k) for k in range(block.size))
+            yield from zip(range(i + block.a, i + block.a + block.size), count(j + block.b))
 
 
 def _split_point(old: Sequence[Hashable], new: Sequence[Hashable]) -> tuple[int, int]:
-    """A line near the middle that each side has once, or else both middles."""
+    """Return a line near the middle that each side has once, or else both middles."""
     old_counts, new_counts = Counter(old), Counter(new)
     middle = len(old) // 2
     for index in range(middle, middle + len(old) // 4):
@@ -156,13 +189,17 @@ def _without_rewired(
 ) -> list[tuple[int, int]]:
     """Drop the pairs that look alike but now use another value, as after CSE."""
     pairs = list(aligned)
-    became = dict(pairs)
-    survivors = set(became.values())
+    became: list[int | None] = [None] * len(before.shapes)
+    survives = bytearray(len(after.shapes))
+    for i, j in pairs:
+        became[i], survives[j] = j, True
 
-    def same_value(old: tuple[int, int], new: tuple[int, int]) -> bool:
-        if old[0] in became:
-            return (became[old[0]], old[1]) == new
+    def same_value(old: _Definition, new: _Definition) -> bool:
+        if _OUTSIDE in (old, new):
+            return True
+        if (line := became[old[0]]) is not None:
+            return (line, old[1]) == new
         # An op that was rewritten or moved shows as a change itself; its users need not.
-        return new[0] not in survivors
+        return not survives[new[0]]
 
-    return [(i, j) for i, j in pairs if all(map(same_value, before.uses[i], after.uses[j]))]
+    return [p for p in pairs if all(map(same_value, before.uses[p[0]], after.uses[p[1]]))]

@@ -1,3 +1,7 @@
+from types import SimpleNamespace
+
+from rapidfuzz.distance import Indel
+
 from irscope.ir.skeleton.diff import diff
 
 OLD = """\
@@ -47,3 +51,25 @@ def test_rows_hold_both_texts_even_when_they_are_long():
 
 def test_hunk_headers_count_from_one():
     assert list(diff(["a", "b"], ["a", "c"]).unified()) == ["@@ -1,2 +1,2 @@", " a", "-b", "+c"]
+
+
+def test_an_alias_equals_what_it_stands_for():
+    inline = [line.replace("#map1", "affine_map<(d0) -> (d0)>") for line in OLD[4:]]
+    assert not [line for line in changes(OLD, inline) if line.startswith("+")]
+
+
+def test_long_snapshots_are_compared_in_tables_of_bounded_size(monkeypatch):
+    cells, editops = [], Indel.editops
+
+    def counted(old, new):
+        cells.append(len(old) * len(new))
+        return editops(old, new)
+
+    def chain(ops):
+        return [f"%{n + 1} = a.op %{n} {{tag = {tag}}}" for n, tag in enumerate(ops)]
+
+    monkeypatch.setattr("irscope.ir.skeleton.diff.MAX_TABLE_SIZE", 100 * 100)
+    monkeypatch.setattr("irscope.ir.skeleton.diff.Indel", SimpleNamespace(editops=counted))
+    found = diff(chain(range(5000)), chain(n for n in range(5000) if n % 500 != 7))
+    assert (found.removed, found.added) == (10, 0)
+    assert sum(cells) <= 100 * 5000
