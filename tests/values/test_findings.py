@@ -114,13 +114,23 @@ def test_padding_that_nothing_filled(check, compiler):
     assert "2 of the 6 elements" in found["message"]
 
 
-def test_random_bits_are_no_poison(check, tmp_path):
+@pytest.mark.parametrize("type", ["i8", "i16"])
+def test_narrow_integers_that_nothing_filled_in_a_module(check, irscope, tmp_path, type):
+    """A module cannot be built again with checks, so only the poison tells."""
+    text = UNFILLED_PADDING.replace("6xi32", "64xi32").replace("i32", type)
+    (source := tmp_path / "padding.mlir").write_text(text)
+    irscope("compile", source, "-o", module := tmp_path / "padding.vmfb")
+    assert [each["rule"] for each in check(module)] == ["uninitialised-read"]
+
+
+def test_random_bits_and_the_ends_of_a_type_are_no_poison(check, tmp_path):
     np.save(
         path := tmp_path / "bits.npy", np.random.default_rng(0).integers(0, 2**32, 50_000, "u4")
     )
     body = "%y = arith.addi %x, %x : T return %y : T"
     program = f"func.func @main(%x: T) -> T {{ {body} }}".replace("T", "tensor<50000xi32>")
-    assert not check(program, f"--input=@{path}", "--sanitize")
+    assert not check(program, f"--input=@{path}")
+    assert not check(program, "--input=50000xi32=2147483647")
 
 
 FORMS = {case: form for form in ("linalg", "onnx", "torch", "stablehlo") for case in cases(form)}

@@ -81,7 +81,12 @@ def tensors(capture: Capture) -> str | None:
     """Return why the contents of the tensors could not be seen, had that been asked for."""
     if capture.program.kind == "trace-log":
         return "a trace log holds no tensors; check the program itself"
-    return real_device(capture)
+    if reason := real_device(capture):
+        return reason
+    is_whole = capture.program.finished and not capture.failure
+    if is_whole or capture.select(Dispatch, "WHERE finished LIMIT 1"):
+        return None
+    return "the run stopped before any kernel had finished"
 
 
 def statistics(capture: Capture) -> str | None:

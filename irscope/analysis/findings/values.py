@@ -9,7 +9,6 @@ from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, TensorValues
-from irscope.support.dtypes import BY_NAME, Kind
 from irscope.support.origin import Origin, Origins
 from irscope.support.text import count
 
@@ -156,12 +155,6 @@ def needs_sanitized_build(capture: Capture) -> bool:
     return is_poisoned and "empty-reads" not in program.checks
 
 
-def _is_byte_sized(tensor: TensorValues) -> bool:
-    """Poison shows in an `i1`, whose byte must be 0 or 1."""
-    element = BY_NAME.get(tensor.type.rpartition("x")[2])
-    return element is not None and element.size == 1 and element.kind is not Kind.BOOLEAN
-
-
 @rule("uninitialised-read", subject="uninitialised memory", needs=needs.poison)
 def poison_used(capture: Capture) -> Iterator[Finding | NotChecked]:
     """Only the first, since poison spreads."""
@@ -170,9 +163,6 @@ def poison_used(capture: Capture) -> Iterator[Finding | NotChecked]:
         yield NotChecked("only changed code shows them all; add --sanitize", EMPTY_READS)
     elif values.rows and "empty-reads" not in capture.program.checks:
         yield NotChecked(needs.NO_KERNEL_IR, EMPTY_READS)
-    if any(_is_byte_sized(tensor) for row in values.rows.values() for tensor in row.inputs):
-        reason = "poison cannot be told from data in them; `irscope compare` shows its effects"
-        yield NotChecked(reason, "uninitialised 8-bit tensors")
     if row := next(filter(_uses_poison, values.rows.values()), None):
         read = [tensor for tensor in row.inputs if tensor.poisoned]
         evidence = [

@@ -16,9 +16,9 @@ from irscope.vm.observer import Dispatched
 _BLOCK = 1 << 17
 """Elements that stay in the cache while each statistic takes its turn."""
 MAX_TO_SQUARE_SIZE = 1e16
-_NEAR_POISON = 1 << 20
-"""An integer total that began as poison is still about as large."""
-
+_NEAR_POISON = 1 << 16
+"""An integer sum that began as poison stays this near it. The largest i32 is further away."""
+_POISON_RUN = POISON * 4
 
 Guard = Callable[[Dispatched, list[Array]], bool]
 """Is given a dispatch and its inputs before it runs. Raises, or returns whether it could tell."""
@@ -68,7 +68,7 @@ class Summariser(Watcher):
     ) -> TensorValues:
         """An input has `writers`. It gets no mean: most are weights, or outputs that had one."""
         facts = _facts(array, with_sums=writers is None)
-        if self.poisons and (facts["nans"] or operand.element.is_integer):
+        if self.poisons and (facts["nans"] or operand.element.is_integer or array.itemsize == 1):
             facts["poisoned"] = _count_poison(array)
         facts |= {
             "is_updated": operand.reads and operand.writes,
@@ -122,17 +122,18 @@ def _real(block: Array) -> Array:
 
 
 def _count_poison(array: Array) -> int:
-    """One byte is too few to tell poison from data, unless it must be 0 or 1."""
+    """Return how many elements hold the poison that fresh memory is filled with."""
     if array.dtype == np.bool_:
         return int((array.view(np.uint8) >= min(POISON)).sum())
-    if not len(POISON) <= array.itemsize <= 8:
-        return 0
+    if array.dtype.kind == "c":
+        return _count_poison(array.real)
+    is_integer = array.dtype.kind in "iu"
+    if array.itemsize == 1 or (is_integer and array.itemsize == 2):
+        # Any one such element may be data, so only runs of the pattern count.
+        return array.tobytes().count(_POISON_RUN) * len(_POISON_RUN) // array.itemsize
     bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
     poison = int.from_bytes(POISON * (array.itemsize // len(POISON)), "little")
-    if array.dtype.kind not in "iu":
-        return int((bits == poison).sum())
-    # Random bits hold any number now and then, so only a whole tensor of such numbers counts.
-    reach = _NEAR_POISON if array.itemsize >= 4 else 0
-    if ((bits >= poison - reach) & (bits <= poison + reach)).all():
+    # Random bits come near the poison now and then, so only a whole tensor of such numbers counts.
+    if is_integer and ((bits >= poison - _NEAR_POISON) & (bits <= poison + _NEAR_POISON)).all():
         return bits.size
-    return int((bits == poison).sum()) if reach else 0
+    return int((bits == poison).sum())

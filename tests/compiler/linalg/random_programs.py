@@ -40,7 +40,7 @@ class Program:
         self.random = np.random.default_rng(seed)
         self.name, self.is_dynamic = name, dynamic
         self.lines, self.arguments, self.tensors, self.sizes = [], [], [], {}
-        self.numbers = itertools.count()
+        self.numbers, self.also_returned = itertools.count(), []
         self.leaf([self.pick(SIZES) for _ in range(self.random.integers(1, 4))], argument=True)
         while len(self.tensors) < steps:
             source = self.tensors[-1] if self.chance(0.7) else self.pick(self.tensors)
@@ -48,6 +48,11 @@ class Program:
             if made is not None and made.array.size <= LARGEST and np.abs(made.array).max() < 1e3:
                 self.tensors.append(made)
         self.results = [self.tensors[-1], *(t for t in self.tensors[1:-1] if self.chance(0.15))]
+        self.results += self.also_returned
+        # A function may return one tensor twice, or one of its arguments.
+        for known in self.results, self.arguments:
+            if self.chance(0.3):
+                self.results.append(self.pick(known))
 
     @property
     def text(self):
@@ -156,6 +161,26 @@ class Program:
         return self.elementwise(
             inputs, f"%r = arith.{name} %a, %b : f32", function(x.array, spread)
         )
+
+    def recur(self, x):
+        """Two results from a body that reads both of its outputs, which may be one tensor."""
+        y = self.operand(x.shape)
+        values = {"%p": x.array, "%q": y.array, "%sum": x.array + y.array}
+        yielded = [self.pick(list(values)) for _ in range(2)]
+        names = listed(loops(range(x.array.ndim)))
+        indexing = f"affine_map<({names}) -> ({names})>"
+        kinds, types = listed(['"parallel"'] * x.array.ndim), listed([x.type, y.type])
+        name = f"%{next(self.numbers)}"
+        self.lines.append(
+            f"{name}:2 = linalg.generic {{indexing_maps = [{indexing}, {indexing}], "
+            f"iterator_types = [{kinds}]}} outs({x.name}, {y.name} : {types}) {{\n"
+            "  ^bb0(%p: f32, %q: f32):\n    %sum = arith.addf %p, %q : f32\n"
+            f"    linalg.yield {listed(yielded)} : f32, f32\n  }} -> ({types})"
+        )
+        first = Tensor(f"{name}#0", np.asarray(values[yielded[0]]), x.dynamic)
+        second = Tensor(f"{name}#1", np.asarray(values[yielded[1]]), y.dynamic)
+        self.also_returned.append(second)
+        return first
 
     def add_position(self, x):
         if x.shape:
@@ -334,7 +359,7 @@ class Program:
     STEPS = (
         *(unary, binary, transpose, collapse, expand, reduce, contract) * 2,
         *(binary, add_position, broadcast, reshape, slice, slice, insert, shift),
-        *(cast, pad, concat, softmax, convolve),
+        *(cast, pad, concat, softmax, convolve, recur, recur),
     )
 
 
