@@ -71,5 +71,6 @@ def test_long_snapshots_are_compared_in_tables_of_bounded_size(monkeypatch):
     monkeypatch.setattr("irscope.ir.skeleton.diff.MAX_TABLE_SIZE", 100 * 100)
     monkeypatch.setattr("irscope.ir.skeleton.diff.Indel", SimpleNamespace(editops=counted))
     found = diff(chain(range(5000)), chain(n for n in range(5000) if n % 500 != 7))
-    assert (found.removed, found.added) == (10, 0)
+    # Each of the ten removed ops also leaves its user with another operand.
+    assert (found.removed, found.added) == (20, 10)
     assert sum(cells) <= 100 * 5000
