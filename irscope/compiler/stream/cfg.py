@@ -9,7 +9,7 @@ from typing import NamedTuple, TypeGuard
 
 from irscope.ir.attributes import UNIT
 from irscope.ir.core import Block, Op, Region, Value
-from irscope.ir.dialects import cf, func, util
+from irscope.ir.dialects import cf, func, stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_dead
 from irscope.ir.rewriter import Rewriter
@@ -85,8 +85,17 @@ def is_entry_point(host: Host) -> TypeGuard[func.Function]:
 
 def erase_dead(host: Host, rw: Rewriter) -> None:
     for op in reversed(host_ops(host)):
-        if op.results and is_dead(op):
+        if op.results and is_dead(op) and not _may_fail(op):
             rw.erase(op)
+
+
+def _may_fail(op: Op) -> bool:
+    """Return whether `op` dispatches a kernel with assertions, which must run even if unused."""
+    if not isinstance(op, stream.Dispatch):
+        return False
+    module = op.enclosing(Module)
+    assert module is not None
+    return bool(module.symbols()[op.kernel].walk(cf.Assert))
 
 
 class Edge(NamedTuple):

@@ -31,9 +31,8 @@ from irscope.compiler.frontends.builder.imperative import (
     Buffer, grid, loop, looped, uninitialized, when,
 )
 from irscope.compiler.frontends.builder.indexing import (
-    element, in_range, index, is_within, read_back, require, require_in_range, stretch, take,
-    take_along_axis,
-    to_size, to_sizes,
+    element, in_range, index, is_within, read_back, require, require_at_most, require_in_range,
+    require_no_larger, stretch, take, take_along_axis, to_size, to_sizes,
 )
 from irscope.compiler.frontends.builder.linear_algebra import (
     adjoint, cholesky, householder_product, householder_qr, lu, rows_and_columns, solve_triangular,
@@ -81,5 +80,5 @@ from irscope.compiler.frontends.builder.special import (
 from irscope.compiler.frontends.builder.spectra import eigh, svd
 from irscope.compiler.frontends.builder.translation import Translator
 from irscope.compiler.frontends.builder.windows import (
-    Layout, Slide, convolution, padded_for, reduce_window, transposed_convolution,
+    Layout, Slide, convolution, padded_for, reduce_window, require_fit, transposed_convolution,
 )

@@ -7,11 +7,12 @@ import numpy as np
 
 from irscope.compiler.frontends.builder.arithmetic import clamp, equal, minimum, where
 from irscope.compiler.frontends.builder.array import Array, Index, MismatchError
+from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.dtypes import is_unsigned
 from irscope.compiler.frontends.builder.loops import Access, generate, loop_nest, position
 from irscope.compiler.frontends.builder.mapping import elementwise
 from irscope.compiler.frontends.builder.shapes import broadcast, broadcast_to
-from irscope.compiler.frontends.builder.sizes import Atom, Dim, Size
+from irscope.compiler.frontends.builder.sizes import Atom, Dim, Size, at_most
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, cf, tensor
 from irscope.ir.types import I1, I32, I64, INDEX
@@ -50,15 +51,17 @@ def read_back(x: Array) -> Array:
 
 
 def to_size(x: Array, *, natural: bool = False) -> Size:
-    """The one integer in `x`. `natural` promises that it is not negative."""
+    """Return the one integer in `x`. If `natural`, a negative one stops the program."""
     if not x.is_integer:
         raise MismatchError(f"needs integers, not {x.type}")
     scalar = read_back(x)
     part = (scalar.astype(I64) if is_unsigned(x.dtype) else scalar).parts[0]
-    if isinstance(part, Value):
-        return Dim.of(Atom("size" if natural else "integer", part))
-    assert isinstance(part, int | Dim)
-    return part
+    size = Dim.of(Atom("integer", part)) if isinstance(part, Value) else part
+    assert isinstance(size, int | Dim)
+    if not natural:
+        return size
+    require_at_most(x.builder, 0, size, "a size is negative")
+    return Dim.of(Atom("size", part)) if isinstance(part, Value) else size
 
 
 def to_sizes(x: Array, *, natural: bool = False) -> list[Size]:
@@ -81,6 +84,22 @@ def require(condition: Array, message: str, check: CheckKind | None = None) -> N
         assert_one(read_back(condition))
     else:
         elementwise(assert_one, condition)
+
+
+def require_at_most(tb: TensorBuilder, size: Size, bound: Size, message: str) -> None:
+    """Stop the program unless `size <= bound`."""
+    if not at_most(size, bound):
+        require(tb.scalar(size, INDEX) <= bound, message, "shape")
+
+
+def require_no_larger(small: Array, large: Array, skipped: int | None = None) -> None:
+    """Stop the program unless each axis of `small`, but for one, fits within that of `large`."""
+    for axis, (inner, outer) in enumerate(zip(small.shape, large.shape, strict=True)):
+        if axis == skipped:
+            continue
+        if at_most(inner, outer) is False:
+            raise MismatchError(f"needs {small.type} to be no larger than {large.type}")
+        require_at_most(small.builder, inner, outer, "the indices have too large a shape")
 
 
 def in_range(index: Array, size: Size, bounds: Bounds) -> Array:

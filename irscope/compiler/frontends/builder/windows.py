@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 from irscope.compiler.frontends.builder.array import Array, MismatchError
 from irscope.compiler.frontends.builder.contractions import sum_of_products
+from irscope.compiler.frontends.builder.indexing import require_at_most
 from irscope.compiler.frontends.builder.loops import Access, Body, loop_nest
 from irscope.compiler.frontends.builder.shapes import (
     reshape,
@@ -33,10 +34,24 @@ class Slide(NamedTuple):
 
     def steps(self, size: Size, window: Size) -> Size:
         """How many places the window has."""
-        spread = larger((size - 1) * self.spread + 1, 0) if self.spread > 1 else size
-        padded = self.low + spread + self.high
-        steps = (padded - (window - 1) * self.dilation - 1) // self.stride + 1
+        steps = (self.padded(size) - self.reach(window)) // self.stride + 1
         return max(steps, 0) if isinstance(steps, int) else steps
+
+    def padded(self, size: Size) -> Size:
+        """Return the length of an axis of the input, as the window sees it."""
+        spread = larger((size - 1) * self.spread + 1, 0) if self.spread > 1 else size
+        return self.low + spread + self.high
+
+    def reach(self, window: Size) -> Size:
+        """Return the length that the window covers, gaps included."""
+        return (window - 1) * self.dilation + 1
+
+
+def require_fit(x: Array, window: Sequence[Size], slides: Sequence[Slide]) -> None:
+    """Stop the program unless the window fits at least once on each of the last axes of `x`."""
+    for size, extent, slide in zip(x.shape[x.rank - len(slides) :], window, slides):
+        message = "a window is larger than its padded input"
+        require_at_most(x.builder, slide.reach(extent), slide.padded(size), message)
 
 
 class Layout(NamedTuple):

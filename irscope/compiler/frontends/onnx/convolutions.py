@@ -48,6 +48,7 @@ def convolved(
     **placing: Any,
 ) -> Array:
     slides = slides_over(x.shape[2:], weight.shape[2:], **placing)
+    tn.require_fit(x, weight.shape[2:], slides)
     return tn.convolution(x, weight, slides, group, dtype=dtype)
 
 

@@ -33,18 +33,8 @@ def gather(x: Array, indices: Array, *, axis: int = 0) -> Array:
 
 @rule("GatherElements")
 def gather_elements(x: Array, indices: Array, *, axis: int = 0) -> Array:
-    _require_within(x, indices, axis)
+    tn.require_no_larger(indices, x, x.axis(axis))
     return tn.take_along_axis(x, indices, axis)
-
-
-def _require_within(x: Array, indices: Array, axis: int) -> None:
-    for other, (inner, outer) in enumerate(zip(indices.shape, x.shape, strict=True)):
-        if other != x.axis(axis):
-            tn.require(
-                x.builder.scalar(inner, I64) <= outer,
-                "the indices have too large a shape",
-                "operands",
-            )
 
 
 def _columns(indices: Array) -> list[Array]:
@@ -73,7 +63,7 @@ def _scattered(put: Callable[..., Array], x: Array, updates: Array, reduction: s
 def scatter_elements(
     x: Array, indices: Array, updates: Array, *, axis: int = 0, reduction: str = "none"
 ) -> Array:
-    _require_within(x, indices, axis)
+    tn.require_no_larger(indices, x, x.axis(axis))
     updates = tn.broadcast_to(updates, indices.shape)
     return _scattered(
         lambda a, b, combine: tn.put_along_axis(a, indices, b, axis, combine), x, updates, reduction
@@ -101,7 +91,7 @@ def update_cache(
         places += tn.expand_dims(starts, range(1, update.rank))
     if one_of(mode, "linear circular") == "circular":
         places %= cache.shape[axis]
-    _require_within(cache, places, axis)
+    tn.require_no_larger(places, cache, cache.axis(axis))
     return tn.put_along_axis(cache, places, update, axis, bounds="check")
 
 

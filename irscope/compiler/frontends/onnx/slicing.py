@@ -59,6 +59,7 @@ def _cut_either_way(x: Array, axis: int, start: Size, stop: Size, step: Size) ->
         start = tn.larger(tn.from_the_end(start, size), 0)
         return tn.slice_axis(x, axis, start, stop, step)
     start_at, stop_at, stride = (tb.scalar(n, I64) for n in (start, stop, step))
+    tn.require(tn.not_equal(stride, 0), "the step of a slice is 0", "shape")
     back = (stride < 0).astype(I64)
     first, last = (
         tn.clamp(tn.where(at < 0, at + size, at), least, size - back)

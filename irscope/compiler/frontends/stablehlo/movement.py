@@ -81,12 +81,13 @@ def static_slice(tr: HloTranslator, op: hlo.Slice, x: Array) -> Array:
 
 @rule(hlo.RealDynamicSlice)
 def real_dynamic_slice(tr: HloTranslator, op: Op, x: Array, *bounds: Array) -> Array:
-    starts, limits, strides = (tn.to_sizes(bound, natural=True) for bound in bounds)
+    starts, limits = tn.to_sizes(bounds[0]), tn.to_sizes(bounds[1])
+    strides = tn.to_sizes(bounds[2], natural=True)
     spans = (tn.ceil_div(b - a, step) for a, b, step in zip(starts, limits, strides))
     sizes = [span if n is None else n for n, span in zip(op.result.tensor.shape, spans)]
     # As in `dynamic_slice`, which JAX spells this way when a size is symbolic.
     lasts = (n - (size - 1) * step - 1 for n, size, step in zip(x.shape, sizes, strides))
-    firsts = [tn.larger(tn.smaller(*pair), 0) for pair in zip(tn.to_sizes(bounds[0]), lasts)]
+    firsts = [tn.larger(tn.smaller(*pair), 0) for pair in zip(starts, lasts)]
     return tn.window(x, firsts, sizes, strides)
 
 

@@ -59,6 +59,7 @@ def convolution(
         longer = [slide._replace(high=slide.high - more) for slide, more in pairs]
         made = tn.transposed_convolution(x, weight, longer, groups)
     else:
+        tn.require_fit(x, weight.shape[2:], slides)
         made = tn.convolution(x, weight, slides, groups, dtype=tn.widened(x.dtype))
     return tn.scale_and_shift(made, None, along_channels(bias, made)).astype(x.dtype)
 

@@ -49,19 +49,8 @@ def gather(x: Array, axis: int, indices: Array, sparse_grad: bool = False) -> Ar
     if 0 in indices.shape:
         return x.builder.full(indices.shape, 0, x.dtype)
     x, indices = vector(x), vector(indices)
-    require_no_larger(indices, x, x.axis(axis))
+    tn.require_no_larger(indices, x, x.axis(axis))
     return tn.take_along_axis(x, indices, axis, "check")
-
-
-def require_no_larger(small: Array, large: Array, skipped: int | None = None) -> None:
-    tb = small.builder
-    for axis, (inner, outer) in enumerate(zip(small.shape, large.shape, strict=True)):
-        if axis != skipped and (known := tn.at_most(inner, outer)) is not True:
-            if known is False:
-                raise MismatchError(f"needs {small.type} to be no larger than {large.type}")
-            tn.require(
-                tb.scalar(inner, I64) <= outer, "the indices have too large a shape", "operands"
-            )
 
 
 @rule("take_along_dim")
@@ -109,7 +98,22 @@ def repeat_interleave(x: Array, counts: Any, axis: int | None = None, total: Any
     if not isinstance(counts, Array):
         return tn.repeat(x, counts, axis)
     counts = tn.broadcast_to(counts, [x.shape[axis]])
-    return tn.take(x, tn.repeated_positions(counts, total), axis, "clamp")
+    return tn.take(x, repeated_positions(counts, total), axis, "clamp")
+
+
+@rule("repeat_interleave.Tensor")
+def repeated_positions(counts: Array, total: Size | None = None) -> Array:
+    """Return each position as often as its count says. `total` must be the sum of the counts."""
+    tn.elementwise(_require_natural, counts)
+    if total is not None:
+        is_total = tn.equal(tn.read_back(tn.reduce_sum(counts.astype(I64))), total)
+        tn.require(is_total, "the counts do not add up to the size of the output", "shape")
+    return tn.repeated_positions(counts, total).astype(counts.dtype)
+
+
+def _require_natural(count: Array) -> Array:
+    tn.require(count >= 0, "a count is negative", "shape")
+    return count
 
 
 @rule("searchsorted.Tensor|Scalar")
@@ -142,6 +146,7 @@ def embedding_bag(
 ) -> tuple[Array | None, ...]:
     """The results after the first are for PyTorch's own backward pass, and are not made."""
     tb, count = table.builder, offsets.shape[0] - has_last_offset
+    tn.require_in_range(offsets, indices.count + 1)
     bags = tn.count_before(offsets, tn.iota(tb, indices.count, offsets.dtype), inclusive=True) - 1
     if padding is not None and padding != -1:
         bags = tn.where(tn.equal(indices, padding), count, bags)
@@ -172,9 +177,6 @@ rules(
         "take": lambda x, indices: tn.take(tn.flatten(x), indices),
         "nonzero_numpy where": lambda x: tn.true_places(vector(x)),
         "argwhere": nonzero,
-        "repeat_interleave.Tensor": lambda counts, total=None: tn.repeated_positions(
-            counts, total
-        ).astype(counts.dtype),
         "bucketize.Tensor|Scalar": lambda x, edges, *flags: search_sorted(edges, x, *flags),
     }
 )

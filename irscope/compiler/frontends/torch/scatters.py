@@ -6,7 +6,7 @@ from typing import Any
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, MismatchError, Operand, Size
 from irscope.compiler.frontends.torch import views
-from irscope.compiler.frontends.torch.indexing import integer_indices, is_mask, require_no_larger
+from irscope.compiler.frontends.torch.indexing import integer_indices, is_mask
 from irscope.compiler.frontends.torch.promotion import as_array, floating
 from irscope.compiler.frontends.torch.rules import Function, rule, rules
 from irscope.compiler.frontends.torch.views import flat_positions, vector
@@ -100,8 +100,8 @@ def scatter(
         return x
     x, indices, source = vector(x), vector(indices), as_array(x.builder, source, x.dtype)
     source = source if source.rank else tn.broadcast_to(source, indices.shape)
-    require_no_larger(indices, source)
-    require_no_larger(indices, x, x.axis(axis))
+    tn.require_no_larger(indices, source)
+    tn.require_no_larger(indices, x, x.axis(axis))
 
     def put(target: Array, updates: Array, combine: Any) -> Array:
         return tn.put_along_axis(target, indices, updates, axis, combine, "check")

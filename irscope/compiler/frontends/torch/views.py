@@ -63,8 +63,7 @@ def checked(x: Array, axis: int, start: Size, count: Size) -> Size:
     start = tn.from_the_end(start, size)
     for low, high in (0, start), (start + count, size):
         if tn.at_most(low, high) is None:
-            fits = tb.scalar(low, I64) <= tb.scalar(high, I64)
-            tn.require(fits, "a slice is out of range", "shape")
+            tn.require_at_most(tb, low, high, "a slice is out of range")
     return start
 
 
