@@ -31,9 +31,8 @@ def report(model: Model, device: str, calls: int) -> None:
         folder, machines = Path(stack.enter_context(tempfile.TemporaryDirectory())), {}
         for build, flags in BUILDS.items():
             path = folder / f"{build}.vmfb"
-            measure(
-                tool("irscope"), "compile", model.source, "--device", device, *flags, "-o", path
-            )
+            options = "--device", device, *flags
+            measure(tool("irscope"), "compile", model.source, *options, "-o", path)
             machines[build] = stack.enter_context(Machine(vmfb.read(path), [open_device(device)]))
             model.compare(machines[build].call(model.case["function"], inputs))
         for _ in range(calls):

@@ -95,14 +95,12 @@ def test_an_empty_slice_may_begin_at_the_end():
 def test_an_assertion_worded_like_a_check_stays_the_programs_own(message, irscope, tmp_path):
     def finding(words):
         text = (FAULTS / "shape_assert.mlir").read_text()
-        (path := tmp_path / "program.mlir").write_text(
-            text.replace("operand lengths differ", words)
-        )
+        path = tmp_path / "program.mlir"
+        path.write_text(text.replace("operand lengths differ", words))
         _, out, _ = irscope("check", path, "--json", "--input=4xf32=1", "--input=3xf32=1")
         (found,) = json.loads(out)["findings"]
         return found
 
     found, plain = finding(message), finding("operand lengths differ")
-    assert found["rule"] == "assertion-failed" and message in found["message"]
-    assert found["evidence"] and found["evidence"] == plain["evidence"]
-    assert (found["location"], found["next_step"]) == (plain["location"], plain["next_step"])
+    assert found["rule"] == "assertion-failed" and "3 is arg1.dim0" in found["message"]
+    assert found == plain | {"message": plain["message"].replace("operand lengths differ", message)}
