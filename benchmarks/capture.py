@@ -11,24 +11,19 @@ import random
 import tempfile
 import time
 from collections.abc import Callable
-from multiprocessing import Pipe
 from pathlib import Path
 from statistics import median
 
 import numpy as np
-from irscope.debugger.garbage import collect_seldom
 
 from benchmarks.models import CORPUS, IREE_CPU, Model
 from benchmarks.processes import measure, tool
 from irscope.capture.listing import list_code
 from irscope.capture.records import Program
+from irscope.capture.step_recorder import StepRecorder
 from irscope.capture.writer import CaptureWriter
 from irscope.console import Console
-from irscope.debugger.engine.control import Control
-from irscope.debugger.engine.live import LiveMachine
-from irscope.debugger.engine.step_recorder import StepRecorder
 from irscope.debugger.session import Session
-from irscope.debugger.stop_conditions import RunUntil
 from irscope.driver.options import Options
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
@@ -101,7 +96,6 @@ def moving(folder: Path, steps: int) -> None:
 def calling(folder: Path, model: Model) -> None:
     """A recording holds one call, so each is the first of its machine, on both sides."""
     measure(tool("irscope"), "compile", model.source, "-o", folder / "model.vmfb")
-    collect_seldom()  # As both the engine and `irscope run` do.
     module = vmfb.read(folder / "model.vmfb")
     info, name = DebugInfo.of(module), model.case["function"]
     code = list(list_code(module, info))
@@ -121,10 +115,10 @@ def calling(folder: Path, model: Model) -> None:
     def recorded(path: Path) -> float:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
-        recorder = StepRecorder(Control(Pipe()[0], writer, RunUntil()), code, info, ["cpu"])
+        recorder = StepRecorder(writer, code, info, ["cpu"])
         # The engine has its bytecode decoded by now. Here both sides decode, as part of the call.
         machine = Machine(module, [open_device("cpu", None)], observer=recorder)
-        recorder.live = LiveMachine(machine, writer)
+        recorder.machine = machine
         seconds = time_call(machine, writer.flush)
         writer.close()
         return seconds

@@ -22,8 +22,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues, Program
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.control import Control
-from irscope.debugger.engine.live import LiveMachine
-from irscope.debugger.engine.step_recorder import StepRecorder
+from irscope.debugger.engine.pausing import PausingRecorder
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.triage.dispatches.operands import OwnLayouts
 from irscope.triage.inspection.statistics import Summariser
@@ -60,9 +59,10 @@ def calling(folder: Path, model: Model) -> None:
     def inspected(path: Path) -> float:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
-        recorder = StepRecorder(Control(Pipe()[0], writer, RunUntil()), code, info, ["cpu"])
+        control = Control(Pipe()[0], writer, RunUntil())
+        recorder = PausingRecorder(control, code, info, ["cpu"], (), 1 << 62)
         with Machine(module, [open_device("cpu", None)], observer=recorder) as machine:
-            recorder.live = LiveMachine(machine, writer)
+            recorder.machine = machine
             recorder.watcher = summariser = Summariser(OwnLayouts(info), writer.put)
             summariser.machine = machine
             machine.initialize()

@@ -5,9 +5,9 @@ from typing import Literal
 
 from msgspec import Struct
 
+from irscope.capture.activity import Activity
 from irscope.capture.reader import Capture
 from irscope.capture.records import Fence, Submission, Wait
-from irscope.importers.activity import Activity
 from irscope.importers.dialects.iree_stream import planned_activity
 from irscope.support.origin import Origins
 from irscope.support.text import some

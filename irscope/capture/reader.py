@@ -4,22 +4,25 @@ import os
 import re
 import sqlite3
 from collections.abc import Container, Iterator
+from functools import cached_property
 from pathlib import Path
 from typing import Self
 
 import msgspec
 
-from irscope.capture import journal, lock, schema
+from irscope.capture import leftovers, lock, schema
 from irscope.capture.records import (
     Argument,
     Buffer,
     Call,
+    CallStatus,
     Device,
     Diagnostic,
     Dispatch,
     Edit,
     Failure,
     Fence,
+    FunctionCall,
     Instruction,
     Kernel,
     Program,
@@ -30,6 +33,7 @@ from irscope.capture.records import (
     Submission,
     Tensor,
     Wait,
+    tensor_name,
 )
 from irscope.capture.registers import NULL, Reading, Ref
 from irscope.capture.state import State
@@ -38,6 +42,7 @@ from irscope.capture.tables import Tables
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import KernelInfo
+from irscope.vm.signature import INITIALIZER
 
 COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 """What a log holds if it was written for a terminal."""
@@ -49,9 +54,9 @@ class Capture(Tables):
     @classmethod
     def open(cls, path: Path, *, live: bool = False) -> Self:
         """A `live` capture is one that our engine is writing; others may have been killed."""
-        leftovers = (Path(f"{path}{suffix}") for suffix in ("-wal", journal.SUFFIX, lock.SUFFIX))
-        if not live and any(map(os.path.exists, leftovers)):
-            journal.make_whole(path)
+        beside = (f"{path}{suffix}" for suffix in (*leftovers.SUFFIXES, lock.SUFFIX))
+        if not live and any(map(os.path.exists, beside)):
+            leftovers.make_whole(path)
         try:
             return cls(path, schema.connect(path, "ro"))
         except sqlite3.Error as error:
@@ -63,7 +68,7 @@ class Capture(Tables):
         self.step_log = StepLog(self, self.instruction)
 
     def close(self) -> None:
-        with self._lock:
+        with self.lock:
             self._connection.close()
 
     def __enter__(self) -> Self:
@@ -210,14 +215,37 @@ class Capture(Tables):
     def dispatches(self) -> list[Dispatch]:
         return self.select(Dispatch)
 
-    def inputs(self) -> list[Tensor]:
-        return self.select(Tensor, "WHERE name GLOB 'input*' ORDER BY rowid")
+    def function_calls(self) -> list[FunctionCall]:
+        return self.select(FunctionCall) if self.has_table(FunctionCall) else self._implied_calls
 
-    def results(self) -> list[Tensor]:
-        return self.select(Tensor, "WHERE name GLOB 'result*' ORDER BY rowid")
+    def call_number(self, step: int) -> int:
+        """Return the number of the function call that a step is in, or 0 during start-up."""
+        if not self.has_table(FunctionCall):
+            return sum(call.first_step <= step for call in self._implied_calls)
+        begun = self.select(FunctionCall, "WHERE first_step <= ? ORDER BY 1 DESC LIMIT 1", step)
+        return begun[0].index if begun else 0
+
+    def inputs(self, call: int = 1) -> list[Tensor]:
+        return self.select(Tensor, "WHERE name GLOB ? ORDER BY rowid", tensor_name(call, "input*"))
+
+    def results(self, call: int = 1) -> list[Tensor]:
+        return self.select(Tensor, "WHERE name GLOB ? ORDER BY rowid", tensor_name(call, "result*"))
 
     def edits(self) -> list[Edit]:
         return self.select(Edit)
+
+    @cached_property
+    def _implied_calls(self) -> list[FunctionCall]:
+        """A capture of the first release has no table of calls. It holds one, after start-up."""
+        for state in self.step_log.states(0):
+            function = self.backtrace(state)[-1].function if state.frames else INITIALIZER
+            if function != INITIALIZER:
+                status: CallStatus = "returned"
+                if self.failure or not self.program.finished:
+                    status = "failed"
+                name = self.program.function or function
+                return [FunctionCall(1, name, state.step, self.step_count - 1, status)]
+        return []
 
 
 def unnamed_argument(name: str, reading: Reading) -> Argument:

@@ -17,6 +17,7 @@ from irscope.support.origin import Origin, Origins
 from irscope.targets import Target
 from irscope.vm.debug_info import AllocationInfo, Category, DispatchInfo, KernelInfo
 from irscope.vm.executables import Export
+from irscope.vm.observer import Argument as Argument
 
 T = TypeVar("T")
 
@@ -149,16 +150,20 @@ class Instruction(Struct, frozen=True):
     origins: Origins = ()
 
 
-class Argument(NamedTuple):
-    """An argument or a result of a call."""
+CallStatus = Literal["returned", "failed"]
 
-    name: str
-    register: str
-    """`%i12:13` for a pair."""
-    value: int | float | str | None
-    """A ref is a string such as `buffer#3`; a null one is None."""
-    text: str
-    """Decoded: flags by name, sizes with units, the contents of a string."""
+
+@table("function_calls")
+class FunctionCall(Struct, frozen=True):
+    """A call by the host. A run is a list of them, after the steps of the module's initializer."""
+
+    index: int
+    """From 1."""
+    function: str
+    first_step: int
+    last_step: int | None = None
+    status: CallStatus | None = None
+    """None until it has ended."""
 
 
 @table("calls")
@@ -419,10 +424,10 @@ class DispatchValues(Struct, frozen=True):
 
 @table("tensors")
 class Tensor(Struct, frozen=True):
-    """An input or a result of the function."""
+    """An input or a result of a function call."""
 
     name: str
-    """`input0`, `result0`."""
+    """`input0` or `result0`, and from the second call on, `call2.input0`."""
     type: str
     bytes: int
     text: str
@@ -430,6 +435,11 @@ class Tensor(Struct, frozen=True):
     buffer: int | None = None
     data: builtins.bytes | None = None
     """Row-major elements; None if they are too many to keep, or the device has no memory."""
+
+
+def tensor_name(call: int, name: str) -> str:
+    """Return the key of the tensor that is called `name`, such as `input0`, within a call."""
+    return name if call == 1 else f"call{call}.{name}"
 
 
 @table("edits")
@@ -474,7 +484,19 @@ class Failure(Struct, frozen=True):
 
 
 RUN_TABLES = (
-    *(Call, Object, Device, Executable, Buffer, Fence, Submission, Wait, Dispatch),
-    *(DispatchValues, Tensor, Edit, Failure),
+    FunctionCall,
+    Call,
+    Object,
+    Device,
+    Executable,
+    Buffer,
+    Fence,
+    Submission,
+    Wait,
+    Dispatch,
+    DispatchValues,
+    Tensor,
+    Edit,
+    Failure,
 )
 """The tables that running fills, and that running again empties."""

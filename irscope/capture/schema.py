@@ -20,6 +20,8 @@ MIN_SQLITE = (3, 9, 2)
 """The oldest that irscope has been run on."""
 APPLICATION_ID = int.from_bytes(b"irsc")
 MAX_BLOB_BYTES = 1 << 30
+INSERT_CHUNK = "INSERT INTO steps VALUES (?, ?, ?, ?)"
+INSERT_BLOB = "INSERT OR REPLACE INTO blobs VALUES (?, ?)"
 
 _PLAIN = {bool: "INTEGER", int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 _COMPRESSOR, _COMPRESSING = zstandard.ZstdCompressor(1), threading.Lock()

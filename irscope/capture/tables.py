@@ -36,10 +36,9 @@ class Tables:
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         self.path = path
         self._connection = connection
-        self._lock = threading.Lock()
+        self.lock = threading.Lock()
         self._origins: dict[int, Origin] = {}
         self._decoders: dict[type, dict[str, Decoder]] = {}
-        self.before_query: Callable[[], None] = lambda: None
         if self.query("PRAGMA application_id")[0][0] != schema.APPLICATION_ID:
             raise UsageError(f"{path} is an SQLite database, but not a capture")
         if (version := self.query("PRAGMA user_version")[0][0]) > schema.VERSION:
@@ -60,8 +59,7 @@ class Tables:
             raise schema.DamagedCapture(self.path, error) from error
 
     def query(self, sql: str, *parameters: object) -> list[Any]:
-        self.before_query()
-        with self._lock, self.reading():
+        with self.lock, self.reading():
             return self._connection.execute(sql, parameters).fetchall()
 
     def select(self, record: type[T], clause: str = "ORDER BY 1", *parameters: object) -> list[T]:
@@ -80,8 +78,11 @@ class Tables:
         rows = self.select(record, f'WHERE "{schema.key_of(record)}" = ?', key)
         return rows[0] if rows else None
 
+    def has_table(self, record: type) -> bool:
+        return bool(self._present_columns(record))
+
     def count(self, record: type) -> int:
-        if not self._present_columns(record):
+        if not self.has_table(record):
             return 0
         return int(self.query(f"SELECT count(*) FROM {TABLES[record]}")[0][0])
 
@@ -99,7 +100,7 @@ class Tables:
 
     def copy_to(self, path: Path) -> None:
         try:
-            with self._lock, closing(sqlite3.connect(path)) as copy:
+            with self.lock, closing(sqlite3.connect(path)) as copy:
                 self._connection.backup(copy)
         except sqlite3.Error as error:
             raise schema.CaptureWriteError(path, error) from error

@@ -1,10 +1,8 @@
-"""Appending to a capture. Whatever was saved or flushed survives a crash or a kill."""
+"""Appending to a capture. Whatever was flushed survives a crash or a kill."""
 
 import sqlite3
 import time
-from collections import defaultdict
 from collections.abc import Callable, Iterable, Sequence
-from contextlib import suppress
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -12,7 +10,7 @@ from typing import Any, Self
 
 import msgspec
 
-from irscope.capture import journal, schema, steps
+from irscope.capture import leftovers, schema, steps
 from irscope.capture.origin_ids import OriginIds
 from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
@@ -22,13 +20,12 @@ from irscope.support.origin import Origins
 
 CHECKPOINT_INTERVAL = 512
 """Going to a step replays at most this many."""
-_STALE_SECONDS = 0.02
-"""How far a reader may lag behind a program that runs."""
+MAX_LAG_SECONDS = 0.02
+"""How far a reader may lag behind a program that runs and calls no import."""
 
 _Encoded = list[tuple[int, str]]
 """The positions of the cells that are not stored as they are, and how each is."""
-_ENCODER = msgspec.json.Encoder()
-_to_json = _ENCODER.encode
+_to_json = msgspec.json.Encoder().encode
 
 
 class CaptureWriter:
@@ -48,7 +45,6 @@ class CaptureWriter:
     def __init__(self, path: Path) -> None:
         """Continue a capture that has no steps yet, or add rows to one that has."""
         self.path = path
-        journal.replay(path)
         try:
             self._connection = schema.connect(path, "rw")
             self._connection.executescript("PRAGMA synchronous = OFF; PRAGMA journal_mode = WAL;")
@@ -56,7 +52,7 @@ class CaptureWriter:
             raise schema.CaptureWriteError(path, error) from error
         self.capture = Capture(path, self._connection)
         """A reader that also sees the rows not yet flushed."""
-        self._origin_ids = self._stored_origins()
+        self._origin_ids = OriginIds(self.capture.query("SELECT * FROM origins"), self.execute)
         self._infos: dict[int, tuple[int, object]] = {}
         """By `id`, as they are slow to hash: the number of each, and itself to keep that valid."""
         self.events: list[int] = []
@@ -64,71 +60,38 @@ class CaptureWriter:
         self._state = State()
         self._applied = 0
         self._chunk = self._flushed_steps = 0
-        self._stale_at: float | None = None
-        self._journal: journal.Journal | None = None
-        self._held: defaultdict[type, dict[object, list[Any]]] = defaultdict(dict)
-        """Rows that only the journal has yet, by their keys. Most change again at once."""
-        self._saved_events = 0
+        self._flushed_at = time.monotonic()
         self.step = -1
         """The step that began last."""
 
     def put(self, record: Any) -> None:
         """Add a row of `capture.records`, or replace the one with its key."""
         sql, cells_of, encoded = _insertion(record.__class__)
-        row = self._encode(list(cells_of(record)), encoded)
-        if self._journal:
-            self._held[record.__class__][row[0]] = row
-            self._journal.due.append((sql, (row,)))
-        else:
-            self._run(sql, (row,))
+        self.execute(sql, *self._encode(list(cells_of(record)), encoded))
 
-    def put_many(self, records: Sequence[Any]) -> None:
-        """As `put`, but quicker, for rows of one table."""
-        if records:
-            self.put_rows(records[0].__class__, self.rows_of(records))
-
-    def rows_of(self, records: Sequence[Any]) -> list[list[Any]]:
-        """Records of one table as the cells that it holds."""
-        if not records:
-            return []
-        _, cells_of, encoded = _insertion(records[0].__class__)
-        columns: list[Sequence[Any]] = list(zip(*map(cells_of, records)))
-        for index, storage in encoded:
-            columns[index] = self._encode_column(columns[index], storage)
-        return list(map(list, zip(*columns)))
-
-    def put_rows(self, record: type, rows: Sequence[Sequence[object]]) -> None:
-        self.execute_many(_insertion(record)[0], rows)
+    def put_many(self, records: Iterable[Any]) -> None:
+        for record in records:
+            self.put(record)
 
     def put_info(self, info: object) -> int:
-        """What the compiler knows of a site is stored once, however often the site runs."""
+        """Store what the compiler knows of a site, once however often it runs. Return its id."""
         if id(info) not in self._infos:
             self.execute("INSERT INTO infos (json) VALUES (?)", _to_json(info).decode())
             self._infos[id(info)] = (self.capture.query("SELECT last_insert_rowid()")[0][0], info)
         return self._infos[id(info)][0]
 
-    def execute_many(self, sql: str, rows: Sequence[Sequence[object]]) -> None:
-        self._release()
-        self._run(sql, rows)
-        if self._journal:
-            self._journal.due.append((sql, rows))
-
     def update(self, record: type, key: object, **changes: object) -> None:
-        sql, encoded, positions = _change(record, *changes)
-        cells = self._encode([*changes.values(), key], encoded)
-        if row := self._held[record].get(key):
-            for position, cell in zip(positions, cells):
-                row[position] = cell
-        else:
-            self._run(sql, (cells,))
-        if self._journal:
-            self._journal.due.append((sql, (cells,)))
+        sql, encoded = _change(record, *changes)
+        self.execute(sql, *self._encode([*changes.values(), key], encoded))
 
     def update_program(self, **changes: object) -> None:
         self.update(Program, self.capture.program.path, **changes)
 
     def put_blob(self, name: str, data: bytes) -> None:
-        self.execute(journal.INSERT_BLOB, name, schema.compress(data))
+        self.execute(schema.INSERT_BLOB, name, schema.compress(data))
+
+    def delete_blob(self, name: str) -> None:
+        self.execute("DELETE FROM blobs WHERE name = ?", name)
 
     def put_snapshot(
         self, snapshot: Snapshot, text: str | None = None, line_origins: Sequence[Origins] = ()
@@ -167,7 +130,7 @@ class CaptureWriter:
         self.events.extend((STEP, instruction))
 
     def write(self, register: Register, value: Value, *, edit: bool = False) -> None:
-        code = write_code(register) | EDIT * edit
+        code = write_code(register) | (EDIT if edit else 0)
         event = (code | UNKNOWN, 0) if value is None else (code, encode(register.view, value))
         self.events.extend(event)
 
@@ -190,79 +153,44 @@ class CaptureWriter:
         self.update_program(finished=False)
         self.flush()
 
-    def keep_journal(self) -> None:
-        """From now on `save` is cheap, if the file system allows."""
-        self.flush()
-        with suppress(OSError):
-            self._journal = journal.Journal(self.path, self._chunk)
-            self.capture.before_query = self._release
-
-    def save(self) -> None:
-        """All so far is to survive this process. Readers may see it only at the next `flush`."""
-        if self._is_stale() or not self._append_to_journal():
-            self.flush()
-
-    def flush_and_bequeath(self, name: str, data: bytes) -> None:
-        """Leave a blob that is there if this process dies before it next saves or flushes."""
-        self.flush()
-        if self._journal and self._journal.bequeath(name, data):
-            return
-        self.put_blob(name, data)
-        self.flush()
-        self.execute(journal.DELETE_BLOB, name)
-
     def flush(self) -> None:
-        self._release()
+        """Commit all so far, so that readers see it and it survives this process."""
         self._write_chunk()
-        self._stale_at = None
         try:
-            self._connection.commit()
+            with self.capture.lock:
+                self._connection.commit()
         except sqlite3.Error as error:
             raise schema.CaptureWriteError(self.path, error) from error
-        if self._journal:
-            self._journal.restart(self._chunk)
+        self._flushed_at = time.monotonic()
 
     def close(self) -> None:
-        """Drop what was not saved, and leave one file if nobody else has it open."""
+        """Drop what was not flushed, and leave one file if nobody else has it open."""
         self.capture.close()
-        if self._journal:
-            self._journal.close()
-        journal.make_whole(self.path)
+        leftovers.make_whole(self.path)
+
+    def abandon(self) -> None:
+        """Let go of the file, from another thread. The writing thread blocks for good."""
+        self.capture.lock.acquire()
+        self._connection.close()
 
     def execute(self, sql: str, *parameters: object) -> None:
         self.execute_many(sql, (parameters,))
 
-    def _run(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
+    def execute_many(self, sql: str, rows: Iterable[Sequence[object]]) -> None:
         try:
-            self._connection.executemany(sql, rows)
+            with self.capture.lock:
+                self._connection.executemany(sql, rows)
         except sqlite3.Error as error:
             raise schema.CaptureWriteError(self.path, error) from error
-
-    def _release(self) -> None:
-        while self._held:
-            record, rows = self._held.popitem()
-            if rows:
-                self._run(_insertion(record)[0], rows.values())
-
-    def _append_to_journal(self) -> bool:
-        chunk = (self._chunk, self._flushed_steps, self.step + 1 - self._flushed_steps)
-        events, self._saved_events = self.events[self._saved_events :], len(self.events)
-        return self._journal is not None and self._journal.append(chunk, events)
-
-    def _is_stale(self) -> bool:
-        """Whether it is long since we first had something that readers have not seen."""
-        now = time.monotonic()
-        self._stale_at = self._stale_at or now + _STALE_SECONDS
-        return now > self._stale_at
 
     def _write_chunk(self) -> None:
         if not self.events:
             return
         first, self._flushed_steps = self._flushed_steps, self.state.step + 1
         row = (self._chunk, first, self._flushed_steps - first, steps.pack(self.events))
-        self.execute(journal.INSERT_CHUNK, *row)
+        self.execute(schema.INSERT_CHUNK, *row)
         del self.events[:]
-        self._applied = self._saved_events = 0
+        self._applied = 0
         self._chunk += 1
 
     def checkpoint(self) -> None:
@@ -270,11 +198,8 @@ class CaptureWriter:
         self._write_chunk()
         state = schema.compress(msgspec.msgpack.encode(self._state))
         self.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", self.step, self._chunk, state)
-        if self._is_stale():
+        if time.monotonic() > self._flushed_at + MAX_LAG_SECONDS:
             self.flush()
-
-    def _stored_origins(self) -> OriginIds:
-        return OriginIds(self.capture.query("SELECT * FROM origins"), self.execute)
 
     def _encode(self, cells: list[Any], encoded: _Encoded) -> list[Any]:
         for index, storage in encoded:
@@ -287,14 +212,6 @@ class CaptureWriter:
             else:
                 cells[index] = _to_json(value).decode()
         return cells
-
-    def _encode_column(self, values: Sequence[Any], storage: str) -> Sequence[Any]:
-        if storage == "info":
-            return [value and self.put_info(value) for value in values]
-        if storage == "origins":
-            return list(map(self._origin_ids.text, values))
-        lines = _ENCODER.encode_lines(values).decode().split("\n")[:-1]
-        return [None if line == "null" else line for line in lines] if "null" in lines else lines
 
 
 def _encoded(columns: Iterable[schema.Column]) -> _Encoded:
@@ -309,9 +226,8 @@ def _insertion(record: type) -> tuple[str, Callable[[Any], tuple[Any, ...]], _En
 
 
 @cache
-def _change(record: type, *names: str) -> tuple[str, _Encoded, list[int]]:
-    """With the positions of those columns in a row."""
+def _change(record: type, *names: str) -> tuple[str, _Encoded]:
     columns = schema.columns(record)
     fields = ", ".join(f'"{name}" = ?' for name in names)
     sql = f'UPDATE {TABLES[record]} SET {fields} WHERE "{schema.key_of(record)}" = ?'
-    return sql, _encoded(columns[name] for name in names), list(map(list(columns).index, names))
+    return sql, _encoded(columns[name] for name in names)

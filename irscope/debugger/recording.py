@@ -10,7 +10,7 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from irscope.capture import journal, plans
+from irscope.capture import leftovers, recovery
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program
 from irscope.capture.writer import CaptureWriter
@@ -118,7 +118,7 @@ class Recording:
         self._close_engine()
         self.capture.close()
         if self.file.kind != "capture":
-            journal.make_whole(self.capture.path)
+            leftovers.make_whole(self.capture.path)
 
     def discard(self) -> None:
         """Free the engine and the disk, leaving the capture open for whoever still reads it."""
@@ -158,7 +158,7 @@ class Recording:
     def _record_death(self, death: ProcessDied) -> Stop:
         self._close_engine()
         with suppress(IrscopeError), self._writing() as writer:
-            plans.recover(writer, death.marks)
+            recovery.recover(writer, death.marks)
         steps = self.capture.step_count
         failure = Failure("engine", f"the engine {death.message}", hint=death.hint)
         failure = replace(failure, step=steps - 1 if steps else None)
@@ -186,7 +186,7 @@ def _end_of(capture: Capture, failure: Failure | None) -> Stop:
 def files_of_capture(path: Path) -> list[Path]:
     """Return the path, then those of the logs that lie beside a capture while it is written."""
     final = os.path.realpath(path)
-    return [path, *(Path(final + suffix) for suffix in ("-wal", "-shm", journal.SUFFIX))]
+    return [path, *(Path(final + suffix) for suffix in leftovers.SUFFIXES)]
 
 
 def _remove_log(path: Path) -> None:

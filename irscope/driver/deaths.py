@@ -9,7 +9,7 @@ class ProcessDied(IrscopeError):
     crashed: bool = False
     """It was its own native code, and not a signal from outside."""
     marks: int = 0
-    """How far it had got among the dispatches of `capture.plans`."""
+    """How far it had got among the dispatches of `capture.recovery`."""
 
 
 def describe_death(status: int, output: str = "") -> ProcessDied:

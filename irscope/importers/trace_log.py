@@ -7,6 +7,7 @@ from itertools import chain, count, pairwise, repeat
 from pathlib import Path
 from typing import Any, cast
 
+from irscope.capture.events import CallBegan, CallEnded
 from irscope.capture.reader import COLOUR
 from irscope.capture.records import Argument, Call, Gap, Instruction, Truncation
 from irscope.capture.registers import NULL, Register, Value, decode, format_value
@@ -14,26 +15,27 @@ from irscope.capture.writer import CaptureWriter
 from irscope.importers.trace.failures import failure_of, status_in
 from irscope.importers.trace.gaps import fill_gaps
 from irscope.importers.trace.hal import Hal
-from irscope.importers.trace.hal_objects import Thing
+from irscope.importers.trace.hal_objects import HalObject
 from irscope.importers.trace.lines import Code, Line, Log
 from irscope.importers.trace.shadow import Effects, Shadow
-from irscope.importers.trace.traced_module import Companion
+from irscope.importers.trace.traced_module import TracedModule
 from irscope.importers.trace.values import WORD, Cell, Cells, bits_of
 from irscope.support.errors import UsageError
 from irscope.vm.imports.native import Slot
 from irscope.vm.objects import quote
+from irscope.vm.signature import INITIALIZER
 
 _LOOKAHEAD = 50_000
 """A step is written once this many later ones have had the chance to show its results."""
 _RODATA = re.compile(r"rodata (\d{1,9})(?: +// (\d{1,18})b)?")
 
 
-def import_trace_log(path: Path, writer: CaptureWriter, module: Path | None = None) -> None:
-    companion = Companion(module) if module else None
+def import_trace_log(path: Path, writer: CaptureWriter, vmfb: Path | None = None) -> None:
+    module = TracedModule(vmfb) if vmfb else None
     try:
         with path.open("rb") as file:
             log = Log(COLOUR.sub(b"", line).decode(errors="replace") for line in file)
-            last = _Run(writer, companion).write(_effects(log, companion), log)
+            last = _Run(writer, module).write(_effects(log, module), log)
     except OSError as error:
         raise UsageError(f"cannot read {path}: {error.strerror}") from error
     if last is None:
@@ -41,10 +43,10 @@ def import_trace_log(path: Path, writer: CaptureWriter, module: Path | None = No
     writer.flush()
 
 
-def _effects(log: Log, companion: Companion | None) -> Iterator[tuple[Effects, bool]]:
-    """Each step, and whether it is the last."""
-    shadow, window = Shadow(companion), deque[Effects]()
-    lines = fill_gaps(log, companion) if companion else log
+def _effects(log: Log, module: TracedModule | None) -> Iterator[tuple[Effects, bool]]:
+    """Yield each step, and whether it is the last."""
+    shadow, window = Shadow(module), deque[Effects]()
+    lines = fill_gaps(log, module) if module else log
     for line, following in pairwise(chain(lines, [None])):
         window.append(shadow.run(cast(Line, line), following))
         if len(window) > _LOOKAHEAD:
@@ -54,18 +56,19 @@ def _effects(log: Log, companion: Companion | None) -> Iterator[tuple[Effects, b
 
 
 class _Run:
-    def __init__(self, writer: CaptureWriter, companion: Companion | None) -> None:
-        self._writer, self._companion = writer, companion
+    def __init__(self, writer: CaptureWriter, module: TracedModule | None) -> None:
+        self._writer, self._module = writer, module
         self._hal = Hal(writer)
-        self._things = self._hal.things
+        self._objects = self._hal.objects
         self._instructions: dict[Code, Instruction] = {}
         self._truncations = count(1)
-        self._rodata: dict[tuple[str, int], Thing] = {}
-        self._frames: list[dict[Register, Thing | None]] = []
+        self._rodata: dict[tuple[str, int], HalObject] = {}
+        self._frames: list[dict[Register, HalObject | None]] = []
         """The object that each reference register keeps alive."""
-        self._globals: dict[Register, Thing | None] = {}
-        self._caller = Thing("caller", 0, references=1)
+        self._globals: dict[Register, HalObject | None] = {}
+        self._caller = HalObject("caller", 0, references=1)
         """Holds the arguments and results of the entry point until the next call."""
+        self._is_in_call = False
 
     def write(self, steps: Iterable[tuple[Effects, bool]], log: Log) -> Effects | None:
         effects = None
@@ -82,32 +85,37 @@ class _Run:
                 shown = None if log.gaps else effects
                 if failure := failure_of(self._writer, shown, status, stuck, origins):
                     self._writer.put(failure)
+                    self._end_call(failed=True)
         return effects
 
     def _note_gaps(self, lines: Iterable[int]) -> None:
         for line in lines:
             self._writer.put(Gap(line, self._writer.step))
-            self._hal.queue.note_gap()
+            self._hal.queue.note_gap(self._writer.step)
 
     def _step(self, effects: Effects, returned: bool) -> None:
         writer, code = self._writer, effects.line.code
         for _ in range(effects.left_before):
             self._leave()
         if effects.entered_before:
-            self._things.release(self._caller)
-            self._caller = Thing("caller", 0, references=1)
+            self._objects.release(self._caller)
+            self._caller = HalObject("caller", 0, references=1)
             self._enter()
             writer.update_program(function=code.function)
         instruction = self._instruction(effects)
         writer.begin_step(instruction.id)
-        self._hal.queue.origins = instruction.origins
+        self._hal.queue.step, self._hal.queue.origins = writer.step, instruction.origins
+        if effects.entered_before:
+            self._is_in_call = code.function not in (INITIALIZER, "__deinit")
+            if self._is_in_call:
+                self._hal.emit(CallBegan(code.function))
         # Keep the operands alive through the step, and show any that no earlier line wrote.
-        operands = Thing("operands", 0, references=1)
+        operands = HalObject("operands", 0, references=1)
         for register, cell in (*effects.operands, *((s, d[1]) for s, d in effects.moves)):
-            thing = self._things.of(cell) if register.view == "ref" else None
-            operands.hold(thing)
-            if thing and thing.foreign and not cell.written and not register.is_global:
-                self._caller.hold(thing)
+            referent = self._objects.of(cell) if register.view == "ref" else None
+            operands.hold(referent)
+            if referent and referent.foreign and not cell.written and not register.is_global:
+                self._caller.hold(referent)
         for register, cell in effects.operands:
             self._write(register, cell, only_if_new=True)
         if code.callee and not effects.enters:
@@ -136,21 +144,27 @@ class _Run:
             self._leave()
         for register, cell in effects.writes:
             self._write(register, cell)
-        self._things.release(operands)
+        self._objects.release(operands)
 
-    def _finish_call(self, results: list[Thing]) -> None:
+    def _finish_call(self, results: list[HalObject]) -> None:
         self._hal.queue.run()
-        for thing in results:
-            self._caller.hold(thing)
-            self._hal.mark_result(thing)
+        for referent in results:
+            self._caller.hold(referent)
+            self._hal.mark_result(referent)
+        self._end_call(failed=False)
+
+    def _end_call(self, failed: bool) -> None:
+        if self._is_in_call:
+            self._hal.emit(CallEnded(failed))
+        self._is_in_call = False
 
     def _enter(self) -> None:
         self._frames.append({})
         self._writer.enter()
 
     def _leave(self) -> None:
-        for thing in self._frames.pop().values():
-            self._things.release(thing)
+        for referent in self._frames.pop().values():
+            self._objects.release(referent)
         self._writer.leave()
 
     def _instruction(self, effects: Effects) -> Instruction:
@@ -159,13 +173,18 @@ class _Run:
             is_import = code.callee is not None and not effects.enters
             callee = code.callee and code.callee.removeprefix(code.module).lstrip(".")
             written = () if code.op == "vm.return" else tuple(r for r, _ in effects.writes)
+            located = self._module.origins(code) if self._module else ()
             instruction = self._instructions[code] = Instruction(
-                *(len(self._instructions), code.function, code.offset, code.op, code.text),
+                id=len(self._instructions),
+                function=code.function,
+                offset=code.offset,
+                op=code.op,
+                text=code.text,
                 reads=tuple(register for register, _ in effects.operands),
                 writes=code.results if effects.enters else written,
                 callee=code.callee if is_import else callee,
                 is_import=is_import,
-                origins=(self._companion and self._companion.origins(code)) or code.origins,
+                origins=located or code.origins,
             )
             self._writer.put(instruction)
         return self._instructions[code]
@@ -173,8 +192,10 @@ class _Run:
     def _value(self, register: Register, cell: Cell) -> Value:
         if register.view != "ref":
             return decode(register.view, bits_of(register, cell))
-        thing = self._things.of(cell)
-        return thing.ref if thing else NULL if cell.pointer == "null" else None
+        referent = self._objects.of(cell)
+        if referent:
+            return referent.ref
+        return NULL if cell.pointer == "null" else None
 
     def _write(self, register: Register, cell: Cell, only_if_new: bool = False) -> None:
         value = self._value(register, cell)
@@ -183,22 +204,22 @@ class _Run:
         self._writer.write(register, value, edit=only_if_new)
         if register.view == "ref":
             bank = self._globals if register.is_global else self._frames[-1]
-            if thing := self._things.of(cell):
-                thing.references += 1
+            if referent := self._objects.of(cell):
+                referent.references += 1
                 if register.is_global:
-                    self._hal.mark_stored(thing)
-            self._things.release(bank.get(register))
-            bank[register] = thing
+                    self._hal.mark_stored(referent)
+            self._objects.release(bank.get(register))
+            bank[register] = referent
 
     def _name_rodata(self, code: Code, cell: Cell) -> None:
         if match := _RODATA.search(code.text):
             key = (code.module, int(match[1]))
             if key not in self._rodata:
-                thing = self._rodata[key] = self._things.make("bytes")
-                thing.facts["size"] = int(match[2]) if match[2] else None
-                if self._companion and self._companion.instruction(code):
-                    thing.facts["data"] = self._companion.rodata(key[1])
-            self._things.assign(cell, self._rodata[key])
+                referent = self._rodata[key] = self._objects.make("bytes")
+                referent.size = int(match[2]) if match[2] else None
+                if self._module and self._module.instruction(code):
+                    referent.data = self._module.rodata(key[1])
+            self._objects.assign(cell, self._rodata[key])
 
     def _call(self, effects: Effects, returned: bool) -> None:
         callee, signature = effects.line.code.callee or "", effects.signature
@@ -209,14 +230,14 @@ class _Run:
             arguments.append(argument)
             register, cell = operand
             given[argument.name] = (
-                self._things.of(cell) if register.view == "ref" else argument.value
+                self._objects.of(cell) if register.view == "ref" else argument.value
             )
             self._note_truncation(effects, index, argument.name, argument.value)
         if signature and self._fits(given, signature.arguments):
             register, cell = effects.writes[0] if effects.writes else (Register("i32", 0), Cell())
             shown = cell.pointer if register.view == "ref" else self._value(register, cell)
             if made := self._hal.call(callee, given, shown, returned):
-                self._things.assign(cell, made)
+                self._objects.assign(cell, made)
         slots = chain(signature.results if signature else (), repeat(None))
         results = tuple(
             self._argument(slot.name if slot else f"result{index}", slot, written)
@@ -234,19 +255,20 @@ class _Run:
 
     @staticmethod
     def _fits(given: dict[str, Any], slots: Iterable[Slot]) -> bool:
-        """A call that was given an object of the wrong kind did nothing."""
-        things = ((given[slot.name], slot.kind) for slot in slots if slot.kind)
-        return all(thing is None or thing.kind == kind.kind for thing, kind in things)
+        """Return whether each object is of the right kind. If not, the call did nothing."""
+        pairs = ((given[slot.name], slot.kind) for slot in slots if slot.kind)
+        return all(referent is None or referent.kind == kind.kind for referent, kind in pairs)
 
     def _argument(self, name: str, slot: Slot | None, operand: Cells) -> Argument:
         register, cell = operand
         value = self._value(register, cell)
         text = format_value(value, register.view)
         if register.view == "ref":
-            thing = self._things.of(cell)
-            data = thing.facts.get("data") if thing else None
-            shown = (quote(data, limit=200) if data is not None else None) or text
-            return Argument(name, str(register), None if value is None else text, shown)
+            referent = self._objects.of(cell)
+            quoted = (
+                quote(referent.data, limit=200) if referent and referent.data is not None else None
+            )
+            return Argument(name, str(register), None if value is None else text, quoted or text)
         if isinstance(value, int) and slot:
             value = cast(int, bits_of(register, cell)) if slot.scalar.unsigned else value
             text = slot.scalar.show(value)

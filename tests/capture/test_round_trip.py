@@ -3,11 +3,13 @@
 import math
 import random
 import sqlite3
+import struct
+import zlib
 
+import msgspec
 import pytest
 
 from irscope.capture import records
-from irscope.capture.journal import Journal
 from irscope.capture.reader import Capture
 from irscope.capture.registers import Ref, Register
 from irscope.capture.writer import CaptureWriter
@@ -21,7 +23,7 @@ ORIGINS = (Origin("m.mlir", 5, 14, '"table"'), Origin("m.mlir", 4, 12))
 
 @pytest.fixture
 def writer(tmp_path, monkeypatch):
-    monkeypatch.setattr("irscope.capture.writer._STALE_SECONDS", math.inf)
+    monkeypatch.setattr("irscope.capture.writer.MAX_LAG_SECONDS", math.inf)
     program = records.Program("m.mlir", "mlir", target=find_target("rdna2"))
     writer = CaptureWriter.create(tmp_path / "c.irscope", program)
     writer.put(records.Instruction(0, "main", 1, "vm.add.i32", "", (Register("i32", 0),)))
@@ -97,75 +99,32 @@ def test_a_foreign_or_damaged_file_is_refused(writer, change, complaint):
         _ = Capture.open(writer.path).program
 
 
-def contents(capture):
-    steps = [(step.number, step.writes) for step in capture.steps()]
-    return steps, capture.calls(), capture.fences(), capture.blob("left")
-
-
-def record_calls(writer, count):
-    """Yields just before each call is made."""
-    writer.enter()
-    for step in range(count):
-        writer.begin_step(0)
-        writer.put(records.Call(step, "hal.fence.create", ()))
-        yield step
-        writer.put(records.Fence(step, step, origins=ORIGINS))
-        writer.update(records.Fence, step // 2, signalled_at=step)
-        writer.update(records.Call, step, results=())
-        writer.write(Register("i32", 0), step)
-
-
-@pytest.mark.parametrize("last", [0, 5, 511, 512, 700, 701])
-def test_a_writer_that_dies_leaves_all_that_it_saved(writer, tmp_path, last):
-    def die_at_last(writer, save):
-        for step in record_calls(writer, last + 2):
-            if step <= last:
-                writer.flush() if step == 700 else save()
-        writer.close()
-        with Capture.open(writer.path) as capture:
-            return contents(capture)
-
-    writer.flush()
-    writer.capture.copy_to(tmp_path / "committed")
-    committing = CaptureWriter(tmp_path / "committed")
-    writer.keep_journal()
-    left = die_at_last(writer, writer.save)
-    assert len(left[1]) == last + 1
-    assert left == die_at_last(committing, committing.flush)
-    assert sorted(path.name for path in tmp_path.iterdir()) == ["c.irscope", "committed"]
-
-
-@pytest.mark.parametrize("has_journal", [True, False])
-@pytest.mark.parametrize("goes_on", [True, False])
-def test_a_bequest_is_there_only_after_a_death(writer, has_journal, goes_on):
-    if has_journal:
-        writer.keep_journal()
-    writer.flush_and_bequeath("left", b"rows")
-    if goes_on:
-        writer.flush()
-    writer.close()
-    assert Capture.open(writer.path).blob("left") == (None if goes_on else b"rows")
-
-
-def test_a_journal_is_read_up_to_a_torn_entry_and_only_if_its_writer_is_dead(writer):
-    writer.keep_journal()
-    for _ in record_calls(writer, 3):
-        writer.save()
+def test_an_older_capture_may_lack_tables_and_columns(writer):
+    writer.put(records.Buffer(1, 16, 0, imported=True))
+    reopen(writer).close()
+    script = "DROP TABLE gaps; ALTER TABLE buffers DROP COLUMN imported"
+    sqlite3.connect(writer.path).executescript(script)
     with Capture.open(writer.path) as capture:
-        assert capture.calls() == []
-    assert len(writer.capture.calls()) == 3
-    journal = writer.path.with_name("c.irscope-pending")
-    journal.write_bytes(journal.read_bytes()[:-1])
-    writer.close()
-    assert len(Capture.open(writer.path).calls()) == 2
+        assert (capture.select(records.Gap), capture.count(records.Gap)) == ([], 0)
+        assert capture.buffers() == [records.Buffer(1, 16, 0, imported=False)]
+
+
+def journal_entry(sql, *parameters):
+    """Return an entry as the first release wrote it, before any chunk of steps was committed."""
+    entry = msgspec.msgpack.encode([0, [[sql, [parameters]]], [0, 0, 0], []])
+    return struct.pack("<IIQ", len(entry), zlib.crc32(entry), 0) + entry
+
+
+def test_a_journal_of_the_first_release_is_read_up_to_a_torn_entry(writer):
+    entries = [journal_entry("INSERT INTO gaps VALUES (?, 0)", line) for line in (1, 2, 3)]
+    writer.path.with_name("c.irscope-pending").write_bytes(b"".join(entries)[:-1])
+    assert [gap.line for gap in reopen(writer).select(records.Gap)] == [1, 2]
+    assert [path.name for path in writer.path.parent.iterdir()] == ["c.irscope"]
 
 
 def test_a_journal_can_only_change_rows(writer, tmp_path):
-    writer.flush()
-    journal = Journal(writer.path, 0)
-    journal.due.append(("ATTACH ? AS other", [[str(tmp_path / "other")]]))
-    journal.append((0, 0, 0), [])
-    journal.close()
+    entry = journal_entry("ATTACH ? AS other", str(tmp_path / "other"))
+    writer.path.with_name("c.irscope-pending").write_bytes(entry)
     assert reopen(writer).program.path == "m.mlir"
     assert not (tmp_path / "other").exists()
 

@@ -10,32 +10,21 @@ from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 
+from irscope.capture import recovery
 from irscope.debugger.engine.job import Job
 from irscope.debugger.engine.protocol import Launch
 from irscope.vm.hal.cpu.progress import progress, share_progress
 
-_TIDY_UP = """
-import os, pathlib, sys
-try:
-    from irscope.capture import plans, writer
-    capture = writer.CaptureWriter(pathlib.Path(sys.argv[1]))
-    plans.recover(capture, int(sys.argv[2]))
-    capture.close()
-finally:
-    os.killpg(0, 9)
-"""
 
-
-def _follow_lifeline(interrupt: Callable[[], None], launch: Launch) -> None:
+def _follow_lifeline(interrupt: Callable[[], None], launch: Launch, job: Job) -> None:
     """A byte on stdin is an interrupt. Its end means that the session was killed."""
     while os.read(sys.stdin.fileno(), 1):
         interrupt()
     shutil.rmtree(launch.folder, ignore_errors=True)
-    if launch.capture.exists():
-        # Only an exec stops the other threads, and lets go of the capture, without ending us.
-        arguments = ["-P", "-c", _TIDY_UP, str(launch.capture), str(progress().marks)]
-        os.execv(sys.executable, [sys.executable, *arguments])
-    os.killpg(0, signal.SIGKILL)
+    try:
+        recovery.take_over(job.control.writer, progress().marks)
+    finally:
+        os.killpg(0, signal.SIGKILL)
 
 
 def main() -> None:
@@ -47,13 +36,13 @@ def main() -> None:
         return
     with suppress(OSError):  # With no room even for this, the capture will say so.
         share_progress(progress_file)
+    job = Job(connection, launch)
     try:
-        job = Job(connection, launch)
-        arguments = (job.control.interrupt, launch)
+        arguments = (job.control.interrupt, launch, job)
         threading.Thread(target=_follow_lifeline, args=arguments, daemon=True).start()
         job.run()
     except (EOFError, ConnectionError):
-        _follow_lifeline(lambda: None, launch)
+        _follow_lifeline(lambda: None, launch, job)
 
 
 if __name__ == "__main__":

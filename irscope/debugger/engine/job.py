@@ -22,8 +22,8 @@ from irscope.vm.status import Trap
 
 if TYPE_CHECKING:
     from irscope.capture.listing import Row
-    from irscope.debugger.engine.compile_recorder import CompileRecorder
-    from irscope.debugger.engine.step_recorder import StepRecorder
+    from irscope.debugger.engine.compiling import PausingCompileRecorder
+    from irscope.debugger.engine.pausing import PausingRecorder
     from irscope.driver.programs import Hardware
     from irscope.vm.debug_info import DebugInfo
     from irscope.vm.module import Module
@@ -41,8 +41,8 @@ class Job:
         self.control.answer = self._answer
         self._stage: Literal["compile", "run"] = "compile"
         self._module: Module | None = None
-        self._compile: CompileRecorder | None = None
-        self._recorder: StepRecorder | None = None
+        self._compile: PausingCompileRecorder | None = None
+        self._recorder: PausingRecorder | None = None
 
     def run(self) -> None:
         """Never returns: once it has ended, it stays to let the session look at what is left."""
@@ -67,7 +67,7 @@ class Job:
 
     def _conclude(self, failure: records.Failure | None) -> records.Failure | None:
         if self._recorder:
-            self._recorder.settle()
+            self._recorder.record_frees()
         if failure:
             self._writer.put(failure)
         self._writer.update_program(finished=failure is None or failure.stage != "engine")
@@ -76,7 +76,7 @@ class Job:
 
     def _compile_and_run(self) -> None:
         from irscope.capture.listing import list_code
-        from irscope.debugger.engine.compile_recorder import CompileRecorder
+        from irscope.debugger.engine.compiling import PausingCompileRecorder
         from irscope.driver.programs import Hardware, load_module
         from irscope.vm import vmfb
         from irscope.vm.debug_info import DebugInfo
@@ -97,7 +97,7 @@ class Job:
             if launch.options.compiler == "iree":
                 module = self._watch_iree(hardware)
             else:
-                self._compile = CompileRecorder(self.control)
+                self._compile = PausingCompileRecorder(self.control)
                 module = self._compile.compile(launch.file, launch.options, hardware.target)
         else:
             module = load_module(launch.file, launch.options, hardware, launch.folder)
@@ -156,9 +156,7 @@ class Job:
         code: "list[list[Row]]",
         hardware: "Hardware",
     ) -> None:
-        from irscope.capture.parameter_rows import parameter_rows
-        from irscope.debugger.engine.live import LiveMachine
-        from irscope.debugger.engine.step_recorder import StepRecorder
+        from irscope.debugger.engine.pausing import PausingRecorder
         from irscope.driver.programs import call_arguments, device_names, parameter_files
         from irscope.vm.machine import Machine
 
@@ -171,29 +169,19 @@ class Job:
         writer.update_program(function=signature.name, signature=str(signature), target=target)
         is_ours = self._launch.file.kind == "mlir" and options.compiler == "irscope"
         writer.update_program(checks=("indices",) if is_ours else ())
-        recorder = StepRecorder(
+        recorder = PausingRecorder(
             self.control, code, info, names, self._launch.edits, options.max_steps
         )
         files = parameter_files(options)
         machine = Machine(
             module, devices, parameters=files, observer=recorder, decoded=recorder.decoded
         )
-        self._recorder, recorder.live = recorder, LiveMachine(machine, writer)
+        self._recorder, recorder.machine = recorder, machine
         if options.watches_tensors:
             from irscope.debugger.engine.watching import watch_values
 
             recorder.watcher = watch_values(machine, info, self._launch, self.control)
-        recorder.live.put_tensors("input", arguments, signature.arguments)
-        writer.flush()  # They may be large, and would be written to the journal too.
-        try:
-            results = machine.call(signature.name, arguments)
-        finally:
-            writer.put_many(list(parameter_rows(machine.runtime.parameters)))
-        recorder.live.put_tensors("result", results, signature.results)
-        tensors = [n for n, result in enumerate(signature.results) if result.code == "r"]
-        if len(tensors) == len(recorder.returned_buffers):
-            for index, buffer in zip(tensors, recorder.returned_buffers):
-                writer.update(records.Tensor, f"result{index}", buffer=buffer)
+        recorder.live.call(signature, arguments)
 
     def _answer(self, query: Query) -> bytes | None:
         if isinstance(query, SaveModule) and self._module:

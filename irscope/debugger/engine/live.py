@@ -1,51 +1,50 @@
-"""Reading and changing a paused machine, and recording its inputs and results."""
+"""Calling, reading and changing the machine that a recorder watches."""
 
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
-from irscope.capture import records
-from irscope.capture.reader import unnamed_argument
-from irscope.capture.registers import NULL, Reading, Ref, Register, decode
-from irscope.capture.writer import CaptureWriter
+from irscope.capture import events, records
+from irscope.capture.registers import NULL, Ref, Register, decode
+from irscope.capture.step_recorder import StepRecorder
+from irscope.capture.value_rows import parameter_rows, tensor_row
 from irscope.driver.programs import with_types
 from irscope.support.errors import UsageError
-from irscope.vm import isa, values
-from irscope.vm.frame import Frame
-from irscope.vm.hal.buffers import Buffer, BufferView
-from irscope.vm.machine import Machine
+from irscope.vm import isa
+from irscope.vm.hal.buffers import Buffer
 from irscope.vm.objects import Object
-from irscope.vm.signature import Declared
-
-MAX_KEPT_TENSOR_BYTES = 16 << 20
+from irscope.vm.signature import Declared, Signature
 
 
 class LiveMachine:
-    def __init__(self, machine: Machine, writer: CaptureWriter) -> None:
-        self.machine = machine
-        self.is_editing = False
-        self._writer = writer
+    def __init__(self, recorder: StepRecorder) -> None:
+        self._recorder, self._writer = recorder, recorder.writer
         self._tensors: dict[str, np.ndarray[Any, Any]] = {}
+        """The inputs and results that are too large for the capture."""
         self._user_edited = False
 
-    def put_tensors(self, role: str, given: Sequence[Any], declared: Sequence[Declared]) -> None:
-        for index, value in enumerate(with_types(given, declared)):
-            name, text = f"{role}{index}", values.format_value(value)
-            if not isinstance(value, np.ndarray):
-                self._writer.put(records.Tensor(name, "", 0, text))
-                continue
-            self._tensors[name] = value
-            data = value.tobytes() if value.nbytes <= MAX_KEPT_TENSOR_BYTES else None
-            row = records.Tensor(name, values.type_text(value), value.nbytes, text, data=data)
-            self._writer.put(row)
-
-    def note_input_buffers(self, frame: Frame) -> None:
-        for index, register in enumerate(frame.arguments):
-            value = frame.read(register)
-            buffer = value.buffer if isinstance(value, BufferView) else value
-            if isinstance(buffer, Buffer):
-                self._writer.update(records.Tensor, f"input{index}", buffer=buffer.allocation.id)
+    def call(self, signature: Signature, arguments: Sequence[Any]) -> None:
+        """Make the next call of the run. The module starts up before the first."""
+        recorder, machine = self._recorder, self._recorder.machine
+        number = recorder.recorder.counts.calls + 1
+        self._put_tensors(records.tensor_name(number, "input"), arguments, signature.arguments)
+        results = None
+        try:
+            machine.initialize()
+            recorder.begin_call(signature.name)
+            try:
+                results = machine.call(signature.name, arguments)
+            finally:
+                recorder.emit(events.CallEnded(failed=results is None))
+        finally:
+            self._writer.put_many(parameter_rows(machine.runtime.parameters))
+        prefix = records.tensor_name(number, "result")
+        self._put_tensors(prefix, results, signature.results)
+        tensors = [index for index, result in enumerate(signature.results) if result.code == "r"]
+        if len(tensors) == len(recorder.returned_buffers):
+            for index, buffer in zip(tensors, recorder.returned_buffers):
+                self._writer.update(records.Tensor, f"{prefix}{index}", buffer=buffer)
 
     def read(self, source: str, offset: int, length: int) -> bytes:
         if (tensor := self._tensors.get(source)) is None:
@@ -60,15 +59,21 @@ class LiveMachine:
         else:
             self._buffer(f"buffer#{edit.buffer}").write(edit.offset, edit.data)
         self._user_edited |= by_user
-        self._writer.put(edit)
-        self._writer.flush()
+        self._recorder.record_edit(edit)
 
     def take_user_edited(self) -> bool:
         edited, self._user_edited = self._user_edited, False
         return edited
 
+    def _put_tensors(self, prefix: str, given: Sequence[Any], declared: Sequence[Declared]) -> None:
+        for index, value in enumerate(with_types(given, declared)):
+            row = tensor_row(f"{prefix}{index}", value)
+            self._writer.put(row)
+            if row.data is None and isinstance(value, np.ndarray):
+                self._tensors[row.name] = value
+
     def _object(self, name: str) -> Object:
-        if (found := self.machine.objects.get(name)) is None:
+        if (found := self._recorder.machine.objects.get(name)) is None:
             raise UsageError(f"{name} does not exist at this step")
         return found
 
@@ -86,29 +91,14 @@ class LiveMachine:
         if isinstance(value, Ref):
             held = None if value == NULL else self._object(str(value))
         if register.is_global:
-            self.is_editing = True
+            self._recorder.is_editing = True
             try:
-                self.machine.set_global(str(register), held)
+                self._recorder.machine.set_global(str(register), held)
             finally:
-                self.is_editing = False
+                self._recorder.is_editing = False
         else:
-            frame = self.machine.frames[-1]
+            frame = self._recorder.machine.frames[-1]
             size = len(frame.refs if register.view == "ref" else frame.words)
             if register.number + register.is_pair >= size or register.is_pair & register.number:
                 raise UsageError(f"@{frame.function.name} has no register {register}")
             frame.write(isa.Register(register.number, register.view), held)
-        self._writer.write(register, value, edit=True)
-        self._refresh_arguments(register)
-
-    def _refresh_arguments(self, changed: Register) -> None:
-        """The call about to be made was recorded with the values that it had before."""
-        writer = self._writer
-        if not (call := writer.capture.call(writer.step)):
-            return
-        reads = writer.capture.backtrace(writer.state)[0].reads
-        arguments = list(call.arguments)
-        for index, register in enumerate(reads):
-            if register.overlaps(changed):
-                reading = Reading(register, writer.state.read(register))
-                arguments[index] = unnamed_argument(arguments[index].name, reading)
-        writer.update(records.Call, call.step, arguments=arguments)

@@ -3,12 +3,10 @@
 import re
 from typing import cast, get_args
 
-from msgspec.structs import replace
-
+from irscope.capture import events
+from irscope.capture.activity import Activity
 from irscope.capture.formulas import evaluate, input_dimensions
 from irscope.capture.reader import Capture
-from irscope.capture.records import Buffer, Dispatch, Fence, Submission, Wait
-from irscope.importers.activity import Activity
 from irscope.importers.dialects.integers import formula
 from irscope.importers.dialects.shapes import parse_shaped
 from irscope.importers.snapshots import backwards, once_per_compile
@@ -16,6 +14,7 @@ from irscope.ir.skeleton.ops import Op, Use
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, Category, Formula
+from irscope.vm.executables import Export
 
 _HAS_STREAMS = re.compile(
     r"stream\.(?:cmd\.|async\.|resource\.alloc|timepoint\.\w+ |tensor\.import)"
@@ -47,14 +46,7 @@ def _read_plan(capture: Capture) -> Activity | None:
             for op in skeleton.ops:
                 if op.name.startswith("stream."):
                     plan.read(op)
-            return Activity(
-                list(plan.buffers.values()),
-                list(plan.fences.values()),
-                plan.submissions,
-                plan.waits,
-                plan.dispatches,
-                snapshot.index,
-            )
+            return Activity.of_plan(plan.events, snapshot.index)
     return None
 
 
@@ -67,11 +59,12 @@ class _Plan:
         self.known = known
         self.skeleton = skeleton
         self.line_origins = line_origins
-        self.buffers: dict[object, Buffer] = {}
-        self.fences: dict[object, Fence] = {}
-        self.submissions: list[Submission] = []
-        self.waits: list[Wait] = []
-        self.dispatches: list[Dispatch] = []
+        self.events: list[tuple[int, events.Event]] = []
+        """Each with its line."""
+        self.buffers: dict[object, int] = {}
+        self.fences: dict[object, int] = {}
+        """These two give the number of the buffer or fence that an SSA value stands for."""
+        self._submissions = 0
         self._mapped: Formula | None = None
         """The size of a `try_map` just seen: the `alloc` that follows is its alternative."""
 
@@ -85,23 +78,22 @@ class _Plan:
             self._allocate(op, device, origins)
         if name == "resource.dealloca":
             for key in self.buffers.keys() & map(_key, op.operands):
-                self.buffers[key] = replace(self.buffers[key], freed_at=line)
+                self.events.append((line, events.BufferFreed(self.buffers[key])))
         if name.endswith(".dispatch") and (kernel := _KERNEL.search(op.text)):
-            index = len(self.dispatches)
-            self.dispatches.append(Dispatch(index, kernel[1], line, device=device, origins=origins))
+            self.events.append((line, events.Dispatched(Export(kernel[1]), device, origins)))
         if name == "timepoint.await":
             waited = self._fences_of(op, op.text.partition("=>")[0], first_only="=>" not in op.text)
-            self.waits.append(Wait(line, waited, origins=origins))
+            self.events.append((line, events.WaitBegan(waited, origins=origins)))
         elif name == "timepoint.join" and op.results:
             members = tuple(self._fence_of(use, line) for use in op.operands)
-            self._define(op, joins=members, device=None, origins=origins)
+            self.events.append((line, events.FenceJoined(self._define(op), members, origins)))
         elif name not in _NO_WORK and op.results and _GIVES_TIMEPOINT.search(op.bare_text):
             awaited = _AWAITED.search(op.text)
             waits = self._fences_of(op, awaited[1]) if awaited else self._generic_waits(op)
-            signal = self._define(op, joins=(), device=device, origins=origins)
-            id, kind = len(self.submissions) + 1, name.rpartition(".")[2]
-            submission = Submission(id, kind, line, device, waits, (signal,), origins=origins)
-            self.submissions.append(submission)
+            signal, kind = self._define(op), name.rpartition(".")[2]
+            id = self._submissions = self._submissions + 1
+            submitted = events.Submitted(id, kind, device, waits, signal, origins=origins)
+            self.events += [(line, events.FenceCreated(signal, device, origins)), (line, submitted)]
 
     def _allocate(self, op: Op, device: str | None, origins: Origins) -> None:
         resources = _RESOURCE.findall(op.text)
@@ -129,16 +121,17 @@ class _Plan:
         number = evaluate(size, self.known)
         category = cast(Category, lifetime) if lifetime in get_args(Category) else None
         info = category and AllocationInfo(category, size, ())
-        self.buffers[_result(op, result)] = Buffer(
-            id=len(self.buffers) + 1,
+        id = self.buffers[_result(op, result)] = len(self.buffers) + 1
+        allocated = events.BufferAllocated(
+            buffer=id,
             bytes=number,
-            allocated_at=op.line + 1,
             device=device,
             made_by="input" if op.name.endswith("import") else op.name,
             category=category,
             origins=origins,
             info=info,
         )
+        self.events.append((op.line + 1, allocated))
 
     def _generic_size(self, op: Op) -> Use | None:
         if op.name.endswith(("import", "try_map")):
@@ -147,15 +140,14 @@ class _Plan:
 
     def _generic_waits(self, op: Op) -> tuple[int, ...]:
         keys = (_key(use) for use in op.operands)
-        return tuple(self.fences[key].id for key in keys if key in self.fences)
+        return tuple(self.fences[key] for key in keys if key in self.fences)
 
-    def _define(self, op: Op, joins: tuple[int, ...], device: str | None, origins: Origins) -> int:
-        """An op's timepoint is its last result."""
+    def _define(self, op: Op) -> int:
+        """Return the number of a new fence for the op's timepoint, which is its last result."""
         value = op.results[-1]
         group = re.search(rf"{re.escape(value.name)}:(\d+)", self.skeleton.lines[op.line])
-        fence = Fence(len(self.fences) + 1, op.line + 1, device, joins, origins=origins)
-        self.fences[value, int(group[1]) - 1 if group else 0] = fence
-        return fence.id
+        fence = self.fences[value, int(group[1]) - 1 if group else 0] = len(self.fences) + 1
+        return fence
 
     def _fences_of(self, op: Op, text: str, first_only: bool = False) -> tuple[int, ...]:
         if first_only:
@@ -171,8 +163,9 @@ class _Plan:
         key = _key(use)
         if key not in self.fences:
             defined = use.value.at.line + 1 if use.value else line
-            self.fences[key] = Fence(len(self.fences) + 1, min(defined, line))
-        return self.fences[key].id
+            self.fences[key] = len(self.fences) + 1
+            self.events.append((min(defined, line), events.FenceCreated(self.fences[key])))
+        return self.fences[key]
 
     def _device(self, op: Op) -> str | None:
         for holder in (op, *op.ancestors()):

@@ -1,10 +1,10 @@
 """Reading the arguments of a traced call: lists, ranges of buffers, types and strings."""
 
 from collections.abc import Iterator
-from typing import Any, NamedTuple
+from typing import Any
 
-from irscope.capture.records import Access, Dispatch
-from irscope.importers.trace.hal_objects import Thing
+from irscope.capture.records import Access
+from irscope.importers.trace.hal_objects import Command, HalObject, Place
 from irscope.support.errors import IrscopeError
 from irscope.vm.executables import Export, read_exports
 from irscope.vm.hal.flags import WHOLE, element_type_text
@@ -25,23 +25,9 @@ _PLACES = {
 """The arguments that name each range of a transfer: buffer, slot, offset; and whether it writes."""
 
 
-class Place(NamedTuple):
-    buffer: Thing | None
-    slot: int | None
-    offset: int | None
-    length: int | None
-    writes: bool | None
-
-
-class Command(NamedTuple):
-    step: int
-    places: list[Place]
-    dispatch: Dispatch | None = None
-
-
 def device_of(given: Arguments) -> str | None:
     allocator = given.get("allocator")
-    device = given.get("device") or (allocator and allocator.facts.get("device"))
+    device = allocator.device if allocator else given.get("device")
     return str(device.ref) if device else None
 
 
@@ -63,14 +49,14 @@ def type_of(given: Arguments) -> str:
     return "x".join([*sizes, element_type_text(given["element_type"] or 0)])
 
 
-def text_of(rodata: Thing | None) -> str | None:
-    data = rodata.facts.get("data") if rodata else None
+def text_of(rodata: HalObject | None) -> str | None:
+    data = rodata.data if rodata else None
     return None if data is None else str(data[:1000], "utf-8", "replace")
 
 
 def exports_of(given: Arguments) -> tuple[Export, ...] | None:
     format = text_of(given.get("format"))
-    data = given["data"].facts.get("data") if given.get("data") else None
+    data = given["data"].data if given.get("data") else None
     try:
         return read_exports(format, data) if format and data is not None else None
     except IrscopeError:
@@ -85,16 +71,16 @@ def places_of(verb: str, given: Arguments) -> list[Place]:
 
 
 def span(
-    buffer: Thing | None, offset: int | None, length: int | None
-) -> tuple[Thing | None, int | None, int | None]:
-    """A range of a subspan or a view, as a range of its allocation."""
+    buffer: HalObject | None, offset: int | None, length: int | None
+) -> tuple[HalObject | None, int | None, int | None]:
+    """Return a range of a subspan or a view, as a range of its allocation."""
     if buffer is None:
         return None, None, None
-    base, size = buffer.facts.get("offset", 0), buffer.facts.get("size")
+    base, size = buffer.offset, buffer.size
     if length == WHOLE:
         length = None if size is None or offset is None else size - offset
     start = None if base is None or offset is None else base + offset
-    return buffer.facts.get("whole", buffer), start, length
+    return buffer.allocation, start, length
 
 
 def accesses_of(command: Command, table: list[Arguments]) -> tuple[Access, ...]:
@@ -103,7 +89,7 @@ def accesses_of(command: Command, table: list[Arguments]) -> tuple[Access, ...]:
         if buffer is None and slot is not None and slot < len(table):
             entry = table[slot]
             whole, base, size = span(entry["buffer"], entry["offset"], entry["length"])
-            buffer = Thing("buffer", 0, facts={"whole": whole, "offset": base, "size": size})
+            buffer = HalObject("buffer", 0, size=size, is_part=True, whole=whole, offset=base)
         whole, offset, length = span(buffer, offset, length)
         if whole is not None:
             length = None if offset is None else length

@@ -4,15 +4,15 @@ from collections.abc import Iterable, Iterator
 from functools import partial
 
 from irscope.importers.trace.lines import Code, Line, Log, parse_code
-from irscope.importers.trace.traced_module import Companion
+from irscope.importers.trace.traced_module import TracedModule
 from irscope.vm.convention import Register
 from irscope.vm.isa import Instruction
 from irscope.vm.isa.fields import Branch
 
 
-def fill_gaps(log: Log, companion: Companion) -> Iterator[Line]:
+def fill_gaps(log: Log, module: TracedModule) -> Iterator[Line]:
     """A gap that cannot be placed stays in `Line.gaps`, or at the end in `Log.gaps`."""
-    filler, previous = _Filler(companion), None
+    filler, previous = _Filler(module), None
     for line in log:
         filled = filler.between(previous, line.gaps, line.code) if line.gaps else []
         yield from filled
@@ -24,8 +24,8 @@ def fill_gaps(log: Log, companion: Companion) -> Iterator[Line]:
 
 
 class _Filler:
-    def __init__(self, companion: Companion) -> None:
-        self._companion = companion
+    def __init__(self, module: TracedModule) -> None:
+        self._module = module
         self._found: dict[tuple[Code | None, int, Code | None], list[Code]] = {}
         self._codes: dict[tuple[str, int], Code | None] = {}
 
@@ -40,11 +40,11 @@ class _Filler:
         """Of the paths that fit between the two lines, the one with the longest text."""
         if before is None or not length:
             return []
-        last = self._companion.instruction(before)
+        last = self._module.instruction(before)
         leaves = last is None or before.op == "vm.return" or _enters(last)
         if (beside := after if leaves else before) is None:
             return []
-        code = self._companion.code_of(beside)
+        code = self._module.code_of(beside)
         successors = partial(_successors, code, dict(zip(code, list(code.values())[1:])))
         paths = [[first] for first in (code.values() if leaves or not last else successors(last))]
         for _ in range(length - 1):

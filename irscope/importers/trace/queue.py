@@ -1,4 +1,4 @@
-"""Fences and submissions of a trace log.
+"""The events of fences and submissions that a trace log implies.
 
 A log does not show when queued work ran. As in a recorded run, it is taken to run when the host
 next waits, in the order of submission.
@@ -8,120 +8,155 @@ from collections.abc import Callable, Iterable, Sequence
 
 from msgspec import Struct
 
-from irscope.capture.records import Access, Fence, Submission, Wait
-from irscope.capture.writer import CaptureWriter
-from irscope.importers.trace.hal_objects import Thing, Things
+from irscope.capture import events
+from irscope.capture.recorder import Recorder
+from irscope.capture.records import Access
+from irscope.importers.trace.hal_objects import HalObject, HalObjects
 from irscope.support.origin import Origins
 
 
-class _Pending(Struct):
+class _FenceState(Struct):
+    device: str | None = None
+    created_at: int | None = None
+    """Only for one that the log shows being created, until its signaller has been looked for."""
+    signaller: int | None = None
+    is_reached: bool = False
+    pending_members: set[HalObject] = set()
+    joins: list[HalObject] = []
+
+
+class _Submission(Struct):
     id: int
-    wait: Thing | None
-    signal: Thing | None
+    wait: HalObject | None
+    signal: HalObject | None
     work: Callable[[int], None] | None
-    keeper: Thing
+    keeper: HalObject
     """Holds what the work uses."""
 
 
 class Queue:
-    def __init__(self, writer: CaptureWriter, things: Things) -> None:
-        self._writer, self._things = writer, things
-        self._pending: list[_Pending] = []
+    def __init__(self, recorder: Recorder, objects: HalObjects) -> None:
+        self.step = 0
+        self.origins: Origins = ()
+        """These two are of the instruction being read."""
+        self._recorder, self._objects = recorder, objects
+        self._fences: dict[HalObject, _FenceState] = {}
+        self._pending: list[_Submission] = []
         self._submissions = 0
         self._last_gap = -1
-        self.origins: Origins = ()
-        """Of the call being read."""
 
-    def note_gap(self) -> None:
-        self._last_gap = self._writer.step
+    def emit(self, event: events.Event) -> None:
+        self._recorder.record(self.step, event)
 
-    def _find_signallers(self, fences: Iterable[Thing | None]) -> None:
-        """A fence that nothing has promised may have gone to a call that the log leaves out."""
-        for fence in filter(None, fences):
-            made_at, device = fence.facts.pop("created", (None, None))
-            settled = fence.facts.get("promised") or fence.facts.get("reached")
-            if made_at is not None and made_at <= self._last_gap and not settled:
-                self.submit("unprinted", device, (None, fence), (), (), step=self._last_gap)
+    def note_gap(self, step: int) -> None:
+        self._last_gap = step
 
-    def add_fence(self, fence: Thing, device: str | None, members: Sequence[Thing] = ()) -> None:
+    def create_fence(self, fence: HalObject, device: str | None) -> None:
+        self._fences[fence] = _FenceState(device, None if fence.foreign else self.step)
+        self.emit(events.FenceCreated(fence.number, device, self.origins))
+
+    def join(self, fence: HalObject, members: Sequence[HalObject]) -> None:
         self._find_signallers(members)
-        if not members and not fence.foreign:
-            fence.facts["created"] = self._writer.step, device
-        ids = tuple(member.number for member in members)
-        self._writer.put(Fence(fence.number, self._writer.step, device, ids, origins=self.origins))
-        fence.facts["waiting"] = {member for member in members if not self.is_reached(member)}
-        for member in fence.facts["waiting"]:
-            member.facts.setdefault("joins", []).append(fence)
-        if members and not fence.facts["waiting"]:
+        numbers = tuple(member.number for member in members)
+        self.emit(events.FenceJoined(fence.number, numbers, self.origins))
+        pending = {member for member in members if not self.is_reached(member)}
+        self._fences[fence] = _FenceState(pending_members=pending)
+        for member in pending:
+            self._fences[member].joins.append(fence)
+        if not pending:
             self.signal(fence)
 
-    def is_reached(self, fence: Thing | None) -> bool:
-        """A fence from outside that nothing here will signal is the caller's to signal."""
-        if fence is not None and fence.foreign and not fence.facts.get("promised"):
+    def is_reached(self, fence: HalObject | None) -> bool:
+        """A fence from outside that nothing here will signal is taken as the caller's to signal."""
+        if fence is None:
+            return True
+        if fence.foreign and self._fences[fence].signaller is None:
             self.signal(fence)
-        return fence is None or fence.facts.get("reached", False)
+        return self._fences[fence].is_reached
 
-    def signal(self, fence: Thing | None, failed: bool = False) -> None:
-        pending = [fence] if fence is not None else []
-        while pending:
-            if (fence := pending.pop()).facts.get("reached"):
+    def signal(self, first: HalObject | None, failed: bool = False) -> None:
+        """Signal a fence or a join's members, and the joins that waited for nothing else."""
+        reached = [first] if first is not None else []
+        while reached:
+            fence = reached.pop()
+            state = self._fences[fence]
+            if state.is_reached:
                 continue
-            fence.facts["reached"] = True
-            self._writer.update(Fence, fence.number, signalled_at=self._writer.step, failed=failed)
-            for join in fence.facts.pop("joins", ()):
-                join.facts["waiting"].discard(fence)
-                if not join.facts["waiting"]:
-                    pending.append(join)
+            state.is_reached = True
+            self.emit(events.FenceSignalled(fence.number, state.signaller, failed))
+            reached += sorted(state.pending_members, key=lambda member: member.number)
+            for join in state.joins:
+                self._fences[join].pending_members.discard(fence)
+                if not self._fences[join].pending_members:
+                    reached.append(join)
 
     def submit(
         self,
         kind: str,
         device: str | None,
-        fences: tuple[Thing | None, Thing | None],
-        accesses: Sequence[Access],
-        used: Sequence[Thing | None],
+        wait: HalObject | None,
+        signal: HalObject | None,
+        accesses: Sequence[Access] = (),
+        used: Sequence[HalObject | None] = (),
         work: Callable[[int], None] | None = None,
         step: int | None = None,
     ) -> None:
-        self._find_signallers(fences[:1])
+        self._find_signallers([wait])
         id = self._submissions = self._submissions + 1
-        waits, signals = ((fence.number,) if fence else () for fence in fences)
-        step = self._writer.step if step is None else step
-        row = Submission(
-            id, kind, step, device, waits, signals, tuple(accesses), None, self.origins
+        event = events.Submitted(
+            submission=id,
+            kind=kind,
+            device=device,
+            waits_on=(wait.number,) if wait else (),
+            signal=signal.number if signal else None,
+            accesses=tuple(accesses),
+            origins=self.origins,
         )
-        self._writer.put(row)
-        if signal := fences[1]:
-            signal.facts["promised"] = True
-            self._writer.update(Fence, signal.number, signalled_by=id)
-        keeper = Thing("submission", id, references=1)
-        for thing in used:
-            keeper.hold(thing)
-        self._pending.append(_Pending(id, *fences, work, keeper))
+        self._recorder.record(self.step if step is None else step, event)
+        if signal:
+            for fence in (signal, *self._fences[signal].pending_members):
+                self._fences[fence].signaller = id
+        keeper = HalObject("submission", id, references=1)
+        for each in used:
+            keeper.hold(each)
+        self._pending.append(_Submission(id, wait, signal, work, keeper))
 
     def run(self) -> None:
         progressed = True
         while progressed:
             waiting, self._pending = self._pending, []
-            for pending in waiting:
-                if not self.is_reached(pending.wait):
-                    self._pending.append(pending)
+            for submission in waiting:
+                if not self.is_reached(submission.wait):
+                    self._pending.append(submission)
                     continue
-                self._writer.update(Submission, pending.id, ran_at=self._writer.step)
-                if pending.work:
-                    pending.work(pending.id)
-                self.signal(pending.signal)
-                self._things.release(pending.keeper)
+                self.emit(events.SubmissionStarted(submission.id))
+                if submission.work:
+                    submission.work(submission.id)
+                self.signal(submission.signal)
+                self._objects.release(submission.keeper)
             progressed = 0 < len(self._pending) < len(waiting)
 
-    def wait(self, fences: Sequence[Thing], timeout_ms: int | None, returned: bool | None) -> bool:
-        """Whether it can end. `returned` is whether it succeeded; None if the log ends here."""
+    def wait(
+        self, fences: Sequence[HalObject], timeout_ms: int | None, succeeded: bool | None
+    ) -> bool:
+        """Return whether the wait can end. `succeeded` is None if the log ends here."""
         self._find_signallers(fences)
+        numbers = tuple(fence.number for fence in fences)
+        self.emit(events.WaitBegan(numbers, timeout_ms, self.origins))
         self.run()
-        for fence in fences if returned else ():
-            self.signal(fence)
+        if succeeded:
+            for fence in fences:
+                self.signal(fence)
         can_end = all(map(self.is_reached, fences))
-        ids = tuple(fence.number for fence in fences)
-        satisfied = returned if can_end else False
-        self._writer.put(Wait(self._writer.step, ids, timeout_ms, satisfied, self.origins))
+        if succeeded is not None or not can_end:
+            self.emit(events.WaitEnded(bool(succeeded)))
         return can_end
+
+    def _find_signallers(self, fences: Iterable[HalObject | None]) -> None:
+        """A fence that nothing has promised may have gone to a call that the log leaves out."""
+        for fence in filter(None, fences):
+            state = self._fences[fence]
+            created_at, state.created_at = state.created_at, None
+            is_settled = state.signaller is not None or state.is_reached
+            if created_at is not None and created_at <= self._last_gap and not is_settled:
+                self.submit("unprinted", state.device, None, fence, step=self._last_gap)

@@ -13,7 +13,7 @@ from msgspec import Struct
 from irscope.capture.registers import Register, View
 from irscope.importers.trace.lines import Code, Line
 from irscope.importers.trace.signatures import Signature, signature_of
-from irscope.importers.trace.traced_module import Companion
+from irscope.importers.trace.traced_module import TracedModule
 from irscope.importers.trace.values import (
     WORD,
     Cell,
@@ -48,8 +48,8 @@ class _Frame(Struct):
 
 
 class Shadow:
-    def __init__(self, companion: Companion | None) -> None:
-        self._companion = companion
+    def __init__(self, module: TracedModule | None) -> None:
+        self._module = module
         self._frames: list[_Frame] = []
         self._globals: dict[tuple[bool, int], Cell] = {}
         self._was_called = False
@@ -125,10 +125,8 @@ class Shadow:
     def _word(self, code: Code, register: Register, number: int) -> Cell:
         bank, key = self._bank(register), (register.view == "ref", number)
         if key not in bank:
-            known = self._companion and not register.is_global and register.view != "ref"
-            bits = (
-                self._companion.constant_word(code, number) if self._companion and known else None
-            )
+            known = self._module and not register.is_global and register.view != "ref"
+            bits = self._module.constant_word(code, number) if self._module and known else None
             bank[key] = Cell(bits, written=False)
         return bank[key]
 
@@ -163,7 +161,7 @@ class Shadow:
         code = effects.line.code
         if register.view != "i32" or not (code.callee or code.op == "vm.return"):
             return register
-        instruction = self._companion and self._companion.instruction(code)
+        instruction = self._module and self._module.instruction(code)
         if instruction and len(instruction.reads) == len(code.operands):
             view = cast(View, instruction.reads[index].view)
         else:

@@ -11,7 +11,7 @@ from irscope.vm import isa, vmfb
 from irscope.vm.module import Function, origins_of
 
 
-class Companion:
+class TracedModule:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._module = module = vmfb.read(path)

@@ -26,7 +26,7 @@ class Cell(Struct, eq=False):
     """False if it was there before the log showed it."""
     pointer: str | None = None
     """For a reference: `null`, or `!hal.buffer/55d0c0de`."""
-    thing: Any = None
+    referent: Any = None
     """What the reference stands for, which the HAL's model fills in."""
 
 
