@@ -29,6 +29,7 @@ MAX_DERIVED = 12
 
 class PlacedTensor(Struct, frozen=True):
     name: str | None
+    """`%scores`; or `for %scores` if it is a temporary that the compiler made for that op."""
     type: str
     """With the dimensions of this run, where they are known."""
     offset: int | None
@@ -185,6 +186,8 @@ def _allocations(
             if derivation and any(node.argument is not None for node in derivation.walk()):
                 formula = derivation.formula()
         name = None if buffer.made_by == "input" else placer.source.name(origins)
+        if buffer.info and chief and chief.name and buffer.made_by != "input":
+            name = chief.name
         # IREE locates a buffer at its dispatch's chief op, whose result it may well not be.
         if not buffer.info and buffer.id in outside and not (origins and origins[0].name):
             name = None
@@ -213,8 +216,9 @@ def _place(info: TensorInfo, known: Mapping[str, int], source: SourceText) -> Pl
             if sizes[axis] == "?" and (size := evaluate(formula, known)) is not None:
                 sizes[axis] = str(size)
         spelt = f"{shaped[1] or ''}{'x'.join(sizes)}x{shaped[3]}"
+    name = source.name(info.origins)
     return PlacedTensor(
-        source.name(info.origins),
+        f"for {name}" if name and info.is_temporary else name,
         spelt,
         evaluate(info.offset, known),
         evaluate(info.size, known),

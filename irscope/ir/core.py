@@ -8,7 +8,7 @@ from typing import TYPE_CHECKING, Any, ClassVar, NoReturn, Self, TypeVar, overlo
 
 from irscope.ir.types import MemRef, Shaped, Tensor, Type
 from irscope.support.errors import CompileError
-from irscope.support.origin import Origins
+from irscope.support.origin import Origin, Origins
 
 if TYPE_CHECKING:
     from irscope.ir.definition import Definition
@@ -42,7 +42,7 @@ class Trait(Flag):
 class Value:
     """An op's result or a block's argument."""
 
-    __slots__ = ("index", "owner", "type", "users")
+    __slots__ = ("index", "origin", "owner", "type", "users")
 
     def __init__(self, type: Type, owner: Op | Block, index: int) -> None:
         self.type = type
@@ -50,6 +50,8 @@ class Value:
         self.index = index
         self.users: dict[Op, int] = {}
         """Each op that uses it, and how many times."""
+        self.origin: Origin | None = None
+        """The op of the input whose first result this equals; None for a compiler's temporary."""
 
     @property
     def shaped(self) -> Shaped:
@@ -72,6 +74,7 @@ class Value:
         return self.owner if isinstance(self.owner, Block) else self.owner.block
 
     def replace_uses(self, new: Value) -> None:
+        new.origin = new.origin or self.origin
         for user in list(self.users):
             user.set_operands([new if old is self else old for old in user.operands])
 
@@ -233,7 +236,8 @@ class Op:
             self.segments,
             self.origins,
         )
-        mapping.update(zip(self.results, copy.results))
+        for old, new in zip(self.results, copy.results):
+            mapping[old], new.origin = new, old.origin
         return copy
 
     def __repr__(self) -> str:

@@ -28,6 +28,7 @@ class _Tensor(NamedTuple):
     offset: Formula | None
     size: Formula | None
     shape: tuple[Formula | None, ...]
+    is_temporary: bool = False
 
 
 class _Stored(msgspec.Struct):
@@ -71,7 +72,10 @@ def encode(info: DebugInfo) -> str:
     ]
     assertions = list(info.assertions.items())
     # Each of these fills the pool that the next one empties.
-    tensor_rows = [_Tensor(t.type, lists[t.origins], t.offset, t.size, t.shape) for t in tensors]
+    tensor_rows = [
+        _Tensor(t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary)
+        for t in tensors
+    ]
     list_rows = [origins.indices(each) for each in lists]
     origin_rows = [(strings[o.file], o.line, o.column, strings[o.loc]) for o in origins]
     pools = list(strings), origin_rows, list_rows, tensor_rows
@@ -93,7 +97,9 @@ def _expand(stored: _Stored) -> DebugInfo:
     origins = [Origin(strings[f], line, at, strings[loc]) for f, line, at, loc in stored.origins]
     lists = [_pick(origins, indices) for indices in stored.origin_lists]
     tensors = [
-        TensorInfo(each.type, lists[each.origins], each.offset, each.size, each.shape)
+        TensorInfo(
+            each.type, lists[each.origins], each.offset, each.size, each.shape, each.is_temporary
+        )
         for each in stored.tensors
     ]
     return DebugInfo(

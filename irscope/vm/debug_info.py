@@ -43,6 +43,8 @@ class TensorInfo(Struct, frozen=True):
     offset: Formula | None
     size: Formula | None
     shape: tuple[Formula | None, ...] = ()
+    is_temporary: bool = False
+    """It is not the result of its first origin, but something needed on the way to that."""
 
 
 class AllocationInfo(Struct, frozen=True):

@@ -1,9 +1,6 @@
 """A tensor shows its own elements at every position, or says that it has none yet."""
 
 import numpy as np
-import pytest
-
-import irscope
 
 RANDOM = np.random.default_rng(0)
 X, W = (RANDOM.integers(-2, 3, (8, 8)).astype(np.float32) for _ in range(2))
@@ -22,7 +19,9 @@ func.func @main(%x: {T}, %w: {T}, %n: index) -> {T} {{
 
 
 def matmul(result, left, right="%w", start="%zero"):
-    return f"{result} = linalg.matmul ins({left}, {right} : TYPE, TYPE) outs({start} : TYPE) -> TYPE"
+    return (
+        f"{result} = linalg.matmul ins({left}, {right} : TYPE, TYPE) outs({start} : TYPE) -> TYPE"
+    )
 
 
 def power(n):

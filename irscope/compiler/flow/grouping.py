@@ -165,6 +165,7 @@ def _wrap(rw: Rewriter, stages: Stages, shared: SharedLoops) -> None:
         shared_loops=len(shared[stages[0]]),
     )
     for old, new in zip(outputs, region.outputs):
+        new.origin = old.origin
         for user in [user for user in old.users if user not in inside]:
             rw.set_operands(user, [new if value is old else value for value in user.operands])
     with rw.inside(region.body):

@@ -88,6 +88,7 @@ def _make_in_final_shape(rw: Rewriter, op: flow.Reshape) -> None:
         alike = source.tensor.is_static and made.is_static and made.element is source.tensor.element
         if alike and all(user is op or isinstance(user, flow.Dispatch) for user in source.users):
             rw.retype(source, made)
+            source.origin = op.output.origin or source.origin
             rw.replace(op, source)
 
 

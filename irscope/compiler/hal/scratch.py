@@ -72,6 +72,7 @@ def _slices(
         if isinstance(op, stream.Launch) and op.kernel in sizes:
             size = evaluate(sizes[op.kernel], op.arguments, scalars)
             type, formula = Tensor((known(size),), I8), formulas.of(size)
-            tensor = table.add(type, op.origins, formula, [formula] * (not type.is_static))
+            dims = [] if type.is_static else [formula]
+            tensor = table.add(type, op.origins, formula, dims, is_temporary=True)
             launches[Slice(size, wave, wave, tensor, op.origins)] = op
     return launches

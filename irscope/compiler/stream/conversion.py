@@ -128,7 +128,7 @@ class _Conversion:
     def _produce(
         self, op: Op, dims: Sequence[Value], kind: type[stream.Single], *groups: Any
     ) -> None:
-        shape = self.shapes[op.result] = Shape(op.result.tensor, dims, op.origins)
+        shape = self.shapes[op.result] = Shape.of_result(op.result, dims, op.origins)
         self.resources[op.result] = self._make(kind, shape, *groups)
 
     def _passed(self, values: Sequence[Value]) -> list[Value]:
@@ -179,7 +179,7 @@ class _Conversion:
     @_convert.register
     def _constant(self, op: arith.Constant) -> None:
         assert isinstance(op.value, Elements)
-        shape = self.shapes[op.output] = Shape(op.output.tensor, (), op.origins)
+        shape = self.shapes[op.output] = Shape.of_result(op.output, (), op.origins)
         self.resources[op.output] = self.rw(
             stream.Constant, value=op.value, tensor=self.measure.number(shape), device=self.device
         )
@@ -265,7 +265,7 @@ class _Conversion:
         inputs, outputs = op.inputs, op.outputs
         for value in outputs:
             dims = dynamic_part(op.output_sizes(value))
-            self.shapes[value] = Shape(value.tensor, dims, op.origins)
+            self.shapes[value] = Shape.of_result(value, dims, op.origins)
         made = self.rw.create(
             stream.Dispatch,
             [self._bytes(value) for value in outputs],

@@ -77,6 +77,7 @@ def _initial_value(variable: util.Global, rw: Rewriter) -> Value:
         element = np.frombuffer(pattern, numpy_type(type.element))
         value = Elements.of(type.with_shape(size or 0 for size in type.shape), element)
     constant = rw.constant(value)
+    constant.origin = next(iter(variable.origins), None)
     if constant.type is type:
         return constant
     sizes = [rw.constant(value.type.static_shape[axis]) for axis in type.dynamic_axes]

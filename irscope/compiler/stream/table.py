@@ -23,14 +23,27 @@ class Table:
         self._count = len(entries)
         self._body = entries[0].block if entries else None
 
-    def add(self, type: Tensor, origins: Origins, size: str, dims: Iterable[str] = ()) -> int:
+    def add(
+        self,
+        type: Tensor,
+        origins: Origins,
+        size: str,
+        dims: Iterable[str] = (),
+        *,
+        is_temporary: bool = False,
+    ) -> int:
         build = Builder()
         if self._body is None:
             self._body = Block()
             build.at_end(self._module.body).create(stream.TensorTable, regions=[self._body])
         build.at_end(self._body).origins = origins
         entry = build.create(
-            stream.TensorEntry, number=self._count, tensor_type=type, size=size, dims=tuple(dims)
+            stream.TensorEntry,
+            number=self._count,
+            tensor_type=type,
+            size=size,
+            dims=tuple(dims),
+            is_temporary=is_temporary,
         )
         self._count += 1
         return entry.number

@@ -9,7 +9,7 @@ from irscope.compiler.stream.formulas import Formulas
 from irscope.compiler.stream.scalars import Scalars
 from irscope.compiler.stream.table import Table
 from irscope.ir.core import Value
-from irscope.ir.dialects import stream
+from irscope.ir.dialects import flow, stream
 from irscope.ir.dialects.tensor import Size, mixed
 from irscope.ir.types import INDEX, Tensor, Type
 from irscope.support.errors import CompileError
@@ -23,8 +23,18 @@ class Shape(Struct, eq=False):
     dims: Sequence[Value]
     """The dynamic ones."""
     origins: Origins
+    is_temporary: bool = False
     number: int | None = None
     """In the table of tensors, once it is there."""
+
+    @classmethod
+    def of_result(cls, value: Value, dims: Sequence[Value], origins: Origins) -> "Shape":
+        """Return the shape of an op's result. Its first origin, which names it, is its own."""
+        reshaped = (user.output for user in value.users if isinstance(user, flow.Reshape))
+        own = next((each.origin for each in (value, *reshaped) if each.origin), None)
+        if own is None:
+            return cls(value.tensor, dims, origins, is_temporary=True)
+        return cls(value.tensor, dims, tuple(dict.fromkeys((own, *origins))))
 
     @property
     def sizes(self) -> list[Size]:
@@ -47,7 +57,9 @@ class Shapes:
     def number(self, shape: Shape) -> int:
         if shape.number is None:
             size, *dims = map(self._formulas.of, (self.bytes(shape), *shape.dims))
-            shape.number = self._table.add(shape.type, shape.origins, size, dims)
+            shape.number = self._table.add(
+                shape.type, shape.origins, size, dims, is_temporary=shape.is_temporary
+            )
         return shape.number
 
 

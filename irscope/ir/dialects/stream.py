@@ -25,6 +25,7 @@ from irscope.ir.fields import (
 )
 from irscope.ir.kinds import (
     ELEMENTS,
+    FLAG,
     INT,
     INTS,
     STRING,
@@ -89,6 +90,8 @@ class TensorEntry(Op):
     size = attribute(STRING)
     dims = attribute(STRINGS, ())
     """A formula for each dynamic dimension."""
+    is_temporary = attribute(FLAG, False)
+    """It is no result of that op, but something that the compiler needs on the way to one."""
     syntax = "$number `:` $tensor_type attr-dict"
 
 

@@ -196,6 +196,8 @@ class Parser(AttributeParser):
             if line and (repeat := repeat_of(op, line, self.position)):
                 self._repeats[line.key] = repeat
         op.origins = (self.origin(start, self.locations.parse()),)
+        if op.results:
+            op.results[0].origin = op.origins[0]
         if op.regions and self.text[start] != '"':
             for inner in op.walk():
                 inner.origins = inner.origins or op.origins
