@@ -37,6 +37,7 @@ class PlacedTensor(Struct, frozen=True):
     formula: str | None
     """For a dynamic size."""
     origins: Origins
+    is_temporary: bool = False
     shares_bytes: bool = False
     """Other tensors may use some of its bytes at other times."""
     turn: int = 0
@@ -224,6 +225,7 @@ def _place(info: TensorInfo, known: Mapping[str, int], source: SourceText) -> Pl
         evaluate(info.size, known),
         info.size if isinstance(info.size, str) else None,
         info.origins,
+        info.is_temporary,
     )
 
 

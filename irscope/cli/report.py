@@ -20,7 +20,7 @@ if TYPE_CHECKING:
 @value_options
 @click.option("--format", type=click.Choice(["text", "json", "dot"]), default="text")
 @click.option("--all", "unfolded", is_flag=True, help="Fences: fold neither joins nor repeats.")
-@click.option("--limits-of", metavar="TARGET", help="Dispatches: hold the bills against this.")
+@click.option("--limits-of", metavar="TARGET", help="Dispatches: use this target's limits.")
 @json_option
 def command(
     subject: str,

@@ -1,4 +1,8 @@
+import subprocess
+
 import numpy as np
+import pytest
+from safetensors.numpy import save_file
 
 from irscope.analysis.memory import memory
 from irscope.debugger.session import Session
@@ -8,8 +12,8 @@ from irscope.ir.elements import Elements
 from irscope.vm import vmfb
 from irscope.vm.hal.cpu.device import CpuDevice
 from irscope.vm.machine import Machine
-from tests.analysis.captures import compiled, recorded, single_dump
-from tests.support import FAULTS, Case, run_tool
+from tests.analysis.captures import CPU, compiled, recorded, single_dump, trace_log
+from tests.support import FAULTS, ROOT, Case, run_tool, tool
 
 GIB = 1 << 30
 
@@ -87,3 +91,33 @@ def test_constants_over_4_gib_stop_at_their_import_and_count_as_constants(tmp_pa
     assert (largest.category, largest.bytes) == ("constant", 5 * GIB)
     after = callees[callees.index("hal.allocator.import") :]
     assert after.index("hal.allocator.allocate") < after.index("hal.device.queue.read")
+
+
+NAMED_GLOBALS = ROOT / "tests/data/wrong/named_globals.mlir"
+
+
+@pytest.mark.parametrize("compiler", ["irscope", "iree"])
+def test_each_global_has_its_own_name_and_a_mutable_one_is_a_variable(compiler):
+    with recorded(NAMED_GLOBALS, "1024xf32=1", devices=("sim",), compiler=compiler) as capture:
+        allocations = [(each.name, each.category) for each in memory(capture).allocations]
+    assert allocations[:4] == [
+        ("@alpha", "constant"),
+        ("@beta", "constant"),
+        ("@cache", "variable"),
+        ("input0", "external"),
+    ]
+    # IREE's module does not tell which op's result a buffer holds.
+    result, stored = ("%1", "%2") if compiler == "irscope" else ("result0", "@cache")
+    assert allocations[4:] == [(result, "external"), (stored, "variable")]
+
+
+def test_a_trace_log_tells_a_variable_by_the_global_that_holds_it(tmp_path):
+    module, weights = tmp_path / "globals.vmfb", tmp_path / "weights.safetensors"
+    save_file({name: np.ones(1024, np.float32) for name in ("alpha", "beta", "cache")}, weights)
+    run_tool("iree-compile", NAMED_GLOBALS, *CPU, "-o", module)
+    flags = [f"--module={module}", f"--parameters=model={weights}", "--input=1024xf32=1"]
+    command = [tool("iree-run-module"), *flags, "--trace_execution"]
+    log = subprocess.run(command, capture_output=True, check=True).stderr
+    allocations = memory(trace_log(tmp_path, log, module)).allocations
+    categories = sorted(each.category for each in allocations)
+    assert categories == ["constant"] * 2 + ["external"] * 2 + ["variable"] * 2

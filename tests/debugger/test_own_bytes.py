@@ -1,6 +1,9 @@
 """A tensor shows its own elements at every position, or says that it has none yet."""
 
 import numpy as np
+import pytest
+
+import irscope
 
 RANDOM = np.random.default_rng(0)
 X, W = (RANDOM.integers(-2, 3, (8, 8)).astype(np.float32) for _ in range(2))
@@ -80,9 +83,7 @@ CASES = {
             "return %d : TYPE",
         ),
         {
-            "%a": [power(1)],
             "%b": [power(2)],
-            "%rows": [power(2)[:2]],
             "%p": [p := patched(power(1), power(2))],
             "%c": [p @ W],
             "%d": [p @ W @ W],
@@ -102,7 +103,6 @@ CASES = {
             "%a": [power(1)],
             "%b": [power(2)],
             "%both": [both := np.concatenate([power(1), power(2)])],
-            "%middle": [both[4:12]],
             "%c": [both[4:12] @ W],
             "%d": [both[4:12] @ W @ W],
         },
@@ -148,10 +148,110 @@ CASES = {
             before="util.global private mutable @cache = dense<1.0> : TYPE",
         ),
         {
-            "@cache": [np.ones_like(X), power(2) + 1],
+            "@cache": [np.ones_like(X)],
             "%a": [power(1)],
             "%new": [power(2) + 1],
             "%c": [(power(2) + 1) @ W],
         },
     ),
 }
+
+
+def read(debugger, name):
+    """Return a tensor's elements, or None if it is said not to exist yet."""
+    try:
+        return debugger[name]
+    except irscope.UsageError as error:
+        assert "does not exist yet" in str(error)
+        return None
+
+
+def named_tensors(debugger):
+    found = {}
+    for allocation in debugger.report("memory")["allocations"]:
+        for number, tensor in enumerate(allocation["tensors"]):
+            if tensor["name"]:
+                elements = read(debugger, f"buffer#{allocation['id']}.tensor{number}")
+                found.setdefault(tensor["name"], []).append(elements)
+    return found
+
+
+@pytest.mark.parametrize("case", CASES)
+def test_each_tensor_has_its_own_elements_or_none_yet(case):
+    source, expected = CASES[case]
+    with irscope.open(source, [X, W, 2]) as debugger:
+        debugger.execute("goto dispatch 1")
+        early = named_tensors(debugger)
+        assert any(found is None for each in early.values() for found in each)
+        debugger.resume()
+        late = named_tensors(debugger)
+    assert late.keys() == expected.keys()
+    for name, arrays in expected.items():
+        np.testing.assert_array_equal(late[name], arrays, name)
+        for found, array in zip(early.get(name, ()), arrays):
+            assert found is None or np.array_equal(found, array), name
+
+
+def test_the_console_replays_to_the_dispatch_that_wrote_a_reused_tensor():
+    with irscope.open(LAYERS, [X, W, 2]) as debugger:
+        debugger.execute("goto dispatch 3")
+        shown = debugger.execute("print %h1[0, 0]")
+        assert f"= {power(1)[0, 0]}" in shown and "again, to" in shown and "dispatch 0" in shown
+        assert read(debugger, "%h4") is None and read(debugger, "binding2") is None
+        assert "Now they hold %h3" in debugger.execute("print buffer#4[0:256] as f32")
+        with pytest.raises(irscope.UsageError, match="another tensor's now"):
+            debugger["%h1[0, 0]"] = 1
+        debugger.execute("finish")
+        np.testing.assert_array_equal(debugger["binding2"], power(4))
+
+
+def test_a_name_means_the_latest_iteration_and_the_latest_store():
+    with irscope.open(CASES["looped"][0], [X, W, 2]) as debugger:
+        debugger.execute("goto dispatch 5")
+        np.testing.assert_array_equal(debugger["%a"], power(5))
+        np.testing.assert_array_equal(debugger["%b"], power(2))
+    with irscope.open(CASES["cached"][0], [X, W, 2]) as debugger:
+        debugger.break_at("hal.buffer_view.assert")
+        debugger.run()
+        np.testing.assert_array_equal(debugger["@cache"], np.ones_like(X))
+        debugger.execute("delete")
+        debugger.resume()
+        np.testing.assert_array_equal(debugger["@cache"], power(2) + 1)
+
+
+def test_a_temporary_does_not_pass_for_the_result_of_its_op():
+    source = program(
+        "%soft = linalg.softmax dimension(0) ins(%x : TYPE) outs(%zero : TYPE) -> TYPE",
+        "%sum = arith.addf %soft, %w : TYPE",
+        "return %sum : TYPE",
+    )
+    with irscope.open(source, [X, W, 2]) as debugger:
+        debugger.run()
+        soft = np.exp(X) / np.exp(X).sum(0)
+        np.testing.assert_allclose(debugger["%sum"], soft + W, atol=1e-6)
+        with pytest.raises(irscope.UsageError, match="no tensor named %soft"):
+            debugger["%soft"]
+
+
+def test_each_dispatch_of_a_shared_kernel_has_its_own_line():
+    lines = [n for n, line in enumerate(LAYERS.split("\n"), 1) if "matmul" in line]
+    with irscope.open(LAYERS, [X, W, 2]) as debugger:
+        debugger.run()
+        dispatches = debugger.report("dispatches")["dispatches"]
+        assert len({each["name"] for each in dispatches}) == 1
+        assert [int(each["location"].split(":")[1]) for each in dispatches] == lines
+        assert f":{lines[3]} " in debugger.execute("goto dispatch 3")
+
+
+def test_the_latest_tile_wins():
+    def workgroups(debugger):
+        debugger.run()
+        return np.prod(debugger.report("dispatches")["dispatches"][0]["workgroup_count"])
+
+    with irscope.open(LAYERS, [X, W, 2], tiles={"*": (2, 2, 2), "main*": (4, 4, 4)}) as debugger:
+        assert workgroups(debugger) == X.size // (4 * 4)
+        debugger.execute("tile *matmul*=8,4,2")
+        assert workgroups(debugger) == X.size // (8 * 4)
+        debugger.execute("tile *=2,2,2")
+        assert workgroups(debugger) == X.size // (2 * 2)
+        np.testing.assert_array_equal(debugger.results[0], power(5))

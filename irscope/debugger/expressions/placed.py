@@ -5,12 +5,14 @@ from collections.abc import Iterator
 from msgspec.structs import replace
 
 from irscope.analysis.memory import PlacedTensor, TensorPlacer
-from irscope.capture.records import Buffer
+from irscope.capture.records import Buffer, Instruction, Object
+from irscope.capture.registers import Ref
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.program_state import ProgramState
 from irscope.debugger.residence import ByteRange, first_complete
 from irscope.support.errors import UsageError
 from irscope.support.text import count, some
+from irscope.vm.signature import INITIALIZER
 
 
 def spelling(buffer: int, number: int) -> str:
@@ -26,12 +28,13 @@ def tensor_in(buffer: Buffer, number: int, state: ProgramState) -> Region:
 
 
 def tensor_names(state: ProgramState) -> list[str]:
-    return list(dict.fromkeys(tensor.name for _, _, tensor in _placed(state) if tensor.name))
+    names = (tensor.name for _, _, tensor in _placed(state) if not tensor.is_temporary)
+    return list(dict.fromkeys(filter(None, names)))
 
 
 def tensor_named(name: str, state: ProgramState) -> Region | None:
     """Return the tensor of that name. Of those that a loop makes, the latest so far is meant."""
-    found = [each for each in _placed(state) if each[2].name == name]
+    found = _stored_in(name, state) or [each for each in _placed(state) if each[2].name == name]
     if not found:
         return None
     latest: dict[object, tuple[str, Region]] = {}
@@ -83,6 +86,25 @@ def _placed(state: ProgramState) -> Iterator[tuple[Buffer, int, PlacedTensor]]:
     for buffer in state.capture.buffers():
         for number, tensor in enumerate(placer.tensors(buffer) if not buffer.refused else ()):
             yield buffer, number, tensor
+
+
+def _stored_in(name: str, state: ProgramState) -> list[tuple[Buffer, int, PlacedTensor]]:
+    """Return the tensor that a mutable global holds now, which need not be its first."""
+    capture, placer = state.capture, TensorPlacer(state.capture)
+    clause = "WHERE op = 'vm.global.store.ref' AND function != ?"
+    for store in capture.select(Instruction, clause, INITIALIZER):
+        if not name.startswith("@") or placer.source.name(store.origins) != name:
+            continue
+        ref = state.vm.read(store.writes[0])
+        if isinstance(ref, Ref) and ref.kind == "buffer":
+            part = capture.get(Object, str(ref))
+            id, offset = (part.buffer, part.offset) if part else (ref.number, 0)
+            return [
+                (buffer, number, tensor)
+                for buffer, number, tensor in _placed(state)
+                if (buffer.id, tensor.offset) == (id, offset)
+            ]
+    return []
 
 
 def _region(buffer: Buffer, tensor: PlacedTensor, state: ProgramState) -> Region:
