@@ -1,8 +1,7 @@
-import subprocess
+import re
 
 import numpy as np
 import pytest
-from safetensors.numpy import save_file
 
 from irscope.analysis.memory import memory
 from irscope.debugger.session import Session
@@ -12,8 +11,8 @@ from irscope.ir.elements import Elements
 from irscope.vm import vmfb
 from irscope.vm.hal.cpu.device import CpuDevice
 from irscope.vm.machine import Machine
-from tests.analysis.captures import CPU, compiled, recorded, single_dump, trace_log
-from tests.support import FAULTS, ROOT, Case, run_tool, tool
+from tests.analysis.captures import compiled, recorded, single_dump, trace_log
+from tests.support import FAULTS, LOGS, ROOT, Case, run_tool
 
 GIB = 1 << 30
 
@@ -112,12 +111,13 @@ def test_each_global_has_its_own_name_and_a_mutable_one_is_a_variable(compiler):
 
 
 def test_a_trace_log_tells_a_variable_by_the_global_that_holds_it(tmp_path):
-    module, weights = tmp_path / "globals.vmfb", tmp_path / "weights.safetensors"
-    save_file({name: np.ones(1024, np.float32) for name in ("alpha", "beta", "cache")}, weights)
-    run_tool("iree-compile", NAMED_GLOBALS, *CPU, "-o", module)
-    flags = [f"--module={module}", f"--parameters=model={weights}", "--input=1024xf32=1"]
-    command = [tool("iree-run-module"), *flags, "--trace_execution"]
-    log = subprocess.run(command, capture_output=True, check=True).stderr
-    allocations = memory(trace_log(tmp_path, log, module)).allocations
-    categories = sorted(each.category for each in allocations)
-    assert categories == ["constant"] * 2 + ["external"] * 2 + ["variable"] * 2
+    def categories(lines):
+        return [each.category for each in memory(trace_log(tmp_path, "".join(lines))).allocations]
+
+    lines = (LOGS / "huge_allocation.iree-3.4.trace.log").read_text().splitlines(keepends=True)
+    assert "transient" in (before := categories(lines))
+    use = next(n for n, line in enumerate(lines) if "%r4(!hal.buffer/" in line)
+    buffer = re.search(r"%r4\(.*?\)", lines[use])[0]
+    store = f"[module.main+000000E3]    vm.global.store.ref {buffer}, .refs[1] : !hal.buffer\n"
+    after = categories([*lines[:use], store, *lines[use:]])
+    assert after == ["variable" if each == "transient" else each for each in before]
