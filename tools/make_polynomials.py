@@ -1,6 +1,6 @@
 """Writes the polynomials that kernels compute math functions with. It needs mpmath.
 
-python tools/make_polynomials.py > irscope/compiler/kernels/legalize/polynomials.py
+python tools/make_polynomials.py > irscope/compiler/kernels/passes/legalize/polynomials.py
 """
 
 import struct

@@ -160,7 +160,7 @@ class Affine(Struct, frozen=True, dict=True):
             return term(Compound("ceildiv", self, other))
         whole, rest = self.split(other.constant)
         if rest.is_constant:
-            return whole + (rest.constant > 0)
+            return whole + 1 if rest.constant > 0 else whole
         return whole + term(Compound("ceildiv", rest, other))
 
     def as_factor(self) -> str:

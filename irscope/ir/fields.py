@@ -75,7 +75,9 @@ class OperandField(ValueField):
         if self.variadic and op.segments and not self.position:
             return op.operands[: op.segments[0]]
         values = op.operands[op.definition.operand_slice(op, self.position)]
-        return values if self.variadic else values[0] if values else None
+        if self.variadic:
+            return values
+        return values[0] if values else None
 
 
 class ResultField(ValueField):

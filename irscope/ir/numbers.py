@@ -28,7 +28,7 @@ def numpy_type(type: Scalar) -> np.dtype[Any]:
     if not isinstance(type, Integer) or type.bits > 64:
         raise CompileError(f"{type} is not supported as the type of a constant")
     holder = next(bits for bits in (8, 16, 32, 64) if bits >= type.bits)
-    return np.dtype(f"{'u' * (type.sign == 'u')}int{holder}")
+    return np.dtype(f"uint{holder}" if type.sign == "u" else f"int{holder}")
 
 
 def signed(value: int, bits: int) -> int:

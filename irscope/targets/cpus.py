@@ -36,7 +36,7 @@ def host_target() -> Target:
     features = llvm.get_host_cpu_features()
     target = _cpu(
         "host",
-        vector_bits=512 if features.get("avx512f") else 256 if features.get("avx") else 128,
+        vector_bits=_vector_bits(features.get("avx512f", False), features.get("avx", False)),
         has_fma=features.get("fma", True),
     )
     return replace(
@@ -54,7 +54,7 @@ def named_cpu_target(name: str) -> Target:
         raise UsageError(f"{name} cannot run 64-bit code", hint="try --target host")
     return _cpu(
         name,
-        vector_bits=512 if "zmm" in assembly else 256 if "ymm" in assembly else 128,
+        vector_bits=_vector_bits("zmm" in assembly, "ymm" in assembly),
         # AMD's FMA4 does not count: its first processor lacks F16C, which FMA is taken to imply.
         has_fma=("fmadd" in assembly and "vfmaddps" not in assembly) or "fmla" in assembly,
     )
@@ -64,6 +64,12 @@ def named_cpu_target(name: str) -> Target:
 def cpu_names() -> tuple[str, ...]:
     """The processors that LLVM knows for this machine's instruction set."""
     return tuple(re.findall(r"^\s+(\S+)\s+- Select the \S+ processor", _probe("help").stderr, re.M))
+
+
+def _vector_bits(has_avx512: bool, has_avx: bool) -> int:
+    if has_avx512:
+        return 512
+    return 256 if has_avx else 128
 
 
 def _cpu(name: str, *, vector_bits: int, has_fma: bool) -> Target:

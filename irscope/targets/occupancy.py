@@ -26,7 +26,9 @@ def occupancy(
         return None
     subgroups = _round_up(threads, target.subgroup_size) // target.subgroup_size
     limits = {
-        "threads": unit.max_subgroups // subgroups * (threads <= target.max_workgroup_threads),
+        "threads": unit.max_subgroups // subgroups
+        if threads <= target.max_workgroup_threads
+        else 0,
         "workgroups": unit.max_workgroups,
     }
     if taken := shared_memory_bytes + unit.reserved_shared_memory_bytes:

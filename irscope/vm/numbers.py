@@ -51,7 +51,7 @@ def to_elements(numbers: Sequence[int | float], element: ElementType) -> Any:
     if element.is_integer:
         # A signless integer may be written as signed or as unsigned.
         lowest = 0 if element.kind == Kind.UNSIGNED else -(1 << element.bits - 1)
-        limit = 1 << element.bits - (element.kind == Kind.SIGNED)
+        limit = 1 << (element.bits - 1 if element.kind == Kind.SIGNED else element.bits)
         for number in numbers:
             if number % 1 or not lowest <= number < limit:
                 raise ValueError(f"{number} is not a value of {element}")

@@ -9,7 +9,7 @@ from typing import Any, NamedTuple
 
 from msgspec import Struct
 
-from irscope.support import dtypes
+from irscope.support import dtypes, text
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origin
 from irscope.vm.convention import VIEWS, parse_convention
@@ -99,7 +99,7 @@ class Signature(Struct, frozen=True):
             count = len(self.arguments)
             spelt = " ".join(f"--input {_example(each)}" for each in self.arguments)
             raise UsageError(
-                f"{self} takes {count} input{'s' * (count != 1)}, and is given {len(values)}",
+                f"{self} takes {text.count(count, 'input')}, and is given {len(values)}",
                 at=self.origin,
                 hint=f"for example {spelt}" if 0 < count <= 8 else None,
             )
@@ -127,7 +127,10 @@ def entry_point(module: Module, name: str | None = None) -> Signature:
     """The export of that name; by default the only one, or `main`."""
     public = entry_points(module)
     plain = [each for each in public if not each.endswith("$async")] or public
-    name = name.removeprefix("@") if name else plain[0] if len(plain) == 1 else None
+    if name:
+        name = name.removeprefix("@")
+    elif len(plain) == 1:
+        name = plain[0]
     if (name or "main") not in module.exports:
         choices = ", ".join(get_close_matches(name or "", public, n=1) or public)
         problem = f"has no function {name!r}" if name else "has several functions, and no main"

@@ -138,7 +138,8 @@ def format_value(value: Any, limit: int = 1024) -> str:
         return _element_text(value)
     shown = [_element_text(element) for element in np.asarray(value).flat[:limit].tolist()]
     body = _nested(shown, value.shape) if value.size else ""
-    return f"{type_text(value)}={body}{'...' * (value.size > limit)}"
+    ellipsis = "..." if value.size > limit else ""
+    return f"{type_text(value)}={body}{ellipsis}"
 
 
 def type_text(array: Any) -> str:

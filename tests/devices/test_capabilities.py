@@ -10,7 +10,7 @@ from irscope.vm.executables import cuda, spirv
 from irscope.vm.executables import vulkan as executable
 from irscope.vm.executables.spirv.encode import encode
 from irscope.vm.executables.spirv.grammar import ENUMS, HEADER_WORDS
-from irscope.vm.executables.spirv.reflection import MatrixProduct
+from irscope.vm.executables.spirv.reflection import MmaShape
 from irscope.vm.status import Trap
 from tests.devices import programs, reverse
 from tests.support import compile_module
@@ -75,7 +75,7 @@ def test_matrix_units_of_another_shape_are_refused(vulkan, monkeypatch):
     kernel, adapter = kernel_of(HALF_MATMUL, "ampere"), vulkan._adapter
     monkeypatch.setattr(adapter, "target", find_target("ampere"))
     monkeypatch.setattr(adapter, "features", adapter.features | {"cooperativeMatrix"})
-    monkeypatch.setattr(adapter, "matrix_products", {MatrixProduct(8, 8, 16, "f16", "f16", "f32")})
+    monkeypatch.setattr(adapter, "mma_shapes", {MmaShape(8, 8, 16, "f16", "f16", "f32")})
     assert "matrix units for 16x16x16 of f16 and f16 into f32" in refusal(vulkan, kernel)
 
 

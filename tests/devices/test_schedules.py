@@ -187,7 +187,15 @@ def test_rows_that_shared_memory_cannot_hold_are_recomputed(check, shape):
 
 @pytest.mark.parametrize("shape", ["b=2 m=150 n=21 k=20", "b=?2 m=?150 n=?21 k=?20"])
 def test_bands_and_rounds_cover_each_tile_once(check, monkeypatch, shape):
-    schedule = Blocked((16, 8, 8), (8, 4), rounds=4, unroll=2, prefetch=True, early=True, band=4)
+    schedule = Blocked(
+        (16, 8, 8),
+        (8, 4),
+        epilogue_iterations=4,
+        unroll=2,
+        prefetch=True,
+        early=True,
+        group_swizzle=4,
+    )
     monkeypatch.setattr(gpu_matmuls, "ranked", lambda *_: [schedule])
     program = programs.contraction(sizes(shape), "bmk,bkn->bmn", with_bias=True)
     assert "band = 4" in check(program, skip_passes=ONE_KERNEL).schedule

@@ -8,10 +8,11 @@ from pathlib import Path
 
 import numpy as np
 
-from irscope.compiler.backends.llvm import codegen, cpu
+from irscope.compiler.backends.llvm import codegen, cpu, ptx
 from irscope.compiler.backends.llvm.codegen import Job
 from irscope.compiler.backends.llvm.function import SYMBOL
 from irscope.compiler.backends.llvm.workers import run_all
+from irscope.compiler.backends.spirv.emit import emit
 from irscope.compiler.cache.disk import KERNELS
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
@@ -46,8 +47,6 @@ class TranslateKernels(Pass, name="translate-kernels"):
         return self._compile(kernels, jobs)
 
     def _ptx(self, kernels: Sequence[Kernel]) -> list[bytes]:
-        from irscope.compiler.backends.llvm import ptx
-
         target = self.options.target
         jobs = [
             Job(ptx.machine(kernel, target), ptx.emit(kernel, target), True) for kernel in kernels
@@ -57,8 +56,6 @@ class TranslateKernels(Pass, name="translate-kernels"):
         return listings
 
     def _spirv(self, kernels: Sequence[Kernel]) -> list[bytes]:
-        from irscope.compiler.backends.spirv.emit import emit
-
         binaries = [emit(kernel, self.options.target) for kernel in kernels]
         self._dump(kernels, "spv", binaries)
         return binaries

@@ -5,7 +5,7 @@ from irscope.compiler.generics.kinds import is_contraction
 from irscope.compiler.generics.rebuilding import replace_results
 from irscope.compiler.generics.sizes import TYPICAL_SIZE, estimate, splat
 from irscope.compiler.kernels.emit.reductions import can_split, neutral_number
-from irscope.compiler.kernels.structure import Stage
+from irscope.compiler.kernels.structure import FusedOp
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import dim
 from irscope.ir.core import Op
@@ -33,7 +33,7 @@ class SplitReductions(Pass, name="split-reductions", optional=True):
     def run(self, module: Module, rw: PassRewriter) -> None:
         for op in module.walk(linalg.Generic):
             loops = op.reduction_loops
-            combiners = Stage(op).combiners if loops and len(op.results) == 1 else None
+            combiners = FusedOp(op).combiners if loops and len(op.results) == 1 else None
             if not combiners or not can_split(combine := combiners[0]):
                 continue
             extents, (wanted, long) = op.extents(), self._thresholds(op)

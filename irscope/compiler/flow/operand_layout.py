@@ -1,4 +1,4 @@
-"""Lays a large factor that is not constant out as `pack-weights` would, in a dispatch before."""
+"""Lays a large operand that is not constant out as `pack-weights` would, in a dispatch before."""
 
 import math
 import re
@@ -12,7 +12,7 @@ from irscope.compiler.generics.builder import Nest
 from irscope.compiler.generics.scalar_loops import either
 from irscope.compiler.generics.sizes import reshape
 from irscope.compiler.kernels.passes.packing import Panels, Planner, contractions, is_packable
-from irscope.compiler.kernels.structure import Operand, Stage
+from irscope.compiler.kernels.structure import FusedOp, Operand
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import affine
@@ -28,7 +28,7 @@ MAX_BYTES = 64 << 20
 
 
 class PackFactors(Pass, name="pack-factors", optional=True):
-    """Copy a factor of a CPU's large product into panels once, and not again in each tile."""
+    """Copy an operand of a CPU's large product into panels once, and not again in each tile."""
 
     options: CompileOptions
 
@@ -37,22 +37,27 @@ class PackFactors(Pass, name="pack-factors", optional=True):
         if self.options.target.is_gpu or self.options.tiles:
             return
         planner = Planner(self.options.target)
-        for stage, callers in contractions(module):
-            for number in _worth_packing(stage) if len(callers) == 1 else ():
-                nest, operand = planner.plan(stage, [number]), stage.inputs[number]
-                if nest.vectorize in operand.loops and nest.vectorize in stage.parallels:
-                    panels = replace(Panels.of(stage, operand, nest), paired=False)
+        for fused, callers in contractions(module):
+            for number in _worth_packing(fused) if len(callers) == 1 else ():
+                nest, operand = planner.plan(fused, [number]), fused.inputs[number]
+                if nest.vectorize in operand.loops and nest.vectorize in fused.parallels:
+                    panels = replace(Panels.of(fused, operand, nest), paired=False)
                     self._pack(module, callers[0], operand, panels, rw)
-                    panels.install(stage, operand, [number], rw)
+                    panels.install(fused, operand, [number], rw)
                     break
 
     def _pack(
-        self, module: Module, dispatch: flow.Dispatch, factor: Operand, panels: Panels, rw: Rewriter
+        self,
+        module: Module,
+        dispatch: flow.Dispatch,
+        operand: Operand,
+        panels: Panels,
+        rw: Rewriter,
     ) -> None:
-        read, inputs = factor.tensor.owner, list(dispatch.inputs)
+        read, inputs = operand.tensor.owner, list(dispatch.inputs)
         assert isinstance(read, flow.Read)
         rw.before(dispatch).origins = dispatch.origins
-        flat = reshape(rw, inputs[read.binding], [factor.tensor.tensor.count])
+        flat = reshape(rw, inputs[read.binding], [operand.tensor.tensor.count])
         copy = _copy_to_panels(rw, flat, panels).owner
         assert isinstance(copy, linalg.Generic)
         words = summary("pack", panels.shape, flat.tensor.element)
@@ -62,19 +67,19 @@ class PackFactors(Pass, name="pack-factors", optional=True):
         rw.update(dispatch, inputs=inputs)
 
 
-def _worth_packing(stage: Stage) -> list[int]:
-    """First the factor that runs along the result's rows, so that vectors are stored whole."""
-    sizes = [size for size in stage.extents if isinstance(size, int)]
-    if stage.packed or len(sizes) < len(stage.extents) or math.prod(sizes) <= _FEW_STEPS:
+def _worth_packing(fused: FusedOp) -> list[int]:
+    """First the operand that runs along the result's rows, so that vectors are stored whole."""
+    sizes = [size for size in fused.extents if isinstance(size, int)]
+    if fused.packed or len(sizes) < len(fused.extents) or math.prod(sizes) <= _FEW_STEPS:
         return []
     chosen = [
         number
-        for number, each in enumerate(stage.inputs)
-        if is_packable(stage, each)
-        and math.prod(sizes[x] for x in stage.parallels if x not in each.loops) >= MIN_USES
+        for number, each in enumerate(fused.inputs)
+        if is_packable(fused, each)
+        and math.prod(sizes[x] for x in fused.parallels if x not in each.loops) >= MIN_USES
         and each.tensor.tensor.count * each.tensor.tensor.element.bytes <= MAX_BYTES
     ]
-    return sorted(chosen, key=lambda number: stage.parallels[-1] not in stage.inputs[number].loops)
+    return sorted(chosen, key=lambda number: fused.parallels[-1] not in fused.inputs[number].loops)
 
 
 def _copy_to_panels(rw: Rewriter, flat: Value, panels: Panels) -> Value:

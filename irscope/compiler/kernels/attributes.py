@@ -1,4 +1,4 @@
-"""Schedules: decisions about a kernel or one of its stages, kept as attributes that print."""
+"""Schedules: decisions about a kernel or one of its fused ops, kept as attributes that print."""
 
 from __future__ import annotations
 
@@ -6,7 +6,8 @@ import json
 import re
 from typing import ClassVar, TypeVar
 
-from msgspec import Struct
+import msgspec
+from msgspec import Struct, field
 from msgspec.structs import fields
 
 from irscope.ir.attributes import DialectAttribute
@@ -19,14 +20,17 @@ _KEY = "schedule"
 _FIELD = re.compile(r"(\w+) = (\[[^]]*\]|[^,]+)")
 
 
-class Schedule(Struct, frozen=True):
-    """Its fields are numbers, flags and tuples of numbers. Defaults are not printed."""
+class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
+    """A schedule's fields are numbers, flags and tuples of numbers. Defaults are not printed.
+
+    A field with a `name` is printed under that name, which stored IR has.
+    """
 
     kind: ClassVar[str]
 
     def __str__(self) -> str:
-        shown = (field for field in fields(self) if getattr(self, field.name) != field.default)
-        return ", ".join(f"{f.name} = {json.dumps(getattr(self, f.name))}" for f in shown)
+        shown = (each for each in fields(self) if getattr(self, each.name) != each.default)
+        return ", ".join(f"{f.encode_name} = {json.dumps(getattr(self, f.name))}" for f in shown)
 
     def advice(self) -> str | None:
         """What to do if it takes too much shared memory."""
@@ -44,28 +48,27 @@ class Schedule(Struct, frozen=True):
             return None
         try:
             given = {k: json.loads(v) for k, v in _FIELD.findall(attribute.parameters or "")}
-            values = {k: tuple(v) if isinstance(v, list) else v for k, v in given.items()}
-            schedule = _KINDS[attribute.name](**values)
-        except (AttributeError, KeyError, TypeError, ValueError):
+            schedule = msgspec.convert(given, _KINDS[attribute.name])
+        except (AttributeError, KeyError, ValueError):
             op.fail("has a schedule that cannot be read", hint="remove it, and one will be planned")
         return schedule if isinstance(schedule, cls) else None
 
 
 class Tiled(Schedule, frozen=True):
-    """Each thread runs the kernel's stages, one after another, on its own tile."""
+    """Each thread runs the kernel's fused ops, one after another, on its own tile."""
 
     kind = "tiled"
 
     tile: tuple[int, ...] = ()
-    """For each shared loop. 0 is the whole loop."""
+    """The tile's size in each shared loop. 0 is the whole loop."""
     slowest: int = 0
     """The loop that changes least often from one tile to the next."""
     threads: int = 1
-    """In a workgroup."""
+    """The number of threads in a workgroup."""
 
 
-class Nest(Schedule, frozen=True):
-    """How one thread goes through the loops of one stage."""
+class LoopSchedule(Schedule, frozen=True):
+    """How one thread goes through the loops of one fused op."""
 
     kind = "nest"
 
@@ -101,30 +104,30 @@ class Blocked(Schedule, frozen=True):
 
     tile: tuple[int, ...] = ()
     """M, N and K."""
-    part: tuple[int, ...] = ()
-    """The M and N that one thread keeps in registers; with `mma`, one subgroup."""
+    thread_tile: tuple[int, ...] = field(default=(), name="part")
+    """The M and N that one thread keeps in registers. With `mma`, this is the warp tile."""
     mma: bool = False
     """Multiply on the matrix units."""
     warpgroups: bool = False
-    """With `mma`: four subgroups share a part, and its operands are swizzled instead of padded."""
-    slices: int = 1
-    """K is cut into this many, each with its own threads, whose sums meet at the end."""
-    rounds: int = 1
-    """Without `mma`, the sums leave through shared memory in this many parts."""
+    """With `mma`: four warps share a warp tile, and its operands are swizzled, not padded."""
+    split_k: int = field(default=1, name="slices")
+    """K is split among this many sets of threads, whose accumulators are added at the end."""
+    epilogue_iterations: int = field(default=1, name="rounds")
+    """Without `mma`, the accumulators leave through shared memory in this many iterations."""
     unroll: int = 16
     """Without `mma`, the most steps of K that are written out in a row."""
     prefetch: bool = False
     """The next tile is loaded while this one is multiplied."""
     early: bool = False
     """Those loads start in the step before, which takes more registers and hides more latency."""
-    copies: int = 1
-    """Of each staged operand. With more, the next can be stored while this one is read."""
+    pipeline_stages: int = field(default=1, name="copies")
+    """How many tiles of each operand shared memory holds, so that loads overlap multiplies."""
     asynchronous: bool = False
     """Operands go to shared memory without passing through registers."""
-    band: int = 1
+    group_swizzle: int = field(default=1, name="band")
     """Workgroups go down this many tiles before they go across, to share operands in the cache."""
     registers: int = 0
-    """If set, the most for a thread, which leaves room for another workgroup."""
+    """If set, a thread has at most this many registers, which leaves room for another workgroup."""
     forced: bool = False
     would_fit: tuple[int, ...] = ()
     """If a forced tile takes too much shared memory, one that does not."""
@@ -134,19 +137,21 @@ class Blocked(Schedule, frozen=True):
         return f"a tile of {sizes} fits; or leave out --tile to have one chosen" if sizes else None
 
 
-class Teams(Schedule, frozen=True):
-    """A team of threads takes each row (a point of the shared loops) through all the stages."""
+class ThreadGroups(Schedule, frozen=True):
+    """A thread group takes each row (a point of the shared loops) through all the fused ops."""
 
     kind = "teams"
 
     threads: int = 1
-    team: int = 1
+    """The number of threads in a workgroup."""
+    group_size: int = field(default=1, name="team")
+    """The number of lanes in a thread group."""
     interleaved: bool = False
     """Neighbouring threads take neighbouring rows, and not neighbouring places in one row."""
     spilled: bool = False
-    """What one stage leaves for another lies in a transient, and not in shared memory."""
+    """What one fused op leaves for another lies in a transient, and not in shared memory."""
     tile: tuple[int, ...] = ()
-    """The rows of a workgroup. By default it has one for each team, in order."""
+    """The rows of a workgroup. By default it has one for each thread group, in order."""
 
 
 _KINDS = {f"irscope.{each.kind}": each for each in Schedule.__subclasses__()}

@@ -2,8 +2,10 @@
 
 from irscope.compiler.backends.translate import TranslateKernels
 from irscope.compiler.kernels.passes.legalize import pipeline as legalize
+from irscope.compiler.kernels.passes.recomputing import RecomputeLongRows
 from irscope.compiler.kernels.passes.resource_usage import CheckLimits
 from irscope.compiler.kernels.passes.scheduling import ApplySchedules, PlanSchedules
+from irscope.compiler.kernels.passes.shared_memory import FitSharedMemory
 from irscope.compiler.kernels.passes.siblings import FuseSiblingLoops
 from irscope.compiler.kernels.passes.stack import BoundStackAllocations
 from irscope.compiler.kernels.passes.vulkan_guards import (
@@ -13,33 +15,16 @@ from irscope.compiler.kernels.passes.vulkan_guards import (
 )
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass
-from irscope.targets import Target
 
 
 def passes(options: CompileOptions) -> list[Pass]:
     target = options.target
-    return [
-        *([_recomputing(target)] if target.is_gpu else []),
-        FuseSiblingLoops(),
-        PlanSchedules(options),
-        *([_fitting(target)] if target.is_gpu else []),
-        ApplySchedules(target),
-        BoundStackAllocations(target),
-        CheckLimits(target),
-        *[GuardLoopLimit()] * target.is_software,
-        *[GuardIndexLimit()] * ((target.max_binding_bytes or 0) > MAX_ELEMENTS),
-        *legalize.passes(options),
-        TranslateKernels(options),
-    ]
-
-
-def _recomputing(target: Target) -> Pass:
-    from irscope.compiler.kernels.passes.recomputing import RecomputeLongRows
-
-    return RecomputeLongRows(target)
-
-
-def _fitting(target: Target) -> Pass:
-    from irscope.compiler.kernels.passes.shared_memory import FitSharedMemory
-
-    return FitSharedMemory(target)
+    steps: list[Pass] = [FuseSiblingLoops(), PlanSchedules(options)]
+    if target.is_gpu:
+        steps = [RecomputeLongRows(target), *steps, FitSharedMemory(target)]
+    steps += [ApplySchedules(target), BoundStackAllocations(target), CheckLimits(target)]
+    if target.is_software:
+        steps.append(GuardLoopLimit())
+    if (target.max_binding_bytes or 0) > MAX_ELEMENTS:
+        steps.append(GuardIndexLimit())
+    return [*steps, *legalize.passes(options), TranslateKernels(options)]

@@ -1,4 +1,4 @@
-"""A structured kernel read as stages: their loops, their operands, and how those are walked."""
+"""A structured kernel read as fused ops: their loops, their operands, and how those are walked."""
 
 from __future__ import annotations
 
@@ -47,7 +47,7 @@ class Operand(Struct, frozen=True, dict=True):
     tensor: Value
     indexing: AffineMap
     argument: Value
-    """Its element in the stage's body."""
+    """Its element in the fused op's body."""
 
     @cached_property
     def loops(self) -> frozenset[int]:
@@ -77,7 +77,7 @@ def _stride(
     return simplify(flat, [*[None] * count, lanes]).stride(count)
 
 
-class Stage(Struct, frozen=True, dict=True):
+class FusedOp(Struct, frozen=True, dict=True):
     """One `linalg.generic` of a kernel."""
 
     op: linalg.Generic
@@ -94,16 +94,16 @@ class Stage(Struct, frozen=True, dict=True):
     def likely_extents(self) -> list[int]:
         """The same, but a dynamic batch is 1: rows of a register tile must not depend on it.
 
-        A batch leads a factor, or else the loops, and others like it have steps enough.
+        A batch leads an operand, or else the loops, and others like it have steps enough.
         """
-        extents, factors = self.typical_extents, self.inputs if self.is_contraction else []
+        extents, operands = self.typical_extents, self.inputs if self.is_contraction else []
         dynamic = [x for x in self.parallels if not isinstance(self.extents[x], int)]
-        leading = [*(axis.dim for each in factors for axis in each.indexing.results[:1]), 0]
+        leading = [*(axis.dim for each in operands for axis in each.indexing.results[:1]), 0]
         batch = next((x for x in leading if x in dynamic), None)
         if len(extents) < 3 or batch is None:
             return extents
         others = (x for x in self.parallels if x != batch)
-        alike = (x for x in others if all((x in f.loops) == (batch in f.loops) for f in factors))
+        alike = (x for x in others if all((x in f.loops) == (batch in f.loops) for f in operands))
         is_batch = math.prod(extents[x] for x in alike) >= _ENOUGH_ROWS
         return [1 if is_batch and x == batch else extent for x, extent in enumerate(extents)]
 
@@ -147,9 +147,12 @@ class Stage(Struct, frozen=True, dict=True):
         """For each reduced result, the op that updates it, if they all may work in any order."""
         found = []
         for number in self.reduced:
-            total, updated = self.starts[number].argument, self.op.body.terminator.operands[number]
+            accumulator, updated = (
+                self.starts[number].argument,
+                self.op.body.terminator.operands[number],
+            )
             op = updated.owner
-            alone = total.users == {op: 1} and sum(updated.users.values()) == 1
+            alone = accumulator.users == {op: 1} and sum(updated.users.values()) == 1
             if not (isinstance(op, Op) and type(op) in COMBINERS and alone):
                 return None
             found.append(op)
@@ -157,12 +160,12 @@ class Stage(Struct, frozen=True, dict=True):
 
     @property
     def packed(self) -> tuple[int, ...]:
-        """The inputs that `pack-weights` has laid out for this stage."""
+        """The inputs that `pack-weights` has laid out for this fused op."""
         return INTS.decode(self.op.attributes.get(PACKED, ()))
 
     @cached_property
     def is_contraction(self) -> bool:
-        """A sum of products, in which some loop reads the same elements of a factor again."""
+        """A sum of products, in which some loop reads the same elements of an operand again."""
         if not self.combiners or len(self.results) != 1 or len(self.inputs) < 2:
             return False
         is_sum = isinstance(self.combiners[0], arith.AddF | arith.AddI)
@@ -177,9 +180,9 @@ def kernels_of(module: Module) -> list[flow.Kernel]:
     return [op for op in module.body.ops if isinstance(op, flow.Kernel)]
 
 
-def stages_of(kernel: flow.Kernel) -> list[Stage]:
+def fused_ops_of(kernel: flow.Kernel) -> list[FusedOp]:
     """None for a looped kernel."""
-    return [Stage(op) for op in kernel.body.ops if isinstance(op, linalg.Generic)]
+    return [FusedOp(op) for op in kernel.body.ops if isinstance(op, linalg.Generic)]
 
 
 def writes_of(value: Value) -> list[flow.Write]:
@@ -228,12 +231,12 @@ _ARITHMETIC: dict[type[Op], Callable[[Affine, Affine], Affine]] = {
 }
 
 
-def forced_tile(stage: Stage, shared: int, sizes: Sequence[int]) -> tuple[dict[int, int], int]:
+def forced_tile(fused: FusedOp, shared: int, sizes: Sequence[int]) -> tuple[dict[int, int], int]:
     """What `--tile` asks of each shared loop, and of a contraction's reduction (or 0)."""
-    long = [loop for loop in range(shared) if stage.extents[loop] != 1]
-    if not (sizes and stage.is_contraction):
+    long = [loop for loop in range(shared) if fused.extents[loop] != 1]
+    if not (sizes and fused.is_contraction):
         return dict(zip(long, sizes)), 0
-    left, right = (each.loops for each in stage.inputs[:2])
+    left, right = (each.loops for each in fused.inputs[:2])
     rows, columns = (
         [x for x in long if x in a and x not in b] for a, b in [(left, right), (right, left)]
     )

@@ -66,7 +66,8 @@ class _Allocator:
                 for each, offset in layout.offsets.items():
                     self.places[each] = _Place(made.memory, self.scalars.of(offset))
                 after = made.done
-                transients += [made] * (fate is None)
+                if fate is None:
+                    transients.append(made)
         done = self._record(region, after)
         for made in transients:
             rw.origins = made.origins

@@ -103,7 +103,8 @@ class _Reporter:
         sites: dict[int, _Site] = {}
         for launch in launches:
             sites |= self.sites[launch]
-            first = [scalars.of(min(self.sites[launch]), I32)] * (launch in self.passes_first_site)
+            first_site = scalars.of(min(self.sites[launch]), I32)
+            first = [first_site] if launch in self.passes_first_site else []
             rw.update(
                 launch,
                 arguments=[*launch.arguments, *first],

@@ -1,5 +1,6 @@
 """The passes of the `stream` phase, in order."""
 
+from irscope.compiler.kernels.passes.variants import SpecializeKernels
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass
 from irscope.compiler.stream.allocation import ScheduleAllocation
@@ -37,14 +38,5 @@ def passes(options: CompileOptions) -> list[Pass]:
         ReportKernelAssertions(options.target),
         FoldBlockArguments(),
         ElideTimepoints(),
-        *[AwaitDeallocations()] * (not options.target.is_gpu),
-        *_specializing(options),
+        SpecializeKernels(options) if options.target.is_gpu else AwaitDeallocations(),
     ]
-
-
-def _specializing(options: CompileOptions) -> list[Pass]:
-    if not options.target.is_gpu:
-        return []
-    from irscope.compiler.kernels.passes.variants import SpecializeKernels
-
-    return [SpecializeKernels(options)]

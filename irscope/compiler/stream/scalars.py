@@ -74,7 +74,7 @@ class Scalars:
         unknown = [factor for number, factor in sizes if number is None]
         if not scale or not unknown:
             return self.of(scale)
-        total, *others = unknown + [scale] * (scale != 1)
+        total, *others = unknown if scale == 1 else [*unknown, scale]
         for factor in others:
             total = self.apply(arith.MulI, total, factor)
         return self.of(total)

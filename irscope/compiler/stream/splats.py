@@ -61,14 +61,14 @@ def _is_fillable(value: Value) -> bool:
 
 
 def _add_kernel(name: str, element: Scalar, rw: Rewriter) -> None:
-    body, stage, type = Block([INDEX, element]), Block([element]), Tensor((None,), element)
+    body, payload, type = Block([INDEX, element]), Block([element]), Tensor((None,), element)
     count, value = body.arguments
     rw.create(flow.Kernel, name=name, bindings=1, shared_loops=1, regions=[body])
-    rw.at_end(stage).create(linalg.Yield, [value])
+    rw.at_end(payload).create(linalg.Yield, [value])
     empty = rw.at_end(body)(tensor.Empty, [count], type=type)
     maps, iterators = [AffineMap.identity(1)], ["parallel"]
     filled = rw(
-        linalg.Generic, (), [empty], maps=maps, iterators=iterators, regions=[stage], type=type
+        linalg.Generic, (), [empty], maps=maps, iterators=iterators, regions=[payload], type=type
     )
     rw.create(flow.Write, filled, binding=0)
     rw.create(flow.Return)

@@ -72,7 +72,7 @@ class _Propagation:
                 self._visit(op)
         if isinstance(host, func.Function):
             results = host.signature.results
-            set_signature(host, [*results, *[TIMEPOINT] * (RESOURCE in results)], rw)
+            set_signature(host, [*results, TIMEPOINT] if RESOURCE in results else results, rw)
 
     def _visit(self, op: Op) -> None:
         rw = self.rw

@@ -29,10 +29,11 @@ class Encoder:
             self._note(block.arguments, numbers)
             for op in block.ops:
                 self._note(op.results, op.attributes.get("registers", ()))
-        self._spare = [1, 0]
-        """For each bank, a register that no value has: references first."""
-        for number, view, _ in self.registers.values():
-            self._spare[view != "ref"] = max(self._spare[view != "ref"], number + 2)
+        self._spare = {"refs": 1, "words": 0}
+        """For each bank, a register that no value has."""
+        for register in self.registers.values():
+            bank = "refs" if register.is_ref else "words"
+            self._spare[bank] = max(self._spare[bank], register.number + 2)
 
     def _note(self, values: Sequence[Value], numbers: Sequence[int]) -> None:
         for value, number in zip(values, numbers, strict=True):
@@ -101,7 +102,7 @@ class Encoder:
         while sources:
             if not ready:
                 blocked = next(iter(sources))
-                spare = blocked._replace(number=self._spare[not blocked.is_ref])
+                spare = blocked._replace(number=self._spare["refs" if blocked.is_ref else "words"])
                 yield blocked, spare
                 (reader,) = readers.pop(blocked)
                 sources[reader] = spare._replace(move=spare.is_ref)

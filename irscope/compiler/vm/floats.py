@@ -255,7 +255,9 @@ def _classify(emit: Emitter, op: Op, value: Value) -> Value:
     if not isinstance(op, math.IsNormal):
         return answer
     format = NARROW_FORMATS.get(op.operands[0].type.text)
-    bias = format.bias if format else 127 if value.type is F32 else _BIAS
+    bias = 127 if value.type is F32 else _BIAS
+    if format:
+        bias = format.bias
     return emit("and.i32", answer, emit("cmp.lte.{}.o", 2.0 ** (1 - bias), size))
 
 

@@ -41,19 +41,23 @@ def holds_memory(value: Value) -> bool:
     return not (isinstance(value.owner, Op) and value.owner.op_name == "vm.const.ref.zero")
 
 
+def _bank(value: Value) -> str:
+    return "words" if isinstance(value.type, Scalar) else "refs"
+
+
 class _Banks:
     """The registers in use, as a set of bits for each bank."""
 
     def __init__(self, numbers: dict[Value, int]) -> None:
         self._numbers = numbers
-        self._used = [0, 0]
+        self._used = {"refs": 0, "words": 0}
 
     def flip(self, value: Value) -> None:
         mask = 3 if value.type in (I64, F64) else 1
-        self._used[isinstance(value.type, Scalar)] ^= mask << self._numbers[value]
+        self._used[_bank(value)] ^= mask << self._numbers[value]
 
     def take(self, value: Value) -> int:
-        used = self._used[isinstance(value.type, Scalar)]
+        used = self._used[_bank(value)]
         if value.type in (I64, F64):
             odd_words = (4 ** (used.bit_length() // 2 + 2) // 3) << 1
             used |= used >> 1 | odd_words

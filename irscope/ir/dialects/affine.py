@@ -24,7 +24,8 @@ def _parse_applied(parser: Parser) -> tuple[AffineMap, list[Value]]:
 
 def _applied(printer: Printer, map: AffineMap, inputs: Sequence[Value]) -> str:
     dims, symbols = inputs[: map.dim_count], inputs[map.dim_count :]
-    return f"{map}({printer.names(dims)})" + f"[{printer.names(symbols)}]" * bool(symbols)
+    text = f"{map}({printer.names(dims)})"
+    return f"{text}[{printer.names(symbols)}]" if symbols else text
 
 
 def _check_applied(op: Op, map: AffineMap, inputs: Sequence[Value]) -> None:
@@ -150,7 +151,8 @@ class For(Op):
         lower = _bound(printer, "max", self.lower, self.lower_inputs)
         upper = _bound(printer, "min", self.upper, self.upper_inputs)
         printer.write(f" {printer.name(counter)} = {lower} to {upper} ")
-        printer.write(f"step {self.step} " * (self.step != 1))
+        if self.step != 1:
+            printer.write(f"step {self.step} ")
         if carried:
             assignments = printer.assignments(carried, self.initial)
             printer.write(f"iter_args{assignments} -> ({printer.types(carried)}) ")

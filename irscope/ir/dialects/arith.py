@@ -150,8 +150,9 @@ class Cast(Elementwise):
     def verify(self) -> None:
         super().verify()
         source, target = element_of(self.input.type), element_of(self.output.type)
-        if self.widens not in (None, (target.bits > source.bits) - (target.bits < source.bits)):
-            change = ("keep", "grow", "shrink")[self.widens or 0]
+        growth = max(-1, min(target.bits - source.bits, 1))
+        if self.widens is not None and self.widens != growth:
+            change = {-1: "shrink", 0: "keep", 1: "grow"}[self.widens]
             self.fail(f"must {change} the width, but goes from {source} to {target}")
 
 

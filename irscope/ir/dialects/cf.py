@@ -106,7 +106,7 @@ class Switch(Branching):
 
     def print(self, printer: Printer) -> None:
         entries = (
-            f"{key}: {printer.label(target)}" + f"({printer.typed(values)})" * bool(values)
+            f"{key}: {printer.label(target)}" + (f"({printer.typed(values)})" if values else "")
             for key, (target, values) in zip(("default", *(self.cases or ())), self.edges)
         )
         printer.write(f" {printer.typed([self.flag])}, [{', '.join(entries)}]")

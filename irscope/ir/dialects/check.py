@@ -67,7 +67,8 @@ class Tolerant(Expectation):
             attributes |= parser.decoded({"value": parser.attribute()})
         while parser.accept(","):
             key = "atol" if parser.accept("atol") else "rtol"
-            parser.expect(*[key] * (key == "rtol"))
+            if key == "rtol":
+                parser.expect(key)
             attributes |= parser.decoded({key: parser.attribute()})
         parser.expect(")")
         attributes |= parser.attributes()

@@ -28,7 +28,8 @@ class Constant(Op):
 
     def print(self, printer: Printer) -> None:
         printer.write(f"{printer.attributes(self, ('value',))} {printer.attribute(self.value)}")
-        printer.write(f" -> {self.output.type}" * (self.output.type is not self.value.type))
+        if self.output.type is not self.value.type:
+            printer.write(f" -> {self.output.type}")
 
     def verify(self) -> None:
         held, made = self.value.type, self.output.tensor
@@ -89,7 +90,8 @@ class Trace(Op):
         key, values, sizes = STRING.parse(parser), list[Value](), list[Value]()
         parser.expect("=", "[")
         while not parser.accept("]"):
-            parser.expect(*[","] * bool(values))
+            if values:
+                parser.expect(",")
             values.append(parser.operand())
             parser.expect(":")
             parser.check_types(values[-1:], [parser.type()])
@@ -104,7 +106,8 @@ class Trace(Op):
         sizes, shown = iter(self.sizes), []
         for value in self.values:
             own = printer.names(list(islice(sizes, len(value.tensor.dynamic_axes))))
-            shown.append(f"{printer.names([value])} : {value.type}" + f"{{{own}}}" * bool(own))
+            typed = f"{printer.names([value])} : {value.type}"
+            shown.append(f"{typed}{{{own}}}" if own else typed)
         printer.write(f" {STRING.show(self.key, printer)} = [{', '.join(shown)}]")
         printer.write(printer.attributes(self, ("key",)))
 

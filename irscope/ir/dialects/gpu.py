@@ -67,7 +67,7 @@ class Matrix(NamedTuple):
     side: int
     element: Scalar
     role: str
-    """`AOp` or `BOp` for a factor, `COp` for sums."""
+    """`AOp` or `BOp` for an operand, `COp` for accumulators."""
 
     @staticmethod
     def of(type: Type) -> "Matrix | None":

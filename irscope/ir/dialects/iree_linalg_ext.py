@@ -61,7 +61,8 @@ class Extension(Structured):
         if self.regions:
             printer.write(" ")
             printer.region(self.regions[0])
-        printer.write(f" -> {printer.types(self.values)}" * bool(self.values))
+        if self.values:
+            printer.write(f" -> {printer.types(self.values)}")
 
     def verify(self) -> None:
         for word, values, allowed in zip(("ins", "outs"), (self.inputs, self.outputs), self.counts):

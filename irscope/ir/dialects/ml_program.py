@@ -32,7 +32,7 @@ class Global(util.Global):
         return cls(attributes=attributes | parser.attributes())
 
     def print(self, printer: Printer) -> None:
-        words = (self.visibility, "mutable" * self.is_mutable, printer.symbol(self.name))
+        words = (self.visibility, "mutable" if self.is_mutable else "", printer.symbol(self.name))
         printer.write("".join(f" {word}" for word in words if word))
         if self.initial_value is not None:
             printer.write(f"({printer.attribute(self.initial_value)})")

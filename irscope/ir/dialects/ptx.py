@@ -12,7 +12,7 @@ PANEL = 64
 
 @define("ptx.wgmma")
 class WarpgroupMma(Op):
-    """Starts to add a 64x16 times a 16xN matrix to the sums, of which each thread has N / 2.
+    """Starts to add a 64x16 times a 16xN matrix to the accumulators. Each thread has N / 2.
 
     A row of an operand runs along K, or if it is transposed, panels of 64 rows run across K.
     """
@@ -21,12 +21,12 @@ class WarpgroupMma(Op):
     lhs_indices = operands(INDEX)
     rhs = operand(MemRef)
     rhs_indices = operands(INDEX)
-    sums = operand(Vector)
+    accumulators = operand(Vector)
     transpose_lhs = attribute(FLAG, False)
     transpose_rhs = attribute(FLAG, False)
-    output = result(same_as("sums"))
-    syntax = """$lhs `[` $lhs_indices `]` `,` $rhs `[` $rhs_indices `]` `,` $sums attr-dict
-        `:` type($lhs) `,` type($rhs) `,` type($sums)"""
+    output = result(same_as("accumulators"))
+    syntax = """$lhs `[` $lhs_indices `]` `,` $rhs `[` $rhs_indices `]` `,` $accumulators attr-dict
+        `:` type($lhs) `,` type($rhs) `,` type($accumulators)"""
 
 
 @define("ptx.wgmma_fence")
@@ -45,10 +45,10 @@ class CommitMmas(Op):
 class AwaitMmas(Op):
     """Waits until at most `pending` groups are unfinished. With 0, the result may be read."""
 
-    sums = operand(Vector)
+    accumulators = operand(Vector)
     pending = attribute(INT)
-    output = result(same_as("sums"))
-    syntax = "$pending `,` $sums attr-dict `:` type($sums)"
+    output = result(same_as("accumulators"))
+    syntax = "$pending `,` $accumulators attr-dict `:` type($accumulators)"
 
 
 @define("ptx.proxy_fence")

@@ -74,7 +74,7 @@ class Global(Symbol):
         return cls(attributes=attributes)
 
     def print(self, printer: Printer) -> None:
-        words = (self.visibility, "mutable" * self.is_mutable, printer.symbol(self.name))
+        words = (self.visibility, "mutable" if self.is_mutable else "", printer.symbol(self.name))
         printer.write("".join(f" {word}" for word in words if word))
         printer.write(printer.attributes(self, self.definition.attributes))
         if _type_of(self.initial_value) is not self.type:

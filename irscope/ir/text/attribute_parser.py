@@ -113,7 +113,8 @@ class AttributeParser(TypeParser):
         start = self.position
         literal = self.require(NUMBER, "a number")[0]
         is_integer = "x" in literal or literal.lstrip("-").isdigit()
-        type = self.scalar_type() if self.accept(":") else I64 if is_integer else F64
+        default = I64 if is_integer else F64
+        type = self.scalar_type() if self.accept(":") else default
         if isinstance(type, Complex):
             self.fail(f"one number cannot be a {type}", start)
         return Number(read_number(self, literal, type, start), type)

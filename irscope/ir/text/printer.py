@@ -93,7 +93,8 @@ class Printer(AttributePrinter):
     def attributes(self, op: Op, omit: Container[str] = (), keyword: str = "") -> str:
         """The dictionary of those not omitted, after a space; nothing if it would be empty."""
         entries = [(key, self._encoded(op, key)) for key in op.attributes if key not in omit]
-        return f" {keyword}{' ' * bool(keyword)}{self.dictionary(entries)}" if entries else ""
+        prefix = f" {keyword} " if keyword else " "
+        return prefix + self.dictionary(entries) if entries else ""
 
     def region(self, region: Region, *, entry_label: bool = True, terminator: bool = True) -> None:
         """`{ ... }`. Without `terminator`, one that yields nothing is left out."""
@@ -174,7 +175,9 @@ class Printer(AttributePrinter):
         for region in op.regions:
             self.write(" (" if region is op.regions[0] else ", ")
             self.region(region)
-        self.write(")" * bool(op.regions) + self.attributes(op, declared))
+        if op.regions:
+            self.write(")")
+        self.write(self.attributes(op, declared))
         self.write(f" : {self.function_type(op.operands, op.results)}")
 
     def _encoded(self, op: Op, key: str) -> Attribute:

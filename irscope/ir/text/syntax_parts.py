@@ -127,7 +127,8 @@ class Attributes(Part):
     def text(self, op: Op, printer: Printer) -> str:
         if not op.attributes:
             return ""
-        return printer.attributes(op, self.shown_elsewhere, "attributes" * self.with_keyword)
+        keyword = "attributes" if self.with_keyword else ""
+        return printer.attributes(op, self.shown_elsewhere, keyword)
 
 
 class Types(Part):
@@ -147,7 +148,8 @@ class Types(Part):
         elif self.name in parsed.values:
             # As many as there are values, since a comma may go on to something else.
             for position in range(len(parsed.values[self.name])):
-                parser.expect(*"," * bool(position))
+                if position:
+                    parser.expect(",")
                 types.append(parser.type())
         elif self.is_next(parser):
             types = parser.types()

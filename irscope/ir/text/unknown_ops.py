@@ -7,6 +7,7 @@ from typing import NoReturn
 
 from irscope.ir.definition import all_ops, find_op
 from irscope.ir.text.scanner import Scanner
+from irscope.support.text import some
 
 _OP = re.compile(r'^[ \t]*(?:%[^=\n]*=[ \t]*)?"?([a-z_]\w*\.[\w.]+)\b(?![ \t]*[=:,])', re.MULTILINE)
 MAX_LINES_SHOWN = 5
@@ -33,7 +34,6 @@ def describe_unsupported(lines: dict[str, list[int]]) -> str:
         return f"the op '{next(iter(lines))}' is not supported"
     rows = []
     for name, numbers in lines.items():
-        shown = ", ".join(map(str, numbers[:MAX_LINES_SHOWN]))
-        more = f" and {len(numbers) - MAX_LINES_SHOWN} more" * (len(numbers) > MAX_LINES_SHOWN)
-        rows.append(f"\n  {name} (line{'s' * (len(numbers) > 1)} {shown}{more})")
+        label = "lines" if len(numbers) > 1 else "line"
+        rows.append(f"\n  {name} ({label} {some(list(map(str, numbers)), MAX_LINES_SHOWN)})")
     return "these ops are not supported:" + "".join(rows)

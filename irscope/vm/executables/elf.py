@@ -143,7 +143,8 @@ class Library:
             self.relocations.get(self._root + field)
             for field in (layout.names, _ATTRIBUTES, layout.sources)
         )
-        export = Export((names and self._string(names + 8 * index)) or f"kernel_{index}", (1, 1, 1))
+        name = self._string(names + 8 * index) if names else ""
+        export = Export(name or f"kernel_{index}", (1, 1, 1))
         if attributes:
             address = attributes + index * layout.attributes_stride + layout.counts
             pages, constants, bindings = self._load("HBB", address)

@@ -202,7 +202,11 @@ class Allocation(Buffer):
             raise Trap(Status.PERMISSION_DENIED, f"{self} is a constant, and cannot be written")
 
     def describe(self) -> str:
-        state = " released" if self.released else " queued" if self._memory is None else ""
+        state = ""
+        if self.released:
+            state = " released"
+        elif self._memory is None:
+            state = " queued"
         return f"{self} {size_text(self.size)} bytes, {self.category}{state}"
 
 

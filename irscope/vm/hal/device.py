@@ -64,7 +64,7 @@ class Barrier(NamedTuple):
 Command = Dispatch | Fill | Copy | Update | Barrier
 
 
-class Batch(Struct, eq=False):
+class Batch(Struct, eq=False, weakref=True):
     """The commands of one submission.
 
     A reusable command buffer comes as the same object for as long as its binding table names

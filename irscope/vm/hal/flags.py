@@ -65,8 +65,9 @@ class Stage(IntFlag):
 @lru_cache(1024)
 def flags_text(flags: type[IntFlag], value: int) -> str:
     names = [str(flag.name) for flag in flags if value & flag]
-    unknown = value & ~sum(flags)
-    return "|".join(names + [hex(unknown)] * bool(unknown)) or "0"
+    if unknown := value & ~sum(flags):
+        names.append(hex(unknown))
+    return "|".join(names) or "0"
 
 
 def element_type_text(code: int) -> str:

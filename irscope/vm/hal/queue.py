@@ -35,7 +35,9 @@ class Fence(Object):
 
     @property
     def state(self) -> str:
-        return "pending" if self.status is None else "failed" if self.status else "signalled"
+        if self.status is None:
+            return "pending"
+        return "failed" if self.status else "signalled"
 
     def include(self, tickets: dict[DeviceHandle, int]) -> None:
         for handle, ticket in tickets.items():

@@ -88,8 +88,10 @@ class SimDevice:
 
     def write(self, target: Range, data: memoryview) -> None:
         # Constants are mapped files, and cost nothing to keep; large inputs would.
-        kept = data if data.readonly else bytes(data) if len(data) <= _MAX_COPIED else None
-        _store(target, kept)
+        if data.readonly:
+            _store(target, data)
+        else:
+            _store(target, bytes(data) if len(data) <= _MAX_COPIED else None)
 
     def load(self, format: str, data: memoryview, constants: bytes) -> Sequence[Export]:
         return read_exports(format, data) or ()
@@ -110,7 +112,8 @@ class SimDevice:
         pass
 
     def run_timed(self, dispatch: Dispatch) -> None:
-        read_only = (dispatch.kernel and dispatch.kernel.read_only) or ()
+        declared = dispatch.kernel.read_only if dispatch.kernel else None
+        read_only = declared or ()
         for position, binding in enumerate(dispatch.bindings):
             if not binding.memory.is_constant and not any(read_only[position : position + 1]):
                 _store(binding, None)

@@ -32,7 +32,7 @@ def assemble(
     """
     used = [*argument_registers(parse_convention(convention).argument_codes())]
     used += _registers([op.operands for block in blocks for op in block])
-    words = max((r.number + 1 + r.is_wide for r in used if not r.is_ref), default=0)
+    words = max((r.number + len(r.words) for r in used if not r.is_ref), default=0)
     refs = max((r.number + 1 for r in used if r.is_ref), default=0)
     for count, limit, what in (
         (words, _MAX_WORDS, "32-bit registers"),

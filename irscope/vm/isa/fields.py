@@ -90,7 +90,9 @@ class Output(bytearray):
 
 
 def _raw(register: Register) -> int:
-    return register.number | (_REF_BIT | _MOVE_BIT * register.move) * register.is_ref
+    if not register.is_ref:
+        return register.number
+    return register.number | _REF_BIT | (_MOVE_BIT if register.move else 0)
 
 
 class Field(Struct, frozen=True):
@@ -249,7 +251,7 @@ class BranchField(Field, frozen=True):
             words = [
                 _raw(register) + half
                 for pair in operand.moves
-                for half in range(1 + pair[0].is_wide)
+                for half in range(2 if pair[0].is_wide else 1)
                 for register in pair
             ]
             output.put_list(words, 2)

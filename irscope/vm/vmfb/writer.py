@@ -2,6 +2,7 @@
 
 from collections import deque
 from collections.abc import Iterator, Mapping
+from concurrent.futures import ThreadPoolExecutor
 from typing import IO
 
 from irscope.vm import flatbuffer
@@ -44,8 +45,6 @@ def _read_ahead(rodata: Rodata) -> Iterator[bytes | memoryview]:
     if not rodata.is_deferred:
         yield from pieces
         return
-    from concurrent.futures import ThreadPoolExecutor
-
     with ThreadPoolExecutor(1) as maker:
         ahead = deque(maker.submit(next, pieces, None) for _ in range(_PIECES_AHEAD))
         while (piece := ahead.popleft().result()) is not None:

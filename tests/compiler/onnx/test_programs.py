@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 from safetensors.numpy import save_file
 
-from irscope.compiler.kernels.structure import stages_of
+from irscope.compiler.kernels.structure import fused_ops_of
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.pipeline import compile_source
 from irscope.ir.dialects import flow, tensor
@@ -142,5 +142,5 @@ def test_a_dynamic_batch_is_not_among_the_rows_of_a_register_tile(size):
     image = f"[?,32,{size},{size}],f32"
     text = one_op("Conv", [image, "[32,32,3,3],f32"], image, pads="[1, 1, 1, 1]")
     module = compile_source(text, "", CompileOptions(find_target("znver3"), compile_to="flow")).ir
-    (stage,) = stages_of(module.walk(flow.Kernel)[-1])
-    assert stage.likely_extents[0] == 1 and min(stage.likely_extents[1:]) > 1
+    (fused,) = fused_ops_of(module.walk(flow.Kernel)[-1])
+    assert fused.likely_extents[0] == 1 and min(fused.likely_extents[1:]) > 1

@@ -55,7 +55,8 @@ def copy(op: nvgpu.AsyncCopy, code: Function) -> None:
     if op.present:
         present = code.resize(code.names[op.present], INDEX, I32, "zext")
         arguments.append(f"i32 {code.let(f'mul i32 {present}, {size}')}")
-    code.do(f"call void {name}{'.s' * bool(op.present)}({', '.join(arguments)})")
+        name += ".s"
+    code.do(f"call void {name}({', '.join(arguments)})")
 
 
 @RULES.rule
@@ -70,19 +71,19 @@ def await_copies(op: nvvm.AwaitCopies, code: Function) -> None:
 
 @RULES.rule
 def multiply_in_warpgroup(op: ptx.WarpgroupMma, code: Function) -> str:
-    count, element = op.sums.shaped.count, op.lhs.memref.element
+    count, element = op.accumulators.shaped.count, op.lhs.memref.element
     registers = ",".join(f"${number}" for number in range(count))
     instruction = (
         f"wgmma.mma_async.sync.aligned.m64n{2 * count}k16.f32.{element}.{element} {{{registers}}}, "
         f"${2 * count}, ${2 * count + 1}, 1, 1, 1, {op.transpose_lhs:d}, {op.transpose_rhs:d};"
     )
     operands = _descriptor(code, op.lhs, op.lhs_indices), _descriptor(code, op.rhs, op.rhs_indices)
-    return _updating(code, instruction, op.sums, *operands)
+    return _updating(code, instruction, op.accumulators, *operands)
 
 
 @RULES.rule
 def await_in_warpgroup(op: ptx.AwaitMmas, code: Function) -> str:
-    return _updating(code, f"wgmma.wait_group.sync.aligned {op.pending};", op.sums)
+    return _updating(code, f"wgmma.wait_group.sync.aligned {op.pending};", op.accumulators)
 
 
 @RULES.rule
@@ -90,11 +91,11 @@ def fence(op: ptx.BeginMmas | ptx.CommitMmas | ptx.ProxyFence, code: Function) -
     code.do(f'call void asm sideeffect "{_FENCES[type(op)]};", "~{{memory}}"()')
 
 
-def _updating(code: Function, instruction: str, sums: Value, *wide: str) -> str:
-    """An instruction that changes the sums in their registers."""
-    count = sums.shaped.count
+def _updating(code: Function, instruction: str, accumulators: Value, *wide: str) -> str:
+    """An instruction that changes the accumulators in their registers."""
+    count = accumulators.shaped.count
     constraints = ["=f"] * count + list(map(str, range(count))) + ["l"] * len(wide) + ["~{memory}"]
-    arguments = ", ".join([*_lanes(code, code.typed(sums), "float", count), *wide])
+    arguments = ", ".join([*_lanes(code, code.typed(accumulators), "float", count), *wide])
     call = f'asm sideeffect "{instruction}", "{",".join(constraints)}"({arguments})'
     return _as_vector(code, "float", count, call)
 

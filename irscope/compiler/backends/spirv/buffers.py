@@ -20,8 +20,10 @@ class Buffers:
         self._code, self._target = code, target
         self._forms: dict[Value, Binding | Shared | Stack] = {}
         self._barriers = kernel.walk(gpu.Barrier)
-        self._stages = {
-            inner: stage for stage, op in enumerate(kernel.body.ops) for inner in (op, *op.walk())
+        self._positions = {
+            inner: position
+            for position, op in enumerate(kernel.body.ops)
+            for inner in (op, *op.walk())
         }
         """For each op, the position of the top-level op that holds it."""
         self._fencing: set[gpu.Barrier] = set()
@@ -33,7 +35,11 @@ class Buffers:
         if isinstance(op, flow.Buffer):
             between = self._barriers_between(stores, loads)
             self._fencing.update(between)
-            decorations = ["Coherent"] if between else [] if stores else ["NonWritable"]
+            decorations = []
+            if between:
+                decorations.append("Coherent")
+            elif not stores:
+                decorations.append("NonWritable")
             self._forms[buffer] = Binding(code, element, self._target, op.binding, decorations)
         elif not buffer.memref.is_static:
             op.fail(
@@ -59,8 +65,11 @@ class Buffers:
         return form.matrix_place(self._offset(op, indices), op.row_length)
 
     def barrier(self, op: gpu.Barrier) -> None:
-        semantics = _ACQUIRE_RELEASE | _SHARED_MEMORY | _BINDING_MEMORY * (op in self._fencing)
-        semantics |= _AVAILABLE_AND_VISIBLE * self._code.has_vulkan_memory_model
+        semantics = _ACQUIRE_RELEASE | _SHARED_MEMORY
+        if op in self._fencing:
+            semantics |= _BINDING_MEMORY
+        if self._code.has_vulkan_memory_model:
+            semantics |= _AVAILABLE_AND_VISIBLE
         scope = self._code.word(WORKGROUP_SCOPE)
         self._code.add("ControlBarrier", scope, scope, self._code.word(semantics))
 
@@ -68,9 +77,9 @@ class Buffers:
         """Those across which threads may pass data through a binding. Only they pay for that."""
         if not (stores and loads):
             return []
-        first = min(self._stages[op] for op in stores)
-        last = max(self._stages[op] for op in loads)
-        return [barrier for barrier in self._barriers if first <= self._stages[barrier] <= last]
+        first = min(self._positions[op] for op in stores)
+        last = max(self._positions[op] for op in loads)
+        return [barrier for barrier in self._barriers if first <= self._positions[barrier] <= last]
 
     def _offset(self, op: memref.Access, indices: list[Id]) -> Id:
         """In elements. No binding reaches 4 GiB, so a word will do whatever `index` is."""

@@ -93,7 +93,8 @@ class _Emitter:
         for argument, positions in zip(self.kernel.body.arguments, argument_words(self.kernel)):
             if argument.users:
                 type = self.scalar(argument, self.kernel)
-                words = list(map(self.constant_word, positions[: 1 + (type.bits > 32)]))
+                used = positions[:2] if type.bits > 32 else positions[:1]
+                words = list(map(self.constant_word, used))
                 if type.bits < 32:
                     self.lanes[argument] = [Integers(self.code, type.bits).wrap(words[0])]
                 else:

@@ -191,7 +191,7 @@ class Shared(Packed):
         stores: Sequence[Run],
     ) -> None:
         super().__init__(code, element)
-        self.flags = (NON_PRIVATE,) * code.has_vulkan_memory_model
+        self.flags = (NON_PRIVATE,) if code.has_vulkan_memory_model else ()
         size = max(count, 1) * self.size
         needs_narrow = size % WORD or any(run.widest_unit(element) < WORD for run in stores)
         if needs_narrow and (target.has_i8 if self.size == 1 else target.has_i16):

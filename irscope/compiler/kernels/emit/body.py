@@ -43,7 +43,7 @@ class Body(Struct):
     """Arguments whose sums are rounded once with the product that is added to them."""
 
     def at(self, position: Position, active: Value | None, known: Mapping[Value, Known]) -> Body:
-        """For one point of a stage."""
+        """For one point of a fused op."""
         scope = ChainMap(dict(known), self.known)
         return replace(self, known=scope, position=position, active=active)
 
@@ -116,11 +116,11 @@ class Body(Struct):
 
     def _sum(self, op: arith.AddF) -> list[Value]:
         code = self.memory.code
-        for total, added in (op.operands, op.operands[::-1]):
+        for accumulator, added in (op.operands, op.operands[::-1]):
             product = added.owner
             fusable = isinstance(product, arith.MulF) and added.type in (F32, F64)
-            if total in self.accumulators and fusable and isinstance(product, Op):
-                operands = self.values([*product.operands, total])
+            if accumulator in self.accumulators and fusable and isinstance(product, Op):
+                operands = self.values([*product.operands, accumulator])
                 lanes = max(map(lanes_of, operands))
                 return [code(math.Fma, *(self._spread(value, lanes) for value in operands))]
         return self._any(op)

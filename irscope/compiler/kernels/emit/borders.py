@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from irscope.compiler.kernels.attributes import Nest
+from irscope.compiler.kernels.attributes import LoopSchedule
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.loops import Span, Tile, Walker, points
 from irscope.compiler.kernels.emit.lowering import Lowering
@@ -37,7 +37,9 @@ def fill_border(lowering: Lowering, write: flow.Write, tile: Sequence[Span]) -> 
         for side in Span(Affine(), before), Span(offset + size, after):
             if side.count != affine(0):
                 region = [*spans[:axis], side, *spans[axis + 1 :]]
-                walker = Walker(indices, region, Nest(vectorize=last, lanes=lanes), peels=False)
+                walker = Walker(
+                    indices, region, LoopSchedule(vectorize=last, lanes=lanes), peels=False
+                )
                 walker.walk(range(len(tile)), {}, [], fill)
         # The corners go with the axes that follow.
         spans[axis] = Span(spans[axis].start - before, own.count + before + after)

@@ -1,4 +1,4 @@
-"""Lowers one stage over one thread's tile, as its `Nest` says."""
+"""Lowers one fused op over one thread's tile, as its `LoopSchedule` says."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from collections.abc import Sequence
 from msgspec import Struct
 from msgspec.structs import replace
 
-from irscope.compiler.kernels.attributes import Nest
+from irscope.compiler.kernels.attributes import LoopSchedule
 from irscope.compiler.kernels.emit import reductions
 from irscope.compiler.kernels.emit.body import Body, Known
 from irscope.compiler.kernels.emit.code import Carried
@@ -18,103 +18,110 @@ from irscope.compiler.kernels.emit.indices import times
 from irscope.compiler.kernels.emit.loops import Point, Span, Tile, Walker, points, repeat
 from irscope.compiler.kernels.emit.memory import Memory, View, row_major
 from irscope.compiler.kernels.emit.tiles import Reader, Source, write
-from irscope.compiler.kernels.structure import Operand, Stage
+from irscope.compiler.kernels.structure import FusedOp, Operand
 from irscope.ir.affine import Affine, AffineMap, affine
 from irscope.ir.core import Value
 from irscope.ir.dialects import linalg, tensor
 from irscope.ir.types import Tensor, element_of
 
 
-class StageCode(Struct, frozen=True):
-    stage: Stage
-    nest: Nest
+class OpEmitter(Struct, frozen=True):
+    fused: FusedOp
+    schedule: LoopSchedule
     body: Body
     spans: Sequence[Span]
     inputs: Sequence[Source]
     starts: Sequence[Source]
     results: Sequence[Sequence[View]]
-    """Each place that each result goes to, by the stage's loops."""
+    """Each place that each result goes to, by the fused op's loops."""
 
     @staticmethod
     def of(
-        stage: Stage, nest: Nest, body: Body, spans: Sequence[Span], results: list[list[View]]
-    ) -> StageCode:
-        inputs = [source(body, operand) for operand in stage.inputs]
-        starts = [source(body, operand) for operand in stage.starts]
-        places = [[v.through(r.indexing) for v in vs] for r, vs in zip(stage.results, results)]
-        scalars = (each for each in stage.operands if not isinstance(each.tensor.type, Tensor))
+        fused: FusedOp,
+        schedule: LoopSchedule,
+        body: Body,
+        spans: Sequence[Span],
+        results: list[list[View]],
+    ) -> OpEmitter:
+        inputs = [source(body, operand) for operand in fused.inputs]
+        starts = [source(body, operand) for operand in fused.starts]
+        places = [[v.through(r.indexing) for v in vs] for r, vs in zip(fused.results, results)]
+        scalars = (each for each in fused.operands if not isinstance(each.tensor.type, Tensor))
         body.known.update({each.argument: body.known[each.tensor] for each in scalars})
-        body = replace(body, accumulators=[stage.starts[n].argument for n in stage.reduced])
-        return StageCode(stage, nest, body, spans, inputs, starts, places)
+        body = replace(body, accumulators=[fused.starts[n].argument for n in fused.reduced])
+        return OpEmitter(fused, schedule, body, spans, inputs, starts, places)
 
     @property
     def memory(self) -> Memory:
         return self.body.memory
 
     def emit(self) -> None:
-        indices, nest = self.memory.indices, self.nest
-        indices.lanes = nest.lanes
-        if not nest.block:
+        indices, schedule = self.memory.indices, self.schedule
+        indices.lanes = schedule.lanes
+        if not schedule.block:
             self._packed()._run()
             return
         for start, places in zip(self.starts, self.results):
-            self._copy(start, places[:1], self.stage.parallels, replace(nest, unroll=()))
-        loop = self.stage.reductions[0]
+            self._copy(start, places[:1], self.fused.parallels, replace(schedule, unroll=()))
+        loop = self.fused.reductions[0]
 
         def block(number: Affine, _: Carried) -> Carried:
             spans = list(self.spans)
-            spans[loop] = spans[loop].piece(indices, number, nest.block)
+            spans[loop] = spans[loop].piece(indices, number, schedule.block)
             so_far = [places[0] for places in self.results]
             replace(self, spans=spans, starts=so_far)._packed()._run()
             return []
 
-        repeat(indices, self.spans[loop].count.ceildiv(nest.block), [], block)
+        repeat(indices, self.spans[loop].count.ceildiv(schedule.block), [], block)
 
     def evaluate(
-        self, tile: Sequence[Point], totals: Sequence[Sequence[Value]], reader: Reader | None = None
+        self,
+        tile: Sequence[Point],
+        accumulators: Sequence[Sequence[Value]],
+        reader: Reader | None = None,
     ) -> list[Carried]:
-        """Run the body at each point, given its totals so far, and give their next values.
+        """Run the body at each point, given its accumulators so far, and give their next values.
 
         Results that are not reduced are written, once all the points have been read.
         """
-        stage, reader, yielded = self.stage, reader or Reader(self.memory, tile), []
-        plain = [n for n in range(len(stage.results)) if n not in stage.reduced]
+        fused, reader, yielded = self.fused, reader or Reader(self.memory, tile), []
+        plain = [n for n in range(len(fused.results)) if n not in fused.reduced]
         read = [
-            *zip(stage.inputs, self.inputs),
-            *((stage.starts[n], self.starts[n]) for n in plain),
+            *zip(fused.inputs, self.inputs),
+            *((fused.starts[n], self.starts[n]) for n in plain),
         ]
-        for point, so_far in zip(tile, totals):
+        for point, so_far in zip(tile, accumulators):
             known: dict[Value, Known] = dict(zip(self.body.accumulators, so_far))
             known |= {x.argument: reader.read(at, point) for x, at in read if x.argument.users}
-            yielded.append(self.body.at(point.position, point.mask, known).run(stage.op.body))
+            yielded.append(self.body.at(point.position, point.mask, known).run(fused.op.body))
         for point, values in zip(tile, yielded):
             for number in plain:
                 write(self.memory, self.results[number], point, values[number])
-        return [[values[number] for number in stage.reduced] for values in yielded]
+        return [[values[number] for number in fused.reduced] for values in yielded]
 
     def _run(self) -> None:
-        peels = self.nest.peel or not self.stage.is_contraction
-        walker = Walker(self.memory.indices, self.spans, self.nest, peels)
+        peels = self.schedule.peel or not self.fused.is_contraction
+        walker = Walker(self.memory.indices, self.spans, self.schedule, peels)
         prefetcher = self._prefetcher()
 
         def visit(tile: Tile, _: Carried) -> Carried:
             here = self._points(tile)
-            if not self.stage.reduced:
+            if not self.fused.reduced:
                 self.evaluate(here, [()] * len(here))
             else:
                 self._reduce(walker, tile, here, prefetcher)
             return []
 
-        loops = self.stage.parallels if self.stage.reduced else range(len(self.spans))
+        loops = self.fused.parallels if self.fused.reduced else range(len(self.spans))
         walker.walk(self._vector_last(loops), {}, [], visit)
 
     def _reduce(
         self, walker: Walker, tile: Tile, here: list[Point], prefetcher: Prefetcher | None
     ) -> None:
-        stage, code, lanes = self.stage, self.memory.code, self.nest.lanes
+        fused, code, lanes = self.fused, self.memory.code, self.schedule.lanes
         reader = Reader(self.memory, here)
-        starts = [[reader.read(self.starts[n], point) for n in stage.reduced] for point in here]
-        if self.nest.vectorize in stage.reductions:
+        starts = [[reader.read(self.starts[n], point) for n in fused.reduced] for point in here]
+        if self.schedule.vectorize in fused.reductions:
             finals = self._reduce_in_lanes(walker, tile, starts)
         else:
 
@@ -122,68 +129,77 @@ class StageCode(Struct, frozen=True):
                 reached = self._points(inner)
                 if prefetcher:
                     prefetcher.emit(reached[0].position)
-                totals = _grouped(carried, len(stage.reduced))
-                updated = self._advance(reached, totals, len(tile.get(self.nest.vectorize, [0])))
+                accumulators = _grouped(carried, len(fused.reduced))
+                updated = self._advance(
+                    reached, accumulators, len(tile.get(self.schedule.vectorize, [0]))
+                )
                 return [code.spread(value, lanes) for values in updated for value in values]
 
             initial = [code.spread(value, lanes) for values in starts for value in values]
-            carried = walker.walk(stage.reductions, tile, initial, step)
-            finals = _grouped(carried, len(stage.reduced))
+            carried = walker.walk(fused.reductions, tile, initial, step)
+            finals = _grouped(carried, len(fused.reduced))
         for point, values in zip(here, finals):
-            for number, value in zip(stage.reduced, values):
+            for number, value in zip(fused.reduced, values):
                 write(self.memory, self.results[number], point, value)
 
-    def _advance(self, tile: list[Point], totals: list[Carried], vectors: int) -> list[Carried]:
-        """The totals after one iteration, which may take several steps of the reduction."""
-        if len(tile) == len(totals):
-            return self.evaluate(tile, totals)
-        if any(self.spans[x].multiple % self.nest.step(x) for x in self.stage.reductions):
-            self.stage.op.fail("unrolls a reduction by a number that does not divide it")
-        steps: list[list[Point]] = [[] for _ in totals]
+    def _advance(
+        self, tile: list[Point], accumulators: list[Carried], vectors: int
+    ) -> list[Carried]:
+        """The accumulators after one iteration, which may take several steps of the reduction."""
+        if len(tile) == len(accumulators):
+            return self.evaluate(tile, accumulators)
+        if any(self.spans[x].multiple % self.schedule.step(x) for x in self.fused.reductions):
+            self.fused.op.fail("unrolls a reduction by a number that does not divide it")
+        steps: list[list[Point]] = [[] for _ in accumulators]
         for number, point in enumerate(tile):
-            row = number * len(totals) // (len(tile) * vectors)
+            row = number * len(accumulators) // (len(tile) * vectors)
             steps[row * vectors + number % vectors].append(point)
-        if self.nest.pairs and len(steps[0]) == 2:
-            products = PairedProducts(self.memory, self.stage, self.inputs, tile)
-            return [[products.add(total, *pair)] for (total,), pair in zip(totals, steps)]
+        if self.schedule.pairs and len(steps[0]) == 2:
+            products = PairedProducts(self.memory, self.fused, self.inputs, tile)
+            return [
+                [products.add(accumulator, *pair)]
+                for (accumulator,), pair in zip(accumulators, steps)
+            ]
         reader = Reader(self.memory, tile)
         for owner, own in enumerate(steps):
             for point in own:
-                (totals[owner],) = self.evaluate([point], [totals[owner]], reader)
-        return totals
+                (accumulators[owner],) = self.evaluate([point], [accumulators[owner]], reader)
+        return accumulators
 
     def _prefetcher(self) -> Prefetcher | None:
-        stage, nest = self.stage, self.nest
-        streamed = (self.inputs[n] for n in stage.packed if nest.vectorize in stage.inputs[n].loops)
-        if not nest.prefetch or not isinstance(weights := next(streamed, None), View):
+        fused, schedule = self.fused, self.schedule
+        streamed = (
+            self.inputs[n] for n in fused.packed if schedule.vectorize in fused.inputs[n].loops
+        )
+        if not schedule.prefetch or not isinstance(weights := next(streamed, None), View):
             return None
         spans = (
             self.spans
-            if not nest.column
-            else [Span.whole(self.body.index(x)) for x in stage.extents]
+            if not schedule.column
+            else [Span.whole(self.body.index(x)) for x in fused.extents]
         )
-        return Prefetcher(self.memory, stage, nest, spans, weights)
+        return Prefetcher(self.memory, fused, schedule, spans, weights)
 
     def _reduce_in_lanes(self, walker: Walker, tile: Tile, starts: list[Carried]) -> list[Carried]:
-        """Each lane of each unrolled vector has its own total, and they meet at the end."""
-        code, nest, combiners = self.memory.code, self.nest, self.stage.combiners
+        """Each lane of each unrolled vector has its own accumulator, and they meet at the end."""
+        code, schedule, combiners = self.memory.code, self.schedule, self.fused.combiners
         assert combiners
-        chunks = nest.step(nest.vectorize) // nest.lanes
+        chunks = schedule.step(schedule.vectorize) // schedule.lanes
 
         def step(inner: Tile, carried: Carried) -> Carried:
-            totals, here = _grouped(carried, len(combiners)), self._points(inner)
-            used = len(inner[nest.vectorize])
+            accumulators, here = _grouped(carried, len(combiners)), self._points(inner)
+            used = len(inner[schedule.vectorize])
             owners = [row * chunks + chunk for row in range(len(starts)) for chunk in range(used)]
-            updated = self.evaluate(here, [totals[owner] for owner in owners])
+            updated = self.evaluate(here, [accumulators[owner] for owner in owners])
             for owner, point, values in zip(owners, here, updated):
-                totals[owner] = [
+                accumulators[owner] = [
                     code.select(point.mask, new, old) if point.mask else new
-                    for new, old in zip(values, totals[owner])
+                    for new, old in zip(values, accumulators[owner])
                 ]
-            return [value for values in totals for value in values]
+            return [value for values in accumulators for value in values]
 
-        neutrals = [code.spread(reductions.neutral(code, op), nest.lanes) for op in combiners]
-        loops = self._vector_last(self.stage.reductions)
+        neutrals = [code.spread(reductions.neutral(code, op), schedule.lanes) for op in combiners]
+        loops = self._vector_last(self.fused.reductions)
         carried = walker.walk(loops, tile, neutrals * chunks * len(starts), step)
         finals: list[Carried] = []
         for first, parts in zip(starts, _grouped(carried, chunks * len(combiners))):
@@ -193,32 +209,34 @@ class StageCode(Struct, frozen=True):
                 finals[-1].append(code(type(op), start, reductions.across_lanes(code, op, merged)))
         return finals
 
-    def _packed(self) -> StageCode:
+    def _packed(self) -> OpEmitter:
         inputs = list(self.inputs)
-        for number in self.nest.pack:
-            inputs[number] = self._pack(self.stage.inputs[number], inputs[number])
+        for number in self.schedule.pack:
+            inputs[number] = self._pack(self.fused.inputs[number], inputs[number])
         return replace(self, inputs=inputs)
 
     def _pack(self, operand: Operand, whole: Source) -> View:
-        indices, nest = self.memory.indices, self.nest
+        indices, schedule = self.memory.indices, self.schedule
         loops = self._vector_last(sorted(operand.loops))
         sizes = []
         for loop in loops:
             most = indices.bounds(self.spans[loop].count)[1]
             rounded = affine(int(most)) if math.isfinite(most) else self.spans[loop].count
-            sizes.append(rounded.ceildiv(nest.step(loop)) * nest.step(loop))
+            sizes.append(rounded.ceildiv(schedule.step(loop)) * schedule.step(loop))
         strides = row_major(sizes)
         offset = -sum(map(times, (self.spans[loop].start for loop in loops), strides), Affine())
         buffer = self.memory.stack(element_of(operand.tensor.type), sizes)
         packed = View(buffer, strides, offset, AffineMap.picking(len(self.spans), loops))
         # A square of elements at a time lets the copy transpose in registers.
-        across = [loop for loop in loops[:-1] if operand.stride(loop, nest.lanes) == 1]
-        across = [loop for loop in across if self.spans[loop].multiple % nest.lanes == 0][:1]
-        unroll = tuple(nest.lanes if loop in across else 1 for loop in range(len(self.spans)))
-        self._copy(whole, [packed], loops, replace(nest, unroll=unroll))
+        across = [loop for loop in loops[:-1] if operand.stride(loop, schedule.lanes) == 1]
+        across = [loop for loop in across if self.spans[loop].multiple % schedule.lanes == 0][:1]
+        unroll = tuple(schedule.lanes if loop in across else 1 for loop in range(len(self.spans)))
+        self._copy(whole, [packed], loops, replace(schedule, unroll=unroll))
         return packed
 
-    def _copy(self, whence: Source, to: Sequence[View], loops: Sequence[int], nest: Nest) -> None:
+    def _copy(
+        self, whence: Source, to: Sequence[View], loops: Sequence[int], schedule: LoopSchedule
+    ) -> None:
         def visit(tile: Tile, _: Carried) -> Carried:
             here = self._points(tile)
             reader = Reader(self.memory, here)
@@ -226,18 +244,18 @@ class StageCode(Struct, frozen=True):
                 write(self.memory, to, point, value)
             return []
 
-        walker = Walker(self.memory.indices, self.spans, nest, peels=False)
+        walker = Walker(self.memory.indices, self.spans, schedule, peels=False)
         walker.walk(self._vector_last(loops), {}, [], visit)
 
     def _points(self, tile: Tile) -> list[Point]:
-        return points(tile, len(self.spans), self.nest.vectorize)
+        return points(tile, len(self.spans), self.schedule.vectorize)
 
     def _vector_last(self, loops: Sequence[int]) -> list[int]:
-        return sorted(loops, key=lambda loop: loop == self.nest.vectorize)
+        return sorted(loops, key=lambda loop: loop == self.schedule.vectorize)
 
 
 def source(body: Body, operand: Operand) -> Source:
-    """Where a stage finds an operand's elements. An empty tensor reads as zeros."""
+    """Where a fused op finds an operand's elements. An empty tensor reads as zeros."""
     owner = operand.tensor.owner
     if operand.tensor in body.known:  # all that is read of it is one value, which is at hand
         return body.value(operand.tensor)

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from irscope.compiler.kernels.attributes import Nest
+from irscope.compiler.kernels.attributes import LoopSchedule
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.indices import LANE, Indices
 from irscope.ir.affine import Affine, affine
@@ -82,7 +82,7 @@ def repeat(
 
 
 class Walker(Struct, frozen=True):
-    """Enters loops as a `Nest` says.
+    """Enters loops as a `LoopSchedule` says.
 
     Lanes past the end are masked. An unrolled slot past the end repeats the last one, which costs
     no code, and is harmless since a tile reads all that it needs before it writes.
@@ -90,7 +90,7 @@ class Walker(Struct, frozen=True):
 
     indices: Indices
     spans: Sequence[Span]
-    nest: Nest
+    schedule: LoopSchedule
     peels: bool = True
     """A long loop of vectors has a copy of its body for the tail, and so no masks before that."""
 
@@ -108,28 +108,36 @@ class Walker(Struct, frozen=True):
         return carried
 
     def _parts(self, loop: int) -> list[tuple[Span, int]]:
-        span, step = self.spans[loop], self.nest.step(loop)
-        if self.nest.overlap and loop == self.nest.vectorize and step == self.nest.lanes:
+        span, step = self.spans[loop], self.schedule.step(loop)
+        if (
+            self.schedule.overlap
+            and loop == self.schedule.vectorize
+            and step == self.schedule.lanes
+        ):
             count = span.count.constant if span.count.is_constant else 0
             if count > step and count % step:
                 last = Span(span.start + (count - step), affine(step), step)
                 return [(Span(span.start, affine(count - count % step), step), step), (last, step)]
-        is_long = self.indices.bounds(span.count)[1] >= MIN_PEELED_STEPS * self.nest.lanes
-        peels = self.peels and (is_long or self.nest.peel)
-        if loop != self.nest.vectorize or span.multiple % step == 0 or not peels:
+        is_long = self.indices.bounds(span.count)[1] >= MIN_PEELED_STEPS * self.schedule.lanes
+        peels = self.peels and (is_long or self.schedule.peel)
+        if loop != self.schedule.vectorize or span.multiple % step == 0 or not peels:
             return [(span, step)]
         even = span.count // step * step
         rest = span.count % step
         tail = Span(span.start + even, rest, math.gcd(span.multiple, step))
-        return [(Span(span.start, even, step), step), (tail, self.nest.lanes)]
+        return [(Span(span.start, even, step), step), (tail, self.schedule.lanes)]
 
     def _slots(self, loop: int, span: Span, done: Affine, step: int) -> list[Slot]:
         indices, is_even = self.indices, span.multiple % step == 0
         most = indices.bounds(span.count)[1]
-        if loop == self.nest.vectorize:
-            lanes = self.nest.lanes
+        if loop == self.schedule.vectorize:
+            lanes = self.schedule.lanes
             chunks = [done + first + LANE for first in range(0, int(min(step, most)), lanes)]
-            sure = len(chunks) if is_even else span.multiple // lanes * (step % span.multiple == 0)
+            sure = 0  # how many of the chunks are certain to be whole
+            if is_even:
+                sure = len(chunks)
+            elif step % span.multiple == 0:
+                sure = span.multiple // lanes
             masks = (
                 None if n < sure else indices.below(c, span.count) for n, c in enumerate(chunks)
             )

@@ -34,7 +34,7 @@ class Lowering:
         self.max_registers = 0
 
     def prepare(self, ops: Sequence[Op]) -> None:
-        """Emit the kernel's top-level `ops`, but for those that make or write a stage's tensors."""
+        """Emit the kernel's top-level `ops`, except those that make or write tensors."""
         for op in ops:
             self.code.origins = op.origins or self.kernel.origins
             if isinstance(op, flow.Read):
@@ -107,7 +107,9 @@ class Lowering:
         for position in reversed(range(len(counts))):
             count = counts[position]
             is_first = all(outer == affine(1) for outer in counts[:position])
-            digit = Affine() if count == affine(1) else number if is_first else number % count
+            digit = Affine()
+            if count != affine(1):
+                digit = number if is_first else number % count
             value = indices.scalar(indices.simplify(digit))
             digits.append(indices.counter(value, count.constant if count.is_constant else None))
             if not is_first and count != affine(1):

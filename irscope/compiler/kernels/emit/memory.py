@@ -28,7 +28,7 @@ class View(Struct, frozen=True):
     strides: tuple[Affine, ...]
     offset: Affine = Affine()
     indexing: AffineMap | None = None
-    """If set, positions are in a stage's loops, and this takes them to the tensor's axes."""
+    """If set, positions are in a fused op's loops, and this takes them to the tensor's axes."""
 
     @staticmethod
     def dense(buffer: Value, sizes: Sequence[Affine]) -> View:

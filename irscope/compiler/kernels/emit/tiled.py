@@ -1,18 +1,18 @@
-"""Lowers a kernel whose schedule is `Tiled`: one tile for each thread, and its stages in turn."""
+"""Lowers a kernel whose schedule is `Tiled`: each thread runs the fused ops on its own tile."""
 
 import math
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
 from functools import reduce
 
-from irscope.compiler.kernels.attributes import Nest, Tiled
+from irscope.compiler.kernels.attributes import LoopSchedule, Tiled
 from irscope.compiler.kernels.emit.borders import fill_border
-from irscope.compiler.kernels.emit.fused_ops import StageCode
+from irscope.compiler.kernels.emit.fused_ops import OpEmitter
 from irscope.compiler.kernels.emit.indices import times
 from irscope.compiler.kernels.emit.loops import Span, Tile, Walker
 from irscope.compiler.kernels.emit.lowering import Lowering
 from irscope.compiler.kernels.emit.memory import View, row_major
-from irscope.compiler.kernels.structure import Operand, stages_of, writes_of
+from irscope.compiler.kernels.structure import Operand, fused_ops_of, writes_of
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, scf
@@ -21,24 +21,25 @@ from irscope.ir.types import element_of
 
 
 def lower(schedule: Tiled, lowering: Lowering) -> None:
-    stages = stages_of(lowering.kernel)
-    if not stages:
+    fused_ops = fused_ops_of(lowering.kernel)
+    if not fused_ops:
         _lower_looped(schedule, lowering)
         return
     lowering.prepare(lowering.kernel.body.ops)
-    with own_tile(lowering, schedule, stages[0].extents[: len(schedule.tile)]) as shared:
-        for stage in stages:
-            lowering.code.origins = stage.op.origins
-            nest = Nest.of(stage.op) or Nest()
-            own = [Span.whole(lowering.size(size)) for size in stage.extents[len(shared) :]]
+    with own_tile(lowering, schedule, fused_ops[0].extents[: len(schedule.tile)]) as shared:
+        for fused in fused_ops:
+            lowering.code.origins = fused.op.origins
+            loop_schedule = LoopSchedule.of(fused.op) or LoopSchedule()
+            own = [Span.whole(lowering.size(size)) for size in fused.extents[len(shared) :]]
             spans = [*shared, *own]
             results = [
-                lowering.outputs(result.tensor) or _temporary(lowering, result, nest, spans)
-                for result in stage.results
+                lowering.outputs(result.tensor)
+                or _temporary(lowering, result, loop_schedule, spans)
+                for result in fused.results
             ]
-            StageCode.of(stage, nest, lowering.body, spans, results).emit()
-            lowering.body.views.update((v, at[0]) for v, at in zip(stage.op.values, results) if at)
-            for result in stage.results:
+            OpEmitter.of(fused, loop_schedule, lowering.body, spans, results).emit()
+            lowering.body.views.update((v, at[0]) for v, at in zip(fused.op.values, results) if at)
+            for result in fused.results:
                 for write in (x for x in writes_of(result.tensor) if x.border is not None):
                     fill_border(
                         lowering, write, [spans[x.dim or 0] for x in result.indexing.results]
@@ -69,17 +70,19 @@ def own_tile(lowering: Lowering, schedule: Tiled, extents: Sequence[Size]) -> It
         yield spans
 
 
-def layout_of(result: Operand, nest: Nest) -> list[int]:
-    """The axes of a temporary from the outermost, so that its stage writes whole vectors."""
+def layout_of(result: Operand, loop_schedule: LoopSchedule) -> list[int]:
+    """The axes of a temporary from the outermost, so that its fused op writes whole vectors."""
     loops = result.indexing.results
-    return sorted(range(len(loops)), key=lambda axis: loops[axis].dim == nest.vectorize)
+    return sorted(range(len(loops)), key=lambda axis: loops[axis].dim == loop_schedule.vectorize)
 
 
-def _temporary(lowering: Lowering, result: Operand, nest: Nest, spans: list[Span]) -> list[View]:
+def _temporary(
+    lowering: Lowering, result: Operand, loop_schedule: LoopSchedule, spans: list[Span]
+) -> list[View]:
     """Its outermost axis is as long as the tile really is; the others as long as it can be."""
     if not result.tensor.users:
         return []
-    layout, unit = layout_of(result, nest), Span.whole(affine(1))
+    layout, unit = layout_of(result, loop_schedule), Span.whole(affine(1))
     loops = [result.indexing.results[axis].dim for axis in layout]
     covered = [unit if loop is None else spans[loop] for loop in loops]
     sizes: list[Affine] = []
@@ -125,4 +128,4 @@ def _lower_looped(schedule: Tiled, lowering: Lowering) -> None:
         return []
 
     with own_tile(lowering, schedule, [count or 0 for count in counts]) as spans:
-        Walker(lowering.indices, spans, Nest()).walk(range(len(spans)), {}, [], visit)
+        Walker(lowering.indices, spans, LoopSchedule()).walk(range(len(spans)), {}, [], visit)

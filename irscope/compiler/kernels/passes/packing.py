@@ -1,4 +1,4 @@
-"""Lays each constant factor of a contraction out in the order that its kernel will read it."""
+"""Lays each constant operand of a contraction out in the order that its kernel will read it."""
 
 import math
 from collections.abc import Hashable, Iterator
@@ -7,14 +7,14 @@ from functools import partial
 import numpy as np
 from msgspec import Struct
 
-from irscope.compiler.kernels.attributes import Nest
-from irscope.compiler.kernels.schedule.cpu_loops import NestPlanner
+from irscope.compiler.kernels.attributes import LoopSchedule
+from irscope.compiler.kernels.schedule.cpu_loops import LoopPlanner
 from irscope.compiler.kernels.structure import (
     PACKED,
+    FusedOp,
     Operand,
-    Stage,
+    fused_ops_of,
     kernels_of,
-    stages_of,
     writes_of,
 )
 from irscope.compiler.passes import Pass, PassRewriter
@@ -30,7 +30,7 @@ from irscope.targets import Target
 
 
 class Panels(Struct, frozen=True):
-    """A factor cut into panels, each as wide as a register tile and as long as the reduction."""
+    """An operand cut into panels, each as wide as a register tile and as long as the reduction."""
 
     loops: tuple[int, ...]
     """Those that it depends on, from the outermost."""
@@ -45,13 +45,15 @@ class Panels(Struct, frozen=True):
     """Each two steps of the last loop lie side by side."""
 
     @staticmethod
-    def of(stage: Stage, operand: Operand, nest: Nest) -> "Panels":
-        flat, along = _flat(operand), nest.vectorize
-        loops = sorted(operand.loops, key=lambda x: (x in stage.reductions, x == along, x))
-        extents = tuple(stage.typical_extents[loop] for loop in loops)
+    def of(fused: FusedOp, operand: Operand, schedule: LoopSchedule) -> "Panels":
+        flat, along = _flat(operand), schedule.vectorize
+        loops = sorted(operand.loops, key=lambda x: (x in fused.reductions, x == along, x))
+        extents = tuple(fused.typical_extents[loop] for loop in loops)
         strides = tuple(flat.stride(loop) or 0 for loop in loops)
-        cut, paired = loops.index(along), nest.pairs and loops[-1] == stage.reductions[-1]
-        return Panels(tuple(loops), extents, strides, flat.constant, cut, nest.step(along), paired)
+        cut, paired = loops.index(along), schedule.pairs and loops[-1] == fused.reductions[-1]
+        return Panels(
+            tuple(loops), extents, strides, flat.constant, cut, schedule.step(along), paired
+        )
 
     @property
     def shape(self) -> tuple[int, ...]:
@@ -71,9 +73,9 @@ class Panels(Struct, frozen=True):
             )
         return AffineMap(loop_count, (*axes, cut % self.width))
 
-    def install(self, stage: Stage, operand: Operand, free: list[int], rw: Rewriter) -> None:
-        """Have the stage read that factor as these panels."""
-        op, number = stage.op, operand.argument.index
+    def install(self, fused: FusedOp, operand: Operand, free: list[int], rw: Rewriter) -> None:
+        """Have the fused op read that operand as these panels."""
+        op, number = fused.op, operand.argument.index
         maps = [*op.maps[:number], self.indexing(op.loop_count), *op.maps[number + 1 :]]
         rw.retype(operand.tensor, operand.tensor.tensor.with_shape(self.shape))
         op.attributes[PACKED] = INTS.encode(tuple(free))
@@ -107,50 +109,52 @@ class PackWeights(Pass, name="pack-weights", optional=True):
         if self.target.is_gpu:
             return
         planner, packed = Planner(self.target), _Packed()
-        for stage, callers in contractions(module):
-            _pack(stage, callers, planner, packed, rw)
+        for fused, callers in contractions(module):
+            _pack(fused, callers, planner, packed, rw)
 
 
-def contractions(module: Module) -> Iterator[tuple[Stage, list[flow.Dispatch]]]:
+def contractions(module: Module) -> Iterator[tuple[FusedOp, list[flow.Dispatch]]]:
     """Each with the dispatches of its kernel."""
     callers: dict[str, list[flow.Dispatch]] = {}
     for dispatch in module.walk(flow.Dispatch):
         callers.setdefault(dispatch.kernel, []).append(dispatch)
     for kernel in kernels_of(module):
-        for stage in stages_of(kernel):
-            if stage.is_contraction and kernel.name in callers:
-                yield stage, callers[kernel.name]
+        for fused in fused_ops_of(kernel):
+            if fused.is_contraction and kernel.name in callers:
+                yield fused, callers[kernel.name]
 
 
 class Planner:
-    """Tells the nest that a stage will get once some of its inputs are packed."""
+    """Tells the loop schedule that a fused op will get once some of its inputs are packed."""
 
     def __init__(self, target: Target) -> None:
         self._target = target
-        self._nests: dict[Hashable, Nest] = {}
+        self._schedules: dict[Hashable, LoopSchedule] = {}
 
-    def plan(self, stage: Stage, free: list[int]) -> Nest:
+    def plan(self, fused: FusedOp, free: list[int]) -> LoopSchedule:
         """Equal kernels are not merged yet, and a model's layers repeat."""
-        types = (value.type for value in stage.op.operands)
-        key = stage.op.maps, *types, *free, bool(writes_of(stage.op.result))
-        if key not in self._nests:
-            self._nests[key] = NestPlanner(stage, self._target, stage.likely_extents, free).best()
-        return self._nests[key]
+        types = (value.type for value in fused.op.operands)
+        key = fused.op.maps, *types, *free, bool(writes_of(fused.op.result))
+        if key not in self._schedules:
+            self._schedules[key] = LoopPlanner(
+                fused, self._target, fused.likely_extents, free
+            ).best()
+        return self._schedules[key]
 
 
 def _pack(
-    stage: Stage, callers: list[flow.Dispatch], planner: Planner, packed: _Packed, rw: Rewriter
+    fused: FusedOp, callers: list[flow.Dispatch], planner: Planner, packed: _Packed, rw: Rewriter
 ) -> None:
-    free = [n for n, each in enumerate(stage.inputs) if _is_weights(stage, each, callers)]
+    free = [n for n, each in enumerate(fused.inputs) if _is_weights(fused, each, callers)]
     if not free:
         return
-    nest = planner.plan(stage, free)
-    along = nest.vectorize
-    chosen = [stage.inputs[n] for n in free if along in stage.inputs[n].loops]
-    if along in stage.reductions:
-        chosen = [each for each in chosen if each.stride(along, nest.lanes) != 1]
+    schedule = planner.plan(fused, free)
+    along = schedule.vectorize
+    chosen = [fused.inputs[n] for n in free if along in fused.inputs[n].loops]
+    if along in fused.reductions:
+        chosen = [each for each in chosen if each.stride(along, schedule.lanes) != 1]
     for operand in chosen:
-        panels = Panels.of(stage, operand, nest)
+        panels = Panels.of(fused, operand, schedule)
         read, type = operand.tensor.owner, operand.tensor.tensor.with_shape(panels.shape)
         assert isinstance(read, flow.Read)
         for dispatch in callers:
@@ -159,7 +163,7 @@ def _pack(
             name = weights.name and f"{weights.name}_packed"
             made = Elements(type, partial(panels.pack, weights), name)
             _replace_input(dispatch, read.binding, packed.setdefault((weights, panels), made), rw)
-        panels.install(stage, operand, free, rw)
+        panels.install(fused, operand, free, rw)
 
 
 def _weights(value: Value) -> Elements | None:
@@ -171,29 +175,29 @@ def _weights(value: Value) -> Elements | None:
     return held if isinstance(held, Elements) and held.has_data else None
 
 
-def _is_weights(stage: Stage, operand: Operand, callers: list[flow.Dispatch]) -> bool:
+def _is_weights(fused: FusedOp, operand: Operand, callers: list[flow.Dispatch]) -> bool:
     read = operand.tensor.owner
     return (
         isinstance(read, flow.Read)
         and all(_weights(dispatch.inputs[read.binding]) for dispatch in callers)
-        and is_packable(stage, operand)
+        and is_packable(fused, operand)
     )
 
 
-def is_packable(stage: Stage, operand: Operand) -> bool:
+def is_packable(fused: FusedOp, operand: Operand) -> bool:
     read, shape = operand.tensor.owner, operand.tensor.tensor
     if not isinstance(read, flow.Read) or sum(operand.tensor.users.values()) > 1:
         return False
     others = (op for op in read.block.ops if op is not read)
     if any(getattr(op, "binding", None) == read.binding for op in others):
         return False
-    extents = [stage.extents[loop] for loop in operand.loops]
+    extents = [fused.extents[loop] for loop in operand.loops]
     if not shape.is_static or not all(isinstance(extent, int) and extent for extent in extents):
         return False
     flat = _flat(operand)
     return (
         all(flat.stride(loop) is not None and (flat.stride(loop) or 0) >= 0 for loop in flat.dims)
-        and math.prod(stage.typical_extents[loop] for loop in operand.loops) <= shape.count
+        and math.prod(fused.typical_extents[loop] for loop in operand.loops) <= shape.count
     )
 
 

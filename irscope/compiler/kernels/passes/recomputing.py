@@ -1,7 +1,7 @@
 """The `recompute-long-rows` pass."""
 
 from irscope.compiler.kernels.emit.gpu import rows
-from irscope.compiler.kernels.structure import Stage, stages_of
+from irscope.compiler.kernels.structure import FusedOp, fused_ops_of
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Op, Value
@@ -16,7 +16,7 @@ MAX_READERS = 3
 
 
 class RecomputeLongRows(KernelPass, name="recompute-long-rows", optional=True):
-    """Where a row will not fit shared memory, make it again in each stage that reads it.
+    """Where a row will not fit shared memory, make it again in each fused op that reads it.
 
     Softmax then reads its input three times, mostly from the cache, and writes no transient.
     """
@@ -26,50 +26,52 @@ class RecomputeLongRows(KernelPass, name="recompute-long-rows", optional=True):
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         written = {op.binding for op in kernel.walk(flow.Write)}
         if any(op.binding in written for op in kernel.walk(flow.Read)):
-            return  # an input may be gone by a later stage
-        for op in [stage.op for stage in stages_of(kernel)][::-1]:
-            stage = Stage(op)  # only later stages have been replaced
-            if self._is_too_long(stage, kernel) and _can_repeat(stage):
+            return  # an input may be gone by a later fused op
+        for op in [fused.op for fused in fused_ops_of(kernel)][::-1]:
+            fused = FusedOp(op)  # only later fused ops have been replaced
+            if self._is_too_long(fused, kernel) and _can_repeat(fused):
                 for user in list(op.values[0].users):
-                    _absorb(stage, _stage(user), rw)
+                    _absorb(fused, _as_fused_op(user), rw)
                 rw.erase(op)
                 if rw.on_rewrite:
                     rw.on_rewrite("recompute_row", op.origins)
 
-    def _is_too_long(self, stage: Stage, kernel: flow.Kernel) -> bool:
-        length = rows.row_length(stage, 0, kernel.shared_loops)
-        size = element_of(stage.results[0].tensor.type).bytes
+    def _is_too_long(self, fused: FusedOp, kernel: flow.Kernel) -> bool:
+        length = rows.row_length(fused, 0, kernel.shared_loops)
+        size = element_of(fused.results[0].tensor.type).bytes
         return length is None or length * size > self.target.default_shared_memory_bytes
 
 
-def _can_repeat(stage: Stage) -> bool:
+def _can_repeat(fused: FusedOp) -> bool:
     """It is cheap, reads one whole row from a binding, and its readers have its loops."""
-    result, ops = stage.results[0], stage.op.body.ops[:-1]
-    if len(stage.results) > 1 or stage.reductions or result.argument.users or stage.op.windows:
+    result, ops = fused.results[0], fused.op.body.ops[:-1]
+    if len(fused.results) > 1 or fused.reductions or result.argument.users or fused.op.windows:
         return False
     if len(ops) > MAX_OPS or not all(is_pure(op) and not op.regions for op in ops):
         return False
-    whole = [each for each in stage.inputs if each.loops == result.loops]
+    whole = [each for each in fused.inputs if each.loops == result.loops]
     if [(type(x.tensor.owner), x.indexing) for x in whole] != [(flow.Read, result.indexing)]:
         return False
     users = result.tensor.users
-    return 0 < len(users) <= MAX_READERS and all(_reads_in_step(op, stage) for op in users)
+    return 0 < len(users) <= MAX_READERS and all(_reads_in_step(op, fused) for op in users)
 
 
-def _reads_in_step(op: Op, stage: Stage) -> bool:
-    result = stage.results[0]
+def _reads_in_step(op: Op, fused: FusedOp) -> bool:
+    result = fused.results[0]
     if not isinstance(op, linalg.Generic) or op.windows or result.tensor in op.outputs:
         return False
-    reads = (each for each in Stage(op).operands if each.tensor is result.tensor)
-    return Stage(op).extents == stage.extents and all(x.indexing == result.indexing for x in reads)
+    reads = (each for each in FusedOp(op).operands if each.tensor is result.tensor)
+    return FusedOp(op).extents == fused.extents and all(
+        x.indexing == result.indexing for x in reads
+    )
 
 
-def _stage(op: Op) -> Stage:
+def _as_fused_op(op: Op) -> FusedOp:
     assert isinstance(op, linalg.Generic)
-    return Stage(op)
+    return FusedOp(op)
 
 
-def _absorb(maker: Stage, reader: Stage, rw: Rewriter) -> None:
+def _absorb(maker: FusedOp, reader: FusedOp, rw: Rewriter) -> None:
     made = maker.results[0].tensor
     given = [each for x in (maker, reader) for each in x.operands[: len(x.op.inputs)]]
     inputs = [each for each in given if each.tensor is not made]

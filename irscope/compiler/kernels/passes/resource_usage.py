@@ -59,12 +59,13 @@ def _check_shared_memory(kernel: flow.Kernel, target: Target) -> None:
     needed = sum(shared_bytes(op.buffer.memref) for op in kernel.walk(memref.Alloc))
     if needed > target.max_shared_memory_bytes:
         schedule = Schedule.of(kernel)
+        advice = schedule.advice() if schedule else None
         raise _refusal(
             "shared-memory-over-limit",
             kernel,
             f"{kernel.name} needs {needed} bytes of shared memory, and {target.name} has "
             f"{target.max_shared_memory_bytes}",
-            (schedule and schedule.advice()) or "let the pass fit-shared-memory shrink its tile",
+            advice or "let the pass fit-shared-memory shrink its tile",
         )
 
 

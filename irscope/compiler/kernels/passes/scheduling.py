@@ -1,36 +1,27 @@
 """The passes that decide each kernel's schedule, and then carry it out."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable
 from fnmatch import fnmatchcase
-from typing import Any, NamedTuple
+from typing import Any
 
-from irscope.compiler.kernels.attributes import Schedule, Tiled
+from irscope.compiler.kernels.attributes import Blocked, Schedule, ThreadGroups, Tiled
 from irscope.compiler.kernels.emit import tiled
+from irscope.compiler.kernels.emit.gpu import blocked, thread_groups
 from irscope.compiler.kernels.emit.lowering import Lowering
 from irscope.compiler.kernels.schedule import cpu as cpu
+from irscope.compiler.kernels.schedule import gpu
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import flow
-from irscope.ir.rewriter import Rewriter
 from irscope.targets import Target
 
-
-class _Family(NamedTuple):
-    plan: Callable[[flow.Kernel, Target, Sequence[int], Rewriter], None]
-    lowerings: dict[type[Schedule], Callable[[Any, Lowering], None]]
-
-
-def _family(target: Target) -> _Family:
-    """A compile for a CPU does not wait for the GPUs' schedules to load."""
-    if not target.is_gpu:
-        return _Family(cpu.plan, {Tiled: tiled.lower})
-    from irscope.compiler.kernels.attributes import Blocked, Teams
-    from irscope.compiler.kernels.emit.gpu import blocked, thread_groups
-    from irscope.compiler.kernels.schedule import gpu
-
-    return _Family(
-        gpu.plan, {Tiled: tiled.lower, Blocked: blocked.lower, Teams: thread_groups.lower}
-    )
+_Lowerings = dict[type[Schedule], Callable[[Any, Lowering], None]]
+_CPU_LOWERINGS: _Lowerings = {Tiled: tiled.lower}
+_GPU_LOWERINGS: _Lowerings = {
+    Tiled: tiled.lower,
+    Blocked: blocked.lower,
+    ThreadGroups: thread_groups.lower,
+}
 
 
 class PlanSchedules(KernelPass, name="plan-schedules"):
@@ -40,18 +31,18 @@ class PlanSchedules(KernelPass, name="plan-schedules"):
 
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         target = self.options.target
-        plan = _family(target).plan
+        plan = gpu.plan if target.is_gpu else cpu.plan
         if kernel.schedule is None:
             plan(kernel, target, forced_sizes(kernel, self.options), rw)
 
 
 class ApplySchedules(KernelPass, name="apply-schedules"):
-    """Turn each kernel's stages into loops over vectors and buffers."""
+    """Turn each kernel's fused ops into loops over vectors and buffers."""
 
     target: Target
 
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
-        lowerings = _family(self.target).lowerings
+        lowerings = _GPU_LOWERINGS if self.target.is_gpu else _CPU_LOWERINGS
         schedule = Schedule.of(kernel)
         if schedule is None or type(schedule) not in lowerings:
             kernel.fail("has no schedule", hint="run the pass plan-schedules first")

@@ -5,10 +5,10 @@ from itertools import chain
 
 from msgspec.structs import replace
 
-from irscope.compiler.kernels.attributes import Blocked, Schedule, Teams
+from irscope.compiler.kernels.attributes import Blocked, Schedule, ThreadGroups
 from irscope.compiler.kernels.emit.gpu import rows
 from irscope.compiler.kernels.emit.gpu.blocked import unit_for
-from irscope.compiler.kernels.emit.gpu.matmuls import Product
+from irscope.compiler.kernels.emit.gpu.matmuls import Matmul
 from irscope.compiler.kernels.emit.gpu.shared import total_bytes
 from irscope.compiler.kernels.schedule import gpu_matmuls
 from irscope.compiler.passes import KernelPass, PassRewriter
@@ -27,41 +27,43 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         schedule = Schedule.of(kernel)
         fitted: Schedule | None = schedule
-        if isinstance(schedule, Blocked) and (product := Product.of(kernel)):
-            fitted = self._fit_product(schedule, product)
-        elif isinstance(schedule, Teams):
-            fitted = self._fit_teams(schedule, kernel)
+        if isinstance(schedule, Blocked) and (matmul := Matmul.of(kernel)):
+            fitted = self._fit_matmul(schedule, matmul)
+        elif isinstance(schedule, ThreadGroups):
+            fitted = self._fit_thread_groups(schedule, kernel)
         if fitted and fitted != schedule:
             fitted.attach(kernel, rw)
             if rw.on_rewrite:
                 rw.on_rewrite(f"fit_{fitted.kind}", kernel.origins)
 
-    def _fit_product(self, schedule: Blocked, product: Product) -> Blocked:
+    def _fit_matmul(self, schedule: Blocked, matmul: Matmul) -> Blocked:
         def needed(candidate: Blocked) -> int:
-            return total_bytes(unit_for(candidate, product, self.target).buffers())
+            return total_bytes(unit_for(candidate, matmul, self.target).buffers())
 
         def fits(candidate: Blocked) -> bool:
             is_portable = self.target.backend == "vulkan" and not candidate.mma
             return needed(candidate) <= (min(limit, _COMMON_BYTES) if is_portable else limit)
 
         limit = self.target.max_shared_memory_bytes
-        smaller = filter(fits, gpu_matmuls.smaller(schedule, product, self.target))
+        smaller = filter(fits, gpu_matmuls.smaller(schedule, matmul, self.target))
         if not schedule.forced:
             if fits(schedule):
                 return schedule
-            ranked = gpu_matmuls.ranked(product, self.target)
+            ranked = gpu_matmuls.ranked(matmul, self.target)
             others = filter(fits, chain.from_iterable(map(_leaner, ranked)))
             return next(chain(others, smaller), schedule)
         # The tile is the user's, but the number of copies is not.
-        fewer = [replace(schedule, copies=n) for n in range(schedule.copies, 1, -1)]
-        fewer.append(replace(schedule, copies=1, asynchronous=False))
+        fewer = [
+            replace(schedule, pipeline_stages=n) for n in range(schedule.pipeline_stages, 1, -1)
+        ]
+        fewer.append(replace(schedule, pipeline_stages=1, asynchronous=False))
         within = next((each for each in fewer if needed(each) <= limit), None)
         return within or replace(fewer[-1], would_fit=next((each.tile for each in smaller), ()))
 
-    def _fit_teams(self, schedule: Teams, kernel: flow.Kernel) -> Teams:
+    def _fit_thread_groups(self, schedule: ThreadGroups, kernel: flow.Kernel) -> ThreadGroups:
         # More than the default would leave room for too few workgroups at a time.
         limit = self.target.default_shared_memory_bytes
-        for candidate in _smaller_teams(schedule, self.target):
+        for candidate in _smaller_groups(schedule, self.target):
             if total_bytes(rows.buffers(candidate, kernel, self.target)) <= limit:
                 return candidate
         return schedule
@@ -69,17 +71,29 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
 
 def _leaner(schedule: Blocked) -> Iterator[Blocked]:
     """For plain arithmetic, one round and a second copy gain less than a larger tile does."""
-    for copies in [schedule.copies] if schedule.mma else range(schedule.copies, 0, -1):
-        for rounds in (1, 2, 4, 8) if schedule.slices > 1 else (schedule.rounds, 1):
-            if schedule.part[0] % rounds == schedule.part[1] % rounds == 0:
-                yield replace(schedule, copies=copies, rounds=rounds)
+    for pipeline_stages in (
+        [schedule.pipeline_stages] if schedule.mma else range(schedule.pipeline_stages, 0, -1)
+    ):
+        for epilogue_iterations in (
+            (1, 2, 4, 8) if schedule.split_k > 1 else (schedule.epilogue_iterations, 1)
+        ):
+            if (
+                schedule.thread_tile[0] % epilogue_iterations
+                == schedule.thread_tile[1] % epilogue_iterations
+                == 0
+            ):
+                yield replace(
+                    schedule,
+                    pipeline_stages=pipeline_stages,
+                    epilogue_iterations=epilogue_iterations,
+                )
 
 
-def _smaller_teams(schedule: Teams, target: Target) -> Iterator[Teams]:
-    """Fewer teams in a workgroup, then no temporaries in shared memory, then smaller teams."""
+def _smaller_groups(schedule: ThreadGroups, target: Target) -> Iterator[ThreadGroups]:
+    """Yield fewer groups in a workgroup, then spilled temporaries, then smaller groups."""
     for spilled in (schedule.spilled, True):
         threads = schedule.threads
-        while threads >= min(max(schedule.team, target.subgroup_size), schedule.threads):
+        while threads >= min(max(schedule.group_size, target.subgroup_size), schedule.threads):
             yield replace(schedule, threads=threads, spilled=spilled)
             threads //= 2
-    yield replace(schedule, team=1, interleaved=False, spilled=True)
+    yield replace(schedule, group_size=1, interleaved=False, spilled=True)

@@ -1,6 +1,6 @@
-"""Merges neighbouring stages of a kernel that run the same loops."""
+"""Merges neighbouring fused ops of a kernel that run the same loops."""
 
-from irscope.compiler.kernels.structure import Stage, stages_of
+from irscope.compiler.kernels.structure import FusedOp, fused_ops_of
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.builder import merged_origins
 from irscope.ir.core import Block, Value
@@ -10,21 +10,21 @@ from irscope.ir.types import element_of
 
 
 class FuseSiblingLoops(KernelPass, name="fuse-sibling-loops", optional=True):
-    """Run two stages in one loop, so that what one gives the other need not go through memory."""
+    """Run two fused ops in one loop, so that what passes between them stays in registers."""
 
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         previous = None
-        for stage in stages_of(kernel):
-            fuses = previous is not None and _can_fuse(previous, stage)
-            previous = _fuse(previous, stage, rw) if previous and fuses else stage
+        for fused in fused_ops_of(kernel):
+            fuses = previous is not None and _can_fuse(previous, fused)
+            previous = _fuse(previous, fused, rw) if previous and fuses else fused
 
 
-def _can_fuse(first: Stage, second: Stage) -> bool:
+def _can_fuse(first: FusedOp, second: FusedOp) -> bool:
     if first.extents != second.extents or first.is_contraction or second.is_contraction:
         return False
     if first.reductions and second.reductions and first.reductions != second.reductions:
         return False
-    # One total that must be taken in order would keep the other stage out of vectors.
+    # One accumulator that must be taken in order would keep the other fused op out of vectors.
     if first.combiners is None or second.combiners is None:
         return False
     made = {result.tensor: (number, result) for number, result in enumerate(first.results)}
@@ -44,35 +44,35 @@ def _can_fuse(first: Stage, second: Stage) -> bool:
     return True
 
 
-def _fuse(first: Stage, second: Stage, rw: Rewriter) -> Stage:
+def _fuse(first: FusedOp, second: FusedOp, rw: Rewriter) -> FusedOp:
     made = set(first.op.values)
     inputs = [
         operand
-        for stage in (first, second)
-        for operand in stage.operands[: len(stage.op.inputs)]
+        for fused in (first, second)
+        for operand in fused.operands[: len(fused.op.inputs)]
         if operand.tensor not in made
     ]
     kept = [
-        (stage, number)
-        for stage in (first, second)
-        for number, value in enumerate(stage.op.values)
-        if set(value.users) - {second.op} or stage.starts[number].argument.users
+        (fused, number)
+        for fused in (first, second)
+        for number, value in enumerate(fused.op.values)
+        if set(value.users) - {second.op} or fused.starts[number].argument.users
     ]
-    starts = [stage.starts[number] for stage, number in kept]
+    starts = [fused.starts[number] for fused, number in kept]
     body = Block(element_of(each.tensor.type) for each in (*inputs, *starts))
     mapping = {each.argument: new for each, new in zip((*inputs, *starts), body.arguments)}
     yields: dict[Value, Value] = {}
     rw.before(second.op).origins = merged_origins((first.op, second.op))
     with rw.inside(body):
-        for stage in (first, second):
-            mapping |= {x.argument: yields[x.tensor] for x in stage.operands if x.tensor in yields}
-            for op in stage.op.body.ops[:-1]:
+        for fused in (first, second):
+            mapping |= {x.argument: yields[x.tensor] for x in fused.operands if x.tensor in yields}
+            for op in fused.op.body.ops[:-1]:
                 rw.clone(op, mapping)
-            ends = (mapping.get(value, value) for value in stage.op.body.terminator.operands)
-            yields.update(zip(stage.op.values, ends))
-        rw.create(linalg.Yield, [yields[stage.op.values[number]] for stage, number in kept])
-    windows = [stage.operands[number] for stage in (first, second) for number in stage.op.windows]
-    fused = rw.create(
+            ends = (mapping.get(value, value) for value in fused.op.body.terminator.operands)
+            yields.update(zip(fused.op.values, ends))
+        rw.create(linalg.Yield, [yields[fused.op.values[number]] for fused, number in kept])
+    windows = [fused.operands[number] for fused in (first, second) for number in fused.op.windows]
+    merged = rw.create(
         linalg.Generic,
         [each.tensor for each in inputs],
         [each.tensor for each in starts],
@@ -82,20 +82,20 @@ def _fuse(first: Stage, second: Stage, rw: Rewriter) -> Stage:
         iterators=(first if first.reductions else second).op.iterators,
         windows=[number for number, each in enumerate(inputs) if each in windows],
     )
-    if not _gives_every_extent(fused):
-        rw.erase(fused)
+    if not _gives_every_extent(merged):
+        rw.erase(merged)
         return second
-    for (stage, number), value in zip(kept, fused.values):
-        rw.replace_uses(stage.op.values[number], value)
+    for (fused, number), value in zip(kept, merged.values):
+        rw.replace_uses(fused.op.values[number], value)
     rw.erase(second.op)
     rw.erase(first.op)
     if rw.on_rewrite:
-        rw.on_rewrite("fuse_stages", fused.origins)
-    return Stage(fused)
+        rw.on_rewrite("fuse_stages", merged.origins)
+    return FusedOp(merged)
 
 
 def _gives_every_extent(op: linalg.Generic) -> bool:
-    """The tensor that passed between the stages may have been the only one to tell a loop's."""
+    """The tensor that passed between the fused ops may have been the only one to tell a loop's."""
     whole = (each for number, each in enumerate(op.maps) if number not in op.windows)
     told = {axis.dim for each in whole for axis in each.results}
     return told.issuperset(range(op.loop_count))

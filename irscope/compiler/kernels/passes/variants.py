@@ -9,16 +9,16 @@ from msgspec import Struct
 from irscope.compiler.indexing import materialize
 from irscope.compiler.kernels.emit.gpu import rows
 from irscope.compiler.kernels.emit.gpu.axes import VECTOR_BYTES, Axis
-from irscope.compiler.kernels.emit.gpu.matmuls import Product
+from irscope.compiler.kernels.emit.gpu.matmuls import Matmul
 from irscope.compiler.kernels.passes.scheduling import forced_sizes
 from irscope.compiler.kernels.schedule import gpu, gpu_matmuls
 from irscope.compiler.kernels.structure import (
-    Stage,
+    FusedOp,
+    fused_ops_of,
     in_arguments,
     kernels_of,
     multiple_of,
     sizes_of,
-    stages_of,
 )
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import Pass, PassRewriter
@@ -32,7 +32,7 @@ from irscope.vm.debug_info import VARIANT_MARK
 _FEW_ROWS = (16, 64)
 _BATCH = 16
 _MANY_WEIGHTS = 1 << 20
-MIN_OPERAND_SIZE, _LARGE_SIDE = 256, 2048
+MIN_OPERAND_SIZE, _LARGE_SIZE = 256, 2048
 MIN_ACCUMULATORS = 1 << 20
 MIN_ROW, _LONG_ROW = 1024, 4096
 MIN_ELEMENTS = 1 << 20
@@ -103,60 +103,64 @@ class SpecializeKernels(Pass, name="specialize-kernels", optional=True):
 
 
 def _cases(kernel: flow.Kernel) -> Iterator[_Case]:
-    stages = stages_of(kernel)
+    fused_ops = fused_ops_of(kernel)
     sizes = [size for op in kernel.walk(tensor.Sized) for size in op.sizes]
     is_told = all(in_arguments(size, kernel) is not None for size in sizes)
-    if not (stages and is_told) or all(isinstance(size, int) for size in sizes):
+    if not (fused_ops and is_told) or all(isinstance(size, int) for size in sizes):
         return
-    product = Product.of(kernel)
-    if product and gpu_matmuls.is_worth_blocking(product):
-        yield from _of_product(product, kernel)
-    elif len(stages) > 1 or stages[0].reductions:
-        axes = (rows.own_axis(stage, kernel.shared_loops) for stage in stages)
+    matmul = Matmul.of(kernel)
+    if matmul and gpu_matmuls.is_worth_blocking(matmul):
+        yield from _of_matmul(matmul, kernel)
+    elif len(fused_ops) > 1 or fused_ops[0].reductions:
+        axes = (rows.own_axis(fused, kernel.shared_loops) for fused in fused_ops)
         row = max(axes, key=lambda axis: axis.typical)
         if not row.is_static:
             bound = _Bound(_count(row, kernel), "sge", MIN_ROW)
             yield _Case("long_rows", [bound], _shared_out(row, _LONG_ROW, kernel))
-            yield from _aligned(row.stage, kernel)
+            yield from _aligned(row.fused, kernel)
     else:
-        yield from _aligned(stages[0], kernel)
+        yield from _aligned(fused_ops[0], kernel)
 
 
-def _aligned(stage: Stage, kernel: flow.Kernel) -> Iterator[_Case]:
-    if multiples := _alignment(stage, kernel):
-        bound = _Bound(_product(stage.extents, kernel), "sge", MIN_ELEMENTS)
+def _aligned(fused: FusedOp, kernel: flow.Kernel) -> Iterator[_Case]:
+    if multiples := _alignment(fused, kernel):
+        bound = _Bound(_element_count(fused.extents, kernel), "sge", MIN_ELEMENTS)
         yield _Case("aligned", [bound], {}, multiples)
 
 
-def _of_product(product: Product, kernel: flow.Kernel) -> Iterator[_Case]:
-    multiples = _alignment(product.stages[0], kernel)
-    dynamic = [side.axis for side in product.sides if not side.axis.is_static]
-    short, long = sorted((side.axis for side in product.sides), key=lambda axis: axis.multiple)
-    if not short.is_static and long.multiple * product.depth.multiple >= _MANY_WEIGHTS:
+def _of_matmul(matmul: Matmul, kernel: flow.Kernel) -> Iterator[_Case]:
+    multiples = _alignment(matmul.fused_ops[0], kernel)
+    dynamic = [operand.axis for operand in matmul.operands if not operand.axis.is_static]
+    short, long = sorted(
+        (operand.axis for operand in matmul.operands), key=lambda axis: axis.multiple
+    )
+    if not short.is_static and long.multiple * matmul.depth.multiple >= _MANY_WEIGHTS:
         for most in (count for count in _FEW_ROWS if count >= short.multiple):
             bound = _Bound(_count(short, kernel), "sle", most)
             yield _Case(f"{most}_rows", [bound], _shared_out(short, most, kernel))
     expected: dict[int, int] = {}
-    for axis in (product.batch, product.depth, *dynamic):
-        expected |= _shared_out(axis, _BATCH if axis is product.batch else _LARGE_SIDE, kernel)
-    sums = _count(Axis.of(product.stages[0], product.stages[0].parallels), kernel)
+    for axis in (matmul.batch, matmul.depth, *dynamic):
+        expected |= _shared_out(axis, _BATCH if axis is matmul.batch else _LARGE_SIZE, kernel)
+    accumulators = _count(Axis.of(matmul.fused_ops[0], matmul.fused_ops[0].parallels), kernel)
     bounds = [_Bound(_count(axis, kernel), "sge", MIN_OPERAND_SIZE) for axis in dynamic]
     bounds.append(
-        _Bound(sums, "sge", MIN_ACCUMULATORS if dynamic or not product.batch.is_static else 0)
+        _Bound(
+            accumulators, "sge", MIN_ACCUMULATORS if dynamic or not matmul.batch.is_static else 0
+        )
     )
     if multiples:
         yield _Case("large_aligned", bounds, expected, multiples)
     # Over a short K, matrix units wait for the stores, whatever the tile.
     if not (
-        multiples and product.matrix_type and product.depth.count_if(_LARGE_SIDE) < MIN_OPERAND_SIZE
+        multiples and matmul.matrix_type and matmul.depth.count_if(_LARGE_SIZE) < MIN_OPERAND_SIZE
     ):
         yield _Case("large", bounds, expected)
 
 
-def _alignment(stage: Stage, kernel: flow.Kernel) -> dict[int, int]:
+def _alignment(fused: FusedOp, kernel: flow.Kernel) -> dict[int, int]:
     """What arguments must be multiples of, for the rows of each operand to be whole vectors."""
     found: dict[int, int] = {}
-    for operand in (*stage.inputs, *stage.results):
+    for operand in (*fused.inputs, *fused.results):
         last = next((x for x in reversed(sizes_of(operand.tensor)) if x != 1), None)
         lanes = min(VECTOR_BYTES // element_of(operand.tensor.type).bytes, 8)
         if isinstance(last, Value) and multiple_of(last) % lanes:
@@ -177,18 +181,18 @@ def _shared_out(axis: Axis, count: int, kernel: flow.Kernel) -> dict[int, int]:
 
 
 def _count(axis: Axis, kernel: flow.Kernel) -> Affine:
-    return _product([axis.stage.extents[loop] for loop in axis.loops], kernel)
+    return _element_count([axis.fused.extents[loop] for loop in axis.loops], kernel)
 
 
 def _counts(kernel: flow.Kernel) -> list[Affine]:
     """Of the elements of its tensors, and the steps of its axes, where they are dynamic."""
-    counts = [_product(op.sizes, kernel) for op in kernel.walk(tensor.Sized)]
-    if product := Product.of(kernel):
-        counts.append(_count(product.depth, kernel))
+    counts = [_element_count(op.sizes, kernel) for op in kernel.walk(tensor.Sized)]
+    if matmul := Matmul.of(kernel):
+        counts.append(_count(matmul.depth, kernel))
     return [count for count in dict.fromkeys(counts) if not count.is_constant]
 
 
-def _product(sizes: Sequence[tensor.Size], kernel: flow.Kernel) -> Affine:
+def _element_count(sizes: Sequence[tensor.Size], kernel: flow.Kernel) -> Affine:
     formulas = (in_arguments(size, kernel) for size in sizes)
     return reduce(Affine.__mul__, filter(None, formulas), affine(1))
 

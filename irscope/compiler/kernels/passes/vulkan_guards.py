@@ -28,10 +28,10 @@ class GuardLoopLimit(Pass, name="guard-loop-limit", optional=True):
     """
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        rounds = {kernel: [_rounds(kernel.body)] for kernel in kernels_of(module)}
+        iterations = {kernel: [_iterations(kernel.body)] for kernel in kernels_of(module)}
         problem = "has longer loops than lavapipe runs"
         _require_below(
-            MAX_LAVAPIPE_ITERATIONS, rounds, problem, "use --device cpu, or a GPU", module, rw
+            MAX_LAVAPIPE_ITERATIONS, iterations, problem, "use --device cpu, or a GPU", module, rw
         )
 
 
@@ -77,11 +77,13 @@ def _counts_of_bytes(kernel: flow.Kernel) -> Iterator[Affine]:
             yield from [] if count is None else [count]
 
 
-def _rounds(block: Block) -> Affine:
+def _iterations(block: Block) -> Affine:
     """For the first thread of the first workgroup. A loop that the data bounds counts once."""
     total = Affine()
     for op in (op for op in block.ops if op.regions):
-        inner = sum((_rounds(each) for region in op.regions for each in region.blocks), Affine())
+        inner = sum(
+            (_iterations(each) for region in op.regions for each in region.blocks), Affine()
+        )
         if isinstance(op, scf.For):
             lower, upper, step = map(_on_host, op.operands[:3])
             trips = (upper - lower).ceildiv(step) if lower and upper and step else affine(1)

@@ -5,14 +5,14 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from irscope.compiler.kernels.attributes import Nest, Schedule, Teams, Tiled
+from irscope.compiler.kernels.attributes import LoopSchedule, Schedule, ThreadGroups, Tiled
 from irscope.compiler.kernels.emit.body import runs_in_lanes
 from irscope.compiler.kernels.emit.gpu import rows
 from irscope.compiler.kernels.emit.gpu.axes import VECTOR_BYTES, Axis
-from irscope.compiler.kernels.emit.gpu.matmuls import Product
+from irscope.compiler.kernels.emit.gpu.matmuls import Matmul
 from irscope.compiler.kernels.emit.tiled import parallel_loop
 from irscope.compiler.kernels.schedule import gpu_matmuls
-from irscope.compiler.kernels.structure import Stage, forced_tile, in_arguments, stages_of
+from irscope.compiler.kernels.structure import FusedOp, forced_tile, fused_ops_of, in_arguments
 from irscope.ir.dialects import arith, flow, tensor
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import INDEX, Shaped, element_of
@@ -22,7 +22,7 @@ _THREADS = 256
 _BUSY_THREADS = 512
 """With fewer than this, a multiprocessor mostly waits for memory."""
 _LANES = 4
-_ELEMENTS_OF_MEMBER = 16
+_ELEMENTS_PER_LANE = 16
 _SHORT_ROW, _LONG_ROW = 16, 4096
 _MANY = 1 << 24
 """For a dynamic size of elementwise work, whose schedule for many does no harm to few."""
@@ -38,56 +38,64 @@ def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewrite
 
 def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> bool:
     """Whether a copy of `kernel` that knows more of its sizes gets a faster schedule."""
-    general, special = Product.of(kernel), Product.of(variant)
+    general, special = Matmul.of(kernel), Matmul.of(variant)
     if general and special and gpu_matmuls.is_worth_blocking(general):
         return gpu_matmuls.gain(special, general, target) >= MIN_GAIN
-    stages, copies = stages_of(kernel), stages_of(variant)
-    if len(stages) == 1 and not stages[0].reductions:
-        return _nest_for_one_thread(copies[0], 1).lanes > _nest_for_one_thread(stages[0], 1).lanes
+    fused_ops, copies = fused_ops_of(kernel), fused_ops_of(variant)
+    if len(fused_ops) == 1 and not fused_ops[0].reductions:
+        return (
+            _loops_for_one_thread(copies[0], 1).lanes > _loops_for_one_thread(fused_ops[0], 1).lanes
+        )
     return _breadth(variant, target) > _breadth(kernel, target) > 0
 
 
 def _breadth(kernel: flow.Kernel, target: Target) -> int:
-    """How many elements of a row are loaded at once; 0 if it has no team."""
-    stages = stages_of(kernel)
-    teams = _teams(kernel, stages, target)
-    lanes = max(_lanes_in_row(stage, kernel.shared_loops, teams) for stage in stages)
-    return teams.team * lanes if teams.team > 1 else 0
+    """How many elements of a row are loaded at once; 0 if it has no thread group."""
+    fused_ops = fused_ops_of(kernel)
+    groups = _thread_groups(kernel, fused_ops, target)
+    lanes = max(_lanes_in_row(fused, kernel.shared_loops, groups) for fused in fused_ops)
+    return groups.group_size * lanes if groups.group_size > 1 else 0
 
 
 def _choose(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> Schedule:
-    stages, threads = stages_of(kernel), min(_THREADS, target.max_workgroup_threads)
-    if not stages:
+    fused_ops, threads = fused_ops_of(kernel), min(_THREADS, target.max_workgroup_threads)
+    if not fused_ops:
         loop = parallel_loop(kernel.body.ops)
         return Tiled((1,) * len(loop.upper), threads=threads // 2) if loop else Tiled()
-    product, busy = Product.of(kernel), _BUSY_THREADS * target.multiprocessor_count
-    if product and forced:
-        return gpu_matmuls.forced(product, target, forced)
-    if product and gpu_matmuls.is_worth_blocking(product):
-        return gpu_matmuls.ranked(product, target)[0]
-    sizes = [size for stage in stages for size in stage.extents]
+    matmul, busy = Matmul.of(kernel), _BUSY_THREADS * target.multiprocessor_count
+    if matmul and forced:
+        return gpu_matmuls.forced(matmul, target, forced)
+    if matmul and gpu_matmuls.is_worth_blocking(matmul):
+        return gpu_matmuls.ranked(matmul, target)[0]
+    sizes = [size for fused in fused_ops for size in fused.extents]
     if 0 not in sizes and all(in_arguments(size, kernel) is not None for size in sizes):
-        teams = _teams(kernel, stages, target)
+        groups = _thread_groups(kernel, fused_ops, target)
         if forced:
-            given, _ = forced_tile(stages[0], kernel.shared_loops, forced)
-            extents = stages[0].typical_extents[: kernel.shared_loops]
+            given, _ = forced_tile(fused_ops[0], kernel.shared_loops, forced)
+            extents = fused_ops[0].typical_extents[: kernel.shared_loops]
             tile = tuple(min(given.get(loop, 1), extent) for loop, extent in enumerate(extents))
-            teams = replace(teams, tile=tile)
-        if forced or teams.team > 1:
-            for stage in stages:
-                Nest(lanes=_lanes_in_row(stage, kernel.shared_loops, teams)).attach(stage.op, rw)
-            return teams
-    nest = _nest_for_one_thread(stages[0], busy) if len(stages) == 1 else Nest()
-    nest.attach(stages[0].op, rw)
-    tile = tuple(nest.step(loop) for loop in range(kernel.shared_loops))
-    whole = Axis.of(stages[0], range(kernel.shared_loops))
+            groups = replace(groups, tile=tile)
+        if forced or groups.group_size > 1:
+            for fused in fused_ops:
+                LoopSchedule(lanes=_lanes_in_row(fused, kernel.shared_loops, groups)).attach(
+                    fused.op, rw
+                )
+            return groups
+    loop_schedule = (
+        _loops_for_one_thread(fused_ops[0], busy) if len(fused_ops) == 1 else LoopSchedule()
+    )
+    loop_schedule.attach(fused_ops[0].op, rw)
+    tile = tuple(loop_schedule.step(loop) for loop in range(kernel.shared_loops))
+    whole = Axis.of(fused_ops[0], range(kernel.shared_loops))
     count = whole.count_if(_MANY) // math.prod(tile)
     return Tiled(tile, threads=threads if count >= busy else min(threads // 2, max(count, 1)))
 
 
-def _teams(kernel: flow.Kernel, stages: Sequence[Stage], target: Target) -> Teams:
+def _thread_groups(
+    kernel: flow.Kernel, fused_ops: Sequence[FusedOp], target: Target
+) -> ThreadGroups:
     shared = kernel.shared_loops
-    longest = max(stages, key=lambda stage: rows.own_axis(stage, shared).typical)
+    longest = max(fused_ops, key=lambda fused: rows.own_axis(fused, shared).typical)
     along, across = rows.own_axis(longest, shared), Axis.of(longest, range(shared))
     operand = max(
         (*longest.inputs, *longest.results),
@@ -100,48 +108,52 @@ def _teams(kernel: flow.Kernel, stages: Sequence[Stage], target: Target) -> Team
     threads = _power_of_two_below(min(most, target.max_workgroup_threads))
     wanted = _BUSY_THREADS * target.multiprocessor_count // across.typical
     if interleaved:
-        team = min(wanted, threads // min(_power_of_two_below(across.typical), 8))
+        group_size = min(wanted, threads // min(_power_of_two_below(across.typical), 8))
     else:
-        team = min(max(wanted, 32, along.typical // _ELEMENTS_OF_MEMBER), threads)
-    team = _power_of_two_below(min(team, length // _LANES) if length > _SHORT_ROW else 1)
-    # Few rows are spread over many workgroups.
-    teams = _power_of_two_below(across.typical // target.multiprocessor_count)
-    least = min(8, _power_of_two_below(across.typical)) * team if interleaved else 1
-    fewest = 32 if across.is_static else _THREADS // 2
-    threads = min(threads, max(team * teams, least, target.subgroup_size, fewest))
-    lengths = [rows.row_length(*each, shared) for each in rows.temporaries(kernel)]
-    return Teams(threads, team, interleaved and team > 1, spilled=None in lengths)
-
-
-def _lanes_in_row(stage: Stage, shared: int, teams: Teams) -> int:
-    axis = rows.own_axis(stage, shared)
-    is_alone = stage.reduced and not (
-        rows.is_held_in_registers(stage, shared) and rows.is_in_any_order(stage)
+        group_size = min(max(wanted, 32, along.typical // _ELEMENTS_PER_LANE), threads)
+    group_size = _power_of_two_below(
+        min(group_size, length // _LANES) if length > _SHORT_ROW else 1
     )
-    if is_alone or not runs_in_lanes(stage.op.body) or axis.typical < 2 * teams.team:
+    # Few rows are spread over many workgroups.
+    groups = _power_of_two_below(across.typical // target.multiprocessor_count)
+    least = min(8, _power_of_two_below(across.typical)) * group_size if interleaved else 1
+    fewest = 32 if across.is_static else _THREADS // 2
+    threads = min(threads, max(group_size * groups, least, target.subgroup_size, fewest))
+    lengths = [rows.row_length(*each, shared) for each in rows.temporaries(kernel)]
+    return ThreadGroups(
+        threads, group_size, interleaved and group_size > 1, spilled=None in lengths
+    )
+
+
+def _lanes_in_row(fused: FusedOp, shared: int, groups: ThreadGroups) -> int:
+    axis = rows.own_axis(fused, shared)
+    is_alone = fused.reduced and not (
+        rows.is_held_in_registers(fused, shared) and rows.is_in_any_order(fused)
+    )
+    if is_alone or not runs_in_lanes(fused.op.body) or axis.typical < 2 * groups.group_size:
         return 1
-    return axis.lanes_for(rows.widest_operand(stage), _LANES)
+    return axis.lanes_for(rows.widest_operand(fused), _LANES)
 
 
-def _nest_for_one_thread(stage: Stage, busy_threads: int) -> Nest:
+def _loops_for_one_thread(fused: FusedOp, busy_threads: int) -> LoopSchedule:
     """Vectors along the output; and a square of them if an input lies the other way."""
-    result, count = stage.results[0], Axis.of(stage, stage.parallels).count_if(_MANY)
-    if stage.reductions or count < _LANES * busy_threads or not runs_in_lanes(stage.op.body):
-        return Nest()
-    widest = max(element_of(each.tensor.type).bytes for each in (*stage.inputs, *stage.results))
+    result, count = fused.results[0], Axis.of(fused, fused.parallels).count_if(_MANY)
+    if fused.reductions or count < _LANES * busy_threads or not runs_in_lanes(fused.op.body):
+        return LoopSchedule()
+    widest = max(element_of(each.tensor.type).bytes for each in (*fused.inputs, *fused.results))
     most = min(max(VECTOR_BYTES // widest, 2), 8)
-    axes = [Axis.of(stage, [loop]) for loop in stage.parallels]
+    axes = [Axis.of(fused, [loop]) for loop in fused.parallels]
     along = min(axes, key=lambda axis: axis.stride(result))
     if (lanes := along.lanes_for(result, most)) == 1:
-        return Nest()
-    strided = [each for each in stage.inputs if 1 < along.stride(each) < math.inf]
+        return LoopSchedule()
+    strided = [each for each in fused.inputs if 1 < along.stride(each) < math.inf]
     unroll = tuple(
         lanes
         if axis is not along and any(axis.lanes_for(x, lanes) == lanes for x in strided)
         else 1
         for axis in axes
     )
-    return Nest(unroll if math.prod(unroll) == lanes else (), along.loops[0], lanes)
+    return LoopSchedule(unroll if math.prod(unroll) == lanes else (), along.loops[0], lanes)
 
 
 def _has_small_indices(kernel: flow.Kernel) -> bool:

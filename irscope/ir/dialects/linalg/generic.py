@@ -21,7 +21,7 @@ ITERATORS = ListOf(Keyword("parallel reduction", "linalg.iterator_type"))
 _Loop = tuple[int, int, int | None]
 """The operand and the axis that give a loop's extent, and that extent."""
 
-_SOUND_NESTS: set[object] = set()
+_VERIFIED_SIGNATURES: set[object] = set()
 """A model's layers repeat these. Like the types in them, they are kept for good."""
 
 
@@ -73,7 +73,9 @@ class Structured(Op):
 
     def arrow_text(self, printer: Printer) -> str:
         types = printer.types(self.values)
-        return f" -> ({types})" if len(self.values) > 1 else f" -> {types}" * bool(types)
+        if not types:
+            return ""
+        return f" -> ({types})" if len(self.values) > 1 else f" -> {types}"
 
     def verify(self) -> None:
         expect_types(self, "results", self.values, [value.type for value in self.outputs])
@@ -133,10 +135,12 @@ class Looping(Structured):
     def verify(self) -> None:
         super().verify()
         types = [value.type for value in self.operands]
-        if (nest := (self.maps, self.windows, self.loop_count, *types)) not in _SOUND_NESTS:
+        if (
+            signature := (self.maps, self.windows, self.loop_count, *types)
+        ) not in _VERIFIED_SIGNATURES:
             self._check_maps()
             self._check_sizes()
-            _SOUND_NESTS.add(nest)
+            _VERIFIED_SIGNATURES.add(signature)
 
     def _check_maps(self) -> None:
         if len(self.maps) != len(self.operands):

@@ -123,7 +123,7 @@ class Named(Looping):
             return self.given_maps
         if not self.loops:
             rank = self.operands[-1].tensor.rank
-            ranks = (rank * isinstance(value.type, Shaped) for value in self.operands)
+            ranks = (rank if isinstance(value.type, Shaped) else 0 for value in self.operands)
             return tuple(AffineMap.picking(rank, range(each)) for each in ranks)
         inputs, output = self.loops.split("->")
         letters = list(dict.fromkeys(filter(str.islower, output + inputs)))

@@ -9,6 +9,7 @@ from irscope.ir.fields import operands, results
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.printer import Printer
 from irscope.ir.types import DialectType, Tensor, TupleType, Type
+from irscope.support.text import count
 
 MANY = 2**31
 
@@ -29,10 +30,10 @@ class HloOp(Op):
     def verify(self) -> None:
         allowed = range(self.arity, self.arity + 1) if isinstance(self.arity, int) else self.arity
         if len(self.operands) not in allowed:
-            wanted = f"{'at least ' * (len(allowed) > 1)}{allowed.start}"
-            self.fail(
-                f"needs {wanted} operand{'s' * (allowed.start != 1)}, not {len(self.operands)}"
-            )
+            wanted = count(allowed.start, "operand")
+            if len(allowed) > 1:
+                wanted = f"at least {wanted}"
+            self.fail(f"needs {wanted}, not {len(self.operands)}")
         for value in (*self.operands, *self.results):
             if not isinstance(value.type, Tensor) and not (
                 self.takes_any_type and is_nested(value.type)
@@ -107,7 +108,9 @@ class Worded(HloOp):
         ]
 
     def print_rest(self, printer: Printer, head: str, shown: Container[str]) -> None:
-        printer.write(f"{' ' * (head[:1] not in '(')}{head}{printer.attributes(self, shown)}")
+        if head and not head.startswith("("):
+            printer.write(" ")
+        printer.write(f"{head}{printer.attributes(self, shown)}")
         printer.write(f" : {self.types_text(printer)}")
 
     def types_text(self, printer: Printer) -> str:

@@ -82,7 +82,7 @@ class Compare(Worded):
         return cls.finish(parser, values, attributes)
 
     def print(self, printer: Printer) -> None:
-        kind = f", {self.comparison}" * (self.comparison != "NOTYPE")
+        kind = "" if self.comparison == "NOTYPE" else f", {self.comparison}"
         head = f"{self.direction}, {printer.names(self.operands)}{kind}"
         self.print_rest(printer, head, self.definition.attributes)
 

@@ -171,7 +171,9 @@ class Truth(Kind[int]):
     """In a list of flags, which may be written as words or as numbers."""
 
     def parse(self, parser: AttributeParser) -> int:
-        return 1 if parser.accept("true") else 0 if parser.accept("false") else parser.integer()
+        if parser.accept("true"):
+            return 1
+        return 0 if parser.accept("false") else parser.integer()
 
     def show(self, value: int, printer: AttributePrinter) -> str:
         return "true" if value else "false"

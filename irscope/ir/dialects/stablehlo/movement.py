@@ -101,7 +101,7 @@ class Slice(Worded):
 
     def print(self, printer: Printer) -> None:
         rows = zip(self.starts, self.limits, self.strides)
-        ranges = ", ".join(f"{a}:{b}" + f":{step}" * (step != 1) for a, b, step in rows)
+        ranges = ", ".join(f"{a}:{b}" if step == 1 else f"{a}:{b}:{step}" for a, b, step in rows)
         head = f"{printer.names(self.operands)} [{ranges}]"
         self.print_rest(printer, head, self.definition.attributes)
 

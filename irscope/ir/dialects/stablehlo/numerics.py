@@ -50,10 +50,9 @@ class DotGeneral(Worded):
 
     def print(self, printer: Printer) -> None:
         batching, contracting = ("{} x {}".format(*map(list, self.axes[n : n + 2])) for n in (0, 2))
-        items = [
-            printer.names(self.operands),
-            *[f"batching_dims = {batching}"] * bool(self.axes[0]),
-        ]
+        items = [printer.names(self.operands)]
+        if self.axes[0]:
+            items.append(f"batching_dims = {batching}")
         items += [f"contracting_dims = {contracting}", *self.word_texts(printer)]
         self.print_rest(printer, ", ".join(items), self.definition.attributes)
 

@@ -114,7 +114,8 @@ class While(HloOp):
 
     def print(self, printer: Printer) -> None:
         printer.write(printer.assignments(self.test.arguments, self.operands))
-        printer.write(f" : {printer.types(self.operands)}" * bool(self.operands))
+        if self.operands:
+            printer.write(f" : {printer.types(self.operands)}")
         printer.write(printer.attributes(self, keyword="attributes"))
         printer.share_names(self.test.arguments, self.body.arguments)
         printer.new_line("cond ", self.origins)

@@ -21,7 +21,7 @@ _POINTER_USERS = {"AccessChain", "InBoundsAccessChain", "Load", "Store", "CopyOb
 }
 
 
-class MatrixProduct(NamedTuple):
+class MmaShape(NamedTuple):
     """One multiply-add of cooperative matrices. Integer types are signless, as `i8`."""
 
     m: int
@@ -45,7 +45,7 @@ class Reflection(Struct, frozen=True):
     version: tuple[int, int]
     float_modes: frozenset[tuple[str, int]]
     """Execution modes such as `DenormPreserve`, each with the bits of the floats that it is for."""
-    matrix_products: frozenset[MatrixProduct]
+    mma_shapes: frozenset[MmaShape]
     has_loops: bool
 
 
@@ -109,13 +109,13 @@ class _Shader:
                 for target, mode, *operands in self.by_name["ExecutionMode"]
                 if target == function and mode in _FLOAT_MODES
             ),
-            frozenset(map(self.matrix_product, self.by_name["CooperativeMatrixMulAddKHR"])),
+            frozenset(map(self.mma_shape, self.by_name["CooperativeMatrixMulAddKHR"])),
             has_loops=bool(self.by_name["LoopMerge"]),
         )
 
-    def matrix_product(self, words: tuple[int, ...]) -> MatrixProduct:
+    def mma_shape(self, words: tuple[int, ...]) -> MmaShape:
         (lhs, m, k), (rhs, _, n), (accumulator, _, _) = map(self.matrix, words[2:5])
-        return MatrixProduct(m, n, k, lhs, rhs, accumulator)
+        return MmaShape(m, n, k, lhs, rhs, accumulator)
 
     def matrix(self, value: int) -> tuple[str, int, int]:
         """Return a cooperative matrix's element type, rows and columns."""

@@ -6,7 +6,7 @@ from typing import Any
 import vulkan as vk
 
 from irscope.targets import Target
-from irscope.vm.executables.spirv.reflection import MatrixProduct
+from irscope.vm.executables.spirv.reflection import MmaShape
 from irscope.vm.hal.gpu.checks import unavailable
 
 VERSION_1_2, VERSION_1_3 = vk.VK_MAKE_VERSION(1, 2, 0), vk.VK_MAKE_VERSION(1, 3, 0)
@@ -58,7 +58,7 @@ _SUBGROUP_OPERATIONS = (
 _NEEDED_OF_SUBGROUPS = {"VK_SUBGROUP_FEATURE_SHUFFLE_BIT", "VK_SUBGROUP_FEATURE_ARITHMETIC_BIT"}
 _COMPONENTS = ("f16", "f32", "f64", *("i8", "i16", "i32", "i64") * 2)
 """By `VkComponentTypeKHR`, which has the signed integers and then the unsigned."""
-_HALF_PRODUCT = MatrixProduct(16, 16, 16, "f16", "f16", "f32")
+_HALF_MMA = MmaShape(16, 16, 16, "f16", "f16", "f32")
 
 
 class Adapter:
@@ -68,10 +68,14 @@ class Adapter:
         self.handle, self._instance = handle, instance
         offered = {e.extensionName for e in vk.vkEnumerateDeviceExtensionProperties(handle, None)}
         has_matrices = version >= VERSION_1_3 and _MATRIX_EXTENSION in offered
-        self.extensions = [_MATRIX_EXTENSION] * has_matrices
-        self._holders = list(_FEATURES)[: 3 + (version >= VERSION_1_3) + has_matrices]
+        self.extensions = [_MATRIX_EXTENSION] if has_matrices else []
+        *self._holders, of_version_1_3, of_matrices = _FEATURES
+        if version >= VERSION_1_3:
+            self._holders.append(of_version_1_3)
+        if has_matrices:
+            self._holders.append(of_matrices)
         self.features = self._read_features()
-        self.matrix_products = self._read_matrix_products()
+        self.mma_shapes = self._read_mma_shapes()
         self.spirv_version = (1, 6) if version >= VERSION_1_3 else (1, 5)
         self.memory = vk.vkGetPhysicalDeviceMemoryProperties(handle)
         self.queue_family, self.timestamp_bits = _compute_families(handle)[0]
@@ -146,7 +150,7 @@ class Adapter:
         )
         has_matrices = (
             has_subgroups
-            and _HALF_PRODUCT in self.matrix_products
+            and _HALF_MMA in self.mma_shapes
             and self.features >= {"vulkanMemoryModel", "shaderFloat16"}
         )
         is_software = properties.deviceType == vk.VK_PHYSICAL_DEVICE_TYPE_CPU
@@ -179,7 +183,7 @@ class Adapter:
             matrix_types=("f16",) if has_matrices else (),
         )
 
-    def _read_matrix_products(self) -> frozenset[MatrixProduct]:
+    def _read_mma_shapes(self) -> frozenset[MmaShape]:
         """Return those that a subgroup can compute."""
         if "cooperativeMatrix" not in self.features:
             return frozenset()
@@ -193,7 +197,7 @@ class Adapter:
         shapes = vk.ffi.new("VkCooperativeMatrixPropertiesKHR[]", [blank] * count[0])
         query(self.handle, count, shapes)
         return frozenset(
-            MatrixProduct(s.MSize, s.NSize, s.KSize, *(_COMPONENTS[type] for type in types))
+            MmaShape(s.MSize, s.NSize, s.KSize, *(_COMPONENTS[type] for type in types))
             for s in shapes
             if s.scope == vk.lib.VK_SCOPE_SUBGROUP_KHR
             and s.CType == s.ResultType

@@ -78,8 +78,8 @@ def _subgroups(adapter: Adapter, kernel: VulkanKernel, declared: Reflection) -> 
     if kernel.subgroup_size and kernel.subgroup_size not in adapter.subgroup_sizes:
         yield f"subgroups of {kernel.subgroup_size} threads"
     if "cooperativeMatrix" in adapter.features:
-        for product in sorted(declared.matrix_products - adapter.matrix_products):
-            yield f"matrix units for {product}"
+        for shape in sorted(declared.mma_shapes - adapter.mma_shapes):
+            yield f"matrix units for {shape}"
 
 
 def _limits(adapter: Adapter, kernel: VulkanKernel, declared: Reflection) -> Iterator[str]:

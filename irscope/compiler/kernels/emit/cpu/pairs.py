@@ -6,7 +6,7 @@ from irscope.compiler.kernels.emit.indices import LANE
 from irscope.compiler.kernels.emit.loops import Point
 from irscope.compiler.kernels.emit.memory import Memory, View
 from irscope.compiler.kernels.emit.tiles import Reader, Source
-from irscope.compiler.kernels.structure import Stage
+from irscope.compiler.kernels.structure import FusedOp
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, vector
 from irscope.ir.types import I8, I16, I32, Scalar, Vector, element_of
@@ -14,17 +14,17 @@ from irscope.ir.types import I8, I16, I32, Scalar, Vector, element_of
 _NARROW: dict[type[Op], tuple[Scalar, ...]] = {arith.ExtSI: (I8, I16), arith.ExtUI: (I8,)}
 
 
-def widenings(stage: Stage) -> list[type[Op]] | None:
-    """How each factor is widened, if the stage only sums their products and both fit in an i16."""
-    if not stage.is_contraction or len(stage.inputs) != 2 or len(stage.op.body.ops) != 5:
+def widenings(fused: FusedOp) -> list[type[Op]] | None:
+    """Return how each operand is widened, if the op only sums products of what fits an i16."""
+    if not fused.is_contraction or len(fused.inputs) != 2 or len(fused.op.body.ops) != 5:
         return None
-    casts = [next(iter(each.argument.users)) for each in stage.inputs]
+    casts = [next(iter(each.argument.users)) for each in fused.inputs]
     for cast in casts:
         if cast.operands[0].type not in _NARROW.get(type(cast), ()) or cast.result.type is not I32:
             return None
-    product = stage.op.body.ops[2]
+    product = fused.op.body.ops[2]
     is_product = isinstance(product, arith.MulI) and {x.owner for x in product.operands} == {*casts}
-    is_summed = stage.combiners and product.result in stage.combiners[0].operands
+    is_summed = fused.combiners and product.result in fused.combiners[0].operands
     return list(map(type, casts)) if is_product and is_summed else None
 
 
@@ -32,23 +32,25 @@ class PairedProducts:
     """For one iteration. Two points take neighbouring lanes of a vector twice as long."""
 
     def __init__(
-        self, memory: Memory, stage: Stage, sources: Sequence[Source], tile: Sequence[Point]
+        self, memory: Memory, fused: FusedOp, sources: Sequence[Source], tile: Sequence[Point]
     ) -> None:
-        casts = widenings(stage)
+        casts = widenings(fused)
         if casts is None:
-            stage.op.fail("cannot be summed in pairs", hint="take 'pairs' out of its schedule")
+            fused.op.fail("cannot be summed in pairs", hint="take 'pairs' out of its schedule")
         self._memory, self._reader = memory, Reader(memory, tile)
-        self._factors = list(zip(sources, casts))
+        self._operands = list(zip(sources, casts))
         self._lanes = memory.indices.lanes
         self._loaded: dict[object, Value] = {}
 
-    def add(self, total: Value, first: Point, second: Point) -> Value:
+    def add(self, accumulator: Value, first: Point, second: Point) -> Value:
         """In the form that LLVM knows as `pmaddwd`."""
         code, wide = self._memory.code, Vector((2 * self._lanes,), I32)
-        factors = (code(cast, self._read(x, first, second), type=wide) for x, cast in self._factors)
-        products = code(arith.MulI, *factors)
+        operands = (
+            code(cast, self._read(x, first, second), type=wide) for x, cast in self._operands
+        )
+        products = code(arith.MulI, *operands)
         halves = (self._pick(products, products, range(n, 2 * self._lanes, 2)) for n in (0, 1))
-        return code(arith.AddI, total, code(arith.AddI, *halves))
+        return code(arith.AddI, accumulator, code(arith.AddI, *halves))
 
     def _read(self, source: Source, first: Point, second: Point) -> Value:
         code, lanes = self._memory.code, self._lanes

@@ -8,11 +8,11 @@ import math
 from collections.abc import Sequence
 from functools import reduce
 
-from irscope.compiler.kernels.attributes import Nest
+from irscope.compiler.kernels.attributes import LoopSchedule
 from irscope.compiler.kernels.emit.indices import Indices, times
 from irscope.compiler.kernels.emit.loops import Span
 from irscope.compiler.kernels.emit.memory import Memory, Position, View
-from irscope.compiler.kernels.structure import Stage
+from irscope.compiler.kernels.structure import FusedOp
 from irscope.ir.affine import Affine, affine
 
 _LINE_BYTES = 64
@@ -22,30 +22,37 @@ class Prefetcher:
     """Each row fetches its own part of the next stretch, at an even pace."""
 
     def __init__(
-        self, memory: Memory, stage: Stage, nest: Nest, spans: Sequence[Span], weights: View
+        self,
+        memory: Memory,
+        fused: FusedOp,
+        schedule: LoopSchedule,
+        spans: Sequence[Span],
+        weights: View,
     ) -> None:
         """`spans` are those within which one stretch is in use."""
         assert weights.indexing
-        self._memory, self._nest, self._spans, self._weights = memory, nest, spans, weights
-        self._rows = [loop for loop in stage.parallels if loop not in weights.indexing.dims]
-        self._sums = stage.reductions
+        self._memory, self._schedule, self._spans, self._weights = memory, schedule, spans, weights
+        self._rows = [loop for loop in fused.parallels if loop not in weights.indexing.dims]
+        self._reductions = fused.reductions
         self._trips = {
-            loop: _as_counter(memory.indices, spans[loop].count.ceildiv(nest.step(loop)))
-            for loop in self._rows + self._sums
+            loop: _as_counter(memory.indices, spans[loop].count.ceildiv(schedule.step(loop)))
+            for loop in self._rows + self._reductions
         }
-        consumed = affine(math.prod(map(nest.step, weights.indexing.dims)))
+        consumed = affine(math.prod(map(schedule.step, weights.indexing.dims)))
         passes = reduce(times, (self._trips[loop] for loop in self._rows), affine(1))
         self._pace = _as_counter(memory.indices, consumed.ceildiv(passes))
 
     def emit(self, position: Position) -> None:
         """For the iteration whose first point this is."""
-        indices, nest, weights = self._memory.indices, self._nest, self._weights
+        indices, schedule, weights = self._memory.indices, self._schedule, self._weights
         done, pace = Affine(), self._pace
         for loop, trips in self._trips.items():
-            trip = (position[loop] - self._spans[loop].start) // nest.step(loop)
+            trip = (position[loop] - self._spans[loop].start) // schedule.step(loop)
             done = times(done, trips) + _as_counter(indices, trip)
-        first = [self._spans[x].start if x in self._sums else at for x, at in enumerate(position)]
-        first[self._sums[0] if nest.block else nest.vectorize] += nest.prefetch
+        first = [
+            self._spans[x].start if x in self._reductions else at for x, at in enumerate(position)
+        ]
+        first[self._reductions[0] if schedule.block else schedule.vectorize] += schedule.prefetch
         ahead = weights.index(first) + times(done, pace)
         for line in range(0, max(pace.constant, 1), _LINE_BYTES // weights.element.bytes):
             self._memory.prefetch(weights.buffer, ahead + line)

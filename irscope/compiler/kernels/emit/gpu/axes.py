@@ -11,24 +11,30 @@ from msgspec import Struct
 from irscope.compiler.kernels.emit.gpu.sizes import expected
 from irscope.compiler.kernels.emit.indices import LANE, times
 from irscope.compiler.kernels.emit.lowering import Lowering
-from irscope.compiler.kernels.structure import TYPICAL_EXTENT, Operand, Stage, multiple_of, sizes_of
+from irscope.compiler.kernels.structure import (
+    TYPICAL_EXTENT,
+    FusedOp,
+    Operand,
+    multiple_of,
+    sizes_of,
+)
 from irscope.ir.affine import Affine, affine, dim
 from irscope.ir.affine_bounds import simplify
 
 Digits = dict[int, Affine]
-"""A position in some of a stage's loops."""
+"""A position in some of a fused op's loops."""
 
 VECTOR_BYTES = 16
 
 
 class Axis(Struct, frozen=True):
-    stage: Stage
+    fused: FusedOp
     loops: tuple[int, ...]
     """From the slowest."""
 
     @staticmethod
-    def of(stage: Stage, loops: Iterable[int]) -> Axis:
-        return Axis(stage, tuple(loop for loop in loops if stage.extents[loop] != 1))
+    def of(fused: FusedOp, loops: Iterable[int]) -> Axis:
+        return Axis(fused, tuple(loop for loop in loops if fused.extents[loop] != 1))
 
     @property
     def typical(self) -> int:
@@ -36,13 +42,13 @@ class Axis(Struct, frozen=True):
 
     def count_if(self, guess: int) -> int:
         """If each size that nothing is expected of is `guess`."""
-        return math.prod(expected(self.stage.extents[loop], guess) for loop in self.loops)
+        return math.prod(expected(self.fused.extents[loop], guess) for loop in self.loops)
 
     @property
     def static_loops(self) -> tuple[int, ...]:
         """The fastest loops, as far as their extents are known."""
         dynamic = [
-            n for n, x in enumerate(self.loops) if not isinstance(self.stage.extents[x], int)
+            n for n, x in enumerate(self.loops) if not isinstance(self.fused.extents[x], int)
         ]
         return self.loops[dynamic[-1] + 1 :] if dynamic else self.loops
 
@@ -54,13 +60,13 @@ class Axis(Struct, frozen=True):
     def multiple(self) -> int:
         """Its count is a multiple of this."""
         loops = self.loops[-len(self.static_loops) - 1 :]
-        return math.prod(multiple_of(self.stage.extents[loop]) for loop in loops)
+        return math.prod(multiple_of(self.fused.extents[loop]) for loop in loops)
 
     def count(self, lowering: Lowering) -> Affine:
-        return reduce(times, (lowering.size(self.stage.extents[x]) for x in self.loops), affine(1))
+        return reduce(times, (lowering.size(self.fused.extents[x]) for x in self.loops), affine(1))
 
     def count_on_host(self, lowering: Lowering) -> Affine:
-        sizes = (lowering.on_host(self.stage.extents[loop]) for loop in self.loops)
+        sizes = (lowering.on_host(self.fused.extents[loop]) for loop in self.loops)
         return reduce(Affine.__mul__, filter(None, sizes), affine(1))
 
     def digits(self, lowering: Lowering, number: Affine, lanes: int = 1) -> Digits:
@@ -70,8 +76,8 @@ class Axis(Struct, frozen=True):
             return self._static_digits(number * lanes + lane)
         *outer, last = self.loops[: len(self.loops) - len(self.static_loops)]
         period = math.lcm(self._static_count, lanes)
-        vectors, counts = period // lanes, [lowering.size(self.stage.extents[x]) for x in outer]
-        periods = lowering.size(self.stage.extents[last]) // (period // self._static_count)
+        vectors, counts = period // lanes, [lowering.size(self.fused.extents[x]) for x in outer]
+        periods = lowering.size(self.fused.extents[last]) // (period // self._static_count)
         *slow, fast = (
             lowering.unflatten(number // vectors, [*counts, periods])
             if outer
@@ -102,7 +108,7 @@ class Axis(Struct, frozen=True):
 
     @property
     def _static_count(self) -> int:
-        return max(Axis(self.stage, self.static_loops).typical, 1)
+        return max(Axis(self.fused, self.static_loops).typical, 1)
 
     def _fast_digits(self, periods: Affine, period: int, rest: Affine) -> Digits:
         """In the static loops and the next, after so many periods and `rest` of another."""
@@ -118,15 +124,15 @@ class Axis(Struct, frozen=True):
     def _static_digits(self, number: Affine) -> Digits:
         found = {}
         for loop in reversed(self.static_loops):
-            extent = max(self.stage.typical_extents[loop], 1)
+            extent = max(self.fused.typical_extents[loop], 1)
             found[loop] = number if loop == self.static_loops[0] else number % extent
             number //= extent
         return found
 
 
-def position(stage: Stage, digits: Mapping[int, Affine]) -> tuple[Affine, ...]:
-    """In all of the stage's loops; 0 in those that are not given."""
-    return tuple(digits.get(loop, Affine()) for loop in range(len(stage.extents)))
+def position(fused: FusedOp, digits: Mapping[int, Affine]) -> tuple[Affine, ...]:
+    """In all of the fused op's loops; 0 in those that are not given."""
+    return tuple(digits.get(loop, Affine()) for loop in range(len(fused.extents)))
 
 
 def in_memory_order(operand: Operand, loops: Iterable[int]) -> list[int]:

@@ -7,7 +7,7 @@ from itertools import islice
 from irscope.compiler.kernels.attributes import Blocked
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.gpu.epilogue import Epilogue
-from irscope.compiler.kernels.emit.gpu.matmuls import Product
+from irscope.compiler.kernels.emit.gpu.matmuls import Matmul
 from irscope.compiler.kernels.emit.gpu.matrix_units import (
     CooperativeMatrices,
     WarpgroupMatrices,
@@ -24,28 +24,28 @@ from irscope.ir.types import Tensor
 from irscope.targets import Target
 
 
-def unit_for(schedule: Blocked, product: Product, target: Target) -> Unit:
+def unit_for(schedule: Blocked, matmul: Matmul, target: Target) -> Unit:
     if not schedule.mma:
-        return Arithmetic(schedule, product, target)
+        return Arithmetic(schedule, matmul, target)
     if schedule.warpgroups:
-        return WarpgroupMatrices(schedule, product, target)
+        return WarpgroupMatrices(schedule, matmul, target)
     matrices = WarpMatrices if target.backend == "cuda" else CooperativeMatrices
-    return matrices(schedule, product, target)
+    return matrices(schedule, matmul, target)
 
 
 def lower(schedule: Blocked, lowering: Lowering) -> None:
     kernel, code, body = lowering.kernel, lowering.code, lowering.body
-    product = Product.of(kernel)
-    if product is None:
+    matmul = Matmul.of(kernel)
+    if matmul is None:
         kernel.fail("has the schedule of a contraction, but is not one")
     lowering.prepare(kernel.body.ops)
-    stage, unit = product.stages[0], unit_for(schedule, product, lowering.target)
-    scalars = (each for each in stage.operands if not isinstance(each.tensor.type, Tensor))
+    fused, unit = matmul.fused_ops[0], unit_for(schedule, matmul, lowering.target)
+    scalars = (each for each in fused.operands if not isinstance(each.tensor.type, Tensor))
     body.known.update({each.argument: body.known[each.tensor] for each in scalars})
-    code.origins = stage.op.origins
+    code.origins = fused.op.origins
     lowering.max_registers = schedule.registers
 
-    axes, sizes = (product.batch, product.rows.axis, product.columns.axis), (1, *unit.tile[:2])
+    axes, sizes = (matmul.batch, matmul.lhs.axis, matmul.rhs.axis), (1, *unit.tile[:2])
     on_host = [axis.count_on_host(lowering).ceildiv(size) for axis, size in zip(axes, sizes)]
     number = lowering.launch(reduce(Affine.__mul__, on_host), unit.threads)
     counts = [axis.count(lowering).ceildiv(size) for axis, size in zip(axes, sizes)]
@@ -53,29 +53,37 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
     if lowering.has_spare_workgroups:
         is_needed = lowering.indices.below(number, reduce(times, counts))
     with code.only_if(is_needed):
-        which, *tiles = _place(lowering, number, counts, schedule.band)
-        batch = product.batch.digits(lowering, which)
+        which, *tiles = _place(lowering, number, counts, schedule.group_swizzle)
+        batch = matmul.batch.digits(lowering, which)
         stagers = [
-            Stager(lowering, product, side, layout, batch)
-            for side, layout in zip(product.sides, unit.layouts())
+            Stager(lowering, matmul, operand, layout, batch)
+            for operand, layout in zip(matmul.operands, unit.layouts())
         ]
         for stager, tile in zip(stagers, tiles):
             stager.share_out(tile, lowering.thread(), unit.threads)
-        sums = _loop_for(schedule)(lowering, unit, stagers)
-        places = dict(zip(product.sides, zip(tiles, unit.tile)))
-        unit.finish(lowering, sums, Epilogue(lowering, product, batch, places))
+        accumulators = _loop_for(schedule)(lowering, unit, stagers)
+        places = dict(zip(matmul.operands, zip(tiles, unit.tile)))
+        unit.finish(lowering, accumulators, Epilogue(lowering, matmul, batch, places))
 
 
-def _place(lowering: Lowering, number: Affine, counts: list[Affine], band: int) -> list[Affine]:
-    """A workgroup's batch, and its tile on each side."""
+def _place(
+    lowering: Lowering, number: Affine, counts: list[Affine], group_swizzle: int
+) -> list[Affine]:
+    """A workgroup's batch, and its tile along M and N."""
     indices, (batches, rows, columns) = lowering.indices, counts
-    if band == 1:
+    if group_swizzle == 1:
         return lowering.unflatten(number, counts)
     which, number = lowering.unflatten(number, [batches, times(rows, columns)])
-    bands, number = lowering.unflatten(number, [rows.ceildiv(band), columns * band])
-    height = affine(band) if rows % band == Affine() else indices.least(rows - bands * band, band)
+    group, number = lowering.unflatten(
+        number, [rows.ceildiv(group_swizzle), columns * group_swizzle]
+    )
+    height = (
+        affine(group_swizzle)
+        if rows % group_swizzle == Affine()
+        else indices.least(rows - group * group_swizzle, group_swizzle)
+    )
     column, down = (indices.scalar(each) for each in (number // height, number % height))
-    row = indices.scalar(bands * band + indices.counter(down))
+    row = indices.scalar(group * group_swizzle + indices.counter(down))
     return [
         which,
         *(
@@ -87,7 +95,7 @@ def _place(lowering: Lowering, number: Affine, counts: list[Affine], band: int) 
 
 def _steps(lowering: Lowering, unit: Unit) -> tuple[Affine, bool]:
     """How many tiles K has, and whether they are all whole."""
-    depth = unit.product.depth
+    depth = unit.matmul.depth
     is_whole = depth.is_static and depth.multiple % unit.tile[2] == 0
     return depth.count(lowering).ceildiv(unit.tile[2]), is_whole
 
@@ -103,14 +111,14 @@ def _loop_for(schedule: Blocked) -> Callable[[Lowering, Unit, Sequence[Stager]],
 def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
 
-    def step(number: Affine, sums: Carried) -> Carried:
+    def step(number: Affine, accumulators: Carried) -> Carried:
         fetched = [stager.fetch(number, is_whole=is_whole) for stager in stagers]
         if steps != affine(1):
             code.create(gpu.Barrier)
         for stager, values in zip(stagers, fetched):
             stager.put(values, number, Affine(), is_whole=is_whole)
         code.create(gpu.Barrier)
-        return unit.multiply(lowering, stagers, Affine(), sums)
+        return unit.multiply(lowering, stagers, Affine(), accumulators)
 
     return repeat(lowering.indices, steps, unit.zeros(code), step)
 
@@ -118,21 +126,21 @@ def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carri
 def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     """The next tile waits in registers while this one is multiplied."""
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
-    copies = unit.schedule.copies
+    pipeline_stages = unit.schedule.pipeline_stages
     for stager, values in [(s, s.fetch(Affine(), is_whole=is_whole)) for s in stagers]:
         stager.put(values, Affine(), Affine(), is_whole=is_whole)
     code.create(gpu.Barrier)
 
-    def step(number: Affine, sums: Carried) -> Carried:
+    def step(number: Affine, accumulators: Carried) -> Carried:
         following = lowering.indices.least(number + 1, steps - 1) if is_whole else number + 1
         fetched = [stager.fetch(following, is_whole=is_whole) for stager in stagers]
-        sums = unit.multiply(lowering, stagers, number % copies, sums)
-        if copies == 1:
+        accumulators = unit.multiply(lowering, stagers, number % pipeline_stages, accumulators)
+        if pipeline_stages == 1:
             code.create(gpu.Barrier)
         for stager, values in zip(stagers, fetched):
-            stager.put(values, following, (number + 1) % copies, is_whole=is_whole)
+            stager.put(values, following, (number + 1) % pipeline_stages, is_whole=is_whole)
         code.create(gpu.Barrier)
-        return sums
+        return accumulators
 
     return repeat(lowering.indices, steps, unit.zeros(code), step)
 
@@ -140,7 +148,7 @@ def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
 def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     """Loads are started a step before they are stored, so a driver cannot move them to there."""
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
-    copies, zeros = unit.schedule.copies, unit.zeros(code)
+    pipeline_stages, zeros = unit.schedule.pipeline_stages, unit.zeros(code)
 
     def fetch(number: Affine) -> Carried:
         number = lowering.indices.least(number, steps - 1) if is_whole else number
@@ -150,17 +158,17 @@ def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
         values = iter(waiting)
         for stager in stagers:
             own = list(islice(values, len(stager.pieces)))
-            stager.put(own, number, number % copies, is_whole=is_whole)
+            stager.put(own, number, number % pipeline_stages, is_whole=is_whole)
         return fetch(number + 1)
 
     def step(number: Affine, carried: Carried) -> Carried:
-        sums, waiting = carried[: len(zeros)], carried[len(zeros) :]
-        rest = unit.start_multiplying(lowering, stagers, number % copies, sums)
-        if copies == 1:
+        accumulators, waiting = carried[: len(zeros)], carried[len(zeros) :]
+        rest = unit.start_multiplying(lowering, stagers, number % pipeline_stages, accumulators)
+        if pipeline_stages == 1:
             code.create(gpu.Barrier)
-        waiting, sums = advance(number + 1, waiting), rest()
+        waiting, accumulators = advance(number + 1, waiting), rest()
         code.create(gpu.Barrier)
-        return [*sums, *waiting]
+        return [*accumulators, *waiting]
 
     second = advance(Affine(), fetch(Affine()))
     code.create(gpu.Barrier)
@@ -169,27 +177,29 @@ def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
 
 def _copying_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
     """All copies but the one being multiplied are on their way."""
-    code, copies = lowering.code, unit.schedule.copies
-    ahead = copies - 1
+    code, pipeline_stages = lowering.code, unit.schedule.pipeline_stages
+    ahead = pipeline_stages - 1
 
     def request(number: Affine) -> None:
         for stager in stagers:
-            stager.copy_asynchronously(number, number % copies)
+            stager.copy_asynchronously(number, number % pipeline_stages)
         code.create(nvvm.CommitCopies)
 
-    def step(number: Affine, sums: Carried) -> Carried:
+    def step(number: Affine, accumulators: Carried) -> Carried:
         code.create(nvvm.AwaitCopies, pending=ahead - 1)
         unit.publish(code)
         # Whichever of the two runs behind the thread is started first.
         if not unit.runs_behind:
             request(number + ahead)
-        sums = unit.release(code, unit.multiply(lowering, stagers, number % copies, sums))
+        accumulators = unit.release(
+            code, unit.multiply(lowering, stagers, number % pipeline_stages, accumulators)
+        )
         if unit.runs_behind:
             request(number + ahead)
-        return sums
+        return accumulators
 
     for first in range(ahead):
         request(affine(first))
-    sums = repeat(lowering.indices, _steps(lowering, unit)[0], unit.zeros(code), step)
+    accumulators = repeat(lowering.indices, _steps(lowering, unit)[0], unit.zeros(code), step)
     code.create(nvvm.AwaitCopies, pending=0)
-    return sums
+    return accumulators

@@ -5,7 +5,7 @@ from __future__ import annotations
 import math
 from collections.abc import Callable, Sequence
 from functools import partial
-from itertools import product as each_of
+from itertools import product
 
 from irscope.compiler.kernels.emit.code import Carried, Code
 from irscope.compiler.kernels.emit.gpu import staging
@@ -19,11 +19,11 @@ from irscope.ir.core import Value
 from irscope.ir.dialects import gpu, nvgpu, ptx, vector
 from irscope.ir.types import F32, Vector
 
-SIDE = 16
+MMA_SIZE = 16
 """Of the square matrices that both kinds of unit are fed."""
-_HALF = SIDE // 2
+_HALF = MMA_SIZE // 2
 _LINE = 32
-"""The sums that fill a cache line."""
+"""The accumulators that fill a cache line."""
 _PADDING = 8
 """One 16-byte access, so that the rows of a matrix start in different banks."""
 
@@ -31,24 +31,24 @@ _PADDING = 8
 class MatrixUnit(Unit, frozen=True):
     @property
     def threads(self) -> int:
-        return math.prod(self.parts) * self.target.subgroup_size
+        return math.prod(self.thread_grid) * self.target.subgroup_size
 
     def layouts(self) -> list[Layout]:
         """As the operands lie in their bindings, since the units can load either way."""
         found = []
-        for side, size in zip(self.product.sides, self.tile):
-            shape = (size, self.tile[2]) if side.runs_along_depth else (self.tile[2], size)
-            buffer = SharedBuffer(side.element, *shape, _PADDING, self.schedule.copies)
-            found.append(Layout(buffer, side.runs_along_depth))
+        for operand, size in zip(self.matmul.operands, self.tile):
+            shape = (size, self.tile[2]) if operand.runs_along_depth else (self.tile[2], size)
+            buffer = SharedBuffer(operand.element, *shape, _PADDING, self.schedule.pipeline_stages)
+            found.append(Layout(buffer, operand.runs_along_depth))
         return found
 
     def _starts(self, lowering: Lowering) -> list[list[Affine]]:
-        """Where the running subgroup's matrices start on each side."""
+        """Where the running subgroup's matrices start along M and N."""
         subgroup = lowering.thread() // self.target.subgroup_size
-        places = subgroup // self.parts[1], subgroup % self.parts[1]
+        places = subgroup // self.thread_grid[1], subgroup % self.thread_grid[1]
         return [
-            [named(lowering, place) * size + first for first in range(0, size, SIDE)]
-            for place, size in zip(places, self.part)
+            [named(lowering, place) * size + first for first in range(0, size, MMA_SIZE)]
+            for place, size in zip(places, self.thread_tile)
         ]
 
     def _pass_on(
@@ -57,12 +57,12 @@ class MatrixUnit(Unit, frozen=True):
         """Finish the subgroup's 16 rows of the exchange, which lie at `corner` in the tile."""
         exchange, size, (top, left) = self.exchange(), self.target.subgroup_size, corner
         assert exchange
-        lanes = self.product.output_lanes
-        first_row = named(lowering, lowering.thread() // size) * SIDE
+        lanes = self.matmul.output_lanes
+        first_row = named(lowering, lowering.thread() // size) * MMA_SIZE
         lane, across = lowering.thread() % size, exchange.columns // lanes
         row, column = named(lowering, lane // across), named(lowering, lane % across) * lanes
         lowering.code.create(gpu.Barrier)
-        for down in range(0, SIDE, size // across):
+        for down in range(0, MMA_SIZE, size // across):
             at = [lowering.indices.scalar(x) for x in (first_row + row + down, column)]
             run = staging.load(lowering, buffer, at, lanes)
             epilogue.finish(top + row + down, left + column, run)
@@ -70,42 +70,46 @@ class MatrixUnit(Unit, frozen=True):
 
 
 class WarpMatrices(MatrixUnit, frozen=True):
-    """Each instruction adds a 16x16 times a 16x8 matrix; a thread holds 2x2 of the sums."""
+    """Each instruction adds a 16x16 times a 16x8 matrix; a thread holds 2x2 of the accumulators."""
 
     def zeros(self, code: Code) -> Carried:
-        return [code.constant(0.0, Vector((2, 2), F32))] * (math.prod(self.part) // (SIDE * _HALF))
+        return [code.constant(0.0, Vector((2, 2), F32))] * (
+            math.prod(self.thread_tile) // (MMA_SIZE * _HALF)
+        )
 
     def multiply(
-        self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
+        self, lowering: Lowering, stagers: Sequence[Stager], stage: Affine, accumulators: Carried
     ) -> Carried:
         code, (tops, lefts) = lowering.code, self._starts(lowering)
-        half = Vector((2, 2), self.product.rows.element)
-        for deep in range(0, self.tile[2], SIDE):
-            left = [self._load(stagers[0], copy, top, deep, is_left=True) for top in tops]
+        half = Vector((2, 2), self.matmul.lhs.element)
+        for deep in range(0, self.tile[2], MMA_SIZE):
+            left = [self._load(stagers[0], stage, top, deep, is_left=True) for top in tops]
             right = [
                 code(vector.Shuffle, square, square, lanes=picked, type=half)
-                for square in [self._load(stagers[1], copy, x, deep, is_left=False) for x in lefts]
+                for square in [self._load(stagers[1], stage, x, deep, is_left=False) for x in lefts]
                 for picked in ((0, 1), (2, 3))
             ]
-            sums = [
-                code(nvgpu.MmaSync, *pair, total, shape=(SIDE, _HALF, SIDE))
-                for pair, total in zip(each_of(left, right), sums)
+            accumulators = [
+                code(nvgpu.MmaSync, *pair, accumulator, shape=(MMA_SIZE, _HALF, MMA_SIZE))
+                for pair, accumulator in zip(product(left, right), accumulators)
             ]
-        return sums
+        return accumulators
 
-    def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
+    def finish(self, lowering: Lowering, accumulators: Carried, epilogue: Epilogue) -> None:
         code, (tops, lefts) = lowering.code, self._starts(lowering)
         lane = lowering.thread() % self.target.subgroup_size
         row, column = named(lowering, lane // 4), named(lowering, lane % 4) * 2
         lefts = [left + first for left in lefts for first in (0, _HALF)]
-        for (top, left), total in zip(each_of(tops, lefts), sums):
+        for (top, left), accumulator in zip(product(tops, lefts), accumulators):
             for lower in range(2):
-                held = [code(vector.Extract, total, static_position=(lower, n)) for n in range(2)]
+                held = [
+                    code(vector.Extract, accumulator, static_position=(lower, n)) for n in range(2)
+                ]
                 pair = code(vector.FromElements, held, type=Vector((2,), F32))
                 epilogue.finish(top + row + lower * _HALF, left + column, pair)
 
     def _load(
-        self, stager: Stager, copy: Affine, own: Affine, deep: int, *, is_left: bool
+        self, stager: Stager, stage: Affine, own: Affine, deep: int, *, is_left: bool
     ) -> Value:
         """Four 8x8 quarters, each of whose rows one thread names, in the order that `mma` wants."""
         lowering, along_depth = stager.lowering, stager.layout.along_depth
@@ -115,14 +119,14 @@ class WarpMatrices(MatrixUnit, frozen=True):
         )
         across, down = quarter if is_left else quarter[::-1]
         place = [own + across * _HALF, down * _HALF + deep]
-        place[not along_depth] += line
+        place[0 if along_depth else 1] += line
         return lowering.code(
             nvgpu.LoadMatrices,
             stager.buffer,
-            stager.place(copy, *place),
+            stager.place(stage, *place),
             count=4,
             transpose=not along_depth,
-            type=Vector((4, 2), stager.side.element),
+            type=Vector((4, 2), stager.operand.element),
         )
 
 
@@ -130,51 +134,56 @@ class CooperativeMatrices(MatrixUnit, frozen=True):
     """Which thread holds which sum is the driver's secret, so they leave through shared memory."""
 
     def exchange(self) -> SharedBuffer:
-        return SharedBuffer(F32, math.prod(self.parts) * SIDE, SIDE)
+        return SharedBuffer(F32, math.prod(self.thread_grid) * MMA_SIZE, MMA_SIZE)
 
     def zeros(self, code: Code) -> Carried:
-        type = gpu.matrix_type(SIDE, F32, "COp")
+        type = gpu.matrix_type(MMA_SIZE, F32, "COp")
         zeros = code(gpu.ConstantMatrix, code.constant(0.0, F32), type=type)
-        return [zeros] * (math.prod(self.part) // SIDE**2)
+        return [zeros] * (math.prod(self.thread_tile) // MMA_SIZE**2)
 
     def multiply(
-        self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
+        self, lowering: Lowering, stagers: Sequence[Stager], stage: Affine, accumulators: Carried
     ) -> Carried:
-        return self.start_multiplying(lowering, stagers, copy, sums)()
+        return self.start_multiplying(lowering, stagers, stage, accumulators)()
 
     def start_multiplying(
-        self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
+        self, lowering: Lowering, stagers: Sequence[Stager], stage: Affine, accumulators: Carried
     ) -> Callable[[], Carried]:
-        code, rest = lowering.code, sums.copy
-        for deep in range(0, self.tile[2], SIDE):
-            sums = rest()
+        code, rest = lowering.code, accumulators.copy
+        for deep in range(0, self.tile[2], MMA_SIZE):
+            accumulators = rest()
             left, right = (
                 [
                     code(
                         gpu.LoadMatrix,
                         stager.buffer,
-                        stager.place(copy, own, affine(deep)),
+                        stager.place(stage, own, affine(deep)),
                         row_length=stager.layout.buffer.row_length,
                         transpose=stager.layout.along_depth != (role == "AOp"),
-                        type=gpu.matrix_type(SIDE, stager.side.element, role),
+                        type=gpu.matrix_type(MMA_SIZE, stager.operand.element, role),
                     )
                     for own in starts
                 ]
                 for stager, starts, role in zip(stagers, self._starts(lowering), ("AOp", "BOp"))
             )
-            rest = partial(self._add_products, code, left, right, sums)
+            rest = partial(self._multiply_matrices, code, left, right, accumulators)
         return rest
 
-    def _add_products(self, code: Code, left: Carried, right: Carried, sums: Carried) -> Carried:
-        pairs = zip(each_of(left, right), sums)
-        return [code.create(gpu.MultiplyMatrices, *pair, total).result for pair, total in pairs]
+    def _multiply_matrices(
+        self, code: Code, left: Carried, right: Carried, accumulators: Carried
+    ) -> Carried:
+        pairs = zip(product(left, right), accumulators)
+        return [
+            code.create(gpu.MultiplyMatrices, *pair, accumulator).result
+            for pair, accumulator in pairs
+        ]
 
-    def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
+    def finish(self, lowering: Lowering, accumulators: Carried, epilogue: Epilogue) -> None:
         code, buffer = lowering.code, self.exchange().allocate(lowering.code)
-        first_row = named(lowering, lowering.thread() // self.target.subgroup_size) * SIDE
+        first_row = named(lowering, lowering.thread() // self.target.subgroup_size) * MMA_SIZE
         at = [lowering.indices.scalar(first_row), code.constant(0)]
-        for corner, total in zip(each_of(*self._starts(lowering)), sums):
-            code.create(gpu.StoreMatrix, total, buffer, at, row_length=SIDE)
+        for corner, accumulator in zip(product(*self._starts(lowering)), accumulators):
+            code.create(gpu.StoreMatrix, accumulator, buffer, at, row_length=MMA_SIZE)
             self._pass_on(lowering, buffer, corner, epilogue)
 
 
@@ -189,54 +198,61 @@ class WarpgroupMatrices(MatrixUnit, frozen=True):
 
     def layouts(self) -> list[Layout]:
         found = []
-        for side, size in zip(self.product.sides, self.tile):
-            buffer = SharedBuffer(side.element, size, ptx.PANEL, copies=self.schedule.copies)
-            found.append(Layout(buffer, side.runs_along_depth, is_swizzled=True))
+        for operand, size in zip(self.matmul.operands, self.tile):
+            buffer = SharedBuffer(
+                operand.element, size, ptx.PANEL, copies=self.schedule.pipeline_stages
+            )
+            found.append(Layout(buffer, operand.runs_along_depth, is_swizzled=True))
         return found
 
     def exchange(self) -> SharedBuffer:
-        """A thread holds pairs of sums, and memory takes whole lines faster."""
+        """A thread holds pairs of accumulators, and memory takes whole lines faster."""
         return SharedBuffer(F32, self.tile[0], _LINE, _PADDING)
 
     def zeros(self, code: Code) -> Carried:
-        return [code.constant(0.0, Vector((self.part[1] // 2,), F32))]
+        return [code.constant(0.0, Vector((self.thread_tile[1] // 2,), F32))]
 
     def publish(self, code: Code) -> None:
         code.create(ptx.ProxyFence)
         super().publish(code)
 
     def multiply(
-        self, lowering: Lowering, stagers: Sequence[Stager], copy: Affine, sums: Carried
+        self, lowering: Lowering, stagers: Sequence[Stager], stage: Affine, accumulators: Carried
     ) -> Carried:
-        code, (left, right), (total,) = lowering.code, stagers, sums
+        code, (left, right), (accumulator,) = lowering.code, stagers, accumulators
         top = named(lowering, lowering.thread() // (4 * self.target.subgroup_size)) * ptx.PANEL
         code.create(ptx.BeginMmas)
-        for deep in map(affine, range(0, self.tile[2], SIDE)):
-            total = code(
+        for deep in map(affine, range(0, self.tile[2], MMA_SIZE)):
+            accumulator = code(
                 ptx.WarpgroupMma,
-                *(left.buffer, left.place(copy, top, deep)),
-                *(right.buffer, right.place(copy, Affine(), deep), total),
+                *(left.buffer, left.place(stage, top, deep)),
+                *(right.buffer, right.place(stage, Affine(), deep), accumulator),
                 transpose_lhs=not left.layout.along_depth,
                 transpose_rhs=not right.layout.along_depth,
             )
         code.create(ptx.CommitMmas)
-        return [total]
+        return [accumulator]
 
-    def release(self, code: Code, sums: Carried) -> Carried:
-        total = code(ptx.AwaitMmas, sums[0], pending=1)
+    def release(self, code: Code, accumulators: Carried) -> Carried:
+        accumulator = code(ptx.AwaitMmas, accumulators[0], pending=1)
         code.create(gpu.Barrier)
-        return [total]
+        return [accumulator]
 
-    def finish(self, lowering: Lowering, sums: Carried, epilogue: Epilogue) -> None:
+    def finish(self, lowering: Lowering, accumulators: Carried, epilogue: Epilogue) -> None:
         code, thread, size = lowering.code, lowering.thread(), self.target.subgroup_size
-        total, buffer = code(ptx.AwaitMmas, sums[0], pending=0), self.exchange().allocate(code)
-        row = named(lowering, thread // size * SIDE + thread % size // 4)
+        accumulator, buffer = (
+            code(ptx.AwaitMmas, accumulators[0], pending=0),
+            self.exchange().allocate(code),
+        )
+        row = named(lowering, thread // size * MMA_SIZE + thread % size // 4)
         column = named(lowering, thread % 4) * 2
-        for left in range(0, self.part[1], _LINE):
+        for left in range(0, self.thread_tile[1], _LINE):
             for first in range(0, _LINE // 2, 2):
                 held = left // 2 + first, left // 2 + first + 1
-                pair = code(vector.Shuffle, total, total, lanes=held, type=Vector((2,), F32))
+                pair = code(
+                    vector.Shuffle, accumulator, accumulator, lanes=held, type=Vector((2,), F32)
+                )
                 at = row + first % 4 // 2 * _HALF, column + first // 4 * _HALF
                 staging.store(lowering, pair, buffer, [*map(lowering.indices.scalar, at)])
-            top = named(lowering, thread // size) * SIDE
+            top = named(lowering, thread // size) * MMA_SIZE
             self._pass_on(lowering, buffer, (top, affine(left)), epilogue)

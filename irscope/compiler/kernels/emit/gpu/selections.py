@@ -10,7 +10,7 @@ from typing import NamedTuple
 import numpy as np
 
 from irscope.compiler.cleanup.evaluation import evaluate
-from irscope.compiler.kernels.structure import Stage
+from irscope.compiler.kernels.structure import FusedOp
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, math
 from irscope.ir.elements import Array
@@ -34,11 +34,11 @@ class Selection(NamedTuple):
 
 
 @lru_cache(maxsize=4)
-def selection_of(stage: Stage) -> Selection | None:
-    """If it is one, what two neighbouring stretches chose is merged by the stage's own body."""
-    if not 0 < len(stage.reduced) == len(stage.results) <= MAX_RESULTS:
+def selection_of(fused: FusedOp) -> Selection | None:
+    """If it is one, what two neighbouring stretches chose is merged by the fused op's own body."""
+    if not 0 < len(fused.reduced) == len(fused.results) <= MAX_RESULTS:
         return None
-    held, yielded = [start.argument for start in stage.starts], stage.op.body.terminator.operands
+    held, yielded = [start.argument for start in fused.starts], fused.op.body.terminator.operands
     offered = []
     for old, new in zip(held, yielded):
         choices = (
@@ -46,9 +46,9 @@ def selection_of(stage: Stage) -> Selection | None:
         )
         if choices.count(old) != 1:
             return None
-        offered.append(choices[choices[0] is old])
+        offered.append(choices[1] if choices[0] is old else choices[0])
     needed, ops = set(yielded), []
-    for op in reversed(stage.op.body.ops[:-1]):
+    for op in reversed(fused.op.body.ops[:-1]):
         if any(value in needed and value not in offered for value in op.results):
             if not (isinstance(op, _DECIDING) or (isinstance(op, _LOGICAL) and _is_flag(op))):
                 return None
@@ -56,7 +56,7 @@ def selection_of(stage: Stage) -> Selection | None:
             ops.append(op)
     made = {*held, *offered, *(op.result for op in ops)}
     is_closed = needed <= made and all(set(value.users) <= set(ops) for value in held)
-    if not is_closed or len(set(offered) - _made_from(held, stage.op.body)) < len(offered):
+    if not is_closed or len(set(offered) - _made_from(held, fused.op.body)) < len(offered):
         return None
     selection = Selection(tuple(offered), tuple(reversed(ops)))
     return selection if _can_regroup(selection, held, yielded) else None

@@ -1,4 +1,4 @@
-"""Brings the tiles of one factor from its binding to shared memory."""
+"""Brings the tiles of one operand from its binding to shared memory."""
 
 from __future__ import annotations
 
@@ -8,7 +8,7 @@ from typing import NamedTuple
 from irscope.compiler.kernels.emit.code import lanes_of
 from irscope.compiler.kernels.emit.fused_ops import source
 from irscope.compiler.kernels.emit.gpu.axes import VECTOR_BYTES, Digits, position
-from irscope.compiler.kernels.emit.gpu.matmuls import Product, Side
+from irscope.compiler.kernels.emit.gpu.matmuls import Matmul, MatmulOperand
 from irscope.compiler.kernels.emit.gpu.shared import SharedBuffer
 from irscope.compiler.kernels.emit.lowering import Lowering
 from irscope.compiler.kernels.emit.memory import View
@@ -23,7 +23,7 @@ _TRANSPOSING_RUN = 4
 
 
 class Layout(NamedTuple):
-    """How a factor's tile lies in shared memory."""
+    """How a operand's tile lies in shared memory."""
 
     buffer: SharedBuffer
     along_depth: bool
@@ -52,35 +52,40 @@ class Piece(NamedTuple):
     """False if its row is past the end."""
 
 
-def load_lanes(product: Product, side: Side, layout: Layout) -> int:
+def load_lanes(matmul: Matmul, operand: MatmulOperand, layout: Layout) -> int:
     axis, size = (
-        (product.depth, layout.depth) if side.runs_along_depth else (side.axis, layout.length)
+        (matmul.depth, layout.depth) if operand.runs_along_depth else (operand.axis, layout.length)
     )
-    return axis.lanes_for(side.operand, math.gcd(VECTOR_BYTES // side.element.bytes, size, 8))
+    return axis.lanes_for(operand.input, math.gcd(VECTOR_BYTES // operand.element.bytes, size, 8))
 
 
 class Stager:
     """Rows past the end repeat the last one, whose results are dropped. K is padded with zeros."""
 
     def __init__(
-        self, lowering: Lowering, product: Product, side: Side, layout: Layout, batch: Digits
+        self,
+        lowering: Lowering,
+        matmul: Matmul,
+        operand: MatmulOperand,
+        layout: Layout,
+        batch: Digits,
     ) -> None:
         self.lowering, self.code, self.indices = lowering, lowering.code, lowering.indices
-        self.product, self.side, self.layout, self.batch = product, side, layout, batch
+        self.matmul, self.operand, self.layout, self.batch = matmul, operand, layout, batch
         self.buffer = layout.buffer.allocate(lowering.code)
-        self.lanes = load_lanes(product, side, layout)
+        self.lanes = load_lanes(matmul, operand, layout)
         self.own_lanes, self.depth_lanes = (
-            (1, self.lanes) if side.runs_along_depth else (self.lanes, 1)
+            (1, self.lanes) if operand.runs_along_depth else (self.lanes, 1)
         )
-        self.source = source(lowering.body, side.operand)
+        self.source = source(lowering.body, operand.input)
         self.pieces: list[Piece] = []
 
     def share_out(self, tile: Affine, thread: Affine, threads: int) -> None:
         """Decide what this thread moves of the workgroup's `tile`."""
-        indices, axis = self.indices, self.side.axis
+        indices, axis = self.indices, self.operand.axis
         across, down = self.layout.length // self.own_lanes, self.layout.depth // self.depth_lanes
         run = 1
-        if self.side.runs_along_depth:
+        if self.operand.runs_along_depth:
             run = down if self.layout.along_depth else math.gcd(down, _TRANSPOSING_RUN)
         is_half_line = self.layout.along_depth and run == 4 and self.lanes == 8
         last = axis.count(self.lowering) // self.own_lanes - 1
@@ -101,15 +106,15 @@ class Stager:
             place = own * self.own_lanes, deep * self.depth_lanes
             self.pieces.append(Piece(*place, digits, exists, is_own))
 
-    def place(self, copy: Affine, own: Affine, deep: Affine) -> list[Value]:
+    def place(self, stage: Affine, own: Affine, deep: Affine) -> list[Value]:
         """The indices in shared memory."""
         indices, layout = self.indices, self.layout
         row, column = (own, deep) if layout.along_depth else (deep, own)
         if layout.is_swizzled:
             row += indices.simplify(column // ptx.PANEL) * ptx.PANEL
-            parts = (indices.scalar(indices.simplify(x)) for x in (column % ptx.PANEL, row % 8 * 8))
-            column = indices.counter(self.code(arith.XOrI, *parts), ptx.PANEL)
-        place = [copy, row, column] if layout.buffer.copies > 1 else [row, column]
+            terms = (indices.scalar(indices.simplify(x)) for x in (column % ptx.PANEL, row % 8 * 8))
+            column = indices.counter(self.code(arith.XOrI, *terms), ptx.PANEL)
+        place = [stage, row, column] if layout.buffer.copies > 1 else [row, column]
         return [indices.scalar(index) for index in place]
 
     def fetch(self, step: Affine, *, is_whole: bool) -> list[Value]:
@@ -124,30 +129,34 @@ class Stager:
                 return [self._packed(code.spread(value, self.lanes))]
 
             def zeros() -> list[Value]:
-                return [self._packed(code.spread(code.constant(0, self.side.element), self.lanes))]
+                return [
+                    self._packed(code.spread(code.constant(0, self.operand.element), self.lanes))
+                ]
 
             within = None if is_whole else self._is_within(piece, step)
             fetched += load() if within is None else code.choose(within, load, zeros)
         return fetched
 
-    def put(self, fetched: list[Value], step: Affine, copy: Affine, *, is_whole: bool) -> None:
+    def put(self, fetched: list[Value], step: Affine, stage: Affine, *, is_whole: bool) -> None:
         code = self.code
         for piece, value in zip(self.pieces, fetched):
-            if element_of(value.type) is not self.side.element:
-                value = code(vector.Bitcast, value, type=Vector((self.lanes,), self.side.element))
+            if element_of(value.type) is not self.operand.element:
+                value = code(
+                    vector.Bitcast, value, type=Vector((self.lanes,), self.operand.element)
+                )
             value = self._prepared(value, None if is_whole else self._is_within(piece, step))
             with code.only_if(piece.exists):
-                if self.lanes == 1 or self.side.runs_along_depth == self.layout.along_depth:
+                if self.lanes == 1 or self.operand.runs_along_depth == self.layout.along_depth:
                     store(
-                        self.lowering, value, self.buffer, self.place(copy, piece.own, piece.deep)
+                        self.lowering, value, self.buffer, self.place(stage, piece.own, piece.deep)
                     )
                     continue
                 for lane in range(self.lanes):
                     one = code(vector.Extract, value, static_position=(lane,))
-                    at = self.place(copy, piece.own, piece.deep + lane)
+                    at = self.place(stage, piece.own, piece.deep + lane)
                     code.create(memref.Store, one, self.buffer, at)
 
-    def copy_asynchronously(self, step: Affine, copy: Affine) -> None:
+    def copy_asynchronously(self, step: Affine, stage: Affine) -> None:
         code, indices = self.code, self.indices
         assert isinstance(self.source, View)
         for piece in self.pieces:
@@ -159,46 +168,46 @@ class Stager:
             with code.only_if(piece.exists):
                 code.create(
                     nvgpu.AsyncCopy,
-                    *(self.buffer, self.place(copy, piece.own, piece.deep)),
+                    *(self.buffer, self.place(stage, piece.own, piece.deep)),
                     *(self.source.buffer, [start], present),
                     count=self.lanes,
-                    bypasses_l1=self.lanes * self.side.element.bytes == VECTOR_BYTES,
+                    bypasses_l1=self.lanes * self.operand.element.bytes == VECTOR_BYTES,
                 )
 
     def _index(self, piece: Piece, step: Affine) -> Affine:
         """In the binding."""
         assert isinstance(self.source, View)
-        depth, self.indices.lanes = self.product.depth, self.lanes
+        depth, self.indices.lanes = self.matmul.depth, self.lanes
         deep = (step * self.layout.depth + piece.deep) // self.depth_lanes
         digits = depth.digits(self.lowering, deep, self.depth_lanes)
-        return self.source.index(position(depth.stage, piece.digits | digits))
+        return self.source.index(position(depth.fused, piece.digits | digits))
 
     def _is_within(self, piece: Piece, step: Affine) -> Value | None:
-        count = self.product.depth.count(self.lowering)
+        count = self.matmul.depth.count(self.lowering)
         return self.indices.below(step * self.layout.depth + piece.deep, count)
 
     def _packed(self, value: Value) -> Value:
         """Narrow elements wait in whole words: to take those apart would be to wait for them."""
-        element = self.side.element
+        element = self.operand.element
         words, left = divmod(self.lanes * element.bytes, I32.bytes)
         if left or element.bits not in (8, 16):
             return value
         return self.code(vector.Bitcast, value, type=Vector((words,), I32))
 
     def _prepared(self, value: Value, within: Value | None) -> Value:
-        """The factor, in the type that it is staged in."""
-        code, side, staged = self.code, self.side, self.layout.buffer.element
-        if self.product.matrix_type is staged:
+        """The operand, in the type that it is staged in."""
+        code, operand, staged = self.code, self.operand, self.layout.buffer.element
+        if self.matmul.matrix_type is staged:
             return value
         self.indices.lanes = self.lanes
-        body = self.lowering.body.at((), None, {side.operand.argument: value})
-        for op in side.preparation:
+        body = self.lowering.body.at((), None, {operand.input.argument: value})
+        for op in operand.preparation:
             body.emit(op)
-        value = body.value(side.factor)
+        value = body.value(operand.multiplicand)
         if element_of(value.type) is not staged:
             extend = arith.ExtF if isinstance(staged, Float) else arith.ExtUI
             value = code(extend, value, type=like(value.type, staged))
-        keeps_zero = all(isinstance(op, arith.Cast) for op in side.preparation)
+        keeps_zero = all(isinstance(op, arith.Cast) for op in operand.preparation)
         if within is None or keeps_zero:
             return value
         return code.select(within, value, code.constant(0, staged))

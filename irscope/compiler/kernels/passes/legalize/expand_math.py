@@ -48,8 +48,12 @@ def _power(target: Target, base: Term, exponent: Term) -> Term:
 
 
 def _multiply_out(base: Term, count: int) -> Term:
-    if count < 2:
-        return base if count == 1 else 1 / base if count else base.like(1)
+    if count == -1:
+        return 1 / base
+    if count == 0:
+        return base.like(1)
+    if count == 1:
+        return base
     root = _multiply_out(base, count // 2)
     return root * root * base if count % 2 else root * root
 

@@ -49,7 +49,7 @@ def _by_lane(op: Masked, first: Term, *_: Term) -> list[Term]:
         loaded += (
             access()
             if is_certain
-            else terms.branch(terms(op.mask).lane(lane), access, [given] * is_load)
+            else terms.branch(terms(op.mask).lane(lane), access, [given] if is_load else [])
         )
     if not is_load:
         return []

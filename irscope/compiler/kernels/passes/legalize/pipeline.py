@@ -1,5 +1,6 @@
 """The legalizing passes, in order."""
 
+from irscope.compiler.kernels.passes.legalize.emulate_i64 import EmulateI64
 from irscope.compiler.kernels.passes.legalize.expand_arith import ExpandArith
 from irscope.compiler.kernels.passes.legalize.expand_math import ExpandMath
 from irscope.compiler.kernels.passes.legalize.lanes import SplitMaskedAccesses
@@ -15,7 +16,5 @@ def passes(options: CompileOptions) -> list[Pass]:
     if target.is_gpu:
         steps += [SplitMaskedAccesses(), NarrowIndices()]
     if options.i64 == "emulate" or (options.i64 != "native" and not target.has_i64):
-        from irscope.compiler.kernels.passes.legalize.emulate_i64 import EmulateI64
-
         steps.append(EmulateI64())
     return steps
