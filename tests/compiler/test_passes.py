@@ -4,12 +4,12 @@ If a pass refuses the program, those lines are matched against `error: MESSAGE`.
 """
 
 import re
-from dataclasses import replace
 from pathlib import Path
 
 import pytest
 from filecheck.matcher import Matcher
 from filecheck.options import Options
+from msgspec.structs import replace
 
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import PassManager
