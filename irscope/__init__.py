@@ -5,16 +5,29 @@ What is named here is the public Python API; docs/python-api.md shows it at work
 
 from typing import TYPE_CHECKING, Any
 
-from irscope.support.errors import CompileError, IrscopeError, UsageError
+from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
 
 if TYPE_CHECKING:
-    from irscope.api import Debugger, Program, compile, open
+    from irscope.api import Debugger, Program, bisect, compare, compile, extract, open, reduce
 
-__all__ = ["CompileError", "Debugger", "IrscopeError", "Program", "UsageError", "compile", "open"]
+__all__ = [
+    "CompileError",
+    "Debugger",
+    "IrscopeError",
+    "NoVerdict",
+    "Program",
+    "UsageError",
+    "bisect",
+    "compare",
+    "compile",
+    "extract",
+    "open",
+    "reduce",
+]
 
 
 def __getattr__(name: str) -> Any:
-    """Loaded on first use, since every command imports this package."""
+    """Load the API on first use, since every command imports this package."""
     if name not in __all__:
         raise AttributeError(f"module 'irscope' has no attribute '{name}'")
     from irscope import api

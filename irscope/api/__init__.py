@@ -2,5 +2,6 @@
 
 from irscope.api.debugger import Debugger, open
 from irscope.api.program import Program, compile
+from irscope.api.triage import bisect, compare, extract, reduce
 
-__all__ = ["Debugger", "Program", "compile", "open"]
+__all__ = ["Debugger", "Program", "bisect", "compare", "compile", "extract", "open", "reduce"]

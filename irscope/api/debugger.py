@@ -1,18 +1,15 @@
 """The debugger, driven from Python."""
 
-import logging
 import os
 import tempfile
 import weakref
 from collections.abc import Callable, Sequence
 from contextlib import ExitStack
 from pathlib import Path
-from typing import Any, Literal, Self, Unpack
-
-from msgspec.structs import replace
+from typing import Any, Literal, Self
 
 from irscope.analysis.reports import by_name
-from irscope.api.settings import Settings, Source, file_of, is_text, options_of
+from irscope.api.settings import Source, file_of, log, options_of
 from irscope.capture.registers import NULL, Ref
 from irscope.console import Console, describe
 from irscope.debugger.breakpoints import Breakpoint
@@ -22,36 +19,23 @@ from irscope.debugger.expressions.syntax import parse
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit, Stop
 from irscope.support.errors import UsageError
-from irscope.vm.values import type_text
 
 Callback = Callable[["Debugger"], bool | None]
 
 
-def open(source: Source, inputs: Sequence[Any] = (), **settings: Unpack[Settings]) -> "Debugger":
+def open(source: Source, inputs: Sequence[Any] = (), **options: Any) -> "Debugger":
     """Open any file that the command line takes, or MLIR text. Nothing runs yet.
 
     An input is an array, a number, or a string as for `--input`.
     """
     with ExitStack() as cleanup:
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="irscope-")))
-        specs = (_spec(value, folder / f"input{n}.npy") for n, value in enumerate(inputs))
-        options = replace(options_of(settings), inputs=tuple(specs))
-        file = file_of(source, folder, options, to_compile=False) if is_text(source) else source
-        session = cleanup.enter_context(Session(file, options))
+        if not isinstance(inputs, Sequence) or len(inputs):
+            options["inputs"] = inputs
+        settings = options_of(options, folder)
+        file = file_of(source, folder, settings, to_compile=False)
+        session = cleanup.enter_context(Session(file, settings))
         return Debugger(session, cleanup.pop_all())
-
-
-def _spec(value: Any, path: Path) -> str:
-    if isinstance(value, str | int | float):
-        return str(int(value) if isinstance(value, bool) else value)
-    import numpy as np
-
-    array = np.asarray(value)
-    if array.dtype.type.__module__ != "numpy":  # An .npy file cannot name bf16 or an 8-bit float.
-        array.tofile(raw := path.with_suffix(".bin"))
-        return f"{type_text(array)}=@{raw}"
-    np.save(path, array, allow_pickle=False)
-    return f"@{path}"
 
 
 class Debugger:
@@ -72,14 +56,14 @@ class Debugger:
         self._close = weakref.finalize(self, cleanup.close)
 
     def break_at(self, spec: str, callback: Callback | None = None) -> int:
-        """As `break` in the console. With a callback, it stops only where that gives True."""
+        """Add a breakpoint and return its number. It stops only where a callback returns True."""
         number = self._session.breakpoints.add(spec).number
         if callback:
             self._callbacks[number] = callback
         return number
 
     def run(self) -> str:
-        """From the beginning."""
+        """Run from the beginning."""
         return self._reason(self._session.run())
 
     def resume(self, *, reverse: bool = False) -> str:
@@ -87,7 +71,7 @@ class Debugger:
         return self._reason(session.reverse_continue() if reverse else session.resume())
 
     def step(self, count: int = 1) -> str:
-        """A negative count goes back."""
+        """Run so many instructions. A negative count goes back."""
         session = self._session
         return self._reason(session.step(count) if count > 0 else session.reverse_step(-count))
 
@@ -95,7 +79,7 @@ class Debugger:
         return self._reason(self._session.goto(step))
 
     def execute(self, command: str) -> str:
-        """Any console command. Gives what it prints."""
+        """Do a console command, and return what it prints."""
         start = len(self._lines)
         try:
             self._console.execute(command)
@@ -104,7 +88,7 @@ class Debugger:
             del self._lines[start:]
 
     def __getitem__(self, expression: str) -> Any:
-        """A tensor or a buffer view as an array, any other object by name, else a number."""
+        """Return a tensor or a buffer view as an array, another object by name, or a number."""
         state = self._session.state()
         value = evaluate(parse(expression), state)
         if isinstance(value, Region) or (isinstance(value, Ref) and value.kind == "view"):
@@ -121,7 +105,7 @@ class Debugger:
 
     @property
     def arguments(self) -> dict[str, int | float | str | None]:
-        """Of the import that is about to be called."""
+        """The arguments of the import that is about to be called."""
         return {name: each.value for name, each in self._session.state().arguments.items()}
 
     @property
@@ -132,11 +116,11 @@ class Debugger:
 
     @property
     def results(self) -> list[Any]:
-        """Empty until the function has returned."""
+        """What the function returned, which is nothing until it has."""
         return [self[result.name] for result in self._session.capture.results()]
 
     def report(self, subject: Literal["memory", "fences", "dispatches", "check"]) -> dict[str, Any]:
-        """What `--json` prints. If nothing has run yet, the program is first run to its end."""
+        """Return what `--json` prints. If nothing has run yet, first run to the end."""
         if self._session.stop is None:
             if subject == "check":
                 return self.check()
@@ -144,7 +128,7 @@ class Debugger:
         return by_name.document(self._session.capture, subject)
 
     def check(self) -> dict[str, Any]:
-        """What `irscope check --json` prints. The program is run again, without any edits."""
+        """Return what `irscope check --json` prints, running again without any edits."""
         from irscope.analysis.reports import findings
         from irscope.debugger.full_check import check_in_full
 
@@ -154,7 +138,7 @@ class Debugger:
         return findings.document(verdict)
 
     def save(self, path: str | os.PathLike[str]) -> None:
-        """All that has been recorded so far, as a capture."""
+        """Save all that has been recorded so far, as a capture."""
         self._session.save(Path(path))
 
     def close(self) -> None:
@@ -176,7 +160,7 @@ class Debugger:
 
     def _reason(self, stop: Stop) -> str:
         for line in self._lines:
-            logging.getLogger("irscope").warning("%s", line)
+            log(line)
         self._lines.clear()
         if stop.failure and self._session.exit_status == UsageError.exit_status:
             raise stop.failure.as_usage_error()

@@ -1,74 +1,67 @@
 """Python's way of giving a file and options."""
 
+import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Literal, TypedDict
+from typing import Any
 
+import numpy as np
 from msgspec.structs import replace
 
+from irscope.driver import flags
+from irscope.driver.devices import Hardware
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile, open_input
 from irscope.inputs.unpacking import write_copy
+from irscope.support.errors import UsageError
+from irscope.vm.values import type_text
 
 Source = str | os.PathLike[str]
 """A path; or MLIR text, which is told from one by its braces."""
 
 
-class Settings(TypedDict, total=False):
-    """Each is the command-line option of that name."""
-
-    function: str
-    device: str | Sequence[str]
-    target: str
-    parameters: Source | Mapping[str, Source]
-    """A file, or one for each scope."""
-    compiler: Literal["irscope", "iree"]
-    compiler_arguments: Sequence[str]
-    skip_passes: Sequence[str]
-    tiles: Mapping[str, Sequence[int]]
-    i64: Literal["native", "emulate", "demote", "truncate"]
-    demote_f64: bool
-    sanitize: bool
-    values: bool
-    cache: bool
-    with_module: Source
+def log(text: str) -> None:
+    logging.getLogger("irscope").warning("%s", text)
 
 
-def options_of(settings: Settings) -> Options:
-    for name in settings.keys() - Settings.__optional_keys__:
-        raise TypeError(f"unexpected keyword argument '{name}'")
-    parameters = settings.get("parameters", {})
-    scopes = parameters if isinstance(parameters, Mapping) else {"": parameters}
-    with_module = settings.get("with_module")
-    return Options(
-        function=settings.get("function"),
-        devices=_strings(settings.get("device", ())),
-        target=settings.get("target"),
-        parameters=tuple(f"{scope}={os.fspath(path)}" for scope, path in scopes.items()),
-        compiler=settings.get("compiler", "irscope"),
-        compiler_arguments=_strings(settings.get("compiler_arguments", ())),
-        skip_passes=_strings(settings.get("skip_passes", ())),
-        tiles=tuple((glob, tuple(sizes)) for glob, sizes in settings.get("tiles", {}).items()),
-        i64=settings.get("i64"),
-        demote_f64=settings.get("demote_f64", False),
-        sanitize=settings.get("sanitize", False),
-        values=settings.get("values", False),
-        cache=settings.get("cache", True),
-        with_module=Path(with_module) if with_module else None,
-    )
+def options_of(keywords: Mapping[str, Any], folder: Path) -> Options:
+    """Return the options that the keywords give. Arrays among the inputs are saved in `folder`."""
+    given, options = dict(keywords), Options()
+    if flagfile := given.pop("flagfile", None):
+        options = options.updated(flags.parse([f"--flagfile={flagfile}"], [Options], log)[1])
+    for name in given.keys() & {"input", "inputs"}:
+        values = given[name] if isinstance(given[name], Sequence) else [given[name]]
+        if not isinstance(values, str):
+            given[name] = [_spec(value, folder / f"input{n}.npy") for n, value in enumerate(values)]
+    options = options.updated(given)
+    Hardware(options)  # It refuses a device or a target that does not exist, and opens none.
+    return options
 
 
-def file_of(source: Source, folder: Path, options: Options, *, to_compile: bool) -> InputFile:
-    if not is_text(source):
-        return open_input(os.fspath(source), folder, options, to_compile=to_compile)
-    path = write_copy([str(source).encode()], folder)
+def file_of(
+    source: Source, folder: Path, options: Options, *, to_compile: bool = True
+) -> str | InputFile:
+    """Return the name of a file, or for text, a file that holds it."""
+    if not isinstance(source, str | os.PathLike):
+        raise UsageError(f"expected a path or MLIR text, not {type(source).__name__}")
+    if not (isinstance(source, str) and "{" in source and not os.path.exists(source)):
+        return os.fspath(source)
+    path = write_copy([source.encode()], folder)
     return replace(open_input(str(path), folder, options, to_compile=to_compile), name="<text>")
 
 
-def is_text(source: Source) -> bool:
-    return isinstance(source, str) and "{" in source and not os.path.exists(source)
-
-
-def _strings(given: str | Sequence[str]) -> tuple[str, ...]:
-    return (given,) if isinstance(given, str) else tuple(given)
+def _spec(value: Any, path: Path) -> str:
+    """Return the value as `--input` takes it."""
+    if isinstance(value, str | int | float):
+        return str(int(value) if isinstance(value, bool) else value)
+    try:
+        array = np.asarray(value)
+        if array.dtype.type.__module__ != "numpy":  # An .npy file cannot name bf16 or an f8.
+            array.tofile(raw := path.with_suffix(".bin"))
+            return f"{type_text(array)}=@{raw}"
+        np.save(path, array, allow_pickle=False)
+    except (TypeError, ValueError) as error:
+        message = f"an input must be an array, a number or a string, not {type(value).__name__}"
+        raise UsageError(message) from error
+    return f"@{path}"

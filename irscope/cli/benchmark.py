@@ -41,7 +41,7 @@ def command(file: str, options: Options, calls: int | None, seconds: float, as_j
         source = open_input(file, folder, options, to_compile=True)
         source.require("benchmark", "mlir", "module")
         with prepared(source, options, folder) as program:
-            if all(device.name == "sim" for device in program.machine.devices):
+            if all(device.name == "sim" for device in program.run.machine.devices):
                 raise UsageError("the device sim runs no kernel, so there is nothing to time")
             program.call()
             times: list[float] = []

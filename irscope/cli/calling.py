@@ -7,21 +7,21 @@ from typing import Any, NamedTuple
 
 from irscope.cli.output import note
 from irscope.cli.progress import progress
+from irscope.driver.building import build
 from irscope.driver.options import Options
-from irscope.driver.programs import Hardware, call_arguments, load_module, running, with_types
+from irscope.driver.running import Run, requested_call, run, with_types
 from irscope.inputs.files import InputFile
-from irscope.vm.machine import Machine
 from irscope.vm.signature import Signature
 from irscope.vm.status import Trap
 
 
 class Prepared(NamedTuple):
-    machine: Machine
+    run: Run
     signature: Signature
     arguments: list[Any]
 
     def call(self) -> list[Any]:
-        results = self.machine.call(self.signature.name, self.arguments)
+        results = self.run.call(self.signature.name, self.arguments)
         return with_types(results, self.signature.results)
 
 
@@ -31,13 +31,12 @@ def prepared(file: InputFile, options: Options, folder: Path) -> Iterator[Prepar
         note(text)
     if options.sanitize and options.compiler == "iree":
         note("--sanitize is ignored: with --compiler iree, it needs `irscope check`")
-    hardware = Hardware(options, note)
     with progress(f"compiling {file.name}"):
-        module = load_module(file, options, hardware, folder)
-    signature, arguments = call_arguments(module, options, note)
+        program = build(file, options, folder, note)
+    signature, arguments = requested_call(program)
     try:
-        with running(module, options, hardware) as machine:
-            yield Prepared(machine, signature, arguments)
+        with run(program) as calls:
+            yield Prepared(calls, signature, arguments)
     except Trap as trap:
         if trap.rule and not trap.hint:
             trap.hint = "`irscope check` with the same options explains it"

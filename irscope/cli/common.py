@@ -49,7 +49,7 @@ def show_progress(session: Session) -> None:
 def _activity(session: Session) -> str:
     capture = session.capture
     if session.is_interrupted:
-        return "stopping; if it does not, Ctrl-C again ends it by force"
+        return "stopping"
     if steps := capture.step_count:
         return f"step {steps:,}, dispatch {capture.count(Dispatch):,}"
     last = capture.select(Snapshot, "ORDER BY 1 DESC LIMIT 1")

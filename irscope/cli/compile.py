@@ -9,7 +9,7 @@ from pathlib import Path
 import click
 
 from irscope.cli.guard import guarded
-from irscope.cli.options import PATH, program_options
+from irscope.cli.options import PATH, program_options, sanitize_option
 from irscope.cli.output import note, writing, writing_text
 from irscope.cli.progress import progress
 from irscope.compiler.options import PHASES
@@ -23,7 +23,7 @@ from irscope.support.errors import UsageError
 @click.option("-o", "--output", type=PATH, help="The file to write; - is stdout.")
 @click.option("--compile-to", type=click.Choice(PHASES), help="Write the IR after this phase.")
 @click.option("--dump-kernels", type=PATH, metavar="DIR", help="Write each kernel's code there.")
-@click.option("--sanitize", is_flag=True, help="Check each access that a kernel makes.")
+@sanitize_option
 def command(
     file: str,
     options: Options,
@@ -51,40 +51,31 @@ def command(
         raise UsageError("a module is binary, and stdout is a terminal", hint="add -o OUT.vmfb")
 
     def work(folder: Path, dumps: Path | None = None) -> None:
-        from irscope.driver.programs import Hardware, compile_file, compile_or_reuse
+        from msgspec.structs import replace
+
+        from irscope.driver.building import build, compile_file, compile_options
+        from irscope.driver.devices import Hardware
         from irscope.inputs.files import open_input
         from irscope.vm import vmfb
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("compile", "mlir")
-        target = Hardware(options, note).target
-        if options.compiler == "iree":
-            from irscope.driver.iree_compiler.driver import compile_with_iree
-
-            with progress(f"compiling {source.name} with IREE"):
-                compile_with_iree(source, options, target, built := folder / "iree.vmfb")
-            with writing(output, saver) as binary, built.open("rb") as theirs:
-                return shutil.copyfileobj(theirs, binary)
         if not (compile_to or dump_kernels):
             with progress(f"compiling {source.name}"):
-                made = compile_or_reuse(source, options, target)
+                program = build(source, options, folder, note)
             with writing(output, saver) as binary:
-                if isinstance(made, memoryview):
-                    binary.write(made)
-                else:
-                    vmfb.write(made, binary)
-            return None
+                program.write(binary)
+            return
+        settings = compile_options(options, Hardware(options, note).target)
+        settings = replace(settings, compile_to=compile_to, dump_kernels=dumps)
         with progress(f"compiling {source.name}"):
-            compilation = compile_file(
-                source, options, target, compile_to=compile_to, dump_kernels=dumps
-            )
+            compilation = compile_file(source, settings)
         if compilation.module is None:
             with writing_text(output, saver) as text:
                 compilation.write_ir(text)
         elif output:
             with writing(output, saver) as binary:
                 vmfb.write(compilation.module, binary)
-        return None
 
     if dump_kernels is None:
         return guarded(work)

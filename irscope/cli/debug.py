@@ -9,6 +9,7 @@ import click
 from irscope.cli.options import program_options, value_options
 from irscope.cli.output import echo, tell
 from irscope.driver.options import Options
+from irscope.support.errors import INTERRUPTED
 
 if TYPE_CHECKING:
     from irscope.console import Console, Line
@@ -54,9 +55,11 @@ def command(file: str, options: Options, lines: tuple[str, ...], batch: bool) ->
         for line in lines:
             if not console.quit_requested and (error := console.attempt(line)):
                 status = max(status, error.exit_status)
+            if batch and session.is_interrupted:
+                return INTERRUPTED
         if not batch:
             _prompt(console)
-        return max(status * batch, session.exit_status)
+        return max(status if batch else 0, session.exit_status)
 
 
 def _write(line: "Line") -> None:

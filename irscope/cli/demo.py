@@ -8,6 +8,7 @@ from click.shell_completion import CompletionItem
 
 import irscope
 from irscope.cli.output import echo
+from irscope.driver.spelling import flags_in
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
@@ -67,8 +68,6 @@ def _summary(path: Path) -> str:
 
 def _flags_of(path: Path) -> list[str]:
     """From the flag file beside it, whose `@` paths are relative to their folder."""
-    from irscope.cli.spelling import flags_in
-
     file = path.with_suffix(".flags")
     flags = flags_in(file) if file.exists() else ()
     return [flag.replace("=@", f"=@{path.parent}/") for flag in flags]

@@ -51,7 +51,7 @@ def _load(
     file: str, options: Options, folder: Path
 ) -> "tuple[Module | None, Iterable[Instruction]]":
     from irscope.capture.listing import list_code
-    from irscope.driver.programs import Hardware, load_module
+    from irscope.driver.building import build
     from irscope.inputs.files import open_input
     from irscope.vm import vmfb
     from irscope.vm.debug_info import DebugInfo
@@ -60,7 +60,7 @@ def _load(
     source.require("disasm", "mlir", "module", "trace-log", "capture")
     if source.kind in ("mlir", "module"):
         with progress(f"compiling {source.name}"):
-            module = load_module(source, options, Hardware(options, note), folder)
+            module = build(source, options, folder, note).module
         functions = list_code(module, DebugInfo.of(module))
         return module, (row for function in functions for _, row in function)
 

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, NoReturn
 
 import click
 
-from irscope.cli import spelling
-from irscope.cli.output import BROKEN_PIPE, abandon_stdout, exit_status_of
+from irscope.cli.output import BROKEN_PIPE, abandon_stdout, exit_status_of, note
+from irscope.driver import spelling
 from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -98,13 +98,13 @@ def irscope() -> None:
 
 
 def invoke(arguments: list[str]) -> int:
-    """Run one command line, and give its exit status."""
+    """Run one command line, and return its exit status."""
 
     def work() -> int | None:
         line = _with_command(arguments)
         command = irscope.get_command(click.Context(irscope), line[0]) if line else None
         if command and not command.context_settings.get("ignore_unknown_options"):
-            line = [line[0], *spelling.normalise(line[1:], command)]
+            line = [line[0], *spelling.normalise(line[1:], command, note)]
         status: int | None = irscope.main(line, "irscope", standalone_mode=False)
         return status
 

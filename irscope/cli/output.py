@@ -12,13 +12,12 @@ import click
 
 from irscope.cli.progress import out_of_the_way
 from irscope.support.bugs import as_user_error
-from irscope.support.errors import UsageError
+from irscope.support.errors import INTERRUPTED, UsageError
 from irscope.support.text import printable
 
 if TYPE_CHECKING:
     from irscope.driver.saving import Saver
 
-INTERRUPTED = 130
 BROKEN_PIPE = 141
 _PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 

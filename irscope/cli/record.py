@@ -10,10 +10,10 @@ import click
 
 from irscope.capture.lock import locked
 from irscope.cli.options import PATH, program_options, value_options
-from irscope.cli.output import INTERRUPTED, note
+from irscope.cli.output import note
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver, replacing
-from irscope.support.errors import UsageError
+from irscope.support.errors import INTERRUPTED, UsageError
 
 
 @click.command()

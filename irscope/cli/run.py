@@ -9,11 +9,12 @@ from msgspec import Struct
 
 from irscope.cli.expectations import THRESHOLDS, Tolerance
 from irscope.cli.guard import guarded
-from irscope.cli.options import Command, program_options
-from irscope.cli.output import INTERRUPTED, tell
+from irscope.cli.options import Command, program_options, sanitize_option
+from irscope.cli.output import tell
 from irscope.cli.progress import progress
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver
+from irscope.support.errors import INTERRUPTED
 
 if TYPE_CHECKING:
     from irscope.cli.results import Delivery
@@ -72,7 +73,7 @@ def _threshold_options(command: Command) -> Command:
 @click.option("--output-max-element-count", "limit", type=click.IntRange(0), default=1024)
 @click.option("--print-statistics", is_flag=True, help="Say how much memory each device used.")
 @click.option("--trace-execution", is_flag=True, help="Print the trace to stderr.")
-@click.option("--sanitize", is_flag=True, help="Check each access that a kernel makes.")
+@sanitize_option
 def command(
     file: str,
     options: Options,
@@ -97,7 +98,7 @@ def command(
     def work(folder: Path) -> int:
         from irscope.cli.calling import prepared
         from irscope.cli.results import Delivery
-        from irscope.driver.programs import device_names
+        from irscope.driver.devices import device_names
         from irscope.inputs.files import open_input
 
         source = open_input(file, folder, options, to_compile=True)
@@ -111,8 +112,8 @@ def command(
             with progress(f"running @{program.signature.name}"):
                 results = program.call()
             status = delivery.deliver(results)
-            handles = program.machine.runtime.devices if print_statistics else ()
-            for name, each in zip(device_names(program.machine.devices), handles):
+            handles = program.run.machine.runtime.devices if print_statistics else ()
+            for name, each in zip(device_names(program.run.machine.devices), handles):
                 tell(str(_Account(name, each.peak_bytes, each.allocated_bytes, each.live_bytes)))
             return status
 

@@ -5,9 +5,10 @@ from pathlib import Path
 import click
 
 from irscope.cli.options import PATH, program_options
-from irscope.cli.output import INTERRUPTED, note, writing, writing_text
+from irscope.cli.output import note, writing, writing_text
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver
+from irscope.support.errors import INTERRUPTED
 
 
 @click.command()

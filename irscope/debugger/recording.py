@@ -14,12 +14,13 @@ from irscope.capture import leftovers, recovery
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.engine.process import EngineProcess
+from irscope.debugger.engine.process import serve
 from irscope.debugger.engine.protocol import Launch, Read, SaveModule
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.deaths import ProcessDied
-from irscope.driver.options import Options
+from irscope.driver.isolation import Child
+from irscope.driver.options import Options, ignore
 from irscope.driver.saving import Saver
 from irscope.inputs.files import InputFile
 from irscope.support.errors import IrscopeError, UsageError
@@ -39,12 +40,13 @@ class Recording:
         output: Path | None = None,
     ) -> None:
         self.file, self.options, self.folder = file, options, folder
-        self.engine: EngineProcess | None = None
+        self.engine: Child | None = None
+        self.was_ended_by_force = False
         self.stop: Stop | None = None
         """Where the engine is; None until it has been launched."""
         self.module: Path | None = None
         self.edits: tuple[Edit, ...] = ()
-        self._note = note
+        self._note = self._warn = note
         if file.kind == "capture":
             if output:
                 raise UsageError(f"{file.name} is a capture already", hint="copy the file")
@@ -69,7 +71,7 @@ class Recording:
         return self.stop
 
     def is_paused_at(self, position: Position) -> bool:
-        alive = self.engine is not None and self.engine.is_alive
+        alive = self.engine is not None and self.engine.is_waiting
         return alive and self.stop is not None and self.stop.position == position
 
     def read(self, source: str, offset: int, length: int) -> bytes:
@@ -81,7 +83,7 @@ class Recording:
         self.edits += (edit,)
 
     def save_module(self) -> Path | None:
-        """So that another engine need not compile again. None if it has to."""
+        """Return a file of the module, so that another engine need not compile, if there is one."""
         if self.module is None and self.file.kind == "mlir" and self.stop and self.stop.position:
             path = self.folder / f"{next(_serial)}.vmfb"
             with suppress(IrscopeError):
@@ -95,11 +97,12 @@ class Recording:
         self._close_engine()
         with self._writing() as writer:
             writer.forget_run()
-        self.stop, self.edits = None, edits
+        self.stop, self.edits, self.was_ended_by_force = None, edits, False
 
     def replay(self) -> "Recording":
-        """Another recording of the same run, edits included, not yet begun."""
-        replay = Recording(self.file, self.options, self.folder, lambda _: None)
+        """Return another recording of the same run, edits included, not yet begun."""
+        replay = Recording(self.file, self.options, self.folder, self._warn)
+        replay._note = ignore  # They would all be repeats.
         replay.module, replay.edits = self.save_module(), self.edits
         return replay
 
@@ -128,7 +131,8 @@ class Recording:
                 path.unlink()
 
     def _launch(self, until: RunUntil) -> Stop:
-        self.engine = EngineProcess(self.folder, self._note)
+        self.engine = Child(serve, self.folder, self._note)
+        self.engine.warn = self._warn
         launch = Launch(self.file, self.options, self.capture.path, self.folder, until, self.module)
         stop: Stop = self.engine.ask(replace(launch, edits=self.edits))
         return stop
@@ -144,7 +148,7 @@ class Recording:
 
     @contextmanager
     def _writing(self) -> Iterator[CaptureWriter]:
-        """For when there is no engine."""
+        """Yield a writer of the capture, which only a recording with no engine may have."""
         writer = CaptureWriter(self.capture.path)
         with writer.capture:
             yield writer
@@ -157,6 +161,7 @@ class Recording:
 
     def _record_death(self, death: ProcessDied) -> Stop:
         self._close_engine()
+        self.was_ended_by_force = death.was_interrupted
         with suppress(IrscopeError), self._writing() as writer:
             recovery.recover(writer, death.marks)
         steps = self.capture.step_count
@@ -190,13 +195,13 @@ def files_of_capture(path: Path) -> list[Path]:
 
 
 def _remove_log(path: Path) -> None:
-    """One left by a killed recording would be read as part of the next file of that name."""
+    """Remove a killed recording's logs, which would be read as part of the next capture there."""
     for log in files_of_capture(path)[1:]:
         log.unlink(missing_ok=True)
 
 
 def _create(path: Path, program: Program) -> None:
-    """Whatever was at `path` stays there until a capture that opens can take its place."""
+    """Make a new capture. What was at `path` stays there until one that opens can replace it."""
     try:
         scratch = Path(tempfile.mkdtemp(prefix=".irscope-", dir=path.parent))
         try:

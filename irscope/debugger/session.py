@@ -23,10 +23,11 @@ from irscope.debugger.program_state import ProgramState, Timeline
 from irscope.debugger.recording import Recording
 from irscope.debugger.stop_conditions import RunUntil, StopConditions
 from irscope.debugger.stops import Hit, Position, Stop
+from irscope.driver.isolation import Child, Result, Task
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver
 from irscope.inputs.files import KIND_NAMES, InputFile, open_input
-from irscope.support.errors import UsageError
+from irscope.support.errors import INTERRUPTED, UsageError
 
 if TYPE_CHECKING:
     import numpy as np
@@ -73,6 +74,7 @@ class Session:
         self._name = file.name if isinstance(file, InputFile) else os.fspath(file)
         self.saver = Saver.of(self._name, options or Options())
         self._moving = False
+        self._task: Child | None = None
         self._state: tuple[Stop | None, tuple[int, int], ProgramState] | None = None
         """The last one asked for, since making it replays steps."""
         self._unsaid: list[str] = []
@@ -134,6 +136,8 @@ class Session:
     def exit_status(self) -> int:
         if self.failure is None or self.recording.file.kind == "capture":
             return 0
+        if self.recording.was_ended_by_force:
+            return INTERRUPTED
         return 2 if self.failure.stage == "usage" else int(self.is_live)
 
     @property
@@ -250,8 +254,17 @@ class Session:
     def interrupt(self) -> None:
         self._interrupt.set()
         self.memory.interrupt()
-        if self._moving and (engine := self.recording.engine):
-            engine.interrupt()
+        if self._moving and (child := self._task or self.recording.engine):
+            child.interrupt()
+
+    def wait_for(self, task: Task[Result]) -> Result:
+        """Return the result of other work, such as a comparison, which `interrupt` stops too."""
+        self._task = task
+        try:
+            with self.motion():
+                return task.result()
+        finally:
+            self._task = None
 
     @property
     def is_interrupted(self) -> bool:

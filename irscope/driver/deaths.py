@@ -10,10 +10,14 @@ class ProcessDied(IrscopeError):
     """It was its own native code, and not a signal from outside."""
     marks: int = 0
     """How far it had got among the dispatches of `capture.recovery`."""
+    kernel: str = ""
+    """The one that was running, if any was."""
+    was_interrupted: bool = False
+    """It was ended because the user asked."""
 
 
 def describe_death(status: int, output: str = "") -> ProcessDied:
-    """`status` is negative for a signal, as in `subprocess`."""
+    """Return the error for an exit status, which is negative for a signal, as in `subprocess`."""
     if status >= 0:
         cause = f"exited with status {status}"
     else:

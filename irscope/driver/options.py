@@ -1,98 +1,30 @@
 """What users can ask of any command that compiles or runs."""
 
-from collections.abc import Collection, Iterable
+from collections.abc import Callable, Mapping
 from pathlib import Path
-from typing import Literal
+from typing import Annotated, Any, Literal, Self
 
-from msgspec import Struct
+from msgspec import Meta, Struct
+from msgspec.structs import replace
 
+from irscope.driver import flags
+from irscope.driver.flags import Flag
 from irscope.inputs.files import KIND_NAMES, InputFile
 from irscope.support.errors import UsageError
 
 Tile = tuple[str, tuple[int, ...]]
+Positive = Annotated[int, Meta(ge=1)]
+Note = Callable[[str], None]
+"""Takes something that the user should know, which is no error."""
 
 MAX_STEPS = 100_000_000
 
-_MEANT_FOR: dict[str, Collection[str]] = {
-    **dict.fromkeys(("--compiler", "--skip-pass", "--tile", "--i64", "--sanitize"), ("mlir",)),
-    "--demote-f64": ("mlir",),
-    "--input": ("mlir", "module", "pass-log"),
-    "--parameters": ("mlir", "module"),
-    "--values": ("mlir", "module", "capture"),
-    "--with-module": ("trace-log",),
-}
+_MLIR = ("mlir",)
+_PROGRAMS = ("mlir", "module")
 
 
-class Options(Struct, frozen=True, kw_only=True):
-    """Each field is the command-line option of that name."""
-
-    function: str | None = None
-    part: int | None = None
-    inputs: tuple[str, ...] = ()
-    parameters: tuple[str, ...] = ()
-    devices: tuple[str, ...] = ()
-    target: str | None = None
-    compiler: Literal["irscope", "iree"] = "irscope"
-    iree_compile: Path | None = None
-    compiler_arguments: tuple[str, ...] = ()
-    skip_passes: tuple[str, ...] = ()
-    tiles: tuple[Tile, ...] = ()
-    i64: Literal["native", "emulate", "demote", "truncate"] | None = None
-    demote_f64: bool = False
-    sanitize: bool = False
-    values: bool = False
-    full_check: bool = False
-    """The first run of `check`: all that `values` and `sanitize` do without changing the code."""
-    breaks: tuple[str, ...] = ()
-    max_steps: int = MAX_STEPS
-    cache: bool = True
-    with_module: Path | None = None
-    also_read: tuple[Path, ...] = ()
-    """The files that the request itself came from, such as flag files. No output replaces one."""
-
-    @property
-    def watches_tensors(self) -> bool:
-        return self.values or self.sanitize or self.full_check
-
-    def arguments(self) -> tuple[str, ...]:
-        """The command line that repeats the compile and the run."""
-        valued: dict[str, Iterable[object]] = {
-            "function": [self.function],
-            "part": [self.part],
-            "input": self.inputs,
-            "parameters": self.parameters,
-            "device": self.devices,
-            "target": [self.target],
-            "compiler": [self.compiler] if self.compiler != "irscope" else [],
-            "iree-compile": [self.iree_compile],
-            "skip-pass": self.skip_passes,
-            "tile": [f"{glob}={','.join(map(str, sizes))}" for glob, sizes in self.tiles],
-            "i64": [self.i64],
-        }
-        flags = {"--demote-f64": self.demote_f64, "--sanitize": self.sanitize}
-        flags["--values"] = self.values
-        return (
-            *(f"--{name}={value}" for name, values in valued.items() for value in values if value),
-            *(flag for flag, given in flags.items() if given),
-            *(("--", *self.compiler_arguments) if self.compiler_arguments else ()),
-        )
-
-    def ignored_for(self, file: InputFile) -> list[str]:
-        """Return a note for each option that was given and means nothing for this kind of file."""
-        names = [argument.partition("=")[0] for argument in self.arguments()]
-        if self.with_module:
-            names.append("--with-module")
-        return [
-            f"{name} is ignored, since {file.name} is {KIND_NAMES[file.kind]}"
-            for name in dict.fromkeys(names)
-            if file.kind not in _MEANT_FOR.get(name, KIND_NAMES)
-        ]
-
-
-def parse_parameters(text: str) -> tuple[str, Path]:
-    """Return the scope and the path of `[SCOPE=]FILE`."""
-    scope, equals, path = text.partition("=")
-    return (scope, Path(path)) if equals and not Path(text).exists() else ("", Path(text))
+def ignore(_: object) -> None:
+    pass
 
 
 def parse_tile(text: str) -> Tile:
@@ -104,3 +36,123 @@ def parse_tile(text: str) -> Tile:
             hint="write a glob of dispatch names and positive sizes, as in '*matmul*=64,64,32'",
         )
     return glob, tuple(map(int, sizes))
+
+
+def _tile_text(tile: Tile) -> str:
+    return f"{tile[0]}={','.join(map(str, tile[1]))}"
+
+
+def parse_parameters(text: str) -> tuple[str, Path]:
+    """Return the scope and the path of `[SCOPE=]FILE`."""
+    scope, equals, path = text.partition("=")
+    return (scope, Path(path)) if equals and not Path(text).exists() else ("", Path(text))
+
+
+def _target_names() -> list[str]:
+    from irscope.targets.gpus import GPU_TARGETS  # Only a shell's completion needs it.
+
+    return ["host", *GPU_TARGETS]
+
+
+class Options(Struct, frozen=True, kw_only=True):
+    """To add an option, add a field: it becomes a flag and a keyword, and captures store it."""
+
+    function: Annotated[
+        str | None, Flag("--function NAME", "Default: the only public one, or main.")
+    ] = None
+    part: Annotated[Positive | None, Flag("--part N", "Of modules parted by `// -----`.")] = None
+    inputs: Annotated[
+        tuple[str, ...],
+        Flag("--input SPEC", "2x512xi64=3, 4xf32=1,2,3,4, 3 or @x.npy.", (*_PROGRAMS, "pass-log")),
+    ] = ()
+    parameters: Annotated[
+        tuple[str, ...],
+        Flag("--parameters [SCOPE=]FILE", "Weights, in .irpa or .safetensors.", _PROGRAMS),
+    ] = ()
+    devices: Annotated[
+        tuple[str, ...],
+        Flag(
+            "--device DEVICE",
+            "cpu, cuda, vulkan or sim.",
+            suggest=lambda: ("cpu", "cuda", "vulkan", "sim"),
+        ),
+    ] = ()
+    target: Annotated[
+        str | None,
+        Flag("--target NAME", "What to compile for; see `irscope devices`.", suggest=_target_names),
+    ] = None
+    compiler: Annotated[
+        Literal["irscope", "iree"],
+        Flag("--compiler", "With iree, arguments after -- go to iree-compile.", _MLIR),
+    ] = "irscope"
+    iree_compile: Annotated[Path | None, Flag("--iree-compile", "The iree-compile to use.")] = None
+    compiler_arguments: Annotated[tuple[str, ...], Flag("--compiler-argument")] = ()
+    skip_passes: Annotated[
+        tuple[str, ...], Flag("--skip-pass NAME", "Leave a pass out.", _MLIR)
+    ] = ()
+    tiles: Annotated[
+        tuple[Tile, ...],
+        Flag(
+            "--tile GLOB=SIZES",
+            "Force the workgroup tile of matching dispatches.",
+            _MLIR,
+            read=parse_tile,
+            show=_tile_text,
+        ),
+    ] = ()
+    i64: Annotated[
+        Literal["native", "emulate", "demote", "truncate"] | None,
+        Flag("--i64", "Default: native where the target has it, else emulate.", _MLIR),
+    ] = None
+    demote_f64: Annotated[bool, Flag("--demote-f64", "Compute f64 as f32.", _MLIR)] = False
+    sanitize: Annotated[
+        bool, Flag("--sanitize", "Check each access of a kernel, and poison fresh memory.", _MLIR)
+    ] = False
+    values: Annotated[
+        bool, Flag("--values", "Summarise each dispatch's tensors.", (*_PROGRAMS, "capture"))
+    ] = False
+    breaks: Annotated[
+        tuple[str, ...],
+        Flag(
+            "--break SPEC",
+            "An import, function+PC, file:line or dispatch:GLOB, then perhaps `if CONDITION`.",
+        ),
+    ] = ()
+    max_steps: Annotated[
+        Positive, Flag("--max-steps N", f"Record no more than this. Default: {MAX_STEPS:,}.")
+    ] = MAX_STEPS
+    cache: Annotated[bool, Flag("--no-cache", "Ignore every cache.")] = True
+    with_module: Annotated[
+        Path | None, Flag("--with-module", "The .vmfb that a trace log came from.", ("trace-log",))
+    ] = None
+    also_read: Annotated[tuple[Path, ...], Flag("--also-read")] = ()
+    """The files that the request itself came from, such as flag files. No output replaces one."""
+    full_check: bool = False
+    """The first run of `check`: all that `values` and `sanitize` do without changing the code."""
+
+    @property
+    def watches_tensors(self) -> bool:
+        return self.values or self.sanitize or self.full_check
+
+    def updated(self, keywords: Mapping[str, Any]) -> Self:
+        """Return these options with the user's changes. Skipped passes and tiles add up."""
+        changes = flags.checked(type(self), keywords)
+        for name in changes.keys() & {"skip_passes", "tiles", "also_read"}:
+            changes[name] = getattr(self, name) + changes[name]
+        options = replace(self, **changes)
+        if options.compiler_arguments and options.compiler != "iree":
+            raise UsageError("arguments after -- are for iree-compile", hint="add --compiler iree")
+        return options
+
+    def arguments(self) -> tuple[str, ...]:
+        """Return the command line that repeats the compile and the run. A capture stores it."""
+        words = tuple(flags.words_of(self, ("compiler_arguments", "breaks", "also_read")))
+        return (*words, "--", *self.compiler_arguments) if self.compiler_arguments else words
+
+    def ignored_for(self, file: InputFile) -> list[str]:
+        """Return a note for each option that was given and means nothing for this kind of file."""
+        return [
+            f"{flag.name} is ignored, since {file.name} is {KIND_NAMES[file.kind]}"
+            for name, (flag, _, default) in flags.fields_of(type(self)).items()
+            if flag.kinds and file.kind not in flag.kinds and getattr(self, name) != default
+        ]

@@ -7,10 +7,9 @@ import sys
 from pathlib import Path
 
 from irscope.inputs.onnx_functions import MODEL_START, without_functions
-from irscope.support import environments
 from irscope.support.errors import CompileError, UsageError
 
-_EXTRA = "pip install 'irscope[iree]'"
+_INSTALL = "pip install 'iree-base-compiler[onnx]'"
 _TOSA_OP = re.compile(rb'^\s*%[^=\n]*= "?tosa\.\w', re.MULTILINE)
 _OPSET = 17
 """Older models are brought up to it where ONNX knows how."""
@@ -54,16 +53,14 @@ def is_tosa(head: bytes) -> bool:
 
 def _convert(what: str, tool: str, path: Path, output: Path, *flags: str) -> None:
     if not (program := shutil.which(tool) or shutil.which(tool, path=Path(sys.executable).parent)):
-        raise UsageError(f"{what}, which needs IREE's {tool} to be read", hint=_EXTRA)
+        raise UsageError(f"{what}, which needs IREE's {tool} to be read", hint=_INSTALL)
     output.unlink(missing_ok=True)
     command = [program, *flags, f"./{path}" if str(path)[0] == "-" else path, "-o", output]
-    done = subprocess.run(
-        command, stdin=subprocess.DEVNULL, capture_output=True, env=environments.for_other_tools()
-    )
+    done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         said = done.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"]
         if any("No module named 'onnx'" in line for line in said):
-            raise UsageError(f"{what}, which needs the package onnx to be read", hint=_EXTRA)
+            raise UsageError(f"{what}, which needs the package onnx to be read", hint=_INSTALL)
         cause = next((line for line in said if "error:" in line), said[-1])[:1000]
         failure = CompileError if "TOSA" in what else UsageError
         raise failure(f"{what} that {tool} cannot read: {cause}")

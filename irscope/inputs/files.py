@@ -72,6 +72,8 @@ class InputFile(Struct, frozen=True):
     kind: FileKind
     is_single_dump: bool = False
     """It is what `iree-compile --compile-to` wrote, which is read as a log of one snapshot."""
+    given: str = ""
+    """What `open_input` was given, which may be `-`."""
 
     def require(self, command: str, *kinds: FileKind) -> None:
         if self.kind in kinds:
@@ -109,7 +111,7 @@ def open_input(
         path = plain_file(name, folder)
         path = converters.binary_to_text(shown, path, head_of(path, 8), folder) or path
         head = read_sample(path)
-        file = InputFile(shown, path, _kind(shown, head))
+        file = InputFile(shown, path, _kind(shown, head), given=name)
         if file.kind != "mlir":
             return file
         is_for_us = to_compile and (whole or not holds_iree_kernels(head))
@@ -118,7 +120,7 @@ def open_input(
         file = file if whole else _chosen_module(file, options, folder)
         if options.compiler != "iree" and converters.is_tosa(head):
             lowered = converters.lower_tosa(shown, file.path, folder)
-            return InputFile(f"{shown}<linalg>", lowered, "mlir")
+            return replace(file, name=f"{shown}<linalg>", path=lowered)
         return file
     except OSError as error:
         cause = error.strerror or error

@@ -5,9 +5,6 @@ import sys
 
 from irscope.support.errors import IrscopeError
 
-COMMAND_LINE = "IRSCOPE_COMMAND_LINE"
-"""The variable that tells an engine process what the user typed."""
-
 
 def as_user_error(error: BaseException) -> IrscopeError:
     if isinstance(error, IrscopeError):
@@ -29,7 +26,7 @@ def internal_error(error: BaseException) -> IrscopeError:
 
     packages = ", ".join(f"{name} {version(name)}" for name in ("irscope", "numpy", "llvmlite"))
     system = f"{packages}, Python {platform.python_version()}, {platform.platform()}"
-    command = os.environ.get(COMMAND_LINE) or shlex.join(sys.argv)
+    command = shlex.join(sys.argv)
     details = f"{command}\n{system}\n\n{''.join(traceback.format_exception(error))}"
     hint = "this is a bug in irscope; please report it with the input"
     try:

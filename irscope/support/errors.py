@@ -2,6 +2,9 @@
 
 from irscope.support.origin import Origin
 
+INTERRUPTED = 130
+"""The exit status after Ctrl-C, as shells give it."""
+
 
 class IrscopeError(Exception):
     """Shown as one message, never as a traceback."""
@@ -30,6 +33,9 @@ class NoVerdict(IrscopeError):
     """A comparison could not be made, so nothing is known to be equal or to differ."""
 
     exit_status = 2
+
+    def __str__(self) -> str:
+        return f"no verdict: {super().__str__()}"
 
 
 class CompileError(IrscopeError):

@@ -1,6 +1,6 @@
 """Building a program and running it, with each dispatch held against its own inputs."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
 from pathlib import Path
@@ -10,15 +10,9 @@ import numpy as np
 from msgspec import Struct, field
 
 from irscope.compiler.passes import BeforePass
-from irscope.driver.options import Options
-from irscope.driver.programs import (
-    Hardware,
-    call_arguments,
-    compile_file,
-    explained,
-    parameter_files,
-    with_types,
-)
+from irscope.driver import running
+from irscope.driver.building import Watch, build
+from irscope.driver.options import Note, Options
 from irscope.evaluator import Fault, Perturbation
 from irscope.inputs.files import InputFile
 from irscope.ir.dialects import builtin, flow
@@ -26,21 +20,19 @@ from irscope.ir.elements import Array
 from irscope.ir.text.reading import parse_module
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.origin import Origins
+from irscope.triage.dispatches.iree_kernels import IreeKernels
 from irscope.triage.dispatches.kernels import Kernels, OwnKernels
 from irscope.triage.dispatches.operands import Operand
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.triage.numerics.sampling import Sampler
 from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch
 from irscope.triage.numerics.traces import Call, Seen, Trace
-from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
-from irscope.vm.machine import Machine
 from irscope.vm.observer import Dispatched
 from irscope.vm.parameters import Parameters
 from irscope.vm.signature import entry_point
 from irscope.vm.status import Status, Trap
 
-Note = Callable[[str], None]
 _NOT_THE_PROGRAMS = {
     *(Status.UNAVAILABLE, Status.UNIMPLEMENTED, Status.INCOMPATIBLE),
     *(Status.RESOURCE_EXHAUSTED, Status.NOT_FOUND),
@@ -61,62 +53,52 @@ class Build:
         note: Note,
         before_pass: BeforePass | None = None,
     ) -> None:
-        self.file, self.options, self._note = file, options, note
-        self.hardware = Hardware(options, note)
-        if file.kind == "module":
-            self.module = vmfb.read(file.path)
-            self.kernels = OwnKernels(DebugInfo.of(self.module), None)
-        elif options.compiler == "iree":
-            from irscope.driver.iree_compiler.driver import compile_with_sources
-            from irscope.triage.dispatches.iree_kernels import IreeKernels
+        stages: list[builtin.Module] = []
 
-            self.module, sources = compile_with_sources(file, options, self.hardware.target, folder)
-            self.kernels = IreeKernels(sources, DebugInfo.of(self.module))
+        def keep_kernels(phase: str, name: str, module: builtin.Module) -> None:
+            if phase == "stream" and not stages:
+                stages.append(module.clone({}))
+            elif phase == "kernels" and len(stages) == 1:
+                stages.append(_with_later_kernels(stages[0], module))
+            if before_pass:
+                before_pass(phase, name, module)
+
+        watch = Watch(before_pass=keep_kernels, iree_kernels=True)
+        self._program = program = build(file, options, folder, note, watch)
+        self.file, self.options = file, options
+        self.hardware, self.module = program.hardware, program.module
+        info = DebugInfo.of(self.module)
+        if file.kind == "mlir" and options.compiler == "iree":
+            self.kernels = IreeKernels(program.kernel_sources, info)
         else:
-            stages: list[builtin.Module] = []
-
-            def keep_kernels(phase: str, name: str, module: builtin.Module) -> None:
-                if phase == "stream" and not stages:
-                    stages.append(module.clone({}))
-                elif phase == "kernels" and len(stages) == 1:
-                    stages.append(_with_later_kernels(stages[0], module))
-                if before_pass:
-                    before_pass(phase, name, module)
-
-            made = compile_file(
-                file, options, self.hardware.target, before_pass=keep_kernels
-            ).module
-            assert made
-            self.module, self.kernels = made, OwnKernels(DebugInfo.of(made), stages[0])
+            self.kernels = OwnKernels(info, stages[0] if stages else None)
 
     @cached_property
     def call(self) -> Call:
-        signature, arguments = call_arguments(self.module, self.options, self._note)
+        signature, arguments = running.requested_call(self._program)
         is_made_up = bool(arguments) and not self.options.inputs
         return Call(signature.name, arguments, self.parameters, is_made_up)
 
     @cached_property
     def parameters(self) -> Parameters:
-        return Parameters(parameter_files(self.options))
+        return Parameters(running.parameter_files(self.options))
 
     @cached_property
     def source(self) -> builtin.Module:
         return parse_module(self.file.mapped(), self.file.name)
 
     def run(self, watcher: Watcher, call: Call) -> list[Any]:
-        devices = self.hardware.devices(self.module, may_simulate=False)
+        devices = self.hardware.open_devices(self.module)
         if any(device.name == "sim" for device in devices):
             raise UsageError("the device sim computes no values", hint="use a real device")
-        parameters = parameter_files(self.options)
-        with Machine(self.module, devices, parameters=parameters, observer=watcher) as machine:
-            watcher.machine = machine
-            with explained(self.module):
-                results = machine.call(call.function, call.arguments)
-            return with_types(results, entry_point(self.module, call.function).results)
+        with running.run(self._program, watcher, devices=devices) as calls:
+            watcher.machine = calls.machine
+            results = calls.call(call.function, call.arguments)
+            return running.with_types(results, entry_point(self.module, call.function).results)
 
 
 def _with_later_kernels(stage: builtin.Module, later: builtin.Module) -> builtin.Module:
-    """The `stream` phase makes a few of its own."""
+    """Return the stage with the kernels added that the `stream` phase makes for itself."""
     known = stage.symbols()
     for kernel in later.body.ops:
         if isinstance(kernel, flow.Kernel) and kernel.name not in known:
@@ -151,20 +133,20 @@ class Run(Struct):
 
 
 def examine(build: Build, call: Call, limits: Limits) -> Run:
-    examiner = _Examiner(build.kernels, limits)
-    run = examiner.run
+    checker = _Checker(build.kernels, limits)
+    run = checker.run
     try:
-        results = build.run(examiner, call)
+        results = build.run(checker, call)
     except Trap as trap:
         if trap.status in _NOT_THE_PROGRAMS:
             raise
         run.trace.failure = trap
         return run
-    returned = iter(examiner.returned)
+    returned = iter(checker.returned)
     for array in (each for each in results if isinstance(each, np.ndarray)):
-        sources = next(returned, ()) if len(examiner.returned) == len(results) else ()
+        sources = next(returned, ()) if len(checker.returned) == len(results) else ()
         run.trace.results.append(Seen(array, Tolerance(array.dtype), sources=sources))
-    run.peak_bytes = examiner.machine.peak_bytes
+    run.peak_bytes = checker.machine.peak_bytes
     return run
 
 
@@ -194,7 +176,7 @@ def wrong_output(
     return next(iter(Sampler(widen).settle(find).items()), None)
 
 
-class _Examiner(Watcher):
+class _Checker(Watcher):
     def __init__(self, kernels: Kernels, limits: Limits) -> None:
         super().__init__(kernels)
         self.run = Run()

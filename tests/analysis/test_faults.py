@@ -7,7 +7,7 @@ from irscope.analysis.dispatches import launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
-from irscope.driver.programs import preload_compiler
+from irscope.driver.building import preload_compiler
 from tests.analysis.captures import finding_of, recorded, rules
 from tests.support import cases
 

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import pytest
 
 from irscope.cli.main import invoke
-from irscope.driver.programs import preload_compiler
+from irscope.driver.building import preload_compiler
 
 
 class Outcome(NamedTuple):

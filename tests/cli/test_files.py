@@ -132,7 +132,7 @@ def test_an_onnx_model_is_never_repaired_as_text(tmp_path):
 def test_without_iree_they_name_the_extra(irscope, monkeypatch, start):
     monkeypatch.setattr(converters.shutil, "which", lambda *_, **__: None)
     status, _, err = irscope("run", "-", stdin=start)
-    assert status == 2 and "pip install 'irscope[iree]'" in err
+    assert status == 2 and "pip install 'iree-base-compiler[onnx]'" in err
 
 
 DEMOTION = """\

@@ -14,8 +14,9 @@ from pathlib import Path
 import click
 import pytest
 
-from irscope.cli import demo, main, progress, spelling
+from irscope.cli import demo, main, progress
 from irscope.cli.output import tell
+from irscope.driver import spelling
 from tests.debugger.modules import spin
 from tests.support import ROOT, SAMPLES
 
@@ -47,7 +48,7 @@ def test_help_has_examples_that_parse(irscope, name):
     ]
     assert status == 0 and f"Usage: irscope {name}" in out
     for example in examples if name not in ("demo", "completion") else ():
-        words = spelling.normalise(shlex.split(example)[2:], command(name))
+        words = spelling.normalise(shlex.split(example)[2:], command(name), print)
         command(name).make_context(name, words)
 
 

@@ -8,8 +8,9 @@ from contextlib import closing, suppress
 import pytest
 
 import irscope
-from irscope.cli import run, spelling
+from irscope.cli import run
 from irscope.console.commands import COMMANDS
+from irscope.driver import spelling
 from irscope.inputs import excerpts, unpacking
 from irscope.support.errors import IrscopeError
 from tests.support import ROOT
@@ -151,4 +152,4 @@ def test_flags_and_text(tmp_path):
         assert excerpts.only_function(text, "f").count("\n") == text.count("\n")
         assert excerpts.modules_in(text)
         with suppress(IrscopeError):
-            spelling.normalise([f"--flagfile={file}", *text.split()], run.command)
+            spelling.normalise([f"--flagfile={file}", *text.split()], run.command, print)

@@ -8,7 +8,7 @@ import pytest
 from irscope.capture.records import Snapshot
 from irscope.debugger.session import Session
 from irscope.driver.iree_compiler.command import iree_command
-from irscope.driver.iree_compiler.driver import record_iree_compile
+from irscope.driver.iree_compiler.compiling import record_passes
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
 from irscope.support.errors import UsageError
@@ -74,7 +74,7 @@ def test_watching_the_passes_does_not_change_the_module(tmp_path):
     _, *flags = iree_command(options, host)
     run_tool("iree-compile", *flags, path, "-o", tmp_path / "plain.vmfb")
     writer, file = new_writer(tmp_path, "mlir"), InputFile(str(path), path, "mlir")
-    record_iree_compile(file, options, host, writer, tmp_path, lambda: None)
+    record_passes(iree_command(options, host), file, host, tmp_path, writer)
     (watched,) = tmp_path.glob("*/module.vmfb")
     assert watched.read_bytes() == (tmp_path / "plain.vmfb").read_bytes()
     assert writer.capture.count(Snapshot) > 50

@@ -6,11 +6,10 @@ import numpy as np
 import pytest
 
 from irscope.compiler.backends.llvm import cpu, memory
-from irscope.driver.iree_compiler.driver import compile_with_sources
+from irscope.driver.building import Watch, build
 from irscope.driver.options import Options
 from irscope.inputs.files import open_input
 from irscope.ir.dialects import vector
-from irscope.targets import find_target
 from irscope.triage.dispatches.iree_kernels import IreeKernels
 from irscope.triage.dispatches.operands import OwnLayouts
 from irscope.triage.inspection.guard_bytes import guard_outputs
@@ -68,7 +67,8 @@ def call(request, tmp_path_factory):
         tool("iree-compile")
         (folder / "products.mlir").write_text(PRODUCTS)
         file = open_input(str(folder / "products.mlir"), folder, options)
-        module, sources = compile_with_sources(file, options, find_target("host"), folder)
+        program = build(file, options, folder, watch=Watch(iree_kernels=True))
+        module, sources = program.module, program.kernel_sources
         layouts = IreeKernels(sources, DebugInfo.of(module))
     else:
         module = compile_module(PRODUCTS, device)

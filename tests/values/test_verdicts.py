@@ -68,7 +68,7 @@ def test_attention_may_round_its_weights_to_f16(ask):
 
 @pytest.mark.parametrize("command", ["compare", "bisect"])
 def test_there_is_no_verdict_unless_both_sides_ran(ask, command):
-    assert ask(command, *GATHER, "--sanitize")["equal"] is None
+    assert ask(command, *GATHER)["equal"] is None
     assert ask(command, "add.mlir", "--device=sim")["equal"] is None
     try:
         open_device("cuda").close()

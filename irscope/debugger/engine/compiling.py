@@ -5,13 +5,7 @@ from collections.abc import Callable
 from irscope.capture.compile_recorder import CompileRecorder
 from irscope.debugger.engine.control import Control
 from irscope.debugger.stops import Hit, PassStop, Reason, Stop
-from irscope.driver.options import Options
-from irscope.driver.programs import compile_file, note_unused_tiles, place_in_cache
-from irscope.inputs.files import InputFile
 from irscope.support.origin import Origins
-from irscope.targets import Target
-from irscope.vm import vmfb
-from irscope.vm.module import Module
 
 
 class PausingCompileRecorder(CompileRecorder):
@@ -19,16 +13,6 @@ class PausingCompileRecorder(CompileRecorder):
         super().__init__(control.writer)
         self._control = control
         self._render: Callable[[], str] = str
-
-    def compile(self, file: InputFile, options: Options, target: Target) -> Module:
-        """Run every pass, whatever the cache holds, and leave the module there for others."""
-        stored = place_in_cache(file, options, target)
-        made = compile_file(file, options, target, self, defer_weights=True).module
-        assert made
-        kept = stored and stored.put(made)
-        module = vmfb.read(kept) if kept else made.settled()
-        note_unused_tiles(module, options, self._control.note)
-        return module
 
     def pass_started(self, name: str, render: Callable[[], str]) -> None:
         super().pass_started(name, render)

@@ -5,9 +5,10 @@ from multiprocessing.connection import Connection
 
 from irscope.capture.records import Edit
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.engine.protocol import Note, Read, SaveModule
+from irscope.debugger.engine.protocol import Read, SaveModule
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Stop
+from irscope.driver.isolation import Notice
 from irscope.support.errors import IrscopeError
 
 Query = Read | Edit | SaveModule
@@ -23,15 +24,15 @@ class Control:
         self._connection = connection
 
     def interrupt(self) -> None:
-        """Called from another thread."""
+        """Ask for a pause at the next step. Another thread calls this."""
         self.interrupted = True
         self.on_interrupt()
 
     def note(self, text: str) -> None:
-        self._connection.send(Note(text))
+        self._connection.send(Notice(text))
 
     def pause(self, stop: Stop) -> None:
-        """Returns with a new goal."""
+        """Tell the session of a stop, and return when it has set a new `until`."""
         self.writer.flush()
         self.serve(stop)
 

@@ -24,7 +24,8 @@ if TYPE_CHECKING:
     from irscope.capture.listing import Row
     from irscope.debugger.engine.compiling import PausingCompileRecorder
     from irscope.debugger.engine.pausing import PausingRecorder
-    from irscope.driver.programs import Hardware
+    from irscope.driver.building import CompiledProgram
+    from irscope.targets import Target
     from irscope.vm.debug_info import DebugInfo
     from irscope.vm.module import Module
 
@@ -76,31 +77,13 @@ class Job:
 
     def _compile_and_run(self) -> None:
         from irscope.capture.listing import list_code
-        from irscope.debugger.engine.compiling import PausingCompileRecorder
-        from irscope.driver.programs import Hardware, load_module
-        from irscope.vm import vmfb
         from irscope.vm.debug_info import DebugInfo
-        from irscope.vm.hal import cpu
         from irscope.vm.signature import entry_points
 
         launch, writer = self._launch, self._writer
         is_first = not writer.capture.count(records.Instruction)
-        hardware = Hardware(launch.options, self.control.note)
-        if launch.module:
-            module = vmfb.read(launch.module)
-        elif is_first and launch.file.kind == "mlir":
-            writer.put(records.Source(launch.file.name, launch.file.text()))
-            writer.update_program(target=hardware.target)
-            writer.flush()
-            if hardware.target.backend == "cpu":
-                cpu.prepare()
-            if launch.options.compiler == "iree":
-                module = self._watch_iree(hardware)
-            else:
-                self._compile = PausingCompileRecorder(self.control)
-                module = self._compile.compile(launch.file, launch.options, hardware.target)
-        else:
-            module = load_module(launch.file, launch.options, hardware, launch.folder)
+        program = self._build(is_first)
+        module = program.module
         self._module, info = module, DebugInfo.of(module)
         code = list(list_code(module, info))
         if is_first:
@@ -109,29 +92,43 @@ class Job:
         while self.control.until.compiler_unit == "module":
             self.control.pause(Stop("arrived", None))
         if entry_points(module) or launch.options.function:
-            self._call(module, info, code, hardware)
+            self._call(program, info, code)
         else:
             self.control.note("the module has no public function, so nothing is run")
 
-    def _watch_iree(self, hardware: "Hardware") -> "Module":
-        from irscope.driver.iree_compiler.driver import record_iree_compile
+    def _build(self, is_recorded: bool) -> "CompiledProgram":
+        from irscope.debugger.engine.compiling import PausingCompileRecorder
+        from irscope.driver.building import Watch, build
+        from irscope.vm.hal import cpu
+
+        launch, writer, watch = self._launch, self._writer, None
+        file, options = launch.file, launch.options
+
+        def record_target(target: "Target") -> None:
+            # The user's flags for IREE may choose another target than the device implies.
+            is_known = options.target or not options.compiler_arguments
+            writer.put(records.Source(file.name, file.text()))
+            writer.update_program(target=target if is_known else None)
+            writer.flush()
+            if target.backend == "cpu":
+                cpu.prepare()
 
         def pause_if_asked() -> None:
             if self.control.interrupted:
                 self.control.pause(Stop("interrupted", None))
 
-        launch = self._launch
-        if launch.options.compiler_arguments and not launch.options.target:
-            # The user's flags may choose another target than the one that the device implies.
-            self._writer.update_program(target=None)
-        return record_iree_compile(
-            launch.file,
-            launch.options,
-            hardware.target,
-            self._writer,
-            launch.folder,
-            pause_if_asked,
-        )
+        if launch.module:
+            file = replace(file, path=launch.module, kind="module")
+        elif is_recorded:
+            self._compile = PausingCompileRecorder(self.control)
+            watch = Watch(
+                on_target=record_target,
+                observer=self._compile,
+                iree_passes=writer,
+                iree_poll=pause_if_asked,
+                iree_kernels=options.watches_tensors,
+            )
+        return build(file, options, launch.folder, self.control.note, watch)
 
     def _record_module(
         self, module: "Module", info: "DebugInfo | None", code: "list[list[Row]]"
@@ -150,19 +147,15 @@ class Job:
                     writer.put(records.Source(path, text))
 
     def _call(
-        self,
-        module: "Module",
-        info: "DebugInfo | None",
-        code: "list[list[Row]]",
-        hardware: "Hardware",
+        self, program: "CompiledProgram", info: "DebugInfo | None", code: "list[list[Row]]"
     ) -> None:
         from irscope.debugger.engine.pausing import PausingRecorder
-        from irscope.driver.programs import call_arguments, device_names, parameter_files
-        from irscope.vm.machine import Machine
+        from irscope.driver.devices import device_names
+        from irscope.driver.running import requested_call, run
 
         options, writer = self._launch.options, self._writer
-        signature, arguments = call_arguments(module, options, self.control.note)
-        devices = hardware.devices(module, may_simulate=True)
+        signature, arguments = requested_call(program)
+        devices = program.hardware.open_devices(program.module, may_simulate=True)
         names = device_names(devices)
         writer.put_many([records.Device(name, each.target) for name, each in zip(names, devices)])
         target = writer.capture.program.target or devices[0].target
@@ -172,10 +165,7 @@ class Job:
         recorder = PausingRecorder(
             self.control, code, info, names, self._launch.edits, options.max_steps
         )
-        files = parameter_files(options)
-        machine = Machine(
-            module, devices, parameters=files, observer=recorder, decoded=recorder.decoded
-        )
+        machine = run(program, recorder, devices=devices, decoded=recorder.decoded).machine
         self._recorder, recorder.machine = recorder, machine
         if options.watches_tensors:
             from irscope.debugger.engine.watching import watch_values

@@ -9,7 +9,7 @@ from irscope.capture import events, records
 from irscope.capture.registers import NULL, Ref, Register, decode
 from irscope.capture.step_recorder import StepRecorder
 from irscope.capture.value_rows import parameter_rows, tensor_row
-from irscope.driver.programs import with_types
+from irscope.driver.running import with_types
 from irscope.support.errors import UsageError
 from irscope.vm import isa
 from irscope.vm.hal.buffers import Buffer

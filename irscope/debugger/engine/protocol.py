@@ -37,10 +37,4 @@ class SaveModule(Struct, frozen=True):
     path: Path
 
 
-class Note(Struct, frozen=True):
-    """Sent at any time, for the user; it is no reply."""
-
-    text: str
-
-
 Request = Launch | RunUntil | Read | Edit | SaveModule

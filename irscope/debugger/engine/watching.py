@@ -6,7 +6,7 @@ from irscope.compiler.flow.sanitizing import CheckInitialised
 from irscope.compiler.passes import PassRewriter
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.protocol import Launch
-from irscope.driver.iree_compiler.driver import KERNEL_SOURCES
+from irscope.driver.iree_compiler.compiling import KERNEL_SOURCES
 from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import CompileError
 from irscope.triage.dispatches.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located

@@ -5,7 +5,8 @@ import sys
 from collections.abc import Sequence
 from pathlib import Path
 
-from irscope.driver.options import Options
+from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, target_flags
+from irscope.driver.options import Note, Options, ignore
 from irscope.support.errors import UsageError
 from irscope.targets import Target
 
@@ -19,8 +20,8 @@ OLD_DUMP_FLAGS = (
 _CHOOSES_TARGET = ("iree-hal-target-device", "iree-hal-target-backends")
 
 
-def iree_command(options: Options, target: Target) -> list[str]:
-    """The user's own flags, after ours for the target unless they name one."""
+def iree_command(options: Options, target: Target, note: Note = ignore) -> list[str]:
+    """Return `iree-compile` with its flags, to which the files are still to be added."""
     ours = {
         "--skip-pass": options.skip_passes,
         "--tile": options.tiles,
@@ -33,18 +34,23 @@ def iree_command(options: Options, target: Target) -> list[str]:
                 f"{flag} is an option of irscope's own compiler",
                 hint="with --compiler iree, put iree-compile's flags after --",
             )
-    return [_find(options.iree_compile), *iree_flags(options.compiler_arguments, target)]
+    program = find_iree_compile(options.iree_compile)
+    return [program, *iree_flags(options.compiler_arguments, target, program, note)]
 
 
-def iree_flags(theirs: Sequence[str], target: Target) -> list[str]:
+def iree_flags(
+    theirs: Sequence[str], target: Target, program: str | None = None, note: Note = ignore
+) -> list[str]:
+    """Return the user's flags, after ours for the target unless they choose one."""
     named = {flag.lstrip("-").partition("=")[0] for flag in theirs}
-    flags = {} if named.intersection(_CHOOSES_TARGET) else _target_flags(target)
-    defaults = [f"--{name}={value}" for name, value in flags.items() if name not in named]
-    return [*defaults, *theirs]
+    if named.intersection(_CHOOSES_TARGET):
+        return list(theirs)
+    ours = [] if TARGET_FLAGS[target.backend] in named else target_flags(program, target, note)
+    return [backend_flag(target), *ours, *theirs]
 
 
 def dump_flags(folder: Path) -> list[str]:
-    """They change only what is printed. A folder is five times quicker than stderr."""
+    """Return the flags that dump each pass. A folder is five times quicker than stderr."""
     return [
         *OLD_DUMP_FLAGS,
         f"--mlir-print-ir-tree-dir={folder}",
@@ -53,7 +59,7 @@ def dump_flags(folder: Path) -> list[str]:
 
 
 def phase_flags(folder: Path) -> list[str]:
-    """For the IR at the end of each phase, with the constants that a kernel may hold."""
+    """Return the flags that dump each phase, with the constants that a kernel may hold."""
     return [
         f"--dump-compilation-phases-to={folder}",
         "--mlir-print-debuginfo",
@@ -62,19 +68,7 @@ def phase_flags(folder: Path) -> list[str]:
     ]
 
 
-def _target_flags(target: Target) -> dict[str, str]:
-    """In the spelling that every release since 2024 accepts."""
-    if target.backend == "cpu":
-        return {"iree-hal-target-backends": "llvm-cpu", "iree-llvmcpu-target-cpu": target.name}
-    if target.backend == "cuda":
-        return {"iree-hal-target-backends": "cuda", "iree-cuda-target": target.architecture}
-    known = (
-        {"iree-vulkan-target": target.name} if target.name in ("rdna2", "rdna3", "ampere") else {}
-    )
-    return {"iree-hal-target-backends": "vulkan-spirv", **known}
-
-
-def _find(given: Path | None) -> str:
+def find_iree_compile(given: Path | None) -> str:
     if given is not None:
         found = shutil.which(given.absolute()) or shutil.which(given)
         if found is None:

@@ -10,7 +10,7 @@ from typing import NamedTuple
 from msgspec import Struct
 from msgspec.structs import replace
 
-from irscope.driver.options import Options
+from irscope.driver.options import Note, Options
 from irscope.evaluator import Fault, UnevaluableError
 from irscope.inputs.files import InputFile
 from irscope.ir.dialects.builtin import Module
@@ -18,13 +18,13 @@ from irscope.support.errors import NoVerdict, UsageError
 from irscope.support.origin import Origins
 from irscope.triage.compare import coverage
 from irscope.triage.compare.changes import narrowed
-from irscope.triage.compare.coverage import NotChecked
 from irscope.triage.compare.matching import Matcher, differing_results
 from irscope.triage.dispatches.kernels import OwnKernels
 from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler
 from irscope.triage.numerics.tolerance import Limits, Mismatch
 from irscope.triage.numerics.traces import Call, Evaluation, Trace
-from irscope.triage.runs import Build, Note, Run, WrongDispatch, examine, wrong_output
+from irscope.triage.results import NotChecked
+from irscope.triage.runs import Build, Run, WrongDispatch, examine, wrong_output
 from irscope.vm.debug_info import DebugInfo
 
 _EVALUATED_WHOLE = ("input", "optimize", "flow", "stream")

@@ -2,14 +2,14 @@
 
 from collections.abc import Iterator
 from pathlib import Path
-from typing import Literal, NamedTuple
+from typing import NamedTuple
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
-from irscope.driver.options import Options
+from irscope.driver.options import Note, Options
 from irscope.evaluator import Perturbation, UnevaluableError
 from irscope.inputs.files import InputFile
 from irscope.ir.elements import Array
@@ -17,16 +17,13 @@ from irscope.support.errors import NoVerdict, UsageError
 from irscope.support.origin import Origins
 from irscope.triage.compare import coverage, saved, yardstick
 from irscope.triage.compare.aligning import line_map, on_our_lines
-from irscope.triage.compare.coverage import NotChecked
 from irscope.triage.compare.matching import Matcher, differing_results
 from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler
 from irscope.triage.numerics.tolerance import Limits, Mismatch
 from irscope.triage.numerics.traces import Call, Evaluation, Trace
-from irscope.triage.runs import Build, Note, Run, examine
+from irscope.triage.results import Kind, NotChecked
+from irscope.triage.runs import Build, Run, examine
 from irscope.vm.signature import entry_point
-
-Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure"]
-"""`kernel` is wrong on its own inputs; `rewritten` does as its IR says, and that is wrong."""
 
 
 class Side(NamedTuple):

@@ -2,19 +2,14 @@
 
 from collections import defaultdict
 from collections.abc import Iterator
-from typing import NamedTuple
 
 from irscope.compiler.frontends.passes import FRONT_ENDS
 from irscope.support.text import count, some
 from irscope.triage.numerics.tolerance import count_undecided
 from irscope.triage.numerics.traces import Call, Trace, signed_like
+from irscope.triage.results import NotChecked
 from irscope.triage.runs import Build, Run
 from irscope.vm.signature import entry_points
-
-
-class NotChecked(NamedTuple):
-    subject: str
-    reason: str
 
 
 def of_call(build: Build, call: Call) -> Iterator[NotChecked]:

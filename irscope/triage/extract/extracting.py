@@ -10,7 +10,7 @@ from msgspec.structs import replace
 
 from irscope.analysis.wording import location
 from irscope.driver.iree_compiler.command import iree_flags
-from irscope.driver.options import Options
+from irscope.driver.options import Note, Options
 from irscope.evaluator import Reference
 from irscope.inputs.files import InputFile
 from irscope.ir.elements import Array
@@ -24,7 +24,7 @@ from irscope.triage.extract.folder import PROGRAM, README, ExtractFolder
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.triage.numerics.tolerance import Limits
 from irscope.triage.numerics.traces import Call
-from irscope.triage.runs import Build, Note, examine, wrong_output
+from irscope.triage.runs import Build, examine, wrong_output
 from irscope.vm.observer import Dispatched
 from irscope.vm.parameters import Parameters
 from irscope.vm.status import Trap

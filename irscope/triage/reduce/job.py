@@ -6,7 +6,7 @@ from pathlib import Path
 from typing import Any
 
 from irscope.driver.options import Options
-from irscope.driver.programs import parameter_files
+from irscope.driver.running import parameter_files
 from irscope.inputs.files import InputFile
 from irscope.ir.dialects import func
 from irscope.ir.dialects.builtin import Module

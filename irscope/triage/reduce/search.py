@@ -35,7 +35,8 @@ class Search:
         evaluate: Callable[[Program, bool], Mapping[Value, Array]],
     ) -> None:
         """`path` is where each try is written. `evaluate` is also given `has_fixed_inputs`."""
-        self.best, self.tries = program, 0
+        self.first = self.best = program
+        self.tries = 0
         self.on_better: Callable[[], None] = lambda: None
         self._observe, self._path, self._evaluate = observe, path, evaluate
         self._seconds: float | None = None

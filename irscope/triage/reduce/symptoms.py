@@ -1,38 +1,42 @@
 """How a program goes wrong. Each try is a process of its own, since it may crash or hang."""
 
-import json
+import os
 import re
 import shlex
 import subprocess
-import tempfile
 from collections.abc import Callable, Sequence
-from contextlib import suppress
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import NamedTuple
 
-from msgspec import Struct
-from msgspec.structs import replace
-
+from irscope.analysis.findings import Finding
+from irscope.driver.building import preload_compiler
+from irscope.driver.isolation import Parent, Task
 from irscope.driver.options import Options
-from irscope.driver.subcommands import command_line, end
-from irscope.support import environments
-from irscope.support.errors import UsageError
+from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.origin import Origins
+from irscope.triage.results import CompareResult
 
 DIFFERENCE = "difference"
 """Stands for what `compare` finds, beside the rules of `check`."""
+MAX_OUTPUT_LENGTH = 1 << 20
 
 _AT_ONE_OP = (
-    *("nan-origin", "out-of-bounds", "uninitialised-read", "assertion-failed", "lossy-demotion"),
-    DIFFERENCE,
+    "nan-origin",
+    "out-of-bounds",
+    "uninitialised-read",
+    "assertion-failed",
+    "lossy-demotion",
 )
 """Cutting a program up can bring these about elsewhere, which is another fault."""
 _TOLD_BY_MESSAGE = ("compile-failed", "assertion-failed")
 _PARTICULARS = re.compile(r"\S*[/$%@]\S*|\w*\d[\w.]*|<.*>|\(.*\)|\[.*\]")
 _COMPLAINT = re.compile(r"\berror\b|assert|fatal|panic", re.IGNORECASE)
-MAX_OUTPUT_LENGTH = 1 << 20
+_CANNOT_RUN = (126, 127)
+"""The statuses that a shell gives for a command that it cannot find or start."""
 
 
-class Symptom(Struct, frozen=True):
+class Symptom(NamedTuple):
     text: str
     """Equal for programs that go wrong in the same way."""
     lines: Sequence[int] = ()
@@ -41,99 +45,119 @@ class Symptom(Struct, frozen=True):
 
 
 Observe = Callable[[Path, float | None], list[Symptom]]
-"""Tries a program for at most so many seconds."""
+"""Tries a program for at most so many seconds. The first try has no limit."""
+_Try = Callable[[Path, Parent], list[Symptom]]
 
 
-def of_finding(rule: str | None, options: Options) -> Observe:
-    """With no rule, any error that `check` finds."""
+class Wanted(NamedTuple):
+    """The fault to keep, as the user gave it, and the tools that can show one."""
 
-    def observe(path: Path, seconds: float | None) -> list[Symptom]:
+    finding: str | None
+    test: str | None
+    match: str | None
+    check: Callable[[Path, Options, Parent], Sequence[Finding]]
+    compare: Callable[[Path, Options, Parent], CompareResult]
+
+    def observers(self, options: Options) -> list[Observe]:
+        """Return the ways to try a program, of which the first that shows a fault is kept."""
+        if (self.finding and self.test) or (self.match and not self.test):
+            raise UsageError("give --finding, or else --test and perhaps --match")
+        tries: list[_Try] = []
+        if self.test:
+            tries.append(partial(_of_command, self.test, self._pattern()))
+        else:
+            if self.finding != DIFFERENCE:
+                tries.append(partial(self._of_findings, options))
+            if self.finding in (None, DIFFERENCE):
+                preload_compiler()
+                tries.append(partial(self._of_difference, options))
+        return [partial(_observe, each) for each in tries]
+
+    def not_shown_by(self, name: str) -> UsageError:
+        if self.test:
+            hint = "a test that succeeds on what you want to keep needs a `!` before it"
+            return UsageError(f"the test does not fail on {name} as asked", hint=hint)
+        if self.finding:
+            hint = "`irscope check` and `irscope compare` show what it has"
+            return UsageError(f"{name} has no {self.finding}", hint=hint)
+        hint = "for any other fault, give a command that shows it as --test"
+        return UsageError(f"neither check nor compare finds anything wrong with {name}", hint=hint)
+
+    def _pattern(self) -> re.Pattern[str] | None:
+        try:
+            return re.compile(self.match, re.MULTILINE) if self.match else None
+        except re.error as error:
+            raise UsageError(f"cannot read --match '{self.match}': {error}") from error
+
+    def _of_findings(self, options: Options, path: Path, parent: Parent) -> list[Symptom]:
+        """Return the findings of the wanted rule; with no rule, the errors."""
         symptoms = []
-        for found in _ask("check", path, options, seconds).get("findings", ()):
-            if found["rule"] == rule or (rule is None and found["severity"] == "error"):
-                name, text = found["rule"], found["rule"]
-                if name in _TOLD_BY_MESSAGE:
-                    text += f": {_gist(found['message'].splitlines()[0])}"
-                symptoms.append(Symptom(text, _lines(found["location"], path), name in _AT_ONE_OP))
+        for found in self.check(path, options, parent):
+            if found.rule == self.finding or (self.finding is None and found.severity == "error"):
+                text = found.rule
+                if found.rule in _TOLD_BY_MESSAGE:
+                    text += f": {_gist(found.message.splitlines()[0])}"
+                lines = _lines_in(path, found.origins[:1])
+                symptoms.append(Symptom(text, lines, found.rule in _AT_ONE_OP))
         return symptoms
 
-    return observe
-
-
-def of_difference(options: Options) -> Observe:
-    options = replace(options, values=False, sanitize=False)
-
-    def observe(path: Path, seconds: float | None) -> list[Symptom]:
-        if not (first := _ask("compare", path, options, seconds).get("first_difference")):
+    def _of_difference(self, options: Options, path: Path, parent: Parent) -> list[Symptom]:
+        if not (first := self.compare(path, options, parent).first_difference):
             return []
         text = "a difference from the reference"
-        if first["kind"] == "kernel":
+        if first.kind == "kernel":
             text = "a dispatch that is wrong on its own inputs"
-        elif first["kind"] == "failure":
-            text = _gist(first["message"])
-        return [Symptom(text, _lines(" ".join(first["locations"]), path), is_at_one_op=True)]
-
-    return observe
+        elif first.kind == "failure":
+            text = _gist(first.message)
+        return [Symptom(text, _lines_in(path, first.origins), is_at_one_op=True)]
 
 
-def of_command(command: str, pattern: re.Pattern[str] | None) -> Observe:
-    """It fails in the same way if its status and the gist of its first complaint are the same."""
+def _observe(attempt: _Try, path: Path, seconds: float | None) -> list[Symptom]:
+    """Return what a try shows, which is nothing if it fails in some other way or is too slow."""
 
-    def observe(path: Path, seconds: float | None) -> list[Symptom]:
-        quoted = shlex.quote(str(path))
-        line = command.replace("{}", quoted) if "{}" in command else f"{command} {quoted}"
-        status, out, err = _run(["/bin/sh", "-c", line], seconds)
-        if status in (126, 127) and seconds is None:
-            raise UsageError(f"the test cannot be run: {err.strip()[-300:]}")
-        if not status or (pattern and not pattern.search(f"{err}\n{out}")):
+    def quietly(parent: Parent) -> list[Symptom]:
+        os.dup2(os.open(os.devnull, os.O_WRONLY), 2)  # Native code may complain as it dies.
+        return attempt(path, parent)
+
+    with Task(quietly, fork=True) as task:
+        try:
+            return task.result(seconds)
+        except TimeoutError:
             return []
-        complaints = filter(_COMPLAINT.search, err.splitlines())
-        gist = "" if pattern else _gist(next(complaints, out.strip().partition("\n")[0]))
-        return [Symptom(f"status {status}" + f", {gist}" * bool(gist), _lines(out + err, path))]
+        except IrscopeError as error:
+            if seconds is None and error.exit_status == UsageError.exit_status:
+                raise
+            return []
 
-    return observe
+
+def _of_command(
+    command: str, pattern: re.Pattern[str] | None, path: Path, parent: Parent
+) -> list[Symptom]:
+    """Return a failure of the user's test, as its status and the gist of its first complaint."""
+    quoted = shlex.quote(str(path))
+    line = command.replace("{}", quoted) if "{}" in command else f"{command} {quoted}"
+    # A pipe would be held open by whatever the test leaves running.
+    with (parent.folder / "out").open("w+b") as out, (parent.folder / "err").open("w+b") as err:
+        status = subprocess.call(line, shell=True, stdin=subprocess.DEVNULL, stdout=out, stderr=err)
+        printed, complained = (
+            os.pread(file.fileno(), MAX_OUTPUT_LENGTH, 0).decode(errors="replace")
+            for file in (out, err)
+        )
+    if status in _CANNOT_RUN:
+        raise UsageError(f"the test cannot be run: {complained.strip()[-300:]}")
+    if not status or (pattern and not pattern.search(f"{complained}\n{printed}")):
+        return []
+    complaints = filter(_COMPLAINT.search, complained.splitlines())
+    gist = "" if pattern else _gist(next(complaints, printed.strip().partition("\n")[0]))
+    named = re.findall(rf'{re.escape(path.name)}"?:(\d{{1,9}})\b', printed + complained)
+    text = f"status {status}, {gist}" if gist else f"status {status}"
+    return [Symptom(text, list(dict.fromkeys(map(int, named))))]
 
 
 def _gist(line: str) -> str:
-    """Without the names, types and numbers that change as a program shrinks."""
+    """Return the line without the names, types and numbers that change as a program shrinks."""
     return " ".join(_PARTICULARS.sub("", line).strip(": ").split())[:200]
 
 
-def _lines(text: str | None, path: Path) -> list[int]:
-    found = re.findall(rf'{re.escape(path.name)}"?:(\d{{1,9}})\b', text or "")
-    return list(dict.fromkeys(map(int, found)))
-
-
-def _ask(command: str, path: Path, options: Options, seconds: float | None) -> dict[str, Any]:
-    words = command_line(command, path, replace(options, part=None), ["--json"])
-    status, out, err = _run(words, seconds, environments.for_irscope())
-    if status == UsageError.exit_status and seconds is None:
-        raise UsageError(err.rpartition("error: ")[2].strip())
-    with suppress(ValueError):
-        return dict(json.loads(out))
-    return {}
-
-
-def _run(
-    words: Sequence[str], seconds: float | None, env: dict[str, str] | None = None
-) -> tuple[int, str, str]:
-    """One that runs out of time counts as a success, and so as of no interest."""
-    with tempfile.TemporaryFile() as out, tempfile.TemporaryFile() as err:
-        process = subprocess.Popen(
-            words,
-            stdin=subprocess.DEVNULL,
-            stdout=out,
-            stderr=err,
-            start_new_session=True,
-            env=env or environments.for_other_tools(),
-        )
-        try:
-            status = process.wait(seconds)
-        except subprocess.TimeoutExpired:
-            return 0, "", ""
-        finally:
-            end(process)
-        out.seek(0)
-        err.seek(0)
-        texts = [file.read(MAX_OUTPUT_LENGTH).decode(errors="replace") for file in (out, err)]
-    return status, texts[0], texts[1]
+def _lines_in(path: Path, origins: Origins) -> list[int]:
+    return list(dict.fromkeys(each.line for each in origins if Path(each.file).name == path.name))

@@ -15,17 +15,14 @@ from irscope.driver.deaths import describe_death
 from irscope.driver.iree_compiler.command import (
     OLD_DUMP_FLAGS,
     dump_flags,
-    iree_command,
     phase_flags,
 )
 from irscope.driver.iree_compiler.declarations import with_declarations
 from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
-from irscope.driver.options import Options
 from irscope.importers.formats.diagnostics import Message, read_messages
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.importers.pass_log import PassLog
 from irscope.inputs.files import InputFile
-from irscope.support import environments
 from irscope.support.errors import CompileError, UsageError
 from irscope.targets import Target
 from irscope.vm import vmfb
@@ -40,20 +37,22 @@ _POLL_SECONDS = 0.2
 MAX_OUTPUT_LENGTH = 16 << 20
 
 
-def compile_with_iree(file: InputFile, options: Options, target: Target, output: Path) -> None:
-    """Just as the user would: no pass is watched, and `output` is what IREE wrote."""
-    _compile([*iree_command(options, target), str(file.path), "-o", str(output)])
+def compile_plainly(command: Sequence[str], file: InputFile, folder: Path) -> Path:
+    """Return the file that IREE writes when it is run just as the user would run it."""
+    output = Path(tempfile.mkdtemp(dir=folder)) / "module.vmfb"
+    _compile([*command, str(file.path), "-o", str(output)])
+    return output
 
 
 def compile_with_sources(
-    file: InputFile, options: Options, target: Target, folder: Path
+    command: Sequence[str], file: InputFile, target: Target, folder: Path
 ) -> tuple[Module, str]:
-    """The module with its origins, and the IR of its kernels. Quicker than watching each pass."""
+    """Return the module with its origins, and the IR of its kernels, without watching passes."""
     tagger, work = Tagger(file), Path(tempfile.mkdtemp(dir=folder))
     source, output = file.path, work / "module.vmfb"
     if tagger.needs_copy:
         tagger.write_copy(source := work / "tagged.mlir")
-    _compile([*iree_command(options, target), *phase_flags(work), str(source), "-o", str(output)])
+    _compile([*command, *phase_flags(work), str(source), "-o", str(output)])
     module = with_declarations(vmfb.read(output), file)
     info = instruction_origins(module, _phase(work, "vm"), tagger, target.name)
     module = replace(module, attrs={**module.attrs, ATTRIBUTE: encode(info)})
@@ -72,16 +71,17 @@ def _compile(command: Sequence[str]) -> None:
         raise CompileError("\n".join(error.lines), at=next(iter(error.origins), None))
 
 
-def record_iree_compile(
+def record_passes(
+    command: Sequence[str],
     file: InputFile,
-    options: Options,
     target: Target,
-    writer: CaptureWriter,
     folder: Path,
-    on_poll: Callable[[], None],
+    writer: CaptureWriter,
+    on_poll: Callable[[], None] = lambda: None,
+    wants_kernels: bool = False,
 ) -> Module:
-    """`on_poll` is called a few times a second, and may block or raise."""
-    command, tagger = iree_command(options, target), Tagger(file)
+    """Return the module, and put each pass in the capture. `on_poll` may block or raise."""
+    tagger = Tagger(file)
     work = Path(tempfile.mkdtemp(dir=folder))
     source, output = file.path, work / "module.vmfb"
     if tagger.needs_copy:
@@ -94,7 +94,6 @@ def record_iree_compile(
         dumps.take(settled_only=True)
         on_poll()
 
-    wants_kernels = options.watches_tensors
     flags = [*dump_flags(dumps.folder), *(phase_flags(work)[:1] if wants_kernels else ())]
     files = [str(source), "-o", str(output)]
     try:
@@ -157,7 +156,7 @@ def _ends_line(path: Path) -> bool:
 def _run(
     command: Sequence[str], poll: Callable[[], None] = lambda: None, kept: Path | None = None
 ) -> tuple[int, str]:
-    """The exit status, and the start of what the compiler printed. All of that goes to `kept`."""
+    """Return the exit status, and the start of what the compiler printed. `kept` gets it all."""
     with kept.open("w+b") if kept else tempfile.TemporaryFile() as said:
         try:
             process = subprocess.Popen(
@@ -165,7 +164,6 @@ def _run(
                 stdin=subprocess.DEVNULL,
                 stdout=said,
                 stderr=said,
-                env=environments.for_other_tools(),
             )
         except OSError as error:
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from error

@@ -2,6 +2,7 @@
 
 import re
 
+from irscope.capture.listing import executables_of
 from irscope.targets import GPU_TARGETS, Target
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.module import Module
@@ -13,7 +14,7 @@ _PTX_TARGET = re.compile(rb"\.target (sm_\d+)")
 
 
 def device_count(module: Module) -> int:
-    """As the message says with which it would fail for want of them, in our spelling or IREE's."""
+    """Return how many devices it needs, which only its message for having too few tells."""
     needs = (need for each in module.functions for need in _DEVICES_NEEDED.findall(each.bytecode))
     return max((int(count or 0) or int(ordinal or 0) + 1 for count, ordinal in needs), default=1)
 
@@ -24,9 +25,7 @@ def runs_on_one_device(module: Module) -> bool:
 
 
 def gpu(module: Module) -> Target | None:
-    """The known GPU that it was compiled for, as our attribute or its PTX tells."""
-    from irscope.capture.listing import executables_of
-
+    """Return the known GPU that it was compiled for, as our attribute or its PTX tells."""
     info = DebugInfo.of(module)
     ptx = (data for format, data in executables_of(module) if format.startswith("cuda"))
     names = [match[1].decode() for data in ptx if (match := _PTX_TARGET.search(data))]
@@ -34,14 +33,12 @@ def gpu(module: Module) -> Target | None:
 
 
 def formats(module: Module) -> list[str]:
-    """The formats of executable that it asks its device about."""
+    """Return the formats of executable that it asks its device about."""
     short = (bytes(each.data) for each in module.rodata if each.size < MAX_FORMAT_LENGTH)
     return [text.decode() for text in short if _FORMAT.fullmatch(text)]
 
 
 def backend(module: Module) -> str:
-    """The kind of device that a module's executables are for; the CPU if there is a choice."""
-    from irscope.capture.listing import executables_of
-
+    """Return the kind of device that its executables are for: the CPU if there is a choice."""
     kinds = {format.partition("-")[0] for format, _ in executables_of(module)}
     return "cpu" if "embedded" in kinds else min(kinds & {"cuda", "vulkan"}, default="cpu")

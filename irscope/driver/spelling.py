@@ -1,13 +1,13 @@
 """IREE's way of writing a command line, so that one from a bug report can be pasted."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import Path
 
 import click
+import webencodings
 
-from irscope.cli.output import note
 from irscope.support.errors import UsageError
 
 _MAX_FLAGFILE_DEPTH = 16
@@ -34,8 +34,10 @@ _FOR_RUN = (
 )
 
 
-def normalise(arguments: list[str], command: click.Command) -> list[str]:
-    """The same request, spelt as `command` declares its options."""
+def normalise(
+    arguments: list[str], command: click.Command, note: Callable[[str], None]
+) -> list[str]:
+    """Return the same request, spelt as `command` declares its options."""
     options = {name: p for p in command.params if isinstance(p, click.Option) for name in p.opts}
     split = arguments.index("--") if "--" in arguments else len(arguments)
     flagfiles: list[str] = []
@@ -61,7 +63,8 @@ def normalise(arguments: list[str], command: click.Command) -> list[str]:
             note(f"{name} is for `irscope run`, and is ignored")
         elif option and option.is_flag and value.lower() in _BOOLEANS:
             _give_once(given, option, _BOOLEANS[value.lower()])
-            spelt += [name] * _BOOLEANS[value.lower()]
+            if _BOOLEANS[value.lower()]:
+                spelt.append(name)
         elif option and option.is_flag and not equals:
             _give_once(given, option, True)
             spelt.append(name)
@@ -109,7 +112,7 @@ def _give_once(
 def _is_only_for_run(
     name: str, value: str, option: click.Option | None, command: click.Command
 ) -> bool:
-    """IREE's `--output=@F` is no file name for a command that has an `--output` of its own."""
+    """Return whether only `run` takes it. Elsewhere, IREE's `--output=@F` names no file of ours."""
     if option:
         return name == "--output" and command.name != "run" and value.startswith(("@", "+"))
     has_no_operand = bool(value) or name in _FOR_RUN[1:3]
@@ -131,13 +134,13 @@ def _expand_flagfiles(words: list[str], depth: int, read: list[str]) -> Iterator
 
 
 def flags_in(path: Path) -> Iterator[str]:
-    """One flag a line. Its value runs to the end of the line or to a comment, spaces and all."""
+    """Yield the flag of each line. A value runs to the line's end or a comment, with its spaces."""
     try:
         data = path.read_bytes()
     except OSError as error:
         raise UsageError(f"cannot read the flag file {path}: {error.strerror}") from error
-    encoding = "utf-16" if data[:2] in (b"\xff\xfe", b"\xfe\xff") else "utf-8-sig"
-    for number, line in enumerate(data.decode(encoding, "replace").splitlines(), start=1):
+    text, _ = webencodings.decode(data, webencodings.UTF8)
+    for number, line in enumerate(text.splitlines(), start=1):
         flag = line.strip()
         if not flag or flag.startswith(("#", "//")):
             continue

@@ -1,0 +1,46 @@
+"""`compare`, `bisect`, `extract` and `reduce`, each in a child process."""
+
+import tempfile
+from pathlib import Path
+from typing import Any
+
+from msgspec.structs import replace
+
+from irscope.api.settings import Source, file_of, log, options_of
+from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
+from irscope.driver import flags
+from irscope.driver.isolation import Result
+from irscope.triage.results import BisectResult, CompareResult, ExtractResult, ReduceResult
+
+
+def compare(source: Source, other: Source | None = None, **options: Any) -> CompareResult:
+    """Return how the program differs from the reference, from `against` or from `other`."""
+    return _run(flags.take(Compare, options), source, options, other)
+
+
+def bisect(source: Source, **options: Any) -> BisectResult:
+    """Return the first pass after which the program computes something else."""
+    return _run(flags.take(Bisect, options), source, options)
+
+
+def extract(source: Source, dispatch: int, output: Source, **options: Any) -> ExtractResult:
+    """Save one dispatch in the folder `output`, as a program with its real inputs."""
+    options.update(dispatch=dispatch, output=output)
+    return _run(flags.take(Extract, options), source, options)
+
+
+def reduce(source: Source, output: Source, **options: Any) -> ReduceResult:
+    """Write to `output` a small program that goes wrong in the same way."""
+    options.update(output=output)
+    return _run(flags.take(Reduce, options), source, options)
+
+
+def _run(
+    tool: Tool[Result], source: Source, keywords: dict[str, Any], other: Source | None = None
+) -> Result:
+    with tempfile.TemporaryDirectory(prefix="irscope-") as name:
+        options = options_of(keywords, folder := Path(name))
+        if other is not None:
+            tool = replace(tool, other=file_of(other, folder, options))
+        with tool.start(file_of(source, folder, options), options, log) as task:
+            return task.result()

@@ -1,0 +1,141 @@
+"""Commands that look for wrong values."""
+
+import json
+import shlex
+from collections.abc import Iterable, Iterator
+from pathlib import Path
+
+from msgspec.structs import replace
+
+from irscope.analysis.reports import by_name
+from irscope.console.commands import command, whole_number
+from irscope.console.shell import Console
+from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
+from irscope.driver import flags
+from irscope.driver.isolation import Result
+from irscope.driver.options import Options
+from irscope.support.errors import UsageError
+from irscope.triage.results import BisectResult, CompareResult
+
+_CHECKS = ("--values", "--sanitize")
+
+
+@command("check [--full] [--values] [--sanitize]", complete=lambda _: ("--full", *_CHECKS))
+def check(console: Console, text: str) -> Iterator[str]:
+    """Show the findings in all that has been recorded, and what was not checked.
+
+    With --full, or if nothing has run yet, do all that `irscope check` does. With any flag, compile
+    again if need be and run to the end, looking at each dispatch's tensors.
+    """
+    session, given = console.session, text.split()
+    if unknown := [flag for flag in given if flag not in ("--full", *_CHECKS)]:
+        hint = "try --full, --values or --sanitize"
+        raise UsageError(f"check does not take '{unknown[0]}'", hint=hint)
+    if "--full" in given or (session.stop is None and not given):
+        from irscope.analysis.reports import findings
+        from irscope.debugger.full_check import check_in_full
+
+        verdict = check_in_full(session)
+        if session.is_interrupted:
+            console.say("Interrupted.", "note")
+        return findings.lines(verdict)
+    if given:
+        session.require_live(f"check {given[0]}")
+        wanted = replace(session.options, values=session.options.values or "--values" in given)
+        wanted = replace(wanted, sanitize=wanted.sanitize or "--sanitize" in given)
+        if wanted != session.options:
+            session.recompile(wanted)
+        if session.run_to_end().reason == "interrupted":
+            console.say("Interrupted.", "note")
+    return by_name.lines(session.state().capture, "check")
+
+
+@command("compare [OPTIONS]")
+def compare(console: Console, text: str) -> Iterator[str]:
+    """Find the first dispatch that differs from the reference, and go to just after it.
+
+    It takes what `irscope compare` does, as in `compare --against '--device vulkan'`.
+    """
+    words, as_json = _without_json(text)
+    others, keywords = flags.parse(words, [Options, Compare], console.session.on_note)
+    if len(others) > 1:
+        raise UsageError("usage: compare [OTHER] [OPTIONS]")
+    tool = replace(flags.take(Compare, keywords), other=next(iter(others), None))
+    if result := _run(console, tool, keywords):
+        yield from _verdict(result, as_json)
+        first = result.first_difference
+        if first and first.dispatch is not None and first.side == "file":
+            if keywords:
+                console.say("The session has other options, so it stays where it is.", "note")
+            else:
+                console.session.goto_dispatch(first.dispatch, done=True)
+
+
+@command("bisect [OPTIONS]")
+def bisect(console: Console, text: str) -> Iterable[str]:
+    """Find the first pass after which the program computes something else."""
+    words, as_json = _without_json(text)
+    operands, keywords = flags.parse(words, [Options, Bisect], console.session.on_note)
+    if operands:
+        raise UsageError("usage: bisect [OPTIONS]")
+    result = _run(console, flags.take(Bisect, keywords), keywords)
+    return _verdict(result, as_json) if result else ()
+
+
+@command("extract DISPATCH FOLDER")
+def extract(console: Console, text: str) -> Iterable[str]:
+    """Save a dispatch as a program of its own, with its real inputs."""
+    if len(words := _words(text)) != 2:
+        raise UsageError("usage: extract DISPATCH FOLDER")
+    result = _run(console, Extract(dispatch=whole_number(words[0]), output=_path(words[1])), {})
+    return result.lines() if result else ()
+
+
+@command("reduce FILE [OPTIONS]")
+def reduce(console: Console, text: str) -> Iterable[str]:
+    """Write a small program that goes wrong in the same way. Ctrl-C keeps the best so far.
+
+    It takes what `irscope reduce` does: `reduce small.mlir --finding nan-origin`.
+    """
+    operands, keywords = flags.parse(_words(text), [Options, Reduce], console.session.on_note)
+    if len(operands) != 1:
+        raise UsageError("usage: reduce FILE [OPTIONS]")
+    keywords["output"] = _path(operands[0])
+    result = _run(console, flags.take(Reduce, keywords), keywords)
+    return result.lines() if result else ()
+
+
+def _run(console: Console, tool: Tool[Result], changes: dict[str, object]) -> Result | None:
+    """Return the tool's result for the session's program, or None if it is interrupted."""
+    session, file = console.session, console.session.recording.file
+    options = replace(session.options, also_read=tuple(session.saver.inputs), full_check=False)
+    options = replace(options, values=False, sanitize=False).updated(changes)
+    if session.recording.edits:
+        console.say(f"{tool.name} runs the program without the changes made with `set`.", "note")
+    source = file.given if Path(file.given).is_file() else file
+    try:
+        with tool.start(source, options, session.on_note) as task:
+            return session.wait_for(task)
+    except KeyboardInterrupt:
+        console.say("Interrupted.", "note")
+        return None
+
+
+def _verdict(result: CompareResult | BisectResult, as_json: bool) -> Iterable[str]:
+    return [json.dumps(result.document(), indent=2)] if as_json else result.lines()
+
+
+def _without_json(text: str) -> tuple[list[str], bool]:
+    words = _words(text)
+    return [word for word in words if word != "--json"], "--json" in words
+
+
+def _words(text: str) -> list[str]:
+    try:
+        return shlex.split(text)
+    except ValueError as error:
+        raise UsageError(f"cannot read '{text}': {error}") from error
+
+
+def _path(word: str) -> Path:
+    return Path(word).expanduser().absolute()

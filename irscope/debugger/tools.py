@@ -1,0 +1,194 @@
+"""The requests for `compare`, `bisect`, `extract` and `reduce`, which a child process serves.
+
+The command line, the console and the Python API all make these, and get the same results. Each
+imports its tool only in the child, since that loads the compiler and the reference evaluator.
+"""
+
+import shlex
+from collections.abc import Iterator
+from contextlib import contextmanager
+from functools import partial
+from pathlib import Path
+from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic
+
+from msgspec import Meta, Struct
+from msgspec.structs import replace
+
+from irscope.driver import flags
+from irscope.driver.flags import Flag
+from irscope.driver.isolation import Parent, Result, Task
+from irscope.driver.options import Note, Options
+from irscope.driver.saving import Saver
+from irscope.inputs.files import InputFile, open_input
+from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
+from irscope.triage.results import BisectResult, CompareResult, ExtractResult, ReduceResult
+
+if TYPE_CHECKING:
+    from irscope.analysis.findings import Finding
+    from irscope.capture.kinds import FileKind
+
+Source = str | InputFile
+"""A file's name, or a file that has been opened already."""
+NotNegative = Annotated[float, Meta(ge=0)]
+
+_TOLERANCE = "Default: by the type, the length of the sums and the rounding seen."
+_OF_THE_CALL = ("function", "part", "inputs", "parameters", "iree_compile", "cache")
+"""Both sides share these. The other side has none of the other options unless it is given them."""
+
+
+class Tool(Struct, Generic[Result], frozen=True, kw_only=True):
+    """A request. Its fields are the tool's own options."""
+
+    name: ClassVar[str]
+    kinds: ClassVar["tuple[FileKind, ...]"] = ("mlir",)
+
+    def start(
+        self, source: Source, options: Options, note: Note, *, fork: bool = False
+    ) -> Task[Result]:
+        return Task(partial(self._serve, source, options), note, fork=fork)
+
+    def run(self, file: InputFile, options: Options, parent: Parent) -> Result:
+        raise NotImplementedError
+
+    def _serve(self, source: Source, options: Options, parent: Parent) -> Result:
+        file = self._open(source, options, parent)
+        parent.report(f"{self.name} {file.name}")
+        return self.run(file, options, parent)
+
+    def _open(self, source: Source, options: Options, parent: Parent) -> InputFile:
+        if isinstance(source, str):
+            source = open_input(source, parent.folder, options, to_compile=True)
+        source.require(self.name, *self.kinds)
+        return source
+
+
+class Compare(Tool[CompareResult], frozen=True, kw_only=True):
+    name = "compare"
+    kinds = ("mlir", "module", "capture")
+
+    other: Source | None = None
+    against: Annotated[
+        str | dict[str, Any] | None,
+        Flag("--against 'OPTIONS'", "The other side's. Default: the reference."),
+    ] = None
+    f64: Annotated[bool, Flag("--f64", "Have the reference compute all floats in f64.")] = False
+    rtol: Annotated[NotNegative | None, Flag("--rtol", _TOLERANCE)] = None
+    atol: Annotated[NotNegative | None, Flag("--atol", _TOLERANCE)] = None
+
+    def run(self, file: InputFile, options: Options, parent: Parent) -> CompareResult:
+        from irscope.triage.compare.comparing import Side, compare
+        from irscope.triage.compare.reports import result_of
+        from irscope.triage.numerics.tolerance import Limits
+
+        theirs, limits = None, Limits(self.rtol, self.atol)
+        if self.other or self.against is not None:
+            if self.f64:
+                raise UsageError("--f64 is for the reference evaluator, and not for another build")
+            others = self.other_options(options, parent.note)
+            theirs = Side(self._open(self.other or file, others, parent), others)
+        with _or_no_verdict():
+            ours = Side(file, options)
+            return result_of(
+                compare(ours, theirs, parent.folder, parent.note, limits, wide=self.f64)
+            )
+
+    def other_options(self, ours: Options, note: Note) -> Options:
+        if self.against is None:
+            return ours
+        shared = Options(**{name: getattr(ours, name) for name in _OF_THE_CALL})
+        try:
+            operands, keywords = list[str](), self.against
+            if isinstance(keywords, str):
+                operands, keywords = flags.parse(shlex.split(keywords), [Options], note)
+            theirs = shared.updated(keywords)
+        except (ValueError, UsageError) as error:
+            raise UsageError(f"cannot read --against '{self.against}': {error}") from error
+        if operands or theirs.inputs != ours.inputs:
+            raise UsageError("--against takes options of the build; both sides get the same inputs")
+        return theirs
+
+
+class Bisect(Tool[BisectResult], frozen=True, kw_only=True):
+    name = "bisect"
+
+    rtol: Annotated[NotNegative | None, Flag("--rtol", _TOLERANCE)] = None
+    atol: Annotated[NotNegative | None, Flag("--atol", _TOLERANCE)] = None
+
+    def run(self, file: InputFile, options: Options, parent: Parent) -> BisectResult:
+        from irscope.triage.compare.bisecting import bisect_passes
+        from irscope.triage.numerics.tolerance import Limits
+
+        limits = Limits(self.rtol, self.atol)
+        with _or_no_verdict():
+            found, not_checked = bisect_passes(file, options, parent.folder, parent.note, limits)
+        if found is None:
+            return BisectResult(True, not_checked)
+        culprit = found.pass_name, found.text, found.origins, found.dispatch
+        return BisectResult(False, not_checked, *culprit)
+
+
+class Extract(Tool[ExtractResult], frozen=True, kw_only=True):
+    name = "extract"
+
+    dispatch: Annotated[int, Meta(ge=0), Flag("--dispatch N", "From 0.")]
+    output: Annotated[Path, Flag("-o --output", "The folder to write.")]
+
+    def run(self, file: InputFile, options: Options, parent: Parent) -> ExtractResult:
+        from irscope.triage.extract.extracting import extract
+        from irscope.triage.extract.folder import ExtractFolder
+
+        output = ExtractFolder(self.output, Saver.of(file.given, options))
+        commands = extract(file, options, self.dispatch, output, parent.folder, parent.note)
+        return ExtractResult(self.output, commands)
+
+
+class Reduce(Tool[ReduceResult], frozen=True, kw_only=True):
+    name = "reduce"
+
+    output: Annotated[Path, Flag("-o --output", "The best program so far.")]
+    finding: Annotated[
+        str | None, Flag("--finding RULE", "A rule of `check`, or `difference` for `compare`.")
+    ] = None
+    test: Annotated[
+        str | None, Flag("--test COMMAND", "Must fail. `{}` is the file; by default it is last.")
+    ] = None
+    match: Annotated[str | None, Flag("--match REGEX", "What the test must print as it fails.")] = (
+        None
+    )
+    time_limit: Annotated[
+        float, Meta(ge=0, le=1e8), Flag("--time-limit SECONDS", "Default: 1800. 0 is none.")
+    ] = 1800
+
+    def run(self, file: InputFile, options: Options, parent: Parent) -> ReduceResult:
+        from irscope.triage.reduce.reducing import reduce
+        from irscope.triage.reduce.symptoms import Wanted
+
+        wanted = Wanted(self.finding, self.test, self.match, _findings, _comparison)
+        return reduce(file, options, wanted, self.output, self.time_limit, parent)
+
+
+def _findings(path: Path, options: Options, _: Parent) -> "tuple[Finding, ...]":
+    from irscope.debugger.full_check import check_in_full, with_full_check
+    from irscope.debugger.session import Session
+
+    with Session(path, with_full_check(options)) as session:
+        verdict = check_in_full(session)
+        if session.failure and session.failure.stage == "usage":
+            raise session.failure.as_usage_error()
+        return verdict.findings
+
+
+def _comparison(path: Path, options: Options, parent: Parent) -> CompareResult:
+    options = replace(options, values=False, sanitize=False)
+    return Compare().run(InputFile(str(path), path, "mlir"), options, parent)
+
+
+@contextmanager
+def _or_no_verdict() -> Iterator[None]:
+    """Raise a failure as `NoVerdict`. A program that does not compile fails as it does anywhere."""
+    try:
+        yield
+    except CompileError:
+        raise
+    except IrscopeError as error:
+        raise NoVerdict(error.message, at=error.at, hint=error.hint) from error

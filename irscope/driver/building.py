@@ -1,0 +1,171 @@
+"""From a file and options to a module, with either compiler.
+
+The compilers are imported only when they run, since a module or a cache hit needs neither.
+"""
+
+from collections.abc import Callable
+from fnmatch import fnmatchcase
+from functools import cached_property
+from pathlib import Path
+from typing import IO, TYPE_CHECKING, NamedTuple
+
+from msgspec.structs import replace
+
+from irscope.compiler.cache.modules import StoredModule
+from irscope.compiler.observer import CompileObserver
+from irscope.compiler.options import PHASES, CompileOptions
+from irscope.driver.devices import Hardware
+from irscope.driver.iree_compiler.declarations import with_declarations
+from irscope.driver.options import Note, Options, ignore
+from irscope.inputs.files import InputFile
+from irscope.support.mapping import map_file
+from irscope.targets import Target, find_target
+from irscope.vm import vmfb
+from irscope.vm.debug_info import DebugInfo
+from irscope.vm.module import Module
+
+if TYPE_CHECKING:
+    from irscope.capture.writer import CaptureWriter
+    from irscope.compiler.passes import BeforePass
+    from irscope.compiler.pipeline import Compilation
+
+
+class Watch(NamedTuple):
+    """What the caller wants to see of a compile. Each compiler serves its own fields."""
+
+    on_target: Callable[[Target], None] = ignore
+    """It is called before either compiler starts."""
+    observer: CompileObserver | None = None
+    before_pass: "BeforePass | None" = None
+    iree_passes: "CaptureWriter | None" = None
+    """The capture that is to take the IR after each of IREE's passes."""
+    iree_poll: Callable[[], None] = lambda: None
+    """It is called a few times a second while those come, and may block or raise."""
+    iree_kernels: bool = False
+    """Whether to keep the IR of IREE's kernels in `kernel_sources`."""
+
+
+class CompiledProgram:
+    """A module, with the options and the hardware that it was built for."""
+
+    def __init__(
+        self,
+        file: InputFile,
+        options: Options,
+        hardware: Hardware,
+        output: Module | memoryview,
+        kernel_sources: str = "",
+    ) -> None:
+        """`output` may defer its weights, so use `module` or `write` before the file changes."""
+        self.file, self.options, self.hardware = file, options, hardware
+        self.kernel_sources, self._output = kernel_sources, output
+        self.note = hardware.note
+
+    @cached_property
+    def module(self) -> Module:
+        if isinstance(self._output, Module):
+            module = self._output.settled()
+        elif self.options.compiler == "iree":
+            module = with_declarations(vmfb.read(self._output), self.file)
+        else:
+            module = vmfb.read(self._output)
+        if self.file.kind == "mlir":
+            self._note_unused_tiles(module)
+        return module
+
+    def write(self, file: IO[bytes]) -> None:
+        """Write the compiler's output as it is, without holding all the weights in memory."""
+        if isinstance(self._output, Module):
+            vmfb.write(self._output, file)
+        else:
+            file.write(self._output)
+
+    def _note_unused_tiles(self, module: Module) -> None:
+        if self.options.tiles and (info := DebugInfo.of(module)):
+            for glob, _ in self.options.tiles:
+                if not any(fnmatchcase(name, glob) for name in info.kernels):
+                    kernels = ", ".join(list(info.kernels)[:8]) or "none"
+                    self.note(f"--tile '{glob}' matches no kernel; the first are: {kernels}")
+
+
+def build(
+    file: InputFile, options: Options, folder: Path, note: Note = ignore, watch: Watch | None = None
+) -> CompiledProgram:
+    """Return the program in a module or in MLIR text. `folder` takes scratch files."""
+    hardware, watch = Hardware(options, note), watch or Watch()
+    if file.kind == "module":
+        return CompiledProgram(file, options, hardware, vmfb.read(file.path))
+    watch.on_target(hardware.target)
+    if options.compiler == "iree":
+        return CompiledProgram(
+            file, options, hardware, *_with_iree(file, options, hardware, folder, watch)
+        )
+    return CompiledProgram(
+        file, options, hardware, _with_irscope(file, options, hardware.target, watch)
+    )
+
+
+def _with_irscope(
+    file: InputFile, options: Options, target: Target, watch: Watch
+) -> Module | memoryview:
+    """Compile, or find the module in the cache. Passes that someone watches always run."""
+    settings = compile_options(options, target)
+    if watch.before_pass:  # It may change the IR, so the cache must not get the result.
+        module = compile_file(file, settings, watch).module
+        assert module
+        return module
+    stored = StoredModule(file.path, file.name, settings) if options.cache else None
+    if stored and not watch.observer and (found := stored.get()):
+        return found
+    module = compile_file(file, replace(settings, defer_weights=True), watch).module
+    assert module
+    kept = stored.put(module) if stored else None
+    return kept or module
+
+
+def _with_iree(
+    file: InputFile, options: Options, hardware: Hardware, folder: Path, watch: Watch
+) -> tuple[Module | memoryview, str]:
+    """Return what `iree-compile` makes, and the IR of its kernels if that is wanted."""
+    from irscope.driver.iree_compiler import compiling
+    from irscope.driver.iree_compiler.command import iree_command
+
+    target = hardware.target
+    command = iree_command(options, target, hardware.note)
+    if writer := watch.iree_passes:
+        poll, keeps_kernels = watch.iree_poll, watch.iree_kernels
+        module = compiling.record_passes(command, file, target, folder, writer, poll, keeps_kernels)
+        return module, ""
+    if watch.iree_kernels:
+        return compiling.compile_with_sources(command, file, target, folder)
+    return map_file(compiling.compile_plainly(command, file, folder)), ""
+
+
+def compile_options(options: Options, target: Target) -> CompileOptions:
+    return CompileOptions(
+        target,
+        skip_passes=frozenset(options.skip_passes),
+        tiles=options.tiles,
+        i64=options.i64,
+        demote_f64=options.demote_f64,
+        sanitize=options.sanitize,
+        cache=options.cache,
+    )
+
+
+def compile_file(
+    file: InputFile, settings: CompileOptions, watch: Watch | None = None
+) -> "Compilation":
+    """Run our compiler, which may stop at a phase's IR. For a module, use `build`."""
+    from irscope.compiler.pipeline import compile_source
+
+    watch = watch or Watch()
+    return compile_source(file.mapped(), file.name, settings, watch.observer, watch.before_pass)
+
+
+def preload_compiler() -> None:
+    """Import every pass, so that each process that is forked from this one need not."""
+    from irscope.compiler.pipeline import phase_passes
+
+    for phase in PHASES:
+        phase_passes(phase, CompileOptions(find_target("host")))
