@@ -1,9 +1,12 @@
 """Phrases that the reports and the findings share."""
 
 import re
+from typing import TYPE_CHECKING
 
-from irscope.capture.reader import Capture
 from irscope.support.origin import Origins
+
+if TYPE_CHECKING:
+    from irscope.capture.reader import Capture
 
 _SYMBOL = re.compile(r'@(?:[\w$.\-]+|"[^"]*")')
 
@@ -22,7 +25,7 @@ def short_location(origins: Origins) -> str:
 class SourceText:
     """The input's lines, to call things by the names that their author gave them."""
 
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: "Capture") -> None:
         self._files = {source.path: source.text.split("\n") for source in capture.sources()}
 
     def line(self, origins: Origins) -> str | None:

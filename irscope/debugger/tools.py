@@ -14,6 +14,7 @@ from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic
 from msgspec import Meta, Struct
 from msgspec.structs import replace
 
+from irscope.capture.kinds import FileKind
 from irscope.driver import flags
 from irscope.driver.flags import Flag
 from irscope.driver.isolation import Parent, Result, Task
@@ -25,7 +26,6 @@ from irscope.triage.results import BisectResult, CompareResult, ExtractResult, R
 
 if TYPE_CHECKING:
     from irscope.analysis.findings import Finding
-    from irscope.capture.kinds import FileKind
 
 Source = str | InputFile
 """A file's name, or a file that has been opened already."""
@@ -40,7 +40,7 @@ class Tool(Struct, Generic[Result], frozen=True, kw_only=True):
     """A request. Its fields are the tool's own options."""
 
     name: ClassVar[str]
-    kinds: ClassVar["tuple[FileKind, ...]"] = ("mlir",)
+    kinds: ClassVar[tuple[FileKind, ...]] = ("mlir",)
 
     def start(
         self, source: Source, options: Options, note: Note, *, fork: bool = False

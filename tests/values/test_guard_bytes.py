@@ -63,7 +63,7 @@ def call(request, tmp_path_factory):
     """Runs PRODUCTS under guards, with a stray store or without."""
     device = "cpu" if request.param == "iree" else request.param
     if request.param == "iree":
-        folder, options = tmp_path_factory.mktemp("iree"), Options()
+        folder, options = tmp_path_factory.mktemp("iree"), Options(compiler="iree")
         tool("iree-compile")
         (folder / "products.mlir").write_text(PRODUCTS)
         file = open_input(str(folder / "products.mlir"), folder, options)
