@@ -383,7 +383,7 @@ class TensorValues(NamedTuple):
         return ", ".join([self.type, *finite, *odd])
 
 
-class NanBirth(NamedTuple):
+class NanOrigin(NamedTuple):
     """What the reference evaluator saw at the op that makes a NaN."""
 
     nans: int
@@ -404,12 +404,14 @@ class DispatchValues(Struct, frozen=True):
     outputs: tuple[TensorValues, ...]
     origins: Origins = ()
     """The first is the op that made its NaNs, hid them or overflowed, if that is known."""
-    birth: NanBirth | None = None
+    birth: NanOrigin | None = None
     """If a NaN is born in it."""
     is_searched: bool = False
     """It is known whether the kernel made a NaN that its outputs do not show."""
     is_guarded: bool = False
     """Its kernel has no checks of its own, and its accesses were checked in the reference."""
+    uses_poison: bool = False
+    """The reference showed that its outputs depend on poisoned elements of its inputs."""
 
     @property
     def summary(self) -> str:
@@ -435,6 +437,8 @@ class Tensor(Struct, frozen=True):
     buffer: int | None = None
     data: builtins.bytes | None = None
     """Row-major elements; None if they are too many to keep, or the device has no memory."""
+    poisoned: int = 0
+    """How many elements hold poison, if fresh memory was filled with it."""
 
 
 def tensor_name(call: int, name: str) -> str:

@@ -1,6 +1,7 @@
-"""Wrong numbers: where a NaN was born, and where poison was read."""
+"""Rules on wrong numbers: where a NaN was made, and where poison was read."""
 
-from collections.abc import Iterator
+import math
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
@@ -8,12 +9,16 @@ from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
-from irscope.capture.records import Dispatch, DispatchValues, TensorValues
+from irscope.capture.records import Buffer, Dispatch, DispatchValues, Tensor, TensorValues
+from irscope.capture.registers import Reading, Register
+from irscope.support.dtypes import BY_NAME
 from irscope.support.origin import Origin, Origins
+from irscope.support.poison import is_narrow
 from irscope.support.text import count
 
 EMPTY_READS = "reads of tensor.empty"
 MAX_FINDINGS = 10
+_FILL_IT = "look for a tensor.empty that needs a linalg.fill"
 
 
 class _Values:
@@ -39,8 +44,8 @@ class _Values:
             dispatch=row.dispatch,
         )
 
-    def births_of_infinity(self, row: DispatchValues) -> list[DispatchValues]:
-        """The dispatches that made the infinities which reach this one, from inputs with none."""
+    def overflows_before(self, row: DispatchValues) -> list[DispatchValues]:
+        """Return the dispatches that made the infinities which reach this one."""
         pending, seen = [row], {row.dispatch: row}
         while pending:
             for tensor in pending.pop().inputs:
@@ -51,8 +56,8 @@ class _Values:
         made = (each for each in seen.values() if any(tensor.infs for tensor in each.outputs))
         return [each for each in made if each is not row and not any(t.infs for t in each.inputs)]
 
-    def last_with_nan(self, row: DispatchValues) -> DispatchValues | None:
-        """The first dispatch that reads these NaNs and writes none."""
+    def hider_of(self, row: DispatchValues) -> DispatchValues | None:
+        """Return the first dispatch that reads these NaNs and writes none."""
         carriers = {row.dispatch}
         for later in self.rows.values():
             if any(t.nans and index in carriers for t in later.inputs for index, _ in t.writers):
@@ -67,27 +72,29 @@ def _total(tensors: tuple[TensorValues, ...], field: str, *, updated: bool) -> i
 
 
 def _gains_nans(row: DispatchValues) -> bool:
-    """What lay in the rest of a tensor that is written in part is not this dispatch's doing."""
+    """Return whether it wrote NaNs. Those in the rest of a partly written tensor do not count."""
     before, after = (_total(side, "nans", updated=True) for side in (row.inputs, row.outputs))
     return after > before or _total(row.outputs, "nans", updated=False) > 0
 
 
 def _uses_poison(row: DispatchValues) -> bool:
-    """Poison in an input may lie in a part that is not read. In floats it is NaN, and spreads."""
+    """Return whether it used poison, which may also lie in a part of an input that is not read."""
     poisoned = [tensor for tensor in row.inputs if tensor.poisoned]
     sizes = [tensor.elements for tensor in row.outputs if not tensor.is_updated]
     is_read_whole = any(not t.nans and not t.is_updated and t.elements in sizes for t in poisoned)
     is_passed_on = bool(_total(row.outputs, "poisoned", updated=False))
-    return is_read_whole or is_passed_on or (bool(poisoned) and _gains_nans(row))
+    spreads = bool(poisoned) and _gains_nans(row)
+    return row.uses_poison or is_read_whole or is_passed_on or spreads
 
 
 @rule("nan-origin", subject="values", needs=needs.statistics)
 def nan_origin(capture: Capture) -> Iterator[Finding | NotChecked]:
-    """The dispatches that make a NaN, and not those that only pass one on."""
+    """Report the dispatches that make a NaN, and not those that only pass one on."""
     values, told = _Values(capture), set[Origins]()
     if capture.failure and capture.failure.rule == "uninitialised-read":
         return
     yield from _unsearched(capture, values)
+    yield from _nan_on_host(capture)
     for row in values.rows.values():
         is_handed = any(t.nans and (told or not t.is_updated) for t in row.inputs)
         if is_handed or not (_gains_nans(row) or row.birth) or _uses_poison(row):
@@ -113,21 +120,53 @@ def _unsearched(capture: Capture, values: _Values) -> Iterator[NotChecked]:
             return
 
 
+def _nan_on_host(capture: Capture) -> Iterator[Finding]:
+    """Report the first instruction that makes a scalar NaN from numbers."""
+    code = [each for function in capture.functions() for each in capture.code(function)]
+    arithmetic = {
+        each.id: each
+        for each in code
+        if not each.callee and _has_floats(each.reads) and _has_floats(each.writes)
+    }
+    for step in capture.steps(among=arithmetic) if arithmetic else ():
+        if _has_nans(step.writes) and not _has_nans(step.operands):
+            # Only an instruction that chooses between two floats, by a condition, can mask it.
+            may_mask = any(each.reads[0].view == "i32" for each in arithmetic.values())
+            operands = " and ".join(each.text for each in step.operands)
+            yield Finding(
+                "nan-origin",
+                "warning" if may_mask else "error",
+                f"the host made a NaN from {operands}, with {step.instruction.op}",
+                next_step=f"`goto {step.number}` in the console stops before it",
+                origins=step.instruction.origins,
+                panel="bytecode",
+                step=step.number,
+            )
+            return
+
+
+def _has_floats(registers: Sequence[Register]) -> bool:
+    return any(each.view in ("f32", "f64") for each in registers)
+
+
+def _has_nans(readings: Sequence[Reading]) -> bool:
+    return any(isinstance(each.value, float) and math.isnan(each.value) for each in readings)
+
+
 def _nan_finding(values: _Values, row: DispatchValues) -> Finding:
-    birth, made = row.birth, next((tensor for tensor in row.outputs if tensor.nans), None)
+    origin, made = row.birth, next((tensor for tensor in row.outputs if tensor.nans), None)
     if made:
         nans, first = made.nans, list(made.first_nan or ())
         extent = f"{nans} of the {made.elements} elements of its {made.type} are NaN"
     else:
-        assert birth
-        nans, first, extent = birth.nans, list(birth.first), "they stay within the kernel"
-    evidence = [
-        f"{extent}, the first at {first}" + ("" if made else " of its loops"),
-        *([f"the op that makes them is {birth.op}"] if birth and birth.op else []),
-        *(f"input {tensor.binding}: {tensor}" for tensor in row.inputs),
-    ]
-    feeder = birth.fed_by if birth else None
-    for source in values.births_of_infinity(row):
+        assert origin
+        nans, first, extent = origin.nans, list(origin.first), "they stay within the kernel"
+    evidence = [f"{extent}, the first at {first}" + ("" if made else " of its loops")]
+    if origin and origin.op:
+        evidence.append(f"the op that makes them is {origin.op}")
+    evidence += (f"input {tensor.binding}: {tensor}" for tensor in row.inputs)
+    feeder = origin.fed_by if origin else None
+    for source in values.overflows_before(row):
         tensor = next(each for each in source.outputs if each.infs)
         place = feeder if feeder and _is_among(feeder, source) else location(source.origins)
         evidence.append(
@@ -136,8 +175,8 @@ def _nan_finding(values: _Values, row: DispatchValues) -> Finding:
         )
     if feeder and _is_among(feeder, row) and not any(tensor.infs for tensor in row.inputs):
         evidence.append(f"fed by the overflow at {feeder}, in the same dispatch")
-    clamp = birth.hidden_by if birth else None
-    if hider := values.last_with_nan(row) if made else row:
+    clamp = origin.hidden_by if origin else None
+    if hider := values.hider_of(row) if made else row:
         place = clamp if clamp and _is_among(clamp, hider) else location(hider.origins)
         evidence.append(f"hidden later by {values.name(hider)} at {place}")
     message = f"{values.name(row)} made {count(nans, 'NaN')} from inputs that had none"
@@ -157,25 +196,54 @@ def needs_sanitized_build(capture: Capture) -> bool:
 
 @rule("uninitialised-read", subject="uninitialised memory", needs=needs.poison)
 def poison_used(capture: Capture) -> Iterator[Finding | NotChecked]:
-    """Only the first, since poison spreads."""
+    """Report the first use of poison, since it spreads, or else a result that holds some."""
     values = _Values(capture)
     if needs_sanitized_build(capture):
         yield NotChecked("only changed code shows them all; add --sanitize", EMPTY_READS)
     elif values.rows and "empty-reads" not in capture.program.checks:
         yield NotChecked(needs.NO_KERNEL_IR, EMPTY_READS)
+    if any(_may_hide_poison(tensor) for row in values.rows.values() for tensor in row.inputs):
+        reason = "under 8 bytes of poison look like data; `irscope compare` shows any effect"
+        yield NotChecked(reason, "small gaps in 8- and 16-bit tensors")
     if row := next(filter(_uses_poison, values.rows.values()), None):
-        read = [tensor for tensor in row.inputs if tensor.poisoned]
-        evidence = [
-            f"{t.poisoned} of the {t.elements} elements of {role} {t.binding} ({t.type}) hold the "
-            "poison that fresh memory is filled with"
-            for role, tensors in (("input", read), ("output", () if read else row.outputs))
-            for t in tensors
-            if t.poisoned
-        ]
-        how = (
-            "read an input that nothing had written"
-            if read
-            else "built on its uninitialised output"
-        )
-        finding = values.finding("uninitialised-read", row, f"{values.name(row)} {how}", *evidence)
-        yield replace(finding, next_step="look for a tensor.empty that needs a linalg.fill")
+        yield _poison_finding(values, row)
+    elif not any(each.poisoned for each in capture.inputs()):
+        for result in (each for each in capture.results() if each.poisoned):
+            yield _poisoned_result(capture, result)
+            return
+
+
+def _may_hide_poison(tensor: TensorValues) -> bool:
+    """Return whether a tensor of a narrow type is put together from parts."""
+    element = BY_NAME.get(tensor.type.rpartition("x")[2])
+    is_in_parts = tensor.is_updated or len(tensor.writers) > 1
+    return is_in_parts and element is not None and is_narrow(element.dtype)
+
+
+def _poison_finding(values: _Values, row: DispatchValues) -> Finding:
+    if tensors := [tensor for tensor in row.inputs if tensor.poisoned]:
+        role, how = "input", "read an input that nothing had written"
+    else:
+        tensors = [tensor for tensor in row.outputs if tensor.poisoned]
+        role, how = "output", "built on its uninitialised output"
+    evidence = (
+        f"{each.poisoned} of the {each.elements} elements of {role} {each.binding} ({each.type}) "
+        "hold the poison that fresh memory is filled with"
+        for each in tensors
+    )
+    finding = values.finding("uninitialised-read", row, f"{values.name(row)} {how}", *evidence)
+    return replace(finding, next_step=_FILL_IT)
+
+
+def _poisoned_result(capture: Capture, result: Tensor) -> Finding:
+    buffer = None if result.buffer is None else capture.get(Buffer, result.buffer)
+    return Finding(
+        "uninitialised-read",
+        "error",
+        f"nothing wrote {count(result.poisoned, 'element')} of {result.name} ({result.type})",
+        ("they hold the poison that fresh memory is filled with",),
+        _FILL_IT,
+        buffer.origins if buffer else (),
+        panel="memory",
+        buffer=result.buffer,
+    )

@@ -4,6 +4,7 @@ from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.capture import events, records
 from irscope.capture.registers import NULL, Ref, Register, decode
@@ -11,6 +12,7 @@ from irscope.capture.step_recorder import StepRecorder
 from irscope.capture.value_rows import parameter_rows, tensor_row
 from irscope.driver.running import with_types
 from irscope.support.errors import UsageError
+from irscope.support.poison import poisoned
 from irscope.vm import isa
 from irscope.vm.hal.buffers import Buffer
 from irscope.vm.objects import Object
@@ -68,6 +70,8 @@ class LiveMachine:
     def _put_tensors(self, prefix: str, given: Sequence[Any], declared: Sequence[Declared]) -> None:
         for index, value in enumerate(with_types(given, declared)):
             row = tensor_row(f"{prefix}{index}", value)
+            if isinstance(value, np.ndarray) and "poison" in self._writer.capture.program.checks:
+                row = replace(row, poisoned=int(poisoned(value).sum()))
             self._writer.put(row)
             if row.data is None and isinstance(value, np.ndarray):
                 self._tensors[row.name] = value

@@ -1,5 +1,7 @@
 """Sets up what looks at each dispatch of a run, and notes in the capture what that covers."""
 
+from functools import partial
+
 from irscope.capture.reader import Capture
 from irscope.capture.records import RunCheck, Snapshot
 from irscope.compiler.flow.sanitizing import CheckInitialised
@@ -12,6 +14,7 @@ from irscope.support.errors import CompileError
 from irscope.triage.dispatches.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
 from irscope.triage.inspection.guard_bytes import guard_outputs
 from irscope.triage.inspection.nan_search import NanSearch
+from irscope.triage.inspection.poison_search import explain_poison
 from irscope.triage.inspection.statistics import Summariser
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.machine import Machine
@@ -50,8 +53,8 @@ def watch_values(
         if guard or (is_source and (options.sanitize or not _may_read_empty(writer.capture))):
             checks.append("empty-reads")
     writer.update_program(checks=tuple(checks))
-    search = NanSearch(kernels)
-    watcher = Summariser(kernels, writer.put, poisons=poisons, guard=guard, explain=search.explain)
+    explainers = NanSearch(kernels).explain, partial(explain_poison, kernels)
+    watcher = Summariser(kernels, writer.put, poisons=poisons, guard=guard, explainers=explainers)
     watcher.machine = machine
     return watcher
 

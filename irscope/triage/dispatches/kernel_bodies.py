@@ -13,8 +13,7 @@ from irscope.ir.elements import Array
 from irscope.ir.text.reading import parse_module
 from irscope.support.origin import Origin, Origins
 from irscope.triage.dispatches.iree_kernels import IreeKernels
-from irscope.triage.dispatches.kernels import OwnKernels, scalar_arguments
-from irscope.triage.dispatches.operands import Layouts
+from irscope.triage.dispatches.kernels import Kernels, OwnKernels, scalar_arguments
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 
@@ -29,7 +28,7 @@ class Body(NamedTuple):
     scalars: dict[Value, Array]
 
 
-class Bodies(Layouts, Protocol):
+class Bodies(Kernels, Protocol):
     """`inputs` are what a dispatch reads. An `IrscopeError` says why it cannot tell."""
 
     def body(self, event: Dispatched, inputs: Sequence[Array]) -> Body: ...

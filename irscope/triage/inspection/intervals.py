@@ -9,7 +9,6 @@ from collections.abc import Iterable, Mapping
 from functools import cache
 from typing import NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
@@ -18,6 +17,7 @@ from irscope.ir.dialects import arith, linalg, math
 from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Float, MemRef, Scalar, Shaped, element_of
+from irscope.support.dtypes import float_limits
 
 _INF = python_math.inf
 _MAX_DYNAMIC_EXTENT = 1 << 32
@@ -104,13 +104,15 @@ class Intervals:
         return any(each.may_be_nan for each in self._floats(op.operands))
 
     def _may_overflow(self, op: Op) -> bool:
-        are_finite = [all(i.is_finite for i in self._floats(v)) for v in (op.operands, op.results)]
-        return makes_nans(op) and are_finite == [True, False]
+        return makes_nans(op) and self._are_finite(op.operands) and not self._are_finite(op.results)
+
+    def _are_finite(self, values: Iterable[Value]) -> bool:
+        return all(each.is_finite for each in self._floats(values))
 
     def _run(self, block: Block) -> None:
         for op in block.ops:
             if isinstance(op, linalg.Generic):
-                self._known.update(zip(op.results, self._nest(op)))
+                self._known.update(zip(op.results, self._generic(op)))
                 continue
             blocks = [inner for region in op.regions for inner in region.blocks]
             for inner in blocks:
@@ -137,7 +139,7 @@ class Intervals:
         return _joined(self._floats([*op.operands, *yielded]))
 
     def _converted(self, source: Value, value: Value) -> Interval:
-        """An integer whose sign bit may be set is read in two ways, so only its width bounds it."""
+        """Return the interval of a cast. If the sign bit may be set, only the width bounds it."""
         known, limit = self._of(source), 2.0 ** element_of(source.type).bits
         if element_of(source.type).bits == 1:
             is_signed = isinstance(value.owner, arith.ExtSI | arith.SIToFP)
@@ -162,16 +164,16 @@ class Intervals:
         return made if isinstance(op, _EXACT) else _rounded(made, element_of(value.type))
 
     def _is_plain_power(self, op: Op) -> bool:
-        """A negative base gives NaN for exponents between the ends, which the ends do not show."""
+        """Return whether a power is monotonic. With a negative base, it has NaNs in between."""
         if not isinstance(op, math.PowF | math.FPowI):
             return False
         base, exponent = map(self._of, op.operands)
         return base.low > 0 or exponent.low == exponent.high
 
-    def _nest(self, op: linalg.Generic) -> list[Interval]:
+    def _generic(self, op: linalg.Generic) -> list[Interval]:
         """Run the body until its accumulators' intervals hold for every iteration."""
         self._known.update(zip(op.body.arguments, map(self._of, op.operands)))
-        totals, ends = op.body.arguments[len(op.inputs) :], op.body.terminator.operands
+        accumulators, ends = op.body.arguments[len(op.inputs) :], op.body.terminator.operands
         self._run(op.body)
         if not op.reduction_loops:
             return [self._of(end) for end in ends]
@@ -180,14 +182,14 @@ class Intervals:
         starts = [self._of(value) for value in op.outputs]
         is_first = True
         while True:
-            before = [self._of(total) for total in totals]
-            for total, end, start, old in zip(totals, ends, starts, before):
+            before = [self._of(total) for total in accumulators]
+            for total, end, start, old in zip(accumulators, ends, starts, before):
                 if term := _term_of_sum(total, end):
                     new = _summed(start, self._of(term), terms, element_of(total.type))
                 elif (new := _joined([old, self._of(end)])) != old and not is_first:
                     new = Interval(may_be_nan=new.may_be_nan)
                 self._known[total] = _joined([old, new])
-            if (after := [self._of(total) for total in totals]) == before:
+            if (after := [self._of(total) for total in accumulators]) == before:
                 return after
             self._run(op.body)
             is_first = False
@@ -202,7 +204,7 @@ def _term_of_sum(total: Value, end: Value) -> Value | None:
 
 
 def _summed(start: Interval, term: Interval, count: int, type: Scalar) -> Interval:
-    """Twice the exact bound leaves room for the rounding of any order of adding."""
+    """Return the interval of a sum, doubled to leave room for any order of rounding."""
     low = start.low + 2 * count * min(term.low, 0.0)
     high = start.high + 2 * count * max(term.high, 0.0)
     if python_math.isnan(low) or python_math.isnan(high):
@@ -229,8 +231,12 @@ def _rounded(exact: Interval, type: Scalar) -> Interval:
     step, smallest, largest = _limits(type)
     low = exact.low * (1 - step if exact.low > 0 else 1 + step)
     high = exact.high * (1 + step if exact.high > 0 else 1 - step)
-    low = -_INF if low < -largest else 0.0 if 0 < low < smallest else min(low, largest)
-    high = _INF if high > largest else 0.0 if -smallest < high < 0 else max(high, -largest)
+    if 0 < low < smallest:
+        low = 0.0
+    if -smallest < high < 0:
+        high = 0.0
+    low = -_INF if low < -largest else min(low, largest)
+    high = _INF if high > largest else max(high, -largest)
     # Some 8-bit floats have no infinity, and overflow to NaN.
     may_be_nan = exact.may_be_nan or (type.bits <= 8 and not Interval(low, high).is_finite)
     return Interval(low, high, may_be_nan)
@@ -238,6 +244,6 @@ def _rounded(exact: Interval, type: Scalar) -> Interval:
 
 @cache
 def _limits(type: Scalar) -> tuple[float, float, float]:
-    limits = ml_dtypes.finfo(numpy_type(type))  # type: ignore[no-untyped-call]
+    limits = float_limits(numpy_type(type))
     step = min(_ROUNDING_STEPS * float(limits.eps), 1.0)
     return step, float(limits.smallest_normal), float(limits.max)

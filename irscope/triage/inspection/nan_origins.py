@@ -15,15 +15,17 @@ from irscope.triage.inspection.intervals import hides_nans, holds_floats, makes_
 _OUTPUTS = (flow.Write, func.Return, memref.Store)
 
 
-class Birth(Struct, eq=False):
+class NanSource(Struct, eq=False):
+    """An op that makes NaNs from operands that have none."""
+
     op: Op
     first: tuple[int, ...]
-    """The iteration of the loops around the op."""
+    """The iteration of the loops around the op at which it made the first."""
     fed_by: Op | None
     """The op of this kernel that made the infinities among its operands."""
     nans: int = 0
     hidden_by: Op | None = None
-    """Set only once the value that hid them has been stored."""
+    """The op that hid them. It is set only once the value that hid them has been stored."""
     is_written: bool = False
     """Some of its NaNs are among the kernel's outputs."""
 
@@ -32,25 +34,25 @@ class _Taint(NamedTuple):
     """The elements of a value that are NaN, or that were computed from a NaN."""
 
     elements: Array
-    birth: Birth
+    source: NanSource
     hider: Op | None = None
 
 
 class NanTracer:
-    """Is told of each op. A NaN that a mask selects away is taken to be meant, and is dropped."""
+    """This is told of each op. A NaN that a mask selects away is taken to be meant."""
 
     def __init__(self) -> None:
-        self._births: dict[Op, Birth] = {}
+        self._sources: dict[Op, NanSource] = {}
         self._taints: dict[Value, _Taint] = {}
         self._overflows: dict[Value, Op] = {}
-        self.stored: list[Birth] = []
-        """The births whose NaNs, hidden or not, reached the end of a loop nest, in that order."""
+        self.stored: list[NanSource] = []
+        """The sources whose NaNs, hidden or not, reached the end of a generic op, in order."""
 
     def note(self, frame: Frame, op: Op, operands: list[Any], results: list[Any]) -> None:
         for value, array in zip(op.results, results):
             self._note_overflow(op, value, array, operands)
             if isinstance(op, linalg.Generic):
-                taint = self._of_nest(op, value, array)
+                taint = self._of_generic(op, value, array)
             else:
                 taint = self._of_element(frame, op, operands, array)
             if taint and taint.elements.any():
@@ -70,20 +72,22 @@ class NanTracer:
             self._overflows[value] = op
 
     def _overflow_among(self, values: list[Value]) -> Op | None:
-        return next(filter(None, (self._overflows.get(_source(each)) for each in values)), None)
+        return next(
+            filter(None, (self._overflows.get(_whole_tensor(each)) for each in values)), None
+        )
 
     def _taint_of(self, value: Value, array: Any) -> _Taint | None:
-        """Within a nest, an element of a tensor has the birth of that tensor's NaNs."""
-        taint = self._taints.get(_source(value))
-        if taint is None or _source(value) is value:
+        """Return a value's taint. In a generic op, an element has the source of its tensor."""
+        taint = self._taints.get(_whole_tensor(value))
+        if taint is None or _whole_tensor(value) is value:
             return taint
-        return _Taint(np.isnan(array), taint.birth)
+        return _Taint(np.isnan(array), taint.source)
 
     def _of_element(self, frame: Frame, op: Op, operands: list[Any], array: Any) -> _Taint | None:
         taints = [self._taint_of(value, each) for value, each in zip(op.operands, operands)]
         if not isinstance(op, arith.Elementwise):
             moved = next(filter(None, taints), None)
-            return moved and _of_nans(op.results[0], array, moved.birth)
+            return _of_nans(op.results[0], array, moved.source) if moved else None
         if isinstance(op, arith.CmpF) and not hides_nans(op):
             return None
         live = [
@@ -92,14 +96,14 @@ class NanTracer:
             if taint
         ]
         live = [each for each in live if each.elements.any()]
-        live += self._born(frame, op, operands, array)
+        live += self._new_nans(frame, op, operands, array)
         if not live:
             return None
         elements = np.logical_or.reduce(np.broadcast_arrays(*(each.elements for each in live)))
         hider = next((each.hider for each in live if each.hider), op if hides_nans(op) else None)
-        return _Taint(np.asarray(elements), live[0].birth, hider)
+        return _Taint(np.asarray(elements), live[0].source, hider)
 
-    def _born(self, frame: Frame, op: Op, operands: list[Any], array: Any) -> list[_Taint]:
+    def _new_nans(self, frame: Frame, op: Op, operands: list[Any], array: Any) -> list[_Taint]:
         if not (makes_nans(op) and (nans := np.isnan(array)).any()):
             return []
         for each in operands:
@@ -110,44 +114,44 @@ class NanTracer:
         starts = [int(counter.flat[0]) for counter in frame.position] or [0] * nans.ndim
         first = tuple(start + int(offset) for start, offset in zip(starts, index))
         fed_by = self._overflow_among(list(op.operands))
-        birth = self._births.setdefault(op, Birth(op, first, fed_by))
-        birth.nans += int(nans.sum())
-        return [_Taint(nans, birth)]
+        source = self._sources.setdefault(op, NanSource(op, first, fed_by))
+        source.nans += int(nans.sum())
+        return [_Taint(nans, source)]
 
-    def _of_nest(self, op: linalg.Generic, value: Value, array: Array) -> _Taint | None:
-        """The reference takes a sum or a maximum at once, so the ops of one are not told."""
+    def _of_generic(self, op: linalg.Generic, value: Value, array: Array) -> _Taint | None:
+        """Return a result's taint. The reference reduces at once, so it reports no combiner."""
         end = op.body.terminator.operands[value.index]
-        sources = [end, *(_terms(end.owner) if isinstance(end.owner, Op) else ())]
-        taint = next(filter(None, (self._taints.get(_source(each)) for each in sources)), None)
+        values = [end, *(_terms(end.owner) if isinstance(end.owner, Op) else ())]
+        taint = next(filter(None, (self._taints.get(_whole_tensor(each)) for each in values)), None)
         if not (holds_floats(value) and (nans := np.isnan(array)).any()):
             return None
         if taint:
-            return _Taint(nans, taint.birth)
+            return _Taint(nans, taint.source)
         if inner := next((each for each in self.stored if op in each.op.ancestors()), None):
             return _Taint(nans, inner)
         if not (isinstance(end.owner, Op) and _is_reduction(end.owner)):
             return None
         first = tuple(map(int, np.unravel_index(nans.argmax(), nans.shape)))
-        fed_by = self._overflow_among(sources)
-        return _Taint(nans, Birth(end.owner, first, fed_by, int(nans.sum())))
+        fed_by = self._overflow_among(values)
+        return _Taint(nans, NanSource(end.owner, first, fed_by, int(nans.sum())))
 
     def _note_uses(self, value: Value, taint: _Taint) -> None:
         """Look ahead to the users that store or reduce a value, since no mask can follow those."""
         for user in _users(value):
             if _is_reduction(user) and hides_nans(user):
-                taint.birth.hidden_by = taint.birth.hidden_by or taint.hider or user
+                taint.source.hidden_by = taint.source.hidden_by or taint.hider or user
             elif not isinstance(user, arith.Elementwise) or _is_reduction(user):
-                taint.birth.hidden_by = taint.birth.hidden_by or taint.hider
+                taint.source.hidden_by = taint.source.hidden_by or taint.hider
             else:
                 continue
-            taint.birth.is_written |= isinstance(user, _OUTPUTS) and not taint.hider
-            if taint.birth not in self.stored:
-                self.stored.append(taint.birth)
+            taint.source.is_written |= isinstance(user, _OUTPUTS) and not taint.hider
+            if taint.source not in self.stored:
+                self.stored.append(taint.source)
 
 
-def _of_nans(value: Value, array: Any, birth: Birth) -> _Taint | None:
+def _of_nans(value: Value, array: Any, source: NanSource) -> _Taint | None:
     is_tensor = isinstance(array, np.ndarray) and holds_floats(value)
-    return _Taint(np.isnan(array), birth) if is_tensor else None
+    return _Taint(np.isnan(array), source) if is_tensor else None
 
 
 def _relevance(op: Op, operands: list[Any], taints: list[_Taint | None]) -> list[Any]:
@@ -157,36 +161,43 @@ def _relevance(op: Op, operands: list[Any], taints: list[_Taint | None]) -> list
     if isinstance(op, arith.AndI | arith.OrI) and op.result.type is I1:
         # A mask that is itself free of NaNs may settle the result alone.
         is_open = [each == isinstance(op, arith.AndI) for each in operands]
-        return [is_open[n] | (taint.elements if (taint := taints[n]) else False) for n in (1, 0)]
+        tainted = [taint.elements if taint else False for taint in taints]
+        return [is_open[1] | tainted[1], is_open[0] | tainted[0]]
     return [True] * len(operands)
 
 
-def _source(value: Value) -> Value:
-    """Return the tensor of which an argument of a nest's body is an element; else the value."""
-    if isinstance(value.owner, Block) and isinstance(nest := value.owner.parent_op, linalg.Generic):
-        return nest.operands[value.index]
+def _whole_tensor(value: Value) -> Value:
+    """Return the tensor of which a body's argument is an element, or else the value itself."""
+    if isinstance(value.owner, Block) and isinstance(
+        generic := value.owner.parent_op, linalg.Generic
+    ):
+        return generic.operands[value.index]
     return value
 
 
 def _users(value: Value) -> list[Op]:
     """Return the ops that use a value, and for a tensor those that use its elements."""
     users = list(value.users)
-    for nest in (user for user in value.users if isinstance(user, linalg.Generic)):
-        elements = (each for each in nest.body.arguments if _source(each) is value)
+    for generic in (user for user in value.users if isinstance(user, linalg.Generic)):
+        elements = (each for each in generic.body.arguments if _whole_tensor(each) is value)
         users += (user for element in elements for user in element.users)
     return users
 
 
 def _is_reduction(op: Op) -> bool:
     """Return whether an op combines a term with an accumulator, or multiplies for a sum."""
-    nest = op.block.parent_op
-    if not (isinstance(nest, linalg.Generic) and nest.reduction_loops and op.results):
+    generic = op.block.parent_op
+    if not (isinstance(generic, linalg.Generic) and generic.reduction_loops and op.results):
         return False
     if isinstance(op, arith.MulF | arith.MulI) and all(map(_is_reduction, op.result.users)):
         return True
-    totals = nest.body.arguments[len(nest.inputs) :]
-    is_yielded = op.results[0] in nest.body.terminator.operands
-    return is_yielded and not isinstance(op, arith.Select) and any(v in totals for v in op.operands)
+    accumulators = generic.body.arguments[len(generic.inputs) :]
+    is_yielded = op.results[0] in generic.body.terminator.operands
+    return (
+        is_yielded
+        and not isinstance(op, arith.Select)
+        and any(v in accumulators for v in op.operands)
+    )
 
 
 def _terms(op: Op) -> list[Value]:

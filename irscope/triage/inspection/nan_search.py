@@ -4,13 +4,13 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
-from irscope.capture.records import DispatchValues, NanBirth, TensorValues
+from irscope.capture.records import DispatchValues, NanOrigin, TensorValues
 from irscope.ir.core import Op
 from irscope.ir.elements import Array
 from irscope.support.errors import IrscopeError
 from irscope.triage.dispatches.kernel_bodies import Bodies, Body
 from irscope.triage.inspection.intervals import Interval, Intervals, hides_nans
-from irscope.triage.inspection.nan_origins import Birth, NanTracer
+from irscope.triage.inspection.nan_origins import NanSource, NanTracer
 from irscope.vm.debug_info import Site
 from irscope.vm.observer import Dispatched
 
@@ -44,11 +44,13 @@ class NanSearch:
         if has_nans > had_nans or intervals.hiders:
             tracer = NanTracer()
             is_whole = self._evaluate(event, inputs, tracer)
-            births = [birth for birth in tracer.stored if birth.is_written and has_nans > had_nans]
-            births += [birth for birth in tracer.stored if birth.hidden_by]
-            if births:
+            sources = [
+                source for source in tracer.stored if source.is_written and has_nans > had_nans
+            ]
+            sources += [source for source in tracer.stored if source.hidden_by]
+            if sources:
                 self._blamed.add(event.site)
-                return self._with_birth(births[0], event, searched)
+                return self._with_source(sources[0], event, searched)
             if not is_whole:
                 return row
         return self._led_by(intervals.overflows, event, searched) if overflows else searched
@@ -64,13 +66,15 @@ class NanSearch:
             return False
         return True
 
-    def _with_birth(self, birth: Birth, event: Dispatched, row: DispatchValues) -> DispatchValues:
+    def _with_source(
+        self, source: NanSource, event: Dispatched, row: DispatchValues
+    ) -> DispatchValues:
         fed_by, hidden_by = (
             self._bodies.origin_of(op, event) if op else None
-            for op in (birth.fed_by, birth.hidden_by)
+            for op in (source.fed_by, source.hidden_by)
         )
-        facts = NanBirth(birth.nans, birth.first, fed_by, hidden_by, birth.op.op_name)
-        return replace(self._led_by([birth.op], event, row), birth=facts)
+        facts = NanOrigin(source.nans, source.first, fed_by, hidden_by, source.op.op_name)
+        return replace(self._led_by([source.op], event, row), birth=facts)
 
     def _led_by(self, ops: list[Op], event: Dispatched, row: DispatchValues) -> DispatchValues:
         """Put the origin of the ops first in the row, unless they have several."""
@@ -91,7 +95,7 @@ def _intervals(body: Body, row: DispatchValues) -> Intervals:
 
 
 def _interval(tensor: TensorValues) -> Interval:
-    """The statistics keep neither the sign of an infinity nor the parts of a complex number."""
+    """Return a tensor's range. Statistics keep no signs of infinities and no complex parts."""
     if tensor.infs or tensor.min is None or tensor.max is None:
         return Interval(may_be_nan=tensor.nans > 0)
     low = -tensor.max if "complex" in tensor.type else tensor.min

@@ -1,29 +1,27 @@
-"""`--values`: a few numbers for each tensor of each dispatch."""
+"""Takes the statistics that `--values` keeps of each tensor of each dispatch."""
 
 import math
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
 from irscope.capture.records import DispatchValues, TensorValues
 from irscope.ir.elements import Array
-from irscope.support.dtypes import POISON
+from irscope.support.poison import poisoned
 from irscope.triage.dispatches.operands import Layouts, Operand
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.vm.observer import Dispatched
 
 _BLOCK = 1 << 17
-"""Elements that stay in the cache while each statistic takes its turn."""
-MAX_TO_SQUARE_SIZE = 1e16
-_NEAR_POISON = 1 << 16
-"""An integer sum that began as poison stays this near it. The largest i32 is further away."""
-_POISON_RUN = POISON * 4
+"""This many elements stay in the cache while each statistic takes its turn."""
+_MAX_SQUARED_IN_F32 = 1e16
+
 
 Guard = Callable[[Dispatched, list[Array]], bool]
-"""Is given a dispatch and its inputs before it runs. Raises, or returns whether it could tell."""
+"""A guard raises for a dispatch that is about to go wrong, or returns whether it could tell."""
 Explain = Callable[[Dispatched, DispatchValues, list[Array]], DispatchValues]
-"""Is given a dispatch that has run, its statistics and what its inputs were, and adds to them."""
+"""An explainer adds to the statistics of a dispatch that has run, given what its inputs were."""
 
 
 class Summariser(Watcher):
@@ -34,10 +32,10 @@ class Summariser(Watcher):
         *,
         poisons: bool = False,
         guard: Guard | None = None,
-        explain: Explain = lambda event, row, inputs: row,
+        explainers: Sequence[Explain] = (),
     ) -> None:
         super().__init__(layouts, poisons=poisons)
-        self._keep, self._guard, self._explain = keep, guard, explain
+        self._keep, self._guard, self._explainers = keep, guard, explainers
         self._arrays: list[Array] = []
         self._inputs: list[TensorValues] = []
         self._outputs: list[TensorValues] = []
@@ -61,19 +59,19 @@ class Summariser(Watcher):
         if inputs or outputs:
             origins = self.layouts.origins(event)
             row = DispatchValues(event.index, inputs, outputs, origins, is_guarded=self._is_guarded)
-            self._keep(self._explain(event, row, arrays))
+            for explain in self._explainers:
+                row = explain(event, row, arrays)
+            self._keep(row)
 
     def _summary(
         self, operand: Operand, array: Array, writers: frozenset[Writer] | None = None
     ) -> TensorValues:
-        """An input has `writers`. It gets no mean: most are weights, or outputs that had one."""
+        """Return statistics. Inputs, which have `writers`, get no mean, since most are weights."""
         facts = _facts(array, with_sums=writers is None)
         if self.poisons and (facts["nans"] or operand.element.is_integer or array.itemsize == 1):
-            facts["poisoned"] = _count_poison(array)
-        facts |= {
-            "is_updated": operand.reads and operand.writes,
-            "writers": (*sorted(writers or ()),),
-        }
+            facts["poisoned"] = int(poisoned(array).sum())
+        facts["is_updated"] = operand.reads and operand.writes
+        facts["writers"] = tuple(sorted(writers or ()))
         return TensorValues(operand.binding, operand.type, array.size, **facts)
 
 
@@ -100,9 +98,9 @@ def _facts(array: Array, *, with_sums: bool) -> dict[str, Any]:
             low, high = block.min().item(), block.max().item()
         ends += low, high
         if with_sums:
-            if block.dtype.kind != "f" or max(-low, high) > MAX_TO_SQUARE_SIZE:
+            if block.dtype.kind != "f" or max(-low, high) > _MAX_SQUARED_IN_F32:
                 block = block.astype(np.float64)
-            # Not by BLAS, whose threads would fight with those of the device.
+            # This avoids BLAS, whose threads would fight with those of the device.
             total += float(np.einsum("i->", block))
             squares += float(np.einsum("i,i", block, block))
     if ends:
@@ -119,21 +117,3 @@ def _real(block: Array) -> Array:
     if block.dtype.kind == "c":
         return np.asarray(np.abs(block))
     return block.view(np.uint8) if block.dtype.kind == "b" else block.astype(np.float32)
-
-
-def _count_poison(array: Array) -> int:
-    """Return how many elements hold the poison that fresh memory is filled with."""
-    if array.dtype == np.bool_:
-        return int((array.view(np.uint8) >= min(POISON)).sum())
-    if array.dtype.kind == "c":
-        return _count_poison(array.real)
-    is_integer = array.dtype.kind in "iu"
-    if array.itemsize == 1 or (is_integer and array.itemsize == 2):
-        # Any one such element may be data, so only runs of the pattern count.
-        return array.tobytes().count(_POISON_RUN) * len(_POISON_RUN) // array.itemsize
-    bits = np.ascontiguousarray(array).reshape(-1).view(f"u{array.itemsize}")
-    poison = int.from_bytes(POISON * (array.itemsize // len(POISON)), "little")
-    # Random bits come near the poison now and then, so only a whole tensor of such numbers counts.
-    if is_integer and ((bits >= poison - _NEAR_POISON) & (bits <= poison + _NEAR_POISON)).all():
-        return bits.size
-    return int((bits == poison).sum())

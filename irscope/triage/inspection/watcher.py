@@ -29,7 +29,7 @@ class Watcher(Observer):
     """
 
     machine: Machine
-    """Set once there is a machine, which needs its observer first."""
+    """This is set later, since a machine needs its observer first."""
 
     def __init__(self, layouts: Layouts, *, poisons: bool = False) -> None:
         self.layouts = layouts
@@ -39,10 +39,10 @@ class Watcher(Observer):
         self._overwritten: list[Operand] = []
 
     def read(self, operand: Operand, array: Array, writers: frozenset[Writer]) -> None:
-        """Before the dispatch."""
+        """Take an input, before the dispatch runs."""
 
     def written(self, operand: Operand, array: Array) -> None:
-        """After it."""
+        """Take an output, after the dispatch has run."""
 
     def is_overwritten(self, operand: Operand) -> bool:
         """Return whether an input of the running dispatch shares bytes with one of its outputs."""
