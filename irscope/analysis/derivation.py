@@ -112,7 +112,7 @@ class _Wanted(Struct):
 
 
 def derive(capture: Capture, step: int, register: Register, frame: int = -1) -> Derivation:
-    """Explain what a register holds just before `step`; `frame` is as for `State.read`."""
+    """Explain what a register holds just before `step`; `frame` is as for `VmState.read`."""
     state = capture.state(step)
     root = Derivation(Reading(register, state.read(register, frame)))
     depth = frame % len(state.frames) + 1 if state.frames else 1

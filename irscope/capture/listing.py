@@ -26,7 +26,7 @@ Row = tuple[isa.Instruction, records.Instruction]
 
 
 def list_code(module: Module, info: DebugInfo | None) -> Iterator[list[Row]]:
-    """For each function, its instructions as the VM has them and as a capture does."""
+    """Yield each function's instructions, as the VM has them and as a capture does."""
     ids = count()
 
     def row(function: Function, instruction: isa.Instruction) -> Row:
@@ -38,8 +38,13 @@ def list_code(module: Module, info: DebugInfo | None) -> Iterator[list[Row]]:
             reads, writes = ((variable,), writes) if writes else (reads, (variable,))
         known = info.instructions.get(Site(function.name, offset)) if info else None
         return instruction, records.Instruction(
-            *(next(ids), function.name, offset, instruction.mnemonic),
-            *(isa.text(instruction, module), reads, writes),
+            id=next(ids),
+            function=function.name,
+            offset=offset,
+            op=instruction.mnemonic,
+            text=isa.text(instruction, module),
+            reads=reads,
+            writes=writes,
             callee=callee.name if callee else None,
             is_import=bool(callee and callee.imported),
             origins=known or tuple(dict.fromkeys(origins_of(function.locations.get(offset)))),
@@ -54,20 +59,20 @@ def register_of(register: isa.Register) -> Register:
 
 
 def global_of(name: str | None, mnemonic: str) -> Register | None:
-    """The mnemonic of a load or a store ends in the global's type."""
+    """Return the global that a load or a store names. The mnemonic ends in its type."""
     register = Register.parse(name) if name else None
-    return register and register._replace(view=cast(View, mnemonic[-3:]))
+    return register._replace(view=cast(View, mnemonic[-3:])) if register else None
 
 
 def executables_of(module: Module) -> Iterator[tuple[str, memoryview]]:
-    """The format and the bytes of each executable among the constants."""
+    """Yield the format and the bytes of each executable among the constants."""
     for rodata in module.rodata:
         if format := _executable_format(rodata):
             yield format, rodata.data
 
 
 def without_weights(module: Module) -> bytes:
-    """The module as a file, with each large constant left empty."""
+    """Return the module as a file, with each large constant left empty."""
     kept = [
         part if part.size <= MAX_KEPT_CONSTANT_LENGTH or _executable_format(part) else Rodata([b""])
         for part in module.rodata

@@ -36,9 +36,10 @@ from irscope.capture.records import (
     tensor_name,
 )
 from irscope.capture.registers import NULL, Reading, Ref
-from irscope.capture.state import State
+from irscope.capture.state import VmState
 from irscope.capture.steps import Step, StepLog
 from irscope.capture.tables import Tables
+from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import KernelInfo
@@ -53,7 +54,7 @@ class Capture(Tables):
 
     @classmethod
     def open(cls, path: Path, *, live: bool = False) -> Self:
-        """A `live` capture is one that our engine is writing; others may have been killed."""
+        """Open a capture to read. Unless our engine is writing it `live`, first make it whole."""
         beside = (f"{path}{suffix}" for suffix in (*leftovers.SUFFIXES, lock.SUFFIX))
         if not live and any(map(os.path.exists, beside)):
             leftovers.make_whole(path)
@@ -87,7 +88,7 @@ class Capture(Tables):
         return next(iter(self.select(Failure, "ORDER BY rowid")), None)
 
     def sources(self) -> list[Source]:
-        """The input first."""
+        """Return the source files, with the input first."""
         return self.select(Source, "ORDER BY rowid")
 
     def snapshots(self, after: int = 0) -> list[Snapshot]:
@@ -112,11 +113,9 @@ class Capture(Tables):
         return (data or b"").decode(errors="replace")
 
     def snapshot_origins(self, index: int) -> list[Origins]:
-        """For each line of the text, the origins of the op that starts on it; may be empty."""
+        """Return the origins of the op that starts on each line, or nothing if none has any."""
         data = self.blob(f"origins/{self.snapshot(index).text_of or index}")
         if data is None:
-            from irscope.ir.skeleton.skeleton import Skeleton
-
             text = self.snapshot_text(index)
             return Skeleton(text.split("\n")).line_origins() if "loc(" in text else []
         with self.reading():
@@ -135,7 +134,7 @@ class Capture(Tables):
         return {kernel.name: kernel.info for kernel in self.select(Kernel, "ORDER BY rowid")}
 
     def module_bytes(self) -> bytes | None:
-        """A `.vmfb` with the program's code and executables, but not its weights."""
+        """Return a `.vmfb` with the program's code and executables, but not its weights."""
         return self.blob("module")
 
     def functions(self) -> list[str]:
@@ -157,21 +156,21 @@ class Capture(Tables):
         """Steps count from 0. While the engine is stopped, the last has begun but not run."""
         return len(self.step_log)
 
-    def state(self, step: int) -> State:
-        """The frames and globals just before `step` runs; at `step_count`, after the last."""
+    def state(self, step: int) -> VmState:
+        """Return the frames and globals just before `step`, or at `step_count`, at the end."""
         return next(self.step_log.states(step))
 
     def steps(
         self, start: int = 0, stop: int | None = None, among: Container[int] | None = None
     ) -> Iterator[Step]:
-        """`among` leaves out all but the steps of those instructions, at little cost."""
+        """Yield the steps in a range; with `among`, cheaply, only those of these instructions."""
         return self.step_log.steps(start, stop, among)
 
     def step(self, number: int) -> Step | None:
         return next(self.steps(number, number + 1), None) if number >= 0 else None
 
-    def backtrace(self, state: State) -> list[Instruction]:
-        """The instruction about to run, then the calls that led to it."""
+    def backtrace(self, state: VmState) -> list[Instruction]:
+        """Return the instruction about to run, then the calls that led to it."""
         frames = reversed(state.frames)
         return [self.instruction(f.instruction) for f in frames if f.instruction >= 0]
 
@@ -183,8 +182,8 @@ class Capture(Tables):
     def call(self, step: int) -> Call | None:
         return self.get(Call, step)
 
-    def arguments(self, state: State) -> tuple[Argument, ...]:
-        """What the instruction about to run reads: by name if it calls an import."""
+    def arguments(self, state: VmState) -> tuple[Argument, ...]:
+        """Return what the instruction about to run reads, by name if it calls an import."""
         if call := self.call(state.step):
             return call.arguments
         reads = self.backtrace(state)[0].reads if state.frames else ()
@@ -192,7 +191,7 @@ class Capture(Tables):
         return tuple(unnamed_argument(f"arg{n}", reading) for n, reading in enumerate(readings))
 
     def import_counts(self) -> dict[str, int]:
-        """Every import that the code can call, with how often it has been called."""
+        """Return every import that the code can call, with how often it has been called."""
         imports = self.query("SELECT DISTINCT callee FROM instructions WHERE is_import ORDER BY 1")
         counts = self.query("SELECT callee, count(*) FROM calls GROUP BY callee")
         return {name: 0 for (name,) in imports} | dict(counts)
@@ -249,6 +248,6 @@ class Capture(Tables):
 
 
 def unnamed_argument(name: str, reading: Reading) -> Argument:
-    value = reading.value
-    plain = (None if value == NULL else str(value)) if isinstance(value, Ref) else value
+    value = None if reading.value == NULL else reading.value
+    plain = str(value) if isinstance(value, Ref) else value
     return Argument(name, str(reading.register), plain, reading.text)

@@ -35,7 +35,8 @@ _HIGH = 15
 
 
 def write_code(register: Register) -> int:
-    return register.number << 8 | GLOBAL * register.is_global | VIEWS.index(register.view)
+    bank = GLOBAL if register.is_global else 0
+    return register.number << 8 | bank | VIEWS.index(register.view)
 
 
 @lru_cache(4096)
@@ -61,14 +62,14 @@ class Bank(Struct):
         return decode(register.view, bits)
 
     def as_written(self, number: int, is_global: bool = False) -> Register:
-        """The register that starts at a word, with the view that it was last given."""
+        """Return the register that starts at a word, with the view that it was last given."""
         view = self.words.get(number, (I32,))[0]
         has_high = self.words.get(number + 1, (I32,))[0] == _HIGH
         whole = view == F32 or (view in (I64, F64) and has_high)
         return Register(VIEWS[view if whole else I32], number, is_global)
 
     def readings(self, is_global: bool = False) -> list[Reading]:
-        """Every register, with each pair as one value."""
+        """Return every register, with each pair as one value."""
         registers: list[Register] = []
         for number in sorted(self.words):
             register = self.as_written(number, is_global)
@@ -89,7 +90,7 @@ class Frame(Bank):
     """The step of the call that made this frame, which tells it from others of its function."""
 
 
-class State(Struct):
+class VmState(Struct):
     step: int = -1
     frames: list[Frame] = []
     """Outermost first. Empty before the first step and once the program has returned."""
@@ -107,7 +108,7 @@ class State(Struct):
         return self.globals.readings(is_global=True)
 
     def apply(self, events: Iterable[tuple[int, int]]) -> None:
-        """Every step that is recorded or replayed comes through here, so it is one flat loop."""
+        """Apply events. Every recorded or replayed step comes here, so this is one flat loop."""
         frames, step = self.frames, self.step
         frame = frames[-1] if frames else Frame()
         for code, value in events:
@@ -122,7 +123,7 @@ class State(Struct):
             elif (kind := code & KIND) < REF:
                 words = self.globals.words if code & GLOBAL else frame.words
                 words[code >> 8] = (kind, None if code & UNKNOWN else value & 0xFFFFFFFF)
-                if kind & 1:
+                if kind in (I64, F64):
                     words[(code >> 8) + 1] = (_HIGH, None if code & UNKNOWN else value >> 32)
             elif kind == REF:
                 refs = self.globals.refs if code & GLOBAL else frame.refs

@@ -19,7 +19,7 @@ from irscope.capture.state import (
     REF,
     STEP,
     UNKNOWN,
-    State,
+    VmState,
     Words,
     written_register,
 )
@@ -66,7 +66,7 @@ class StepLog:
         return int(rows[0][0]) if rows else 0
 
     def checkpoint_before(self, step: int) -> int:
-        """The latest step up to `step` that can be reached with no replay."""
+        """Return the latest step up to `step` that can be reached with no replay."""
         rows = self._tables.query("SELECT max(step) FROM checkpoints WHERE step <= ?", step)
         return int(rows[0][0] or 0)
 
@@ -74,8 +74,8 @@ class StepLog:
         rows = self._tables.query("SELECT min(step) FROM checkpoints WHERE step > ?", step)
         return None if rows[0][0] is None else int(rows[0][0])
 
-    def states(self, start: int) -> Iterator[State]:
-        """One object, changed in place: the state before each step, and last, after them all."""
+    def states(self, start: int) -> Iterator[VmState]:
+        """Yield the state before each step, then after the last, as one object that changes."""
         state, events = self._seek(start)
         due: list[tuple[int, int]] = []
         step, arrived = state.step, False
@@ -115,13 +115,15 @@ class StepLog:
                         return
                     is_wanted = step >= start and (among is None or event[1] in among)
                     due.append(event)
+                elif is_wanted and not event[0] & EDIT:
+                    effects.append(event)
                 else:
-                    (effects if is_wanted and not event[0] & EDIT else due).append(event)
+                    due.append(event)
             if is_wanted:
                 yield self._describe(state, due, effects)
 
     def may_run(self, instructions: Iterable[int], checkpoint: int) -> bool:
-        """False if none of them runs from that checkpoint to the next. Quicker than a replay."""
+        """Return False if none of them runs from that checkpoint to the next, with no replay."""
         patterns = [struct.pack("<QQ", STEP, id) for id in instructions if id >= 0]
         sql = """SELECT events FROM steps WHERE
             id >= coalesce((SELECT chunk FROM checkpoints WHERE step = ?1), 0) AND
@@ -132,9 +134,9 @@ class StepLog:
         return any(pattern in events for pattern in patterns)
 
     def _describe(
-        self, state: State, due: list[tuple[int, int]], effects: list[tuple[int, int]]
+        self, state: VmState, due: list[tuple[int, int]], effects: list[tuple[int, int]]
     ) -> Step:
-        """Bring `state` to just before the step that has these effects."""
+        """Return the step that has these effects, and bring `state` to just before it."""
         state.apply(due)
         instruction = self._instruction(state.frames[-1].instruction)
         depth = len(state.frames)
@@ -142,7 +144,8 @@ class StepLog:
         writes, moves, left = [], [], 0
         for code, value in effects:
             # The arguments of the next entry point are the host's doing, not this return's.
-            left += code == LEAVE
+            if code == LEAVE:
+                left += 1
             if code & KIND in (MOVE, MOVE_REF):
                 destination = written_register(code)
                 moves.append((destination._replace(number=value), destination))
@@ -152,16 +155,16 @@ class StepLog:
                 writes.append(Reading(register, decode(register.view, bits)))
         return Step(state.step, instruction, depth, operands, tuple(writes), tuple(moves))
 
-    def _seek(self, step: int) -> tuple[State, Iterator[tuple[int, int]]]:
-        """The state up to the event that begins this step, and the events from that one on."""
+    def _seek(self, step: int) -> tuple[VmState, Iterator[tuple[int, int]]]:
+        """Return the state up to the event that begins this step, and the events from that one on."""
         rows = self._tables.query(
             "SELECT chunk, state FROM checkpoints WHERE step <= ? ORDER BY step DESC LIMIT 1", step
         )
-        state, chunks = State(), self._chunks(rows[0][0] if rows else 0)
+        state, chunks = VmState(), self._chunks(rows[0][0] if rows else 0)
         rest: Words = ()
         with self._tables.reading():
             if rows:
-                state = msgspec.msgpack.decode(schema.decompress(rows[0][1]), type=State)
+                state = msgspec.msgpack.decode(schema.decompress(rows[0][1]), type=VmState)
             for words in chunks:
                 beginnings = compress(count(0, 2), map(STEP.__eq__, words[::2]))
                 passed = min(max(step - state.step - 1, 0), len(words))

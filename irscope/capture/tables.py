@@ -63,7 +63,7 @@ class Tables:
             return self._connection.execute(sql, parameters).fetchall()
 
     def select(self, record: type[T], clause: str = "ORDER BY 1", *parameters: object) -> list[T]:
-        """The rows of a table: `select(Call, "WHERE callee = ?", name)`."""
+        """Return rows of a table, as in `select(Call, "WHERE callee = ?", name)`."""
         if not (present := self._present_columns(record)):
             return []
         names = ", ".join(f'"{name}"' for name in present)
@@ -106,7 +106,11 @@ class Tables:
             raise schema.CaptureWriteError(path, error) from error
 
     def _present_columns(self, record: type) -> dict[str, Decoder]:
-        """An older capture lacks the tables and columns added since; defaults stand in."""
+        """Return a decoder for each column that the file has.
+
+        This is where the format may grow: an older capture lacks the tables and columns added
+        since, and they read as empty and as their defaults.
+        """
         if record not in self._decoders:
             names = {row[1] for row in self.query(f"PRAGMA table_info({TABLES[record]})")}
             columns = (column for column in schema.columns(record).values() if column.name in names)
@@ -114,7 +118,7 @@ class Tables:
         return self._decoders[record]
 
     def _decoder(self, column: schema.Column) -> Decoder:
-        """Whatever it gives is of the column's type, since the file may be damaged."""
+        """Return a decoder that checks the type of each cell, since the file may be damaged."""
         if column.storage == "origins":
             return cache(lambda cell: self.origins(msgspec.json.decode(cell)))
         exact = set(get_args(column.type) or [column.type])

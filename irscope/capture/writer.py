@@ -15,7 +15,7 @@ from irscope.capture.origin_ids import OriginIds
 from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
 from irscope.capture.registers import Register, Value, encode
-from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, State, write_code
+from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, VmState, write_code
 from irscope.support.origin import Origins
 
 CHECKPOINT_INTERVAL = 512
@@ -29,7 +29,7 @@ _to_json = msgspec.json.Encoder().encode
 
 
 class CaptureWriter:
-    """Readers in other processes see a change after `flush`."""
+    """Writes rows and steps. Readers in other processes see a change after `flush`."""
 
     @classmethod
     def create(cls, path: Path, program: Program) -> Self:
@@ -57,7 +57,7 @@ class CaptureWriter:
         """By `id`, as they are slow to hash: the number of each, and itself to keep that valid."""
         self.events: list[int] = []
         """The events of `capture.state` not yet flushed. The recorder appends to it directly."""
-        self._state = State()
+        self._state = VmState()
         self._applied = 0
         self._chunk = self._flushed_steps = 0
         self._flushed_at = time.monotonic()
@@ -96,7 +96,7 @@ class CaptureWriter:
     def put_snapshot(
         self, snapshot: Snapshot, text: str | None = None, line_origins: Sequence[Origins] = ()
     ) -> None:
-        """Without a text, `snapshot.text_of` or `snapshot.offset` says where it is."""
+        """Add a snapshot. Without a text, its `text_of` or its `offset` says where that is."""
         self.put(snapshot)
         if text is not None:
             self.put_blob(f"snapshot/{snapshot.index}", text.encode(errors="replace"))
@@ -105,7 +105,7 @@ class CaptureWriter:
             self.put_blob(f"origins/{snapshot.index}", ids.encode())
 
     def embed_snapshots(self) -> None:
-        """Copy in those that were left in a log, so that the capture can travel without it."""
+        """Copy in the snapshots that lie in a log, so that the capture can travel without it."""
         for snapshot in self.capture.snapshots():
             if snapshot.text_of is None and snapshot.offset is not None:
                 text = self.capture.snapshot_text(snapshot.index)
@@ -123,7 +123,7 @@ class CaptureWriter:
         self.events.extend((LEAVE, 0))
 
     def begin_step(self, instruction: int) -> None:
-        """What is written from now until the next step is this instruction's doing."""
+        """Begin a step. What is written from now until the next is this instruction's doing."""
         self.step += 1
         if self.step and not self.step % CHECKPOINT_INTERVAL:
             self.checkpoint()
@@ -139,7 +139,7 @@ class CaptureWriter:
         self.events.extend((destination << 8 | MOVE, source))
 
     @property
-    def state(self) -> State:
+    def state(self) -> VmState:
         """The registers after every event so far."""
         words = self.events[self._applied :]
         self._state.apply(zip(words[::2], words[1::2]))
@@ -194,7 +194,7 @@ class CaptureWriter:
         self._chunk += 1
 
     def checkpoint(self) -> None:
-        """Due just before each step whose number is a multiple of the interval."""
+        """Store all registers. This is due before each step at a multiple of the interval."""
         self._write_chunk()
         state = schema.compress(msgspec.msgpack.encode(self._state))
         self.execute("INSERT INTO checkpoints VALUES (?, ?, ?)", self.step, self._chunk, state)

@@ -212,7 +212,7 @@ def assign(console: Console, text: str) -> Iterator[str]:
     session, state = console.session, console.session.state()
     session.require_live("set")
     target, value = parse(sides[0]), scalar(parse(sides[1]), state)
-    edit = Edit(0, state.position, f"{sides[0].strip()} = {value}", b"")
+    edit = Edit(0, state.position.as_stored, f"{sides[0].strip()} = {value}", b"")
     register = register_named(target, state)
     if register is None:
         region = region_of(evaluate(target, state), state)

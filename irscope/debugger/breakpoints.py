@@ -75,7 +75,7 @@ class Breakpoint(Struct):
         return set(self._on_line(capture)) if self.kind == "line" else set()
 
     def complaint(self, capture: Capture) -> str | None:
-        """Why it can never be hit, if that is so."""
+        """Return why the breakpoint can never be hit, if that is so."""
         if self.kind == "pass":
             known = [snapshot.name for snapshot in capture.snapshots()]
             if any(map(self.covers_pass, known)):
@@ -104,9 +104,11 @@ class Breakpoint(Struct):
         )
         for id, function, op, callee, is_import in capture.query(sql):
             names = [callee, callee.partition(".")[2]] if is_import and callee else []
-            names += [op] if self.pattern.startswith("vm.") else []
-            names += [] if function in entered else [function]
-            entered.add(function)
+            if self.pattern.startswith("vm."):
+                names.append(op)
+            if function not in entered:
+                names.append(function)
+                entered.add(function)
             if any(fnmatchcase(name, self.pattern) for name in names):
                 yield id
 
@@ -120,7 +122,7 @@ class Breakpoint(Struct):
         return [ids[offset] for offset in offsets if offset in ids][:1]
 
     def _on_line(self, capture: Capture) -> Iterator[int]:
-        """One stop in each function: the line's first call, else its first real work."""
+        """Yield one stop in each function: the line's first call, else its first real work."""
 
         def rank(instruction: Instruction) -> tuple[bool, bool]:
             return instruction.callee is None, instruction.op.startswith("vm.const")

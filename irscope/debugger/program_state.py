@@ -6,9 +6,10 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from irscope.capture.formulas import evaluate, input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
-from irscope.capture.state import State
+from irscope.capture.state import VmState
 from irscope.debugger.stops import Position
 
 ReadAt = Callable[[str, int, int, Position], bytes]
@@ -22,9 +23,9 @@ class Timeline(NamedTuple):
         return ProgramState(self, position, self.capture.state(position.step), frame)
 
     def states(
-        self, start: int, end: int, wanted: Callable[[State], bool]
+        self, start: int, end: int, wanted: Callable[[VmState], bool]
     ) -> Iterator["ProgramState"]:
-        """Each dispatch in the range, and each step that is `wanted`. Valid until the next."""
+        """Yield each dispatch in the range and each `wanted` step, valid until the next is."""
         end, dispatch_step = min(end, self.capture.step_count), self._next_dispatch_step(start)
         for state in self.capture.step_log.states(start):
             if (step := state.step) >= end:
@@ -33,8 +34,9 @@ class Timeline(NamedTuple):
                 yield ProgramState(self, Position(step), state)
             if step == dispatch_step:
                 for dispatch in self.capture.select(Dispatch, "WHERE ran_at = ? ORDER BY 1", step):
-                    for done in (False, True)[: 1 + dispatch.finished]:
-                        yield ProgramState(self, Position(step, dispatch.index, done), state)
+                    yield ProgramState(self, Position(step, dispatch.index), state)
+                    if dispatch.finished:
+                        yield ProgramState(self, Position(step, dispatch.index, done=True), state)
                 dispatch_step = self._next_dispatch_step(step + 1)
 
     def _next_dispatch_step(self, start: int) -> int | None:
@@ -46,7 +48,7 @@ class Timeline(NamedTuple):
 class ProgramState(Struct, dict=True):
     timeline: Timeline
     position: Position
-    vm: State
+    vm: VmState
     frame: int = 0
     """The frame whose registers are meant; 0 is the innermost."""
 
@@ -71,8 +73,6 @@ class ProgramState(Struct, dict=True):
         tensors = self.dispatch.info.bindings if self.dispatch and self.dispatch.info else ()
         if not any("?" in tensor.type for tensor in tensors):
             return [tensor.type for tensor in tensors]
-        from irscope.capture.formulas import evaluate, input_dimensions
-
         known, types = input_dimensions(self.capture), []
         for tensor in tensors:
             words = tensor.type.removeprefix("tensor<").removesuffix(">").split("x")
@@ -111,10 +111,12 @@ class ProgramState(Struct, dict=True):
         return buffer.allocated_order < self.dispatch.order and not freed
 
     def fence_state(self, fence: Fence) -> str | None:
-        """None before it is made."""
+        """Return `pending`, `signalled` or `failed`, or None before the fence is made."""
         if not self.has_passed(fence.created_at):
             return None
         reached = self.has_passed(fence.signalled_at)
         if self.dispatch and fence.signalled_at == self.position.step:
             reached = fence.signalled_order < self.dispatch.order
-        return ("failed" if fence.failed else "signalled") if reached else "pending"
+        if not reached:
+            return "pending"
+        return "failed" if fence.failed else "signalled"

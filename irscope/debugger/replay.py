@@ -11,7 +11,7 @@ from irscope.debugger.stops import Position, Stop
 def search_forwards(
     timeline: Timeline, until: RunUntil, start: Position | None, edge: Position, interrupt: Event
 ) -> Stop | None:
-    """The first stop after `start` (None is before everything), up to and including `edge`."""
+    """Return the first stop after `start`, or from the beginning, up to and including `edge`."""
     if start and start.order >= edge.order:
         return None
     if not until.breakpoints and until.depth is None:
@@ -24,14 +24,12 @@ def search_forwards(
         for state in _states(timeline, conditions, step, end):
             if state.position.order > edge.order:
                 return None
-            if (not start or state.position.order > start.order) and (
-                stop := conditions.check(state)
-            ):
+            is_ahead = not start or state.position.order > start.order
+            if is_ahead and (stop := conditions.check(state)):
                 return stop
         if interrupt.is_set():
-            return Stop(
-                "interrupted", Position(end - 1) if end - 1 > step else start or Position(0)
-            )
+            reached = Position(end - 1) if end - 1 > step else start
+            return Stop("interrupted", reached or Position(0))
         step = end
     return None
 
@@ -39,15 +37,16 @@ def search_forwards(
 def search_backwards(
     timeline: Timeline, until: RunUntil, start: Position, interrupt: Event
 ) -> Stop:
-    """The last stop before `start`. Steps replay only forwards, so this goes by checkpoints."""
+    """Return the last stop before `start`. Steps replay only forwards, from each checkpoint."""
     conditions = StopConditions(until, timeline.capture, None)
     end = start
     while end.order > Position(0).order and (until.breakpoints or until.depth is not None):
-        first = timeline.capture.step_log.checkpoint_before(end.step - (end.dispatch is None))
+        last = end.step - 1 if end.dispatch is None else end.step
+        first = timeline.capture.step_log.checkpoint_before(last)
         if conditions.wants_from == 0:
             conditions.look_from(timeline.at(Position(first - 1)) if first else None)
         found = None
-        for state in _states(timeline, conditions, first, end.step + (end.dispatch is not None)):
+        for state in _states(timeline, conditions, first, last + 1):
             if state.position.order >= end.order:
                 break
             found = conditions.check(state) or found
@@ -62,7 +61,7 @@ def search_backwards(
 def _states(
     timeline: Timeline, conditions: StopConditions, first: int, end: int
 ) -> Iterable[ProgramState]:
-    """Those that the judge wants, of steps that lie between two neighbouring checkpoints."""
+    """Return the states that the conditions want, of steps between neighbouring checkpoints."""
     checkpoint = timeline.capture.step_log.checkpoint_before(first)
     if not conditions.may_stop_between(timeline.capture, checkpoint, end):
         return ()

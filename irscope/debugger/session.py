@@ -72,7 +72,8 @@ class Session:
         self.generation = 0
         """Rises when the capture's rows are replaced, and not merely added to."""
         self._name = file.name if isinstance(file, InputFile) else os.fspath(file)
-        self.saver = Saver.of(self._name, options or Options())
+        options = options or Options()
+        self.saver = Saver.of(self._name, options)
         self._moving = False
         self._task: Child | None = None
         self._state: tuple[Stop | None, tuple[int, int], ProgramState] | None = None
@@ -84,7 +85,7 @@ class Session:
         self._interrupt = threading.Event()
         self._scratch = tempfile.TemporaryDirectory(prefix="irscope-", ignore_cleanup_errors=True)
         try:
-            for spec in (options := options or Options()).breaks:
+            for spec in options.breaks:
                 self.breakpoints.add(spec)
             self._open(file if isinstance(file, InputFile) else None, options, output)
         except BaseException:
@@ -116,7 +117,7 @@ class Session:
 
     @property
     def is_live(self) -> bool:
-        """It is a program that can be run, and not a log or a saved capture."""
+        """Whether the file is a program that can be run, and not a log or a saved capture."""
         return self.recording.file.kind in ("mlir", "module")
 
     @property
@@ -138,11 +139,13 @@ class Session:
             return 0
         if self.recording.was_ended_by_force:
             return INTERRUPTED
-        return 2 if self.failure.stage == "usage" else int(self.is_live)
+        if self.failure.stage == "usage":
+            return 2
+        return 1 if self.is_live else 0
 
     @property
     def position(self) -> Position:
-        return (self.stop and self.stop.position) or Position(0)
+        return self.stop.position if self.stop and self.stop.position else Position(0)
 
     @property
     def cursor(self) -> int:
@@ -177,15 +180,15 @@ class Session:
         return end if end.failure or not end.position else self.goto(0)
 
     def run_to_end(self) -> Stop:
-        """Passing over breakpoints."""
+        """Run to the end, passing over breakpoints."""
         return self._forwards(RunUntil())
 
     def compile(self) -> Stop:
-        """No more than that: no device is opened to run on, and no input is read."""
+        """Compile and no more: no device is opened to run on, and no input is read."""
         return self._forwards(RunUntil(compiler_unit="module"))
 
     def run(self, until: int | None = None) -> Stop:
-        """From the beginning, to a breakpoint. Edits are made again as their steps come."""
+        """Run from the beginning to a breakpoint. Edits are made again as their steps come."""
         with self._lock:
             edge = self.recording.stop
             on_passes = any(point.kind == "pass" for point in self.breakpoints.enabled())
@@ -202,29 +205,31 @@ class Session:
             return self.resume(until)
 
     def resume(self, until: int | None = None) -> Stop:
-        """To a breakpoint, the end or the step `until`."""
+        """Go on to a breakpoint, the end or the step `until`."""
         position = None if until is None else Position(until)
         return self._forwards(RunUntil(self.breakpoints.enabled(), position))
 
     def step(self, count: int = 1) -> Stop:
-        """Into calls. In the compiler, one rewrite."""
+        """Step, entering calls. In the compiler, a step is one rewrite."""
         if self.stop is None:
             return self.start()
         until = Position(self.cursor + count if self.stop.position else 0)
         return self._forwards(RunUntil(self.breakpoints.enabled(), until, compiler_unit="rewrite"))
 
     def next(self) -> Stop:
-        """Over calls. In the compiler, to the next pass."""
+        """Step over calls. In the compiler, go to the next pass."""
         return self._forwards(self._to_depth(0)) if self.stop else self.start()
 
     def finish(self) -> Stop:
-        """Out of the selected frame; at a dispatch, to just after it."""
+        """Run until the selected frame returns, or at a dispatch, until just after it."""
         if self.position.dispatch is not None and not self.position.done:
-            return self._forwards(RunUntil(until=self.position._replace(done=True)))
+            return self._forwards(RunUntil(until=replace(self.position, done=True, place=None)))
         return self._forwards(self._to_depth(1))
 
     def reverse_step(self, count: int = 1) -> Stop:
-        step = self.cursor - count + (self.position.dispatch is not None)
+        step = self.cursor - count
+        if self.position.dispatch is not None:
+            step += 1  # The first step back leads to the start of the dispatch's own step.
         return self.goto(step) if step >= 0 else self._backwards(RunUntil())
 
     def reverse_next(self) -> Stop:
@@ -237,7 +242,7 @@ class Session:
         return self._backwards(RunUntil(self.breakpoints.enabled()))
 
     def goto(self, where: int | Position) -> Stop:
-        """Running on if it is not yet recorded, and passing over breakpoints."""
+        """Go to a position, passing over breakpoints, and running on if it is not yet recorded."""
         target = where if isinstance(where, Position) else Position(where)
         if target.step < 0:
             raise UsageError("steps count from 0")
@@ -297,7 +302,8 @@ class Session:
                 self._rewind(tuple(kept))
                 self.goto(position)
             self.memory.close()
-            self.recording.edit(replace(edit, index=len(self.recording.edits), at=position))
+            index = len(self.recording.edits)
+            self.recording.edit(replace(edit, index=index, at=position.as_stored))
             self.generation += 1
 
     def forget_edits(self) -> None:
@@ -389,7 +395,7 @@ class Session:
             while self._unsaid:
                 self.on_note(self._unsaid.pop(0))
             while True:
-                self.stop, self.frame = next_stop(until), 0
+                self.stop, self.frame = self._with_call(next_stop(until)), 0
                 stop = self._count_hits(self.stop, until)
                 if stop.reason == "breakpoint" and not stop.hits:
                     if self._has_arrived(until, stop):
@@ -402,6 +408,12 @@ class Session:
                 self.check_breakpoints()
                 return stop
 
+    def _with_call(self, stop: Stop) -> Stop:
+        if stop.position is None:
+            return stop
+        call = self.capture.call_number(stop.position.step)
+        return replace(stop, position=replace(stop.position, call=call))
+
     def _has_arrived(self, until: RunUntil, stop: Stop) -> bool:
         if stop.position is None:
             return until.compiler_unit is not None
@@ -412,7 +424,7 @@ class Session:
         )
 
     def _count_hits(self, stop: Stop, until: RunUntil) -> Stop:
-        """Keep the hits that are to stop the program."""
+        """Count the stop's hits, and return it with only those that are to stop the program."""
         hits, kept = stop.hits, []
         points = {point.number: point for point in until.breakpoints}
         if stop.failure and (on_failure := [p for p in until.breakpoints if p.kind == "failure"]):

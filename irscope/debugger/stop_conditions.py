@@ -1,4 +1,4 @@
-"""Deciding where to stop. The engine and the replay of a capture ask the same judge."""
+"""Deciding where to stop. The engine and the replay of a capture use the same conditions."""
 
 from collections.abc import Iterator
 from typing import Literal
@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Access, Dispatch, Submission
-from irscope.capture.state import State
+from irscope.capture.state import VmState
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.expressions.evaluate import UnknownName, Value, is_true, scalar
 from irscope.debugger.expressions.regions import Absent, Region
@@ -31,7 +31,7 @@ class RunUntil(Struct, frozen=True):
 
 
 class StopConditions:
-    """Is shown the positions of a run in order, at least those that it `wants`."""
+    """Decides whether to stop. It must be shown, in order, each position that it `wants`."""
 
     def __init__(self, until: RunUntil, capture: Capture, start: ProgramState | None) -> None:
         self.until = until
@@ -41,23 +41,24 @@ class StopConditions:
                 self.by_instruction.setdefault(id, []).append(point)
         self._watches = [point for point in until.breakpoints if point.watched is not None]
         self._seen: dict[int, Value] = {}
-        every_step = self._watches or until.depth is not None
-        self.wants_from = 0 if every_step else until.until.step if until.until else NEVER
+        self.wants_from = until.until.step if until.until else NEVER
         """Before this step, only the instructions in `by_instruction` matter."""
+        if self._watches or until.depth is not None:
+            self.wants_from = 0
         self.look_from(start)
 
     def look_from(self, start: ProgramState | None) -> None:
         """Take the watched values at `start` as the ones that may change."""
         self._seen.clear()
-        for point in self._watches if start else ():
-            assert start
-            self._change(point, start)
+        if start:
+            for point in self._watches:
+                self._change(point, start)
 
-    def wants(self, state: State) -> bool:
+    def wants(self, state: VmState) -> bool:
         return state.step >= self.wants_from or state.frames[-1].instruction in self.by_instruction
 
     def may_stop_between(self, capture: Capture, checkpoint: int, end: int) -> bool:
-        """From a checkpoint to the step before `end`, which is no later than the next."""
+        """Return whether a stop may lie from a checkpoint to before `end`, at most the next."""
         if self.wants_from < end or capture.step_log.may_run(self.by_instruction, checkpoint):
             return True
         sql = "SELECT 1 FROM dispatches WHERE ran_at >= ? AND ran_at < ? LIMIT 1"
@@ -130,7 +131,7 @@ class StopConditions:
 
 
 def _writer_of(region: Region, state: ProgramState) -> str | None:
-    """What has just written to the region, if anything has."""
+    """Describe what has just written to the region, if anything has."""
 
     def overlaps(access: Access) -> bool:
         ends_after = access.length is None or access.offset + access.length > region.offset

@@ -10,22 +10,46 @@ from irscope.support.origin import Origins
 Reason = Literal["arrived", "breakpoint", "interrupted", "beginning", "finished", "failed"]
 
 
-class Position(NamedTuple):
-    """Just before a step. A wait runs the queued kernels, so its step holds their dispatches."""
+class Position(Struct, frozen=True, eq=False):
+    """A point just before a step. A wait runs the queued kernels, so its step holds dispatches.
+
+    Steps are numbered through the whole run, so they imply the call, and comparisons ignore it.
+    """
 
     step: int
     dispatch: int | None = None
     done: bool = False
     """Just after the dispatch, and not before it."""
+    place: int | None = None
+    """Within the dispatch, how many ops of its kernel have run."""
+    call: int | None = None
+    """The number of the function call, or 0 in start-up. A session fills it in at each stop."""
 
     @property
-    def order(self) -> tuple[int, int, bool]:
-        return self.step, -1 if self.dispatch is None else self.dispatch, self.done
+    def order(self) -> tuple[int, int, bool, int]:
+        dispatch = -1 if self.dispatch is None else self.dispatch
+        return self.step, dispatch, self.done, -1 if self.place is None else self.place
+
+    @property
+    def as_stored(self) -> tuple[int, int | None, bool]:
+        """The form that `Edit.at` has."""
+        return self.step, self.dispatch, self.done
+
+    def __eq__(self, other: object) -> bool:
+        return isinstance(other, Position) and self.order == other.order
+
+    def __hash__(self) -> int:
+        return hash(self.order)
 
     def __str__(self) -> str:
-        if self.dispatch is None:
-            return f"step {self.step}"
-        return f"step {self.step}, {'after' if self.done else 'before'} dispatch {self.dispatch}"
+        text = f"step {self.step}"
+        if self.call is not None and self.call > 1:
+            text = f"call {self.call}, {text}"
+        if self.place is not None:
+            return f"{text}, op {self.place} of dispatch {self.dispatch}"
+        if self.dispatch is not None:
+            return f"{text}, {'after' if self.done else 'before'} dispatch {self.dispatch}"
+        return text
 
 
 class PassStop(NamedTuple):

@@ -156,7 +156,7 @@ class Workspace:
         edge, steps = session.recording.stop, capture.step_count
         has_ended = edge is not None and edge.is_final
         pause = edge.pass_stop if edge and not self.console.busy else None
-        within = edge.position[1:] if edge and edge.position else None
+        within = edge.position.order[1:] if edge and edge.position else None
         earlier = self.extent
         self.extent = Extent(
             passes=(capture, snapshots, edge is None, pause),

@@ -24,6 +24,6 @@ def test_compare_goes_to_the_dispatch_and_bisect_names_the_pass():
     program = FAULTS / "f64_silently_demoted.mlir"
     with using(program, WIDE, inputs=("2xf32=1,3",), demote_f64=True) as user:
         user.press("5", "=")
-        assert user.session.position[1:] == (0, True)
+        assert (user.session.position.dispatch, user.session.position.done) == (0, True)
         user.press("B")
         assert "first wrong after: demote-f64" in user.text("console")

@@ -11,7 +11,7 @@ from irscope.vm.isa.fields import Branch
 
 
 def fill_gaps(log: Log, module: TracedModule) -> Iterator[Line]:
-    """A gap that cannot be placed stays in `Line.gaps`, or at the end in `Log.gaps`."""
+    """Yield the lines with gaps filled. Any others stay in `Line.gaps`, or last in `Log.gaps`."""
     filler, previous = _Filler(module), None
     for line in log:
         filled = filler.between(previous, line.gaps, line.code) if line.gaps else []
@@ -37,7 +37,7 @@ class _Filler:
         return [Line(number, code, [""] * len(code.operands), False) for number, code in pairs]
 
     def _search(self, before: Code | None, length: int, after: Code | None) -> list[Code]:
-        """Of the paths that fit between the two lines, the one with the longest text."""
+        """Return the path with the longest text, of those that fit between the two lines."""
         if before is None or not length:
             return []
         last = self._module.instruction(before)
@@ -82,13 +82,14 @@ def _leads_to(instruction: Instruction, successors: Iterable[Instruction], after
 
 
 def _spell(instruction: Instruction) -> str:
-    """As a log would have it, without the values. Only lists of registers make a line so long."""
+    """Spell it as a log would, without values. Only lists of registers make a line so long."""
     reads, results = (", ".join(map(_name, r)) for r in (instruction.reads, instruction.writes))
     if instruction.callee:
         operands = f"@{instruction.callee.name}({reads})"
     else:
         operands = ", ".join(filter(None, (reads, *map(_branch, instruction.branches))))
-    return f"{results and results + ' = '}{instruction.mnemonic} {operands}"
+    text = f"{instruction.mnemonic} {operands}"
+    return f"{results} = {text}" if results else text
 
 
 def _branch(branch: Branch) -> str:

@@ -22,11 +22,11 @@ class TracedModule:
         self._constants: dict[str, dict[int, int]] = {}
 
     def instruction(self, code: Code) -> isa.Instruction | None:
-        """None for a line of another module."""
+        """Return the instruction that a line shows, or None if the line is another module's."""
         if code.module != self._module.name:
             return None
         function = self._functions.get(code.function)
-        found = function and self._decoded(function).get(code.offset)
+        found = self._decoded(function).get(code.offset) if function else None
         if not found or (code.op in isa.BY_MNEMONIC and found.mnemonic != code.op):
             raise UsageError(
                 f"the log is not from {self._path}: it has {code.op} at "
@@ -41,14 +41,14 @@ class TracedModule:
         return tuple(origins_of(function.locations.get(code.offset))) if function else ()
 
     def code_of(self, code: Code) -> dict[int, isa.Instruction]:
-        """The function that a line is in, by offset; empty for a line of another module."""
+        """Return the code of the line's function by offset, or none if it is another module's."""
         return self._decoded(self._functions[code.function]) if self.instruction(code) else {}
 
     def rodata(self, ordinal: int) -> memoryview | None:
         return self._module.rodata[ordinal].data if ordinal < len(self._module.rodata) else None
 
     def constant_word(self, code: Code, word: int) -> int | None:
-        """The bits of a word that only one constant writes, for a log that starts after it."""
+        """Return the bits of a word that only one constant writes, for a log that starts later."""
         if self.instruction(code) is None:
             return None
         function = self._functions[code.function]
