@@ -156,7 +156,7 @@ class StepLog:
         return Step(state.step, instruction, depth, operands, tuple(writes), tuple(moves))
 
     def _seek(self, step: int) -> tuple[VmState, Iterator[tuple[int, int]]]:
-        """Return the state up to the event that begins this step, and the events from that one on."""
+        """Return the state up to the event that begins the step, and the events from there on."""
         rows = self._tables.query(
             "SELECT chunk, state FROM checkpoints WHERE step <= ? ORDER BY step DESC LIMIT 1", step
         )

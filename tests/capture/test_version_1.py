@@ -43,6 +43,15 @@ def test_every_row_and_step_still_decodes():
         assert "linalg.softmax" in capture.snapshot_text(1)
 
 
+def test_its_run_is_one_call_after_start_up():
+    with Capture.open(CAPTURE) as capture:
+        (call,) = capture.function_calls()
+        assert (call.index, call.function, call.status) == (1, "main", "returned")
+        around = (call.first_step - 1, call.first_step, call.last_step)
+        assert [capture.step(n).instruction.function for n in around] == ["__init", "main", "main"]
+        assert [capture.call_number(n) for n in around] == [0, 1, 1]
+
+
 def test_the_manual_lists_every_column(tmp_path):
     schema.create(tmp_path / "empty")
     rows = dict(re.findall(r"^\| `(\w+)` \|(.*)", PAGE.read_text(), re.MULTILINE))

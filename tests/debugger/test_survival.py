@@ -141,6 +141,8 @@ def while_in(dispatch, session, action):
 def assert_cut_short_in_dispatch_1(path):
     assert_whole_up_to_its_last_call(path)
     with Capture.open(path) as capture:
+        (call,) = capture.function_calls()
+        assert (call.status, call.last_step) == ("failed", capture.step_count - 1)
         first, second = capture.dispatches()
         assert first.finished and not second.finished
         assert [binding.length for binding in second.bindings] == [16, 16]

@@ -131,7 +131,7 @@ class Shadow:
         return bank[key]
 
     def _observe(self, code: Code, register: Register, printed: str) -> Cell:
-        """The operand's cell, with what the line shows. Where we disagree, the log is right."""
+        """Return the operand's cell, with what the line shows. In a conflict the log is right."""
         cell = self._word(code, register, register.number)
         if register.view == "ref":
             pointer = printed.replace("0x", "").lower() or cell.pointer

@@ -17,7 +17,7 @@ class Signature(NamedTuple):
 
 
 def signature_of(call: Code) -> Signature | None:
-    """The form of the import that fits the call, if there is one."""
+    """Return the form of the import that fits the call, if there is one."""
     is_ref = [operand.register.view == "ref" for operand in call.operands]
     gives_ref = [result.view == "ref" for result in call.results]
     for native in _forms(call.callee or ""):
@@ -38,7 +38,7 @@ def _forms(name: str) -> Iterator[Native]:
 
 
 def _segment_sizes(native: Native, call: Code) -> Iterator[Sequence[int]]:
-    """Each way to share the operands among the lists; no import has more than two."""
+    """Yield each way to share the operands among the lists; no import has more than two."""
     passed = native.passed
     lists = [index for index, parameter in enumerate(passed) if parameter.repeats]
     spare = len(call.operands) - (len(passed) - len(lists))

@@ -49,7 +49,7 @@ def new_cell(register: Register, bits: int | None = None) -> Cell:
 
 
 def views_of(code: Code) -> list[View] | None:
-    """For an op of registers alone: those of its operands, then that of its result."""
+    """Return the views of the operands and then the result, for an op of registers alone."""
     row = BY_MNEMONIC.get(code.op)
     if row is None or "result" not in row.fields or State in row.parameters:
         return None
@@ -74,7 +74,7 @@ def parse(register: Register, printed: str, op: str) -> int | None:
 
 
 def compute(code: Code, result: Register, operands: list[Cells], pure: bool) -> int | None:
-    """The bits of a result, by the VM's own table."""
+    """Return the bits of a result, by the VM's own table."""
     if code.op.startswith("vm.const.") and code.op.endswith(".zero"):
         return 0
     if constant := _CONSTANT.search(code.text):

@@ -8,7 +8,7 @@ MAX_WRAPS = 60
 
 
 def unwrapped(lines: Iterable[str], begins: Callable[[str], bool]) -> Iterator[tuple[int, str]]:
-    """Each line with its number. One goes on if it fills the width, or ends amid operands."""
+    """Yield each line and its number. A line goes on if it is full, or ends amid operands."""
     texts = (line.rstrip("\r\n") for line in lines)
     sample = list(islice(texts, _SAMPLE_LINES))
     width = _width(sample, begins)
@@ -31,7 +31,7 @@ def _goes_on(parts: list[str], width: int | None) -> bool:
 
 
 def _width(sample: list[str], begins: Callable[[str], bool]) -> int | None:
-    """That of the longest lines, if several of them go on below."""
+    """Return the width of the longest lines, if several of them go on below."""
     longest = max(map(len, sample), default=0)
     cut = (
         len(text) == longest and begins(text) and not begins(following)
