@@ -21,7 +21,7 @@ class Fold(Struct, frozen=True, eq=False):
 
 
 def find_folds(graph: FenceGraph) -> list[Fold]:
-    """Inner folds first: a repeat may hold the whole of a join's fold."""
+    """Return the folds, inner ones first: a repeat may hold the whole of a join's fold."""
     joins = list(_wide_joins(graph))
     hidden = {node.key for fold in joins for node in fold.members[:-1]}
     inner = {fold.members[-1].key: fold.members for fold in joins}
@@ -41,7 +41,7 @@ def _shape(node: Node) -> Hashable:
 
 
 def _wide_joins(graph: FenceGraph) -> Iterator[Fold]:
-    """A wide join takes in the nodes that lead to nothing else."""
+    """Yield a fold for each wide join, with the nodes that lead to nothing else."""
     position = {node.key: index for index, node in enumerate(graph.nodes)}
     users: dict[str, int] = defaultdict(int)
     for node in graph.nodes:
@@ -67,7 +67,7 @@ def _wide_joins(graph: FenceGraph) -> Iterator[Fold]:
 
 
 def _repeats(shapes: Sequence[Hashable]) -> Iterator[tuple[int, int, int]]:
-    """Stretches in which a pattern repeats: their start, the period, and how many times."""
+    """Yield the start, the period and the count of each stretch in which a pattern repeats."""
     following = [len(shapes)] * (len(shapes) + 1)
     latest: dict[Hashable, int] = {}
     for index in reversed(range(len(shapes))):

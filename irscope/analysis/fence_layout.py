@@ -46,7 +46,7 @@ class Drawing(Struct, frozen=True):
 def draw(
     graph: FenceGraph, opened: Collection[str] = (), folds: Sequence[Fold] | None = None
 ) -> Drawing:
-    """`opened` holds keys of folds. Pass `folds` to avoid finding them again."""
+    """Lay the graph out in rows. `opened` holds keys of `folds`, which are found if not given."""
     closed: dict[str, Fold] = {}
     around: dict[str, Fold] = {}
     for fold in find_folds(graph) if folds is None else folds:
@@ -108,7 +108,7 @@ def draw(
 
 
 def _assign_tracks(nodes: Sequence[Node], ends: Sequence[int]) -> tuple[list[int], list[int]]:
-    """Each node holds a track of its lane until its last user; also, where each really lets go."""
+    """Return the track that each node holds until its last user, and where each lets go."""
     busy: dict[str, list[int]] = {}
     tracks, held = [], []
     for row, (node, end) in enumerate(zip(nodes, ends)):

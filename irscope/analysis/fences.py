@@ -37,7 +37,7 @@ class Node(Struct, frozen=True):
     planned: bool = False
 
     def state(self, step: int | None = None) -> State:
-        """Once `step` has run; without one, at the end."""
+        """Return the node's state once `step` has run, or else at the end."""
         if self.planned:
             return "unknown"
         if step is not None and step < self.step:
@@ -75,7 +75,7 @@ class FenceGraph(Struct, frozen=True):
         return max(widths, default=0)
 
     def inputs(self, node: Node) -> list[Node]:
-        """What a node waits for, each once."""
+        """Return what a node waits for, each once."""
         nodes = (self.node_of[fence] for fence in node.waits_on if fence in self.node_of)
         return list({other.key: other for other in nodes}.values())
 

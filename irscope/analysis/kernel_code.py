@@ -39,7 +39,7 @@ def kernels_of(module: Module) -> list[KernelCode]:
 
 
 def kernel_listings(module: Module, pattern: str) -> list[str]:
-    """Of the kernel with that name; else of those that it matches as a glob or as a part."""
+    """Return the code of the kernel so named, or else of those matched as a glob or a part."""
     kernels = kernels_of(module)
     for glob in (pattern, f"*{pattern}*"):
         if chosen := [k for k in kernels if k.name == pattern or fnmatchcase(k.name, glob)]:
@@ -50,7 +50,7 @@ def kernel_listings(module: Module, pattern: str) -> list[str]:
 
 
 def _machine_code(library: elf.Library, name: str) -> Iterator[str]:
-    """No symbol gives a kernel's size: it ends at the first return that no jump passes."""
+    """Disassemble a kernel up to the first return that no jump passes; no symbol gives its size."""
     import capstone
 
     if library.machine not in _ARCHITECTURES:

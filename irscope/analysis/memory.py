@@ -67,7 +67,7 @@ class Allocation(Struct, frozen=True):
     """It outlived the call, and is no input, result, constant or global."""
 
     def is_live(self, step: int) -> bool:
-        """Whether it holds memory at some time during `step`."""
+        """Return whether it holds memory at some time during `step`."""
         freed = self.freed_at is not None and self.freed_at < step
         return self.allocated_at <= step and not freed and not self.refused
 
@@ -101,7 +101,7 @@ class Memory(Struct, frozen=True):
 
     @property
     def unknown_sizes(self) -> int:
-        """How many allocations the timelines leave out."""
+        """Return how many allocations the timelines leave out."""
         return sum(a.bytes is None and not a.refused for a in self.allocations)
 
     @property
@@ -113,7 +113,7 @@ class Memory(Struct, frozen=True):
         return [allocation for allocation in self.allocations if allocation.leaked]
 
     def live_at(self, step: int) -> list[Allocation]:
-        """The largest first."""
+        """Return the allocations that are live during a step, the largest first."""
         return sorted((a for a in self.allocations if a.is_live(step)), key=_largest_first)
 
 
@@ -158,7 +158,7 @@ def memory(capture: Capture) -> Memory:
 
 
 def size_derivation(capture: Capture, step: int | None) -> Derivation | None:
-    """How the `size` of the call at `step` was computed."""
+    """Return how the `size` of the call at `step` was computed."""
     call = capture.call(step) if step is not None else None
     for argument in call.arguments if call else ():
         if call and argument.name == "size" and (register := Register.parse(argument.register)):
@@ -242,7 +242,7 @@ def _with_sharing(tensors: Sequence[PlacedTensor]) -> Iterator[PlacedTensor]:
 
 
 def _leaked(capture: Capture, buffers: Sequence[Buffer]) -> set[int]:
-    """Only a run that returned can leak: a failed one never reached its releases."""
+    """Return the leaked buffers. A failed run has none, since it never reached its releases."""
     steps = capture.step_count
     if not steps or capture.failure or (end := capture.state(steps)).frames:
         return set()

@@ -26,7 +26,7 @@ class Conflict(NamedTuple):
 
 
 def in_order(graph: FenceGraph) -> list[tuple[Node, list[Node]]]:
-    """Each node that can be reached, with the nodes just before it, and after them."""
+    """Return each node that can be reached, with the nodes just before it, and after them."""
     waits = [node for node in graph.nodes if node.kind == "wait" and node.done_at is not None]
     steps = [wait.step for wait in waits]
     before: list[list[Node]] = []
@@ -52,7 +52,7 @@ def in_order(graph: FenceGraph) -> list[tuple[Node, list[Node]]]:
 
 
 def conflicts(graph: FenceGraph, submissions: Sequence[Submission]) -> Iterator[Conflict]:
-    """Accesses to the same bytes with no fence between them, of which one is known to write."""
+    """Yield accesses to the same bytes with no fence between them, of which one writes."""
     by_key = {submission_name(submission): submission for submission in submissions}
     ranges: dict[tuple[int, bool], _Ranges] = defaultdict(_Ranges)
     releases: dict[int, tuple[int, Touch]] = {}
@@ -83,7 +83,7 @@ def conflicts(graph: FenceGraph, submissions: Sequence[Submission]) -> Iterator[
 
 
 def _ancestors(graph: FenceGraph) -> Iterator[tuple[str, int]]:
-    """Each submission, and the set of those that come before it. Bits count the ones given."""
+    """Yield each submission with those that come before it, as a bit for each one given."""
     order = in_order(graph)
     users = Counter(source.key for _, sources in order for source in sources)
     reach: dict[str, int] = {}
@@ -129,7 +129,7 @@ class _Ranges:
         self._everyone = first, since | 1 << submission - first
 
     def overlapping(self, access: Access, among: int) -> tuple[int, Access] | None:
-        """One of the submissions `among` that touched any byte of `access`, and how."""
+        """Return one of the submissions `among` that touched any byte of `access`, and how."""
         if not (access.length and self._everyone):
             return None
         if not among >> self._everyone[0] & self._everyone[1]:

@@ -2,6 +2,7 @@
 
 import re
 from typing import TYPE_CHECKING
+from collections.abc import Iterator
 
 from irscope.support.origin import Origins
 
@@ -20,6 +21,11 @@ def short_location(origins: Origins) -> str:
     if not origins:
         return ""
     return f"{origins[0].file.rpartition('/')[2]}:{origins[0].line}:{origins[0].column}"
+
+
+def plan_note(snapshot: int | None) -> Iterator[str]:
+    if snapshot is not None:
+        yield f"Nothing ran: this is read from the IR of snapshot {snapshot}, with each loop once."
 
 
 class SourceText:

@@ -10,6 +10,7 @@ from msgspec import to_builtins
 from irscope.cli.options import json_option
 from irscope.cli.output import echo, echo_json
 from irscope.support.errors import IrscopeError
+from irscope.support.tables import table
 from irscope.support.text import format_bytes
 from irscope.targets import GPU_TARGETS, Target, find_target
 
@@ -33,21 +34,19 @@ def command(as_json: bool) -> None:
       irscope devices
       irscope devices --json
     """
-    from irscope.console.describe import table
-
     entries = list(_entries())
     if as_json:
         targets = [to_builtins(target) for target in (find_target("host"), *GPU_TARGETS.values())]
         echo_json({"devices": list(map(_document, entries)), "targets": targets})
         return
     present = [(name, _model(target), *_limits(target)) for name, target, _ in entries if target]
-    echo("\n".join(table([("--device", "model", *_HEADINGS), *present])))
+    echo("\n".join(table(("--device", "model", *_HEADINGS), present, "-")))
     echo("\nsim has the limits of any target and no memory, and runs no kernel.")
     for name, _, problem in entries:
         if problem:
             echo(f"{name} is unavailable: {problem}")
     known = [(target.name, target.backend, *_limits(target)) for target in GPU_TARGETS.values()]
-    echo("\n" + "\n".join(table([("--target", "device", *_HEADINGS), *known])))
+    echo("\n" + "\n".join(table(("--target", "device", *_HEADINGS), known, "-")))
     echo("\nFor the CPU, the target is host or an LLVM CPU name.")
 
 

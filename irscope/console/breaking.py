@@ -3,7 +3,6 @@
 from collections.abc import Iterator
 
 from irscope.capture.registers import Ref
-from irscope.console import describe
 from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
 from irscope.console.values import expression_words
@@ -17,6 +16,7 @@ from irscope.debugger.expressions.evaluate import (
 )
 from irscope.debugger.expressions.regions import Region
 from irscope.support.errors import UsageError
+from irscope.support.tables import table
 
 
 def places(console: Console) -> list[str]:
@@ -167,4 +167,4 @@ def breakpoint_table(console: Console) -> Iterator[str]:
         flags[f"ignore {point.ignore}"] = bool(point.ignore)
         notes = ", ".join(flag for flag, applies in flags.items() if applies)
         rows.append((point.number, kind, point.hits, point.spec, notes))
-    return describe.table([("number", "kind", "hits", "where", ""), *rows] if rows else [])
+    return table(("number", "kind", "hits", "where", ""), rows)

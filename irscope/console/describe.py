@@ -8,12 +8,13 @@ from irscope.capture.records import Argument, Dispatch, Failure, Instruction, Te
 from irscope.capture.steps import Step
 from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins
+from irscope.support.tables import table
 
 MAX_VALUE_LENGTH = 200
 
 
 def site(instruction: Instruction) -> str:
-    """As `break` takes it."""
+    """Return an instruction's place as `break` takes it."""
     return f"{instruction.function}+{instruction.offset:04X}"
 
 
@@ -30,9 +31,9 @@ def argument_list(arguments: Iterable[Argument]) -> str:
 
 
 def arguments(state: ProgramState) -> Iterator[str]:
-    """Of the instruction about to run; at a dispatch, its constants and bindings."""
+    """Return the arguments of the next instruction; at a dispatch, its constants and bindings."""
     if not (dispatch := state.dispatch):
-        return table((a.name, a.register, a.text) for a in state.arguments.values())
+        return table((), [(a.name, a.register, a.text) for a in state.arguments.values()])
     types = state.binding_types
     rows: list[tuple[object, ...]] = [("constants", " ".join(map(str, dispatch.constants)) or None)]
     for index, binding in enumerate(dispatch.bindings):
@@ -43,22 +44,17 @@ def arguments(state: ProgramState) -> Iterator[str]:
             (f"buffer#{binding.buffer}[{binding.offset}:{end}]", *types[index : index + 1], use),
         )
         rows.append((f"binding{index}", "  ".join(details)))
-    return table(rows)
-
-
-def table(rows: Iterable[Iterable[object]]) -> Iterator[str]:
-    cells = [["-" if cell is None else str(cell) for cell in row] for row in rows]
-    widths = [max(map(len, column)) for column in zip(*cells)]
-    return ("  ".join(map(str.ljust, row, widths)).rstrip() for row in cells)
+    return table((), rows, "-")
 
 
 def executed(capture: Capture, step: Step) -> str:
-    """The instruction with the values that it read and wrote."""
+    """Return the instruction with the values that it read and wrote."""
     instruction = step.instruction
     if instruction.is_import and (call := capture.call(step.number)):
         arguments = ", ".join(f"{a.name}={a.register}({a.text})" for a in call.arguments)
         results = ", ".join(f"{r.register}({r.text})" for r in call.results or ())
-        return f"{results and results + ' = '}{instruction.op} @{call.callee}({arguments})"
+        text = f"{instruction.op} @{call.callee}({arguments})"
+        return f"{results} = {text}" if results else text
     read = ", ".join(f"{r.register}={r.text}" for r in dict.fromkeys(step.operands))
     wrote = ", ".join(f"{r.register}={r.text}" for r in step.writes)
     values = f"{read} -> {wrote}".strip() if wrote else read
@@ -81,7 +77,7 @@ def backtrace(state: ProgramState) -> Iterator[str]:
 
 
 def place(state: ProgramState) -> Iterator[str]:
-    """What is about to run, and its source line."""
+    """Yield what is about to run, and its source line."""
     instruction = state.instruction
     if state.dispatch:
         done = "after" if state.position.done else "before"

@@ -1,6 +1,6 @@
 """Commands that show where the program is, and what it has made so far."""
 
-from collections.abc import Callable, Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
 from irscope.analysis.reports import by_name
@@ -12,11 +12,12 @@ from irscope.console.shell import Console
 from irscope.console.values import show_ref
 from irscope.debugger.program_state import ProgramState
 from irscope.support.errors import UsageError
+from irscope.support.tables import table
 from irscope.support.text import format_bytes
 
 _CONTEXT_LINES = 5
 
-Rows = Iterable[Iterable[object]]
+Rows = Iterable[Sequence[object]]
 
 
 def _running(console: Console) -> ProgramState:
@@ -30,18 +31,20 @@ def _running(console: Console) -> ProgramState:
 
 
 def _headed(header: str, rows: Rows) -> Iterator[str]:
-    listed = list(rows)
-    return describe.table([header.split(), *listed] if listed else [])
+    return table(header.split(), rows, "-")
 
 
 def _readings(readings: list[Reading], state: ProgramState) -> Iterator[str]:
-    return describe.table(
-        (
-            r.register,
-            r.register.view,
-            show_ref(r.value, state) if isinstance(r.value, Ref) else r.text,
-        )
-        for r in readings
+    return table(
+        (),
+        [
+            (
+                r.register,
+                r.register.view,
+                show_ref(r.value, state) if isinstance(r.value, Ref) else r.text,
+            )
+            for r in readings
+        ],
     )
 
 
@@ -132,7 +135,7 @@ def info(console: Console, topic: str) -> list[str]:
     return list(by_prefix(_TOPIC_ALIASES.get(topic, topic), TOPICS, "topic")(console)) or ["None."]
 
 
-@command("report SUBJECT", complete=lambda _: by_name.SUBJECTS[:-1])
+@command("report SUBJECT", complete=lambda _: [*by_name.SUBJECTS][:-1])
 def report(console: Console, subject: str) -> Iterator[str]:
     """Show the table of memory, fences or dispatches, for all that has been recorded."""
     name = by_prefix(subject, {name: name for name in by_name.SUBJECTS}, "report")

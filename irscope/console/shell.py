@@ -15,6 +15,7 @@ from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit
 from irscope.support.bugs import as_user_error
 from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.tables import table
 from irscope.support.text import printable
 
 Style = Literal["text", "note", "error"]
@@ -193,7 +194,7 @@ def show_help(console: Console, word: str) -> Iterator[str]:
         yield found.usage + (f"   (also {', '.join(found.aliases)})" if found.aliases else "")
         yield found.help
     else:
-        yield from describe.table((c.usage, c.help.split("\n")[0]) for c in COMMANDS.values())
+        yield from table((), [(c.usage, c.help.split("\n")[0]) for c in COMMANDS.values()])
 
 
 @command("source FILE")

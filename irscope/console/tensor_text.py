@@ -18,7 +18,7 @@ def _number(value: float | None) -> str:
 
 
 def elements(array: Array) -> list[str]:
-    """All of a small tensor, and the corners of a large one."""
+    """Return all of a small tensor, and the corners of a large one."""
     text = np.array2string(
         tensors.portable(array),
         max_line_width=100,

@@ -5,8 +5,12 @@ from collections.abc import Iterator
 from contextlib import suppress
 from pathlib import Path
 
+import numpy as np
+
+from irscope.analysis.derivation import derive
 from irscope.capture.records import Buffer, Edit, Fence, Object
 from irscope.capture.registers import Ref, encode, format_value
+from irscope.console import tensor_text
 from irscope.console.commands import command
 from irscope.console.shell import Console
 from irscope.debugger.expressions import placed
@@ -23,6 +27,8 @@ from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Constant, Name, parse
 from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Position
+from irscope.debugger.tensors import portable
+from irscope.support.dtypes import BY_NAME
 from irscope.support.errors import UsageError
 from irscope.support.text import format_bytes
 
@@ -49,7 +55,7 @@ def show_ref(ref: Ref, state: ProgramState) -> str:
         return f"{ref} {state.fence_state(fence) or 'not made yet'}"
     if ref.kind == "buffer" and (buffer := capture.get(Buffer, ref.number)):
         size = "an unknown size" if buffer.bytes is None else f"{buffer.bytes} bytes"
-        details = (size, buffer.category, buffer.device, not state.is_live(buffer) and "not live")
+        details = size, buffer.category, buffer.device, "" if state.is_live(buffer) else "not live"
         return f"{ref} {', '.join(detail for detail in details if detail)}"
     held = capture.get(Object, str(ref))
     return held.text if held else str(ref)
@@ -118,8 +124,6 @@ def displayed(console: Console, texts: list[str] | None = None) -> Iterator[str]
 
 
 def _tensor(name: str, region: Region, state: ProgramState) -> Iterator[str]:
-    from irscope.console import tensor_text
-
     if region.span > _MAX_SUMMARISED_BYTES:
         yield f"{name} = {region.type}, {format_bytes(region.span)}"
         yield "It is too large to show whole: take a slice, as in [0:16] or [-1]."
@@ -139,8 +143,6 @@ def _note_rerun(console: Console) -> None:
 @command("histogram EXPR", complete=expression_words)
 def histogram(console: Console, text: str) -> Iterator[str]:
     """Show how a tensor's elements are spread."""
-    from irscope.console import tensor_text
-
     yield from tensor_text.histogram(console.session.read_tensor(text).array)
     _note_rerun(console)
 
@@ -148,8 +150,6 @@ def histogram(console: Console, text: str) -> Iterator[str]:
 @command("heatmap EXPR", complete=expression_words)
 def heat_map(console: Console, text: str) -> Iterator[str]:
     """Draw a tensor, darker where it is greater; `!` marks a NaN or an infinity."""
-    from irscope.console import tensor_text
-
     yield from tensor_text.heat_map(console.session.read_tensor(text).array)
     _note_rerun(console)
 
@@ -157,10 +157,6 @@ def heat_map(console: Console, text: str) -> Iterator[str]:
 @command("save EXPR FILE.npy", complete=expression_words)
 def save(console: Console, argument: str) -> Iterator[str]:
     """Write a tensor to a NumPy file; bf16 and fp8 are widened to f32, which loses nothing."""
-    import numpy as np
-
-    from irscope.debugger.tensors import portable
-
     if not (match := re.fullmatch(r'(.+?)\s+(?:"([^"]+)"|(\S+))', argument)):
         raise UsageError("usage: save EXPR FILE.npy")
     array, path = console.session.read_tensor(match[1]).array, match[2] or match[3]
@@ -176,8 +172,6 @@ def why(console: Console, text: str) -> Iterator[str]:
 
     `why buffer#3` explains its size. At a dispatch, names are those of the call that recorded it.
     """
-    from irscope.analysis.derivation import derive
-
     state, expression = console.session.state(), parse(text)
     match expression:
         case Constant(Ref("buffer", number)) if buffer := state.capture.get(Buffer, number):
@@ -232,11 +226,7 @@ def assign(console: Console, text: str) -> Iterator[str]:
 
 
 def _check_fits(value: float, type: str) -> None:
-    """An integer may be given as signed or as unsigned."""
-    import numpy as np
-
-    from irscope.support.dtypes import BY_NAME
-
+    """Refuse a value that the type cannot hold. An integer may be signed or unsigned."""
     element = BY_NAME[type]
     if element.is_integer:
         fits = isinstance(value, int) and -(1 << element.bits - 1) <= value < 1 << element.bits
@@ -248,8 +238,6 @@ def _check_fits(value: float, type: str) -> None:
 
 
 def _of_elements(edit: Edit, region: Region, value: Value) -> Edit:
-    import numpy as np
-
     if region.at:
         hint = f"go back to {region.at}"
         raise UsageError(f"the bytes of {region.tensor} may be another tensor's now", hint=hint)

@@ -23,7 +23,7 @@ class ByteRange(Struct, frozen=True, dict=True):
 
     @property
     def starts_blank(self) -> bool:
-        """Whether it holds nothing until the device writes it, unlike an input or a mapped file."""
+        """Return whether it holds nothing until the device writes it, as an input does not."""
         return self.buffer.made_by in _STARTS_BLANK
 
     def may_be_written_by(self, access: Access) -> bool:
@@ -36,7 +36,7 @@ class ByteRange(Struct, frozen=True, dict=True):
 
     @cached_property
     def submissions(self) -> list[Submission]:
-        """Those that may write it, in the order in which they were queued."""
+        """Return the submissions that may write it, in the order in which they were queued."""
         clause = "WHERE queued_at >= ? AND queued_at <= coalesce(?, queued_at) ORDER BY 1"
         life = self.buffer.requested_at or 0, self.buffer.freed_at
         return [
@@ -51,13 +51,15 @@ class ByteRange(Struct, frozen=True, dict=True):
         return self.capture.select(Dispatch, clause, submission.ran_at, submission.id)
 
     def is_being_computed(self, state: ProgramState) -> bool:
-        """Whether its first contents are still to be written, or queued work will change them."""
+        """Return whether its first contents are still to be written, or queued work will change
+        them.
+        """
         queued = [each for each in self.submissions if state.has_passed(each.queued_at)]
         is_written = bool(queued) and all(state.has_passed(each.ran_at) for each in queued)
         return self.starts_blank and not is_written
 
     def may_change(self, start: Position, end: Position) -> bool:
-        """Whether anything may write it between two positions."""
+        """Return whether anything may write it between two positions."""
         for submission in self.submissions if start != end else ():
             step = submission.ran_at
             if step is None or step < start.step or Position(step).order >= end.order:

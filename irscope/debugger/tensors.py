@@ -43,7 +43,7 @@ def statistics(array: Array) -> Statistics:
 
 
 def histogram(array: Array, bins: int) -> Histogram:
-    """Of the finite elements, in equal bins from the least to the greatest."""
+    """Count the finite elements in equal bins from the least to the greatest."""
     summary = statistics(array)
     if summary.min is None or summary.max is None:
         return Histogram([], [])
@@ -61,7 +61,7 @@ def histogram(array: Array, bins: int) -> Histogram:
 
 
 def heat_map(array: Array, rows: int, columns: int) -> Array:
-    """The means of at most `rows` x `columns` tiles, with all but the last dimension as rows.
+    """Return the means of at most `rows` x `columns` tiles, with all but the last dimension as rows.
 
     A tile that holds a NaN or an infinity is not finite, so that none can hide.
     """
@@ -83,7 +83,7 @@ def _blocks(array: Array) -> Iterator[Array]:
 
 
 def _real(array: Array) -> Array:
-    """Integers stay exact, and a complex number counts as its magnitude."""
+    """Return the array as real numbers: integers exactly, and complex ones as magnitudes."""
     if array.dtype.kind in "iu":
         return array
     if array.dtype.kind == "b":
@@ -93,6 +93,6 @@ def _real(array: Array) -> Array:
 
 
 def portable(array: Array) -> Array:
-    """With bf16 and fp8, which NumPy alone cannot read, widened to f32."""
+    """Return the array with bf16 and fp8, which NumPy alone cannot read, widened to f32."""
     is_numpys = array.dtype.type.__module__ == "numpy"
     return array if is_numpys else array.astype(np.float32)

@@ -131,7 +131,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.frame.sync()
 
     def _show_what_matters(self) -> None:
-        """The passes say nothing of a breakpoint in the run, nor of a file that has none."""
+        """Switch to the panel that shows the stop, if the one in view says nothing of it."""
         workspace, stop = self.workspace, self.workspace.session.stop
         if stop is None or workspace.console.busy:
             return

@@ -52,7 +52,9 @@ class Body(Container):
 
     @property
     def is_loading(self) -> bool:
-        """Whether a key for the pane that has the focus would come too early to act on anything."""
+        """Return whether a key for the pane that has the focus would come too early to act on
+        anything.
+        """
         pane = self.screen.focused
         if not isinstance(pane, Pane):
             return False

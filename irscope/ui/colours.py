@@ -121,7 +121,7 @@ THEMES = {name: _theme(name, colours) for name, colours in _SCHEMES.items()}
 
 @cache
 def style(theme: str, roles: str, base: Style) -> Style:
-    """Later roles win, and `on:ROLE` takes that role's colour as the background.
+    """Return the roles' style. Later roles win, and `on:ROLE` makes a role the background.
 
     `area` softens what is before it, since a colour for letters is too strong for a whole plot.
     A role that is not in the table draws as ordinary text.
@@ -138,7 +138,7 @@ def style(theme: str, roles: str, base: Style) -> Style:
 
 
 def textured(theme: str, roles: str, text: str) -> str:
-    """Without colour, a cell that two kinds of memory share is filled by the larger part."""
+    """Return the text to draw. Without colour, a cell of two categories shows the larger."""
     if theme != PLAIN or not roles.endswith(" area"):
         return text
     lower, _, upper = roles.removesuffix(" area").rpartition(" on:")

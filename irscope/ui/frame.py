@@ -50,7 +50,7 @@ class Frame:
             bar.redraw()
 
     def analyse(self) -> None:
-        """They read the whole capture, so this is called only when the user has paused."""
+        """Start the analyses behind the bars. They read the whole capture, so wait for a pause."""
         workspace = self._workspace
         if workspace.extent != self._analysed and not workspace.console.busy:
             self._analysed = workspace.extent

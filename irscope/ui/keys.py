@@ -156,13 +156,13 @@ Keymap = Mapping[str, str]
 
 
 def groups_for(panel: str) -> list[tuple[str, tuple[Action, ...]]]:
-    """All of them, those of most use in a panel first."""
+    """Return all groups of actions, those of most use in a panel first."""
     names = dict.fromkeys([panel, "Running", "Screen", "Lists", *GROUPS])
     return [(name, GROUPS[name]) for name in names if GROUPS[name]]
 
 
 def clashes(keymap: Keymap) -> Iterator[tuple[str, str, str]]:
-    """Each key that two actions would answer to in one panel, with their names."""
+    """Yield each key that two actions would answer to in one panel, with their names."""
     for panel in PANELS:
         taken: dict[str, str] = {}
         for group in (name for name in GROUPS if name == panel or name not in PANELS):
@@ -173,7 +173,7 @@ def clashes(keymap: Keymap) -> Iterator[tuple[str, str, str]]:
 
 
 def textual_keys(keys: str) -> str:
-    """Textual separates keys with commas, so the comma itself goes by its name."""
+    """Return keys as Textual lists them: between commas, with the comma itself by its name."""
     return ",".join("comma" if key == "," else key for key in keys.split())
 
 

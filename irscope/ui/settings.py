@@ -1,6 +1,7 @@
 """The user's theme and keys, from `config.toml` in their configuration folder."""
 
 import os
+import tomllib
 from collections.abc import Collection
 from difflib import get_close_matches
 from pathlib import Path
@@ -50,8 +51,6 @@ def load_settings(path: Path | None = None) -> Settings:
 def _read(path: Path) -> dict[str, Any]:
     try:
         text = path.read_text(encoding="utf-8-sig")
-        import tomllib
-
         return tomllib.loads(text)
     except (FileNotFoundError, NotADirectoryError):
         return {}
@@ -60,5 +59,5 @@ def _read(path: Path) -> dict[str, Any]:
 
 
 def _terminal_theme() -> str:
-    """Many terminals export their colours as `foreground;background`; 7 and 15 are white."""
+    """Return the theme for `COLORFGBG`, which many terminals set; 7 and 15 are white."""
     return "light" if os.environ.get("COLORFGBG", "").endswith((";7", ";15")) else "dark"

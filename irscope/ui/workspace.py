@@ -37,7 +37,7 @@ class Extent(NamedTuple):
 
 class Workspace:
     def __init__(self, console: Console, keymap: Keymap, wake: Callable[[], None]) -> None:
-        """`wake` is called when there will soon be something to `poll` for."""
+        """Share a console. `wake` is called when there will soon be something to `poll` for."""
         self.console, self.session = console, console.session
         self.keymap, self._wake = keymap, wake
         self.log: deque[Line] = deque(maxlen=_LOG_LINES)
@@ -70,7 +70,7 @@ class Workspace:
 
     @property
     def answer(self) -> Line:
-        """How the console's reply begins, in one line: an error, else its text, else a note."""
+        """Return how the console's reply begins, in one line: an error, else its text, else a note."""
         for wanted in ("error", "text", "note"):
             texts = (text for style, text in self._said if style == wanted)
             if lines := [[(wanted, text.strip())] for text in islice(texts, _ANSWER_LINES)]:
@@ -81,7 +81,7 @@ class Workspace:
         return key_labels(ACTIONS[action], self.keymap)[0]
 
     def submit(self, command: str) -> None:
-        """Commands go to the console one at a time, so that each is shown with its own answer."""
+        """Queue a command. They run one at a time, so that each is shown with its own answer."""
         self._typed_ahead.append(command)
         self._wake()
 
@@ -95,7 +95,7 @@ class Workspace:
 
     @property
     def doing(self) -> str:
-        """The user's command, until it is over."""
+        """Return the user's command, until it is over."""
         return self._command if self.console.busy else ""
 
     def _begin(self, command: str) -> None:
@@ -176,7 +176,7 @@ class Workspace:
             self.state = None
 
     def analysis(self, analyse: Callable[[Capture], Result]) -> Result:
-        """Worked out once for each state of the capture. Call it from a worker thread."""
+        """Return an analysis, made once for each state of the capture. Call it off-thread."""
         with self._locks.setdefault(analyse, threading.Lock()):
             extent = self.extent
             if analyse not in self._analyses or self._analyses[analyse][0] != extent:
@@ -186,7 +186,7 @@ class Workspace:
 
     @property
     def instruction(self) -> Instruction | None:
-        """The one about to run in the chosen frame."""
+        """Return the instruction that is about to run in the chosen frame."""
         return self.state.instruction if self.state else None
 
     @property
@@ -196,7 +196,7 @@ class Workspace:
         return self.instruction.origins[:1] if self.instruction else ()
 
     def _arrive(self) -> None:
-        """Whatever the program has stopped at becomes the selection."""
+        """Select whatever the program has stopped at."""
         session, stop = self.session, self.session.stop
         self.state = session.state() if stop and stop.position else None
         origins = self.running_origins

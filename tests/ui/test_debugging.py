@@ -189,7 +189,7 @@ def test_skipping_a_pass_brings_its_fault_in():
         assert "Nothing wrong so far" in user.screen
 
 
-def test_changing_a_tile_shows_the_new_bill():
+def test_changing_a_tile_shows_the_new_resource_usage():
     with using(SAMPLES / "attention_scores.mlir", target="rdna2", devices=("sim",)) as user:
         user.press("5")
         assert "of 65536 bytes" in user.text("resources")

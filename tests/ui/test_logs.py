@@ -33,7 +33,7 @@ def test_a_failed_compile_opens_at_the_failing_pass():
         assert "memref.alloca(%" in user.row("ir")
 
 
-def test_the_bill_of_a_kernel_that_did_not_compile():
+def test_the_resource_usage_of_a_kernel_that_did_not_compile():
     with using(LOGS / "oversized_tiles.iree-3.14.passes.log.xz") as user:
         user.press("5")
         assert "262144 of 166912 bytes" in user.screen

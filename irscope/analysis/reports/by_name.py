@@ -4,10 +4,21 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from irscope.analysis.dispatches import launches
+from irscope.analysis.fences import fence_graph
+from irscope.analysis.findings import verdict_of
+from irscope.analysis.memory import memory as memory_of
+from irscope.analysis.reports import dispatches, fences, findings, memory
 from irscope.capture.reader import Capture
 from irscope.support.errors import UsageError
 
-SUBJECTS = ("memory", "fences", "dispatches", "check")
+SUBJECTS: dict[str, tuple[Callable[[Capture], Any], ModuleType]] = {
+    "memory": (memory_of, memory),
+    "fences": (fence_graph, fences),
+    "dispatches": (launches, dispatches),
+    "check": (verdict_of, findings),
+}
+"""For each, the analysis and the module that words its result."""
 
 
 def document(capture: Capture, subject: str) -> dict[str, Any]:
@@ -21,14 +32,6 @@ def lines(capture: Capture, subject: str) -> Iterator[str]:
 
 
 def _find(subject: str) -> tuple[Callable[[Capture], Any], ModuleType]:
-    from irscope.analysis.dispatches import launches
-    from irscope.analysis.fences import fence_graph
-    from irscope.analysis.findings import verdict_of
-    from irscope.analysis.memory import memory as memory_of
-    from irscope.analysis.reports import dispatches, fences, findings, memory
-
     if subject not in SUBJECTS:
         raise UsageError(f"there is no report '{subject}'", hint=f"there are {', '.join(SUBJECTS)}")
-    analyses = memory_of, fence_graph, launches, verdict_of
-    index = SUBJECTS.index(subject)
-    return analyses[index], (memory, fences, dispatches, findings)[index]
+    return SUBJECTS[subject]

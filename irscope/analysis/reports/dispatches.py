@@ -6,9 +6,12 @@ from typing import Any
 from msgspec.structs import asdict
 
 from irscope.analysis.dispatches import Launch
-from irscope.analysis.reports.tables import UNKNOWN, bar, table
 from irscope.analysis.wording import location, short_location
+from irscope.capture.records import DispatchValues
 from irscope.importers.resource_usage import ResourceUsage, items
+from irscope.support.tables import table
+
+_BAR_WIDTH = 24
 
 
 def document(launches: Sequence[Launch]) -> dict[str, Any]:
@@ -44,11 +47,14 @@ def _launch(launch: Launch) -> dict[str, Any]:
             for buffer in usage.buffers
         ],
         "bindings": [asdict(binding) for binding in launch.bindings],
-        "values": launch.values
-        and {
-            "inputs": [each._asdict() for each in launch.values.inputs],
-            "outputs": [each._asdict() for each in launch.values.outputs],
-        },
+        "values": _values(launch.values) if launch.values else None,
+    }
+
+
+def _values(values: DispatchValues) -> dict[str, Any]:
+    return {
+        "inputs": [each._asdict() for each in values.inputs],
+        "outputs": [each._asdict() for each in values.outputs],
     }
 
 
@@ -56,7 +62,6 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
     if not launches:
         yield "no dispatches"
         return
-    values = ("values",) * any(launch.values for launch in launches)
     yield from table(
         (
             "#",
@@ -67,7 +72,7 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
             "time",
             "shared",
             "stack",
-            *values,
+            "values",
             "location",
         ),
         [
@@ -76,7 +81,7 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
                 *(_triple(launch.workgroup_count), _triple(launch.usage.workgroup_size)),
                 "" if launch.seconds is None else f"{launch.seconds * 1e3:.3f} ms",
                 *(launch.usage.shared_memory_bytes, launch.usage.stack_bytes),
-                *(launch.values.summary if launch.values else "" for _ in values),
+                launch.values.summary if launch.values else "",
                 short_location(launch.origins),
             )
             for launch in launches
@@ -90,7 +95,13 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
 
 
 def _triple(sizes: Sequence[int | None] | None) -> str:
-    return "x".join(UNKNOWN if size is None else str(size) for size in sizes or ())
+    return "x".join("?" if size is None else str(size) for size in sizes or ())
+
+
+def _bar(used: int, limit: int) -> str:
+    filled = min(_BAR_WIDTH, -(-used * _BAR_WIDTH // max(limit, 1)))
+    share = f"{used * 100 // limit}% of" if limit else "of"
+    return f"{'█' * filled}{'░' * (_BAR_WIDTH - filled)} {used}, {share} {limit}"
 
 
 def _usage(usage: ResourceUsage) -> Iterator[str]:
@@ -100,7 +111,7 @@ def _usage(usage: ResourceUsage) -> Iterator[str]:
     ):
         buffers = [buffer for buffer in usage.buffers if buffer.space == space]
         if used is not None and limit is not None and (used or buffers):
-            yield f"  {space:6} {bar(used, limit)}" + ("  OVER THE LIMIT" if used > limit else "")
+            yield f"  {space:6} {_bar(used, limit)}" + ("  OVER THE LIMIT" if used > limit else "")
         elif used or buffers:
             yield f"  {space:6} {'sized at run time' if used is None else used}"
         yield from (f"    {item}" for item in items(buffers, space))

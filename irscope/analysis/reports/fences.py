@@ -7,8 +7,8 @@ from typing import Any
 from irscope.analysis.fence_folds import find_folds
 from irscope.analysis.fence_layout import draw
 from irscope.analysis.fences import FenceGraph
-from irscope.analysis.reports.tables import plan_note, table
-from irscope.analysis.wording import location, short_location
+from irscope.analysis.wording import location, plan_note, short_location
+from irscope.support.tables import table
 from irscope.support.text import count, printable
 
 _SHAPES = {"submission": "box", "join": "diamond", "fence": "ellipse", "wait": "invhouse"}

@@ -5,8 +5,8 @@ from textwrap import shorten
 from typing import Any
 
 from irscope.analysis.memory import Allocation, Memory, PlacedTensor, Timeline
-from irscope.analysis.reports.tables import plan_note, table
-from irscope.analysis.wording import location, short_location
+from irscope.analysis.wording import location, plan_note, short_location
+from irscope.support.tables import table
 from irscope.support.text import count, exact_bytes
 
 MAX_AT_PEAK = 10
@@ -59,14 +59,14 @@ def lines(memory: Memory) -> Iterator[str]:
         yield "no allocations" if memory.is_known else "the allocations are unknown"
         return
     yield from plan_note(memory.snapshot)
-    state = "step" if memory.snapshot is None else "line"
+    unit = "step" if memory.snapshot is None else "line"
     yield from table(
         (
             "buffer",
             "bytes",
             "category",
             "device",
-            f"from {state}",
+            f"from {unit}",
             "to",
             "name",
             "size",
@@ -85,19 +85,19 @@ def lines(memory: Memory) -> Iterator[str]:
         yield ""
         yield f"peak of all devices together: {exact_bytes(memory.total.peak_bytes)}"
     for device, timeline in memory.devices.items():
-        yield from _peak(timeline, f" on {device}" if device else "", state, memory.unknown_sizes)
+        yield from _peak(timeline, f" on {device}" if device else "", unit, memory.unknown_sizes)
     if memory.unknown_sizes:
         yield f"not counted: {count(memory.unknown_sizes, 'allocation')} of unknown size"
     for leak in memory.leaks:
         yield f"leaked: {_title(leak)}, which nothing released before the call returned"
 
 
-def _peak(timeline: Timeline, where: str, state: str, incomplete: int) -> Iterator[str]:
+def _peak(timeline: Timeline, where: str, unit: str, incomplete: int) -> Iterator[str]:
     if not timeline.samples:
         return
     yield ""
     size = ("at least " if incomplete else "") + exact_bytes(timeline.peak_bytes)
-    yield f"peak{where}: {size}, at {state} {timeline.peak_step}"
+    yield f"peak{where}: {size}, at {unit} {timeline.peak_step}"
     for allocation in timeline.at_peak[:MAX_AT_PEAK]:
         share = (allocation.bytes or 0) / max(timeline.peak_bytes, 1)
         if [tensor.bytes for tensor in allocation.tensors] == [allocation.bytes]:
@@ -123,5 +123,5 @@ def _title(allocation: Allocation) -> str:
 
 
 def _brief(formula: str | None) -> str:
-    """A pool's formula sums all its tensors. The JSON has the whole of it."""
+    """Return a formula shortened, since a pool's sums all its tensors. The JSON has it whole."""
     return shorten(formula or "", MAX_FORMULA_LENGTH, placeholder=" …")

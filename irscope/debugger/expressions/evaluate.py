@@ -15,6 +15,7 @@ from irscope.debugger.expressions import placed, syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
 from irscope.debugger.program_state import ProgramState
+from irscope.debugger.tensors import statistics
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
@@ -89,12 +90,12 @@ def is_true(value: Value) -> bool:
 
 
 def argument_named(expression: Expression, state: ProgramState) -> Argument | None:
-    """The argument that `size`, `shape[1]` or `bindings[0].offset` names, if there is one."""
+    """Return the argument that `size`, `shape[1]` or `bindings[0].offset` names, if there is one."""
     return state.arguments.get(_spelling(expression) or "")
 
 
 def register_named(expression: Expression, state: ProgramState) -> Register | None:
-    """The register that an expression stands for, with the view that it is used with."""
+    """Return the register that an expression stands for, with the view that it is used with."""
     if isinstance(expression, syntax.Cast) and expression.type in VIEWS[:-1]:
         base = register_named(expression.base, state)
         view = VIEWS[VIEWS.index(expression.type)]
@@ -113,7 +114,7 @@ def register_named(expression: Expression, state: ProgramState) -> Register | No
 
 
 def names(state: ProgramState) -> list[str]:
-    """All that a bare name can be here."""
+    """Return all that a bare name can be here."""
     tensors = state.capture.query("SELECT name FROM tensors")
     return [*state.arguments, *_surroundings(state), *(name for (name,) in tensors)]
 
@@ -140,7 +141,7 @@ def evaluate(expression: Expression, state: ProgramState) -> Value:
 
 
 def scalar(expression: Expression, state: ProgramState) -> Value:
-    """As `evaluate`, with a tensor of one element read."""
+    """Evaluate an expression, and read it if it is a tensor of one element."""
     value = evaluate(expression, state)
     if isinstance(value, Region) and value.count == 1:
         element = value.load(state.read).item()
@@ -149,7 +150,7 @@ def scalar(expression: Expression, state: ProgramState) -> Value:
 
 
 def region_of(value: Value, state: ProgramState) -> Region:
-    """A buffer view has a type; a buffer is bytes."""
+    """Return the memory that a value stands for: a buffer view's is typed, a buffer's is bytes."""
     if isinstance(value, Region):
         return value
     if isinstance(value, Ref) and value.kind in ("buffer", "view"):
@@ -253,7 +254,7 @@ def _operate(symbol: str, operands: tuple[Expression, ...], state: ProgramState)
 
 
 def _as_text(value: Value, state: ProgramState) -> Value:
-    """The program's strings are refs, but compare as what they hold."""
+    """Return what a string of the program holds, since it is a ref but compares as text."""
     if isinstance(value, Ref) and (held := state.capture.get(Object, str(value))):
         return held.text.partition('"')[2].rpartition('"')[0] or str(value)
     return value
@@ -276,8 +277,6 @@ def _attribute(base: Value, name: str, state: ProgramState) -> Value:
     region = region_of(base, state)
     if name in ("shape", "size"):
         return region.shape if name == "shape" else region.count * region.element.size
-    from irscope.debugger.tensors import statistics
-
     value: int | float | None = getattr(statistics(region.load(state.read)), name)
     return value
 

@@ -4,8 +4,9 @@ import re
 from collections.abc import Callable, Sequence
 from contextlib import suppress
 from math import prod
-from typing import TYPE_CHECKING, Any, Self
+from typing import Any, Self
 
+import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
@@ -13,9 +14,6 @@ from irscope.debugger.stops import Position
 from irscope.support.dtypes import BY_NAME, ElementType
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
-
-if TYPE_CHECKING:
-    import numpy as np
 
 Read = Callable[[str, int, int, Position | None], bytes]
 """Gives the bytes of a `Region.source` at an offset, with a length: now, or at a position."""
@@ -61,7 +59,7 @@ class Region(Struct, frozen=True):
 
     @property
     def span(self) -> int:
-        """The bytes from its first element to the end of its last."""
+        """Return the bytes from its first element to the end of its last."""
         last = sum((size - 1) * stride for size, stride in zip(self.shape, self.strides))
         return last + self.element.size if self.count else 0
 
@@ -70,14 +68,16 @@ class Region(Struct, frozen=True):
         return self.span == self.count * self.element.size
 
     def cast(self, type: str) -> Self:
-        """The same bytes as `2x4xf32`; as `f32` or `?x4xf32`, as many as fit."""
+        """Return the same bytes as `2x4xf32`; as `f32` or `?x4xf32`, as many as fit."""
         match = _TYPE.fullmatch(type)
         if not match or (element := BY_NAME.get(match[2])) is None or match[1].count("?") > 1:
             hint = did_you_mean(match[2], BY_NAME) if match else None
             raise UsageError(f"cannot read the type '{type}'", hint=hint or "write it as 2x4xf32")
         if not self.is_dense:
             raise UsageError("this slice has gaps, so it cannot be read as another type")
-        sizes = match[1].split("x")[:-1] or ["?"] * (self.span != element.size)
+        sizes = match[1].split("x")[:-1]
+        if not sizes and self.span != element.size:
+            sizes = ["?"]
         if len(sizes) > _MAX_RANK or prod(int(s) or 1 for s in sizes if s != "?") >> 56:
             raise UsageError(f"no tensor is as large as {type}")
         row = prod(int(size) for size in sizes if size != "?") * element.size
@@ -112,9 +112,7 @@ class Region(Struct, frozen=True):
                 raise UsageError(f"index {index} is outside dimension {axis} of {self.type}")
         return replace(self, offset=offset, shape=tuple(shape), strides=tuple(strides))
 
-    def load(self, read: Read) -> "np.ndarray[Any, Any]":
-        import numpy as np
-
+    def load(self, read: Read) -> np.ndarray[Any, Any]:
         if not self.count:
             return np.empty(self.shape, self.element.dtype)
         if self.absence:

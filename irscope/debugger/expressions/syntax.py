@@ -82,7 +82,7 @@ def parse(text: str) -> Expression:
 
 
 def reads_frame(expression: Expression | Slice | None) -> bool:
-    """Whether it names a register, and so means something only in one call of a function."""
+    """Return whether it names a register, and so means something only in one call of a function."""
     match expression:
         case Register():
             return not expression.is_global

@@ -2,7 +2,6 @@
 
 import re
 from collections.abc import Callable, Collection, Sequence
-from functools import lru_cache
 
 from irscope.capture.records import Argument, Buffer, Fence, Instruction, Object, Tensor
 from irscope.capture.registers import Reading, Ref, Register, encode
@@ -22,13 +21,12 @@ _PAIR = re.compile(r"%i\d+:\d+")
 
 
 def _brief(op: str) -> str:
-    """In a narrow pane, the callee matters more than the kind of call."""
+    """Return an op's name for a narrow pane, where the callee matters more than the kind of call."""
     return "call" if op.startswith("vm.call") else op.removeprefix("vm.")
 
 
-@lru_cache(maxsize=1024)
 def _with_whole_pairs(text: str) -> Line:
-    """To MLIR's lexer, the second half of `%i12:13` is a number."""
+    """Return a coloured line in which `%i12:13` is one value; MLIR's lexer sees a number."""
     line = highlighted(text)
     return marked(line, _PAIR.finditer(plain(line)), "value")
 
@@ -37,7 +35,7 @@ class Code(Rows):
     def __init__(
         self, instructions: Sequence[Instruction], marks: Callable[[Instruction], Row]
     ) -> None:
-        """`marks` gives an instruction's gutter and tint, which change from step to step."""
+        """List the instructions. `marks` gives the gutter and tint, which change at each step."""
         self.instructions, self._marks = instructions, marks
         self.row_of = {instruction.id: row for row, instruction in enumerate(instructions)}
 
@@ -87,7 +85,7 @@ def result_notes(results: Sequence[Tensor]) -> Notes:
 def register_table(
     state: ProgramState, written: Collection[Register], halves: bool
 ) -> Table[Reading]:
-    """The chosen frame's registers, then the globals. `written` are those of the step before."""
+    """Return the chosen frame's registers, then the globals. The last step wrote `written`."""
     readings = [*state.vm.registers(-1 - state.frame), *state.vm.global_registers()]
     read = state.instruction.reads if state.instruction else ()
 

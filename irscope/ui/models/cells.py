@@ -30,8 +30,8 @@ def duration(seconds: float | None) -> Line:
     if seconds >= 1:
         return [("warning", f"{seconds:.2f} s")]
     if seconds >= 1e-3:
-        return [("", f"{seconds * 1e3:.{int(seconds < 0.1)}f} ms")]
-    return [("muted", f"{seconds * 1e6:.{int(seconds < 1e-5)}f} µs")]
+        return [("", f"{seconds * 1e3:.{1 if seconds < 0.1 else 0}f} ms")]
+    return [("muted", f"{seconds * 1e6:.{1 if seconds < 1e-5 else 0}f} µs")]
 
 
 def grid(sizes: Sequence[int | None] | None) -> Line:
@@ -49,7 +49,7 @@ def place(origins: Origins) -> Line:
 
 
 def frames(loc: str) -> str:
-    """What a `loc` says, as `model.py:12 ← train.py:40`: a call site is mostly syntax."""
+    """Return what a `loc` says, as `model.py:12 ← train.py:40`: a call site is mostly syntax."""
     parts = [
         f"{PurePath(text).name}:{line}" if line else text for text, line in _FRAME.findall(loc)
     ]
@@ -57,7 +57,7 @@ def frames(loc: str) -> str:
 
 
 def source_column(origins: Callable[[Item], Origins], optional: int) -> Column[Item]:
-    """By line alone, since it is nearly always of the one file that is shown below."""
+    """Return a column of line numbers. The file is nearly always the one shown below."""
 
     def line(item: Item) -> int | None:
         return next((origin.line for origin in origins(item)), None)

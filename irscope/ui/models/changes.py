@@ -72,14 +72,14 @@ class Changes(Rows):
         return self._old.origins(row.old or 0) if row.new is None else self._new.origins(row.new)
 
     def new_line(self, index: int) -> int:
-        """The line of the new text at a row, or the nearest one after it."""
+        """Return the line of the new text at a row, or the nearest one after it."""
         at = self._shown[index]
         later = range(at.start if isinstance(at, range) else at, len(self.diff.rows))
         lines = (self.diff.rows[number].new for number in later)
         return next((line for line in lines if line is not None), len(self._new) - 1)
 
     def change_from(self, index: int, direction: int) -> int | None:
-        """The first row of the next or the previous run of changes."""
+        """Return the first row of the next or the previous run of changes."""
         starts = self._starts
         place = bisect_right(starts, index) if direction > 0 else bisect_left(starts, index) - 1
         return starts[place] if 0 <= place < len(starts) else None
@@ -89,12 +89,12 @@ changes = lru_cache(maxsize=3)(Changes)
 
 
 def _between(start: int, stop: int) -> Sequence[int | range]:
-    """A few lines take hardly more room than the row that would stand for them."""
+    """Return the rows for unchanged lines. A few are shown, since a fold takes a row too."""
     return [range(start, stop)] if stop - start >= _CONTEXT else range(start, stop)
 
 
 def _twins(found: Diff) -> Iterator[tuple[int, int]]:
-    """Within a run of changes, each removed op and the added one of its name, both ways round."""
+    """Yield each removed op of a run of changes with the added one of its name, both ways round."""
     for is_same, run in groupby(enumerate(found.rows), lambda each: each[1].kind == "same"):
         removed: dict[str, deque[int]] = defaultdict(deque)
         for at, row in () if is_same else run:

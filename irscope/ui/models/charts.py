@@ -10,7 +10,7 @@ _WIDENING = " ▏▎▍▌▋▊▉█"
 
 
 def _eighths(value: float, full: float, cells: int) -> int:
-    """Anything above nothing shows."""
+    """Return an amount in eighths of a cell, of which anything above zero gets at least one."""
     return 0 if value <= 0 or full <= 0 else max(1, round(8 * cells * min(1, value / full)))
 
 
@@ -30,7 +30,7 @@ def gauge(used: int, limit: int, width: int) -> Line:
 
 
 def stacked(columns: Sequence[Mapping[str, int]], full: int, height: int) -> list[Line]:
-    """One column for each mapping of role to amount, first role lowest. The top line is first."""
+    """Return the lines of a chart, top first. Each column stacks its roles, the first lowest."""
     lines: list[list[Span]] = [[] for _ in range(height)]
     for column in columns:
         tops = [_eighths(top, full, height) for top in accumulate(column.values())]
@@ -48,7 +48,7 @@ def _merged(line: Line) -> Line:
 
 
 def _cell(shares: Mapping[str, int]) -> Span:
-    """A cell has two colours at most, and the empty part of one counts as a colour."""
+    """Return one cell of a stack. It has two colours at most, and empty counts as one."""
     filled = sum(shares.values())
     if filled < 8 or len(shares) == 1:
         return max(shares, key=shares.__getitem__, default=""), _RISING[filled]

@@ -20,10 +20,12 @@ _FIRST_HINTS = 3
 
 
 def status_line(session: Session, program: Program, width: int, notice: Line) -> Line:
-    """A `notice` takes the place of the session's state."""
+    """Return the top line. A `notice` takes the place of the session's state."""
     target = program.target.name if program.target else None
     options = session.options
-    changes = [f"without {name}" for name in options.skip_passes] + ["tiled"] * bool(options.tiles)
+    changes = [f"without {name}" for name in options.skip_passes]
+    if options.tiles:
+        changes.append("tiled")
     what: list[Line] = [
         [("strong", f" {PurePath(session.recording.file.name).name}")],
         [("muted", target)] if target else [],
@@ -43,7 +45,7 @@ def _state(session: Session) -> Line:
     if status in (Status.NEW, Status.COMPILING):
         doing = "compiling" if session.recording.file.kind == "mlir" else "reading"
         passes = session.capture.count(Snapshot)
-        return [("accent", f"◌ {doing}"), ("muted", f"  {count(passes, 'pass')}" * bool(passes))]
+        return [("accent", f"◌ {doing}"), ("muted", f"  {count(passes, 'pass')}" if passes else "")]
     if status is Status.RUNNING or stop is None:
         return [("accent", "▶ running"), ("muted", "  ctrl+c stops it")]
     if stop.failure:
@@ -80,7 +82,7 @@ def _position(session: Session) -> Line:
 
 
 def tabs(shown: str, findings: Sequence[str], keymap: Keymap, width: int) -> list[Line]:
-    """One for each panel, shortened as need be. `findings` holds the severity of each."""
+    """Return each panel's tab, shortened to fit. `findings` holds each finding's severity."""
 
     def tab(name: str, length: int | None) -> Line:
         key = key_labels(ACTIONS[name.lower()], keymap)[0]
@@ -100,7 +102,7 @@ def tabs(shown: str, findings: Sequence[str], keymap: Keymap, width: int) -> lis
 
 
 def _headline(message: str) -> str:
-    """Its first line, and the list that this introduces."""
+    """Return a message's first line, and any list that this introduces."""
     first, *rest = message[:2000].split("\n")
     return f"{first} {'; '.join(map(str.strip, rest))}" if first.endswith(":") else first
 
@@ -114,13 +116,13 @@ def failure_lines(failure: Failure, width: int, most: int, findings_key: str) ->
         ("muted", f"  ({findings_key} explains)"),
     ]
     hint = [("muted", "  hint: "), ("", failure.hint)] if failure.hint else []
-    lines = [*islice(wrapped(message, width - 2), most - bool(hint))]
+    lines = [*islice(wrapped(message, width - 2), most - 1 if hint else most)]
     lines += wrapped(hint, width - 2) if hint else []
     return [[("", " "), *line] for line in lines[:most]]
 
 
 def footer(panel: str, keymap: Keymap, width: int, *, can_step: bool) -> Line:
-    """As many hints as fit, the panel's own first; help and quit always stay."""
+    """Return as many key hints as fit, the panel's own first; help and quit always stay."""
 
     def hints(*groups: str) -> list[Line]:
         actions = (action for group in groups for action in GROUPS[group] if action.hint)

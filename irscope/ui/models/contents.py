@@ -33,7 +33,7 @@ class Contents(Table[PlacedTensor]):
         if (at := index - len(self._lead)) < 0:
             return self._lead.text(index)
         formula = self.items[at].formula
-        return super().text(at) + f"\t= {formula}" * bool(formula)
+        return super().text(at) + (f"\t= {formula}" if formula else "")
 
     def origins(self, index: int) -> Origins:
         at = index - len(self._lead)
@@ -87,7 +87,7 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
 
 
 def _extent(tensor: PlacedTensor, allocation: Allocation) -> Line:
-    """Where a tensor lies in its allocation. Tensors that overlap take turns with the bytes."""
+    """Draw where a tensor lies in its allocation. Tensors that overlap take turns."""
     offset, size, whole = tensor.offset, tensor.bytes, allocation.bytes
     if offset is None or size is None or not whole or whole < 0:
         return [("rule", "┄" * _EXTENT)]

@@ -37,7 +37,7 @@ def _outputs(launch: Launch) -> Line:
 
 
 def _oddity(launch: Launch) -> tuple[int, int, float]:
-    """NaNs first, then infinities, then the largest."""
+    """Return a sort key that ranks NaNs first, then infinities, then the largest values."""
     made = launch.values.outputs if launch.values else ()
     largest = max((abs(end or 0) for each in made for end in (each.min, each.max)), default=0)
     return sum(each.nans for each in made), sum(each.infs for each in made), largest
@@ -58,16 +58,17 @@ def _is_unbounded(usage: ResourceUsage, space: Space) -> bool:
 
 
 def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
-    """Where there is little room, what all the names begin with is left out."""
+    """Return the column of kernel names, which drops their common prefix when it is narrow."""
     names = {launch.name for launch in launches}
     common = re.match(r"\w*?dispatch_|", os.path.commonprefix(list(names)))  # noqa: RUF071
     start, longest = common.end() if common else 0, max(map(len, names), default=0)
 
     def column(start: int) -> Column[Launch]:
+        ellipsis = "…" if start else ""
         return Column(
             "kernel",
-            min(MAX_NAME_LENGTH, longest - start + bool(start)),
-            lambda it: [("faint", "…" * bool(start)), ("symbol", it.name[start:])],
+            min(MAX_NAME_LENGTH, longest - start + len(ellipsis)),
+            lambda it: [("faint", ellipsis), ("symbol", it.name[start:])],
             lambda it: it.name,
             grow=3,
         )
@@ -80,7 +81,7 @@ def dispatch_table(
     usage: Callable[[Launch], ResourceUsage],
     mark: Callable[[Launch], Line],
 ) -> Table[Launch]:
-    """`usage` gives a launch's resource usage against the chosen target."""
+    """Return the table of launches. `usage` gives one's resource usage on the chosen target."""
 
     def meter(space: Space, optional: int) -> Column[Launch]:
         def cell(launch: Launch) -> Line:
@@ -200,7 +201,7 @@ def _space(usage: ResourceUsage, space: Space) -> Iterator[Note | Line]:
     if _is_unbounded(usage, space):
         total = [
             ("error", "sized at run time"),
-            ("muted", f"; the limit is {limit} bytes" * bool(limit)),
+            ("muted", f"; the limit is {limit} bytes" if limit else ""),
         ]
     elif used is None:
         total = [("muted", "unknown: compile it here, or open its pass log")]

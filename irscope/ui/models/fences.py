@@ -33,7 +33,7 @@ _REACHING_UP = "╵│╯┤╰├┴┼"
 
 
 def state_at(node: Node, state: ProgramState | None) -> State:
-    """The cursor is just before its step, except that what the step makes is shown as begun."""
+    """Return a node's state just before the cursor's step. What the step makes counts as begun."""
     if state is None:
         return node.state()
     step = state.position.step
@@ -94,7 +94,7 @@ class Graph(Rows):
         self.spaced = 2 * len(self) - 1 <= height or height >= _TALL
 
     def _rails_below(self, index: int) -> str:
-        """Without a line between them, the edge from one node to the next cannot be drawn."""
+        """Return the line between two nodes, on which the edges from one to the next are drawn."""
         rows = self.drawing.rows
         if index + 1 == len(rows):
             return ""
@@ -161,7 +161,7 @@ def details(graph: FenceGraph, node: Node, state: ProgramState | None) -> Iterat
             [
                 ("muted", "waits on "),
                 ("symbol", f"fence#{fence}"),
-                ("warning", f" ×{times}" * (times > 1)),
+                ("warning", f" ×{times}" if times > 1 else ""),
             ],
             _state_cell(source, state_at(source, state)) if not source.planned else [],
             [("error" if stuck else "", signaller)] if stuck or source.kind == "submission" else [],
@@ -173,7 +173,7 @@ def details(graph: FenceGraph, node: Node, state: ProgramState | None) -> Iterat
 
 
 def launched(capture: Capture, work: Work) -> Iterator[Note | Line]:
-    """What a submission does in full: a narrow graph may have had to cut its summary."""
+    """Yield all that a submission does, since a narrow graph may have cut its summary."""
     if work.summary:
         yield [("type", work.summary)]
     submission, query = work.submission, "WHERE ran_at = ? AND submission = ? ORDER BY 1 LIMIT ?"

@@ -25,6 +25,6 @@ def _keys(panel: str, keymap: Keymap) -> Iterator[Note]:
 def _commands() -> Iterator[Note]:
     yield Note([("heading", "Console commands")])
     for name, command in COMMANDS.items():
-        usage = [("type", command.usage.removeprefix(name).strip())] * (" " in command.usage)
+        usage = [("type", command.usage.removeprefix(name).strip())] if " " in command.usage else []
         summary = [("", command.help.split("\n")[0].removesuffix("."))]
         yield Note(cells.facts([usage, summary]), label=[("key", f"  {name:17}")])

@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property, lru_cache
+from functools import cached_property
 
 from irscope.ir.skeleton.ops import Position
 from irscope.ir.skeleton.skeleton import Skeleton
@@ -21,31 +21,22 @@ MAX_BODY_LENGTH = 200
 
 
 def highlighted(text: str) -> Line:
-    # Cut before the cache, which would otherwise keep and hash whole constants.
     more = len(text) - MAX_LINE_LENGTH
-    line = _highlighted(text[:MAX_LINE_LENGTH])
+    line = tokenize(text[:MAX_LINE_LENGTH].expandtabs(4))
     return [*line, ("faint", f"… {more:,} more characters")] if more > 0 else line
 
 
-@lru_cache(maxsize=1024)
-def _highlighted(text: str) -> Line:
-    return tokenize(text.expandtabs(4))
-
-
 def highlighted_briefly(text: str, room: int) -> Line:
-    """In shorthand, if it is too long otherwise."""
-    return _in_shorthand(text) if room < len(text) <= MAX_LINE_LENGTH else highlighted(text)
-
-
-@lru_cache(maxsize=1024)
-def _in_shorthand(text: str) -> Line:
+    """Return a coloured line, in shorthand if it would not fit otherwise."""
+    if not room < len(text) <= MAX_LINE_LENGTH:
+        return highlighted(text)
     short = shortened(text.expandtabs(4))
     return marked(tokenize(short), SHORTHAND.finditer(short), "attribute")
 
 
 def split_lines(text: str) -> list[str]:
-    """As line numbers count them: `splitlines` would also break at form feeds and the like."""
-    lines = (text.replace("\r\n", "\n") if "\r" in text else text).split("\n")
+    """Return the lines as line numbers count them; `splitlines` also breaks at form feeds."""
+    lines = text.replace("\r\n", "\n").split("\n")
     return lines if lines[-1] else lines[:-1]
 
 
@@ -92,12 +83,12 @@ class Listing(Rows):
         return Skeleton(self.lines)
 
     def definitions(self, line: int) -> list[int]:
-        """The lines that define the names which a line uses."""
+        """Return the lines that define the names which a line uses."""
         found = (self._skeleton.definition(at) for at in self._names(line))
         return list(dict.fromkeys(at.line for at in found if at and at.line != line))
 
     def uses(self, line: int) -> list[int]:
-        """The lines that use the names which a line defines."""
+        """Return the lines that use the names which a line defines."""
         skeleton = self._skeleton
         here = (at for at in self._names(line) if (d := skeleton.definition(at)) and d.line == line)
         return sorted({use.line for at in here for use in skeleton.uses(at)} - {line})
@@ -110,7 +101,7 @@ class Listing(Rows):
             column += len(token.text)
 
     def counterpart(self, text: str, near: int) -> int | None:
-        """The line nearest to `near` that reads as `text` does, but for its names."""
+        """Return the line nearest to `near` that reads as `text` does, but for its names."""
         wanted = _NUMBERED.sub("", text[:MAX_LINE_LENGTH])
         word = max(_NUMBERED.split(text[:MAX_LINE_LENGTH]), key=len)
         alike = (
@@ -121,11 +112,11 @@ class Listing(Rows):
         return min(alike, key=lambda index: abs(index - near), default=None)
 
     def entry_line(self, function: str | None) -> int:
-        """Where the entry function starts; failing that, the first function that has a body."""
+        """Return where the entry function starts; failing that, the first function that has a body."""
         for name in (re.escape(function or "main") + r"\b", ""):
             start = re.compile(rf"\s*\w+\.func (?:public )?@{name}")
             for index, line in enumerate(self.lines):
-                if ".func " in line and start.match(line):
+                if start.match(line):
                     return index
         return 0
 
@@ -138,7 +129,7 @@ class SourceListing(Listing):
         self.path, self._marks = path, marks
 
     def brief_row(self, index: int, width: int) -> Row:
-        """The user's own text is shown as they wrote it."""
+        """Return the whole row, since the user's own text is shown as they wrote it."""
         return self.row(index, width)
 
     def _gutter(self, index: int) -> Line:
@@ -148,13 +139,13 @@ class SourceListing(Listing):
         return (Origin(self.path, index + 1, 1),)
 
     def with_enclosing_op(self, index: int) -> Origins:
-        """A line of a body, or an op's second line, also stands for the op that it is part of."""
+        """Return the origins of a line and of the op whose body or continuation it is."""
 
         def depth(line: str) -> int:
             return len(line) - len(line.lstrip())
 
         own = self.lines[index]
-        inside = depth(own) + own.lstrip().startswith(("^", "}"))
+        inside = depth(own) + 1 if own.lstrip().startswith(("^", "}")) else depth(own)
         for above in range(index - 1, max(-1, index - MAX_BODY_LENGTH), -1):
             line = self.lines[above]
             if depth(line) < inside and (start := _OP_WITH_RESULTS.match(line)):

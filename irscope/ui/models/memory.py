@@ -44,7 +44,9 @@ class Plot:
         return (2 * index + 1) * width // (2 * len(self.timeline.samples))
 
     def _index_at(self, step: int, order: int | None) -> int:
-        """The sample before a dispatch, the peak if it is in the step, or else the step's last."""
+        """Return the sample before a dispatch, the peak if it is in the step, or else the step's
+        last.
+        """
         samples = self.timeline.samples
         if order is not None:
             return bisect_right(samples, (step, order), key=lambda s: (s.step, s.order)) - 1
@@ -59,7 +61,7 @@ class Plot:
     def draw(
         self, width: int, height: int, step: int | None, order: int | None, unit: str
     ) -> list[Line]:
-        """The cursor is at `step`, and within it at the dispatch of that `order`, if any."""
+        """Draw the plot, with the cursor at `step` and, if given, at the dispatch of `order`."""
         timeline, across = self.timeline, width - _AXIS - 1
         if not timeline.samples or across < 1:
             return []
@@ -127,10 +129,11 @@ def allocation_table(memory: Memory, is_live: Callable[[Allocation], bool]) -> T
         return allocation.category or "muted"
 
     def name(allocation: Allocation) -> Line:
-        fault = "refused " * allocation.refused + "leaked " * allocation.leaked
+        fault = "refused " if allocation.refused else "leaked " if allocation.leaked else ""
         held = len(allocation.tensors)
         more = f" and {held - 1} more" if allocation.name else f"{held} tensors"
-        return [("error", fault), ("strong", allocation.name or ""), ("muted", more * (held > 1))]
+        line = [("error", fault), ("strong", allocation.name or "")]
+        return [*line, ("muted", more)] if held > 1 else line
 
     def lifetime(allocation: Allocation) -> Line:
         end = "" if allocation.freed_at is None else allocation.freed_at

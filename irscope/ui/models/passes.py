@@ -27,7 +27,7 @@ class Snapshots:
         self.listing = lru_cache(maxsize=5)(self._read)
 
     def updated(self, capture: Capture, pause: PassStop | None, *, settled: bool) -> "Snapshots":
-        """Until it is `settled`, a log may be long and growing, so only new rows are read."""
+        """Return the passes recorded by now. Until a log is `settled`, only new rows are read."""
         later = Snapshots(capture)
         if capture is self.capture and not (settled or self.paused):
             later.every, later.listing = dict(self.every), self.listing
@@ -38,7 +38,7 @@ class Snapshots:
         return later
 
     def readers(self, snapshot: Snapshot) -> tuple[Callable[[], Listing], Callable[[], Listing]]:
-        """Of its text, and of the one to compare it with."""
+        """Return functions that read a snapshot's text and the text to compare it with."""
         return partial(self.listing, snapshot.index), partial(self.listing, snapshot.previous)
 
     def earlier_runs(self, snapshot: Snapshot) -> int:
@@ -65,14 +65,15 @@ def pass_table(snapshots: Snapshots, breaks_on: Callable[[str], bool]) -> Table[
 
     def name(snapshot: Snapshot) -> Line:
         role = "error" if snapshot.failed else "faint" if snapshot.changed is False else ""
-        marks = "✗ " * snapshot.failed + "● " * breaks_on(snapshot.name)
+        scopes = [scope for scope in (snapshot.scope, snapshot.parent_scope) if scope]
         earlier = every.get(snapshot.index - 1)
         enters_scope = snapshot.scope and (earlier is None or earlier.scope != snapshot.scope)
         return [
-            ("rule", "│ " * (bool(snapshot.scope) + bool(snapshot.parent_scope))),
-            ("error", marks),
-            ("warning", "▶ " * (snapshot is snapshots.paused)),
-            ("muted", "before " * snapshot.before),
+            ("rule", "│ " * len(scopes)),
+            ("error", "✗ " if snapshot.failed else ""),
+            ("error", "● " if breaks_on(snapshot.name) else ""),
+            ("warning", "▶ " if snapshot is snapshots.paused else ""),
+            ("muted", "before " if snapshot.before else ""),
             (role, snapshot.name),
             ("muted", f"  {snapshot.scope.rpartition('/')[2]}" if enters_scope else ""),
         ]

@@ -35,8 +35,12 @@ class Rows:
         raise IndexError(index)
 
     def brief_row(self, index: int, width: int) -> Row:
-        """For when what does not fit would be cut off."""
+        """Return a row for a pane that would cut off what does not fit."""
         return self.row(index, width)
+
+    @property
+    def header_height(self) -> int:
+        return 1 if self.has_header else 0
 
     def header(self, width: int) -> Line:
         return ()
@@ -49,15 +53,15 @@ class Rows:
         return False
 
     def text(self, index: int) -> str:
-        """What is searched and copied."""
+        """Return what is searched and copied."""
         return plain(self.row(index, 200).body).rstrip()
 
     def origins(self, index: int) -> Origins:
-        """The input ops that a row came from."""
+        """Return the input ops that a row came from."""
         return ()
 
     def step(self, index: int) -> int | None:
-        """The position of the run that a row is about."""
+        """Return the position of the run that a row is about."""
         return None
 
     def _with_origins(self) -> Iterable[tuple[int, Origins]]:
@@ -65,7 +69,7 @@ class Rows:
 
     @cached_property
     def by_source_line(self) -> Mapping[tuple[str, int], Sequence[int]]:
-        """The rows that came from each line of each file."""
+        """Return the rows that came from each line of each file."""
         rows = defaultdict(list)
         for index, origins in self._with_origins():
             for origin in origins:
@@ -107,7 +111,7 @@ class Notes(Rows):
 
 
 def search_pattern(query: str) -> re.Pattern[str]:
-    """Plain text, or a regular expression between slashes; any capital makes case matter."""
+    """Compile plain text, or a regular expression between slashes. A capital makes case matter."""
     flags = re.IGNORECASE if query == query.lower() else re.NOFLAG
     if len(query) > 2 and query[0] == query[-1] == "/":
         try:

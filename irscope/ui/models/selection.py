@@ -30,12 +30,14 @@ class Selection(Struct, frozen=True, eq=False, dict=True):
         return any((origin.file, origin.line) in self._lines for origin in origins)
 
     def _closeness(self, origins: Origins) -> int:
-        """Highest for something that is chiefly about the same op."""
+        """Return 2 if the selected op is the first of `origins`, 1 if it is another, else 0."""
         chief = self.origins[0][:2]
-        return any(origin[:2] == chief for origin in origins) + (origins[0][:2] == chief)
+        if origins[0][:2] == chief:
+            return 2
+        return 1 if any(origin[:2] == chief for origin in origins) else 0
 
     def best_row(self, rows: Rows, near: int | None = None) -> int | None:
-        """The row that is most about the selection; among equals `near`, or else the first."""
+        """Return the row that is most about the selection; among equals `near`, or else the first."""
         if not self.origins:
             return None
 

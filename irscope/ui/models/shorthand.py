@@ -17,9 +17,8 @@ _LAYOUT = re.compile(r"\blayout\((?=#hal|<)")
 
 
 def shortened(line: str) -> str:
-    """Indexing maps as in einsum (`ik, kj, ij; reduces k`), and no pipeline layout."""
-    if "indexing_maps" in line:
-        line = re.sub(r"\{(‹[^›]*›)\}", r"\1", _NEST.sub(_nest, line))
+    """Return the line with indexing maps as in einsum (`ik, kj, ij`), and no pipeline layout."""
+    line = re.sub(r"\{(‹[^›]*›)\}", r"\1", _NEST.sub(_nest, line))
     if layout := _LAYOUT.search(line):
         line = f"{line[: layout.end()]}‹…›){line[closing(line, layout.end() - 1) :]}"
     return line

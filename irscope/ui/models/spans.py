@@ -12,33 +12,23 @@ Span = tuple[str, str]
 
 Line = Sequence[Span]
 
-_NOT_ONE_CELL = re.compile(r"[^\0-\u02ff•…‹›←-⇿⋯─-◼✓✗]")
-"""Outside Latin and the signs that the screen is drawn with, widths must be looked up."""
-
 
 def plain(line: Line) -> str:
-    return "".join([text for _, text in line])
+    return "".join(text for _, text in line)
 
 
 def width_of(line: Line) -> int:
-    width = 0
-    for _, text in line:
-        width += len(text) if text.isascii() else _cells(text)
-    return width
-
-
-def _cells(text: str) -> int:
-    return cell_len(printable(text)) if _NOT_ONE_CELL.search(text) else len(text)
+    return cell_len(printable(plain(line)))
 
 
 def joined(lines: Iterable[Line], separator: Span) -> list[Span]:
-    """The lines that are not empty, end to end."""
+    """Return the lines that are not empty, end to end."""
     spans = [span for line in lines if line for span in (separator, *line)]
     return spans[1:]
 
 
 def cut(line: Line, start: int, end: int | None = None) -> list[Span]:
-    """The characters from `start` up to `end`."""
+    """Return the characters from `start` up to `end`."""
     spans, position = [], 0
     for role, text in line:
         if end is not None and position >= end:
@@ -50,21 +40,21 @@ def cut(line: Line, start: int, end: int | None = None) -> list[Span]:
 
 
 def clipped(line: Line, width: int) -> Line:
-    """At most `width` cells, ending in an ellipsis if something was left out."""
+    """Return at most `width` cells, ending in an ellipsis if something was left out."""
     if width_of(line) <= width:
         return line
     spans, room = [], width - 1
     for role, text in line:
         if room <= 0:
             break
-        size = len(text) if text.isascii() else _cells(text)
+        size = cell_len(printable(text))
         spans.append((role, text if size <= room else set_cell_size(printable(text), room)))
         room -= size
     return [*spans, ("faint", "…")] if width > 0 else []
 
 
 def fitted(line: Line, width: int, *, right: bool = False) -> list[Span]:
-    """Exactly `width` cells."""
+    """Return the line padded or clipped to exactly `width` cells."""
     if (used := width_of(line)) > width:
         line, used = clipped(line, width), width
     if used == width:
@@ -74,12 +64,12 @@ def fitted(line: Line, width: int, *, right: bool = False) -> list[Span]:
 
 
 def spread(left: Line, right: Line, width: int) -> list[Span]:
-    """One line against each edge; the left one gives way."""
+    """Return one line against each edge. The left one gives way."""
     return [*fitted(left, max(0, width - width_of(right))), *right]
 
 
 def marked(line: Line, matches: Iterable[re.Match[str]], role: str) -> Line:
-    """With `role` added at each of the matches in its text."""
+    """Return the line with `role` added at each of the matches in its text."""
     spans, position = [], 0
     for match in matches:
         spans += cut(line, position, match.start())
@@ -89,7 +79,7 @@ def marked(line: Line, matches: Iterable[re.Match[str]], role: str) -> Line:
 
 
 def wrapped(line: Line, width: int, hang: int = 2) -> Iterator[Line]:
-    """Broken between words where it can be, with later lines indented under the first."""
+    """Yield the line in parts, broken between words where possible and indented after the first."""
     text = printable(plain(line))
     hang = min(len(text) - len(text.lstrip()) + hang, width // 3)
     start = indent = 0
@@ -100,5 +90,5 @@ def wrapped(line: Line, width: int, hang: int = 2) -> Iterator[Line]:
         if (space := text.rfind(" ", start + room // 4, end + 1)) >= 0:
             end = space
         yield [("", " " * indent), *cut(line, start, end)]
-        start, indent = end + (space >= 0), hang
+        start, indent = end + 1 if space >= 0 else end, hang
     yield [("", " " * indent), *cut(line, start)]

@@ -1,7 +1,6 @@
 """A sortable table that formats only the rows on screen and drops columns as it narrows."""
 
 from collections.abc import Callable, Sequence
-from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -49,7 +48,6 @@ class Table(Rows, Generic[Item]):
         self.has_header = any(column.title for column in columns)
         self._origins, self._step, self._tint = origins, step, tint
         self.sorted_by: Column[Item] | None = None
-        self._layout = lru_cache(maxsize=1)(self._lay_out)
         self.items = self._given = items
 
     def fill(self, items: Sequence[Item]) -> None:
@@ -73,7 +71,7 @@ class Table(Rows, Generic[Item]):
         self.sort_by(next((column for column in self.columns if column.title == title), None))
 
     def sort_by_next(self) -> None:
-        """Each sortable column in turn, and then the original order."""
+        """Sort by the next sortable column; after the last, restore the original order."""
         choices = [None, *(column for column in self.columns if column.key)]
         self.sort_by(choices[(choices.index(self.sorted_by) + 1) % len(choices)])
 
@@ -89,7 +87,7 @@ class Table(Rows, Generic[Item]):
                 return next((full for full in self.columns if full.brief is column), column)
         return None
 
-    def _lay_out(self, width: int) -> list[tuple[Column[Item], int]]:
+    def _layout(self, width: int) -> list[tuple[Column[Item], int]]:
         def spare() -> int:
             return width - sum(column.width for column in shown) - len(_GAP[1]) * (len(shown) - 1)
 

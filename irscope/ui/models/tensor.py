@@ -35,7 +35,7 @@ class Digest(NamedTuple):
         return cls(array, tensors.statistics(array), counts, tiles)
 
     def summary(self, width: int, height: int) -> list[Line]:
-        """The statistics, and under them a histogram with its two ends."""
+        """Return the statistics, and under them a histogram with its two ends."""
         low, high, mean, nans, infs = self.statistics
         named = {"min": low, "max": high, "mean": mean}
         facts = [[("muted", f"{k} "), number(v)] for k, v in named.items() if v is not None]
@@ -100,8 +100,9 @@ class TensorGrid(Rows):
 
     def header(self, width: int) -> Line:
         columns = range(self._first, min(self._columns, self._first + self._across))
-        titles = "".join(f"{'+' * self._folded}{n}".rjust(self._cell) for n in columns)
-        more = "→" * (not self._folded and columns.stop < self._columns)
+        sign = "+" if self._folded else ""
+        titles = "".join(f"{sign}{n}".rjust(self._cell) for n in columns)
+        more = "→" if not self._folded and columns.stop < self._columns else ""
         return [("muted", " " * (self._label + 1) + titles), ("accent", more)]
 
     def _values(self, index: int) -> tuple[str, Array]:

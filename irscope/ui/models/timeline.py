@@ -3,20 +3,17 @@
 from bisect import bisect_left
 from functools import lru_cache
 from itertools import pairwise
-from typing import TYPE_CHECKING
 
+from irscope.analysis.memory import Timeline
 from irscope.support.text import format_bytes
 from irscope.ui.models.spans import Line
-
-if TYPE_CHECKING:
-    from irscope.analysis.memory import Timeline
 
 _LEVELS = "▁▂▃▄▅▆▇█"
 _LEFT, _RIGHT = 12, 12
 
 
 class Strip:
-    def __init__(self, timeline: "Timeline") -> None:
+    def __init__(self, timeline: Timeline) -> None:
         self._samples, self._peak = timeline.samples, timeline.peak_bytes
         self._levels = lru_cache(maxsize=2)(self._draw_levels)
 

@@ -55,7 +55,8 @@ class Bytecode(Panel[dict[str, Code]]):
         point, here = self.workspace.break_sites.get(instruction.id), self.workspace.instruction
         is_current = here is not None and here.id == instruction.id
         stop = ("error", " " if point is None else "●" if point.enabled else "○")
-        return Row((), [stop, ("warning", "▶" if is_current else " ")], "current" * is_current)
+        arrow, tint = ("▶", "current") if is_current else (" ", "")
+        return Row((), [stop, ("warning", arrow)], tint)
 
     def _open(self, function: str, row: int) -> None:
         function = function if function in self._functions else next(iter(self._functions))

@@ -119,4 +119,4 @@ class CommandLine(Horizontal):
             except IrscopeError as error:
                 self._workspace.say(str(error), "error")
             else:
-                pane.search(1, skip=int(not query))
+                pane.search(1, skip=0 if query else 1)

@@ -67,7 +67,7 @@ class Dispatches(Panel[Sequence[Launch]]):
         self._table.sort_by_title(earlier.sorted_title)
         self._list.show(self._table)
         ran = sum(launch.step is not None for launch in data)
-        remarks = [f"{ran:,}" if ran else f"{len(data):,} compiled, none run"] * bool(data)
+        remarks = [f"{ran:,}" if ran else f"{len(data):,} compiled, none run"] if data else []
         seconds = sum(launch.seconds or 0 for launch in data)
         remarks += [f"{plain(cells.duration(seconds))} in all"] if seconds else []
         remarks += [f"against {self._against.name}"] if self._against else []

@@ -54,8 +54,10 @@ class Fences(Panel[Laid]):
     def fill(self, data: Laid) -> None:
         here, self._laid, graph = self._row(), data, data.graph
         remarks = [f"{len(graph.fences):,}", f"widest join {graph.max_join_width}"]
-        remarks += [count(len(data.folds), "fold")] * bool(data.folds)
-        remarks += [f"planned in pass {graph.snapshot}, not run"] * bool(graph.snapshot)
+        if data.folds:
+            remarks.append(count(len(data.folds), "fold"))
+        if graph.snapshot:
+            remarks.append(f"planned in pass {graph.snapshot}, not run")
         self._graph.retitle("Fences", " · ".join(remarks) if graph.nodes else "")
         row = data.drawing.row_of.get(here.node.key) if here else None
         self._graph.show(Graph(data.drawing, data.work, lambda: self.workspace.state), row)

@@ -31,7 +31,7 @@ class IrPane(Pane):
 
     @property
     def line(self) -> int:
-        """Where the cursor is in the text, also in a diff."""
+        """Return where the cursor is in the text, also in a diff."""
         if isinstance(self.rows, Changes) and len(self.rows):
             return self.rows.new_line(self.cursor)
         return self.cursor
@@ -52,7 +52,7 @@ class IrPane(Pane):
         old: Reader,
         line: int | None = None,
     ) -> None:
-        """`new` and `old` read the text and the one before it, on another thread."""
+        """Show the text that `new` reads, or its changes from `old`'s. Both read off-thread."""
         workspace, diffing, place = self._workspace, self.diffing, self._place
         selection, here = workspace.selection, self.line
         is_on_selection = len(self.rows) and selection.touches(self.rows.origins(self.cursor))

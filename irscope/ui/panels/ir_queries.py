@@ -109,7 +109,9 @@ def skip_pass(panel: Panel[Any], names: Iterable[str], current: str | None) -> N
     columns: list[Column[str]] = [
         Column("", 30, lambda name: name, grow=1),
         Column(
-            "", 26, lambda name: [("warning", "skipped; choose to restore" * (name in skipped))]
+            "",
+            26,
+            lambda name: [("warning", "skipped; choose to restore" if name in skipped else "")],
         ),
     ]
 

@@ -65,7 +65,7 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
 
     @property
     def _step(self) -> int | None:
-        """A plan that was read from IR has no cursor, and is shown at its peak."""
+        """Return the cursor's step; for a plan read from IR, which has no cursor, its peak's."""
         if self._memory and self._memory.snapshot is not None:
             return self._memory.total.peak_step
         return self.workspace.state.position.step if self.workspace.state else None

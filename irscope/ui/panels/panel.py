@@ -53,20 +53,20 @@ class Panel(Container, Generic[Data]):
         event.stop()
 
     def read(self) -> Data:
-        """Runs in a worker thread."""
+        """Return what the panel shows. This runs in a worker thread."""
         raise NotImplementedError
 
     def fill(self, data: Data) -> None:
         raise NotImplementedError
 
     def show_state(self) -> None:
-        """The cursor has moved in time."""
+        """Update what depends on the position, which has changed."""
 
     def follow(self, selection: Selection) -> None:
-        """Something has been selected elsewhere."""
+        """Go to the rows that belong to what was selected elsewhere."""
 
     def toggle_breakpoint(self, pane: Pane) -> None:
-        """By default on the source line that the row came from."""
+        """Set or delete a breakpoint, by default on the source line of the cursor's row."""
         if len(pane.rows) and (origins := pane.rows.origins(pane.cursor)[:1]):
             points = self.workspace.session.breakpoints
             existing = next((point for point in points if point.covers_line(origins)), None)
@@ -81,11 +81,11 @@ class Panel(Container, Generic[Data]):
 
     @property
     def is_current(self) -> bool:
-        """Nothing that has been recorded is still to be read."""
+        """Return whether the panel has read all that has been recorded."""
         return self._filled is not None and self._filled == self._asked
 
     def when_current(self, act: Callable[[], object]) -> None:
-        """For an action that may be asked for before the panel has read what it acts on."""
+        """Do an action as soon as the panel has read what it acts on."""
         if self.is_current:
             self.call_next(act)
         else:
@@ -119,7 +119,7 @@ class Panel(Container, Generic[Data]):
             self.call_next(self._waiting.pop(0))
 
     def select(self, selection: Selection) -> None:
-        """The user has picked something here, which the other panels are to follow."""
+        """Make what the user picked here the selection, which the other panels follow."""
         self._followed = self.workspace.selection = selection
         self.app.post_message(Select(selection))
 
@@ -132,7 +132,7 @@ class Panel(Container, Generic[Data]):
             self.workspace.submit(f"goto {step}")
 
     def why_empty(self, things: str) -> str:
-        """What to say in place of things that only a run makes."""
+        """Return what to say in place of things that only a run makes."""
         session, key = self.workspace.session, self.workspace.key
         if session.status in (Status.NEW, Status.COMPILING):
             return "Compiling…" if session.is_live else "Reading…"

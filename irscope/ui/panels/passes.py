@@ -118,7 +118,7 @@ class Passes(Panel[Snapshots]):
         self._table.fill(listed)
         self._list.show(self._table, self._table.find(lambda other: other.index == index))
         hidden = len(every) - len(listed)
-        remark = f"{len(listed):,}" + f" · {hidden:,} unchanged hidden" * bool(hidden)
+        remark = f"{len(listed):,} · {hidden:,} unchanged hidden" if hidden else f"{len(listed):,}"
         self._list.retitle("Passes", remark if every else "")
 
     def _open(self, snapshot: Snapshot, line: int | None = None) -> None:
@@ -136,7 +136,8 @@ class Passes(Panel[Snapshots]):
             return
         state = "before" if snapshot.before else "by" if self._ir.diffing else "after"
         title = f"{'as it failed in' if snapshot.failed else state} {snapshot.name}"
-        title += f" on {snapshot.scope}" * bool(snapshot.scope)
+        if snapshot.scope:
+            title += f" on {snapshot.scope}"
         self._ir.open(title, *snapshots.readers(snapshot), line)
 
     def _jump(self, index: int | None, line: int) -> None:

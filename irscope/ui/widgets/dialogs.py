@@ -94,7 +94,9 @@ class Picker(Dialog, Generic[Item]):
     def compose(self) -> ComposeResult:
         verb = "toggle" if self._stays_open else "choose"
         with self._box(self._title, f"↑↓ move  enter {verb}  esc close") as box:
-            box.styles.max_height = max(1, len(self._all)) + self._all.has_header + _AROUND_A_LIST
+            box.styles.max_height = (
+                max(1, len(self._all)) + self._all.header_height + _AROUND_A_LIST
+            )
             yield _input(placeholder="type to filter")
             yield self._pane
 

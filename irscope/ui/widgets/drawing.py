@@ -26,7 +26,7 @@ class Drawing(Widget):
         *,
         id: str | None = None,
     ) -> None:
-        """`draw` is given the width and the height; `clicked`, the column and the width."""
+        """Call `draw` with the width and the height, and `clicked` with the column and the width."""
         super().__init__(id=id)
         self._draw, self._clicked = draw, clicked
         self._drawn: Sequence[Line] = ()
@@ -35,7 +35,7 @@ class Drawing(Widget):
         self._fault: IrscopeError | None = None
 
     def redraw(self) -> None:
-        """What it shows may have changed."""
+        """Make the lines again for the next frame, since what they show may have changed."""
         if not self._is_outdated:
             self._is_outdated = True
             self.refresh()

@@ -14,7 +14,7 @@ Result = TypeVar("Result")
 
 
 def explained(error: Exception) -> IrscopeError:
-    """A bug in one pane is reported there, and does not cost the user their session."""
+    """Return an error to show, so that a bug in one pane does not end the session."""
     return error if isinstance(error, IrscopeError) else internal_error(error)
 
 

@@ -41,7 +41,7 @@ class Pane(View, can_focus=True):
         """The user pressed Enter on a row, or clicked it twice."""
 
     def move_to(self, index: int) -> None:
-        """As `go_to`, on the user's behalf."""
+        """Put the cursor on a row and announce it, as if the user had moved there."""
         self.go_to(index)
         self.post_message(self.Moved(self))
 
@@ -52,7 +52,7 @@ class Pane(View, can_focus=True):
             self.run_worker(_between_frames(looking), group="find", exclusive=True)
 
     def _find(self, pattern: re.Pattern[str], direction: int, skip: int) -> Iterator[bool]:
-        """Pauses now and then, if the match is far off."""
+        """Move to the next match, yielding now and then so that a long search can be paused."""
         rows, total = self.rows, len(self.rows)
         for distance in range(skip, total + skip):
             if pattern is not self.pattern or rows is not self.rows or len(rows) < total:
@@ -100,7 +100,7 @@ class Pane(View, can_focus=True):
             self.cursor = self._clamped(index)
             self.redraw()
             self.post_message(self.Chosen(self) if event.chain > 1 else self.Moved(self))
-        elif isinstance(self.rows, Table) and event.y == bool(self._title):
+        elif isinstance(self.rows, Table) and event.y == self._title_height:
             column = self.rows.column_at(event.x - 1, self._width)
             if column and column.key:
                 self.rows.sort_by(None if column is self.rows.sorted_by else column)

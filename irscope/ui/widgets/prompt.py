@@ -20,7 +20,7 @@ class Prompt(Input):
     def __init__(
         self, complete: Callable[[str], Sequence[str]], offer: Callable[[str], None], id: str
     ) -> None:
-        """`complete` gives what a line could become; `offer` shows the choices to the user."""
+        """Make a prompt. `complete` gives what a line could become; `offer` shows the choices."""
         super().__init__(compact=True, select_on_focus=False, id=id)
         self.cursor_blink = False
         self._complete, self._offer = complete, offer
@@ -32,7 +32,7 @@ class Prompt(Input):
         self.cursor_position = len(text)
 
     def take(self) -> str:
-        """The line, which goes into the history."""
+        """Clear the prompt and return its line, which goes into the history."""
         line = self.value.strip()
         if line and [line] != self._history[-1:]:
             self._history.append(line)
@@ -46,7 +46,7 @@ class Prompt(Input):
 
     def action_complete(self) -> None:
         lines = list(self._complete(self.value))
-        completed = os.path.commonprefix(lines) + " " * (len(lines) == 1)  # noqa: RUF071
+        completed = f"{lines[0]} " if len(lines) == 1 else os.path.commonprefix(lines)  # noqa: RUF071
         if len(completed) > len(self.value):
             self.fill(completed)
         elif lines:

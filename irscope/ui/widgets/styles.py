@@ -13,7 +13,7 @@ from irscope.ui.models.spans import Line, fitted
 
 
 def literal(text: str) -> Text:
-    """For the places where Textual would read a string as markup."""
+    """Return text that Textual will not read as markup."""
     return Text(printable(text))
 
 

@@ -97,12 +97,16 @@ class View(Drawing):
 
     @property
     def screen_row(self) -> int:
-        """How many rows lie between the top of the view and the cursor."""
+        """Return how many rows lie between the top of the view and the cursor."""
         return self.cursor - self._top
+
+    @property
+    def _title_height(self) -> int:
+        return 1 if self._title else 0
 
     def _measure(self) -> None:
         self._width = max(1, self._box[0] - 2)
-        self._height = max(0, self._box[1] - bool(self._title) - self.rows.has_header)
+        self._height = max(0, self._box[1] - self._title_height - self.rows.header_height)
         self.rows.fit(self._width, self._height)
         self._header = self.rows.header(self._width) if self.rows.has_header else None
 
@@ -119,7 +123,7 @@ class View(Drawing):
         return max(0, min(index, len(self.rows) - 1))
 
     def _top_for(self, index: int, room: int) -> int:
-        """The earliest top row that leaves row `index` whole within `room` screen lines."""
+        """Return the earliest top row that leaves row `index` whole within `room` screen lines."""
         if not self.wrap or not len(self.rows) or room < 2:
             room = (room + 1) // 2 if self.rows.spaced else room
             return max(0, min(index, index - room + 1))
@@ -130,7 +134,7 @@ class View(Drawing):
         return top
 
     def _line_count(self, index: int) -> int:
-        return len(self._make(index).lines) + self.rows.spaced
+        return len(self._make(index).lines) + (1 if self.rows.spaced else 0)
 
     def _scroll(self, top: int) -> None:
         self._top = min(top, self._last_top) if top > 0 else 0
@@ -219,7 +223,7 @@ class View(Drawing):
         return [*lines, fitted([("", " "), *made.row.below], width)] if self.rows.spaced else lines
 
     def _thumb(self, shown: int, height: int) -> range:
-        """The lines that the scroll bar covers; none if every row is in view."""
+        """Return the lines that the scroll bar covers; none if every row is in view."""
         if not (hidden := len(self.rows) - shown):
             return range(0)
         length = max(1, height * shown // len(self.rows))

@@ -1,0 +1,24 @@
+"""Plain-text tables, which stay whole in a pipe however wide or long they are."""
+
+from collections.abc import Iterable, Iterator, Sequence
+
+from irscope.support.text import printable
+
+
+def table(
+    header: Sequence[str], rows: Iterable[Sequence[object]], missing: str = "?"
+) -> Iterator[str]:
+    """Yield the header, if there is one, and the rows; without rows, yield nothing.
+
+    Numbers align right, None is written as `missing`, and an empty column is left out.
+    """
+    columns = []
+    for number, values in enumerate(zip(*rows)):
+        cells = [missing if value is None else printable(str(value)) for value in values]
+        if any(cells):
+            cells = [header[number], *cells] if header else cells
+            align = str.rjust if any(isinstance(value, int) for value in values) else str.ljust
+            width = max(map(len, cells))
+            columns.append([align(cell, width) for cell in cells])
+    for line in zip(*columns):
+        yield "  ".join(line).rstrip()
