@@ -61,7 +61,7 @@ def histogram(array: Array, bins: int) -> Histogram:
 
 
 def heat_map(array: Array, rows: int, columns: int) -> Array:
-    """Return the means of at most `rows` x `columns` tiles, with all but the last dimension as rows.
+    """Return the means of at most `rows` x `columns` tiles; leading dimensions make the rows.
 
     A tile that holds a NaN or an infinity is not finite, so that none can hide.
     """

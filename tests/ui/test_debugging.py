@@ -6,6 +6,7 @@ import signal
 import numpy as np
 import pytest
 
+from tests.debugger.test_own_bytes import LAYERS, W, X
 from tests.support import FAULTS, SAMPLES
 from tests.ui.driver import using
 
@@ -199,6 +200,28 @@ def test_changing_a_tile_shows_the_new_resource_usage():
         user.enter("*=256,256,80")
         assert user.panel == "Dispatches"
         assert " over" in user.text("resources")
+
+        user.press("t")
+        user.enter("64,64,16")
+        assert " over" not in user.text("resources"), "the later tile wins over the one for *"
+
+
+def test_a_reused_tensor_is_replayed_and_a_later_one_is_absent_in_80_columns(tmp_path):
+    inputs = []
+    for name, array in (("x", X), ("w", W)):
+        np.save(tmp_path / name, array)
+        inputs.append(f"@{tmp_path / name}.npy")
+    (path := tmp_path / "layers.mlir").write_text(LAYERS)
+    with using(path, (80, 24), inputs=(*inputs, "2")) as user:
+        user.command("goto dispatch 3")
+        user.press("6")
+        user.click("%h4")
+        assert "%h4 does not exist yet" in user.screen and not user.text("elements")
+        user.click("%h1")
+        assert "another tensor" in user.screen and not user.text("elements")
+        user.press("enter")
+        assert "after dispatch 0" in user.screen
+        np.testing.assert_array_equal(np.loadtxt(user.text("elements").split("\n")), X @ W)
 
 
 def test_an_edited_file_is_reloaded_with_its_breakpoints(user, program):
