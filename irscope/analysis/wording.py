@@ -1,8 +1,8 @@
 """Phrases that the reports and the findings share."""
 
 import re
-from typing import TYPE_CHECKING
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
 from irscope.support.origin import Origins
 

@@ -70,7 +70,7 @@ class Workspace:
 
     @property
     def answer(self) -> Line:
-        """Return how the console's reply begins, in one line: an error, else its text, else a note."""
+        """Return the start of the console's reply: an error, else its text, else a note."""
         for wanted in ("error", "text", "note"):
             texts = (text for style, text in self._said if style == wanted)
             if lines := [[(wanted, text.strip())] for text in islice(texts, _ANSWER_LINES)]:

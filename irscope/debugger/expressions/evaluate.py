@@ -90,7 +90,7 @@ def is_true(value: Value) -> bool:
 
 
 def argument_named(expression: Expression, state: ProgramState) -> Argument | None:
-    """Return the argument that `size`, `shape[1]` or `bindings[0].offset` names, if there is one."""
+    """Return the argument that `size`, `shape[1]` or `bindings[0].offset` names, if any."""
     return state.arguments.get(_spelling(expression) or "")
 
 

@@ -21,7 +21,7 @@ _PAIR = re.compile(r"%i\d+:\d+")
 
 
 def _brief(op: str) -> str:
-    """Return an op's name for a narrow pane, where the callee matters more than the kind of call."""
+    """Return an op's name for a narrow pane, where the callee matters more than `vm.call`."""
     return "call" if op.startswith("vm.call") else op.removeprefix("vm.")
 
 

@@ -112,7 +112,7 @@ class Listing(Rows):
         return min(alike, key=lambda index: abs(index - near), default=None)
 
     def entry_line(self, function: str | None) -> int:
-        """Return where the entry function starts; failing that, the first function that has a body."""
+        """Return the line of the entry function, or else of the first function with a body."""
         for name in (re.escape(function or "main") + r"\b", ""):
             start = re.compile(rf"\s*\w+\.func (?:public )?@{name}")
             for index, line in enumerate(self.lines):

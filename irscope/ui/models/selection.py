@@ -37,7 +37,7 @@ class Selection(Struct, frozen=True, eq=False, dict=True):
         return 1 if any(origin[:2] == chief for origin in origins) else 0
 
     def best_row(self, rows: Rows, near: int | None = None) -> int | None:
-        """Return the row that is most about the selection; among equals `near`, or else the first."""
+        """Return the row that is most about the selection; among equals `near`, else the first."""
         if not self.origins:
             return None
 

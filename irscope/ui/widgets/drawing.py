@@ -26,7 +26,7 @@ class Drawing(Widget):
         *,
         id: str | None = None,
     ) -> None:
-        """Call `draw` with the width and the height, and `clicked` with the column and the width."""
+        """Call `draw` with the width and height, and `clicked` with the column and width."""
         super().__init__(id=id)
         self._draw, self._clicked = draw, clicked
         self._drawn: Sequence[Line] = ()

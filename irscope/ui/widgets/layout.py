@@ -9,7 +9,7 @@ _STEP = {"width": 4, "height": 2}
 
 
 def _levels(widget: Widget) -> Iterator[tuple[Widget, Widget]]:
-    """Yield each box that holds the widget, innermost first, with the child through which it does."""
+    """Yield each box that holds the widget, innermost first, with its child that does."""
     while isinstance(parent := widget.parent, Widget) and not isinstance(parent, Screen):
         yield parent, widget
         widget = parent
