@@ -26,8 +26,9 @@ def in_a_thread(work):
 
 
 def current_context():
-    context = ctypes.c_void_p()
-    assert ctypes.CDLL("libcuda.so.1").cuCtxGetCurrent(ctypes.byref(context)) == 0
+    driver, context = ctypes.CDLL("libcuda.so.1"), ctypes.c_void_p()
+    assert driver.cuInit(0) == 0  # PyTorch does so only when it is first used
+    assert driver.cuCtxGetCurrent(ctypes.byref(context)) == 0
     return context.value
 
 

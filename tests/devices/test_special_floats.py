@@ -5,7 +5,9 @@ import numpy as np
 import pytest
 
 from irscope.targets import find_target
+from irscope.vm.hal.device import open_device
 from tests.devices.compiling import machine
+from tests.support import compile_module
 
 TYPES = {"f16": np.float16, "bf16": ml_dtypes.bfloat16, "f32": np.float32, "f64": np.float64}
 SPECIAL = [0.0, -0.0, 1.0, np.inf, -np.inf, np.nan]
@@ -80,6 +82,25 @@ def check(device, folder, type, lines, expected, target=None):
 def test_each_op_with_each_special_constant(device, tmp_path, type, target):
     if target and device.name != "vulkan":
         pytest.skip("it is a Vulkan target")
+    check_each_op(device, tmp_path, type, target)
+
+
+@pytest.mark.parametrize("type", ["f32", "f64"])
+def test_each_op_on_the_cpu(tmp_path, type):
+    check_each_op(open_device("cpu"), tmp_path, type, None)
+
+
+@pytest.mark.parametrize("type", ["f32", "f64"])
+def test_a_select_between_zeros_is_no_minimum_in_ptx(tmp_path, type):
+    """PTX's `min` takes -0 to be less than 0, and a comparison does not."""
+    select = OPS["olt"][0].replace("A", "%x").replace("B", "%zero")
+    text = program(type, ["%zero = arith.constant 0.0 : TYPE", select], ["%r"])
+    compile_module(text, target=find_target("sm_90"), dump_kernels=tmp_path)
+    (listing,) = (path.read_text() for path in tmp_path.glob("*.ptx"))
+    assert f"setp.lt.{type}" in listing and f"min.{type}" not in listing
+
+
+def check_each_op(device, tmp_path, type, target):
     x = np.array(INPUTS, TYPES[type])
     values, lines, expected = {"x": x}, [], {}
     for number, constant in enumerate(SPECIAL):

@@ -166,7 +166,11 @@ def compare(op: arith.CmpI | arith.CmpF, code: Function) -> str:
 
 @RULES.rule
 def select(op: arith.Select, code: Function) -> str:
-    return code.let(f"select {', '.join(map(code.typed, op.operands))}")
+    condition, *values = map(code.typed, op.operands)
+    if isinstance(op.operands[0].owner, arith.CmpF) and not code.lacks_extremes:
+        # LLVM 22 would make `x < 0 ? x : 0` a minimum, which gives the wrong zero for -0.
+        condition = f"{code.type(op.operands[0].type)} {code.let(f'freeze {condition}')}"
+    return code.let(f"select {condition}, {', '.join(values)}")
 
 
 @RULES.rule
