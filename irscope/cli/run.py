@@ -28,10 +28,10 @@ class _Account(Struct, frozen=True):
     live: int
 
     def __str__(self) -> str:
-        from irscope.vm.hal.flags import size_text
+        from irscope.support.text import exact_bytes
 
         counts = {"peak": self.peak, "allocated": self.allocated, "live": self.live}
-        figures = (f"{name} {size_text(count, ' bytes')}" for name, count in counts.items())
+        figures = (f"{name} {exact_bytes(count)}" for name, count in counts.items())
         return f"{self.device}: {', '.join(figures)}"
 
 

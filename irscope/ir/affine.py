@@ -251,10 +251,6 @@ class AffineMap(Struct, frozen=True, dict=True):
     def is_permutation(self) -> bool:
         return self.picked is not None and len(self.results) == self.dim_count
 
-    @property
-    def is_identity(self) -> bool:
-        return self.picked == tuple(range(self.dim_count))
-
     def inverse(self) -> AffineMap:
         assert self.picked is not None and self.is_permutation
         return AffineMap.picking(self.dim_count, map(self.picked.index, range(self.dim_count)))

@@ -2,7 +2,6 @@
 
 from collections.abc import Callable, Sequence
 from functools import cache, partial
-from itertools import repeat
 from operator import call, getitem
 from types import NoneType
 from typing import Any
@@ -10,11 +9,10 @@ from typing import Any
 from irscope.vm.convention import Register
 from irscope.vm.debug_info import Site
 from irscope.vm.frame import Frame, Step, mask_of
-from irscope.vm.hal.commands import CommandBuffer, Recorded
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.native import Native, Slot
 from irscope.vm.isa import Instruction
-from irscope.vm.objects import Object, expect, quickly
+from irscope.vm.objects import Object, expect
 from irscope.vm.observer import Argument, ImportCall
 from irscope.vm.state import plain
 from irscope.vm.steps import moved, reporting
@@ -35,7 +33,6 @@ def import_step(
         if slot.kind
     ]
     function = _flattened(partial(native.function, runtime), native, segments)
-    function = _remembering(function) if native.only_records else function
     emptied = moved(operands)
     targets = [(*frame.cell(each, bits=bool(mask_of(each))), mask_of(each)) for each in results]
     out, at, mask = targets[0] if len(targets) == 1 else (None, 0, 0)
@@ -64,7 +61,7 @@ def import_step(
     outcome = _describer(native.results, results, *_cells(frame, native.results, results))
 
     def observed() -> int:
-        called = quickly(ImportCall, (native.name, site, arguments()))
+        called = ImportCall(native.name, site, arguments())
         observer.import_called(called)
         reported()
         observer.import_returned(called, outcome())
@@ -98,7 +95,7 @@ def _describer(
         texts = list(map(call, shows, values))
         for position in refs:
             values[position] = plain(values[position])
-        return tuple(map(quickly, repeat(Argument), zip(names, register_names, values, texts)))
+        return tuple(map(Argument, names, register_names, values, texts))
 
     return describe
 
@@ -127,29 +124,8 @@ def _flattened(
             if later:
                 group = later.default
             elif record:
-                group = list(map(quickly, repeat(record), zip(*[iter(group)] * width)))
+                group = [record(*group[at : at + width]) for at in range(0, length, width)]
             values[start : start + length] = [group]
         return function(*values)
 
     return regrouping if special else function
-
-
-def _remembering(record: Callable[..., None]) -> Callable[..., None]:
-    """A loop that records its commands anew in each round changes few of them."""
-    last_operands: tuple[Any, ...] | None = None
-    last_command: Recorded | None = None
-    is_repeated = False
-
-    def record_again(commands: CommandBuffer, *operands: Any) -> None:
-        nonlocal last_operands, last_command, is_repeated
-        if last_command and operands == last_operands:
-            commands.record(last_command)
-            return
-        record(commands, *operands)
-        # What is remembered stays alive, as the constants that a loop reads do anyway.
-        if is_repeated and commands.commands[-1].names_only_constants:
-            last_operands, last_command = operands, commands.commands[-1]
-            last_command.is_remembered = True
-        is_repeated = True
-
-    return record_again

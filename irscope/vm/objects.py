@@ -13,9 +13,6 @@ from typing import Any, ClassVar, TypeVar
 
 from irscope.vm.status import Status, Trap
 
-quickly = tuple.__new__
-"""`quickly(Range, (memory, 0, 4))` makes a named tuple in a third of its constructor's time."""
-
 
 class Registry(Mapping[str, "Object"]):
     """The live objects of one machine by name, numbered from 1 within each kind."""

@@ -6,7 +6,7 @@ from typing import Any
 from irscope.vm.convention import Register
 from irscope.vm.frame import Cell, Frame, Step, mask_of
 from irscope.vm.isa import Branch, Instruction
-from irscope.vm.isa.fields import Field, Immediate, RegisterField, RegisterList
+from irscope.vm.isa.fields import Field, RegisterField, RegisterList
 from irscope.vm.state import State
 
 
@@ -68,10 +68,7 @@ def behaviour_step(state: State, frame: Frame, instruction: Instruction, followi
     )
     target = frame.cell(result, bits=bool(mask)) if result else ([None], 0)
     emptied = moved(instruction.reads)
-    if result and not emptied and all(isinstance(mark, Immediate) for mark in row.parameters):
-        value = row.behaviour(*[bank[index] for bank, index in sources])
-        step = _constant_step(value & mask if mask else value, target, following)
-    elif mask and not emptied and len(sources) <= 3:
+    if mask and not emptied and 1 <= len(sources) <= 3:
         step = _integer_step(row.behaviour, sources, target, mask, following)
     else:
         step = _any_step(row.behaviour, sources, target, mask, following, frame.refs, emptied)
@@ -84,16 +81,6 @@ def _source(frame: Frame, field: Field, operand: Any) -> Cell:
     if isinstance(field, RegisterList):
         operand = _Registers([frame.cell(register, bits=field.unsigned) for register in operand])
     return (operand,), 0
-
-
-def _constant_step(value: Any, target: Cell, following: int) -> Step:
-    out, at = target
-
-    def step() -> int:
-        out[at] = value
-        return following
-
-    return step
 
 
 def _integer_step(
@@ -159,15 +146,7 @@ def jump_step(state: State, frame: Frame, branch: Branch, blocks: Mapping[int, i
                 refs[source] = None
         return move_words()
 
-    # Most branches carry one value, or none; twice the same move makes one of a single word.
-    (low, to_low), (high, to_high) = (word_moves * 2 or [(0, 0)] * 2)[:2]
-
-    def move_two() -> int:
-        words[to_low] = words[low]
-        words[to_high] = words[high]
-        return following
-
-    step = move_all if ref_moves else move_two if 0 < len(word_moves) <= 2 else move_words
+    step = move_all if ref_moves else move_words
     return state.observer.jumping(step, branch) if state.observer else step
 
 

@@ -3,9 +3,9 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Callable, Hashable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from typing import Any, NoReturn, TypeVar
+from typing import Any, NoReturn
 
 from msgspec import Struct
 
@@ -14,7 +14,6 @@ from irscope.ir.core import Block, Op, Region, Trait, Value
 from irscope.ir.definition import build, find_op
 from irscope.ir.kinds import INTS, WrongKindError
 from irscope.ir.text.attribute_parser import AttributeParser
-from irscope.ir.text.repeats import Repeat, line_at, repeat_of
 from irscope.ir.text.source import Source
 from irscope.ir.text.unknown_ops import report_unknown_ops
 from irscope.ir.types import NONE, Type
@@ -26,11 +25,8 @@ _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*(\d{1,6}))?")
 _ONLY_RESULT = re.compile(r"(%[\w$.-]+) =")
 _LABEL = re.compile(r"\^[\w$.-]+")
-_FLAT_TYPES = re.compile(r"[^()\n]*+(?=\))")
-_FLAT_ARGUMENTS = re.compile(r"\([^()\n]*+\)")
 _SEGMENT_KEYS = ("operandSegmentSizes", "operand_segment_sizes")
 
-T = TypeVar("T")
 
 Argument = tuple[str, Type]
 """A block argument that an op's syntax names before the region."""
@@ -52,8 +48,6 @@ class Parser(AttributeParser):
         self._open_ops: list[type[Op]] = []
         self._nowhere = Block()
         self._op_start = 0
-        self._repeats: dict[Hashable, Repeat] = {}
-        self._lists: dict[tuple[str, str], list[Any]] = {}
 
     def forget(self, alias: str) -> None:
         """All that is remembered by its text, in which the alias may have meant something else."""
@@ -61,8 +55,6 @@ class Parser(AttributeParser):
             for known in (self.known_types, self.known_attributes):
                 for text in [text for text in known if alias in text and text[-1] in ">}]"]:
                     del known[text]
-        self._repeats.clear()
-        self._lists.clear()
 
     def operand(self) -> Value:
         start = self.position
@@ -91,7 +83,7 @@ class Parser(AttributeParser):
         values = self.operands()
         if values:
             self.expect(":")
-            self.check_types(values, self._once(_FLAT_TYPES, self.types))
+            self.check_types(values, self.types())
         return values
 
     def check_types(self, values: Sequence[Value], types: Sequence[Type]) -> None:
@@ -188,13 +180,7 @@ class Parser(AttributeParser):
     def op(self) -> Op:
         names = self._result_names() if self.peek("%") else []
         start = self.position
-        line = line_at(self.text, start, self._values)
-        if line and (repeat := self._repeats.get(line.key)):
-            op, self.position = repeat.on(line.values), line.stop
-        else:
-            op = self._new_op(start)
-            if line and (repeat := repeat_of(op, line, self.position)):
-                self._repeats[line.key] = repeat
+        op = self._new_op(start)
         op.origins = (self.origin(start, self.locations.parse()),)
         if op.results:
             op.results[0].origin = op.origins[0]
@@ -281,24 +267,12 @@ class Parser(AttributeParser):
         label = self.require(_LABEL, "a block's label")[0]
         if label in scope.blocks and scope.undefined_blocks.pop(label, None) is None:
             self.fail(f"the block {label} is defined twice", start)
-        arguments = self._once(_FLAT_ARGUMENTS, self._arguments) if self.peek("(") else []
+        arguments = self._arguments() if self.peek("(") else []
         self.expect(":")
         return self._bind(scope.blocks.setdefault(label, Block()), arguments)
 
     def _arguments(self) -> list[Argument]:
         return self.delimited("(", ")", self.argument)
-
-    def _once(self, extent: re.Pattern[str], read: Callable[[], list[T]]) -> Sequence[T]:
-        """A list that names no value, and so is the same wherever its text comes again."""
-        if (flat := extent.match(self.text, self.position)) is None:
-            return read()
-        if found := self._lists.get((extent.pattern, flat[0])):
-            self.seek(flat.end())
-            return found
-        found = read()
-        if self.position >= flat.end() and not self.text[flat.end() : self.position].strip():
-            self._lists[extent.pattern, flat[0]] = found
-        return found
 
     def _bind(self, block: Block, arguments: Sequence[Argument]) -> Block:
         for name, type in arguments:

@@ -4,10 +4,11 @@ from math import prod
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from irscope.support import dtypes
+from irscope.support.text import exact_bytes
 from irscope.vm.debug_info import Category, Site
 from irscope.vm.hal.device import Batch, Command, Device, Memory, Range
-from irscope.vm.hal.flags import WHOLE, element_type_text, size_text
-from irscope.vm.objects import Object, Registry, check_range, quickly
+from irscope.vm.hal.flags import WHOLE, element_type_text
+from irscope.vm.objects import Object, Registry, check_range
 from irscope.vm.observer import Allocated
 from irscope.vm.state import State
 from irscope.vm.status import Status, Trap
@@ -46,13 +47,13 @@ class DeviceHandle(Object):
         if size < 0:
             raise self.refusal(size, None, "the size is negative")
         if limit is not None and size > limit:
-            raise self.refusal(size, limit, f"its largest allocation is {size_text(limit)}")
+            raise self.refusal(size, limit, f"its largest allocation is {exact_bytes(limit)}")
 
     def check_room(self, size: int) -> None:
         limit = self.device.target.memory_bytes
         if limit is not None and self.live_bytes + size > limit:
-            in_use = size_text(self.live_bytes)
-            raise self.refusal(size, limit, f"it has {size_text(limit)}, and {in_use} are in use")
+            in_use = exact_bytes(self.live_bytes)
+            raise self.refusal(size, limit, f"it has {exact_bytes(limit)}, and {in_use} are in use")
 
     def guard_bytes_after(self, size: int) -> int:
         limit = self.device.target.max_allocation_bytes
@@ -62,7 +63,7 @@ class DeviceHandle(Object):
         where = f"{self.device.name} ({self.device.target.name})"
         return Trap(
             Status.RESOURCE_EXHAUSTED if size >= 0 else Status.INVALID_ARGUMENT,
-            f"cannot allocate {size_text(size, ' bytes')} on {where}: {reason}",
+            f"cannot allocate {exact_bytes(size)} on {where}: {reason}",
             rule="allocation-over-limit",
             size=size,
             limit=limit,
@@ -92,7 +93,7 @@ class Span(NamedTuple):
 
     @property
     def range(self) -> Range:
-        return quickly(Range, (self.allocation.memory, self.offset, self.length))
+        return Range(self.allocation.memory, self.offset, self.length)
 
 
 class Buffer(Object):
@@ -112,7 +113,7 @@ class Buffer(Object):
             length = self.size - offset
         if not 0 <= offset <= offset + length <= self.size:
             check_range(self, self.size, offset, length)
-        return quickly(Span, (self.allocation, self.offset + offset, length))
+        return Span(self.allocation, self.offset + offset, length)
 
     def read(self, offset: int = 0, length: int = WHOLE) -> bytes:
         return bytes(self.peek(offset, length))
@@ -207,7 +208,7 @@ class Allocation(Buffer):
             state = " released"
         elif self._memory is None:
             state = " queued"
-        return f"{self} {size_text(self.size)} bytes, {self.category}{state}"
+        return f"{self} {exact_bytes(self.size)}, {self.category}{state}"
 
 
 class Subspan(Buffer):
@@ -220,7 +221,7 @@ class Subspan(Buffer):
         return self._allocation
 
     def describe(self) -> str:
-        return f"{self} {size_text(self.size)} bytes at {self.offset} of {self.allocation}"
+        return f"{self} {exact_bytes(self.size)} at {self.offset} of {self.allocation}"
 
 
 class BufferView(Object):

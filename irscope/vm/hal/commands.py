@@ -10,7 +10,7 @@ from irscope.vm.executables import Export
 from irscope.vm.hal.buffers import Allocation, Buffer, DeviceHandle, Span
 from irscope.vm.hal.device import Barrier, Batch, Command, Copy, Fill, Kernel, Range, Update
 from irscope.vm.hal.flags import WHOLE
-from irscope.vm.objects import Object, check_range, quickly
+from irscope.vm.objects import Object, check_range
 from irscope.vm.observer import Access
 from irscope.vm.status import Status, Trap
 
@@ -80,15 +80,6 @@ class Recorded(Struct, eq=False):
     places: Sequence[Place]
     action: Launch | Callable[..., Command]
     """A function makes the command from a range for each place."""
-    is_remembered: bool = False
-    """Its call site keeps it, and will record this same object if its operands stay the same."""
-
-    @property
-    def names_only_constants(self) -> bool:
-        for place in self.places:
-            if place.buffer and place.buffer.allocation.category != "constant":
-                return False
-        return True
 
     def spans(self, table: Table) -> list[Span]:
         spans = []
@@ -106,7 +97,7 @@ class Recorded(Struct, eq=False):
     def accesses(self, spans: Sequence[Span]) -> list[Access]:
         site = self.site
         return [
-            quickly(Access, (owner.id, offset, length, not owner.imported and place.writes, site))
+            Access(owner.id, offset, length, not owner.imported and place.writes, site)
             for place, (owner, offset, length) in zip(self.places, spans)
         ]
 
@@ -119,7 +110,7 @@ def _part(table: Table, slot: int, offset: int, length: int) -> Span:
         length = size - offset
     if not 0 <= offset <= offset + length <= size:
         check_range(f"slot {slot}", size, offset, length)
-    return quickly(Span, (allocation, start + offset, length))
+    return Span(allocation, start + offset, length)
 
 
 def fill(site: Site | None, target: Place, pattern: int, size: int) -> Recorded:

@@ -3,20 +3,15 @@
 import struct
 from collections.abc import Callable, Sequence
 from contextlib import AbstractContextManager, nullcontext
-from typing import TypeVar
 
 from irscope.vm.hal.buffers import DeviceHandle, Span
 from irscope.vm.hal.commands import CommandBuffer, Launch, Recorded, Table
 from irscope.vm.hal.device import Batch, Command, Dispatch, Range, TimesMany
-from irscope.vm.objects import quickly
 from irscope.vm.observer import Access, Dispatched, Observer
 from irscope.vm.state import State
 from irscope.vm.status import Trap
 
-_KEPT_BATCHES = 8
-_KEPT_RECORDINGS = 256
-
-T = TypeVar("T")
+MAX_KEPT_BATCHES = 8
 
 
 class Resolved:
@@ -63,7 +58,6 @@ class Executor:
         """Entered just around the kernel of each dispatch that an observer watches by itself."""
         self._state = state
         self._dispatch_count = 0
-        self._last_bound: dict[object, dict[Recorded, Command | None]] = {}
 
     def run(self, handle: DeviceHandle, work: Work, submission: int) -> None:
         observer, is_whole = self._state.observer, work.is_all_on(handle)
@@ -95,17 +89,11 @@ class Executor:
             *[span and (span[0].memory, span[1], span[2]) for span in table],
         )
         if (batch := commands.batches.get(key)) is None:
-            # A loop that records anew in each round changes few of its commands.
-            last = self._last_bound.pop((commands.site, key), {})
-            bound = {
-                each: last[each] if each in last else _command(each, _ranges(each.spans(table)))
-                for each in commands.commands
-            }
-            if lasting := {each: bound[each] for each in bound if each.is_remembered}:
-                _keep(self._last_bound, (commands.site, key), lasting, _KEPT_RECORDINGS)
-            in_order = map(bound.__getitem__, commands.commands)
-            batch = Batch([each for each in in_order if each is not None])
-            _keep(commands.batches, key, batch, _KEPT_BATCHES)
+            bound = (_command(each, _ranges(each.spans(table))) for each in commands.commands)
+            batch = Batch([each for each in bound if each is not None])
+            if len(commands.batches) == MAX_KEPT_BATCHES:
+                del commands.batches[next(iter(commands.batches))]
+            commands.batches[key] = batch
         return batch
 
     def _run_together(
@@ -162,26 +150,19 @@ class Executor:
         observer.dispatch_finished(event, seconds)
 
 
-def _keep(recent: dict[object, T], key: object, value: T, most: int) -> None:
-    if len(recent) == most:
-        del recent[next(iter(recent))]
-    recent[key] = value
-
-
 def _event(
     index: int, submission: int, handle: DeviceHandle, command: Resolved, launch: Launch
 ) -> Dispatched:
     executable, export, _, grid, constants = launch
     assert grid
-    where = (index, submission, handle.index, command.recorded.site)
-    what = (executable.id, export, grid, constants, tuple(command.accesses))
-    return quickly(Dispatched, where + what)
+    site, accesses = command.recorded.site, tuple(command.accesses)
+    return Dispatched(
+        index, submission, handle.index, site, executable.id, export, grid, constants, accesses
+    )
 
 
 def _ranges(spans: Sequence[Span]) -> list[Range]:
-    return [
-        quickly(Range, (allocation.memory, offset, length)) for allocation, offset, length in spans
-    ]
+    return [Range(allocation.memory, offset, length) for allocation, offset, length in spans]
 
 
 def _command(recorded: Recorded, ranges: Sequence[Range]) -> Command | None:
@@ -192,7 +173,7 @@ def _command(recorded: Recorded, ranges: Sequence[Range]) -> Command | None:
     _, export, kernel, grid, constants = action
     if grid is None or 0 in grid:
         return None
-    return quickly(Dispatch, (kernel, grid, constants, tuple(ranges), export.name))
+    return Dispatch(kernel, grid, constants, tuple(ranges), export.name)
 
 
 def _run_here(

@@ -81,12 +81,3 @@ def element_type_text(code: int) -> str:
     }
     prefix = prefixes.get(code >> 24)
     return hex(code) if prefix is None else f"{prefix}{code & 0xFF}"
-
-
-@lru_cache(4096)
-def size_text(size: int, unit: str = "") -> str:
-    """The exact number, and from a KiB up also a round one: `5259886592 (4.90 GiB)`."""
-    if size < 1024:
-        return f"{size}{unit}"
-    power = min((size.bit_length() - 1) // 10, 4)
-    return f"{size}{unit} ({size / (1 << 10 * power):.2f} {'KMGT'[power - 1]}iB)"

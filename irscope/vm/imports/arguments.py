@@ -4,6 +4,7 @@ from enum import IntFlag
 from functools import partial
 from typing import Annotated
 
+from irscope.support.text import format_bytes
 from irscope.vm.hal import flags
 from irscope.vm.imports.native import Later, Scalar
 from irscope.vm.status import Status
@@ -13,11 +14,15 @@ def _affinity_text(mask: int) -> str:
     return "any" if mask == -1 else hex(mask)
 
 
+def _size_text(size: int) -> str:
+    return f"{size} ({format_bytes(size)})" if size >= 1024 else str(size)
+
+
 def _named(kind: type[IntFlag]) -> Scalar:
     return Scalar("i", partial(flags.flags_text, kind), unsigned=True)
 
 
-Size = Annotated[int, Scalar("I", flags.size_text)]
+Size = Annotated[int, Scalar("I", _size_text)]
 Affinity = Annotated[int, Scalar("I", _affinity_text)]
 Flags = Annotated[int, Scalar("I")]
 LaterFlags = Annotated[Flags, Later()]

@@ -19,7 +19,7 @@ from irscope.vm.imports.arguments import (
     Stages,
 )
 from irscope.vm.imports.native import I32, I64, U32, export
-from irscope.vm.objects import Bytes, quickly
+from irscope.vm.objects import Bytes
 from irscope.vm.status import Status, Trap
 
 _GRID_BYTES = 12
@@ -73,14 +73,14 @@ def advise_buffer(
     """Advice, which a device is free to ignore."""
 
 
-@export("hal.command_buffer.execution_barrier", only_records=True)
+@export("hal.command_buffer.execution_barrier")
 def execution_barrier(
     hal: Runtime, commands: CommandBuffer, before: Stages, after: Stages, flags: Flags
 ) -> None:
     commands.record(record.barrier(hal.state.site))
 
 
-@export("hal.command_buffer.fill_buffer", only_records=True)
+@export("hal.command_buffer.fill_buffer")
 def fill_buffer(
     hal: Runtime,
     commands: CommandBuffer,
@@ -113,7 +113,7 @@ def update_buffer(
     commands.record(record.update(hal.state.site, data, place))
 
 
-@export("hal.command_buffer.copy_buffer", only_records=True)
+@export("hal.command_buffer.copy_buffer")
 def copy_buffer(
     hal: Runtime,
     commands: CommandBuffer,
@@ -131,7 +131,7 @@ def copy_buffer(
     commands.record(record.copy(hal.state.site, origin, place))
 
 
-@export("hal.command_buffer.dispatch", only_records=True)
+@export("hal.command_buffer.dispatch")
 def dispatch(
     hal: Runtime,
     commands: CommandBuffer,
@@ -183,7 +183,7 @@ def _launch(
             raise Trap(Status.INVALID_ARGUMENT, message)
     writes = chain((not each for each in export.read_only or ()), repeat(None))
     places = [
-        quickly(Place, (buffer, slot, offset, length, written))
+        Place(buffer, slot, offset, length, written)
         for (_, slot, buffer, offset, length), written in zip(bindings, writes)
     ]
     return Launch(executable, export, kernel, grid, tuple(constants)), places

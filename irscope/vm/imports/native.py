@@ -65,8 +65,6 @@ class Native(Struct, frozen=True, dict=True):
     """Takes the runtime, then one value for each parameter."""
     parameters: tuple[Parameter, ...]
     results: tuple[Slot, ...]
-    only_records: bool = False
-    """It adds one command to its first argument, and equal operands give an equal command."""
 
     @cached_property
     def passed(self) -> tuple[Parameter, ...]:
@@ -109,9 +107,7 @@ NATIVES: dict[str, list[Native]] = {}
 Function = TypeVar("Function", bound=Callable[..., Any])
 
 
-def export(
-    name: str, *result_names: str, only_records: bool = False
-) -> Callable[[Function], Function]:
+def export(name: str, *result_names: str) -> Callable[[Function], Function]:
     def define(function: Function) -> Function:
         annotations = inspect.get_annotations(function)
         returned: Any = annotations.pop("return")
@@ -119,9 +115,7 @@ def export(
         results = tuple(_slot(*pair) for pair in zip(result_names, returned))
         assert len(results) == len(returned) or returned == (None,), name
         parameters = tuple(_parameter(*item) for item in list(annotations.items())[1:])
-        NATIVES.setdefault(name, []).append(
-            Native(name, function, parameters, results, only_records)
-        )
+        NATIVES.setdefault(name, []).append(Native(name, function, parameters, results))
         return function
 
     return define

@@ -21,7 +21,6 @@ RELOCATION = struct.Struct("<QIIq")
 
 class SectionKind(IntEnum):
     DATA = 1
-    SYMBOLS = 2
     STRINGS = 3
     RELOCATIONS = 4
     HASH = 5

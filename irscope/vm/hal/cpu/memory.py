@@ -8,7 +8,7 @@ from collections.abc import Iterable
 import numpy as np
 
 from irscope.support.mapping import NO_RESERVE
-from irscope.vm.hal.flags import size_text
+from irscope.support.text import exact_bytes
 from irscope.vm.status import Status, Trap
 
 ALIGNMENT = 64
@@ -45,7 +45,7 @@ def map_block(size: int, spare: int = 0) -> Block:
     except (OSError, OverflowError):
         raise Trap(
             Status.RESOURCE_EXHAUSTED,
-            f"cannot allocate {size_text(size, ' bytes')} on cpu: the system refuses",
+            f"cannot allocate {exact_bytes(size)} on cpu: the system refuses",
             rule="allocation-over-limit",
             size=size,
             limit=None,
