@@ -54,6 +54,12 @@ def _target_names() -> list[str]:
     return ["host", *GPU_TARGETS]
 
 
+class LaterCall(Struct, frozen=True):
+    function: str
+    inputs: tuple[str, ...] = ()
+    """Spelt as for `--input`."""
+
+
 class Options(Struct, frozen=True, kw_only=True):
     """To add an option, add a field: it becomes a flag and a keyword, and captures store it."""
 
@@ -127,6 +133,8 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = None
     also_read: Annotated[tuple[Path, ...], Flag("--also-read")] = ()
     """The files that the request itself came from, such as flag files. No output replaces one."""
+    later_calls: tuple[LaterCall, ...] = ()
+    """What a session calls after `function`, on the same machine."""
     full_check: bool = False
     """The first run of `check`: all that `values` and `sanitize` do without changing the code."""
 

@@ -81,6 +81,15 @@ def requested_call(program: CompiledProgram) -> tuple[Signature, list[Any]]:
     return signature, examples
 
 
+def requested_calls(program: CompiledProgram) -> list[tuple[Signature, list[Any]]]:
+    """Return every call of the run. A mistake in any of them is found before the first is made."""
+    calls = [requested_call(program)]
+    for call in program.options.later_calls:
+        signature = entry_point(program.module, call.function)
+        calls.append((signature, signature.parse(call.inputs)))
+    return calls
+
+
 def parameter_files(options: Options) -> list[tuple[str, Path]]:
     return [parse_parameters(text) for text in options.parameters]
 

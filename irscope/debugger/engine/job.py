@@ -46,7 +46,7 @@ class Job:
         self._recorder: PausingRecorder | None = None
 
     def run(self) -> None:
-        """Never returns: once it has ended, it stays to let the session look at what is left."""
+        """Do the job, and then stay for good, so that the session can look at what is left."""
         failure = None
         try:
             if self._launch.file.kind in ("mlir", "module"):
@@ -92,7 +92,7 @@ class Job:
         while self.control.until.compiler_unit == "module":
             self.control.pause(Stop("arrived", None))
         if entry_points(module) or launch.options.function:
-            self._call(program, info, code)
+            self._make_calls(program, info, code)
         else:
             self.control.note("the module has no public function, so nothing is run")
 
@@ -146,20 +146,21 @@ class Job:
                 if text := read_source(path, Path(self._launch.file.name).parent):
                     writer.put(records.Source(path, text))
 
-    def _call(
+    def _make_calls(
         self, program: "CompiledProgram", info: "DebugInfo | None", code: "list[list[Row]]"
     ) -> None:
         from irscope.debugger.engine.pausing import PausingRecorder
         from irscope.driver.devices import device_names
-        from irscope.driver.running import requested_call, run
+        from irscope.driver.running import requested_calls, run
 
         options, writer = self._launch.options, self._writer
-        signature, arguments = requested_call(program)
+        calls = requested_calls(program)
         devices = program.hardware.open_devices(program.module, may_simulate=True)
         names = device_names(devices)
         writer.put_many([records.Device(name, each.target) for name, each in zip(names, devices)])
         target = writer.capture.program.target or devices[0].target
-        writer.update_program(function=signature.name, signature=str(signature), target=target)
+        first, _ = calls[0]
+        writer.update_program(function=first.name, signature=str(first), target=target)
         is_ours = self._launch.file.kind == "mlir" and options.compiler == "irscope"
         writer.update_program(checks=("indices",) if is_ours else ())
         recorder = PausingRecorder(
@@ -171,7 +172,8 @@ class Job:
             from irscope.debugger.engine.watching import watch_values
 
             recorder.watcher = watch_values(machine, info, self._launch, self.control)
-        recorder.live.call(signature, arguments)
+        for signature, arguments in calls:
+            recorder.live.call(signature, arguments)
 
     def _answer(self, query: Query) -> bytes | None:
         if isinstance(query, SaveModule) and self._module:

@@ -104,6 +104,17 @@ def test_the_module_gives_the_high_word_that_an_excerpt_lacks(tmp_path):
     assert HUGE in sizes(trace_log(tmp_path, excerpt, module_of("huge_allocation")))
 
 
+def test_each_entry_point_but_the_initializer_is_a_call(tmp_path):
+    names = ("__init", "prefill", "decode", "decode")
+    log = "".join(entry(name) + lines("vm.return ", function=name) for name in names)
+    calls = trace_log(tmp_path, log).function_calls()
+    assert [(call.index, call.function, call.first_step, call.status) for call in calls] == [
+        (1, "prefill", 1, "returned"),
+        (2, "decode", 2, "returned"),
+        (3, "decode", 3, "returned"),
+    ]
+
+
 def test_a_truncated_result_is_found(tmp_path):
     log = entry() + lines(f"%i0:1 = vm.const.i64 {HUGE}", "vm.return %i0(964919296)")
     assert str(HUGE) in finding_of(trace_log(tmp_path, log), "truncated-trace-value")[1]
