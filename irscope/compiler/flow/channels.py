@@ -13,7 +13,7 @@ from typing import TypeVar
 from irscope.compiler.generics.builder import Access, accesses, is_splat, splat_value, used_accesses
 from irscope.compiler.generics.kinds import is_contraction, loops_behind
 from irscope.compiler.generics.rebuilding import reorder_loops
-from irscope.compiler.generics.sizes import Product, empty, estimate, sizes_of, splat, underlying
+from irscope.compiler.generics.sizes import count_of, empty, estimate, sizes_of, splat, underlying
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.affine import AffineMap
 from irscope.ir.core import Op, Value
@@ -109,12 +109,12 @@ def _shapes(rw: Rewriter, op: linalg.Generic, loops: set[int]) -> dict[Value, ra
         return None
     if estimate(sizes[channels.start : channels.stop]) < MIN_CHANNELS:
         return None
-    ends = [Product.of_all(sizes[axis:]) for axis in (channels.start, channels.stop)]
+    ends = [count_of(sizes[axis:]) for axis in (channels.start, channels.stop)]
     shapes, work = {}, [made]
     while work:
         value = work.pop()
         sizes = sizes_of(rw, value)
-        tails = [Product.of_all(sizes[axis:]) for axis in range(len(sizes))]
+        tails = [count_of(sizes[axis:]) for axis in range(len(sizes))]
         if value.tensor.element is not made.tensor.element or not all(x in tails for x in ends):
             return None
         axes = shapes[value] = range(*map(tails.index, ends))

@@ -10,7 +10,8 @@ from irscope.compiler.flow.naming import summarize, summary
 from irscope.compiler.flow.pads import BORDER
 from irscope.compiler.frontends.passes import unsupported
 from irscope.compiler.generics.builder import copy, is_splat, sizes_along_loops, splat_value
-from irscope.compiler.generics.sizes import EqualSizes, Product, as_value, sizes_of, underlying
+from irscope.compiler.generics.polynomials import Polynomial
+from irscope.compiler.generics.sizes import EqualSizes, as_value, sizes_of, underlying
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.builder import Builder, merged_origins
@@ -122,7 +123,7 @@ class _Kernel:
         self.inputs: list[Value] = []
         self.tied: list[int] = []
         self.shared_loops = 0
-        self._scalars: dict[Value | Product, Value] = {}
+        self._scalars: dict[Value | Polynomial, Value] = {}
         self._equal = EqualSizes()
         self._bindings: dict[Value, int] = {}
         self._reads: dict[Hashable, Value] = {}

@@ -59,6 +59,17 @@ class LowerTorch(FrontEnd, name="lower-torch"):
         return op.op_name.startswith(self.prefixes)
 
 
+class LowerComposites(FrontEnd, name="lower-composites"):
+    """Lower softmax, attention, sorts, scans and FFT stages as those of the frameworks are."""
+
+    lowering = "composites"
+    prefixes = (
+        "linalg.softmax",
+        *("iree_linalg_ext.attention", "iree_linalg_ext.online_attention", "iree_linalg_ext.fft"),
+        *("iree_linalg_ext.scan", "iree_linalg_ext.sort", "iree_linalg_ext.topk_v2"),
+    )
+
+
 FRONT_ENDS: list[FrontEnd] = [LowerStableHLO(), LowerOnnx(), LowerTorch()]
 
 

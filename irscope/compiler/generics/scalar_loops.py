@@ -13,14 +13,12 @@ from irscope.ir.types import INDEX, MemRef
 
 @contextmanager
 def looped(
-    build: Builder, kind: str, targets: Sequence[Value], *, in_bounds: bool = False
+    build: Builder, kind: str, targets: Sequence[Value]
 ) -> Iterator[tuple[list[Value], list[Value]]]:
     """Gives the buffers, which start as the targets, and the tensors that they end as."""
     body = Block(MemRef(value.tensor.shape, value.tensor.element) for value in targets)
     types = [value.type for value in targets]
-    op = build.create(
-        flow.Looped, targets, types=types, regions=[body], kind=kind, in_bounds=in_bounds
-    )
+    op = build.create(flow.Looped, targets, types=types, regions=[body], kind=kind)
     with build.inside(body) as buffers:
         yield buffers, op.results
         build.create(flow.Yield)
@@ -89,19 +87,3 @@ def fold(
     with build.inside(body) as arguments:
         build.create(scf.Yield, step(*arguments))
     return build.create(scf.For, *bounds, initial, types=types, regions=[body]).results
-
-
-def repeat(
-    build: Builder,
-    initial: Sequence[Value],
-    goes_on: Callable[..., Value],
-    step: Callable[..., Sequence[Value]],
-) -> list[Value]:
-    """An `scf.while`; both functions take the values."""
-    types = [value.type for value in initial]
-    before, after = Block(types), Block(types)
-    with build.inside(before) as values:
-        build.create(scf.Condition, goes_on(*values), values)
-    with build.inside(after) as values:
-        build.create(scf.Yield, step(*values))
-    return build.create(scf.While, initial, types=types, regions=[before, after]).results

@@ -1,11 +1,17 @@
-"""The sizes of tensors, as numbers where they are known and as products of values elsewhere."""
+"""The sizes of tensors in the IR: numbers where they are known, and `index` values elsewhere."""
 
 from __future__ import annotations
 
 from collections.abc import Iterable, Sequence
 
-from msgspec import Struct
-
+from irscope.compiler.generics.polynomials import (
+    Atom,
+    Dim,
+    Polynomial,
+    emit,
+    exact_quotient,
+    product,
+)
 from irscope.ir.builder import Builder
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, linalg, tensor
@@ -17,72 +23,38 @@ TYPICAL_SIZE = 128
 """What a dynamic size is taken to be, when weighing costs."""
 
 
-class Product(Struct, frozen=True):
-    """A number times some values that cannot be taken apart."""
+def polynomial_of(size: Size) -> Polynomial:
+    """Return a size as a product, looking through casts, multiplications and exact divisions."""
+    if isinstance(size, int):
+        return size
+    if (number := integer_of(size)) is not None:
+        return number
+    op = size.owner
+    if isinstance(op, arith.IndexCast | arith.IndexCastUI):
+        if element_of(op.input.type).bits == element_of(size.type).bits:
+            return polynomial_of(op.input)
+    elif isinstance(op, arith.MulI):
+        return polynomial_of(op.lhs) * polynomial_of(op.rhs)
+    elif isinstance(op, arith.DivUI | arith.DivSI | arith.FloorDivSI):
+        quotient = exact_quotient(polynomial_of(op.lhs), polynomial_of(op.rhs))
+        if quotient is not None:
+            return quotient
+    return Dim.of(Atom("integer", size))
 
-    factor: int
-    atoms: tuple[Value, ...] = ()
 
-    @staticmethod
-    def of(size: Size) -> Product:
-        if isinstance(size, int):
-            return Product(size)
-        if (number := integer_of(size)) is not None:
-            return Product(number)
-        op = size.owner
-        if isinstance(op, arith.IndexCast | arith.IndexCastUI):
-            if element_of(op.input.type).bits == element_of(size.type).bits:
-                return Product.of(op.input)
-        elif isinstance(op, arith.MulI):
-            return Product.of(op.lhs) * Product.of(op.rhs)
-        elif isinstance(op, arith.DivUI | arith.DivSI | arith.FloorDivSI):
-            return Product.of(op.lhs).over(Product.of(op.rhs)) or Product(1, (size,))
-        return Product(1, (size,))
+def count_of(sizes: Iterable[Size]) -> Polynomial:
+    """Return the number of elements in a tensor of these sizes."""
+    return product(map(polynomial_of, sizes))
 
-    @staticmethod
-    def of_all(sizes: Iterable[Size]) -> Product:
-        total = Product(1)
-        for size in sizes:
-            total *= Product.of(size)
-        return total
 
-    def __mul__(self, other: Product) -> Product:
-        return Product(self.factor * other.factor, self.atoms + other.atoms)
-
-    def over(self, divisor: Product) -> Product | None:
-        """The quotient, if it is exact whatever the values are."""
-        if divisor.factor <= 0 or self.factor % divisor.factor:
-            return None
-        atoms = list(self.atoms)
-        for atom in divisor.atoms:
-            if atom not in atoms:
-                return None
-            atoms.remove(atom)
-        return Product(self.factor // divisor.factor, tuple(atoms))
-
-    def build(self, build: Builder) -> Size:
-        total: Value | None = None
-        for atom in self.atoms:
-            value = atom if atom.type is INDEX else build(arith.IndexCast, atom, type=INDEX)
-            total = value if total is None else build(arith.MulI, total, value)
-        if total is None or self.factor == 0:
-            return self.factor
-        return total if self.factor == 1 else build(arith.MulI, total, build.constant(self.factor))
-
-    def __eq__(self, other: object) -> bool:
-        return isinstance(other, Product) and self._key() == other._key()
-
-    def __hash__(self) -> int:
-        return hash(self._key())
-
-    def _key(self) -> tuple[int, ...]:
-        return self.factor, *sorted(map(id, self.atoms))
+def as_size(build: Builder, polynomial: Polynomial) -> Size:
+    return polynomial if isinstance(polynomial, int) else emit(build, polynomial)
 
 
 def same_size(first: Size, second: Size) -> bool:
     if isinstance(first, int) and isinstance(second, int):
         return first == second
-    return first is second or Product.of(first) == Product.of(second)
+    return first is second or polynomial_of(first) == polynomial_of(second)
 
 
 def same_sizes(first: Sequence[Size], second: Sequence[Size]) -> bool:
@@ -93,11 +65,11 @@ def known(size: Size) -> Size:
     """The size in its plainest form that takes no new op."""
     if isinstance(size, int):
         return size
-    product = Product.of(size)
-    if not product.atoms:
-        return product.factor if product.factor >= 0 else size
-    lone = product.factor == 1 and len(product.atoms) == 1 and product.atoms[0].type is INDEX
-    return product.atoms[0] if lone else size
+    polynomial = polynomial_of(size)
+    if isinstance(polynomial, int):
+        return polynomial if polynomial >= 0 else size
+    atom = polynomial.atom
+    return atom.left if atom and atom.left.type is INDEX else size
 
 
 def estimate(sizes: Iterable[Size | None]) -> int:
@@ -120,12 +92,12 @@ def add(build: Builder, first: Size, second: Size) -> Size:
 
 
 def multiply(build: Builder, *sizes: Size) -> Size:
-    return sizes[0] if len(sizes) == 1 else Product.of_all(sizes).build(build)
+    return sizes[0] if len(sizes) == 1 else as_size(build, count_of(sizes))
 
 
 def divide(build: Builder, size: Size, divisor: Size) -> Size:
-    if exact := Product.of(size).over(Product.of(divisor)):
-        return exact.build(build)
+    if (exact := exact_quotient(polynomial_of(size), polynomial_of(divisor))) is not None:
+        return as_size(build, exact)
     return build(arith.DivUI, as_value(build, size), as_value(build, divisor))
 
 
@@ -220,14 +192,14 @@ class EqualSizes:
     """Sizes that are equal at run time, though they are computed differently."""
 
     def __init__(self) -> None:
-        self._links: dict[Product, Product] = {}
+        self._links: dict[Polynomial, Polynomial] = {}
 
-    def find(self, size: Size) -> Product:
+    def find(self, size: Size) -> Polynomial:
         """The same for all that are equal."""
-        product = Product.of(size)
-        while product in self._links:
-            product = self._links[product]
-        return product
+        polynomial = polynomial_of(size)
+        while polynomial in self._links:
+            polynomial = self._links[polynomial]
+        return polynomial
 
     def add(self, first: Size, second: Size) -> bool:
         """Gives whether that is news."""

@@ -1,8 +1,6 @@
 """The `lower-extensions` pass."""
 
-from irscope.compiler.input.attention import ATTENTION
 from irscope.compiler.input.bit_ops import BIT_OPS
-from irscope.compiler.input.fft import FFT
 from irscope.compiler.input.indexed_ops import INDEXED_OPS
 from irscope.compiler.input.iree_ops import IREE_OPS
 from irscope.compiler.input.ordering_ops import ORDERING_OPS
@@ -11,7 +9,7 @@ from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.patterns import PatternSet
 
-EXTENSIONS = PatternSet(ATTENTION, BIT_OPS, FFT, INDEXED_OPS, IREE_OPS, ORDERING_OPS, PACKING_OPS)
+EXTENSIONS = PatternSet(BIT_OPS, INDEXED_OPS, IREE_OPS, ORDERING_OPS, PACKING_OPS)
 
 
 class LowerExtensions(Pass, name="lower-extensions"):

@@ -5,7 +5,6 @@ from collections.abc import Callable, Sequence
 from irscope.compiler.generics.builder import Nest
 from irscope.compiler.generics.sizes import conform, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
-from irscope.ir.affine import Affine
 from irscope.ir.builder import Builder
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, linalg, math
@@ -149,40 +148,6 @@ def fill_to_splat(op: linalg.Fill, rw: Rewriter) -> Value:
     made = op.result.tensor
     value = convert(rw, op.value, made.element)
     return conform(rw, splat(rw, value, sizes_of(rw, op.outputs[0])), made)
-
-
-@NAMED_OPS.pattern
-def decompose_softmax(op: along_axes.Softmax, rw: Rewriter) -> Value:
-    return conform(rw, softmax(rw, op.inputs[0], op.axis), op.result.tensor)
-
-
-def softmax(rw: Rewriter, source: Value, axis: int) -> Value:
-    """Narrow types are summed in f32."""
-    sizes, element = sizes_of(rw, source), source.tensor.element
-    wide = F32 if element.bits < 32 else element
-    rows = sizes[:axis] + sizes[axis + 1 :]
-
-    def along_rows(values: Value, start: float, combine: type[Op]) -> Value:
-        starts = splat(rw, rw.constant(start, wide), rows)
-        with Nest(rw, [*rows, sizes[axis]], reductions=1) as nest:
-            position = (*nest.parallel[:axis], nest.loops[-1], *nest.parallel[axis:])
-            value, total = convert(rw, nest.load(values, position), wide), nest.accumulator(starts)
-            nest.store(rw(combine, value, total), accumulator=total)
-        return nest.result
-
-    def row(loops: tuple[Affine, ...]) -> tuple[Affine, ...]:
-        return loops[:axis] + loops[axis + 1 :]
-
-    greatest = along_rows(source, float("-inf"), arith.MaximumF)
-    with Nest(rw, sizes) as powers:
-        value = convert(rw, powers.load(source, powers.loops), wide)
-        powers.store(rw(math.Exp, rw(arith.SubF, value, powers.load(greatest, row(powers.loops)))))
-    totals = along_rows(powers.result, 0.0, arith.AddF)
-    with Nest(rw, sizes) as shares:
-        power = shares.load(powers.result, shares.loops)
-        share = rw(arith.DivF, power, shares.load(totals, row(shares.loops)))
-        shares.store(convert(rw, share, element))
-    return shares.result
 
 
 @NAMED_OPS.pattern

@@ -1,7 +1,7 @@
 """The passes of the `input` phase."""
 
 from irscope.compiler.flow.sanitizing import CheckInitialised
-from irscope.compiler.frontends.passes import FRONT_ENDS, CheckSupport
+from irscope.compiler.frontends.passes import FRONT_ENDS, CheckSupport, LowerComposites
 from irscope.compiler.input.abi import UnwrapEntryPoints
 from irscope.compiler.input.affine_ops import LowerAffine
 from irscope.compiler.input.bounds_checks import CheckBounds
@@ -23,7 +23,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         demotions.append(DemoteI64(truncates=options.i64 == "truncate"))
     if options.demote_f64:
         demotions.append(DemoteF64(options.target.has_f64))
-    return [
+    lowering = [
         UnwrapEntryPoints(),
         InlineCalls(),
         ResolveAddresses(),
@@ -33,11 +33,12 @@ def passes(options: CompileOptions) -> list[Pass]:
         InlineGlobals(),
         LowerLoops(),
         LowerAffine(),
+        LowerComposites(),
         CheckBounds(),
         LowerExtensions(),
         LowerTensorOps(),
         GeneralizeOps(),
         *demotions,
         CheckSizes(),
-        *[CheckInitialised()] * options.sanitize,
     ]
+    return [*lowering, CheckInitialised()] if options.sanitize else lowering

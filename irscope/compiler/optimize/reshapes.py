@@ -6,12 +6,20 @@ divides some of them into parts, and each nest is then rebuilt with a loop for e
 
 from __future__ import annotations
 
+import math
 from collections.abc import Sequence
 
 from irscope.compiler.generics.builder import accesses, extents_of, result_position, spans
 from irscope.compiler.generics.kinds import is_contraction, is_view, is_widening
+from irscope.compiler.generics.polynomials import (
+    Dim,
+    Polynomial,
+    exact_quotient,
+    leading_coefficient,
+    product,
+)
 from irscope.compiler.generics.rebuilding import split_loops
-from irscope.compiler.generics.sizes import Product, divide, sizes_of, underlying
+from irscope.compiler.generics.sizes import as_size, divide, polynomial_of, sizes_of, underlying
 from irscope.compiler.optimize.simplify import SIZES
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Block, Value
@@ -38,10 +46,14 @@ class PropagateReshapes(Pass, name="propagate-reshapes", optional=True):
 
 
 class _Axis:
-    def __init__(self, size: Product) -> None:
+    def __init__(self, size: Polynomial) -> None:
         self.size = size
         self.parts: Sequence[_Axis] = ()
         """One part means that it is the same as another axis."""
+
+    @property
+    def is_dynamic(self) -> bool:
+        return isinstance(self.size, Dim)
 
     def leaves(self) -> list[_Axis]:
         found, work = [], [self]
@@ -51,7 +63,7 @@ class _Axis:
                 axis.parts = axis.parts[0].parts
             if axis.parts:
                 work += reversed(axis.parts)
-            elif axis.size.factor != 1 or axis.size.atoms:
+            elif axis.size != 1:
                 found.append(axis)
         return found
 
@@ -60,7 +72,7 @@ def _match_loops(rw: Rewriter, nests: list[linalg.Generic]) -> dict[linalg.Gener
     loops: dict[linalg.Generic, list[_Axis]] = {}
     for op in nests:
         extents = extents_of(rw, op)
-        own = loops[op] = [_Axis(Product.of(extent)) for extent in extents]
+        own = loops[op] = [_Axis(polynomial_of(extent)) for extent in extents]
         for access in accesses(op):
             source = underlying(access.value)
             producer = source.owner
@@ -69,12 +81,10 @@ def _match_loops(rw: Rewriter, nests: list[linalg.Generic]) -> dict[linalg.Gener
             if not (is_view(producer) or is_widening(producer)) and is_contraction(op):
                 continue
             made = [loops[producer][index.dim or 0] for index in result_position(source)]
-            read = [
-                own[index.dim or 0] if spans(rw, access, axis, extents) else _Axis(Product.of(size))
-                for axis, (index, size) in enumerate(
-                    zip(access.position, sizes_of(rw, access.value))
-                )
-            ]
+            read = [_Axis(polynomial_of(size)) for size in sizes_of(rw, access.value)]
+            for axis, index in enumerate(access.position):
+                if spans(rw, access, axis, extents):
+                    read[axis] = own[index.dim or 0]
             if source is access.value:
                 for pair in zip(read, made):
                     _match(pair[:1], pair[1:])
@@ -101,16 +111,16 @@ def _match(first: Sequence[_Axis], second: Sequence[_Axis]) -> None:
 
 def _join(one: _Axis, other: _Axis, end: int, alone: Sequence[bool]) -> bool:
     """Make them one axis, or make the smaller a part of the larger."""
-    if one.size == other.size or (all(alone) and (one.size.atoms or other.size.atoms)):
-        vague, plain = (one, other) if one.size.atoms or not other.size.atoms else (other, one)
+    if one.size == other.size or (all(alone) and (one.is_dynamic or other.is_dynamic)):
+        vague, plain = (one, other) if one.is_dynamic or not other.is_dynamic else (other, one)
         vague.parts = [plain]
         return True
-    for whole, part in (one, other), (other, one):
-        rest = whole.size.over(part.size)
-        if rest is None and whole.size.atoms and not part.size.atoms and alone[whole is other]:
+    for whole, part, is_alone in (one, other, alone[0]), (other, one, alone[1]):
+        rest = exact_quotient(whole.size, part.size)
+        if rest is None and whole.is_dynamic and not part.is_dynamic and is_alone and part.size:
             # It is as long as all that is left on the other side, so `part` divides it.
-            rest = Product(1, (Value(INDEX, Block(), 0),)) if part.size.factor else None
-        if rest is not None and rest.factor > 0:
+            rest = polynomial_of(Value(INDEX, Block(), 0))
+        if rest is not None and leading_coefficient(rest) > 0:
             whole.parts = [_Axis(rest), part] if end else [part, _Axis(rest)]
             return True
     return False
@@ -135,16 +145,14 @@ def _split(rw: Rewriter, op: linalg.Generic, loops: list[list[_Axis]]) -> None:
         split_loops(rw, op, parts, range(len(parts)))
 
 
-def _sizes(rw: Rewriter, extent: Size, parts: list[Product], computed: bool) -> list[Size]:
+def _sizes(rw: Rewriter, extent: Size, parts: list[Polynomial], computed: bool) -> list[Size]:
     """The extents that a loop splits into, from values that its nest is known to have."""
-    dynamic = [part for part in parts if part.atoms]
-    if len(parts) < 2 or (computed and any(part.atoms for part in parts[1:])):
+    static = [part for part in parts if isinstance(part, int)]
+    if len(parts) < 2 or (computed and any(isinstance(part, Dim) for part in parts[1:])):
         return [extent]
-    if len(dynamic) == 1:
-        others = [part.factor for part in parts if not part.atoms]
-        rest = divide(rw, extent, Product.of_all(others).factor)
-        return [rest if part.atoms else part.factor for part in parts]
-    total = Product(1)
-    for part in parts:
-        total *= part
-    return [part.build(rw) for part in parts] if total == Product.of(extent) else [extent]
+    if len(static) == len(parts) - 1:
+        rest = divide(rw, extent, math.prod(static))
+        return [part if isinstance(part, int) else rest for part in parts]
+    if product(parts) != polynomial_of(extent):
+        return [extent]
+    return [as_size(rw, part) for part in parts]

@@ -4,6 +4,7 @@ import ml_dtypes
 import numpy as np
 
 from tests.compiler.linalg.op_cases import Case, checks_for, floats, integers
+from tests.support import load
 
 EXT = "iree_linalg_ext"
 
@@ -86,6 +87,38 @@ def attention():
     return Case("attention", text, [query, key, value, mask], [expected])
 
 
+def attention_in_units_of_log_2():
+    """The body hides later keys, and takes 1 from the first key's score, which halves its share."""
+    query, key, value = floats(3, 4), floats(5, 4), floats(5, 6)
+    powers = np.exp(query @ key.T / 2) * np.tri(3, 5) * [0.5, 1, 1, 1, 1]
+
+    def text(op, outs, *more):
+        results = ("m, k", "s, k", "s, n", "", "m, n", *more)
+        maps = ", ".join(f"affine_map<(m, k, s, n) -> ({each})>" for each in results)
+        return f"""%half = arith.constant 0.5 : f32
+          {op} <indexing_maps = [{maps}]> ins(%a, %b, %c, %half : $a, $b, $c, f32) outs({outs}) {{
+          ^bb0(%score: f32):
+            %m = {EXT}.index 0 : index  %s = {EXT}.index 2 : index  %c0 = arith.constant 0 : index
+            %one = arith.constant 1.0 : f32  %hidden = arith.constant -1.0e30 : f32
+            %is_first = arith.cmpi eq, %s, %c0 : index  %is_later = arith.cmpi ugt, %s, %m : index
+            %less = arith.subf %score, %one : f32
+            %seen = arith.select %is_first, %less, %score : f32
+            %made = arith.select %is_later, %hidden, %seen : f32
+            {EXT}.yield %made : f32
+          }} -> {outs.partition(" : ")[2]}"""
+
+    shares, start = powers / powers.sum(1, keepdims=True), floats(3, 6)
+    plain = text(f"%r = {EXT}.attention", "%d : $r")
+    yield Case("attention_body", plain, [query, key, value, start], [(shares @ value).astype("f4")])
+    before, total = np.float32([-9, 0, 9]), np.float32([1, 2, 3])
+    greatest = np.maximum(before, np.log2(powers.max(1)))
+    kept, weights = np.exp2(before - greatest), powers / np.exp2(greatest)[:, None]
+    expected = start * kept[:, None] + weights @ value, greatest, total * kept + weights.sum(1)
+    online = text(f"%r:3 = {EXT}.online_attention", "%d, %e, %f : $r, $s, $t", "m", "m")
+    arguments = [query, key, value, start, before, total]
+    yield Case("online_attention", online, arguments, [each.astype("f4") for each in expected])
+
+
 def fft():
     real, imaginary = floats(2, 8), floats(2, 8)
     spectrum, reversed_bits = np.fft.fft(real + 1j * imaginary), [0, 4, 2, 6, 1, 5, 3, 7]
@@ -151,7 +184,26 @@ def mapped():
 
 CASES = [
     *(*sort(), *scan(), *greatest(), *indexed(), *small_types(), *mapped()),
-    *(attention(), fft(), flow_tensors()),
+    *(attention(), *attention_in_units_of_log_2(), fft(), flow_tensors()),
 ]
 
 machine, test_op = checks_for(CASES)
+
+
+def test_a_sort_and_a_scan_of_any_length():
+    text = f"""func.func @main(%a: tensor<?xi32>, %start: tensor<i32>)
+        -> (tensor<?xi32>, tensor<?xi32>, tensor<i32>) {{
+      %sorted = {EXT}.sort dimension(0) outs(%a : tensor<?xi32>)
+          {body("arith.cmpi slt,", "i32", "i1")} -> tensor<?xi32>
+      %r:2 = {EXT}.scan dimension(0) inclusive(true) ins(%a : tensor<?xi32>)
+          outs(%a, %start : tensor<?xi32>, tensor<i32>) {body("arith.subi", "i32")}
+          -> tensor<?xi32>, tensor<i32>
+      return %sorted, %r#0, %r#1 : tensor<?xi32>, tensor<?xi32>, tensor<i32>
+    }}"""
+    with load(text) as loaded:
+        for length in (*range(70), 129, 1000, 4097):
+            x = integers(length, below=1000)
+            ordered, running, last = loaded.call("main", [x, np.array(7, "i4")])
+            np.testing.assert_array_equal(ordered, np.sort(x))
+            np.testing.assert_array_equal(running, np.subtract.accumulate(x))
+            assert last == (running[-1] if length else 7)

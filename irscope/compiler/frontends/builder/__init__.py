@@ -11,7 +11,7 @@ from irscope.compiler.frontends.builder.arithmetic import (
     minimum, modulo, multiply, negative, not_equal, ordered_bits, remainder, shift_left,
     shift_right, sign, subtract, where,
 )
-from irscope.compiler.frontends.builder.array import Array, Index, MismatchError, Operand
+from irscope.compiler.frontends.builder.array import OPERATORS, Array, Index, MismatchError, Operand
 from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.casts import (
     bitcast, cast, conjugate, imag, make_complex, real,
@@ -21,7 +21,7 @@ from irscope.compiler.frontends.builder.control import branch, carried, for_loop
 from irscope.compiler.frontends.builder.dtypes import (
     U8, U16, U32, U64, extremes, finite_range, float_info, is_unsigned, logical, real_type, widened,
 )
-from irscope.compiler.frontends.builder.fourier import fft, irfft, rfft
+from irscope.compiler.frontends.builder.fourier import fft, fft_stage, irfft, rfft
 from irscope.compiler.frontends.builder.functions import (
     acos, acosh, angle, asin, asinh, atan, atan2, atanh, cbrt, ceil, cos, cosh, erf, erfc, exp,
     exp2, expm1, floor, is_finite, is_inf, is_nan, log, log1p, log2, log10, power, round_away,
@@ -41,11 +41,11 @@ from irscope.compiler.frontends.builder.loops import (
     Access, generate, iota, loop_nest, position, regrouped, tensor_of, tensors_of,
 )
 from irscope.compiler.frontends.builder.neural import (
-    attention, batch_norm, gelu, log_softmax, log_sum_exp, normalize, relu, scale_and_shift, silu,
-    softmax, softplus,
+    attention, batch_norm, gelu, log_softmax, log_sum_exp, masked, normalize, relu,
+    scale_and_shift, silu, softmax, softplus,
 )
 from irscope.compiler.frontends.builder.ordering import (
-    cumulative_sum, positions, scan, sort, sort_by, top_k,
+    cumulative_sum, positions, scan, scan_in_order, sort, sort_by, top_k,
 )
 from irscope.compiler.frontends.builder.mapping import elementwise, pointwise, rounded_once
 from irscope.compiler.frontends.builder.randomness import (
@@ -67,7 +67,7 @@ from irscope.compiler.frontends.builder.shapes import (
     flatten, move_axis, repeat, replaced, reshape, split_axis, squeeze, swap_axes, tile, transpose,
 )
 from irscope.compiler.frontends.builder.sizes import (
-    Dim, Size, at_most, ceil_div, larger, product, smaller, stretched_size,
+    Size, at_most, ceil_div, larger, smaller, stretched_size,
 )
 from irscope.compiler.frontends.builder.slicing import (
     concatenate, flip, from_the_end, narrow, pad, pad_from_within, select, slice_axis, slice_bounds,
@@ -81,4 +81,12 @@ from irscope.compiler.frontends.builder.spectra import eigh, svd
 from irscope.compiler.frontends.builder.translation import Translator
 from irscope.compiler.frontends.builder.windows import (
     Layout, Slide, convolution, padded_for, reduce_window, require_fit, transposed_convolution,
+)
+from irscope.compiler.generics.polynomials import Dim, product
+
+OPERATORS.update(
+    absolute=absolute, add=add, bitwise_and=bitwise_and, bitwise_or=bitwise_or,
+    bitwise_xor=bitwise_xor, cast=cast, compare=compare, divide=divide, element=element,
+    floor_divide=floor_divide, matmul=matmul, modulo=modulo, multiply=multiply, negative=negative,
+    power=power, shift_left=shift_left, shift_right=shift_right, subtract=subtract,
 )

@@ -10,7 +10,8 @@ from irscope.compiler.frontends.builder.array import Array, MismatchError
 from irscope.compiler.frontends.builder.casts import bitcast, imag, make_complex, real
 from irscope.compiler.frontends.builder.dtypes import is_unsigned
 from irscope.compiler.frontends.builder.mapping import Function, pointwise, same_dtype
-from irscope.compiler.frontends.builder.sizes import Dim, Size, at_most, is_natural
+from irscope.compiler.frontends.builder.sizes import Size, at_most, is_natural
+from irscope.compiler.generics.polynomials import Dim
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, math
 from irscope.ir.types import I1, Integer

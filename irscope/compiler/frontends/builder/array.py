@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
 from msgspec import Struct
 from numpy.typing import NDArray
 
-from irscope.compiler.frontends import builder as tn
-from irscope.compiler.frontends.builder.sizes import Dim, Size, Sizes, product, static
+from irscope.compiler.frontends.builder.sizes import Size, Sizes, static
+from irscope.compiler.generics.polynomials import Dim, product
 from irscope.ir.core import Value
 from irscope.ir.types import Complex, Float, Integer, Scalar, Tensor
 from irscope.support.errors import CompileError
@@ -29,6 +30,9 @@ Table = NDArray[Any]
 
 Part = Item | Table
 """Where elements come from. A `Value` may also be a tensor."""
+
+OPERATORS: dict[str, Callable[..., Array]] = {}
+"""The functions behind `Array`'s operators. They are built on it, so the package fills this in."""
 
 
 class MismatchError(CompileError):
@@ -126,33 +130,36 @@ class Array(Struct, eq=False):
     def __repr__(self) -> str:
         return f"Array({self.type})"
 
+    def _compare(self, other: Operand, order: str) -> Array:
+        return OPERATORS["compare"](self, other, order=order)
+
     # fmt: off
-    def __add__(self, other: Operand) -> Array: return tn.add(self, other)
-    def __radd__(self, other: Operand) -> Array: return tn.add(other, self)
-    def __sub__(self, other: Operand) -> Array: return tn.subtract(self, other)
-    def __rsub__(self, other: Operand) -> Array: return tn.subtract(other, self)
-    def __mul__(self, other: Operand) -> Array: return tn.multiply(self, other)
-    def __rmul__(self, other: Operand) -> Array: return tn.multiply(other, self)
-    def __truediv__(self, other: Operand) -> Array: return tn.divide(self, other)
-    def __rtruediv__(self, other: Operand) -> Array: return tn.divide(other, self)
-    def __floordiv__(self, other: Operand) -> Array: return tn.floor_divide(self, other)
-    def __mod__(self, other: Operand) -> Array: return tn.modulo(self, other)
-    def __pow__(self, other: Operand) -> Array: return tn.power(self, other)
-    def __matmul__(self, other: Array) -> Array: return tn.matmul(self, other)
-    def __and__(self, other: Operand) -> Array: return tn.bitwise_and(self, other)
-    def __or__(self, other: Operand) -> Array: return tn.bitwise_or(self, other)
-    def __xor__(self, other: Operand) -> Array: return tn.bitwise_xor(self, other)
-    def __lshift__(self, other: Operand) -> Array: return tn.shift_left(self, other)
-    def __rshift__(self, other: Operand) -> Array: return tn.shift_right(self, other)
-    def __lt__(self, other: Operand) -> Array: return tn.compare(self, other, order="lt")
-    def __le__(self, other: Operand) -> Array: return tn.compare(self, other, order="le")
-    def __gt__(self, other: Operand) -> Array: return tn.compare(self, other, order="gt")
-    def __ge__(self, other: Operand) -> Array: return tn.compare(self, other, order="ge")
-    def __neg__(self) -> Array: return tn.negative(self)
-    def __invert__(self) -> Array: return tn.bitwise_xor(self, -1)
-    def __abs__(self) -> Array: return tn.absolute(self)
-    def astype(self, dtype: Scalar) -> Array: return tn.cast(self, dtype)
-    def at(self, *indices: Index) -> Array: return tn.element(self, indices)
+    def __add__(self, other: Operand) -> Array: return OPERATORS["add"](self, other)
+    def __radd__(self, other: Operand) -> Array: return OPERATORS["add"](other, self)
+    def __sub__(self, other: Operand) -> Array: return OPERATORS["subtract"](self, other)
+    def __rsub__(self, other: Operand) -> Array: return OPERATORS["subtract"](other, self)
+    def __mul__(self, other: Operand) -> Array: return OPERATORS["multiply"](self, other)
+    def __rmul__(self, other: Operand) -> Array: return OPERATORS["multiply"](other, self)
+    def __truediv__(self, other: Operand) -> Array: return OPERATORS["divide"](self, other)
+    def __rtruediv__(self, other: Operand) -> Array: return OPERATORS["divide"](other, self)
+    def __floordiv__(self, other: Operand) -> Array: return OPERATORS["floor_divide"](self, other)
+    def __mod__(self, other: Operand) -> Array: return OPERATORS["modulo"](self, other)
+    def __pow__(self, other: Operand) -> Array: return OPERATORS["power"](self, other)
+    def __matmul__(self, other: Array) -> Array: return OPERATORS["matmul"](self, other)
+    def __and__(self, other: Operand) -> Array: return OPERATORS["bitwise_and"](self, other)
+    def __or__(self, other: Operand) -> Array: return OPERATORS["bitwise_or"](self, other)
+    def __xor__(self, other: Operand) -> Array: return OPERATORS["bitwise_xor"](self, other)
+    def __lshift__(self, other: Operand) -> Array: return OPERATORS["shift_left"](self, other)
+    def __rshift__(self, other: Operand) -> Array: return OPERATORS["shift_right"](self, other)
+    def __lt__(self, other: Operand) -> Array: return self._compare(other, "lt")
+    def __le__(self, other: Operand) -> Array: return self._compare(other, "le")
+    def __gt__(self, other: Operand) -> Array: return self._compare(other, "gt")
+    def __ge__(self, other: Operand) -> Array: return self._compare(other, "ge")
+    def __neg__(self) -> Array: return OPERATORS["negative"](self)
+    def __invert__(self) -> Array: return OPERATORS["bitwise_xor"](self, -1)
+    def __abs__(self) -> Array: return OPERATORS["absolute"](self)
+    def astype(self, dtype: Scalar) -> Array: return OPERATORS["cast"](self, dtype)
+    def at(self, *indices: Index) -> Array: return OPERATORS["element"](self, indices)
     # fmt: on
 
 

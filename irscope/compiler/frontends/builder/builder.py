@@ -4,7 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import reduce
 from typing import Any
 
 import numpy as np
@@ -20,20 +19,20 @@ from irscope.compiler.frontends.builder.array import (
     Part,
 )
 from irscope.compiler.frontends.builder.dtypes import logical, storage
-from irscope.compiler.frontends.builder.sizes import Atom, Dim, Size, sizes_of, static
-from irscope.ir.builder import Builder
+from irscope.compiler.frontends.builder.sizes import Size, sizes_of, static
+from irscope.compiler.generics import polynomials
+from irscope.compiler.generics.polynomials import Dim
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.definition import build
 from irscope.ir.dialects import arith, cf, tensor
 from irscope.ir.elements import Elements
 from irscope.ir.numbers import canonical, numpy_type
+from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import INDEX, Complex, Integer, Scalar, Tensor, element_of
-
-_SIZE_OPS = {"floordiv": arith.FloorDivSI, "min": arith.MinSI, "max": arith.MaxSI}
 
 
 class TensorBuilder:
-    def __init__(self, rw: Builder) -> None:
+    def __init__(self, rw: Rewriter) -> None:
         self.rw = rw
         self.in_scalar_code = False
         """Within a kernel's body, where every array is one element."""
@@ -115,7 +114,8 @@ class TensorBuilder:
                 return self.rw(tensor.Extract, item, [self.index(0)] * item.type.rank)
             return item
         if isinstance(item, Dim):
-            return self._cast(self.index(item), storage(dtype))
+            index, type = self.index(item), storage(dtype)
+            return index if type is INDEX else self.rw(arith.IndexCast, index, type=type)
         assert isinstance(item, int | float), "a table is not one number"
         return self.rw.constant(item, storage(dtype))
 
@@ -133,14 +133,7 @@ class TensorBuilder:
         return Array(self, dtype, (), (self.rw(op_class, *values, type=storage(dtype), **fields),))
 
     def index(self, size: Size) -> Value:
-        if isinstance(size, int):
-            return self.rw.constant(size)
-        terms = []
-        for term, factor in size.terms.items():
-            factors = [self._atom(atom) for atom in term.atoms]
-            factors += [self.index(factor)] if factor != 1 or not factors else []
-            terms.append(reduce(lambda a, b: self.rw(arith.MulI, a, b), factors))
-        return reduce(lambda a, b: self.rw(arith.AddI, a, b), terms)
+        return polynomials.emit(self.rw, size)
 
     def dynamic(self, sizes: Sequence[Size]) -> list[Value]:
         return [self.index(size) for size in sizes if isinstance(size, Dim)]
@@ -157,16 +150,6 @@ class TensorBuilder:
             message = "the sizes of the operands do not match"
             self.rw.create(cf.Assert, equal, message=message, check="operands")
         return second if isinstance(second, int) else first
-
-    def _atom(self, atom: Atom) -> Value:
-        if atom.kind == "axis":
-            return self.rw(tensor.Dim, atom.left, self.index(atom.right))
-        if atom.kind in _SIZE_OPS:
-            return self.rw(_SIZE_OPS[atom.kind], self.index(atom.left), self.index(atom.right))
-        return self._cast(atom.left, INDEX)
-
-    def _cast(self, value: Value, type: Scalar) -> Value:
-        return value if value.type is type else self.rw(arith.IndexCast, value, type=type)
 
 
 def retyped(data: Elements, type: Tensor) -> Elements:

@@ -12,7 +12,7 @@ from irscope.compiler.frontends.builder.dtypes import (
     widened,
 )
 from irscope.compiler.frontends.builder.mapping import elementwise, pointwise, same_dtype
-from irscope.compiler.frontends.builder.sizes import Dim
+from irscope.compiler.generics.polynomials import Dim
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith
 from irscope.ir.types import F32, I1, I64, INDEX, Complex, Float, Integer, Scalar

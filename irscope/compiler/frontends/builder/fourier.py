@@ -4,15 +4,22 @@ import math
 
 import numpy as np
 
-from irscope.compiler.frontends.builder.arithmetic import where
+from irscope.compiler.frontends.builder.arithmetic import equal, where
 from irscope.compiler.frontends.builder.array import Array
 from irscope.compiler.frontends.builder.casts import conjugate, imag, make_complex, real
 from irscope.compiler.frontends.builder.contractions import dot_general
 from irscope.compiler.frontends.builder.functions import cos, sin
-from irscope.compiler.frontends.builder.loops import generate
-from irscope.compiler.frontends.builder.shapes import flatten, move_axis, split_axis, swap_axes
+from irscope.compiler.frontends.builder.loops import Access, generate, loop_nest, position
+from irscope.compiler.frontends.builder.shapes import (
+    flatten,
+    move_axis,
+    reshape,
+    split_axis,
+    swap_axes,
+)
 from irscope.compiler.frontends.builder.sizes import Size
-from irscope.compiler.frontends.builder.slicing import narrow
+from irscope.compiler.frontends.builder.slicing import narrow, select
+from irscope.ir.affine import dim
 from irscope.ir.types import Complex
 
 _RADIX = 32
@@ -45,6 +52,21 @@ def irfft(x: Array, length: Size, axis: int = -1) -> Array:
 
     whole = generate(x.builder, [*half.shape[:-1], length], mirrored)
     return move_axis(real(fft(whole, inverse=True)), -1, axis)
+
+
+def fft_stage(x: Array, half: int, twiddles: Array | None = None) -> Array:
+    """Return one radix-2 stage: each block with halves u and v becomes u + w v and u - w v."""
+    tb, blocks = x.builder, reshape(x, [-1, 2, half])
+    if twiddles is None:
+        twiddles = select(_roots(x, 2, half, 2 * half, -1), 0, 1)
+
+    def butterfly(u: Array, v: Array, w: Array) -> Array:
+        turned = w * v
+        return where(equal(position(tb, 1), 0), u + turned, u - turned)
+
+    halves = [Access(blocks, [dim(0), which, dim(2)]) for which in (0, 1)]
+    (made,) = loop_nest(tb, blocks.shape, [*halves, Access.along(twiddles, [2])], butterfly)
+    return reshape(made, x.shape)
 
 
 def _transform(x: Array, sign: int) -> Array:

@@ -12,7 +12,8 @@ from irscope.compiler.frontends.builder.dtypes import is_unsigned
 from irscope.compiler.frontends.builder.loops import Access, generate, loop_nest, position
 from irscope.compiler.frontends.builder.mapping import elementwise
 from irscope.compiler.frontends.builder.shapes import broadcast, broadcast_to
-from irscope.compiler.frontends.builder.sizes import Atom, Dim, Size, at_most
+from irscope.compiler.frontends.builder.sizes import Size, at_most
+from irscope.compiler.generics.polynomials import Atom, Dim
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, cf, tensor
 from irscope.ir.types import I1, I32, I64, INDEX

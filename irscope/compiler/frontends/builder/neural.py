@@ -116,6 +116,17 @@ def scale_and_shift(x: Array, scale: Array | None, bias: Array | None) -> Array:
     return x if bias is None else x + bias.astype(x.dtype)
 
 
+def masked(scores: Array, mask: Array | None, *, causal: bool = False) -> Array:
+    """Return attention's scores under a mask. One of bools keeps scores, and any other is added."""
+    if causal:
+        scores = masked(scores, positions(scores, -1, I32) <= positions(scores, -2, I32))
+    if mask is None:
+        return scores
+    if mask.dtype is I1:
+        return where(mask, scores, -math.inf)
+    return scores + mask.astype(scores.dtype)
+
+
 def attention(
     query: Array,
     key: Array,
@@ -125,7 +136,7 @@ def attention(
     scale: Operand | None = None,
     causal: bool = False,
 ) -> Array:
-    """For `[..., heads, length, size]`. A mask of bools keeps scores, and any other is added.
+    """Return scaled dot-product attention, for arrays of `[..., heads, length, size]`.
 
     Keys and values may have fewer heads, each shared by a group of the query's.
     """
@@ -145,9 +156,5 @@ def attention(
         )
 
     scores = product(query, swap_axes(key)) * query.builder.scalar(scale, wide)
-    if causal:
-        scores = where(positions(scores, -1, I32) <= positions(scores, -2, I32), scores, -math.inf)
-    if mask is not None:
-        scores = where(mask, scores, -math.inf) if mask.dtype is I1 else scores + mask.astype(wide)
-    weights = softmax(scores, safe=mask is not None)
+    weights = softmax(masked(scores, mask, causal=causal), safe=mask is not None)
     return product(weights.astype(value.dtype), value).astype(query.dtype)

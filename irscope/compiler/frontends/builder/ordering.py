@@ -2,10 +2,12 @@
 
 import math
 from collections.abc import Callable, Sequence
+from typing import NamedTuple
 
 from irscope.compiler.frontends.builder.arithmetic import (
     add,
     count_leading_zeros,
+    equal,
     fmin,
     maximum,
     minimum,
@@ -13,7 +15,7 @@ from irscope.compiler.frontends.builder.arithmetic import (
     where,
 )
 from irscope.compiler.frontends.builder.array import Array, Operand
-from irscope.compiler.frontends.builder.control import for_loop
+from irscope.compiler.frontends.builder.control import branch, for_loop, while_loop
 from irscope.compiler.frontends.builder.dtypes import extremes, widened
 from irscope.compiler.frontends.builder.functions import is_nan
 from irscope.compiler.frontends.builder.imperative import Buffer, grid, looped, uninitialized
@@ -24,15 +26,16 @@ from irscope.compiler.frontends.builder.reductions import accumulate, arg_extrem
 from irscope.compiler.frontends.builder.shapes import (
     broadcast,
     broadcast_in_dim,
+    broadcast_to,
     expand_dims,
     flatten,
     move_axis,
     replaced,
     split_axis,
 )
-from irscope.compiler.frontends.builder.sizes import Size
+from irscope.compiler.frontends.builder.sizes import Size, ceil_div
 from irscope.compiler.frontends.builder.slicing import flip, narrow, pad, select
-from irscope.ir.types import I32, I64, INDEX, Scalar
+from irscope.ir.types import I1, I32, I64, INDEX, Scalar
 
 Precedes = Callable[[Sequence[Array], Sequence[Array]], Array]
 """Whether the first elements, one from each array, belong strictly before the second."""
@@ -45,6 +48,9 @@ _FEW = 16
 
 _RUN = 32
 """Runs this long are sorted by counting; longer ones by merging them."""
+
+_PIECE = 16
+"""One thread merges this many elements. It divides `_RUN`, so a piece lies within one pair."""
 
 
 def scan(
@@ -65,17 +71,38 @@ def scan(
             _scan_in_blocks(combine, rows, start, exclusive, math.isqrt(size)), -1, axis
         )
         return (flip(made, axis) if reverse else made).astype(x.dtype)
+    return scan_in_order(combine, x, start, axis, reverse=reverse, exclusive=exclusive)
+
+
+def scan_in_order(
+    combine: Callable[[Array, Array], Array],
+    x: Array,
+    start: Array | None,
+    axis: int,
+    *,
+    reverse: bool = False,
+    exclusive: bool = False,
+) -> Array:
+    """Return the running values, with one thread for each row, so `combine` may be any function.
+
+    `start` is a scalar, or has an element for each row. Without one, a row's first element starts.
+    """
+    tb, size = x.builder, x.shape[axis]
+    first = tb.scalar(0, x.dtype) if start is None else start
+    firsts = broadcast_to(first, replaced(x.shape, axis))
 
     def body(output: Buffer) -> None:
         with grid(tb, replaced(x.shape, axis, 1)) as at:
 
             def step(counter: Array, before: Array) -> list[Array]:
                 at[axis] = size - 1 - counter if reverse else counter
-                after = combine(before, x.at(*at).astype(wide))
+                item = x.at(*at).astype(first.dtype)
+                is_first = equal(counter, 0) if start is None else tb.scalar(False, I1)
+                (after,) = branch(is_first, lambda: [item], lambda: [combine(before, item)])
                 output[at] = (before if exclusive else after).astype(x.dtype)
                 return [after]
 
-            for_loop(tb, size, [start], step)
+            for_loop(tb, size, [firsts.at(*at[:axis], *at[axis + 1 :])], step)
 
     return looped("scan", [uninitialized(x)], body)[0]
 
@@ -98,76 +125,102 @@ def cumulative_sum(x: Array, axis: int, *, reverse: bool = False, exclusive: boo
 
 
 def sort_by(precedes: Precedes, arrays: Sequence[Array], axis: int) -> list[Array]:
-    """A stable sort of arrays together. In each pass every element finds its own place."""
+    """Return the arrays, sorted together by a stable merge sort with a dispatch for each level."""
     arrays = broadcast(*arrays)
     tb, axis = arrays[0].builder, arrays[0].axis(axis)
     size = arrays[0].shape[axis]
-    runs = _permute(arrays, axis, lambda row, at: _place_in_run(precedes, row, at, size))
+    runs = _sort_runs(precedes, arrays, axis)
     if isinstance(size, int) and size <= _RUN:
         return runs
     last_run = maximum(tb.scalar(size - 1, I64), 0) / _RUN
 
     def merge(level: Array, *runs: Array) -> list[Array]:
-        steps = level + _RUN.bit_length()
-        return _permute(runs, axis, lambda row, at: _place_in_merge(precedes, row, at, size, steps))
+        return _merge_runs(precedes, runs, axis, tb.scalar(_RUN, INDEX) << level)
 
     return for_loop(tb, to_size(64 - count_leading_zeros(last_run)), runs, merge)
 
 
-Row = Callable[[Array], list[Array]]
-"""The elements at a position along the axis being sorted."""
+class _Row(NamedTuple):
+    """One line along the axis being sorted, in each of the arrays."""
+
+    arrays: Sequence[Array]
+    outputs: Sequence[Buffer]
+    at: Sequence[Array]
+    axis: int
+
+    def load(self, position: Array) -> list[Array]:
+        return [x.at(*self._indices(position)) for x in self.arrays]
+
+    def store(self, position: Array, scalars: Sequence[Array]) -> None:
+        for output, scalar in zip(self.outputs, scalars):
+            output[self._indices(position)] = scalar
+
+    def _indices(self, position: Array) -> list[Array]:
+        return [*self.at[: self.axis], position, *self.at[self.axis + 1 :]]
 
 
-def _permute(
-    arrays: Sequence[Array], axis: int, place: Callable[[Row, Array], Array]
-) -> list[Array]:
+def _sort_runs(precedes: Precedes, arrays: Sequence[Array], axis: int) -> list[Array]:
+    """Sort each run of `_RUN` elements: a thread counts those that go before its own."""
+    tb, shape = arrays[0].builder, arrays[0].shape
+
     def body(*outputs: Buffer) -> None:
-        with grid(arrays[0].builder, arrays[0].shape) as at:
+        with grid(tb, shape) as at:
+            row, own = _Row(arrays, outputs, at, axis), at[axis]
+            start, scalars = own & -_RUN, row.load(own)
 
-            def row(position: Array) -> list[Array]:
-                return [x.at(*at[:axis], position, *at[axis + 1 :]) for x in arrays]
+            def count(offset: Array, place: Array) -> list[Array]:
+                other = start + offset
+                is_ahead = _goes_first(precedes, row.load(other), scalars, other > own)
+                return [where(is_ahead & not_equal(other, own), place + 1, place)]
 
-            target = [*at[:axis], place(row, at[axis]), *at[axis + 1 :]]
-            for output, scalar in zip(outputs, row(at[axis])):
-                output[target] = scalar
+            (place,) = for_loop(tb, minimum(shape[axis] - start, _RUN), [start], count)
+            row.store(place, scalars)
 
     # Starting from a copy, an order that contradicts itself still leaves no element unwritten.
     return looped("sort", arrays, body, in_bounds=True)
 
 
 def _goes_first(precedes: Precedes, other: list[Array], own: list[Array], is_later: Array) -> Array:
-    """Both elements of a pair ask the same question, so they agree even about ties."""
+    """Return whether `other` goes first. Both of a pair ask alike, so they agree about ties."""
     later = [where(is_later, theirs, ours) for theirs, ours in zip(other, own)]
     earlier = [where(is_later, ours, theirs) for theirs, ours in zip(other, own)]
     return precedes(later, earlier) ^ ~is_later
 
 
-def _place_in_run(precedes: Precedes, row: Row, at: Array, size: Size) -> Array:
-    start, own = at & -_RUN, row(at)
+def _merge_runs(precedes: Precedes, runs: Sequence[Array], axis: int, width: Array) -> list[Array]:
+    """Merge pairs of sorted runs. Each thread makes one piece of the result."""
+    shape = runs[0].shape
+    size = shape[axis]
 
-    def count(offset: Array, place: Array) -> list[Array]:
-        other = start + offset
-        ahead = _goes_first(precedes, row(other), own, other > at) & not_equal(other, at)
-        return [where(ahead, place + 1, place)]
+    def body(*outputs: Buffer) -> None:
+        with grid(width.builder, replaced(shape, axis, ceil_div(size, _PIECE))) as at:
+            row = _Row(runs, outputs, at, axis)
+            _merge_piece(precedes, row, at[axis] * _PIECE, width, size)
 
-    return for_loop(at.builder, minimum(size - start, _RUN), [start], count)[0]
+    return looped("sort", [uninitialized(x) for x in runs], body, in_bounds=True)
 
 
-def _place_in_merge(precedes: Precedes, row: Row, at: Array, size: Size, steps: Array) -> Array:
-    """A binary search of the neighbouring run, whose length has `steps` binary digits."""
-    tb, own = at.builder, row(at)
-    width = tb.scalar(1, INDEX) << steps - 1
-    start = at & -width
-    theirs = start ^ width
-    length = minimum(size - theirs, width)
+def _merge_piece(precedes: Precedes, row: _Row, first: Array, width: Array, size: Size) -> None:
+    """Find by bisection where the merge path crosses `first`, and follow it from there."""
+    tb, start = first.builder, first & (width * -2)
+    middle = minimum(start + width, size)
+    stop = minimum(middle + width, size)
+    diagonal = first + middle  # The positions of the two runs' heads add up to this.
 
-    def halve(_: Array, ahead: Array, stride: Array) -> list[Array]:
-        other = row(minimum(theirs + ahead + stride, size) - 1)
-        further = (ahead + stride <= length) & _goes_first(precedes, other, own, theirs > start)
-        return [where(further, ahead + stride, ahead), stride / 2]
+    def halve(low: Array, high: Array) -> list[Array]:
+        left = low + ((high - low) >> 1)
+        is_too_far = precedes(row.load(diagonal - left - 1), row.load(left))
+        return [where(is_too_far, low, left + 1), where(is_too_far, left, high)]
 
-    ahead, _ = for_loop(tb, steps, [tb.scalar(0, INDEX), width], halve)
-    return minimum(start, theirs) + at - start + ahead
+    def place(offset: Array, left: Array, right: Array) -> list[Array]:
+        lefts, rights = (row.load(minimum(head, size - 1)) for head in (left, right))
+        takes_right = (left >= middle) | ((right < stop) & precedes(rights, lefts))
+        row.store(first + offset, [where(takes_right, *pair) for pair in zip(rights, lefts)])
+        return [where(takes_right, left, left + 1), where(takes_right, right + 1, right)]
+
+    bounds = maximum(start, diagonal - stop), minimum(first, middle)
+    left, _ = while_loop(tb, bounds, lambda low, high: low < high, halve)
+    for_loop(tb, minimum(size - first, _PIECE), [left, diagonal - left], place)
 
 
 def positions(x: Array, axis: int, dtype: Scalar = I64) -> Array:

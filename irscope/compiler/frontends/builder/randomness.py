@@ -9,7 +9,8 @@ from irscope.compiler.frontends.builder.functions import cos, log, sqrt
 from irscope.compiler.frontends.builder.loops import iota
 from irscope.compiler.frontends.builder.mapping import elementwise
 from irscope.compiler.frontends.builder.shapes import reshape
-from irscope.compiler.frontends.builder.sizes import Size, product
+from irscope.compiler.frontends.builder.sizes import Size
+from irscope.compiler.generics.polynomials import product
 from irscope.ir.types import F64, Scalar
 
 _THREEFRY_ROTATIONS = ((13, 15, 26, 6), (17, 29, 16, 24))

@@ -17,7 +17,8 @@ from irscope.compiler.frontends.builder.dtypes import extremes, widened
 from irscope.compiler.frontends.builder.functions import is_nan, square
 from irscope.compiler.frontends.builder.loops import Access, Body, loop_nest, position
 from irscope.compiler.frontends.builder.shapes import axes_of, broadcast, expand_dims
-from irscope.compiler.frontends.builder.sizes import Size, product
+from irscope.compiler.frontends.builder.sizes import Size
+from irscope.compiler.generics.polynomials import product
 from irscope.ir.types import I1, I32, I64, Scalar
 
 Axes = int | Sequence[int] | None

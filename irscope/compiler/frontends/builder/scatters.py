@@ -14,7 +14,8 @@ from irscope.compiler.frontends.builder.indexing import (
     to_size,
 )
 from irscope.compiler.frontends.builder.shapes import broadcast_to, replaced
-from irscope.compiler.frontends.builder.sizes import Size, ceil_div, larger, product, smaller
+from irscope.compiler.frontends.builder.sizes import Size, ceil_div, larger, smaller
+from irscope.compiler.generics.polynomials import product
 
 Combine = Callable[[Array, Array], Array]
 """From the element that is there and the update; without one, the last update wins."""

@@ -4,7 +4,8 @@ from collections.abc import Iterable, Sequence
 
 from irscope.compiler.frontends.builder.array import Array, MismatchError
 from irscope.compiler.frontends.builder.loops import regrouped, tensors_of
-from irscope.compiler.frontends.builder.sizes import Size, Sizes, product, static
+from irscope.compiler.frontends.builder.sizes import Size, Sizes, static
+from irscope.compiler.generics.polynomials import product
 
 
 def view(x: Array, shape: Iterable[Size], moves: Sequence[int | None]) -> Array:

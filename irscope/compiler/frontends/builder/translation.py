@@ -33,7 +33,6 @@ class Translator(TensorBuilder):
     def __init__(self, module: Module, rw: Rewriter) -> None:
         super().__init__(rw)
         self.module = module
-        self.rewriter = rw
         self.symbols = module.symbols()
         self.meanings: dict[Value, Any] = {}
         """For each value of the input: an `Array`, a value of the output, or a subclass's own."""
@@ -103,10 +102,10 @@ class Translator(TensorBuilder):
             if op in rebuilt:
                 op.regions[0], rebuilt[op].parent = rebuilt[op], op
             if op in bodies and op not in rebuilt:
-                self.rewriter.erase(op)
+                self.rw.erase(op)
             else:
                 self._retype_symbol(op)
-        self.rewriter.changed()
+        self.rw.changed()
 
     def run(self, block: Block, arguments: Sequence[Any]) -> list[Any]:
         """Build what a block of the input does, here; gives the meanings of what it yields."""

@@ -15,8 +15,9 @@ from irscope.compiler.frontends.builder.shapes import (
     swap_axes,
     transpose,
 )
-from irscope.compiler.frontends.builder.sizes import Size, ceil_div, larger, product
+from irscope.compiler.frontends.builder.sizes import Size, ceil_div, larger
 from irscope.compiler.frontends.builder.slicing import flip, pad
+from irscope.compiler.generics.polynomials import product
 from irscope.ir.affine import Affine, dim
 from irscope.ir.types import Scalar
 

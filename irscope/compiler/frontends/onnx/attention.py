@@ -39,12 +39,7 @@ def _masked(scores: Array, mask: Array) -> Array:
     missing = [*[0] * (mask.rank - 1), scores.shape[-1] - mask.shape[-1]]
     if isinstance(missing[-1], int) and mask.shape[-1] != 1:
         mask = tn.pad(mask, [0] * mask.rank, missing, 0 if mask.dtype is I1 else -math.inf)
-    scores, mask = broadcast(scores, mask)
-    return (
-        tn.where(mask, scores, -math.inf)
-        if mask.dtype is I1
-        else scores + mask.astype(scores.dtype)
-    )
+    return tn.masked(*broadcast(scores, mask))
 
 
 def attention(

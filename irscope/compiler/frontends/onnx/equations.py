@@ -5,7 +5,8 @@ from collections.abc import Callable, Iterator
 from typing import Any
 
 from irscope.compiler.frontends.builder import Dim, Size, larger, product, smaller
-from irscope.compiler.frontends.builder.sizes import Atom, is_natural
+from irscope.compiler.frontends.builder.sizes import is_natural
+from irscope.compiler.generics.polynomials import Atom
 
 _OPERATIONS: dict[str, Callable[[Any, Any], Size]] = {
     "floordiv": operator.floordiv,

@@ -8,10 +8,10 @@ import numpy as np
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, Dim, MismatchError, Size
-from irscope.compiler.frontends.builder.sizes import Atom
 from irscope.compiler.frontends.onnx.equations import Equations
 from irscope.compiler.frontends.onnx.rules import RULES, Node, attributes_of, plain
 from irscope.compiler.frontends.passes import unsupported
+from irscope.compiler.generics.polynomials import Atom
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import func, torch
 from irscope.ir.dialects.builtin import Module
@@ -148,7 +148,7 @@ class OnnxTranslator(tn.Translator):
             types.append(self.caller_type(type))
         values: list[Value] = [self.value_of(x, type) for x, type in zip(results, types)]
         self.rw.create(func.Return, values)
-        self.rewriter.update(function, signature=FunctionType(function.signature.inputs, (*types,)))
+        self.rw.update(function, signature=FunctionType(function.signature.inputs, (*types,)))
         return []
 
 

@@ -9,7 +9,7 @@ from irscope.compiler.frontends.torch.promotion import as_array, wide
 from irscope.compiler.frontends.torch.random import dropout
 from irscope.compiler.frontends.torch.rules import Call, rule, rules
 from irscope.ir.attributes import SymbolRef
-from irscope.ir.types import I1, I32
+from irscope.ir.types import I32
 
 
 @rule("scaled_dot_product_attention", takes_call=True)
@@ -45,12 +45,7 @@ def _scale(query: Array, given: Any) -> Array:
 def _scores(query: Array, key: Array, mask: Array | None, causal: bool, scale: Any) -> Array:
     keys = tn.swap_axes(_with_heads_of(query, key))
     scores = tn.matmul(query, keys, tn.widened(query.dtype)) * _scale(query, scale)
-    if causal:
-        is_past = tn.positions(scores, -1, I32) <= tn.positions(scores, -2, I32)
-        scores = tn.where(is_past, scores, -math.inf)
-    if mask is None:
-        return scores
-    return tn.where(mask, scores, -math.inf) if mask.dtype is I1 else scores + wide(mask)
+    return tn.masked(scores, mask, causal=causal)
 
 
 def _fused(call: Call, *operands: Any, mask: Any, chance: Any, causal: Any, scale: Any) -> Any:

@@ -1,4 +1,4 @@
-// RUN: generalize-ops normalize-nests simplify-tensors fuse-elementwise fuse-reductions form-dispatches merge-loops outline-kernels
+// RUN: lower-composites generalize-ops normalize-nests simplify-tensors fuse-elementwise fuse-reductions form-dispatches merge-loops outline-kernels
 // CHECK: flow.kernel @main_dispatch_0_softmax_2x8x64_f32() {{.*}}shared_loops = 1
 // CHECK: flow.read 0 : tensor<16x64xf32>
 // CHECK-NOT: flow.kernel
