@@ -1,1 +1,1 @@
-"""The `flow` phase: loop nests fused into kernels, and host code that dispatches them."""
+"""The `flow` phase: generic ops fused into kernels, and host code that dispatches them."""

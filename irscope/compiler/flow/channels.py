@@ -62,8 +62,10 @@ def _features(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
 
 def _kept_together(op: linalg.Generic, features: set[int]) -> set[int]:
     """The phases of a transposed convolution count as features, but end up among the pixels."""
-    nests = (user for user in op.result.users if isinstance(user, linalg.Generic))
-    for access in (each for nest in nests for each in accesses(nest) if each.value is op.result):
+    generics = (user for user in op.result.users if isinstance(user, linalg.Generic))
+    for access in (
+        each for generic in generics for each in accesses(generic) if each.value is op.result
+    ):
         loops = [access.position[axis].dim for axis in sorted(features)]
         for count, (outer, inner) in enumerate(pairwise(loops), 1):
             if outer is not None and inner is not None and inner != outer + 1:
@@ -81,7 +83,7 @@ def _loops(access: Access, last: int = 0) -> set[int]:
 
 
 def _channel_loops(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
-    """Those that run over the channels of the first moved tensor that the nest reads."""
+    """Those that run over the channels of the first moved tensor that the generic op reads."""
     found = [_loops(each, moved[each.value]) for each in accesses(op) if each.value in moved]
     for extract in op.walk(tensor.Extract):
         if extract.source in moved:

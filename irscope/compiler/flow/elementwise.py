@@ -1,4 +1,4 @@
-"""Computes the results of elementwise nests where they are used, so that they are never stored."""
+"""Computes the results of elementwise generic ops where they are used, so that they are never stored."""
 
 from __future__ import annotations
 
@@ -20,49 +20,49 @@ from irscope.ir.rewriter import Rewriter
 # In units of `cost`: less than storing an element and loading it again.
 _WORTH_REPEATING = 3
 MAX_PLACES = 4
-MAX_NESTS = 100
+MAX_GENERICS = 100
 
 
 class FuseElementwise(Pass, name="fuse-elementwise", optional=True):
-    """Move each elementwise nest into those that read it, unless that would repeat much work."""
+    """Move each elementwise generic op into those that read it, unless that would repeat much work."""
 
     limits: Limits
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        nests = module.walk(linalg.Generic)
-        plan = _Plan(rw, self.limits, nests)
-        for op in reversed(nests):
+        generics = module.walk(linalg.Generic)
+        plan = _Plan(rw, self.limits, generics)
+        for op in reversed(generics):
             plan.decide(op)
-        for op in nests:
-            if op in plan.roots and plan.roots[op].nests > 1:
+        for op in generics:
+            if op in plan.roots and plan.roots[op].generics > 1:
                 absorb(rw, op, lambda access: access.value.owner in plan.absorbed)
 
 
 class _Root(Struct, eq=False):
-    """A nest that stays, with all that it has absorbed so far."""
+    """A generic op that stays, with all that it has absorbed so far."""
 
     op: linalg.Generic
     needs: set[Value]
     steps: int
-    nests: int = 1
+    generics: int = 1
 
 
 class _Fate(Struct):
     places: dict[tuple[_Root, Position], None] = {}
-    """Each root that computes the nest, with the nest's loops in terms of the root's."""
+    """Each root that computes the generic op, with the generic op's loops in terms of the root's."""
     repeated: int = 0
     """The cost of it and of its users, as far as they are computed more than once."""
 
 
 class _Plan:
-    def __init__(self, rw: Rewriter, limits: Limits, nests: list[linalg.Generic]) -> None:
+    def __init__(self, rw: Rewriter, limits: Limits, generics: list[linalg.Generic]) -> None:
         self.rw, self.limits = rw, limits
         self.roots: dict[Op, _Root] = {}
         self.absorbed: set[Op] = set()
         self._fates: dict[Op, _Fate] = {}
-        self._contractions = {op for op in nests if is_contraction(op)}
+        self._contractions = {op for op in generics if is_contraction(op)}
         self._epilogues: set[Op] = set()
-        for op in nests:
+        for op in generics:
             if is_elementwise(op) and any(self._continues(op, value) for value in op.inputs):
                 self._epilogues.add(op)
 
@@ -78,7 +78,7 @@ class _Plan:
             self.absorbed.add(op)
             for root in roots:
                 root.needs = (root.needs | needed) - {op.result}
-                root.nests += 1
+                root.generics += 1
         else:
             root = self.roots[op] = _Root(op, needed, estimate(op.extents()))
             fate = _Fate({(root, tuple(map(dim, range(op.loop_count)))): None})
@@ -86,7 +86,7 @@ class _Plan:
 
     def _has_room(self, root: _Root, op: linalg.Generic, needed: set[Value]) -> bool:
         values = (root.needs | needed) - {op.result}
-        return root.nests < MAX_NESTS and self.limits.allow(values, len(root.op.results))
+        return root.generics < MAX_GENERICS and self.limits.allow(values, len(root.op.results))
 
     def _covers(self, op: linalg.Generic, root: _Root, loops: Position) -> bool:
         """Return whether `root` computes every element of `op`, and so makes all of its checks."""
@@ -114,7 +114,7 @@ class _Plan:
         steps = estimate(value.tensor.shape)
         once = sum(root.steps for root, _ in fate.places) <= steps
         if op in self._epilogues:
-            # It is free in the contraction's kernel, which takes only elementwise stages.
+            # It is free in the contraction's kernel, which takes only elementwise fused ops.
             return (
                 fate if once and all(is_elementwise(root.op) for root, _ in fate.places) else None
             )

@@ -1,4 +1,4 @@
-"""Computes elementwise nests where a pad, a join or a gather picks their elements."""
+"""Computes elementwise generic ops where a pad, a join or a gather picks their elements."""
 
 from irscope.compiler.flow.limits import Limits, needs
 from irscope.compiler.generics.kinds import cost, is_contraction, is_elementwise, is_view
@@ -17,7 +17,7 @@ _COSTLIEST = 400
 
 
 class FuseGathers(Pass, name="fuse-gathers", optional=True):
-    """Move elementwise nests into the pads, joins and gathers that read them."""
+    """Move elementwise generic ops into the pads, joins and gathers that read them."""
 
     limits: Limits
 

@@ -1,4 +1,4 @@
-"""Gathers nests into `flow.region` ops, each of which will be one kernel."""
+"""Gathers generic ops into `flow.region` ops, each of which will be one kernel."""
 
 from __future__ import annotations
 
@@ -18,13 +18,13 @@ from irscope.ir.dialects import flow, linalg
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 
-Stages = Sequence[linalg.Generic]
+FusedOps = Sequence[linalg.Generic]
 
-MAX_STAGES = 12
+MAX_FUSED_OPS = 12
 # With fewer rows than this, work that could be spread over a device would fall to a few threads.
 _FEW_ROWS = 16
 _LONG_ROW = 1 << 16
-_LONG_SUM, _MANY_STEPS = 128, 1 << 13
+_LONG_REDUCTION, _MANY_STEPS = 128, 1 << 13
 
 
 class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
@@ -37,7 +37,7 @@ class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
 
 
 class FuseReductions(Pass, name="fuse-reductions", optional=True):
-    """Make one kernel of the nests that work on the same rows, as in a softmax or a layer norm."""
+    """Make one kernel of the generic ops that work on the same rows, as in a softmax or a layer norm."""
 
     limits: Limits
 
@@ -46,59 +46,59 @@ class FuseReductions(Pass, name="fuse-reductions", optional=True):
 
 
 class FormDispatches(Pass, name="form-dispatches"):
-    """Give each nest that is still alone a kernel of its own."""
+    """Give each generic op that is still alone a kernel of its own."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        for op in _loose_nests(module):
+        for op in _loose_generics(module):
             _wrap(rw, [op], {op: list(range(op.iterators.count("parallel")))})
 
 
-def _is_contraction_with_epilogue(stages: Stages, shared: SharedLoops) -> bool:
+def _is_contraction_with_epilogue(fused_ops: FusedOps, shared: SharedLoops) -> bool:
     return (
-        is_contraction(stages[0])
-        and all(map(is_elementwise, stages[1:]))
-        and all(op.iterators.count("parallel") == len(shared[op]) for op in stages)
+        is_contraction(fused_ops[0])
+        and all(map(is_elementwise, fused_ops[1:]))
+        and all(op.iterators.count("parallel") == len(shared[op]) for op in fused_ops)
     )
 
 
-def _works_by_rows(stages: Stages, shared: SharedLoops) -> bool:
-    if any(map(is_contraction, stages)):
+def _works_by_rows(fused_ops: FusedOps, shared: SharedLoops) -> bool:
+    if any(map(is_contraction, fused_ops)):
         return False
-    reduced = max(unshared_steps(op, shared, "reduction") for op in stages)
-    row = max(unshared_steps(op, shared, "parallel") for op in stages)
-    rows = estimate(stages[0].extents()[loop] for loop in shared[stages[0]])
-    if any(_has_many_long_sums(op, shared) for op in stages):
+    reduced = max(unshared_steps(op, shared, "reduction") for op in fused_ops)
+    row = max(unshared_steps(op, shared, "parallel") for op in fused_ops)
+    rows = estimate(fused_ops[0].extents()[loop] for loop in shared[fused_ops[0]])
+    if any(_has_many_long_reductions(op, shared) for op in fused_ops):
         return False
-    # A stage with a long row must have it last, or a thread's accesses would be far apart.
+    # A fused op with a long row must have it last, or a thread's accesses would be far apart.
     contiguous = all(
-        sorted(shared[op]) == list(range(len(shared[op]))) or row < _FEW_ROWS for op in stages
+        sorted(shared[op]) == list(range(len(shared[op]))) or row < _FEW_ROWS for op in fused_ops
     )
     return row <= reduced and contiguous and (rows >= _FEW_ROWS or row <= _LONG_ROW)
 
 
-def _has_many_long_sums(op: linalg.Generic, shared: SharedLoops) -> bool:
+def _has_many_long_reductions(op: linalg.Generic, shared: SharedLoops) -> bool:
     """In each row. Alone it can use a whole device, and what it writes is next to nothing."""
-    sums, steps = (unshared_steps(op, shared, kind) for kind in ("parallel", "reduction"))
-    return sums > 1 and steps >= _LONG_SUM and sums * steps >= _MANY_STEPS
+    accumulators, steps = (unshared_steps(op, shared, kind) for kind in ("parallel", "reduction"))
+    return accumulators > 1 and steps >= _LONG_REDUCTION and accumulators * steps >= _MANY_STEPS
 
 
-def _loose_nests(module: Module) -> list[linalg.Generic]:
-    nests = module.walk(linalg.Generic)
-    return [op for op in nests if not isinstance(op.parent_op, flow.DispatchRegion)]
+def _loose_generics(module: Module) -> list[linalg.Generic]:
+    generics = module.walk(linalg.Generic)
+    return [op for op in generics if not isinstance(op.parent_op, flow.DispatchRegion)]
 
 
 class _Group(Struct, eq=False):
-    stages: list[linalg.Generic]
+    fused_ops: list[linalg.Generic]
     needs: set[Value]
     shared: SharedLoops
     is_open: bool = True
-    """Nothing outside has used its results yet, so all its stages can wait for one more."""
+    """Nothing outside has used its results yet, so all its fused ops can wait for one more."""
 
 
 def _fuse(
-    module: Module, rw: Rewriter, limits: Limits, suits: Callable[[Stages, SharedLoops], bool]
+    module: Module, rw: Rewriter, limits: Limits, suits: Callable[[FusedOps, SharedLoops], bool]
 ) -> None:
-    for block in dict.fromkeys(op.block for op in _loose_nests(module)):
+    for block in dict.fromkeys(op.block for op in _loose_generics(module)):
         _sink_reshapes(rw, block)
         order = {op: number for number, op in enumerate(block.ops)}
         groups: dict[Op | Block, _Group] = {}
@@ -108,19 +108,20 @@ def _fuse(
                 # What it gathers from must be whole before it starts.
                 hidden = {groups.get(value.owner) for value in op.captures()}
                 producers = {groups[v.owner]: None for v in op.operands if v.owner in groups}
-                for other in sorted(producers, key=lambda each: -order[each.stages[-1]]):
+                for other in sorted(producers, key=lambda each: -order[each.fused_ops[-1]]):
                     if other.is_open and other not in hidden:
-                        stages = sorted(other.stages + group.stages, key=order.__getitem__)
+                        fused_ops = sorted(other.fused_ops + group.fused_ops, key=order.__getitem__)
                         group = (
-                            _merged(rw, stages, other.needs | group.needs, limits, suits) or group
+                            _merged(rw, fused_ops, other.needs | group.needs, limits, suits)
+                            or group
                         )
-                groups.update(dict.fromkeys(group.stages, group))
+                groups.update(dict.fromkeys(group.fused_ops, group))
             for value in _uses(op):
                 if (used := groups.get(value.owner)) and used is not groups.get(op):
                     used.is_open = False
         for group in dict.fromkeys(groups.values()):
-            if len(group.stages) > 1:
-                _wrap(rw, group.stages, group.shared)
+            if len(group.fused_ops) > 1:
+                _wrap(rw, group.fused_ops, group.shared)
 
 
 def _uses(op: Op) -> Sequence[Value]:
@@ -129,20 +130,20 @@ def _uses(op: Op) -> Sequence[Value]:
 
 def _merged(
     rw: Rewriter,
-    stages: list[linalg.Generic],
+    fused_ops: list[linalg.Generic],
     needed: set[Value],
     limits: Limits,
-    suits: Callable[[Stages, SharedLoops], bool],
+    suits: Callable[[FusedOps, SharedLoops], bool],
 ) -> _Group | None:
-    results = {value for op in stages for value in op.results}
-    if len(stages) > MAX_STAGES or not limits.allow(needed - results, len(results)):
+    results = {value for op in fused_ops for value in op.results}
+    if len(fused_ops) > MAX_FUSED_OPS or not limits.allow(needed - results, len(results)):
         return None
-    shared = shared_loops(rw, stages)
-    return _Group(stages, needed, shared) if suits(stages, shared) else None
+    shared = shared_loops(rw, fused_ops)
+    return _Group(fused_ops, needed, shared) if suits(fused_ops, shared) else None
 
 
 def _sink_reshapes(rw: Rewriter, block: Block) -> None:
-    """A reshape right after a nest would count as a use of it, long before it is one."""
+    """A reshape right after a generic op would count as a use of it, long before it is one."""
     waiting: dict[Value, Op] = {}
     for op in block.ops:
         for value in _uses(op) if waiting else ():
@@ -152,24 +153,24 @@ def _sink_reshapes(rw: Rewriter, block: Block) -> None:
             waiting[op.output] = op
 
 
-def _wrap(rw: Rewriter, stages: Stages, shared: SharedLoops) -> None:
-    inside = set(stages)
-    results = [value for op in stages for value in op.results]
-    # A nest whose results are unused is still there for its assertions.
+def _wrap(rw: Rewriter, fused_ops: FusedOps, shared: SharedLoops) -> None:
+    inside = set(fused_ops)
+    results = [value for op in fused_ops for value in op.results]
+    # A generic op whose results are unused is still there for its assertions.
     outputs = [value for value in results if not inside.issuperset(value.users)] or results[-1:]
-    rw.before(stages[-1]).origins = merged_origins(sorted(stages, key=is_elementwise))
+    rw.before(fused_ops[-1]).origins = merged_origins(sorted(fused_ops, key=is_elementwise))
     region = rw.create(
         flow.DispatchRegion,
         types=[value.type for value in outputs],
         regions=[Block()],
-        shared_loops=len(shared[stages[0]]),
+        shared_loops=len(shared[fused_ops[0]]),
     )
     for old, new in zip(outputs, region.outputs):
         new.origin = old.origin
         for user in [user for user in old.users if user not in inside]:
             rw.set_operands(user, [new if value is old else value for value in user.operands])
     with rw.inside(region.body):
-        for op in stages:
+        for op in fused_ops:
             rw.move(op)
             others = [loop for loop in range(op.loop_count) if loop not in shared[op]]
             reorder_loops(rw, op, shared[op] + others)

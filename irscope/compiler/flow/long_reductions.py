@@ -1,6 +1,12 @@
 """Cuts a long reduction with few results in two, so that all of a device can work on it."""
 
-from irscope.compiler.generics.builder import Nest, accesses, copy_body, extents_of, used_accesses
+from irscope.compiler.generics.builder import (
+    GenericBuilder,
+    accesses,
+    copy_body,
+    extents_of,
+    used_accesses,
+)
 from irscope.compiler.generics.kinds import is_contraction
 from irscope.compiler.generics.rebuilding import replace_results
 from irscope.compiler.generics.sizes import TYPICAL_SIZE, estimate, splat
@@ -16,13 +22,13 @@ from irscope.ir.rewriter import Rewriter
 from irscope.targets import Target
 
 MIN_PART_LENGTH = 1024
-_LONG, _LONG_PRODUCT = 1 << 15, 1 << 13
+_LONG, _LONG_CONTRACTION = 1 << 15, 1 << 13
 MIN_GAIN = 16
 """Results are few if the device could work on this many times more at once."""
 
-# How many sums keep a device busy. A GPU gives each of a row's a team of threads, and each of a
-# column's a few; of a product's, one thread holds dozens.
-_ROWS, _GPU_COLUMNS, _GPU_PRODUCTS = 1 << 10, 1 << 15, 1 << 20
+# How many accumulators keep a device busy. A GPU gives each a thread group in a reduction of rows,
+# and a few threads in one of columns. In a contraction, one thread holds dozens.
+_ROWS, _GPU_COLUMNS, _GPU_CONTRACTIONS = 1 << 10, 1 << 15, 1 << 20
 
 
 class SplitReductions(Pass, name="split-reductions", optional=True):
@@ -52,7 +58,7 @@ class SplitReductions(Pass, name="split-reductions", optional=True):
     def _thresholds(self, op: linalg.Generic) -> tuple[int, int]:
         """How many sums are wanted, and how many steps make one long."""
         if self.target.is_gpu and is_contraction(op) and op.result.tensor.element.bits >= 32:
-            return _GPU_PRODUCTS, _LONG_PRODUCT
+            return _GPU_CONTRACTIONS, _LONG_CONTRACTION
         fastest = [each.position[-1].dims for each in used_accesses(op) if each.position]
         is_down_columns = all(loops.isdisjoint(op.reduction_loops) for loops in fastest)
         return _GPU_COLUMNS if self.target.is_gpu and is_down_columns else _ROWS, _LONG
@@ -65,14 +71,16 @@ def _split(rw: Rewriter, op: linalg.Generic, combine: Op, parts: Size, length: i
     loops[cut] = dim(0) * length + dim(cut + 1)
     element = op.result.tensor.element
     start = splat(rw, rw.constant(neutral_number(combine), element), [parts, *extents[:cut]])
-    with Nest(rw, [parts, *extents[:cut], length, *extents[cut + 1 :]], len(loops) - cut) as first:
+    with GenericBuilder(
+        rw, [parts, *extents[:cut], length, *extents[cut + 1 :]], len(loops) - cut
+    ) as first:
         mapping = {
             a: first.read(each.at(loops)) for each, a in zip(accesses(op), op.body.arguments)
         }
         total = mapping[op.body.arguments[-1]] = first.accumulator(start)
         (value,) = copy_body(rw, op, mapping, lambda loop: first.index(loops[loop]))
         first.store(value, accumulator=total)
-    with Nest(rw, [*extents[:cut], parts], reductions=1) as second:
+    with GenericBuilder(rw, [*extents[:cut], parts], reductions=1) as second:
         total = second.accumulator(op.outputs[0])
         part = second.load(first.result, (second.loops[-1], *second.parallel))
         second.store(rw(kind, total, part), accumulator=total)

@@ -37,23 +37,23 @@ def _operands(op: linalg.Generic) -> list[Access]:
 
 
 def _merge_in(rw: Rewriter, region: flow.DispatchRegion) -> None:
-    stages = [op for op in region.body.ops if isinstance(op, linalg.Generic)]
-    extents = {op: extents_of(rw, op) for op in stages}
+    fused_ops = [op for op in region.body.ops if isinstance(op, linalg.Generic)]
+    extents = {op: extents_of(rw, op) for op in fused_ops}
     joined = {
         (op, loop)
-        for op in stages
+        for op in fused_ops
         for loop in range(1, op.loop_count)
         if loop != region.shared_loops and _can_join(rw, op, loop, extents[op])
     }
-    if joined and len(stages) > 1:
-        joined = _agreed(rw, stages, joined)
+    if joined and len(fused_ops) > 1:
+        joined = _agreed(rw, fused_ops, joined)
     if not joined:
         return
-    if not is_contraction(stages[0]):
-        rw.update(region, summary=summarize(stages, updates=False))
+    if not is_contraction(fused_ops[0]):
+        rw.update(region, summary=summarize(fused_ops, updates=False))
     before = [sizes_of(rw, value) for value in region.outputs]
-    shared = sum((stages[0], loop) not in joined for loop in range(region.shared_loops))
-    for op in stages:
+    shared = sum((fused_ops[0], loop) not in joined for loop in range(region.shared_loops))
+    for op in fused_ops:
         loops = {loop for each, loop in joined if each is op}
         if loops:
             _join(rw.before(region), op, loops, extents[op])
@@ -65,7 +65,7 @@ def _merge_in(rw: Rewriter, region: flow.DispatchRegion) -> None:
 
 
 def _can_join(rw: Rewriter, op: linalg.Generic, inner: int, extents: Sequence[Size]) -> bool:
-    """Whether, as far as this stage goes, loop `inner` can be one with the loop before it."""
+    """Whether, as far as this fused op goes, loop `inner` can be one with the loop before it."""
     outer = inner - 1
     if op.iterators[outer] != op.iterators[inner]:
         return False
@@ -86,9 +86,9 @@ def _can_join(rw: Rewriter, op: linalg.Generic, inner: int, extents: Sequence[Si
     return not any(counter.loop in (outer, inner) for counter in op.walk(linalg.Index))
 
 
-def _agreed(rw: Rewriter, stages: Sequence[linalg.Generic], joined: set[Loop]) -> set[Loop]:
-    """Those that can be joined in each stage that has either loop."""
-    classes, broken = linked_loops(rw, stages)
+def _agreed(rw: Rewriter, fused_ops: Sequence[linalg.Generic], joined: set[Loop]) -> set[Loop]:
+    """Those that can be joined in each fused op that has either loop."""
+    classes, broken = linked_loops(rw, fused_ops)
     members: dict[Loop, set[Loop]] = {}
     for loop, leader in classes.items():
         members.setdefault(leader, set()).add(loop)
@@ -100,7 +100,7 @@ def _agreed(rw: Rewriter, stages: Sequence[linalg.Generic], joined: set[Loop]) -
 
     return {
         (op, loop)
-        for op in stages
+        for op in fused_ops
         for loop in range(op.loop_count)
         if (op, loop) in joined and holds(op, loop)
     }

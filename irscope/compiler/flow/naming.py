@@ -15,13 +15,13 @@ def summary(kind: str, shape: Shape, element: Type) -> str:
     return "_".join(filter(None, (kind, sizes, element.text)))
 
 
-def summarize(stages: Sequence[linalg.Generic], updates: bool) -> str:
-    main = max(stages, key=lambda op: (not is_elementwise(op), estimate(op.extents())))
-    kind = "insert" if updates and is_view(main) else _kind(main, stages)
+def summarize(fused_ops: Sequence[linalg.Generic], updates: bool) -> str:
+    main = max(fused_ops, key=lambda op: (not is_elementwise(op), estimate(op.extents())))
+    kind = "insert" if updates and is_view(main) else _kind(main, fused_ops)
     return summary(kind, tuple(main.extents()), main.results[0].tensor.element)
 
 
-def _kind(main: linalg.Generic, stages: Sequence[linalg.Generic]) -> str:
+def _kind(main: linalg.Generic, fused_ops: Sequence[linalg.Generic]) -> str:
     reads = used_accesses(main)
     if is_elementwise(main):
         return _elementwise_kind(main)
@@ -31,8 +31,8 @@ def _kind(main: linalg.Generic, stages: Sequence[linalg.Generic]) -> str:
     indices = [index.dims for each in reads for index in each.position]
     slides = any(loops & summed and (loops & own) - summed for loops in indices)
     if not is_contraction(main):
-        reductions = [op for op in stages if not is_elementwise(op)]
-        if len(reductions) == 2 and any(op.walk(math.Exp) for op in stages):
+        reductions = [op for op in fused_ops if not is_elementwise(op)]
+        if len(reductions) == 2 and any(op.walk(math.Exp) for op in fused_ops):
             return "softmax"
         is_part = estimate(main.extents()[loop] for loop in summed) >= MIN_PART_LENGTH
         return "pooling" if slides and not is_part else "reduction"

@@ -7,7 +7,7 @@ from msgspec.structs import replace
 
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.naming import summary
-from irscope.compiler.flow.outline import outline_nest
+from irscope.compiler.flow.outline import outline_generic
 from irscope.compiler.generics.builder import Nest
 from irscope.compiler.generics.scalar_loops import either
 from irscope.compiler.generics.sizes import reshape
@@ -27,13 +27,13 @@ _FEW_STEPS = 1 << 27
 MAX_BYTES = 64 << 20
 
 
-class PackFactors(Pass, name="pack-factors", optional=True):
-    """Copy an operand of a CPU's large product into panels once, and not again in each tile."""
+class PackOperands(Pass, name="pack-factors", optional=True):
+    """Copy an operand of a CPU's large contraction into panels once, and not again in each tile."""
 
     options: CompileOptions
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        # Whoever forces a tile wants to see the product as the program has it.
+        # Whoever forces a tile wants to see the contraction as the program has it.
         if self.options.target.is_gpu or self.options.tiles:
             return
         planner = Planner(self.options.target)
@@ -63,7 +63,9 @@ class PackFactors(Pass, name="pack-factors", optional=True):
         words = summary("pack", panels.shape, flat.tensor.element)
         name = "_".join([*re.findall(r".*_dispatch_\d+", dispatch.kernel), words])
         before = module.symbols()[dispatch.kernel]
-        inputs[read.binding] = outline_nest(rw, copy, name, before, Limits.of(self.options.target))
+        inputs[read.binding] = outline_generic(
+            rw, copy, name, before, Limits.of(self.options.target)
+        )
         rw.update(dispatch, inputs=inputs)
 
 

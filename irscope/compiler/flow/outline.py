@@ -68,8 +68,10 @@ class OutlineKernels(Pass, name="outline-kernels"):
             _make_in_final_shape(rw, op)
 
 
-def outline_nest(rw: Rewriter, op: linalg.Generic, name: str, before: Op, limits: Limits) -> Value:
-    """For a nest that is made after `outline-kernels`. Gives the result of its dispatch."""
+def outline_generic(
+    rw: Rewriter, op: linalg.Generic, name: str, before: Op, limits: Limits
+) -> Value:
+    """For a generic op that is made after `outline-kernels`. Gives the result of its dispatch."""
     region = rw.before(op).create(
         flow.DispatchRegion, types=[op.result.type], regions=[Block()], shared_loops=op.loop_count
     )
@@ -137,33 +139,33 @@ class _Kernel:
         if isinstance(op, flow.Looped):
             return self._from_loops(op)
         if isinstance(op, flow.DispatchRegion):
-            stages, values = self._from_region(op)
+            fused_ops, values = self._from_region(op)
             for value in values:
                 self._output(self.build.create(flow.Write, value, binding=0), None)
-            return op.summary or summarize(stages, updates=False)
+            return op.summary or summarize(fused_ops, updates=False)
         return self._from_update(op)
 
     def _from_region(self, op: flow.DispatchRegion) -> tuple[list[linalg.Generic], list[Value]]:
         self.shared_loops = op.shared_loops
-        stages = [stage for stage in op.body.ops if isinstance(stage, linalg.Generic)]
-        for stage in stages:
-            for _, _, size, extent in sizes_along_loops(self.rw, stage):
+        fused_ops = [fused_op for fused_op in op.body.ops if isinstance(fused_op, linalg.Generic)]
+        for fused_op in fused_ops:
+            for _, _, size, extent in sizes_along_loops(self.rw, fused_op):
                 self._equal.add(size, extent)
-        for stage in stages:
-            self._add_stage(stage, stages)
-        return stages, [underlying(value) for value in op.body.terminator.operands]
+        for fused_op in fused_ops:
+            self._add_fused_op(fused_op, fused_ops)
+        return fused_ops, [underlying(value) for value in op.body.terminator.operands]
 
     def _from_update(self, op: tensor.InsertSlice) -> str:
         region = op.source.owner
         if isinstance(region, flow.DispatchRegion) and _update_of(region) is op:
             self.origins = merged_origins([region, op])
             self._spent.append(region)
-            stages, (value,) = self._from_region(region)
+            fused_ops, (value,) = self._from_region(region)
         else:
             value = copy(self.rw, op.source, sizes_of(self.rw, op.source))
             assert isinstance(value.owner, linalg.Generic)
-            stages, self.shared_loops = [value.owner], value.tensor.rank
-            self._add_stage(value.owner, stages)
+            fused_ops, self.shared_loops = [value.owner], value.tensor.rank
+            self._add_fused_op(value.owner, fused_ops)
         window = op.offsets, op.strides, sizes_of(self.rw, op.target)
         write = self.build.create(
             flow.Write,
@@ -177,7 +179,7 @@ class _Kernel:
         if (border := op.attributes.get(BORDER)) is not None:
             write.attributes["border"] = border
         self._output(write, op.target if border is None else None)
-        return summarize(stages, updates=border is None)
+        return summarize(fused_ops, updates=border is None)
 
     def _from_loops(self, op: flow.Looped) -> str:
         for target, argument in zip(op.targets, op.body.arguments):
@@ -193,11 +195,11 @@ class _Kernel:
         made = op.targets[0].tensor
         return summary(op.kind, made.shape, made.element)
 
-    def _add_stage(self, stage: linalg.Generic, stages: Sequence[Op]) -> None:
+    def _add_fused_op(self, fused_op: linalg.Generic, fused_ops: Sequence[Op]) -> None:
         operands = []
-        for value, argument in zip(stage.operands, stage.body.arguments):
-            is_start = argument.index >= len(stage.inputs) and bool(stage.reduction_loops)
-            if value.owner in stages:
+        for value, argument in zip(fused_op.operands, fused_op.body.arguments):
+            is_start = argument.index >= len(fused_op.inputs) and bool(fused_op.reduction_loops)
+            if value.owner in fused_ops:
                 operands.append(value)
             elif is_splat(value) and (is_start or argument.users):
                 scalar = self._scalar(splat_value(self.rw, value))
@@ -208,10 +210,10 @@ class _Kernel:
                 operands.append(self._read(value))
             else:
                 operands.append(self._empty(value))
-        self._rebind(stage)
-        self.rw.set_operands(stage, operands)
-        stage.detach()
-        self.build.insert(stage)
+        self._rebind(fused_op)
+        self.rw.set_operands(fused_op, operands)
+        fused_op.detach()
+        self.build.insert(fused_op)
 
     def _rebind(self, op: Op) -> None:
         """Have the scalar code within `op` use the kernel's own values."""
@@ -260,7 +262,8 @@ class _Kernel:
         key = source, value.type, *sizes
         if key not in self._reads:
             binding = self._bindings.setdefault(source, len(self.inputs))
-            self.inputs += [source] * (binding == len(self.inputs))
+            if binding == len(self.inputs):
+                self.inputs.append(source)
             self._reads[key] = self.build(flow.Read, sizes, type=value.type, binding=binding)
         return self._reads[key]
 

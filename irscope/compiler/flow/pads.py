@@ -1,4 +1,4 @@
-"""Has the nest that makes a tensor write it where its padded copy would be."""
+"""Has the generic op that makes a tensor write it where its padded copy would be."""
 
 from __future__ import annotations
 

@@ -6,14 +6,14 @@ from irscope.compiler.flow.elementwise import FuseElementwise
 from irscope.compiler.flow.equal_kernels import MergeEqualKernels
 from irscope.compiler.flow.gathers import FuseGathers
 from irscope.compiler.flow.grouping import FormDispatches, FuseEpilogues, FuseReductions
-from irscope.compiler.flow.halves import WidenFactors
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.long_reductions import SplitReductions
 from irscope.compiler.flow.merge_loops import MergeLoops
-from irscope.compiler.flow.operand_layout import PackFactors
+from irscope.compiler.flow.operand_layout import PackOperands
 from irscope.compiler.flow.outline import OutlineKernels
 from irscope.compiler.flow.pads import FusePads
 from irscope.compiler.flow.updates import PrepareUpdates
+from irscope.compiler.flow.widening import WidenOperands
 from irscope.compiler.kernels.passes.packing import PackWeights
 from irscope.compiler.optimize.simplify import SimplifyTensors
 from irscope.compiler.options import CompileOptions
@@ -23,7 +23,7 @@ from irscope.compiler.passes import Pass
 def passes(options: CompileOptions) -> list[Pass]:
     limits = Limits.of(options.target)
     return [
-        WidenFactors(options.target),
+        WidenOperands(options.target),
         FuseElementwise(limits),
         FuseGathers(limits),
         SimplifyTensors(),
@@ -38,6 +38,6 @@ def passes(options: CompileOptions) -> list[Pass]:
         MergeLoops(only_contractions=bool(options.tiles)),
         OutlineKernels(limits),
         PackWeights(options.target),
-        PackFactors(options),
+        PackOperands(options),
         MergeEqualKernels(limits),
     ]

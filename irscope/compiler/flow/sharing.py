@@ -1,4 +1,4 @@
-"""Which loops a group of nests can run as one, if they are to be the stages of a kernel."""
+"""Which loops a group of generic ops can run as one, if they are to be the fused ops of a kernel."""
 
 from collections.abc import Sequence
 
@@ -10,17 +10,17 @@ from irscope.ir.rewriter import Rewriter
 
 Loop = tuple[linalg.Generic, int]
 SharedLoops = dict[Op, list[int]]
-"""For each stage, its own numbers for the loops that all have."""
+"""For each fused op, its own numbers for the loops that all have."""
 
 
 def linked_loops(
-    rw: Rewriter, stages: Sequence[linalg.Generic]
+    rw: Rewriter, fused_ops: Sequence[linalg.Generic]
 ) -> tuple[dict[Loop, Loop], set[Loop]]:
     """For each loop, one that stands for all those that run over the same axis of a result.
 
-    Also gives the loops whose axis some stage reads in any other way.
+    Also gives the loops whose axis some fused op reads in any other way.
     """
-    links: dict[Loop, Loop] = {(op, n): (op, n) for op in stages for n in range(op.loop_count)}
+    links: dict[Loop, Loop] = {(op, n): (op, n) for op in fused_ops for n in range(op.loop_count)}
     broken: set[Loop] = set()
 
     def find(loop: Loop) -> Loop:
@@ -28,12 +28,12 @@ def linked_loops(
             loop = links[loop]
         return loop
 
-    for op in stages:
+    for op in fused_ops:
         reads = accesses(op)
         reads += [Access(s, result_position(r)) for s, r in zip(op.outputs, op.results)]
         for access in reads:
             producer = access.value.owner
-            if isinstance(producer, linalg.Generic) and producer in stages:
+            if isinstance(producer, linalg.Generic) and producer in fused_ops:
                 extents = extents_of(rw, op) if access.window else ()
                 for axis, own in enumerate(result_position(access.value)):
                     made = producer, own.dim or 0
@@ -44,15 +44,15 @@ def linked_loops(
     return {loop: find(loop) for loop in links}, broken
 
 
-def shared_loops(rw: Rewriter, stages: Sequence[linalg.Generic]) -> SharedLoops:
-    """In the order that the first stage has them."""
-    classes, broken = linked_loops(rw, stages)
+def shared_loops(rw: Rewriter, fused_ops: Sequence[linalg.Generic]) -> SharedLoops:
+    """In the order that the first fused op has them."""
+    classes, broken = linked_loops(rw, fused_ops)
     members: dict[Loop, list[Loop]] = {}
     for loop, leader in classes.items():
         members.setdefault(leader, []).append(loop)
-    shared: SharedLoops = {op: [] for op in stages}
+    shared: SharedLoops = {op: [] for op in fused_ops}
     for loops in members.values():
-        once_in_each = [op for op, _ in loops] == list(stages)
+        once_in_each = [op for op, _ in loops] == list(fused_ops)
         parallel = all(op.iterators[loop] == "parallel" for op, loop in loops)
         if once_in_each and parallel and broken.isdisjoint(loops):
             for op, number in loops:

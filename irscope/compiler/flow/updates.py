@@ -23,7 +23,7 @@ UPDATES = PatternSet()
 
 
 class PrepareUpdates(Pass, name="prepare-updates"):
-    """Give each inserted slice a nest that makes it, and each in-place loop targets of its own."""
+    """Give each inserted slice a generic op that makes it, and each in-place loop targets of its own."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         UPDATES.sweep(module, rw)
@@ -46,7 +46,7 @@ def separate_targets(op: flow.Looped, rw: Rewriter) -> None:
 
 @UPDATES.pattern
 def make_slice_in_place(op: tensor.InsertSlice, rw: Rewriter) -> Value:
-    """The source becomes the result of a nest, with the same rank as the target."""
+    """The source becomes the result of a generic op, with the same rank as the target."""
     window = zip(op.offsets, op.sizes, op.strides, sizes_of(rw, op.target))
     axes = _without_unit_axes(rw, [[known(size) for size in axis] for axis in window])
     offsets, sizes, strides, whole = (list(column) for column in zip(*axes))

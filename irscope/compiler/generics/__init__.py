@@ -1,1 +1,1 @@
-"""What the tensor phases share: symbolic sizes, and loop nests as `linalg.generic`."""
+"""What the tensor phases share: symbolic sizes, and generic ops as `linalg.generic`."""

@@ -1,7 +1,7 @@
 """Builds a `linalg.generic` from the inside: its body's loads become its operands and maps.
 
-A nest in *normal form* has its parallel loops first, and each of its results has one axis for each
-of them. A result starts as `tensor.empty`, unless the nest has reduction loops.
+A generic op in *normal form* has its parallel loops first, and each of its results has one axis for each
+of them. A result starts as `tensor.empty`, unless the generic op has reduction loops.
 """
 
 from __future__ import annotations
@@ -23,7 +23,7 @@ Position = tuple[Affine, ...]
 
 
 class Access(NamedTuple):
-    """Where a nest reads one of its inputs."""
+    """Where a generic op reads one of its inputs."""
 
     value: Value
     position: Position
@@ -31,7 +31,7 @@ class Access(NamedTuple):
     """An axis may be longer than the loop that indexes it."""
 
     def at(self, loops: Sequence[Affine], window: bool = False) -> Access:
-        """The same access, with each of its nest's loops replaced by an expression."""
+        """The same access, with each of its generic op's loops replaced by an expression."""
         position = tuple([substitute(index, loops) for index in self.position])
         computed = any(index.dim is None and index.terms for index in self.position)
         return Access(self.value, position, window or self.window or computed)
@@ -104,7 +104,7 @@ def copy_body(
     return [mapping.get(value, value) for value in op.body.terminator.operands]
 
 
-class Nest:
+class GenericBuilder:
     """Within `with`, the rewriter builds the body; on leaving, the op is made."""
 
     results: list[Value]
@@ -123,7 +123,7 @@ class Nest:
         self._counters: dict[int, Value] = {}
         self._stack = ExitStack()
 
-    def __enter__(self) -> Nest:
+    def __enter__(self) -> GenericBuilder:
         self._stack.enter_context(self.rw.inside(self._body))
         return self
 
@@ -239,10 +239,10 @@ def _map(count: int, position: Position) -> AffineMap:
 
 
 def copy(rw: Rewriter, value: Value, sizes: Sequence[Size]) -> Value:
-    """A nest that gives the elements of `value`, whose sizes these are."""
-    with Nest(rw, sizes) as nest:
-        nest.store(nest.load(value, nest.loops))
-    return nest.result
+    """A generic op that gives the elements of `value`, whose sizes these are."""
+    with GenericBuilder(rw, sizes) as generic:
+        generic.store(generic.load(value, generic.loops))
+    return generic.result
 
 
 def sizes_along_loops(rw: Rewriter, op: linalg.Generic) -> Iterator[tuple[Value, int, Size, Size]]:

@@ -1,4 +1,4 @@
-"""What kind of work a nest in normal form does, and roughly what its body costs."""
+"""What kind of work a generic op in normal form does, and roughly what its body costs."""
 
 from collections.abc import Iterable
 from typing import TypeGuard
@@ -40,7 +40,7 @@ def is_widening(op: Op | Block) -> TypeGuard[linalg.Generic]:
 
 
 def summand(op: linalg.Generic) -> Value | None:
-    """What a nest that only sums adds at each step."""
+    """What a generic op that only sums adds at each step."""
     total, accumulator = op.body.terminator.operands[0].owner, op.body.arguments[-1]
     if len(op.results) != 1 or not isinstance(total, arith.AddF | arith.AddI):
         return None

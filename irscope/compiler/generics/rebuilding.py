@@ -1,11 +1,11 @@
-"""Makes a nest anew: with its loops split or reordered, or with its producers inside it."""
+"""Makes a generic op anew: with its loops split or reordered, or with its producers inside it."""
 
 from collections.abc import Callable, Sequence
 from itertools import accumulate
 
 from irscope.compiler.generics.builder import (
     Access,
-    Nest,
+    GenericBuilder,
     Position,
     accesses,
     copy_body,
@@ -29,13 +29,13 @@ Reader = Callable[[Access], Value]
 
 
 def _refill(
-    nest: Nest,
+    generic: GenericBuilder,
     op: linalg.Generic,
     read: Reader,
     index: Callable[[int], Value],
     outputs: Sequence[tuple[Value, Position]],
 ) -> None:
-    """Give `nest` the body of `op`. `outputs` has the start and the position of each result."""
+    """Give `generic` the body of `op`. `outputs` has the start and the position of each result."""
     arguments = op.body.arguments
     mapping = {
         argument: read(access)
@@ -44,11 +44,11 @@ def _refill(
     }
     carried = arguments[len(arguments) - len(outputs) :]
     for argument, (start, position) in zip(carried, outputs):
-        if argument.users or nest.reductions:
-            mapping[argument] = nest.accumulator(start, position)
-    yielded = copy_body(nest.rw, op, mapping, index)
+        if argument.users or generic.reductions:
+            mapping[argument] = generic.accumulator(start, position)
+    yielded = copy_body(generic.rw, op, mapping, index)
     for value, argument, (_, position) in zip(yielded, carried, outputs):
-        nest.store(value, position, mapping.get(argument))
+        generic.store(value, position, mapping.get(argument))
 
 
 def replace_results(rw: Rewriter, op: linalg.Generic, values: Sequence[Value]) -> None:
@@ -91,10 +91,10 @@ def split_loops(
     def counter(loop: int) -> Value:
         if not numbers[loop]:
             return rw.constant(0)
-        total = nest.counter(numbers[loop][0])
+        total = generic.counter(numbers[loop][0])
         for number in numbers[loop][1:]:
             scaled = rw(arith.MulI, total, as_value(rw, new_extents[number]))
-            total = rw(arith.AddI, scaled, nest.counter(number))
+            total = rw(arith.AddI, scaled, generic.counter(number))
         return total
 
     inputs = {access: reshaped(access) for access in accesses(op)}
@@ -102,9 +102,9 @@ def split_loops(
         reshaped(Access(start, result_position(value)))[:2]
         for start, value in zip(op.outputs, op.results)
     ]
-    with Nest(rw, new_extents, len(new_extents) - len(outputs[0][1])) as nest:
-        _refill(nest, op, lambda access: nest.read(inputs[access]), counter, outputs)
-    replace_results(rw, op, nest.results)
+    with GenericBuilder(rw, new_extents, len(new_extents) - len(outputs[0][1])) as generic:
+        _refill(generic, op, lambda access: generic.read(inputs[access]), counter, outputs)
+    replace_results(rw, op, generic.results)
 
 
 def _joined(numbers: range, sizes: Sequence[Size]) -> Affine:
@@ -127,7 +127,7 @@ def reorder_loops(rw: Rewriter, op: linalg.Generic, order: Sequence[int]) -> Non
 
 
 def producer_loops(access: Access) -> Position:
-    """Where the loops of the elementwise nest that makes the value are at that element."""
+    """Where the loops of the elementwise generic op that makes the value are at that element."""
     loops = list(access.position)
     for own, index in zip(result_position(access.value), access.position):
         loops[own.dim or 0] = index
@@ -135,7 +135,7 @@ def producer_loops(access: Access) -> Position:
 
 
 def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]) -> None:
-    """Compute the chosen inputs, which elementwise nests make, in the body; and theirs in turn."""
+    """Compute the chosen inputs, which elementwise generic ops make, in the body; and theirs in turn."""
     extents = extents_of(rw.before(op), op)
     computed: dict[tuple[Value, Position], Value] = {}
     absorbed: dict[linalg.Generic, None] = {}
@@ -146,7 +146,7 @@ def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]
             access = access._replace(position=position)
         producer = access.value.owner
         if not isinstance(producer, linalg.Generic) or not is_chosen(access):
-            return nest.read(access)
+            return generic.read(access)
         if access[:2] not in computed:
             loops = producer_loops(access)
             window = access.window or any(index.dim is None for index in loops)
@@ -155,18 +155,18 @@ def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]
                 for inner, argument in zip(accesses(producer), producer.body.arguments)
                 if argument.users
             }
-            values = copy_body(rw, producer, mapping, lambda loop: nest.index(loops[loop]))
+            values = copy_body(rw, producer, mapping, lambda loop: generic.index(loops[loop]))
             computed[access[:2]] = values[access.value.index]
             absorbed[producer] = None
         return computed[access[:2]]
 
     outputs = [(start, result_position(value)) for start, value in zip(op.outputs, op.results)]
-    with Nest(rw, extents, len(op.reduction_loops)) as nest:
-        _refill(nest, op, read, nest.counter, outputs)
-    made = nest.results[0].owner
+    with GenericBuilder(rw, extents, len(op.reduction_loops)) as generic:
+        _refill(generic, op, read, generic.counter, outputs)
+    made = generic.results[0].owner
     assert isinstance(made, linalg.Generic)
     made.origins = merged_origins([op, *reversed(absorbed)])
-    replace_results(rw, op, nest.results)
+    replace_results(rw, op, generic.results)
     for producer in reversed(absorbed):
         if not any(value.users for value in producer.results):
             rw.erase(producer)
@@ -218,7 +218,7 @@ def with_only(rw: Rewriter, op: linalg.Generic, kept: Sequence[int]) -> linalg.G
 
 
 def compute_element(rw: Rewriter, producer: linalg.Generic, extract: tensor.Extract) -> None:
-    """Replace the reading of one element of an elementwise nest by the work that makes it."""
+    """Replace the reading of one element of an elementwise generic op by the work that makes it."""
     loops = list(extract.indices)
     for own, index in zip(result_position(producer.result), extract.indices):
         loops[own.dim or 0] = index

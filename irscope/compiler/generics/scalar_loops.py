@@ -1,4 +1,4 @@
-"""Builds `flow.looped`, for work that is no loop nest: scalar code that changes buffers."""
+"""Builds `flow.looped`, for work that is no generic op: scalar code that changes buffers."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager

@@ -1,1 +1,1 @@
-"""The `input` phase: every front end and every tensor op, down to loop nests."""
+"""The `input` phase: every front end and every tensor op, down to generic ops."""

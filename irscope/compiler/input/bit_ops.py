@@ -1,6 +1,6 @@
 """Ops on types narrower than a byte, whose elements take a byte each in our buffers."""
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.sizes import conform, divide, multiply, reshape, sizes_of
 from irscope.compiler.input.named_ops import convert
 from irscope.ir.affine import affine
@@ -37,22 +37,22 @@ def repack_bits(op: flow_tensor.Reshape, rw: Rewriter) -> Value | None:
     count = multiply(rw, 1, *sizes_of(rw, op.source))
     if source.element.bits == wide:
         flat = reshape(rw, op.source, [count])
-        with Nest(rw, [count, ratio]) as nest:
-            shift = convert(rw, nest.index(nest.loops[1] * narrow), holder)
-            word = _bits(rw, nest.load(flat, nest.loops[:1]), holder)
-            nest.store(_bits(rw, rw(arith.ShRUI, word, shift), made.element))
+        with GenericBuilder(rw, [count, ratio]) as generic:
+            shift = convert(rw, generic.index(generic.loops[1] * narrow), holder)
+            word = _bits(rw, generic.load(flat, generic.loops[:1]), holder)
+            generic.store(_bits(rw, rw(arith.ShRUI, word, shift), made.element))
     else:
         count = divide(rw, count, ratio)
         rows = reshape(rw, op.source, [count, ratio])
-        with Nest(rw, [count]) as nest:
+        with GenericBuilder(rw, [count]) as generic:
             word = rw.constant(0, holder)
             for place in range(ratio):
-                part = _bits(rw, nest.load(rows, (nest.loops[0], affine(place))), holder)
+                part = _bits(rw, generic.load(rows, (generic.loops[0], affine(place))), holder)
                 word = rw(
                     arith.OrI, word, rw(arith.ShLI, part, rw.constant(place * narrow, holder))
                 )
-            nest.store(_bits(rw, word, made.element))
-    return conform(rw, nest.result, made, op.sizes)
+            generic.store(_bits(rw, word, made.element))
+    return conform(rw, generic.result, made, op.sizes)
 
 
 @BIT_OPS.pattern

@@ -139,7 +139,7 @@ def _update(op: flow_tensor.Update, rw: Rewriter) -> None:
 
 @_check.register
 def _arithmetic(op: arith.Elementwise | arith.Widening, rw: Rewriter) -> None:
-    """`check-sizes` would miss an operand that is a splat, which no loop nest reads."""
+    """`check-sizes` would miss an operand that is a splat, which no generic op reads."""
     tensors = [value for value in op.operands if isinstance(value.type, Tensor)]
     if tensors and isinstance(op.operands[0].type, Tensor):
         for value in tensors[1:]:

@@ -1,6 +1,6 @@
 """Converts tensors of f64 to and from f32 with integer ops alone, for targets that have no f64."""
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.sizes import as_value, conform, sizes_of
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow
@@ -24,8 +24,8 @@ def _with(rw: Rewriter, kind: type[Op], value: Value, number: int, **fields: str
 def narrowed(rw: Rewriter, tensor: Value) -> Value:
     """Rounded to nearest; what is too small for a normal f32 becomes zero."""
     bits = _as(rw, tensor, I64)
-    with Nest(rw, sizes_of(rw, tensor)) as nest:
-        word = nest.load(bits, nest.loops)
+    with GenericBuilder(rw, sizes_of(rw, tensor)) as generic:
+        word = generic.load(bits, generic.loops)
         size = _with(rw, arith.AndI, word, (1 << 63) - 1)
         is_odd = _with(rw, arith.AndI, _with(rw, arith.ShRUI, size, 29), 1)
         rounded = rw(arith.AddI, _with(rw, arith.AddI, size, (1 << 28) - 1), is_odd)
@@ -38,19 +38,21 @@ def narrowed(rw: Rewriter, tensor: Value) -> Value:
         sign = _with(
             rw, arith.AndI, rw(arith.TruncI, _with(rw, arith.ShRUI, word, 32), type=I32), _SIGN
         )
-        nest.store(rw(arith.Bitcast, rw(arith.OrI, single, sign), type=F32))
-    return conform(rw, nest.result, tensor.tensor.with_element(F32))
+        generic.store(rw(arith.Bitcast, rw(arith.OrI, single, sign), type=F32))
+    return conform(rw, generic.result, tensor.tensor.with_element(F32))
 
 
 def widened(rw: Rewriter, tensor: Value) -> Value:
     """Exact, but that a subnormal f32 becomes zero."""
-    with Nest(rw, sizes_of(rw, tensor)) as nest:
-        word = rw(arith.ExtUI, rw(arith.Bitcast, nest.load(tensor, nest.loops), type=I32), type=I64)
+    with GenericBuilder(rw, sizes_of(rw, tensor)) as generic:
+        word = rw(
+            arith.ExtUI, rw(arith.Bitcast, generic.load(tensor, generic.loops), type=I32), type=I64
+        )
         size = _with(rw, arith.AndI, word, (1 << 31) - 1)
         moved = _with(rw, arith.ShLI, _with(rw, arith.AddI, size, _BIAS_GAP << 23), 29)
         is_tiny = _with(rw, arith.CmpI, size, 1 << 23, predicate="ult")
         is_finite = _with(rw, arith.CmpI, size, 0xFF << 23, predicate="ult")
         double = rw(arith.Select, is_finite, moved, _with(rw, arith.OrI, moved, 0x7FF << 52))
         double = rw(arith.Select, is_tiny, rw.constant(0, I64), double)
-        nest.store(rw(arith.OrI, double, _with(rw, arith.ShLI, rw(arith.XOrI, word, size), 32)))
-    return _as(rw, conform(rw, nest.result, tensor.tensor.with_element(I64)), F64)
+        generic.store(rw(arith.OrI, double, _with(rw, arith.ShLI, rw(arith.XOrI, word, size), 32)))
+    return _as(rw, conform(rw, generic.result, tensor.tensor.with_element(I64)), F64)

@@ -3,7 +3,7 @@
 from collections.abc import Sequence
 from contextlib import nullcontext
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.scalar_loops import either, in_order, in_parallel, looped, only_if
 from irscope.compiler.generics.sizes import add, as_value, conform, sizes_of
 from irscope.compiler.input.assertions import checked_cast, require_element
@@ -54,17 +54,17 @@ def _is_enabled(op: extensions.Indexed, rw: Rewriter, batch: Sequence[Value]) ->
 def lower_gather(op: extensions.Gather, rw: Rewriter) -> Value:
     source, (output,) = op.inputs[0], op.outputs
     split = _batch_rank(op, source, output)
-    with Nest(rw, sizes_of(rw, output)) as nest:
-        batch, within = nest.counters()[:split], nest.counters()[split:]
+    with GenericBuilder(rw, sizes_of(rw, output)) as generic:
+        batch, within = generic.counters()[:split], generic.counters()[split:]
 
         def fetch() -> Value:
             return _read(rw, source, _position(op, rw, source.tensor.rank, batch, within))
 
         if enabled := _is_enabled(op, rw, batch):
-            nest.store(either(rw, enabled, fetch, lambda: nest.load(output, nest.loops)))
+            generic.store(either(rw, enabled, fetch, lambda: generic.load(output, generic.loops)))
         else:
-            nest.store(fetch())
-    return conform(rw, nest.result, output.tensor)
+            generic.store(fetch())
+    return conform(rw, generic.result, output.tensor)
 
 
 @INDEXED_OPS.pattern
@@ -91,14 +91,14 @@ def lower_scatter(op: extensions.Scatter, rw: Rewriter) -> list[Value]:
 
 @INDEXED_OPS.pattern
 def lower_map_load(op: extensions.MapLoad, rw: Rewriter) -> Value:
-    with Nest(rw, sizes_of(rw, op.target)) as nest:
-        *position, padding = rw.inline(op.body, nest.counters())
+    with GenericBuilder(rw, sizes_of(rw, op.target)) as generic:
+        *position, padding = rw.inline(op.body, generic.counters())
         inside = rw.constant(1, I1)
         for index, size in zip(position, sizes_of(rw, op.source)):
             within = rw(arith.CmpI, index, as_value(rw, size), predicate="ult")
             inside = rw(arith.AndI, inside, within)
-        nest.store(either(rw, inside, lambda: _read(rw, op.source, position), lambda: padding))
-    return conform(rw, nest.result, op.output.tensor)
+        generic.store(either(rw, inside, lambda: _read(rw, op.source, position), lambda: padding))
+    return conform(rw, generic.result, op.output.tensor)
 
 
 @INDEXED_OPS.pattern
@@ -119,7 +119,10 @@ def _point(op: tensor.AtPoints, rw: Rewriter, rank: int, counters: list[Value]) 
     keeps_axes = len(position) == rank
     for number, axis in enumerate(op.axes):
         start = convert(rw, _read(rw, op.indices, [*batch, number]), INDEX)
-        position[axis : axis + keeps_axes] = [start]
+        if keeps_axes:
+            position[axis] = start
+        else:
+            position.insert(axis, start)
     return position
 
 
@@ -129,9 +132,9 @@ def lower_tensor_gather(op: tensor.Gather, rw: Rewriter) -> Value:
     within = [size for axis, size in enumerate(whole) if axis not in op.axes]
     if len(batch) + len(within) < op.output.tensor.rank:
         within = [1 if axis in op.axes else size for axis, size in enumerate(whole)]
-    with Nest(rw, [*batch, *within]) as nest:
-        nest.store(_read(rw, op.source, _point(op, rw, len(whole), nest.counters())))
-    return checked_cast(rw, nest.result, op.output.tensor)
+    with GenericBuilder(rw, [*batch, *within]) as generic:
+        generic.store(_read(rw, op.source, _point(op, rw, len(whole), generic.counters())))
+    return checked_cast(rw, generic.result, op.output.tensor)
 
 
 @INDEXED_OPS.pattern

@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Sequence
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.sizes import conform, sizes_of, splat
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.builder import Builder
@@ -156,10 +156,10 @@ def generalize_arithmetic(
 ) -> list[Value] | None:
     if not isinstance(op.operands[0].type, Tensor):
         return None
-    with Nest(rw, sizes_of(rw, op.operands[0])) as nest:
-        scalars = [nest.load(value, nest.loops) for value in op.operands]
+    with GenericBuilder(rw, sizes_of(rw, op.operands[0])) as generic:
+        scalars = [generic.load(value, generic.loops) for value in op.operands]
         types = [element_of(value.type) for value in op.results]
         scalar = type(op)(scalars, types, op.attributes.copy(), origins=op.origins)
         for value in rw.insert(scalar).results:
-            nest.store(value)
-    return [conform(rw, new, old.tensor) for new, old in zip(nest.results, op.results)]
+            generic.store(value)
+    return [conform(rw, new, old.tensor) for new, old in zip(generic.results, op.results)]

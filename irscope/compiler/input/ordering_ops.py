@@ -4,7 +4,7 @@ from collections.abc import Sequence
 
 from msgspec import Struct
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.scalar_loops import (
     either,
     fold,
@@ -63,17 +63,17 @@ def _less(rw: Rewriter, first: Size, second: Size) -> Value:
 def lower_arg_compare(op: extensions.ArgCompare, rw: Rewriter) -> list[Value]:
     rows, length = _split(rw, op.inputs[0], op.axis)
     _require_alike(rw, op.outputs, rows)
-    with Nest(rw, [*rows, length], reductions=1) as nest:
-        position = (*nest.parallel[: op.axis], nest.loops[-1], *nest.parallel[op.axis :])
-        entry = [nest.load(value, position) for value in op.inputs]
+    with GenericBuilder(rw, [*rows, length], reductions=1) as generic:
+        position = (*generic.parallel[: op.axis], generic.loops[-1], *generic.parallel[op.axis :])
+        entry = [generic.load(value, position) for value in op.inputs]
         if len(entry) == 1:
-            index = as_value(rw, add(rw, nest.counter(len(rows)), op.index_base or 0))
+            index = as_value(rw, add(rw, generic.counter(len(rows)), op.index_base or 0))
             entry.append(convert(rw, index, op.outputs[1].tensor.element))
-        best = [nest.accumulator(start) for start in op.outputs]
+        best = [generic.accumulator(start) for start in op.outputs]
         (better,) = rw.inline(op.body, (entry[0], best[0]))
         for new, old in zip(entry, best):
-            nest.store(rw(arith.Select, better, new, old), accumulator=old)
-    return [conform(rw, new, old.tensor) for new, old in zip(nest.results, op.results)]
+            generic.store(rw(arith.Select, better, new, old), accumulator=old)
+    return [conform(rw, new, old.tensor) for new, old in zip(generic.results, op.results)]
 
 
 @ORDERING_OPS.pattern

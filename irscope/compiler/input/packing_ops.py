@@ -2,7 +2,7 @@
 
 from collections.abc import Sequence
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.sizes import (
     add,
     as_value,
@@ -36,9 +36,11 @@ def _parts(op: packing.Tiling, rank: int) -> list[list[int]]:
 
 def _transposed(rw: Rewriter, source: Value, order: Sequence[int]) -> Value:
     sizes = sizes_of(rw, source)
-    with Nest(rw, [sizes[axis] for axis in order]) as nest:
-        nest.store(nest.load(source, [nest.loops[order.index(n)] for n in range(len(order))]))
-    return nest.result
+    with GenericBuilder(rw, [sizes[axis] for axis in order]) as generic:
+        generic.store(
+            generic.load(source, [generic.loops[order.index(n)] for n in range(len(order))])
+        )
+    return generic.result
 
 
 def _packed_sizes(rw: Rewriter, op: packing.Tiling, packed: Value) -> list[Size]:

@@ -1,9 +1,9 @@
-"""The `tensor` ops, as reshapes and loop nests. Only `tensor.insert_slice` stays as it is."""
+"""The `tensor` ops, as reshapes and generic ops. Only `tensor.insert_slice` stays as it is."""
 
 from collections.abc import Callable, Sequence
 from functools import partial
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.scalar_loops import either
 from irscope.compiler.generics.sizes import (
     add,
@@ -46,7 +46,7 @@ MAX_JOINED = 8
 
 
 class LowerTensorOps(Pass, name="lower-tensor-ops"):
-    """Make one free op of all the reshapes, and loop nests of slices, pads and joins."""
+    """Make one free op of all the reshapes, and generic ops of slices, pads and joins."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         TENSOR_OPS.sweep(module, rw)
@@ -71,21 +71,21 @@ def window_of(
     sizes = [known(size) for size in sizes]
     if all(step == (0, 1) for step in steps) and same_sizes(sizes, sizes_of(rw, source)):
         return source
-    with Nest(rw, sizes) as nest:
+    with GenericBuilder(rw, sizes) as generic:
         position = [
             affine(offset) + loop * stride
-            for loop, (offset, stride) in zip(nest.loops, steps)
+            for loop, (offset, stride) in zip(generic.loops, steps)
             if isinstance(offset, int) and isinstance(stride, int)
         ]
         if len(position) == len(sizes):
-            nest.store(nest.load(source, position, window=True))
+            generic.store(generic.load(source, position, window=True))
         else:
             indices = [
                 add(rw, multiply(rw, counter, stride), offset)
-                for counter, (offset, stride) in zip(nest.counters(), steps)
+                for counter, (offset, stride) in zip(generic.counters(), steps)
             ]
-            nest.store(element_at(rw, source, indices))
-    return nest.result
+            generic.store(element_at(rw, source, indices))
+    return generic.result
 
 
 def insert_window(
@@ -184,9 +184,9 @@ def lower_insert(op: tensor.Insert, rw: Rewriter) -> Value:
 
 @TENSOR_OPS.pattern
 def lower_generate(op: tensor.Generate, rw: Rewriter) -> Value:
-    with Nest(rw, op.sizes) as nest:
-        nest.store(rw.inline(op.body, nest.counters())[0])
-    return nest.result
+    with GenericBuilder(rw, op.sizes) as generic:
+        generic.store(rw.inline(op.body, generic.counters())[0])
+    return generic.result
 
 
 @TENSOR_OPS.pattern
@@ -211,9 +211,11 @@ def pad(
     edges = [*zip(map(known, low), sizes_of(rw, source), map(known, high))]
     if all(before == after == 0 for before, _, after in edges):
         return source
-    with Nest(rw, [add(rw, size, add(rw, before, after)) for before, size, after in edges]) as nest:
+    with GenericBuilder(
+        rw, [add(rw, size, add(rw, before, after)) for before, size, after in edges]
+    ) as generic:
         position, inside = [], None
-        for counter, (before, size, after) in zip(nest.counters(), edges):
+        for counter, (before, size, after) in zip(generic.counters(), edges):
             index = counter if before == 0 else rw(arith.SubI, counter, as_value(rw, before))
             position.append(index)
             if before != 0 or after != 0:
@@ -222,8 +224,8 @@ def pad(
                 inside = within if inside is None else rw(arith.AndI, inside, within)
         assert inside is not None
         read = partial(element_at, rw, source, position)
-        nest.store(either(rw, inside, read, partial(padding, nest.counters())))
-    return nest.result
+        generic.store(either(rw, inside, read, partial(padding, generic.counters())))
+    return generic.result
 
 
 @TENSOR_OPS.pattern
@@ -248,7 +250,7 @@ def lower_concat(op: tensor.Concat, rw: Rewriter) -> Value:
         return checked_cast(rw, joined, made)
 
     def choose(first: int, stop: int) -> Value:
-        position = nest.counters()
+        position = generic.counters()
         if stop - first == 1:
             if starts[first] != 0:
                 position[axis] = rw(arith.SubI, position[axis], as_value(rw, starts[first]))
@@ -257,6 +259,6 @@ def lower_concat(op: tensor.Concat, rw: Rewriter) -> Value:
         early = rw(arith.CmpI, position[axis], as_value(rw, starts[middle]), predicate="ult")
         return either(rw, early, partial(choose, first, middle), partial(choose, middle, stop))
 
-    with Nest(rw, sizes) as nest:
-        nest.store(choose(0, len(inputs)))
-    return checked_cast(rw, nest.result, made)
+    with GenericBuilder(rw, sizes) as generic:
+        generic.store(choose(0, len(inputs)))
+    return checked_cast(rw, generic.result, made)

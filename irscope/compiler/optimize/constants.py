@@ -1,4 +1,4 @@
-"""Computes, with NumPy, the nests whose inputs are all constants."""
+"""Computes, with NumPy, the generic ops whose inputs are all constants."""
 
 import math
 from collections.abc import Sequence
@@ -39,7 +39,7 @@ class FoldConstants(Pass, name="fold-constants", optional=True):
 
 
 class _LeftToRunTime(Exception):
-    """The nest does something that we do not evaluate, or would fail."""
+    """The generic op does something that we do not evaluate, or would fail."""
 
 
 def _stored_bytes(value: Value, depth: int = MAX_VIEWS) -> int | None:
@@ -83,7 +83,7 @@ def fold_elements(op: tensor.FromElements, rw: Rewriter) -> Value | None:
 
 
 @CONSTANTS.pattern
-def fold_nest(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
+def fold_generic(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
     given = 0
     for value, argument in zip(op.operands, op.body.arguments):
         if argument.users:

@@ -18,8 +18,8 @@ from irscope.ir.types import Tensor
 NORMAL_FORM = PatternSet(SIZES)
 
 
-class NormalizeNests(Pass, name="normalize-nests"):
-    """Order each nest's loops as its result is laid out, and drop loops and axes of size 1."""
+class NormalizeGenerics(Pass, name="normalize-nests"):
+    """Order each generic op's loops as its result is laid out, and drop loops and axes of size 1."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         NORMAL_FORM.sweep(module, rw)
@@ -35,7 +35,7 @@ def hoist_table(op: arith.Constant | tensor.Sized | tensor.FromElements, rw: Rew
 
 
 @NORMAL_FORM.pattern
-def normalize_nest(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
+def normalize_generic(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
     extents = extents_of(rw, op)
     if not op.results:
         op.fail("needs tensors as its 'outs'")
@@ -58,15 +58,15 @@ def normalize_nest(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
 
 
 def _separate(op: linalg.Generic, rw: Rewriter, *parts: list[int]) -> None:
-    """One nest for each of some sets of results."""
-    nests = [with_only(rw, op, part) for part in parts]
-    for part, nest in zip(parts, nests):
-        for number, value in zip(part, nest.results):
+    """One generic op for each of some sets of results."""
+    generics = [with_only(rw, op, part) for part in parts]
+    for part, generic in zip(parts, generics):
+        for number, value in zip(part, generic.results):
             rw.replace_uses(op.results[number], value)
     rw.erase(op)
-    for nest in nests:
-        if values := normalize_nest(nest, rw.before(nest)):
-            rw.replace(nest, values)
+    for generic in generics:
+        if values := normalize_generic(generic, rw.before(generic)):
+            rw.replace(generic, values)
 
 
 def _loops_of(rw: Rewriter, result: Value, extents: list[Size]) -> list[int] | None:

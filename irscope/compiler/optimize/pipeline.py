@@ -1,11 +1,11 @@
 """The passes of the `optimize` phase."""
 
 from irscope.compiler.cleanup import CSE
-from irscope.compiler.optimize.accumulators import WidenSums
+from irscope.compiler.optimize.accumulators import WidenAccumulators
 from irscope.compiler.optimize.constants import FoldConstants
 from irscope.compiler.optimize.elision import ElideChecks
 from irscope.compiler.optimize.hoisting import HoistWeights
-from irscope.compiler.optimize.normal_form import NormalizeNests
+from irscope.compiler.optimize.normal_form import NormalizeGenerics
 from irscope.compiler.optimize.reshapes import PropagateReshapes
 from irscope.compiler.optimize.simplify import SimplifyTensors
 from irscope.compiler.optimize.views import FoldViews
@@ -15,9 +15,9 @@ from irscope.compiler.passes import Pass
 
 def passes(options: CompileOptions) -> list[Pass]:
     return [
-        NormalizeNests(),
+        NormalizeGenerics(),
         ElideChecks(),
-        WidenSums(),
+        WidenAccumulators(),
         SimplifyTensors(),
         FoldConstants(),
         PropagateReshapes(),

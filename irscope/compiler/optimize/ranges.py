@@ -176,8 +176,8 @@ class Ranges:
         if isinstance(op, tensor.Dim):
             return self._within(Interval(0, MAX_SIZE))
         if isinstance(op, linalg.Index):
-            nest = op.enclosing(linalg.Generic)
-            return self._counter(0, extents_of(self.rw, nest)[op.loop]) if nest else None
+            generic = op.enclosing(linalg.Generic)
+            return self._counter(0, extents_of(self.rw, generic)[op.loop]) if generic else None
         if isinstance(op, arith.Select):
             condition, *sides = op.operands
             pairs = zip(sides, (True, False))
@@ -267,4 +267,4 @@ class Ranges:
 def _ordered(left: Affine, relation: str, right: Affine) -> tuple[Affine, Fact]:
     """Return the smaller side of `lt`, `le`, `gt` or `ge`, and the comparison as a fact."""
     smaller, larger = (left, right) if relation[0] == "l" else (right, left)
-    return smaller, larger - smaller - int(relation[1] == "t")
+    return smaller, larger - smaller - (1 if relation in ("lt", "gt") else 0)

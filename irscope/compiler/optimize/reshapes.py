@@ -1,7 +1,7 @@
-"""Splits loops so that the nests on both sides of a reshape agree, and the reshape goes.
+"""Splits loops so that the generic ops on both sides of a reshape agree, and the reshape goes.
 
 All the loops and axes that must stay alike are one `_Axis`. Matching the two shapes of a reshape
-divides some of them into parts, and each nest is then rebuilt with a loop for each part.
+divides some of them into parts, and each generic op is then rebuilt with a loop for each part.
 """
 
 from __future__ import annotations
@@ -31,15 +31,15 @@ from irscope.ir.types import INDEX
 
 
 class PropagateReshapes(Pass, name="propagate-reshapes", optional=True):
-    """Split loops until no reshape stands between two nests that could be fused."""
+    """Split loops until no reshape stands between two generic ops that could be fused."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         blocks: dict[Block, list[linalg.Generic]] = {}
         for op in module.walk(linalg.Generic):
             blocks.setdefault(op.block, []).append(op)
-        for nests in blocks.values():
-            loops = _match_loops(rw, nests)
-            for op in nests:
+        for generics in blocks.values():
+            loops = _match_loops(rw, generics)
+            for op in generics:
                 _split(rw, op, [axis.leaves() for axis in loops[op]])
         if rw.changes:
             SIZES.sweep(module, rw)
@@ -68,9 +68,9 @@ class _Axis:
         return found
 
 
-def _match_loops(rw: Rewriter, nests: list[linalg.Generic]) -> dict[linalg.Generic, list[_Axis]]:
+def _match_loops(rw: Rewriter, generics: list[linalg.Generic]) -> dict[linalg.Generic, list[_Axis]]:
     loops: dict[linalg.Generic, list[_Axis]] = {}
-    for op in nests:
+    for op in generics:
         extents = extents_of(rw, op)
         own = loops[op] = [_Axis(polynomial_of(extent)) for extent in extents]
         for access in accesses(op):
@@ -146,7 +146,7 @@ def _split(rw: Rewriter, op: linalg.Generic, loops: list[list[_Axis]]) -> None:
 
 
 def _sizes(rw: Rewriter, extent: Size, parts: list[Polynomial], computed: bool) -> list[Size]:
-    """The extents that a loop splits into, from values that its nest is known to have."""
+    """The extents that a loop splits into, from values that its generic op is known to have."""
     static = [part for part in parts if isinstance(part, int)]
     if len(parts) < 2 or (computed and any(isinstance(part, Dim) for part in parts[1:])):
         return [extent]

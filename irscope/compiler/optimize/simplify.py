@@ -1,8 +1,8 @@
-"""Local simplifications of tensor code whose nests are in normal form."""
+"""Local simplifications of tensor code whose generic ops are in normal form."""
 
 from irscope.compiler.cleanup.canonicalize import CANONICALIZE
 from irscope.compiler.generics.builder import (
-    Nest,
+    GenericBuilder,
     accesses,
     extents_of,
     is_splat,
@@ -165,7 +165,7 @@ def fold_copy(op: linalg.Generic, rw: Rewriter) -> Value | None:
 
 
 @TENSORS.pattern
-def fold_uniform_nest(op: linalg.Generic, rw: Rewriter) -> Value | None:
+def fold_uniform_generic(op: linalg.Generic, rw: Rewriter) -> Value | None:
     if len(op.results) != 1 or not (is_elementwise(op) or None not in op.extents()):
         return None
     (value,) = op.body.terminator.operands
@@ -207,9 +207,9 @@ def add_start_afterwards(op: linalg.Generic, rw: Rewriter) -> None:
     sizes, users = sizes_of(rw, op.result), list(op.result.users)
     zeros = splat(rw, rw.constant(0, made.element), sizes)
     rw.update(op, outputs=[conform(rw, zeros, made)])
-    with Nest(rw.after(op), sizes) as nest:
-        terms = nest.load(op.result, nest.loops), nest.load(start, nest.loops)
-        nest.store(rw(arith.AddF if isinstance(made.element, Float) else arith.AddI, *terms))
-    total = conform(rw, nest.result, made)
+    with GenericBuilder(rw.after(op), sizes) as generic:
+        terms = generic.load(op.result, generic.loops), generic.load(start, generic.loops)
+        generic.store(rw(arith.AddF if isinstance(made.element, Float) else arith.AddI, *terms))
+    total = conform(rw, generic.result, made)
     for user in users:
         rw.set_operands(user, [total if value is op.result else value for value in user.operands])

@@ -35,9 +35,9 @@ def fold_counting_table(op: arith.IndexCast, rw: Rewriter) -> Value | None:
         return None
     if isinstance(owner, tensor.Extract):
         return owner.indices[0]
-    nest = op.input.block.parent_op
-    assert isinstance(nest, linalg.Generic)
-    loop = accesses(nest)[op.input.index].position[0].dim
+    generic = op.input.block.parent_op
+    assert isinstance(generic, linalg.Generic)
+    loop = accesses(generic)[op.input.index].position[0].dim
     if loop is None or op.block is not owner:
         return None
     return rw(linalg.Index, loop=loop, type=INDEX)
@@ -50,10 +50,10 @@ def _table(element: Value) -> Array | None:
         return None
     if isinstance(owner, tensor.Extract):
         source = owner.source
-    elif isinstance(owner, Block) and isinstance(nest := owner.parent_op, linalg.Generic):
+    elif isinstance(owner, Block) and isinstance(generic := owner.parent_op, linalg.Generic):
         if (
-            element.index >= len(nest.inputs)
-            or (source := nest.inputs[element.index]).type is element.type
+            element.index >= len(generic.inputs)
+            or (source := generic.inputs[element.index]).type is element.type
         ):
             return None
     else:

@@ -1,4 +1,4 @@
-"""Has nests read transposes, broadcasts and slices in place, through their indexing maps."""
+"""Has generic ops read transposes, broadcasts and slices in place, through their indexing maps."""
 
 from functools import partial
 from itertools import pairwise
@@ -12,7 +12,7 @@ from irscope.ir.dialects.builtin import Module
 
 
 class FoldViews(Pass, name="fold-views", optional=True):
-    """Fold each transpose, broadcast and slice into the maps of the nests that read it."""
+    """Fold each transpose, broadcast and slice into the maps of the generic ops that read it."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         for op in module.walk(linalg.Generic):

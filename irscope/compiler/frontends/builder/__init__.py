@@ -20,6 +20,7 @@ from irscope.compiler.frontends.builder.contractions import contract, dot_genera
 from irscope.compiler.frontends.builder.control import branch, carried, for_loop, while_loop
 from irscope.compiler.frontends.builder.dtypes import (
     U8, U16, U32, U64, extremes, finite_range, float_info, is_unsigned, logical, real_type, widened,
+    worst,
 )
 from irscope.compiler.frontends.builder.fourier import fft, fft_stage, irfft, rfft
 from irscope.compiler.frontends.builder.functions import (
@@ -38,7 +39,7 @@ from irscope.compiler.frontends.builder.linear_algebra import (
     adjoint, cholesky, householder_product, householder_qr, lu, rows_and_columns, solve_triangular,
 )
 from irscope.compiler.frontends.builder.loops import (
-    Access, generate, iota, loop_nest, position, regrouped, tensor_of, tensors_of,
+    Access, generate, iota, generic_op, position, regrouped, tensor_of, tensors_of,
 )
 from irscope.compiler.frontends.builder.neural import (
     attention, batch_norm, gelu, log_softmax, log_sum_exp, masked, normalize, relu,

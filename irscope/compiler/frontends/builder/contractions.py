@@ -5,7 +5,7 @@ from collections.abc import Hashable, Sequence
 from irscope.compiler.frontends.builder.array import Array, MismatchError
 from irscope.compiler.frontends.builder.casts import imag, make_complex, real
 from irscope.compiler.frontends.builder.dtypes import real_type, widened
-from irscope.compiler.frontends.builder.loops import Access, loop_nest
+from irscope.compiler.frontends.builder.loops import Access, generic_op
 from irscope.compiler.frontends.builder.shapes import broadcast_shapes
 from irscope.compiler.frontends.builder.sizes import Size
 from irscope.ir.affine import dim
@@ -15,29 +15,29 @@ Labels = Sequence[Hashable]
 """A name for each axis."""
 
 
-def sum_of_products(
-    shape: Sequence[Size], reduced: Sequence[Size], factors: Sequence[Access], dtype: Scalar
+def contraction(
+    shape: Sequence[Size], reduced: Sequence[Size], operands: Sequence[Access], dtype: Scalar
 ) -> Array:
     """A contraction as the schedules like it: only casts, a product and a sum in its body."""
-    tb, wide = factors[0].array.builder, widened(dtype)
-    if isinstance(dtype, Complex) and len(factors) == 2:
+    tb, wide = operands[0].array.builder, widened(dtype)
+    if isinstance(dtype, Complex) and len(operands) == 2:
         (a, b), (c, d) = (
-            [f._replace(array=part(f.array)) for part in (real, imag)] for f in factors
+            [f._replace(array=part(f.array)) for part in (real, imag)] for f in operands
         )
         ac, bd, ad, bc = (
-            sum_of_products(shape, reduced, pair, real_type(dtype))
+            contraction(shape, reduced, pair, real_type(dtype))
             for pair in ((a, c), (b, d), (a, d), (b, c))
         )
         return make_complex(ac - bd, ad + bc)
 
     def body(*scalars: Array) -> Array:
         term = scalars[0].astype(wide)
-        for factor in scalars[1 : len(factors)]:
-            term = term * factor.astype(wide)
+        for operand in scalars[1 : len(operands)]:
+            term = term * operand.astype(wide)
         return scalars[-1] + term if reduced else term
 
     start = [tb.scalar(0, wide)] if reduced else []
-    return loop_nest(tb, shape, factors, body, reduced, start)[0].astype(dtype)
+    return generic_op(tb, shape, operands, body, reduced, start)[0].astype(dtype)
 
 
 def contract(
@@ -53,9 +53,12 @@ def contract(
             raise MismatchError(f"needs {x.rank} axes for {x.type}, not {len(labels)}")
         for label, size in zip(labels, x.shape):
             known = sizes.get(label, 1)
-            sizes[label] = size if known == 1 else known if size == 1 else tb.same_size(known, size)
+            if known == 1:
+                sizes[label] = size
+            elif size != 1:
+                sizes[label] = tb.same_size(known, size)
     loops = [*kept, *(label for label in sizes if label not in kept)]
-    factors = [
+    accesses = [
         Access(
             x,
             [
@@ -66,8 +69,8 @@ def contract(
         for x, labels in operands
     ]
     extents = [sizes[label] for label in loops]
-    return sum_of_products(
-        extents[: len(kept)], extents[len(kept) :], factors, dtype or operands[0][0].dtype
+    return contraction(
+        extents[: len(kept)], extents[len(kept) :], accesses, dtype or operands[0][0].dtype
     )
 
 
@@ -93,7 +96,8 @@ def matmul(lhs: Array, rhs: Array, dtype: Scalar | None = None) -> Array:
     """By NumPy's rules: vectors are allowed, and leading axes broadcast."""
     lhs.builder.same_size(lhs.shape[lhs.axis(-1)], rhs.shape[rhs.axis(-min(rhs.rank, 2))])
     batch = list(range(len(broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2]))))
-    rows, columns = ["m"] * (lhs.rank > 1), ["n"] * (rhs.rank > 1)
+    rows = ["m"] if lhs.rank > 1 else []
+    columns = ["n"] if rhs.rank > 1 else []
     left, right = [*batch, *rows, "k"][-lhs.rank :], [*batch, "k", *columns][-rhs.rank :]
     return contract([(lhs, left), (rhs, right)], [*batch, *rows, *columns], dtype)
 

@@ -53,6 +53,12 @@ def extremes(dtype: Scalar) -> tuple[int, int] | tuple[float, float]:
     return (-np.inf, np.inf) if has_infinity else finite_range(dtype)
 
 
+def worst(dtype: Scalar, *, largest: bool) -> float:
+    """Return the value that any other beats, in a search for the largest or for the least."""
+    least, greatest = extremes(dtype)
+    return least if largest else greatest
+
+
 def float_info(dtype: Scalar) -> Any:
     if dtype in (F32, F64):
         return np.finfo(numpy_type(dtype))

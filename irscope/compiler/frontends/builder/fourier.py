@@ -9,7 +9,7 @@ from irscope.compiler.frontends.builder.array import Array
 from irscope.compiler.frontends.builder.casts import conjugate, imag, make_complex, real
 from irscope.compiler.frontends.builder.contractions import dot_general
 from irscope.compiler.frontends.builder.functions import cos, sin
-from irscope.compiler.frontends.builder.loops import Access, generate, loop_nest, position
+from irscope.compiler.frontends.builder.loops import Access, generate, generic_op, position
 from irscope.compiler.frontends.builder.shapes import (
     flatten,
     move_axis,
@@ -65,7 +65,7 @@ def fft_stage(x: Array, half: int, twiddles: Array | None = None) -> Array:
         return where(equal(position(tb, 1), 0), u + turned, u - turned)
 
     halves = [Access(blocks, [dim(0), which, dim(2)]) for which in (0, 1)]
-    (made,) = loop_nest(tb, blocks.shape, [*halves, Access.along(twiddles, [2])], butterfly)
+    (made,) = generic_op(tb, blocks.shape, [*halves, Access.along(twiddles, [2])], butterfly)
     return reshape(made, x.shape)
 
 

@@ -1,4 +1,4 @@
-"""Kernels written as loops over buffers, for what no loop nest can say: scatters, sorts, scans."""
+"""Kernels written as loops over buffers, for what no generic op can say: scatters, sorts, scans."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager

@@ -9,7 +9,7 @@ from irscope.compiler.frontends.builder.arithmetic import clamp, equal, minimum,
 from irscope.compiler.frontends.builder.array import Array, Index, MismatchError
 from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.dtypes import is_unsigned
-from irscope.compiler.frontends.builder.loops import Access, generate, loop_nest, position
+from irscope.compiler.frontends.builder.loops import Access, generate, generic_op, position
 from irscope.compiler.frontends.builder.mapping import elementwise
 from irscope.compiler.frontends.builder.shapes import broadcast, broadcast_to
 from irscope.compiler.frontends.builder.sizes import Size, at_most
@@ -177,7 +177,7 @@ def index(x: Array, indices: Sequence[Array | None], bounds: Bounds = "wrap") ->
 
     if not others and not x.in_tensor:
         return elementwise(body, *arrays)[0]
-    return loop_nest(tb, shape, [Access.along(array, loops) for array in arrays], body)[0]
+    return generic_op(tb, shape, [Access.along(array, loops) for array in arrays], body)[0]
 
 
 def take(x: Array, indices: Array, axis: int = 0, bounds: Bounds = "wrap") -> Array:
@@ -192,7 +192,7 @@ def take_along_axis(x: Array, indices: Array, axis: int, bounds: Bounds = "wrap"
         at = [0 if x.shape[n] == 1 else position(tb, n) for n in range(x.rank)]
         return x.at(*at[:axis], in_range(found, x.shape[axis], bounds), *at[axis + 1 :])
 
-    return loop_nest(tb, indices.shape, [Access.along(indices, range(x.rank))], body)[0]
+    return generic_op(tb, indices.shape, [Access.along(indices, range(x.rank))], body)[0]
 
 
 def stretch(x: Array, shape: Sequence[Size]) -> Array:

@@ -23,7 +23,7 @@ Body = Callable[..., Array | Sequence[Array]]
 
 
 class Access(NamedTuple):
-    """An array, and the element of it that each step of a loop nest reads."""
+    """An array, and the element of it that each step of a generic op reads."""
 
     array: Array
     indices: Sequence[Affine | int]
@@ -39,7 +39,7 @@ def listed(made: Array | Sequence[Array]) -> list[Array]:
     return [made] if isinstance(made, Array) else list(made)
 
 
-def loop_nest(
+def generic_op(
     tb: TensorBuilder,
     shape: Sequence[Size],
     accesses: Sequence[Access],
@@ -116,13 +116,13 @@ def regrouped(
 
 
 def position(tb: TensorBuilder, loop: int) -> Array:
-    """In the body of a loop nest, the counter of one loop."""
+    """In the body of a generic op, the counter of one loop."""
     return tb.wrap(tb.rw(linalg.Index, loop=loop))
 
 
 def generate(tb: TensorBuilder, shape: Sequence[Size], function: Callable[..., Array]) -> Array:
     """The array whose element at `i, j, ...` is `function(i, j, ...)`."""
-    return loop_nest(
+    return generic_op(
         tb, shape, (), lambda: function(*(position(tb, n) for n in range(len(shape))))
     )[0]
 
@@ -141,7 +141,7 @@ def tensors_of(x: Array, shape: Sequence[Size] | None = None) -> list[Value]:
     if (items := x.items) is not None and type.is_static:
         return [source_tensor(tb, items.reshape(type.static_shape), x.dtype)]
     if not _is_row_major(x):
-        (x,) = loop_nest(tb, x.shape, [Access.along(x, range(x.rank))], lambda scalar: scalar)
+        (x,) = generic_op(tb, x.shape, [Access.along(x, range(x.rank))], lambda scalar: scalar)
     values = [source_tensor(tb, part, x.dtype) for part in x.parts]
     if values[0].type is type and (type.shape.count(None) < 2 or _keeps_axes(x, shape)):
         return values

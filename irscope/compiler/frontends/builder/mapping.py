@@ -8,7 +8,7 @@ import numpy as np
 
 from irscope.compiler.frontends.builder.array import Array, MismatchError, Operand
 from irscope.compiler.frontends.builder.dtypes import widened
-from irscope.compiler.frontends.builder.loops import Access, Body, listed, loop_nest
+from irscope.compiler.frontends.builder.loops import Access, Body, generic_op, listed
 from irscope.compiler.frontends.builder.shapes import broadcast
 from irscope.ir.affine import dim
 
@@ -16,7 +16,7 @@ Function = Callable[..., Array]
 
 
 def elementwise(function: Body, *arrays: Array) -> list[Array]:
-    """One loop nest, over only those axes along which some operand varies."""
+    """One generic op, over only those axes along which some operand varies."""
     tb = arrays[0].builder
     if tb.in_scalar_code and not any(x.shape for x in arrays):
         return listed(function(*map(_as_scalar, arrays)))
@@ -32,7 +32,7 @@ def elementwise(function: Body, *arrays: Array) -> list[Array]:
     varying = tuple(sorted({axis for x in arrays for axis in x.reads if axis is not None}))
     indices = [dim(varying.index(axis)) if axis in varying else 0 for axis in range(len(shape))]
     accesses = [Access(x, indices) for x in arrays]
-    made = loop_nest(tb, [shape[axis] for axis in varying], accesses, function)
+    made = generic_op(tb, [shape[axis] for axis in varying], accesses, function)
     return [Array(tb, x.dtype, shape, x.parts, varying) for x in made]
 
 

@@ -148,13 +148,13 @@ def attention(
         len(heads) == 2 and isinstance(heads[1], int) and 1 not in heads and heads[0] != heads[1]
     )
 
-    def product(left: Array, right: Array) -> Array:
+    def by_heads(left: Array, right: Array) -> Array:
         if not grouped:
             return matmul(left, right, wide)
         return flatten(
             matmul(split_axis(left, -3, [heads[1], -1]), expand_dims(right, -3), wide), -4, -3
         )
 
-    scores = product(query, swap_axes(key)) * query.builder.scalar(scale, wide)
+    scores = by_heads(query, swap_axes(key)) * query.builder.scalar(scale, wide)
     weights = softmax(masked(scores, mask, causal=causal), safe=mask is not None)
-    return product(weights.astype(value.dtype), value).astype(query.dtype)
+    return by_heads(weights.astype(value.dtype), value).astype(query.dtype)

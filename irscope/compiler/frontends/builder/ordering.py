@@ -16,7 +16,7 @@ from irscope.compiler.frontends.builder.arithmetic import (
 )
 from irscope.compiler.frontends.builder.array import Array, Operand
 from irscope.compiler.frontends.builder.control import branch, for_loop, while_loop
-from irscope.compiler.frontends.builder.dtypes import extremes, widened
+from irscope.compiler.frontends.builder.dtypes import widened, worst
 from irscope.compiler.frontends.builder.functions import is_nan
 from irscope.compiler.frontends.builder.imperative import Buffer, grid, looped, uninitialized
 from irscope.compiler.frontends.builder.indexing import take_along_axis, to_size
@@ -257,10 +257,10 @@ def top_k(
 
 def _among_best_blocks(x: Array, k: int, width: int, largest: bool) -> list[Array]:
     """The top k are within the k blocks whose best elements are best, so only those are sorted."""
-    worst = math.nan if x.is_float and not largest else extremes(x.dtype)[not largest]
+    loser = math.nan if x.is_float and not largest else worst(x.dtype, largest=largest)
     zeros = [0] * (x.rank - 1)
-    x = pad(x, [*zeros, 0], [*zeros, -x.shape[-1] % width], worst)
-    best = accumulate(maximum if largest else fmin, split_axis(x, -1, [-1, width]), worst, -1)
+    x = pad(x, [*zeros, 0], [*zeros, -x.shape[-1] % width], loser)
+    best = accumulate(maximum if largest else fmin, split_axis(x, -1, [-1, width]), loser, -1)
     _, blocks = top_k(best, k, largest=largest, dtype=I32)
     places = flatten(expand_dims(blocks, -1) * width + iota(x.builder, width, I32), -2)
 

@@ -13,9 +13,9 @@ from irscope.compiler.frontends.builder.arithmetic import (
     where,
 )
 from irscope.compiler.frontends.builder.array import Array, Operand
-from irscope.compiler.frontends.builder.dtypes import extremes, widened
+from irscope.compiler.frontends.builder.dtypes import extremes, widened, worst
 from irscope.compiler.frontends.builder.functions import is_nan, square
-from irscope.compiler.frontends.builder.loops import Access, Body, loop_nest, position
+from irscope.compiler.frontends.builder.loops import Access, Body, generic_op, position
 from irscope.compiler.frontends.builder.shapes import axes_of, broadcast, expand_dims
 from irscope.compiler.frontends.builder.sizes import Size
 from irscope.compiler.generics.polynomials import product
@@ -37,7 +37,7 @@ def reduce(
     gone = sorted(axes_of(first, axes))
     kept = [axis for axis in range(first.rank) if axis not in gone]
     loops = [(kept + gone).index(axis) for axis in range(first.rank)]
-    made = loop_nest(
+    made = generic_op(
         first.builder,
         [first.shape[axis] for axis in kept],
         [Access.along(x, loops) for x in arrays],
@@ -139,8 +139,8 @@ def arg_extreme(
         return [where(wins, value, best), where(wins, at, best_at)]
 
     start = [
-        tb.scalar(extremes(x.dtype)[not largest], x.dtype),
-        tb.scalar(extremes(counted)[not last], counted),
+        tb.scalar(worst(x.dtype, largest=largest), x.dtype),
+        tb.scalar(worst(counted, largest=last), counted),
     ]
     values, places = reduce(better, [x], start, axis, keepdims)
     return values, places.astype(dtype)

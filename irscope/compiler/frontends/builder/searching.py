@@ -6,7 +6,7 @@ from irscope.compiler.frontends.builder.arithmetic import minimum, remainder, wh
 from irscope.compiler.frontends.builder.array import Array
 from irscope.compiler.frontends.builder.control import for_loop
 from irscope.compiler.frontends.builder.indexing import to_size
-from irscope.compiler.frontends.builder.loops import Access, iota, loop_nest, position
+from irscope.compiler.frontends.builder.loops import Access, generic_op, iota, position
 from irscope.compiler.frontends.builder.ordering import cumulative_sum
 from irscope.compiler.frontends.builder.reductions import reduce_sum
 from irscope.compiler.frontends.builder.shapes import flatten
@@ -35,7 +35,7 @@ def count_before(rows: Array, values: Array, *, inclusive: bool) -> Array:
         start = [tb.scalar(0, INDEX), tb.scalar(1 << levels - 1, INDEX)]
         return for_loop(tb, levels, start, halve)[0].astype(I64)
 
-    return loop_nest(tb, values.shape, [Access.along(values, range(values.rank))], search)[0]
+    return generic_op(tb, values.shape, [Access.along(values, range(values.rank))], search)[0]
 
 
 def repeated_positions(counts: Array, total: Size | None = None) -> Array:

@@ -58,9 +58,8 @@ def broadcast_shapes(*shapes: Sequence[Size]) -> Sizes:
     common: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(common) - len(shape)):
-            if size != 1 and (
-                common[axis] == 1 or isinstance(size, int) > isinstance(common[axis], int)
-            ):
+            is_better_known = isinstance(size, int) and not isinstance(common[axis], int)
+            if size != 1 and (common[axis] == 1 or is_better_known):
                 common[axis] = size
     return tuple(common)
 

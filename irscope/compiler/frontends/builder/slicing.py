@@ -12,7 +12,7 @@ from irscope.compiler.frontends.builder.dtypes import storage
 from irscope.compiler.frontends.builder.loops import (
     Access,
     generate,
-    loop_nest,
+    generic_op,
     regrouped,
     tensors_of,
 )
@@ -73,9 +73,8 @@ def update(
         return tb.table(items, x.dtype)
     groups, fields = _window_fields(tb, starts, part.shape, steps)
     pairs = zip(tensors_of(part), tensors_of(x))
-    return regrouped([tb.rw(tensor.InsertSlice, *pair, *groups, **fields) for pair in pairs], [x])[
-        0
-    ]
+    values = [tb.rw(tensor.InsertSlice, *pair, *groups, **fields) for pair in pairs]
+    return regrouped(values, [x])[0]
 
 
 def narrow(x: Array, axis: int, start: Size, size: Size, step: Size = 1) -> Array:
@@ -137,7 +136,7 @@ def flip(x: Array, axes: int | Sequence[int]) -> Array:
     lasts = {axis: size - 1 for axis in flipped if isinstance(size := x.shape[axis], int)}
     if len(lasts) == len(flipped):
         indices = [lasts[n] - dim(n) if n in lasts else dim(n) for n in range(x.rank)]
-        return loop_nest(tb, x.shape, [Access(x, indices)], lambda scalar: scalar)[0]
+        return generic_op(tb, x.shape, [Access(x, indices)], lambda scalar: scalar)[0]
 
     def mirrored(*at: Array) -> Array:
         return x.at(*(x.shape[n] - 1 - i if n in flipped else i for n, i in enumerate(at)))

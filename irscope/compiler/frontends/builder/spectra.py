@@ -33,7 +33,7 @@ def eigh(a: Array, *, lower: bool = True) -> tuple[Array, Array]:
         turned = rotation.apply(adjoint(rotation.apply(a)))
         return [(turned + adjoint(turned)) / 2, rotation.apply(vectors)]
 
-    a, vectors = for_loop(a.builder, _rounds(a), [a, _identity(a)], step)
+    a, vectors = for_loop(a.builder, _iterations(a), [a, _identity(a)], step)
     values, order = sort(real(_diagonal(a)), dtype=I32)
     return values, _reordered(vectors, order)
 
@@ -50,7 +50,7 @@ def svd(a: Array, *, full: bool = False) -> tuple[Array, Array, Array]:
         rotation = _Rotation(partners, reduce_sum(square(abs(a)), -2), across)
         return [rotation.apply(a), rotation.apply(v)]
 
-    a, v = for_loop(a.builder, _rounds(a), [a, _identity(a)], step)
+    a, v = for_loop(a.builder, _iterations(a), [a, _identity(a)], step)
     values, order = sort(sqrt(reduce_sum(square(abs(a)), -2)), descending=True, dtype=I32)
     # The columns are orthogonal by now; QR gives unit ones, also in place of those that are zero.
     packed, scales = householder_qr(_reordered(a, order))
@@ -86,7 +86,7 @@ def _partners(number: Array, size: Size) -> Array:
     return (number.astype(I32) - iota(number.builder, size, I32)) % size
 
 
-def _rounds(a: Array) -> Size:
+def _iterations(a: Array) -> Size:
     """Convergence is quadratic, so that these sweeps are enough for any size that fits."""
     return a.shape[-1] * (16 if real(a).dtype is F64 else 12)
 

@@ -55,9 +55,8 @@ class Translator(TensorBuilder):
             sides = type.inputs, type.results
             return FunctionType(*(tuple(map(self.stored_type, side)) for side in sides))
         if isinstance(type, Tensor):
-            return Tensor(
-                type.shape + (2,) * isinstance(type.element, Complex), storage(type.element)
-            )
+            shape = (*type.shape, 2) if isinstance(type.element, Complex) else type.shape
+            return Tensor(shape, storage(type.element))
         return storage(type) if isinstance(type, Integer) else type
 
     def meaning_of(self, value: Value, type: Type) -> Any:

@@ -5,9 +5,9 @@ from itertools import chain
 from typing import NamedTuple
 
 from irscope.compiler.frontends.builder.array import Array, MismatchError
-from irscope.compiler.frontends.builder.contractions import sum_of_products
+from irscope.compiler.frontends.builder.contractions import contraction
 from irscope.compiler.frontends.builder.indexing import require_at_most
-from irscope.compiler.frontends.builder.loops import Access, Body, loop_nest
+from irscope.compiler.frontends.builder.loops import Access, Body, generic_op
 from irscope.compiler.frontends.builder.shapes import (
     reshape,
     split_axis,
@@ -89,7 +89,7 @@ def reduce_window(
     indices = [dim(axis) * slide.stride for axis, slide in enumerate(slides)]
     for loop, axis in enumerate(wide, first.rank):
         indices[axis] += dim(loop) * slides[axis].dilation
-    return loop_nest(
+    return generic_op(
         first.builder,
         shape,
         [Access(padded_for(x, slides, start), indices) for x, start in zip(arrays, initial)],
@@ -143,9 +143,9 @@ def convolution(
     pixels[source.channel] = taps[weights.channel] + at["group"] * _known(channels, groups)
     for n, slide in enumerate(slides):
         pixels[source.spatial[n]] = at[n] * slide.stride + taps[weights.spatial[n]] * slide.dilation
-    factors = Access(padded_for(x, by_axis), pixels), Access(filter, taps)
+    operands = Access(padded_for(x, by_axis), pixels), Access(filter, taps)
     shape, reduced = [extents[name] for name in parallel], [filter.shape[n] for n in summed]
-    made = sum_of_products(shape, reduced, factors, dtype or x.dtype)
+    made = contraction(shape, reduced, operands, dtype or x.dtype)
     return reshape(made, [product(extents[name] for name in group) for group in names])
 
 

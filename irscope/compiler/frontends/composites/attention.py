@@ -74,7 +74,7 @@ class _Attention:
             return call_body(body, given).astype(self.wide)
 
         every = tn.Access.along(scores, range(scores.rank))
-        return tn.loop_nest(self.tb, scores.shape, [every], adjust)[0]
+        return tn.generic_op(self.tb, scores.shape, [every], adjust)[0]
 
     def mixed(self, weights: Array) -> Array:
         """Return the weighted sums of the values, laid out as the output is."""

@@ -4,6 +4,7 @@ from collections.abc import Iterable
 
 from irscope.compiler.frontends.onnx import (  # noqa: F401
     attention,
+    contractions,
     contrib,
     control,
     convolutions,
@@ -15,7 +16,6 @@ from irscope.compiler.frontends.onnx import (  # noqa: F401
     ordering,
     pointwise,
     pooling,
-    products,
     quantized,
     recurrent,
     reductions,

@@ -25,7 +25,7 @@ def heads_joined(x: Array) -> Array:
     return tn.flatten(tn.swap_axes(x, 1, 2), 2)
 
 
-def _product(left: Array, right: Array) -> Array:
+def _grouped_matmul(left: Array, right: Array) -> Array:
     """Each head on the right serves a group of those on the left."""
     inner, heads = tn.widened(left.dtype), right.shape[1]
     if heads in (1, left.shape[1]):
@@ -67,7 +67,7 @@ def attention(
     if past_key is not None and past_value is not None:
         key, value = tn.concatenate([past_key, key], 2), tn.concatenate([past_value, value], 2)
         offset += past_key.shape[2]
-    raw = _product(query, tn.swap_axes(key))
+    raw = _grouped_matmul(query, tn.swap_axes(key))
     raw *= tn.rsqrt(tb.scalar(query.shape[3], raw.dtype)) if scale is None else scale
     capped = softcap * tn.tanh(raw / softcap) if softcap else raw
     scores, keys = capped if mask is None else _masked(capped, mask), tn.positions(raw, 3, I32)
@@ -84,7 +84,7 @@ def attention(
     weights = tn.softmax(
         scores.astype(F64) if softmax_precision == _DOUBLE else scores, safe=may_be_empty
     )
-    made = _product(weights.astype(value.dtype), value).astype(query.dtype)
+    made = _grouped_matmul(weights.astype(value.dtype), value).astype(query.dtype)
     shown = (raw, capped, scores, weights)[qk_matmul_output_mode].astype(query.dtype)
     return heads_joined(made) if is_packed else made, key, value, shown
 
@@ -150,7 +150,7 @@ def linear_attention(
             rates = tn.expand_dims(tn.select(rate.astype(F32), 1, time), [2, 3])
             new_value = rates * (new_value - new_key @ state)
         state += tn.swap_axes(new_key) * new_value
-        outputs = tn.update(outputs, _product(asked, state), [0, 0, time, 0])
+        outputs = tn.update(outputs, _grouped_matmul(asked, state), [0, 0, time, 0])
         kept = (tn.update(x, tn.expand_dims(state, 1), [0, time, 0, 0, 0]) for x in states)
         return [state, outputs, *kept]
 

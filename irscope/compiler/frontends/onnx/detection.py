@@ -24,7 +24,8 @@ def align(
     coordinate_transformation_mode: str | None = None,
 ) -> Array:
     tb, inner, bins = node.tb, tn.widened(x.dtype), (output_height, output_width)
-    transform = coordinate_transformation_mode or "output_" * (node.opset < 16) + "half_pixel"
+    default = "output_half_pixel" if node.opset < 16 else "half_pixel"
+    transform = coordinate_transformation_mode or default
     shift = chosen(transform, {"half_pixel": 0.5, "output_half_pixel": 0})
     averages = one_of(mode, "avg max") == "avg"
     combine = tn.add if averages else tn.maximum

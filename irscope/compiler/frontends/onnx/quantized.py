@@ -4,10 +4,10 @@ from typing import Any
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array
+from irscope.compiler.frontends.onnx.contractions import multiplied
 from irscope.compiler.frontends.onnx.convolutions import convolved, with_bias
 from irscope.compiler.frontends.onnx.operands import along_channels, wide
 from irscope.compiler.frontends.onnx.pointwise import converted
-from irscope.compiler.frontends.onnx.products import multiplied
 from irscope.compiler.frontends.onnx.rules import dtype_of, rule
 from irscope.ir.types import F32, I16, I32, Integer, Scalar
 

@@ -33,7 +33,8 @@ class Slices(Struct, dict=True):
         self.offsets = dict(zip(spanned, axes.offset_dims, strict=True))
         """For an axis of the whole, the axis of the slices that moves along it."""
         paired = zip(axes.operand_batching_dims, axes.start_indices_batching_dims, strict=True)
-        self.paired = {ours: self.batch[n - (n > axes.index_vector_dim)] for ours, n in paired}
+        listed = [n for n in range(self.indices.rank) if n != axes.index_vector_dim]
+        self.paired = {ours: self.batch[listed.index(n)] for ours, n in paired}
         """Likewise, for an axis that the indices have too."""
 
     def place(self, at: Sequence[Array], starts: dict[int, Array]) -> list[Index]:
@@ -66,14 +67,15 @@ def gather(
 
     batch = tn.Access.along(slices.indices, slices.batch).indices
     accesses = [tn.Access(slices.indices, [*batch, n]) for n in range(len(op.axes.start_index_map))]
-    return tn.loop_nest(tr, [shape[axis] for axis in range(slices.rank)], accesses, body)[0]
+    return tn.generic_op(tr, [shape[axis] for axis in range(slices.rank)], accesses, body)[0]
 
 
 @rule(hlo.TorchIndexSelect)
 def torch_index_select(
     tr: HloTranslator, op: hlo.TorchIndexSelect, x: Array, indices: Array
 ) -> Array:
-    axis, shared = x.axis(op.axis), op.batch_axes + indices.rank * (op.batch_axes < 0)
+    axis = x.axis(op.axis)
+    shared = op.batch_axes + indices.rank if op.batch_axes < 0 else op.batch_axes
     after = axis + indices.rank - shared
 
     def source(*at: Array) -> Array:

@@ -127,7 +127,7 @@ def select_and_scatter(
 
     dtype = dtype_of(op.result)
     start = [initial.astype(dtype)] if overlaps else []
-    return tn.loop_nest(tr, x.shape, [], collect, list(overlaps.values()), start)[0]
+    return tn.generic_op(tr, x.shape, [], collect, list(overlaps.values()), start)[0]
 
 
 @rule(hlo.Sort)

@@ -5,6 +5,7 @@ from collections.abc import Iterable
 from irscope.compiler.frontends.torch import (  # noqa: F401
     activations,
     attention,
+    contractions,
     control,
     convolutions,
     creation,
@@ -20,7 +21,6 @@ from irscope.compiler.frontends.torch import (  # noqa: F401
     ordering,
     pointwise,
     pooling,
-    products,
     quantized,
     random,
     recurrent,

@@ -145,7 +145,8 @@ def embedding_bag(
     padding: int | None = None,
 ) -> tuple[Array | None, ...]:
     """The results after the first are for PyTorch's own backward pass, and are not made."""
-    tb, count = table.builder, offsets.shape[0] - has_last_offset
+    tb = table.builder
+    count = offsets.shape[0] - 1 if has_last_offset else offsets.shape[0]
     tn.require_in_range(offsets, indices.count + 1)
     bags = tn.count_before(offsets, tn.iota(tb, indices.count, offsets.dtype), inclusive=True) - 1
     if padding is not None and padding != -1:

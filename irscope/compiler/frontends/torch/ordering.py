@@ -20,7 +20,7 @@ def _running(combine: Function, start: float) -> Function:
 def _running_extreme(largest: bool) -> Function:
     def scan(x: Array, axis: int) -> tuple[Array, Array]:
         x, combine = vector(x), tn.maximum if largest else tn.minimum
-        values = tn.scan(combine, x, tn.extremes(x.dtype)[not largest], axis)
+        values = tn.scan(combine, x, tn.worst(x.dtype, largest=largest), axis)
         reached = tn.where(tn.equal(x, values) | tn.is_nan(x), tn.positions(x, axis), 0)
         return values, tn.scan(tn.maximum, reached, 0, axis)
 

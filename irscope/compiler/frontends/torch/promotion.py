@@ -117,7 +117,7 @@ def promoted(*operands: Operand) -> list[Array]:
 
 
 def compute(formula: Function, operands: Sequence[Any], dtype: Scalar, inner: Scalar) -> Array:
-    """One loop nest that works in `inner` and gives `dtype`. None and strings pass through."""
+    """One generic op that works in `inner` and gives `dtype`. None and strings pass through."""
     tb = next(x for x in operands if isinstance(x, Array)).builder
     given = {n: x for n, x in enumerate(operands) if not (x is None or isinstance(x, str))}
 

@@ -6,7 +6,7 @@ from typing import Any
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array
-from irscope.compiler.frontends.torch.products import linear
+from irscope.compiler.frontends.torch.contractions import linear
 from irscope.compiler.frontends.torch.random import dropout
 from irscope.compiler.frontends.torch.rules import Call, rule
 

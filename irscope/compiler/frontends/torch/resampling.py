@@ -129,7 +129,9 @@ _register("_upsample_bicubic2d_aa", "cubic-aa")
 
 @rule("__interpolate.size_list_scale_list")
 def interpolate(x: Array, shape: Any, scales: Any, mode: str, corners: Any, *rest: Any) -> Array:
-    mode = mode.removeprefix("bi").removeprefix("tri") + "-aa" * bool(rest[1:] and rest[1])
+    mode = mode.removeprefix("bi").removeprefix("tri")
+    if len(rest) > 1 and rest[1]:
+        mode += "-aa"
     return resample(mode, x, shape, bool(corners), scales)
 
 

@@ -115,7 +115,7 @@ def unfold(x: Array, axis: int, size: Size, step: int, dilation: int = 1) -> Arr
         dim(n) * step + dim(x.rank) * dilation if n == axis else dim(n) for n in range(x.rank)
     ]
     shape = [*tn.replaced(x.shape, axis, count), size]
-    return tn.loop_nest(x.builder, shape, [tn.Access(x, indices, True)], lambda item: item)[0]
+    return tn.generic_op(x.builder, shape, [tn.Access(x, indices, True)], lambda item: item)[0]
 
 
 def strided(storage: Array, shape: Sequence[Size], strides: Sequence[Size], offset: Size) -> Array:

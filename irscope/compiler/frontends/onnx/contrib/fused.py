@@ -5,9 +5,9 @@ from typing import Any
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array
-from irscope.compiler.frontends.onnx import convolutions, norms, pointwise, products, recurrent
+from irscope.compiler.frontends.onnx import contractions, convolutions, norms, pointwise, recurrent
+from irscope.compiler.frontends.onnx.contractions import multiplied
 from irscope.compiler.frontends.onnx.operands import broadcast
-from irscope.compiler.frontends.onnx.products import multiplied
 from irscope.compiler.frontends.onnx.rules import rule, rules
 from irscope.ir.types import I32
 
@@ -99,7 +99,7 @@ def fused_convolution(
 @rule("FusedGemm")
 def fused_gemm(*inputs: Any, activation: str, **settings: Any) -> Array:
     own = [settings.pop(key) for key in ("activation_alpha", "activation_beta") if key in settings]
-    return _activated(products.gemm(*inputs, **settings), activation, own)
+    return _activated(contractions.gemm(*inputs, **settings), activation, own)
 
 
 @rule("EmbedLayerNormalization")

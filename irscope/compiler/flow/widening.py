@@ -1,6 +1,6 @@
-"""Widens the f16 or bf16 factor of a CPU's product with weights once, and not at each use."""
+"""Widens the f16 or bf16 operand of a CPU's contraction with weights once, and not at each use."""
 
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.kinds import is_contraction
 from irscope.compiler.generics.sizes import estimate, sizes_of, underlying
 from irscope.compiler.passes import Pass, PassRewriter
@@ -14,7 +14,7 @@ from irscope.targets import Target
 MIN_ROWS, MIN_COLUMNS = 8, 64
 
 
-class WidenFactors(Pass, name="widen-factors", optional=True):
+class WidenOperands(Pass, name="widen-factors", optional=True):
     """Store as f32 what a CPU multiplies by narrow weights, as it widens only vectors cheaply."""
 
     target: Target
@@ -39,7 +39,7 @@ class WidenFactors(Pass, name="widen-factors", optional=True):
 
 
 def _repeated_cast(op: linalg.Generic) -> arith.ExtF | None:
-    """That of the factor which is not constant, if both factors are used often."""
+    """That of the operand which is not constant, if both operands are used often."""
     casts = [each for each in op.body.ops if isinstance(each, arith.ExtF)]
     if not casts or len(op.inputs) != 2 or not is_contraction(op):
         return None
@@ -49,13 +49,14 @@ def _repeated_cast(op: linalg.Generic) -> arith.ExtF | None:
     argument, extents = op.body.arguments[held.index(False)], op.extents()
     own = op.maps[argument.index].dims
     parallels = range(op.iterators.count("parallel"))
-    rows, columns = (estimate(extents[x] for x in parallels if (x in own) == y) for y in (1, 0))
+    rows = estimate(extents[loop] for loop in parallels if loop in own)
+    columns = estimate(extents[loop] for loop in parallels if loop not in own)
     cast = next((each for each in casts if argument.users == {each: 1}), None)
     pays = rows >= MIN_ROWS and columns >= MIN_COLUMNS
     return cast if pays and cast and cast.output.type is F32 else None
 
 
 def _widen(rw: Rewriter, narrow: Value) -> Value:
-    with Nest(rw, sizes_of(rw, narrow)) as nest:
-        nest.store(rw(arith.ExtF, nest.load(narrow, nest.loops), type=F32))
-    return nest.result
+    with GenericBuilder(rw, sizes_of(rw, narrow)) as generic:
+        generic.store(rw(arith.ExtF, generic.load(narrow, generic.loops), type=F32))
+    return generic.result

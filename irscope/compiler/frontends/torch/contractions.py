@@ -34,6 +34,11 @@ def _added(product: Function) -> Function:
     return apply
 
 
+def _inner(x: Array, y: Array) -> Array:
+    summed = [-1] if x.rank and y.rank else []
+    return tensordot(x, y, summed, summed)
+
+
 def _outer(x: Array, y: Array) -> Array:
     return tn.multiply(*promoted(tn.expand_dims(x, 1), y))
 
@@ -80,7 +85,7 @@ def _chain(arrays: Sequence[Array]) -> Array:
 
 
 @rule("_grouped_mm transformers::grouped_mm_fallback")
-def grouped_product(x: Array, weights: Array, ends: Array | None = None, *rest: Any) -> Array:
+def grouped_matmul(x: Array, weights: Array, ends: Array | None = None, *rest: Any) -> Array:
     """Rows up to each of `ends` are multiplied by one more matrix, as for a mixture of experts."""
     if any(extra is not None for extra in rest) or weights.rank != 3:
         raise tn.MismatchError("is supported only with one matrix for each group, and no bias")
@@ -96,7 +101,7 @@ def grouped_product(x: Array, weights: Array, ends: Array | None = None, *rest: 
 
     accesses = [tn.Access.along(x, [0, 2]), tn.Access.along(groups, [0])]
     reduced, start = [tb.same_size(depth, x.shape[1])], [tb.scalar(0, inner)]
-    (made,) = tn.loop_nest(tb, [x.shape[0], columns], accesses, add, reduced, start)
+    (made,) = tn.generic_op(tb, [x.shape[0], columns], accesses, add, reduced, start)
     return tn.where(tn.expand_dims(groups < count, 1), made, 0).astype(x.dtype)
 
 
@@ -121,7 +126,7 @@ rules(
         "linalg_vecdot": lambda x, y, axis: tn.reduce_sum(
             wide(tn.conjugate(x)) * wide(y), axis
         ).astype(x.dtype),
-        "inner": lambda x, y: tensordot(x, y, *[[-1] * (x.rank * y.rank > 0)] * 2),
+        "inner": _inner,
         "outer ger": _outer,
         "addmm addmv baddbmm": _added(_product),
         "addr": _added(lambda x, y: _outer(wide(x), wide(y))),

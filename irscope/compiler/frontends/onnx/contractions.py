@@ -66,7 +66,7 @@ def grouped(
 
     accesses = [tn.Access.along(x, [0, 3]), tn.Access.along(groups, [0, 1])]
     depth = tb.same_size(x.shape[1], weights.shape[1])
-    (made,) = tn.loop_nest(tb, shape, accesses, body, [depth], [tb.scalar(0, inner)])
+    (made,) = tn.generic_op(tb, shape, accesses, body, [depth], [tb.scalar(0, inner)])
     shift = None if bias is None else tn.take(bias, groups, 0, "check")
     return tn.scale_and_shift(made, None, shift).astype(x.dtype)
 
