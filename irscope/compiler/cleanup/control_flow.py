@@ -76,7 +76,7 @@ def unwrap_short_loop(op: scf.For, rw: Rewriter) -> Sequence[Value] | None:
 
 @CONTROL_FLOW.pattern
 def drop_needless_carries(op: scf.For, rw: Rewriter) -> None:
-    """Those that the loop never changes, and those that nothing reads."""
+    """Drop the carried values that the loop never changes, or that nothing reads."""
     end, dropped = op.body.terminator, set()
     for index, (initial, carried, last) in enumerate(zip(op.initial, op.carried, end.operands)):
         if last is carried or last is initial or not (carried.users or op.results[index].users):

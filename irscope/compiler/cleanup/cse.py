@@ -41,7 +41,7 @@ def merge_equal_ops(root: Op, rw: Rewriter, known: Known | None = None) -> None:
 
 
 def _merge_in_block(block: Block, rw: Rewriter, known: Known) -> list[Hashable]:
-    """Gives the keys that it added to `known`."""
+    """Merge a block's ops with those known, and return the keys that it added."""
     added = []
     for op in block.ops:
         if is_dead(op):
@@ -71,7 +71,7 @@ def _key(op: Op, operands: Hashable) -> Hashable:
 
 
 def structure(op: Op, numbers: dict[Value, int], free: Container[Op] = ()) -> Hashable:
-    """Equal for ops that differ only in their origins, and in the values of `free` constants.
+    """Return a key that ignores origins, and the values of the `free` constants.
 
     Regions must be of one block.
     """

@@ -29,7 +29,7 @@ def as_unsigned(array: Array, type: Scalar) -> Array:
 
 
 def as_real(array: Array, type: Scalar) -> Array:
-    """Wide enough that one rounding to `type` afterwards gives the IEEE result."""
+    """Return the numbers so wide that one rounding to `type` afterwards gives IEEE's result."""
     if not isinstance(type, Float):
         return as_signed(array, type)
     return array.astype(np.float64 if type is F64 else np.float32, copy=False)
@@ -40,7 +40,7 @@ def as_double(array: Array, type: Scalar) -> Array:
 
 
 def stored(values: Any, type: Scalar) -> Array:
-    """Wrapped or rounded to `type`."""
+    """Return the values, wrapped or rounded to `type`."""
     array = np.asarray(values)
     if isinstance(type, Integer) and array.dtype != np.bool_:
         array = (as_unsigned if type.bits == 1 else as_signed)(array, type)
@@ -60,7 +60,7 @@ def _integer_power(base: Array, exponent: Array) -> Any:
 
 
 def _extreme(choose: Function, negative_zero: Function) -> Function:
-    """NumPy does not order -0.0 before 0.0."""
+    """Return a minimum or a maximum that orders -0.0 before 0.0, which NumPy's do not."""
 
     def extreme(lhs: Array, rhs: Array) -> Any:
         zero = np.where(negative_zero(np.signbit(lhs), np.signbit(rhs)), -abs(lhs), abs(lhs))
@@ -202,7 +202,7 @@ def can_evaluate(op: Op) -> bool:
 
 
 def evaluate(op: Op, operands: Sequence[Array], *, wide: bool = False) -> list[Array]:
-    """The op's results, given arrays of its operands' element types that broadcast together.
+    """Return the op's results for arrays of its operands' types that broadcast together.
 
     With `wide`, floats of every type are given and made as f64.
     """

@@ -27,7 +27,7 @@ class HoistInvariants(Pass, name="hoist-invariants", optional=True):
 
 
 def can_run_early(op: Op) -> bool:
-    """Whether it is cheap and harmless to run where the program would not have."""
+    """Return whether the op is cheap and harmless to run where the program would not have."""
     if Trait.PURE not in op.traits or op.regions or isinstance(op, tensor.Extract):
         return False
     if isinstance(op, DIVISIONS) and integer_of(op.operands[1]) in (None, 0, -1):

@@ -94,7 +94,7 @@ def fold_integer_identity(op: arith.IntegerBinary, rw: Rewriter) -> Value | None
 
 @SCALARS.pattern
 def gather_constants(op: arith.AddI | arith.MulI, rw: Rewriter) -> Value | None:
-    """`(x + 1) + 2` is `x + 3`."""
+    """Fold `(x + 1) + 2` to `x + 3`."""
     lhs, rhs = op.operands
     inner = lhs.owner
     if type(rhs.owner) is not Constant or not isinstance(inner, type(op)):

@@ -50,7 +50,7 @@ class MoveChannelsLast(Pass, name="move-channels-last", optional=True):
 
 
 def _features(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
-    """The loops over a convolution's groups and features, if its filters are constant."""
+    """Return the loops over a convolution's groups and features, if its filters are constant."""
     filters, image = sorted(used_accesses(op), key=_is_constant, reverse=True)
     if not _is_constant(filters):
         return set()
@@ -61,7 +61,7 @@ def _features(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
 
 
 def _kept_together(op: linalg.Generic, features: set[int]) -> set[int]:
-    """The phases of a transposed convolution count as features, but end up among the pixels."""
+    """Return the features without a transposed convolution's phases, which become pixels."""
     generics = (user for user in op.result.users if isinstance(user, linalg.Generic))
     for access in (
         each for generic in generics for each in accesses(generic) if each.value is op.result
@@ -78,12 +78,12 @@ def _is_constant(access: Access) -> bool:
 
 
 def _loops(access: Access, last: int = 0) -> set[int]:
-    """Those that index it, or its last few axes."""
+    """Return the loops that index an access, or only its last few axes."""
     return {loop for index in access.position[-last:] for loop in index.dims}
 
 
 def _channel_loops(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
-    """Those that run over the channels of the first moved tensor that the generic op reads."""
+    """Return the loops over the channels of the first moved tensor that the op reads."""
     found = [_loops(each, moved[each.value]) for each in accesses(op) if each.value in moved]
     for extract in op.walk(tensor.Extract):
         if extract.source in moved:
@@ -92,7 +92,7 @@ def _channel_loops(op: linalg.Generic, moved: dict[Value, int]) -> set[int]:
 
 
 def _sum_channels_last(rw: Rewriter, op: linalg.Generic, moved: dict[Value, int]) -> None:
-    """Also where the model has them last already. Packing puts constant filters in any order."""
+    """Make channels the innermost reduction. Packing puts constant filters in any order."""
     filters, image = sorted(used_accesses(op), key=_is_constant, reverse=True)
     channels = _loops(image, moved.get(image.value, 1)).intersection(op.reduction_loops)
     extents = op.extents()
@@ -101,7 +101,7 @@ def _sum_channels_last(rw: Rewriter, op: linalg.Generic, moved: dict[Value, int]
 
 
 def _shapes(rw: Rewriter, op: linalg.Generic, loops: set[int]) -> dict[Value, range] | None:
-    """The result and each reshape of it, with their channels' axes; None if they must stay."""
+    """Return the channel axes of the result and of each reshape of it; None if they must stay."""
     channels, start = range(min(loops), max(loops) + 1), op.outputs[0]
     is_fresh = isinstance(underlying(start).owner, tensor.Empty) or is_splat(start)
     if len(op.results) > 1 or not is_fresh or len(channels) > len(loops):

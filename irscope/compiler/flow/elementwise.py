@@ -1,4 +1,4 @@
-"""Computes the results of elementwise generic ops where they are used, so that they are never stored."""
+"""Computes elementwise results where they are used, so that they are never stored."""
 
 from __future__ import annotations
 
@@ -24,7 +24,7 @@ MAX_GENERICS = 100
 
 
 class FuseElementwise(Pass, name="fuse-elementwise", optional=True):
-    """Move each elementwise generic op into those that read it, unless that would repeat much work."""
+    """Move each elementwise op into those that read it, unless that would repeat much work."""
 
     limits: Limits
 
@@ -49,7 +49,7 @@ class _Root(Struct, eq=False):
 
 class _Fate(Struct):
     places: dict[tuple[_Root, Position], None] = {}
-    """Each root that computes the generic op, with the generic op's loops in terms of the root's."""
+    """Each root that computes the op, with the op's loops in terms of the root's."""
     repeated: int = 0
     """The cost of it and of its users, as far as they are computed more than once."""
 
@@ -71,7 +71,7 @@ class _Plan:
         return after and len(value.users) == 1 and value.tensor.rank == op.loop_count
 
     def decide(self, op: linalg.Generic) -> None:
-        """Its users have been decided."""
+        """Decide where the op is computed, after that has been decided for its users."""
         fate, needed = self._as_absorbed(op), needs(self.rw, op)
         roots = {root for root, _ in fate.places} if fate else set()
         if fate and all(self._has_room(root, op, needed) for root in roots):

@@ -46,7 +46,7 @@ class MergeEqualKernels(Pass, name="merge-equal-kernels", optional=True):
     def _generalize(
         self, family: dict[flow.Kernel, list[arith.Constant]], callers: Callers, rw: Rewriter
     ) -> bool:
-        """Pass the first kernel the constants that differ, as a quantized model's layers' do."""
+        """Pass the first kernel the constants that differ, as those of quantized layers do."""
         first = next(iter(family))
         differing = [same for same in zip(*family.values()) if len(set(map(_number, same))) > 1]
         if len(first.body.arguments) + len(differing) > self.limits.fused_scalars:
@@ -61,7 +61,7 @@ class MergeEqualKernels(Pass, name="merge-equal-kernels", optional=True):
 
 
 def _scales(kernel: flow.Kernel) -> list[arith.Constant]:
-    """The constants that no later pass gains by knowing."""
+    """Return the constants that no later pass gains by knowing."""
     floats = (op for op in kernel.walk(arith.Constant) if op.result.type is F32)
     return [op for op in floats if all(isinstance(user, _SCALING) for user in op.result.users)]
 
@@ -72,7 +72,7 @@ def _number(constant: arith.Constant) -> Hashable:
 
 
 def _key(kernel: flow.Kernel, free: Container[Op]) -> Hashable:
-    """A failed assertion names its line, so those of different lines are not equal."""
+    """Return a key that equal kernels share. Assertions differ by line, since failures name it."""
     settings = frozenset(item for item in kernel.attributes.items() if item[0] != "sym_name")
     sites = tuple(op.origins for op in kernel.walk(cf.Assert))
     return settings, sites, block_structure(kernel.body, {}, free)

@@ -37,7 +37,7 @@ class FuseEpilogues(Pass, name="fuse-epilogues", optional=True):
 
 
 class FuseReductions(Pass, name="fuse-reductions", optional=True):
-    """Make one kernel of the generic ops that work on the same rows, as in a softmax or a layer norm."""
+    """Make one kernel of the ops that work on the same rows, as in a softmax or a layer norm."""
 
     limits: Limits
 
@@ -77,7 +77,7 @@ def _works_by_rows(fused_ops: FusedOps, shared: SharedLoops) -> bool:
 
 
 def _has_many_long_reductions(op: linalg.Generic, shared: SharedLoops) -> bool:
-    """In each row. Alone it can use a whole device, and what it writes is next to nothing."""
+    """Return whether each row alone could fill a device, and writes next to nothing."""
     accumulators, steps = (unshared_steps(op, shared, kind) for kind in ("parallel", "reduction"))
     return accumulators > 1 and steps >= _LONG_REDUCTION and accumulators * steps >= _MANY_STEPS
 
@@ -143,7 +143,7 @@ def _merged(
 
 
 def _sink_reshapes(rw: Rewriter, block: Block) -> None:
-    """A reshape right after a generic op would count as a use of it, long before it is one."""
+    """Move each reshape down to its first user, or it would count as an early use."""
     waiting: dict[Value, Op] = {}
     for op in block.ops:
         for value in _uses(op) if waiting else ():

@@ -51,7 +51,7 @@ def _room(bindings: int, words: int) -> tuple[int, int]:
 
 
 def needs(build: Builder, op: linalg.Generic) -> set[Value]:
-    """The tensors, scalars and sizes that a kernel of this generic op would be given."""
+    """Return the tensors, scalars and sizes that a kernel of this op would be given."""
     found: set[Value] = set()
     for value, argument in zip(op.operands, op.body.arguments):
         if not value.tensor.is_static:

@@ -56,7 +56,7 @@ class SplitReductions(Pass, name="split-reductions", optional=True):
                     _split(rw.before(op), op, combine, parts, outer // parts)
 
     def _thresholds(self, op: linalg.Generic) -> tuple[int, int]:
-        """How many sums are wanted, and how many steps make one long."""
+        """Return how many accumulators are wanted, and how many steps make a reduction long."""
         if self.target.is_gpu and is_contraction(op) and op.result.tensor.element.bits >= 32:
             return _GPU_CONTRACTIONS, _LONG_CONTRACTION
         fastest = [each.position[-1].dims for each in used_accesses(op) if each.position]
@@ -65,7 +65,7 @@ class SplitReductions(Pass, name="split-reductions", optional=True):
 
 
 def _split(rw: Rewriter, op: linalg.Generic, combine: Op, parts: Size, length: int) -> None:
-    """The outermost reduction loop becomes a first parallel loop over parts, and one in each."""
+    """Split the outermost reduction loop into a parallel loop over parts, and one in each."""
     extents, cut, kind = extents_of(rw, op), op.reduction_loops[0], type(combine)
     loops = [dim(loop + 1) for loop in range(len(extents))]
     loops[cut] = dim(0) * length + dim(cut + 1)

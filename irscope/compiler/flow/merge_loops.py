@@ -65,7 +65,7 @@ def _merge_in(rw: Rewriter, region: flow.DispatchRegion) -> None:
 
 
 def _can_join(rw: Rewriter, op: linalg.Generic, inner: int, extents: Sequence[Size]) -> bool:
-    """Whether, as far as this fused op goes, loop `inner` can be one with the loop before it."""
+    """Return whether this op allows loop `inner` to be one with the loop before it."""
     outer = inner - 1
     if op.iterators[outer] != op.iterators[inner]:
         return False
@@ -87,7 +87,7 @@ def _can_join(rw: Rewriter, op: linalg.Generic, inner: int, extents: Sequence[Si
 
 
 def _agreed(rw: Rewriter, fused_ops: Sequence[linalg.Generic], joined: set[Loop]) -> set[Loop]:
-    """Those that can be joined in each fused op that has either loop."""
+    """Return the loops that can be joined in each fused op that has either of a pair."""
     classes, broken = linked_loops(rw, fused_ops)
     members: dict[Loop, set[Loop]] = {}
     for loop, leader in classes.items():
@@ -107,7 +107,7 @@ def _agreed(rw: Rewriter, fused_ops: Sequence[linalg.Generic], joined: set[Loop]
 
 
 def _join(rw: Rewriter, op: linalg.Generic, inner: set[int], extents: Sequence[Size]) -> None:
-    """In place. The innermost loop of each run becomes the whole run, and the others 0."""
+    """Join loops in place: the innermost of each run becomes the whole run, and the others 0."""
     numbers = [sum(n not in inner for n in range(loop + 1)) - 1 for loop in range(len(extents))]
     loops = [affine(0) if loop + 1 in inner else dim(n) for loop, n in enumerate(numbers)]
     count, operands, maps, windows = numbers[-1] + 1, [], [], set(op.windows)

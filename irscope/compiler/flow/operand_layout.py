@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.naming import summary
 from irscope.compiler.flow.outline import outline_generic
-from irscope.compiler.generics.builder import Nest
+from irscope.compiler.generics.builder import GenericBuilder
 from irscope.compiler.generics.scalar_loops import either
 from irscope.compiler.generics.sizes import reshape
 from irscope.compiler.kernels.passes.packing import Panels, Planner, contractions, is_packable
@@ -70,7 +70,7 @@ class PackOperands(Pass, name="pack-factors", optional=True):
 
 
 def _worth_packing(fused: FusedOp) -> list[int]:
-    """First the operand that runs along the result's rows, so that vectors are stored whole."""
+    """Return the operands to pack. That along the result's rows is first, for whole stores."""
     sizes = [size for size in fused.extents if isinstance(size, int)]
     if fused.packed or len(sizes) < len(fused.extents) or math.prod(sizes) <= _FEW_STEPS:
         return []
@@ -85,14 +85,14 @@ def _worth_packing(fused: FusedOp) -> list[int]:
 
 
 def _copy_to_panels(rw: Rewriter, flat: Value, panels: Panels) -> Value:
-    with Nest(rw, panels.shape) as nest:
-        *loops, lane = nest.loops
+    with GenericBuilder(rw, panels.shape) as generic:
+        *loops, lane = generic.loops
         column = loops[panels.along] = loops[panels.along] * panels.width + lane
         index = sum((x * stride for x, stride in zip(loops, panels.strides)), affine(panels.offset))
         if (columns := panels.extents[panels.along]) % panels.width == 0:
-            nest.store(nest.load(flat, [index], window=True))
+            generic.store(generic.load(flat, [index], window=True))
         else:
-            inside = rw(arith.CmpI, nest.index(column), rw.constant(columns), predicate="ult")
-            at, zero = nest.index(index), rw.constant(0, flat.tensor.element)
-            nest.store(either(rw, inside, lambda: rw(tensor.Extract, flat, [at]), lambda: zero))
-    return nest.result
+            inside = rw(arith.CmpI, generic.index(column), rw.constant(columns), predicate="ult")
+            at, zero = generic.index(index), rw.constant(0, flat.tensor.element)
+            generic.store(either(rw, inside, lambda: rw(tensor.Extract, flat, [at]), lambda: zero))
+    return generic.result

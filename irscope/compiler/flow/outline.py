@@ -71,7 +71,7 @@ class OutlineKernels(Pass, name="outline-kernels"):
 def outline_generic(
     rw: Rewriter, op: linalg.Generic, name: str, before: Op, limits: Limits
 ) -> Value:
-    """For a generic op that is made after `outline-kernels`. Gives the result of its dispatch."""
+    """Outline an op that is made after `outline-kernels`, and return its dispatch's result."""
     region = rw.before(op).create(
         flow.DispatchRegion, types=[op.result.type], regions=[Block()], shared_loops=op.loop_count
     )
@@ -84,7 +84,7 @@ def outline_generic(
 
 
 def _make_in_final_shape(rw: Rewriter, op: flow.Reshape) -> None:
-    """Only bytes matter to a dispatch, so its result may have the shape that it ends in."""
+    """Give a dispatch's result the shape that it ends in, since only its bytes matter."""
     source, made = op.source, op.output.tensor
     dispatch = source.owner
     if isinstance(dispatch, flow.Dispatch) and not dispatch.tied:
@@ -96,7 +96,7 @@ def _make_in_final_shape(rw: Rewriter, op: flow.Reshape) -> None:
 
 
 def _update_of(region: flow.DispatchRegion) -> tensor.InsertSlice | None:
-    """The insertion that is all that uses the region, if its kernel can write straight there."""
+    """Return the insertion that is the region's only use, if its kernel can write there."""
     users = [user for value in region.outputs for user in value.users]
     if len(region.outputs) != 1 or len(users) != 1 or users[0].block is not region.block:
         return None
@@ -134,7 +134,7 @@ class _Kernel:
         self._result_sizes = [size for value in op.results for size in self._host_sizes(value)]
 
     def fill(self) -> str:
-        """Gives a summary of its work."""
+        """Move the op's work into the kernel, and return a summary of it for the name."""
         op = self.op
         if isinstance(op, flow.Looped):
             return self._from_loops(op)
@@ -237,7 +237,7 @@ class _Kernel:
         return self._scalars[value]
 
     def _size(self, value: Value) -> Value:
-        """Always an argument, so that the count of workgroups can depend on it."""
+        """Return a size as an argument, so that the count of workgroups can depend on it."""
         key = self._equal.find(value)
         if key not in self._scalars:
             self._scalars[key] = self._argument(value)
@@ -268,7 +268,7 @@ class _Kernel:
         return self._reads[key]
 
     def _output(self, op: Op, target: Value | None) -> None:
-        """`op` binds the next result, which starts as `target`."""
+        """Have `op` bind the next result, which starts as `target`."""
         if target is None or isinstance(underlying(target).owner, tensor.Empty):
             self.tied.append(-1)
             self._fresh.append(op)

@@ -50,7 +50,7 @@ class _Pad(Struct, frozen=True):
 
 
 def _as_pad(rw: Rewriter, op: linalg.Generic) -> _Pad | None:
-    """If it is what `lower-tensor-ops` makes of a pad by constants."""
+    """Return the op as a pad, if it is what `lower-tensor-ops` makes of a pad by constants."""
     choice = op.body.terminator.operands[0].owner
     if len(op.operands) > 1 or op.reduction_loops or not isinstance(choice, scf.If):
         return None
@@ -76,7 +76,7 @@ def _as_pad(rw: Rewriter, op: linalg.Generic) -> _Pad | None:
 
 
 def _shifted_loop(index: Value) -> tuple[int, int] | None:
-    """The loop, and the number that is taken from it."""
+    """Return the loop and the constant, for an index that is a counter minus a constant."""
     op, shift = index.owner, 0
     if isinstance(op, arith.SubI) and (number := arith.integer_of(op.rhs)) is not None:
         op, shift = op.lhs.owner, number
@@ -84,7 +84,7 @@ def _shifted_loop(index: Value) -> tuple[int, int] | None:
 
 
 def _bounds(condition: Value) -> set[object]:
-    """For each test of a conjunction, the index and what it must be less than."""
+    """Return the index and its bound, for each test of a conjunction."""
     op = condition.owner
     if isinstance(op, arith.AndI):
         return _bounds(op.lhs) | _bounds(op.rhs)
@@ -107,7 +107,7 @@ def _can_fuse(pad: _Pad) -> bool:
 
 
 def _can_read_padded(user: Op, source: Value) -> bool:
-    """Its other operands must tell the extents of its loops."""
+    """Return whether the user can read the padded tensor: other operands give its extents."""
     if not isinstance(user, linalg.Generic) or source in user.outputs:
         return False
     operands = enumerate(zip(user.operands, user.maps))

@@ -1,4 +1,4 @@
-"""Which loops a group of generic ops can run as one, if they are to be the fused ops of a kernel."""
+"""Finds the loops that a group of generic ops can share, if they are fused into one kernel."""
 
 from collections.abc import Sequence
 
@@ -16,7 +16,7 @@ SharedLoops = dict[Op, list[int]]
 def linked_loops(
     rw: Rewriter, fused_ops: Sequence[linalg.Generic]
 ) -> tuple[dict[Loop, Loop], set[Loop]]:
-    """For each loop, one that stands for all those that run over the same axis of a result.
+    """Map each loop to one that stands for all those that run over the same axis of a result.
 
     Also gives the loops whose axis some fused op reads in any other way.
     """
@@ -45,7 +45,7 @@ def linked_loops(
 
 
 def shared_loops(rw: Rewriter, fused_ops: Sequence[linalg.Generic]) -> SharedLoops:
-    """In the order that the first fused op has them."""
+    """Return the loops that all the ops share, in the order that the first has them."""
     classes, broken = linked_loops(rw, fused_ops)
     members: dict[Loop, list[Loop]] = {}
     for loop, leader in classes.items():
@@ -61,6 +61,6 @@ def shared_loops(rw: Rewriter, fused_ops: Sequence[linalg.Generic]) -> SharedLoo
 
 
 def unshared_steps(op: linalg.Generic, shared: SharedLoops, kind: str) -> int:
-    """How many steps its own loops of this kind take."""
+    """Return how many steps the op's own loops of this kind take."""
     loops = enumerate(zip(op.iterators, op.extents()))
     return estimate(size for n, (each, size) in loops if each == kind and n not in shared[op])

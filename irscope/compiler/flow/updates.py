@@ -23,7 +23,7 @@ UPDATES = PatternSet()
 
 
 class PrepareUpdates(Pass, name="prepare-updates"):
-    """Give each inserted slice a generic op that makes it, and each in-place loop targets of its own."""
+    """Give each inserted slice an op that makes it, and each in-place loop its own targets."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         UPDATES.sweep(module, rw)
@@ -31,7 +31,7 @@ class PrepareUpdates(Pass, name="prepare-updates"):
 
 @UPDATES.pattern
 def separate_targets(op: flow.Looped, rw: Rewriter) -> None:
-    """Scalar code must not see its own stores through another name."""
+    """Give scalar code its own targets, so that it cannot see its stores by another name."""
     seen = {underlying(value) for value in op.captures() if isinstance(value.type, Tensor)}
     targets = []
     for value in op.targets:
@@ -46,7 +46,7 @@ def separate_targets(op: flow.Looped, rw: Rewriter) -> None:
 
 @UPDATES.pattern
 def make_slice_in_place(op: tensor.InsertSlice, rw: Rewriter) -> Value:
-    """The source becomes the result of a generic op, with the same rank as the target."""
+    """Make the source the result of a generic op, with the same rank as the target."""
     window = zip(op.offsets, op.sizes, op.strides, sizes_of(rw, op.target))
     axes = _without_unit_axes(rw, [[known(size) for size in axis] for axis in window])
     offsets, sizes, strides, whole = (list(column) for column in zip(*axes))
@@ -72,7 +72,7 @@ def _is_only_for(source: Value, op: tensor.InsertSlice) -> bool:
 
 
 def _without_unit_axes(rw: Rewriter, axes: list[list[Size]]) -> list[list[Size]]:
-    """Each is an offset, a size, a stride and the target's size. At least one is left."""
+    """Drop unit axes but keep one. Each is an offset, a size, a stride and a target's size."""
     merged: list[list[Size]] = [[0, 1, 1, 1]]
     for offset, size, stride, whole in axes:
         outer_offset, outer_size, outer_stride, outer_whole = merged[-1]

@@ -39,7 +39,7 @@ class WidenOperands(Pass, name="widen-factors", optional=True):
 
 
 def _repeated_cast(op: linalg.Generic) -> arith.ExtF | None:
-    """That of the operand which is not constant, if both operands are used often."""
+    """Return the cast of the operand that is not constant, if both operands are reused often."""
     casts = [each for each in op.body.ops if isinstance(each, arith.ExtF)]
     if not casts or len(op.inputs) != 2 or not is_contraction(op):
         return None

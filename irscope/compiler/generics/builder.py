@@ -1,7 +1,7 @@
 """Builds a `linalg.generic` from the inside: its body's loads become its operands and maps.
 
-A generic op in *normal form* has its parallel loops first, and each of its results has one axis for each
-of them. A result starts as `tensor.empty`, unless the generic op has reduction loops.
+An op in *normal form* has its parallel loops first, and each of its results has one axis for each
+of them. A result starts as `tensor.empty`, unless the op has reduction loops.
 """
 
 from __future__ import annotations
@@ -31,7 +31,7 @@ class Access(NamedTuple):
     """An axis may be longer than the loop that indexes it."""
 
     def at(self, loops: Sequence[Affine], window: bool = False) -> Access:
-        """The same access, with each of its generic op's loops replaced by an expression."""
+        """Return the same access, with each loop replaced by an expression."""
         position = tuple([substitute(index, loops) for index in self.position])
         computed = any(index.dim is None and index.terms for index in self.position)
         return Access(self.value, position, window or self.window or computed)
@@ -50,7 +50,7 @@ def accesses(op: linalg.Looping) -> list[Access]:
 
 
 def used_accesses(op: linalg.Generic) -> list[Access]:
-    """Those that do more than give a loop its extent."""
+    """Return the accesses that the body reads. The others only give a loop its extent."""
     return [access for access, argument in zip(accesses(op), op.body.arguments) if argument.users]
 
 
@@ -64,7 +64,7 @@ def extents_of(rw: Rewriter, op: linalg.Looping) -> list[Size]:
 
 
 def spans(rw: Rewriter, access: Access, axis: int, extents: Sequence[Size]) -> bool:
-    """Whether one loop runs over all of that axis."""
+    """Return whether one loop runs over all of that axis."""
     loop = access.position[axis].dim
     if loop is None:
         return False
@@ -79,7 +79,7 @@ def is_splat(value: Value) -> bool:
 
 
 def splat_value(rw: Rewriter, value: Value) -> Value:
-    """The scalar that each element of a splat is."""
+    """Return the scalar that each element of a splat is."""
     value = underlying(value)
     if isinstance(value.owner, tensor.Splat):
         return value.owner.value
@@ -173,7 +173,7 @@ class GenericBuilder:
         return materialize(self.rw, expression, counters, unsigned=True)
 
     def accumulator(self, start: Value, position: Sequence[Affine] | None = None) -> Value:
-        """What a result holds so far, which is `start` before the first step."""
+        """Return what a result holds so far, which is `start` before the first step."""
         if not self.reductions:
             return self.load(start, self.parallel if position is None else position)
         argument = Value(start.tensor.element, self._body, 0)
@@ -239,14 +239,14 @@ def _map(count: int, position: Position) -> AffineMap:
 
 
 def copy(rw: Rewriter, value: Value, sizes: Sequence[Size]) -> Value:
-    """A generic op that gives the elements of `value`, whose sizes these are."""
+    """Return a copy of `value`, which has these sizes, made by a generic op."""
     with GenericBuilder(rw, sizes) as generic:
         generic.store(generic.load(value, generic.loops))
     return generic.result
 
 
 def sizes_along_loops(rw: Rewriter, op: linalg.Generic) -> Iterator[tuple[Value, int, Size, Size]]:
-    """Each axis that must be as long as a loop but may not be: tensor, axis, size and extent."""
+    """Yield tensor, axis, size and extent wherever a size may differ from its loop's."""
     if all(not isinstance(value.type, Tensor) or value.type.is_static for value in op.operands):
         return
     extents = extents_of(rw, op)

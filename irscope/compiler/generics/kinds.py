@@ -19,7 +19,7 @@ def is_elementwise(op: Op | Block) -> TypeGuard[linalg.Generic]:
 
 
 def is_view(op: Op | Block) -> TypeGuard[linalg.Generic]:
-    """It only moves elements: a transpose, a broadcast or a slice."""
+    """Return whether the op only moves elements, as a transpose, a broadcast or a slice does."""
     if not is_elementwise(op) or len(op.results) != 1:
         return False
     end = op.body.terminator
@@ -27,7 +27,7 @@ def is_view(op: Op | Block) -> TypeGuard[linalg.Generic]:
 
 
 def is_widening(op: Op | Block) -> TypeGuard[linalg.Generic]:
-    """It only converts its input to a type that holds more."""
+    """Return whether the op only converts its input to a type that holds more."""
     if not is_elementwise(op) or len(op.results) != 1:
         return False
     first, end = op.body.first, op.body.terminator
@@ -40,7 +40,7 @@ def is_widening(op: Op | Block) -> TypeGuard[linalg.Generic]:
 
 
 def summand(op: linalg.Generic) -> Value | None:
-    """What a generic op that only sums adds at each step."""
+    """Return what the op adds to its accumulator at each step, if that is all it does."""
     total, accumulator = op.body.terminator.operands[0].owner, op.body.arguments[-1]
     if len(op.results) != 1 or not isinstance(total, arith.AddF | arith.AddI):
         return None
@@ -50,7 +50,7 @@ def summand(op: linalg.Generic) -> Value | None:
 
 
 def is_contraction(op: Op | Block) -> TypeGuard[linalg.Generic]:
-    """A sum of products in which a factor is used again and again: a matmul or a convolution."""
+    """Return whether the op is a matmul or a convolution: it reuses an operand's elements."""
     if not isinstance(op, linalg.Generic) or (term := summand(op)) is None:
         return False
     work = [inner for inner in op.body.ops if not isinstance(inner, arith.Cast | linalg.Yield)]
@@ -63,7 +63,7 @@ def is_contraction(op: Op | Block) -> TypeGuard[linalg.Generic]:
 
 
 def loops_behind(op: linalg.Generic, values: Iterable[Value]) -> set[int]:
-    """The loops that some values of the body vary with."""
+    """Return the loops that some values of the body vary with."""
     work, seen, loops = list(values), set(), set[int]()
     while work:
         value = work.pop()
@@ -78,7 +78,7 @@ def loops_behind(op: linalg.Generic, values: Iterable[Value]) -> set[int]:
 
 
 def cost(op: linalg.Generic) -> int:
-    """Of one step, where an addition is 1."""
+    """Return the cost of one step of the body, where an addition is 1."""
     total = 0
     for inner in op.walk():
         if isinstance(inner, _SLOW + _CHOOSING):

@@ -52,7 +52,7 @@ def _refill(
 
 
 def replace_results(rw: Rewriter, op: linalg.Generic, values: Sequence[Value]) -> None:
-    """`values` have the elements of the results, in any shape."""
+    """Replace the op's results by `values`, which have their elements in any shape."""
     shaped = [
         conform(rw, new, old.tensor, sizes_of(rw, old)) for new, old in zip(values, op.results)
     ]
@@ -127,7 +127,7 @@ def reorder_loops(rw: Rewriter, op: linalg.Generic, order: Sequence[int]) -> Non
 
 
 def producer_loops(access: Access) -> Position:
-    """Where the loops of the elementwise generic op that makes the value are at that element."""
+    """Return the loop indices at which the elementwise producer makes the accessed element."""
     loops = list(access.position)
     for own, index in zip(result_position(access.value), access.position):
         loops[own.dim or 0] = index
@@ -135,7 +135,7 @@ def producer_loops(access: Access) -> Position:
 
 
 def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]) -> None:
-    """Compute the chosen inputs, which elementwise generic ops make, in the body; and theirs in turn."""
+    """Compute the chosen inputs, which elementwise ops make, in the body; and theirs in turn."""
     extents = extents_of(rw.before(op), op)
     computed: dict[tuple[Value, Position], Value] = {}
     absorbed: dict[linalg.Generic, None] = {}
@@ -173,7 +173,7 @@ def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]
 
 
 def results_behind(op: linalg.Generic, wanted: Sequence[int]) -> list[int]:
-    """The numbers of these results, and of those whose running values they depend on."""
+    """Return the numbers of these results, and of those whose accumulators they read."""
     first, end = len(op.inputs), op.body.terminator
     needed, live = set(wanted), set()
     work = [end.operands[number] for number in wanted]
@@ -193,7 +193,7 @@ def results_behind(op: linalg.Generic, wanted: Sequence[int]) -> list[int]:
 
 
 def with_only(rw: Rewriter, op: linalg.Generic, kept: Sequence[int]) -> linalg.Generic:
-    """A copy with some of the results. The starts of the others stay as unused inputs."""
+    """Return a copy with some of the results. The others' `outs` stay as unused inputs."""
     first = len(op.inputs)
     order = [n for n in range(len(op.operands)) if n - first not in kept]
     order += [first + number for number in kept]

@@ -15,7 +15,7 @@ from irscope.ir.types import INDEX, MemRef
 def looped(
     build: Builder, kind: str, targets: Sequence[Value]
 ) -> Iterator[tuple[list[Value], list[Value]]]:
-    """Gives the buffers, which start as the targets, and the tensors that they end as."""
+    """Yield the buffers, which start as the targets, and the tensors that they end as."""
     body = Block(MemRef(value.tensor.shape, value.tensor.element) for value in targets)
     types = [value.type for value in targets]
     op = build.create(flow.Looped, targets, types=types, regions=[body], kind=kind)
@@ -63,7 +63,7 @@ def only_if(build: Builder, condition: Value) -> Iterator[None]:
 def either(
     build: Builder, condition: Value, then: Callable[[], Value], otherwise: Callable[[], Value]
 ) -> Value:
-    """Computes only the one that the condition picks."""
+    """Return the value that the condition picks, without computing the other."""
     blocks = Block(), Block()
     for block, compute in zip(blocks, (then, otherwise)):
         with build.inside(block):
@@ -80,7 +80,7 @@ def fold(
     step: Callable[..., Sequence[Value]],
     stride: Size = 1,
 ) -> list[Value]:
-    """An `scf.for`; `step` takes the counter and the values, and gives the next values."""
+    """Return the results of an `scf.for`, whose `step` takes the counter and the values."""
     types = [value.type for value in initial]
     body = Block([INDEX, *types])
     bounds = [as_value(build, size) for size in (lower, upper, stride)]

@@ -62,7 +62,7 @@ def same_sizes(first: Sequence[Size], second: Sequence[Size]) -> bool:
 
 
 def known(size: Size) -> Size:
-    """The size in its plainest form that takes no new op."""
+    """Return the size in its plainest form that takes no new op."""
     if isinstance(size, int):
         return size
     polynomial = polynomial_of(size)
@@ -102,7 +102,7 @@ def divide(build: Builder, size: Size, divisor: Size) -> Size:
 
 
 def sizes_of(build: Builder, value: Value) -> list[Size]:
-    """Each is defined wherever `value` is."""
+    """Return the sizes of a tensor. Each is defined wherever `value` is."""
     shape = value.tensor.shape
     return [size_of(build, value, axis) if n is None else n for axis, n in enumerate(shape)]
 
@@ -130,7 +130,7 @@ def size_of(build: Builder, value: Value, axis: int) -> Size:
 
 
 def _measure(build: Builder, value: Value, axis: int) -> Value:
-    """One `tensor.dim` for each axis, right where the tensor is defined."""
+    """Return the one `tensor.dim` of that axis, which stands where the tensor is defined."""
     owner = value.owner
     op = owner.next if isinstance(owner, Op) else owner.first
     while isinstance(op, tensor.Dim | arith.Constant):
@@ -152,7 +152,7 @@ def splat(build: Builder, value: Value, sizes: Sequence[Size]) -> Value:
 
 
 def underlying(value: Value) -> Value:
-    """The tensor whose elements `value` is, in whatever shape."""
+    """Return the tensor that `value` is a reshape of, or else `value`."""
     while isinstance(op := value.owner, flow.Reshape):
         source, made = op.source.tensor, value.tensor
         if source.element is not made.element:
@@ -179,7 +179,7 @@ def reshape(build: Builder, value: Value, sizes: Sequence[Size]) -> Value:
 
 
 def conform(build: Builder, value: Value, type: Tensor, sizes: Sequence[Size] = ()) -> Value:
-    """`value` as exactly `type`. `sizes` are those of the result, if not those of `value`."""
+    """Return `value` as exactly `type`. `sizes` are the result's, if not those of `value`."""
     if value.type is type and not sizes:
         return value
     if not type.is_static:
@@ -195,14 +195,14 @@ class EqualSizes:
         self._links: dict[Polynomial, Polynomial] = {}
 
     def find(self, size: Size) -> Polynomial:
-        """The same for all that are equal."""
+        """Return the polynomial that stands for all the sizes equal to this one."""
         polynomial = polynomial_of(size)
         while polynomial in self._links:
             polynomial = self._links[polynomial]
         return polynomial
 
     def add(self, first: Size, second: Size) -> bool:
-        """Gives whether that is news."""
+        """Record that two sizes are equal, and return whether that was not yet known."""
         one, other = self.find(first), self.find(second)
         if one != other:
             self._links[one] = other

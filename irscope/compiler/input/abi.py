@@ -59,7 +59,7 @@ def _take_as_tensor(rw: Rewriter, op: hal_tensor.Import, function: func.Function
 
 
 def _hand_back(rw: Rewriter, op: hal_tensor.Alias, function: func.Function) -> None:
-    """This is how PyTorch's writes to an argument reach the caller."""
+    """Overwrite the arguments that the function wrote to, so that its caller sees them."""
     view, entry = op.storage, function.entry
     if view.owner is not entry or op.block is not entry or len(function.body.blocks) > 1:
         op.fail("is supported only on an argument of a function that does not branch")

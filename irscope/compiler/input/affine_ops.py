@@ -30,7 +30,7 @@ def lower_map(op: affine.OnMap, rw: Rewriter) -> Value:
 
 
 def evaluate(rw: Rewriter, map: AffineMap, inputs: Sequence[Value], *, least: bool) -> Value:
-    """The least or else the greatest of a map's results."""
+    """Return the least of a map's results, or else the greatest."""
     dims, symbols = inputs[: map.dim_count], inputs[map.dim_count :]
     values = [materialize(rw, result, dims, symbols) for result in map.results]
     return reduce(partial(rw, arith.MinSI if least else arith.MaxSI), values)

@@ -16,7 +16,7 @@ _EXPONENT = FLOATS["f8E8M0FNU"]
 
 
 def _bits(rw: Rewriter, value: Value, wanted: Scalar) -> Value:
-    """The low bits of `value`, or all of them with zeros above, as a `wanted`."""
+    """Return the low bits of `value`, or all of them with zeros above, as a `wanted`."""
     given = Integer(element_of(value.type).bits)
     value = value if value.type is given else rw(arith.Bitcast, value, type=given)
     value = convert(rw, value, Integer(wanted.bits), unsigned=True)
@@ -25,7 +25,7 @@ def _bits(rw: Rewriter, value: Value, wanted: Scalar) -> Value:
 
 @BIT_OPS.pattern
 def repack_bits(op: flow_tensor.Reshape, rw: Rewriter) -> Value | None:
-    """The first of the narrow elements is in the lowest bits of a wide one."""
+    """Lower a bitcast between widths. The first narrow element is in the lowest bits."""
     source, made = op.source.tensor, op.output.tensor
     narrow, wide = sorted((source.element.bits, made.element.bits))
     same_count = source.is_static and made.is_static and source.count == made.count
@@ -57,7 +57,7 @@ def repack_bits(op: flow_tensor.Reshape, rw: Rewriter) -> Value | None:
 
 @BIT_OPS.pattern
 def expand_scaling(op: arith.Scaling, rw: Rewriter) -> Value:
-    """Only the scale's exponent counts."""
+    """Lower a scaling cast, in which only the scale's exponent counts."""
     wide = F64 if F64 in map(element_of, (op.input.type, op.output.type)) else F32
 
     def cast(value: Value, element: Scalar) -> Value:

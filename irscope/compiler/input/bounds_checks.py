@@ -47,7 +47,7 @@ class CheckBounds(Pass, name="check-bounds", optional=True):
 
 @singledispatch
 def _check(op: Op, rw: Rewriter) -> None:
-    """Most ops index nothing."""
+    """Insert the checks that an op needs. Most ops index nothing, and need none."""
 
 
 @_check.register
@@ -139,7 +139,7 @@ def _update(op: flow_tensor.Update, rw: Rewriter) -> None:
 
 @_check.register
 def _arithmetic(op: arith.Elementwise | arith.Widening, rw: Rewriter) -> None:
-    """`check-sizes` would miss an operand that is a splat, which no generic op reads."""
+    """Check that the operands agree, since `check-sizes` would miss one that is a splat."""
     tensors = [value for value in op.operands if isinstance(value.type, Tensor)]
     if tensors and isinstance(op.operands[0].type, Tensor):
         for value in tensors[1:]:
@@ -148,7 +148,7 @@ def _arithmetic(op: arith.Elementwise | arith.Widening, rw: Rewriter) -> None:
 
 @_check.register
 def _indexing_maps(op: linalg.Looping, rw: Rewriter) -> None:
-    """An axis that one loop runs over from end to end is left to `check-sizes`."""
+    """Check each computed index. An axis that one loop spans is left to `check-sizes`."""
     for number, (value, indexing) in enumerate(zip(op.operands, op.maps)):
         is_input = number < len(op.inputs)
         if is_input and isinstance(op, linalg.Generic) and not op.body.arguments[number].users:

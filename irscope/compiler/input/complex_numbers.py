@@ -11,7 +11,7 @@ PAIR = Complex(F32)
 
 
 def check_complex_uses(module: Module) -> None:
-    """A named op would compute on a pair's bits, and a pair of f64 fits in no integer."""
+    """Refuse named ops on complex numbers, and pairs of f64, which fit in no integer."""
     for op in module.walk():
         named = isinstance(op, linalg.named.Named) and op.op_name != "linalg.copy"
         if named or op.op_name.startswith("complex."):
@@ -21,7 +21,7 @@ def check_complex_uses(module: Module) -> None:
 
 
 def lower_complex_ops(module: Module, rw: Rewriter) -> None:
-    """Their values are i64 already."""
+    """Replace the `complex` ops, whose values have already become i64."""
     ops = [op for op in module.walk() if op.op_name.startswith("complex.")]
     for op in ops:
         parts = [part for value in op.operands for part in _parts(rw.before(op), value)]
@@ -80,7 +80,7 @@ def _product(rw: Rewriter, a: Value, b: Value, c: Value, d: Value) -> tuple[Valu
 
 
 def _modulus(rw: Rewriter, a: Value, b: Value) -> Value:
-    """By the ratio of the parts, since their squares may overflow."""
+    """Return `|a + bi|` by the ratio of the parts, since their squares may overflow."""
     sizes = rw(math.AbsF, a), rw(math.AbsF, b)
     small, large, one = rw(arith.MinimumF, *sizes), rw(arith.MaximumF, *sizes), rw.constant(1, F32)
     equal = rw(arith.CmpF, small, large, predicate="oeq")

@@ -190,7 +190,7 @@ class DemoteI64(_Demotion, name="demote-i64"):
 
 
 def _final_uses(user: Op, value: Value) -> Iterator[Op]:
-    """The ops that compute with `value`, past those that only carry it."""
+    """Yield the ops that compute with `value`, looking past those that only carry it."""
     if isinstance(user, linalg.Generic):
         carried = [arg for each, arg in zip(user.operands, user.body.arguments) if each is value]
     elif isinstance(user, flow.Reshape | tensor.Splat | tensor.Extract | tensor.FromElements):
@@ -215,7 +215,7 @@ def _reading_of_all(uses: list[Op]) -> Reading:
 
 
 def _narrowed(numbers: Array, reading: Reading) -> Array:
-    """The low 32 bits of these are the new constant."""
+    """Return the numbers whose low 32 bits are the new constant."""
     if reading == "bits":
         return numbers
     if reading == "unsigned":

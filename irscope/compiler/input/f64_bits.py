@@ -22,7 +22,7 @@ def _with(rw: Rewriter, kind: type[Op], value: Value, number: int, **fields: str
 
 
 def narrowed(rw: Rewriter, tensor: Value) -> Value:
-    """Rounded to nearest; what is too small for a normal f32 becomes zero."""
+    """Return f64 bits as f32, rounded to nearest. A subnormal result becomes zero."""
     bits = _as(rw, tensor, I64)
     with GenericBuilder(rw, sizes_of(rw, tensor)) as generic:
         word = generic.load(bits, generic.loops)
@@ -43,7 +43,7 @@ def narrowed(rw: Rewriter, tensor: Value) -> Value:
 
 
 def widened(rw: Rewriter, tensor: Value) -> Value:
-    """Exact, but that a subnormal f32 becomes zero."""
+    """Return f32 as f64 bits, exactly but that a subnormal number becomes zero."""
     with GenericBuilder(rw, sizes_of(rw, tensor)) as generic:
         word = rw(
             arith.ExtUI, rw(arith.Bitcast, generic.load(tensor, generic.loops), type=I32), type=I64

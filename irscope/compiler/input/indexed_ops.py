@@ -25,7 +25,7 @@ def _read(rw: Rewriter, source: Value, position: Sequence[Size]) -> Value:
 
 
 def _batch_rank(op: extensions.Indexed, whole: Value, slices: Value) -> int:
-    """The axis of the indices that lists coordinates may be left out, if there is only one."""
+    """Return the number of batch axes. A lone coordinate may have no axis of its own."""
     indices, depth = op.inputs[1].tensor, len(op.axes)
     rank = slices.tensor.rank - whole.tensor.rank + depth
     if rank == indices.rank and depth == 1:
@@ -36,7 +36,7 @@ def _batch_rank(op: extensions.Indexed, whole: Value, slices: Value) -> int:
 def _position(
     op: extensions.Indexed, rw: Rewriter, rank: int, batch: Sequence[Value], within: Sequence[Value]
 ) -> list[Value]:
-    """In the whole, of the element that is `within` the slice that `batch` picks."""
+    """Return where in the whole tensor the element `within` the slice `batch` is."""
     indices = op.inputs[1]
     position: list[Size] = [*[0] * (rank - len(within)), *within]
     for number, axis in enumerate(op.axes):
@@ -113,7 +113,7 @@ def lower_map_store(op: extensions.MapStore, rw: Rewriter) -> list[Value]:
 
 
 def _point(op: tensor.AtPoints, rw: Rewriter, rank: int, counters: list[Value]) -> list[Value]:
-    """In the whole, of an element of the slices, which may keep the picked axes with size 1."""
+    """Return where in the whole tensor an element of the slices is. Picked axes may be kept."""
     split = op.indices.tensor.rank - 1
     batch, position = counters[:split], counters[split:]
     keeps_axes = len(position) == rank
@@ -139,7 +139,7 @@ def lower_tensor_gather(op: tensor.Gather, rw: Rewriter) -> Value:
 
 @INDEXED_OPS.pattern
 def lower_tensor_scatter(op: tensor.Scatter, rw: Rewriter) -> list[Value]:
-    """MLIR leaves the result undefined where points repeat, so all are written at once."""
+    """Write all points at once, since MLIR leaves the result undefined if they repeat."""
     sizes = sizes_of(rw, op.source)
     with looped(rw, "scatter", [op.target]) as (buffers, results), in_parallel(rw, sizes) as at:
         position = _point(op, rw, op.target.tensor.rank, at)

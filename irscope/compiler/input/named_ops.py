@@ -42,7 +42,7 @@ class GeneralizeOps(Pass, name="generalize-ops"):
 
 
 def convert(build: Builder, value: Value, wanted: Scalar, unsigned: bool = False) -> Value:
-    """The same number in another type."""
+    """Return the same number in another type."""
     given = element_of(value.type)
     kind: type[Op]
     if given is wanted:

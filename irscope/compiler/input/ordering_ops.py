@@ -78,7 +78,7 @@ def lower_arg_compare(op: extensions.ArgCompare, rw: Rewriter) -> list[Value]:
 
 @ORDERING_OPS.pattern
 def lower_top_k(op: extensions.TopK, rw: Rewriter) -> list[Value]:
-    """Each element sinks through the outputs. Of equal values, the lower index goes first."""
+    """Sink each element through the outputs. Of equal values, the lower index goes first."""
     (rows, length), (_, kept) = (_split(rw, v, op.axis) for v in (op.inputs[0], op.outputs[0]))
     _require_alike(rw, op.inputs, sizes_of(rw, op.inputs[0]))
     _require_alike(rw, op.outputs, [*rows[: op.axis], kept, *rows[op.axis :]])

@@ -26,7 +26,7 @@ PACKING_OPS = PatternSet()
 
 
 def _parts(op: packing.Tiling, rank: int) -> list[list[int]]:
-    """For each axis of the plain tensor, the axes of the packed one that it is cut into."""
+    """Return, for each axis of the plain tensor, the packed axes that it is cut into."""
     outer = list(op.outer_order or range(rank))
     parts = [[outer.index(axis)] for axis in range(rank)]
     for number, axis in enumerate(op.tiled_axes):

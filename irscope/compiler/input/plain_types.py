@@ -47,7 +47,7 @@ def values_in(module: Module) -> list[Value]:
 
 
 def _retype_function(op: func.Function, rw: Rewriter) -> None:
-    """IREE may have made it signless already, and noted the caller's type on each value."""
+    """Make a signature signless. IREE may have done so, and noted the caller's types."""
     inputs, results = op.signature.inputs, op.signature.results
     seen = FunctionType(
         _noted(inputs, op.argument_attributes), _noted(results, op.result_attributes)

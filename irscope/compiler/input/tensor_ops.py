@@ -66,7 +66,7 @@ def window_of(
     sizes: Sequence[Size],
     strides: Sequence[Size] = (),
 ) -> Value:
-    """A slice of the same rank."""
+    """Return a slice of `source` with the same rank."""
     steps = [*zip(map(known, offsets), map(known, strides or [1] * len(sizes)))]
     sizes = [known(size) for size in sizes]
     if all(step == (0, 1) for step in steps) and same_sizes(sizes, sizes_of(rw, source)):
@@ -95,7 +95,7 @@ def insert_window(
     offsets: Sequence[Size],
     strides: Sequence[Size] = (),
 ) -> Value:
-    """`part` has the rank of `target`."""
+    """Return `target` with `part`, which has the same rank, written into it."""
     sizes = sizes_of(rw, part)
     groups = offsets, sizes, strides or [1] * len(sizes)
     names = ("static_offsets", "static_sizes", "static_strides")
@@ -207,7 +207,7 @@ def pad(
     high: Sequence[Size],
     padding: Callable[[list[Value]], Value],
 ) -> Value:
-    """`padding` gives the element at a position outside the source."""
+    """Return `source` padded. `padding` gives the element at a position outside it."""
     edges = [*zip(map(known, low), sizes_of(rw, source), map(known, high))]
     if all(before == after == 0 for before, _, after in edges):
         return source

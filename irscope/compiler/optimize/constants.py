@@ -43,7 +43,7 @@ class _LeftToRunTime(Exception):
 
 
 def _stored_bytes(value: Value, depth: int = MAX_VIEWS) -> int | None:
-    """How much data a constant takes, if `value` is one or a view of one."""
+    """Return how much data a constant takes, if `value` is one or a view of one."""
     value = underlying(value)
     op = value.owner
     if isinstance(op, arith.Constant):
@@ -110,7 +110,7 @@ def fold_generic(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
 
 
 def _is_read_in_place(value: Value) -> bool:
-    """Whether each user can find the elements of a view by its maps, which saves a copy."""
+    """Return whether each user can read a view through its maps, which saves a copy."""
     for user in value.users:
         if user.results and underlying(user.results[0]) is underlying(value):
             if not _is_read_in_place(user.results[0]):
@@ -201,7 +201,7 @@ class _Evaluation:
         return self.values[value] if value in self.values else _array(value)
 
     def _run(self, block: Block, active: Array) -> list[Array]:
-        """`active` says at which steps the block would run."""
+        """Evaluate a block for all steps at once. `active` says at which of them it would run."""
         for op in block.ops[:-1]:
             operands = [self._get(value) for value in op.operands]
             if isinstance(op, arith.Constant):

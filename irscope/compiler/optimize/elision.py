@@ -24,7 +24,10 @@ class ElideChecks(Pass, name="elide-checks", optional=True):
 
 
 def _find_proven(block: Block, ranges: Ranges, holders: set[Op], proven: list[cf.Assert]) -> None:
-    """In a kernel, an assertion that fails masks the accesses after it, so they may assume it."""
+    """Add to `proven` the checks that cannot fail.
+
+    In a kernel, an assertion that fails masks the accesses after it, so they may assume it.
+    """
     with ExitStack() as passed:
         for op in block.ops:
             if isinstance(op, cf.Assert):

@@ -44,7 +44,7 @@ def _bytes(value: Value) -> int:
 
 
 def _sizes_behind(function: func.Function, fixed: set[str]) -> dict[Value, int]:
-    """The values that are the same in each call, with the bytes of the weights that they need."""
+    """Return the values that are the same in each call, with the bytes of their weights."""
     sizes: dict[Value, int] = {}
     for op in function.entry.ops if function.body.blocks else ():
         if isinstance(op, cf.Assert) and arith.integer_of(op.condition) == 0:
@@ -63,7 +63,7 @@ def _sizes_behind(function: func.Function, fixed: set[str]) -> dict[Value, int]:
 
 
 def _is_worth_keeping(value: Value, sizes: dict[Value, int]) -> bool:
-    """Each call would compute it, and it is no larger than the weights that it is made from."""
+    """Return whether each call needs the value, and it is no larger than its weights."""
     op = value.owner
     if (
         not isinstance(op, linalg.Generic)

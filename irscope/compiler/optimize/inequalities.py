@@ -108,7 +108,7 @@ class Solver:
         return all(self._search(each, used) for each in (rest + exact * factor, *fits))
 
     def _in_case(self, goal: Fact, facts: Sequence[Fact], used: frozenset[Fact]) -> bool:
-        """The goal holds given those facts, or one of them is never true."""
+        """Return whether the goal holds given those facts, or one of them is never true."""
         with self.assuming(facts):
             if self._search(goal, used):
                 return True

@@ -19,7 +19,7 @@ NORMAL_FORM = PatternSet(SIZES)
 
 
 class NormalizeGenerics(Pass, name="normalize-nests"):
-    """Order each generic op's loops as its result is laid out, and drop loops and axes of size 1."""
+    """Order each op's loops as its result is laid out, and drop loops and axes of size 1."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         NORMAL_FORM.sweep(module, rw)
@@ -27,7 +27,7 @@ class NormalizeGenerics(Pass, name="normalize-nests"):
 
 @NORMAL_FORM.pattern
 def hoist_table(op: arith.Constant | tensor.Sized | tensor.FromElements, rw: Rewriter) -> None:
-    """A body cannot make tensors, but it can read those that are made before it."""
+    """Move a tensor out of a body, which can read tensors but cannot make them."""
     if isinstance(op.result.type, Tensor):
         around = [each for each in op.ancestors() if isinstance(each, linalg.Generic | flow.Looped)]
         if around and not any(map(around[-1].defines, op.operands)):
@@ -58,7 +58,7 @@ def normalize_generic(op: linalg.Generic, rw: Rewriter) -> list[Value] | None:
 
 
 def _separate(op: linalg.Generic, rw: Rewriter, *parts: list[int]) -> None:
-    """One generic op for each of some sets of results."""
+    """Replace the op by one generic op for each set of results."""
     generics = [with_only(rw, op, part) for part in parts]
     for part, generic in zip(parts, generics):
         for number, value in zip(part, generic.results):
@@ -70,7 +70,7 @@ def _separate(op: linalg.Generic, rw: Rewriter, *parts: list[int]) -> None:
 
 
 def _loops_of(rw: Rewriter, result: Value, extents: list[Size]) -> list[int] | None:
-    """Those of more than one step that index its axes; None if it is indexed in any other way."""
+    """Return the loops of several steps that index a result, or None if not only loops do."""
     loops: list[int] = []
     for index, size in zip(result_position(result), sizes_of(rw, result)):
         if index.dim is not None and extents[index.dim] != 1 and index.dim not in loops:

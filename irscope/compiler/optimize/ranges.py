@@ -137,7 +137,7 @@ class Ranges:
         return None
 
     def _elements(self, value: Value) -> Affine | None:
-        """Only an interval is kept, since each reader sees another element."""
+        """Return an unknown with a tensor's range and no more, since readers see other elements."""
         op = value.owner
         if isinstance(op, arith.Constant) and isinstance(held := op.value, Elements):
             if value.tensor.element is I1 or not (held.has_data and held.type.count):

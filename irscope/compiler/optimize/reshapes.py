@@ -94,7 +94,7 @@ def _match_loops(rw: Rewriter, generics: list[linalg.Generic]) -> dict[linalg.Ge
 
 
 def _match(first: Sequence[_Axis], second: Sequence[_Axis]) -> None:
-    """Both cover the same elements. Match what can be from the minor end, then from the major."""
+    """Match two shapes of the same elements from the minor end, and then from the major."""
     sides = [list(first), list(second)]
     for end in (-1, 0):
         while True:
@@ -146,7 +146,7 @@ def _split(rw: Rewriter, op: linalg.Generic, loops: list[list[_Axis]]) -> None:
 
 
 def _sizes(rw: Rewriter, extent: Size, parts: list[Polynomial], computed: bool) -> list[Size]:
-    """The extents that a loop splits into, from values that its generic op is known to have."""
+    """Return the extents that a loop splits into, from values that its op is known to have."""
     static = [part for part in parts if isinstance(part, int)]
     if len(parts) < 2 or (computed and any(isinstance(part, Dim) for part in parts[1:])):
         return [extent]

@@ -103,7 +103,7 @@ def splat_equal_elements(op: tensor.FromElements, rw: Rewriter) -> Value | None:
 
 @TENSORS.pattern
 def compute_on_host(op: tensor.Extract, rw: Rewriter) -> None:
-    """Sizes and counters that pass through small tensors should not wait for a device."""
+    """Compute an element on the host, so that sizes and counters wait for no device."""
     producer = op.source.owner
     on_host = not any(isinstance(each, linalg.Generic | flow.Looped) for each in op.ancestors())
     if not on_host or not is_elementwise(producer) or None in map(integer_of, op.indices):
@@ -127,7 +127,7 @@ def _is_host_work(value: Value, depth: int) -> bool:
 
 @TENSORS.pattern
 def extract_past_unit_axes(op: tensor.Extract, rw: Rewriter) -> Value | None:
-    """An index into an axis of size 1 must be 0, so one that is not known to be stays."""
+    """Read through a reshape that only adds or drops unit axes that are indexed by 0."""
     source, shape = underlying(op.source), op.source.tensor.shape
     if source is op.source:
         return None
@@ -180,7 +180,7 @@ def fold_uniform_generic(op: linalg.Generic, rw: Rewriter) -> Value | None:
 
 @TENSORS.pattern
 def drop_needless_inputs(op: linalg.Generic, rw: Rewriter) -> None:
-    """Those that are unused, and splats, which become scalars."""
+    """Drop the inputs that are unused, and make scalars of those that are splats."""
     for value, argument in zip(op.inputs, op.body.arguments):
         if is_splat(value) or not (argument.users or isinstance(value.owner, tensor.Empty)):
             absorb(rw, op, lambda _: False)
@@ -199,7 +199,7 @@ def drop_unused_results(op: linalg.Generic, rw: Rewriter) -> None:
 
 @TENSORS.pattern
 def add_start_afterwards(op: linalg.Generic, rw: Rewriter) -> None:
-    """A bias that a contraction starts from would have to be broadcast by a dispatch of its own."""
+    """Add a contraction's bias afterwards, since broadcasting it first takes a dispatch."""
     start = op.outputs[0]
     if not is_elementwise(underlying(start).owner) or not is_contraction(op):
         return

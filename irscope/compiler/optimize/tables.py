@@ -18,7 +18,7 @@ MAX_LENGTH = 1 << 16
 
 @TABLES.pattern
 def fold_sign_test(op: arith.CmpI, rw: Rewriter) -> Value | None:
-    """Python's indices may count from the end, and so each is tested."""
+    """Fold the test for a negative index, which Python's indexing makes on each one."""
     if op.predicate != "slt" or arith.integer_of(op.rhs) != 0:
         return None
     table = _table(op.lhs)
@@ -27,7 +27,7 @@ def fold_sign_test(op: arith.CmpI, rw: Rewriter) -> Value | None:
 
 @TABLES.pattern
 def fold_counting_table(op: arith.IndexCast, rw: Rewriter) -> Value | None:
-    """A table of 0, 1, 2 and so on hides that neighbouring steps read neighbouring elements."""
+    """Replace a read of 0, 1, 2... by its index, which shows that accesses are contiguous."""
     table, owner = _table(op.input), op.input.owner
     if op.output.type is not INDEX or table is None or table.ndim != 1:
         return None
@@ -44,7 +44,7 @@ def fold_counting_table(op: arith.IndexCast, rw: Rewriter) -> Value | None:
 
 
 def _table(element: Value) -> Array | None:
-    """The constant that an integer is read from."""
+    """Return the constant that an integer is read from."""
     owner = element.owner
     if element.type not in (I32, I64):
         return None

@@ -38,6 +38,6 @@ def _suits_contraction(op: linalg.Generic, access: Access) -> bool:
 
 
 def _neighbours(op: linalg.Generic, access: Access) -> set[tuple[int | None, int | None]]:
-    """The pairs of reduction loops that index adjacent axes."""
+    """Return the pairs of reduction loops that index adjacent axes."""
     loops, summed = [index.dim for index in access.position], op.reduction_loops
     return {pair for pair in pairwise(loops) if pair[0] in summed and pair[1] in summed}

@@ -20,7 +20,7 @@ OpClass = type[Op] | None
 
 
 def _sizes(*scalars: Array) -> list[Size] | None:
-    """The scalars as sizes, if they are and one is dynamic."""
+    """Return the scalars as sizes, if they are and one is dynamic."""
     known = [part for x in scalars if isinstance(part := x.parts[0], int | Dim)]
     dynamic = len(known) == len(scalars) and Dim in map(type, known)
     return known if dynamic and not is_unsigned(scalars[0].dtype) else None
@@ -35,7 +35,7 @@ def _by_kind(
     on_sizes: Callable[..., Size] | None = None,
     on_complex: Function | None = None,
 ) -> Function:
-    """Unsigned integers fall back on the op for signed ones, and bools on that for unsigned."""
+    """Return a function that picks an op by type. Bool defaults to unsigned, and that to signed."""
 
     def apply(*scalars: Array) -> Array:
         same_dtype(*scalars)
@@ -64,7 +64,7 @@ def _complex_product(x: Array, y: Array) -> Array:
 
 
 def _complex_quotient(x: Array, y: Array) -> Array:
-    """Scaled by the divisor's larger part, so that its square cannot overflow."""
+    """Return `x / y`, scaled by the larger part of `y` so that no square overflows."""
     scale = maximum(abs(real(y)), abs(imag(y)))
     a, b, c, d = real(x), imag(x), real(y) / scale, imag(y) / scale
     norm = (c * c + d * d) * scale
@@ -130,7 +130,7 @@ def where(condition: Array, x: Array, y: Array) -> Array:
 
 @pointwise
 def compare(x: Array, y: Array, *, order: str) -> Array:
-    """`order` is eq, ne, lt, le, gt or ge. Complex numbers go by their real part first."""
+    """Compare by `order`: eq, ne, lt, le, gt or ge. Complex numbers go by real part first."""
     same_dtype(x, y)
     tb = x.builder
     if x.is_complex:
@@ -166,7 +166,7 @@ def not_equal(x: Any, y: Any) -> Array:
 
 @pointwise
 def ordered_bits(x: Array) -> Array:
-    """An integer that sorts as `x` does in IEEE's total order: -NaN, -inf, -0, 0, inf, NaN."""
+    """Return an integer that sorts in IEEE's total order: -NaN, -inf, -0, 0, inf, NaN."""
     if not x.is_float:
         return x
     bits = bitcast(x, Integer(x.dtype.bits))
@@ -204,7 +204,7 @@ def hypot(x: Array, y: Array) -> Array:
 
 @pointwise
 def sign(x: Array) -> Array:
-    """Zeros and NaN stay as they are."""
+    """Return the sign of `x`. Zeros and NaN stay as they are."""
     if x.is_complex:
         size = abs(x)
         return where(equal(size, 0), x, make_complex(real(x) / size, imag(x) / size))
@@ -215,7 +215,7 @@ def sign(x: Array) -> Array:
 
 @pointwise
 def divide(x: Array, y: Array) -> Array:
-    """Integers round towards zero, and give all ones for a divisor of zero."""
+    """Return `x / y`. Integers round towards zero, and give all ones for a divisor of zero."""
     if (known := _sizes(x, y)) and all(map(is_natural, known)) and known[1] != 0:
         return x.builder.full((), known[0] // known[1], x.dtype)
     if not x.is_integer or y.literal not in (None, 0, -1):
@@ -228,7 +228,7 @@ def divide(x: Array, y: Array) -> Array:
 
 @pointwise
 def remainder(x: Array, y: Array) -> Array:
-    """With the sign of `x`, as C's `fmod`. An integer divisor of zero leaves `x`."""
+    """Return the remainder with the sign of `x`. An integer divisor of zero leaves `x`."""
     if (known := _sizes(x, y)) and all(map(is_natural, known)) and known[1] != 0:
         return x.builder.full((), known[0] % known[1], x.dtype)
     if not x.is_integer or y.literal not in (None, 0, -1):
@@ -237,7 +237,7 @@ def remainder(x: Array, y: Array) -> Array:
 
 
 def _harmless(divisor: Array) -> Array:
-    """1 in place of those that could trap."""
+    """Return the divisor, with 1 in place of the values that could trap."""
     if is_unsigned(divisor.dtype):
         return maximum(divisor, 1)
     return where(equal(divisor, 0) | equal(divisor, -1), 1, divisor)
@@ -245,7 +245,7 @@ def _harmless(divisor: Array) -> Array:
 
 @pointwise
 def modulo(x: Array, y: Array) -> Array:
-    """With the sign of `y`, as Python's `%`."""
+    """Return the remainder with the sign of `y`, as Python's `%` does."""
     rest = remainder(x, y)
     return where(_rounds_up(rest, y), rest + y, rest)
 
@@ -265,7 +265,7 @@ def _rounds_up(rest: Array, divisor: Array) -> Array:
 
 
 def _shift(op_class: type[Op], x: Array, amount: Array) -> Array:
-    """Amounts of the width or more, or negative ones, shift everything out."""
+    """Shift `x`. An amount of the width or more, or a negative one, shifts everything out."""
     same_dtype(x, amount)
     if not x.is_integer:
         raise MismatchError(f"does not work on {x.dtype}")
@@ -283,6 +283,6 @@ def shift_left(x: Array, amount: Array) -> Array:
 
 @pointwise
 def shift_right(x: Array, amount: Array, *, logical: bool | None = None) -> Array:
-    """By default it is logical for unsigned types, and arithmetic for the rest."""
+    """Shift right: by default logically for unsigned types, and arithmetically for the rest."""
     fills_zeros = is_unsigned(x.dtype) if logical is None else logical
     return _shift(arith.ShRUI if fills_zeros else arith.ShRSI, x, amount)

@@ -107,7 +107,7 @@ class Array(Struct, eq=False):
         return self.arranged(np.asarray(self.parts[0], object))
 
     def arranged(self, source: NDArray[Any]) -> NDArray[Any]:
-        """What this view, of a static shape, would show of `source`."""
+        """Return what this view, of a static shape, would show of `source`."""
         shape = self.type.static_shape
         followed = [axis for axis in self.reads if axis is not None]
         source = source.reshape([shape[axis] for axis in followed]).transpose(np.argsort(followed))
@@ -115,13 +115,13 @@ class Array(Struct, eq=False):
         return np.broadcast_to(source.reshape(spread), shape)
 
     def axis(self, axis: int) -> int:
-        """Counted from the front."""
+        """Return the number of an axis, counted from the front."""
         if not -self.rank <= axis < self.rank:
             raise MismatchError(f"names axis {axis}, which {self.type} does not have")
         return axis % self.rank
 
     def holding(self, *parts: Part, dtype: Scalar | None = None) -> Array:
-        """The same view of other parts."""
+        """Return the same view of other parts."""
         return Array(self.builder, dtype or self.dtype, self.shape, parts, self.reads, self.origins)
 
     def __bool__(self) -> bool:

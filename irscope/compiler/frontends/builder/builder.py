@@ -53,7 +53,7 @@ class TensorBuilder:
     def wrap(
         self, *values: Value, dtype: Scalar | None = None, shape: Sequence[Size] | None = None
     ) -> Array:
-        """Tensors or scalars of the IR as an array. `shape` says more than their type does."""
+        """Return values of the IR as an array. `shape` may say more than their type does."""
         first = values[0]
         if shape is None:
             shape = sizes_of(first) if isinstance(first.type, Tensor) else ()
@@ -78,14 +78,14 @@ class TensorBuilder:
         return number.astype(dtype) if isinstance(number, Array) else self.full((), number, dtype)
 
     def table(self, items: Sequence[Item] | np.ndarray[Any, Any], dtype: Scalar) -> Array:
-        """A small array whose elements stay with the host, such as a shape."""
+        """Return a small array whose elements stay with the host, such as a shape."""
         table = np.array(items, object)
         if table.size == 1:
             return Array(self, logical(dtype), table.shape, (table.item(),))
         return Array(self, logical(dtype), table.shape, (table,), tuple(range(table.ndim)))
 
     def constant(self, data: Elements | ArrayLike, dtype: Scalar | None = None) -> Array:
-        """`dtype` is needed unless `data` has its own."""
+        """Return an array of the data. `dtype` is needed unless `data` has its own."""
         if not isinstance(data, Elements):
             assert dtype is not None
             data = Elements.of(Tensor(np.shape(data), dtype), data)
@@ -108,7 +108,7 @@ class TensorBuilder:
         return self.rw(tensor.Empty, self.dynamic(shape), type=type)
 
     def item(self, item: Part, dtype: Scalar) -> Value:
-        """A scalar of the IR."""
+        """Return one number as a scalar of the IR."""
         if isinstance(item, Value):
             if isinstance(item.type, Tensor):
                 return self.rw(tensor.Extract, item, [self.index(0)] * item.type.rank)
@@ -122,7 +122,7 @@ class TensorBuilder:
     def emit(
         self, op_class: type[Op], *operands: Array, dtype: Scalar | None = None, **fields: Any
     ) -> Array:
-        """One scalar op on real scalars, or its result if they are literals."""
+        """Emit one op on real scalars, or fold it if they are literals."""
         dtype = dtype or operands[-1].dtype
         literals = [(n, storage(x.dtype)) for x in operands if (n := x.literal) is not None]
         if len(literals) == len(operands):
@@ -139,7 +139,7 @@ class TensorBuilder:
         return [self.index(size) for size in sizes if isinstance(size, Dim)]
 
     def same_size(self, first: Size, second: Size) -> Size:
-        """The better known of two sizes that must be equal; the program checks if we cannot."""
+        """Return the better known of two sizes that must be equal. If in doubt, assert that."""
         if first == second:
             return first
         if isinstance(first, int) and isinstance(second, int):
@@ -153,7 +153,7 @@ class TensorBuilder:
 
 
 def retyped(data: Elements, type: Tensor) -> Elements:
-    """The same bytes as another type; weights stay unread."""
+    """Return the same bytes as another type; weights stay unread."""
     if data.type is type:
         return data
     if not data.has_data or numpy_type(data.type.element) == numpy_type(type.element):

@@ -43,7 +43,7 @@ def conjugate(x: Array) -> Array:
 
 
 def cast(x: Array, dtype: Scalar) -> Array:
-    """As C converts, except that floats out of an integer's range saturate."""
+    """Convert as C does, except that floats out of an integer's range saturate."""
     dtype = logical(dtype)
     if x.dtype is dtype:
         return x
@@ -75,7 +75,7 @@ def _cast(x: Array, dtype: Scalar) -> Array:
 
 
 def _saturated(x: Array, dtype: Scalar) -> Array:
-    """The plain ops leave NaN and what is out of range undefined, and targets differ there."""
+    """Convert to an integer with saturation, where the plain ops differ between targets."""
     least, greatest = finite_range(dtype)
     fits = (x > least) & (x < greatest + 1)
     op_class = arith.FPToUI if is_unsigned(dtype) else arith.FPToSI
@@ -98,7 +98,7 @@ def _conversion(source: Scalar, target: Scalar) -> type[Op]:
 
 
 def bitcast(x: Array, dtype: Scalar) -> Array:
-    """The same bits as a real type of the same width."""
+    """Return the same bits as a real type of the same width."""
     dtype = logical(dtype)
     if x.dtype.bits != dtype.bits or x.is_complex or isinstance(dtype, Complex):
         raise MismatchError(f"cannot read the bits of {x.dtype} as {dtype}")

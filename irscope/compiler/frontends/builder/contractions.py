@@ -18,7 +18,7 @@ Labels = Sequence[Hashable]
 def contraction(
     shape: Sequence[Size], reduced: Sequence[Size], operands: Sequence[Access], dtype: Scalar
 ) -> Array:
-    """A contraction as the schedules like it: only casts, a product and a sum in its body."""
+    """Return a contraction whose body has only casts, a multiply and an add, as schedules need."""
     tb, wide = operands[0].array.builder, widened(dtype)
     if isinstance(dtype, Complex) and len(operands) == 2:
         (a, b), (c, d) = (
@@ -43,7 +43,7 @@ def contraction(
 def contract(
     operands: Sequence[tuple[Array, Labels]], kept: Labels, dtype: Scalar | None = None
 ) -> Array:
-    """Einstein's sum of one or two arrays over the labels that are not `kept`.
+    """Return Einstein's sum of one or two arrays over the labels that are not `kept`.
 
     A size of 1 broadcasts. `dtype` is that of the result; by default, of the first operand.
     """
@@ -81,7 +81,7 @@ def dot_general(
     batch: tuple[Sequence[int], Sequence[int]] = ((), ()),
     dtype: Scalar | None = None,
 ) -> Array:
-    """The result's axes are the batch, what is left of `lhs`, and what is left of `rhs`."""
+    """Return a contraction whose axes are the batch, the rest of `lhs`, and the rest of `rhs`."""
     left, right = list(range(lhs.rank)), list(range(lhs.rank, lhs.rank + rhs.rank))
     for ours, theirs in zip(
         [*batch[0], *contracting[0]], [*batch[1], *contracting[1]], strict=True
@@ -93,7 +93,7 @@ def dot_general(
 
 
 def matmul(lhs: Array, rhs: Array, dtype: Scalar | None = None) -> Array:
-    """By NumPy's rules: vectors are allowed, and leading axes broadcast."""
+    """Multiply by NumPy's rules: vectors are allowed, and leading axes broadcast."""
     lhs.builder.same_size(lhs.shape[lhs.axis(-1)], rhs.shape[rhs.axis(-min(rhs.rank, 2))])
     batch = list(range(len(broadcast_shapes(lhs.shape[:-2], rhs.shape[:-2]))))
     rows = ["m"] if lhs.rank > 1 else []
@@ -103,7 +103,7 @@ def matmul(lhs: Array, rhs: Array, dtype: Scalar | None = None) -> Array:
 
 
 def einsum(equation: str, *arrays: Array) -> Array:
-    """As NumPy's; operands are contracted from the left, two at a time."""
+    """Return NumPy's `einsum`. Operands are contracted from the left, two at a time."""
     inputs, arrow, output = equation.replace(" ", "").partition("->")
     terms = inputs.split(",")
     if len(terms) != len(arrays):
@@ -124,6 +124,6 @@ def einsum(equation: str, *arrays: Array) -> Array:
 
 
 def _labels(term: str, unnamed: int) -> list[Hashable]:
-    """The axes that `...` stands for are numbered from the right, since they broadcast."""
+    """Return a term's labels. The axes of `...` count from the right, since they broadcast."""
     before, dots, after = term.partition("...")
     return [*before, *(range(-unnamed, 0) if dots else ()), *after]

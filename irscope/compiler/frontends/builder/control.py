@@ -76,7 +76,7 @@ def _unpack(tb: TensorBuilder, slots: Sequence[Slot], values: Sequence[Value]) -
 
 
 def carried(x: Array, varying: Sequence[int] = (), *, counter: bool = False) -> Slot:
-    """For a loop. `varying` axes may change size; a `counter` is one that the host updates."""
+    """Return a loop's slot. `varying` axes may change size; the host updates a `counter`."""
     shape = tuple(None if axis in varying else size for axis, size in enumerate(x.shape))
     return Slot(x.dtype, shape, counter or x.builder.in_scalar_code)
 
@@ -88,7 +88,7 @@ def for_loop(
     body: Step,
     slots: Sequence[Slot] | None = None,
 ) -> list[Array]:
-    """`body(counter, *state)` gives the next state. The counter is of type `index`, from 0."""
+    """Return the last state, where `body(counter, *state)` gives the next. It counts from 0."""
     if isinstance(stop, int) and stop <= 0:
         return list(initial)
     slots = [carried(x) for x in initial] if slots is None else slots
@@ -118,7 +118,7 @@ def while_loop(
 
 
 def branch(condition: Array, then: Step, otherwise: Step) -> list[Array]:
-    """Only the branch that is taken is built, if that is known."""
+    """Return what the chosen branch gives. If the choice is known, only that one is built."""
     tb, known = condition.builder, read_back(condition)
     if known.literal is not None:
         return list((then if known.literal else otherwise)())

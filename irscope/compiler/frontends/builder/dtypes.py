@@ -12,14 +12,14 @@ U8, U16, U32, U64 = (Integer(bits, "u") for bits in (8, 16, 32, 64))
 
 
 def logical(type: Scalar) -> Scalar:
-    """One spelling for each type: `si32` is `i32`, and `ui1` is `i1`."""
+    """Return the one spelling of a type: `si32` is `i32`, and `ui1` is `i1`."""
     if isinstance(type, Integer) and type.sign and (type.sign == "s" or type.bits == 1):
         return Integer(type.bits)
     return type
 
 
 def storage(dtype: Scalar) -> Scalar:
-    """The type of the IR's values: signless, and one part of a complex number."""
+    """Return the type of the IR's values: signless, and one part of a complex number."""
     if isinstance(dtype, Integer) and dtype.sign:
         return Integer(dtype.bits)
     return real_type(dtype)
@@ -34,7 +34,7 @@ def is_unsigned(dtype: Scalar) -> bool:
 
 
 def widened(dtype: Scalar) -> Scalar:
-    """What to compute in, so that a result of several steps is rounded once."""
+    """Return the type to compute in, so that a result of several steps is rounded once."""
     return F32 if isinstance(dtype, Float) and dtype.bits < 32 else dtype
 
 
@@ -48,7 +48,7 @@ def finite_range(dtype: Scalar) -> tuple[int, int] | tuple[float, float]:
 
 
 def extremes(dtype: Scalar) -> tuple[int, int] | tuple[float, float]:
-    """The least and the greatest value, which are infinite where the type allows."""
+    """Return the least and the greatest value, which are infinite where the type allows."""
     has_infinity = isinstance(dtype, Float) and "FN" not in dtype.name
     return (-np.inf, np.inf) if has_infinity else finite_range(dtype)
 

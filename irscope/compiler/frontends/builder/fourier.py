@@ -29,7 +29,7 @@ MAX_STORED_ROOTS = 1 << 20
 
 
 def fft(x: Array, axis: int = -1, *, inverse: bool = False) -> Array:
-    """Of complex or real numbers. The inverse divides by the length."""
+    """Return the transform of complex or real numbers. The inverse divides by the length."""
     x = move_axis(x if x.is_complex else x.astype(Complex(x.dtype)), axis, -1)
     made, length = _transform(x, 1 if inverse else -1), x.shape[-1]
     if inverse:
@@ -42,7 +42,7 @@ def rfft(x: Array, axis: int = -1) -> Array:
 
 
 def irfft(x: Array, length: Size, axis: int = -1) -> Array:
-    """`x` holds the first `length // 2 + 1` frequencies."""
+    """Return the real signal whose first `length // 2 + 1` frequencies `x` holds."""
     half = move_axis(x, axis, -1)
 
     def mirrored(*at: Array) -> Array:
@@ -87,7 +87,7 @@ def _radix(length: int) -> int:
 
 
 def _roots(like: Array, rows: Size, columns: Size, length: Size, sign: int) -> Array:
-    """The powers `row * column` of the first root of unity."""
+    """Return the powers `row * column` of the first root of unity."""
     tb, part = like.builder, real(like).dtype
     if isinstance(rows, int) and isinstance(columns, int) and rows * columns <= MAX_STORED_ROOTS:
         assert isinstance(length, int)

@@ -55,7 +55,7 @@ def _complex_expm1(z: Array) -> Array:
 
 
 def _complex_log(z: Array) -> Array:
-    """Near the unit circle, rounding `abs(z)` would lose most of the real part."""
+    """Return `log(z)`. Near the unit circle, rounding `abs(z)` would lose the real part."""
     large, small = maximum(abs(real(z)), abs(imag(z))), minimum(abs(real(z)), abs(imag(z)))
     near_one = log1p((large - 1) * (large + 1) + small * small) / 2
     return make_complex(where(abs(large - 1) < 0.5, near_one, log(abs(z))), angle(z))
@@ -187,7 +187,7 @@ def power(base: Array, exponent: Array) -> Array:
 
 @pointwise
 def whole_power(base: Array, exponent: Array) -> Array:
-    """A float to the power of an integer, which is odd or even before it is rounded to a float."""
+    """Raise a float to an integer, whose parity is taken before it is rounded to a float."""
     wide = base.astype(widened(base.dtype))
     size = power(abs(wide), exponent.astype(wide.dtype))
     return where(equal(exponent & 1, 1), copysign(size, wide), size).astype(base.dtype)

@@ -1,4 +1,4 @@
-"""Kernels written as loops over buffers, for what no generic op can say: scatters, sorts, scans."""
+"""Kernels written as loops over buffers, for what no generic op can say, such as scatters."""
 
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack, contextmanager
@@ -44,7 +44,7 @@ def index_value(tb: TensorBuilder, index: Index) -> Value:
 def looped(
     kind: str, targets: Sequence[Array], body: Callable[..., None], *, in_bounds: bool = False
 ) -> list[Array]:
-    """The targets after `body` has changed their `Buffer`s. It reads other arrays with `at`."""
+    """Return the targets after `body` has changed their buffers. It reads others with `at`."""
     tb = targets[0].builder
     values = [value for target in targets for value in tensors_of(target)]
     block = Block(MemRef(value.tensor.shape, value.tensor.element) for value in values)
@@ -60,14 +60,14 @@ def looped(
 
 
 def uninitialized(like: Array, shape: Sequence[Size] | None = None) -> Array:
-    """A target of which `looped` will write every element."""
+    """Return a target of which `looped` will write every element."""
     shape = like.shape if shape is None else shape
     return regrouped([like.builder.empty(shape, like.dtype) for _ in like.parts], [like], shape)[0]
 
 
 @contextmanager
 def loop(tb: TensorBuilder, stop: Index, start: Index = 0) -> Iterator[Array]:
-    """In scalar code, a counter that goes up by one."""
+    """Open a loop in scalar code, and yield its counter, which goes up by one."""
     bounds, block = [index_value(tb, bound) for bound in (start, stop, 1)], Block([INDEX])
     with tb.rw.inside(block) as (counter,):
         yield tb.wrap(counter)
@@ -79,7 +79,7 @@ def loop(tb: TensorBuilder, stop: Index, start: Index = 0) -> Iterator[Array]:
 def grid(
     tb: TensorBuilder, shape: Sequence[Size], serial: Sequence[int] = ()
 ) -> Iterator[list[Array]]:
-    """The outermost loops of `looped`: a counter for each axis, all at once but for `serial`."""
+    """Open the outermost loops of `looped`, parallel but for `serial`, and yield the counters."""
     spread = [axis for axis, size in enumerate(shape) if axis not in serial and size != 1]
     counters = [tb.scalar(0, INDEX)] * len(shape)
     block = Block([INDEX] * len(spread)) if spread else tb.rw.block

@@ -24,7 +24,7 @@ Bounds = Literal["clamp", "check", "wrap"]
 
 
 def element(x: Array, indices: Sequence[Index]) -> Array:
-    """One element, at indices that must be in range. Outside a kernel it is read back."""
+    """Return the element at those indices. Outside a kernel it is read back to the host."""
     tb = x.builder
     if len(indices) != x.rank:
         raise MismatchError(f"needs {x.rank} indices into {x.type}, not {len(indices)}")
@@ -46,7 +46,7 @@ def element(x: Array, indices: Sequence[Index]) -> Array:
 
 
 def read_back(x: Array) -> Array:
-    """The one element of `x`, as a scalar of the host."""
+    """Return the one element of `x`, as a scalar of the host."""
     x.builder.same_size(x.count, 1)
     return element(x, [0] * x.rank)
 
@@ -66,7 +66,7 @@ def to_size(x: Array, *, natural: bool = False) -> Size:
 
 
 def to_sizes(x: Array, *, natural: bool = False) -> list[Size]:
-    """All the integers in `x`, such as a shape, in row-major order."""
+    """Return all the integers in `x`, such as a shape, in row-major order."""
     if not x.type.is_static:
         raise MismatchError(f"needs a known number of integers, not {x.type}")
     return [to_size(element(x, at), natural=natural) for at in np.ndindex(x.type.static_shape)]
@@ -104,7 +104,7 @@ def require_no_larger(small: Array, large: Array, skipped: int | None = None) ->
 
 
 def in_range(index: Array, size: Size, bounds: Bounds) -> Array:
-    """In a kernel's body: a scalar as a position along an axis of that size."""
+    """In a kernel's body, return a scalar as a position along an axis of that size."""
     tb = index.builder
     if not index.is_integer:
         raise MismatchError(f"needs integers as indices, not {index.dtype}")
@@ -130,7 +130,7 @@ def require_in_range(indices: Array, size: Size) -> None:
 
 
 def is_within(index: Array, size: Size) -> Array:
-    """`0 <= index < size`, for a scalar of 32 bits or more."""
+    """Return `0 <= index < size`, for a scalar of 32 bits or more."""
     bound = index.builder.scalar(size, index.dtype)
     return index.builder.emit(arith.CmpI, index, bound, dtype=I1, predicate="ult")
 
@@ -138,7 +138,7 @@ def is_within(index: Array, size: Size) -> Array:
 def index_layout(
     x: Array, indices: Sequence[Array | None]
 ) -> tuple[list[Array], list[int], list[int], list[Size]]:
-    """For NumPy's `x[i, :, j]`: the broadcast indices, their loops, the others', and the shape."""
+    """Return, for `x[i, :, j]`, the broadcast indices, their loops, the others and the shape."""
     if len(indices) > x.rank:
         raise MismatchError(f"has {len(indices)} indices into {x.type}")
     indexed = [axis for axis, index in enumerate(indices) if index is not None]
@@ -157,7 +157,7 @@ def index_positions(
     others: Sequence[Array],
     bounds: Bounds,
 ) -> list[Array]:
-    """Where in `x` a step is, from the indices that it read and the other axes' counters."""
+    """Return where in `x` a step is, from the indices it read and the other axes' counters."""
     scalars, counters = iter(found), iter(others)
     given = [*indices, *[None] * (x.rank - len(indices))]
     return [
@@ -167,7 +167,7 @@ def index_positions(
 
 
 def index(x: Array, indices: Sequence[Array | None], bounds: Bounds = "wrap") -> Array:
-    """NumPy's indexing by arrays of integers; None is `:`."""
+    """Index by arrays of integers as NumPy does. None is `:`."""
     tb = x.builder
     arrays, loops, others, shape = index_layout(x, indices)
 
@@ -185,7 +185,7 @@ def take(x: Array, indices: Array, axis: int = 0, bounds: Bounds = "wrap") -> Ar
 
 
 def take_along_axis(x: Array, indices: Array, axis: int, bounds: Bounds = "wrap") -> Array:
-    """The result has the shape of `indices`, which on other axes may be smaller than `x`."""
+    """Gather along an axis. On the other axes, `indices` may be smaller than `x`."""
     tb, axis = x.builder, x.axis(axis)
 
     def body(found: Array) -> Array:
@@ -196,7 +196,7 @@ def take_along_axis(x: Array, indices: Array, axis: int, bounds: Bounds = "wrap"
 
 
 def stretch(x: Array, shape: Sequence[Size]) -> Array:
-    """`broadcast_to`, where a dynamic size too may turn out to be 1. It can be slower."""
+    """Broadcast `x`, where a dynamic size too may turn out to be 1. That can be slower."""
     tb, first = x.builder, len(shape) - x.rank
     unsure = [
         n for n, size in enumerate(x.shape) if isinstance(size, Dim) and size != shape[first + n]

@@ -25,13 +25,13 @@ def adjoint(a: Array) -> Array:
 
 
 def rows_and_columns(a: Array) -> tuple[Array, Array]:
-    """The positions of a matrix's elements, as a column and a row that broadcast with it."""
+    """Return the row and the column of each element, shaped to broadcast with the matrix."""
     tall, wide = (a.builder.full(shape, 0, INDEX) for shape in ((a.shape[-2], 1), (1, a.shape[-1])))
     return positions(tall, 0, INDEX), positions(wide, 1, INDEX)
 
 
 def _line(a: Array, axis: int, at: Index) -> Array:
-    """One position along an axis, which stays with size 1."""
+    """Return the slice at one position along an axis, which stays with size 1."""
     axis = a.axis(axis)
     return generate(
         a.builder, replaced(a.shape, axis, 1), lambda *i: a.at(*i[:axis], at, *i[axis + 1 :])
@@ -39,7 +39,7 @@ def _line(a: Array, axis: int, at: Index) -> Array:
 
 
 def cholesky(a: Array) -> Array:
-    """The lower factor, from the lower triangle. Where there is none, it holds NaN."""
+    """Return the lower factor, from the lower triangle. Where there is none, it holds NaN."""
     rows, columns = rows_and_columns(a)
 
     def step(k: Array, a: Array) -> list[Array]:
@@ -56,7 +56,7 @@ def cholesky(a: Array) -> Array:
 def solve_triangular(
     a: Array, b: Array, *, lower: bool, left: bool = True, unit_diagonal: bool = False
 ) -> Array:
-    """The x of `a @ x == b`, or of `x @ a == b`. The other triangle is not read."""
+    """Return the x of `a @ x == b`, or of `x @ a == b`. The other triangle is not read."""
     if not left:
         turned = solve_triangular(
             swap_axes(a), swap_axes(b), lower=not lower, unit_diagonal=unit_diagonal
@@ -77,7 +77,7 @@ def solve_triangular(
 
 
 def lu(a: Array) -> tuple[Array, Array, Array]:
-    """Both factors in one matrix, the row that each step swapped with, and the rows' order."""
+    """Return both factors in one matrix, the row that each step swapped, and the rows' order."""
     tb, (rows, columns) = a.builder, rows_and_columns(a)
     steps = smaller(*a.shape[-2:])
 
@@ -107,7 +107,7 @@ def lu(a: Array) -> tuple[Array, Array, Array]:
 
 
 def householder_qr(a: Array) -> tuple[Array, Array]:
-    """R above the reflectors that make Q, and their scales, as LAPACK's `geqrf` gives them."""
+    """Return R above the reflectors that make Q, and their scales, as LAPACK's `geqrf` does."""
     tb, (rows, columns) = a.builder, rows_and_columns(a)
     steps = smaller(*a.shape[-2:])
 
@@ -131,7 +131,7 @@ def householder_qr(a: Array) -> tuple[Array, Array]:
 
 
 def householder_product(packed: Array, scales: Array) -> Array:
-    """The Q of `householder_qr`, with the shape of `packed`."""
+    """Return the Q of `householder_qr`, with the shape of `packed`."""
     (rows, columns), count = rows_and_columns(packed), scales.shape[-1]
 
     def step(done: Array, q: Array) -> list[Array]:

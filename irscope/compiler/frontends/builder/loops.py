@@ -47,7 +47,7 @@ def generic_op(
     reduced: Sequence[Size] = (),
     initial: Sequence[Array] = (),
 ) -> list[Array]:
-    """Arrays of `shape`, made by loops over it and then over `reduced`.
+    """Return arrays of `shape`, made by loops over it and then over `reduced`.
 
     `body` is given what the accesses read, then the running values that begin as `initial`.
     """
@@ -105,7 +105,7 @@ def generic_op(
 def regrouped(
     values: Sequence[Value], like: Sequence[Array], shape: Sequence[Size] | None = None
 ) -> list[Array]:
-    """One value for each part of `like`, as arrays of the same types, and shapes unless given."""
+    """Return one value for each part of `like` as arrays of its types, and by default shapes."""
     rest = iter(values)
     return [
         x.builder.wrap(
@@ -116,24 +116,24 @@ def regrouped(
 
 
 def position(tb: TensorBuilder, loop: int) -> Array:
-    """In the body of a generic op, the counter of one loop."""
+    """Return the counter of one loop, in the body of a generic op."""
     return tb.wrap(tb.rw(linalg.Index, loop=loop))
 
 
 def generate(tb: TensorBuilder, shape: Sequence[Size], function: Callable[..., Array]) -> Array:
-    """The array whose element at `i, j, ...` is `function(i, j, ...)`."""
+    """Return the array whose element at `i, j, ...` is `function(i, j, ...)`."""
     return generic_op(
         tb, shape, (), lambda: function(*(position(tb, n) for n in range(len(shape))))
     )[0]
 
 
 def iota(tb: TensorBuilder, count: Size, dtype: Scalar = INDEX) -> Array:
-    """0, 1, 2 and so on."""
+    """Return the vector 0, 1, 2 and so on."""
     return generate(tb, (count,), lambda index: index.astype(dtype))
 
 
 def tensors_of(x: Array, shape: Sequence[Size] | None = None) -> list[Value]:
-    """Each part as a row-major tensor, of `x`'s shape or of another with as many elements."""
+    """Return each part as a row-major tensor, of `x`'s shape or another of as many elements."""
     tb, shape = x.builder, x.shape if shape is None else shape
     type = Tensor(static(shape), storage(x.dtype))
     if x.is_uniform:
@@ -150,7 +150,7 @@ def tensors_of(x: Array, shape: Sequence[Size] | None = None) -> list[Value]:
 
 
 def tensor_of(x: Array) -> Value:
-    """A real array as a tensor."""
+    """Return a real array as a tensor."""
     (value,) = tensors_of(x)
     return value
 
@@ -168,7 +168,7 @@ def source_tensor(tb: TensorBuilder, part: Part, dtype: Scalar) -> Value:
 
 @contextmanager
 def on_behalf_of(*views: Array) -> Iterator[None]:
-    """The ops made here also stand for the ops that made these views."""
+    """Give the ops made within this also the origins of these views."""
     more = [origin for view in views for origin in view.origins]
     if not more:
         yield

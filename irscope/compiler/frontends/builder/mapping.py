@@ -16,7 +16,7 @@ Function = Callable[..., Array]
 
 
 def elementwise(function: Body, *arrays: Array) -> list[Array]:
-    """One generic op, over only those axes along which some operand varies."""
+    """Apply a function in one generic op, over only the axes along which an operand varies."""
     tb = arrays[0].builder
     if tb.in_scalar_code and not any(x.shape for x in arrays):
         return listed(function(*map(_as_scalar, arrays)))
@@ -54,7 +54,7 @@ def pointwise(function: Function) -> Function:
 
 
 def rounded_once(function: Function) -> Function:
-    """`pointwise` for a formula of several steps, which narrow floats take in f32."""
+    """Make a formula of several steps `pointwise`, with narrow floats computed in f32."""
 
     @wraps(function)
     def precise(*scalars: Array, **settings: Any) -> Array:
@@ -77,7 +77,7 @@ def _as_scalar(x: Array) -> Array:
 
 
 def _suits_the_host(arrays: Sequence[Array]) -> bool:
-    """It computes with sizes, counters and literals; other floats are for kernels."""
+    """Return whether all are sizes, counters or literals. Other floats are for kernels."""
     return not any(x.in_tensor for x in arrays) and all(
         x.is_integer
         or all(isinstance(n, float) for part in x.parts for n in np.asarray(part, object).flat)

@@ -46,7 +46,7 @@ def softplus(x: Array) -> Array:
 
 
 def softmax(x: Array, axes: Axes = -1, *, safe: bool = False) -> Array:
-    """If `safe`, a row that is all -inf gives zeros and not NaN."""
+    """Return the softmax. If `safe`, a row that is all -inf gives zeros and not NaN."""
     wide = x.astype(widened(x.dtype))
     greatest = reduce_max(wide, axes, True)
     weights = _exp_of_difference(wide, _finite(greatest) if safe else greatest)
@@ -61,7 +61,7 @@ def log_softmax(x: Array, axes: Axes = -1) -> Array:
 
 
 def log_sum_exp(x: Array, axes: Axes = None) -> Array:
-    """The reduced axes stay, with size 1."""
+    """Return `log(sum(exp(x)))`. The reduced axes stay, with size 1."""
     wide = x.astype(widened(x.dtype))
     shift = _finite(reduce_max(wide, axes, True))
     return (log(reduce_sum(_exp_of_difference(wide, shift), axes, True)) + shift).astype(x.dtype)
@@ -86,7 +86,7 @@ def normalize(
     *,
     centre: bool = True,
 ) -> tuple[Array, Array, Array]:
-    """Layer, group or, without `centre`, RMS norm; with the mean and 1/deviation, axes kept."""
+    """Return a layer norm (RMS without `centre`), the mean and 1/deviation, with axes kept."""
     wide = x.astype(widened(x.dtype))
     middle = mean(wide, axes, True) if centre else x.builder.scalar(0, wide.dtype)
     centred = wide - middle if centre else wide
@@ -103,7 +103,7 @@ def batch_norm(
     bias: Array | None,
     axis: int = 1,
 ) -> Array:
-    """With given statistics. All but `x` are vectors along `axis`."""
+    """Normalize with given statistics. All arguments but `x` are vectors along `axis`."""
     wide, behind = widened(x.dtype), list(range(1, x.rank - x.axis(axis)))
     factor = scale_and_shift(rsqrt(variance.astype(wide) + epsilon), scale, None)
     centred = x.astype(wide) - expand_dims(middle.astype(wide), behind)

@@ -62,7 +62,7 @@ def scan(
     reverse: bool = False,
     exclusive: bool = False,
 ) -> Array:
-    """The running values of a reduction. `combine` is associative, and `initial` its identity."""
+    """Return a reduction's running values. `combine` is associative, and `initial` is neutral."""
     tb, axis, wide = x.builder, x.axis(axis), widened(x.dtype)
     size, start = x.shape[axis], tb.scalar(initial, wide)
     if isinstance(size, int) and size > MAX_SCAN_LENGTH:
@@ -224,14 +224,14 @@ def _merge_piece(precedes: Precedes, row: _Row, first: Array, width: Array, size
 
 
 def positions(x: Array, axis: int, dtype: Scalar = I64) -> Array:
-    """Each element's position along an axis."""
+    """Return each element's position along an axis."""
     return broadcast_in_dim(iota(x.builder, x.shape[axis], dtype), x.shape, [x.axis(axis)])
 
 
 def sort(
     x: Array, axis: int = -1, *, descending: bool = False, dtype: Scalar = I64
 ) -> tuple[Array, Array]:
-    """The sorted values, and where each was. It is stable, and NaN is the greatest."""
+    """Return the sorted values, and where each was. It is stable, and NaN is the greatest."""
 
     def precedes(first: Sequence[Array], second: Sequence[Array]) -> Array:
         return _is_ahead(first[0], second[0], descending)
@@ -256,7 +256,7 @@ def top_k(
 
 
 def _among_best_blocks(x: Array, k: int, width: int, largest: bool) -> list[Array]:
-    """The top k are within the k blocks whose best elements are best, so only those are sorted."""
+    """Sort only the k blocks whose best elements are best, since the top k lie in those."""
     loser = math.nan if x.is_float and not largest else worst(x.dtype, largest=largest)
     zeros = [0] * (x.rank - 1)
     x = pad(x, [*zeros, 0], [*zeros, -x.shape[-1] % width], loser)

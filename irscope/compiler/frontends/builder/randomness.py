@@ -20,7 +20,7 @@ _PHILOX_KEY_STEPS = (0x9E3779B9, 0xBB67AE85)
 
 
 def threefry(key: Sequence[Array], counter: Sequence[Array]) -> list[Array]:
-    """Two words of `ui32` from a key of two and a counter of two, in 20 rounds."""
+    """Return two words of `ui32` from a key of two and a counter of two, in 20 rounds."""
 
     def rounds(first_key: Array, second_key: Array, a: Array, b: Array) -> list[Array]:
         keys = first_key, second_key, first_key ^ second_key ^ _THREEFRY_PARITY
@@ -36,7 +36,7 @@ def threefry(key: Sequence[Array], counter: Sequence[Array]) -> list[Array]:
 
 
 def philox(key: Sequence[Array], counter: Sequence[Array]) -> list[Array]:
-    """Four words of `ui32` from a key of two and a counter of four, in 10 rounds."""
+    """Return four words of `ui32` from a key of two and a counter of four, in 10 rounds."""
 
     def rounds(first_key: Array, second_key: Array, *words: Array) -> Sequence[Array]:
         for _ in range(10):
@@ -58,19 +58,19 @@ def philox(key: Sequence[Array], counter: Sequence[Array]) -> list[Array]:
 
 
 def halves(x: Array) -> list[Array]:
-    """The low and the high word of a `ui64`."""
+    """Return the low and the high word of a `ui64`."""
     return [x.astype(U32), (x >> 32).astype(U32)]
 
 
 def random_words(seed: Array, shape: Sequence[Size]) -> list[Array]:
-    """Two arrays of `ui32` that depend on nothing but an integer scalar."""
+    """Return two arrays of `ui32` that depend on nothing but an integer scalar."""
     tb = seed.builder
     counter = [reshape(iota(tb, product(shape), U32), shape), tb.scalar(0, U32)]
     return threefry(halves(seed.astype(U64)), counter)
 
 
 def random_uniform(seed: Array, shape: Sequence[Size], dtype: Scalar) -> Array:
-    """Floats from 0 up to, and without, 1."""
+    """Return floats from 0 up to, and without, 1."""
     high, low = random_words(seed, shape)
     digits: int = float_info(dtype).nmant + 1
     bits = high if dtype is not F64 else (high.astype(U64) << 32) | low.astype(U64)
@@ -78,7 +78,7 @@ def random_uniform(seed: Array, shape: Sequence[Size], dtype: Scalar) -> Array:
 
 
 def random_normal(seed: Array, shape: Sequence[Size], dtype: Scalar) -> Array:
-    """By Box and Muller's transform."""
+    """Return normally distributed floats, by Box and Muller's transform."""
     radius, turn = (
         ((w >> 8) + 1).astype(widened(dtype)) * 2.0**-24 for w in random_words(seed, shape)
     )

@@ -31,7 +31,7 @@ def reduce(
     axes: Axes,
     keepdims: bool = False,
 ) -> list[Array]:
-    """`combine(*running, *elements)` gives the next running values, in any order of elements."""
+    """Reduce, in any order, by `combine(*accumulators, *elements)`."""
     arrays = broadcast(*arrays)
     first, count = arrays[0], len(arrays)
     gone = sorted(axes_of(first, axes))
@@ -55,7 +55,7 @@ def accumulate(
     axes: Axes,
     keepdims: bool = False,
 ) -> Array:
-    """`reduce` for one array, rounded once."""
+    """Reduce one array, and round the result once."""
     wide = widened(x.dtype)
     start = x.builder.scalar(initial, wide)
     (total,) = reduce(lambda a, b: combine(a, b.astype(wide)), [x], [start], axes, keepdims)
@@ -91,7 +91,7 @@ def count_along(x: Array, axes: Axes) -> Size:
 
 
 def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
-    """That of integers is exact, and is rounded towards zero."""
+    """Return the mean. That of integers is exact, and is rounded towards zero."""
     count = count_along(x, axes)
     if x.is_integer and x.dtype.bits == 64:
         return _mean_of_longs(x, count, axes, keepdims)
@@ -100,7 +100,7 @@ def mean(x: Array, axes: Axes = None, keepdims: bool = False) -> Array:
 
 
 def _mean_of_longs(x: Array, count: Size, axes: Axes, keepdims: bool) -> Array:
-    """No type holds their sum, so each is divided first, and the remainders are summed apart."""
+    """Return the mean of i64 from quotients and remainders, since no type holds their sum."""
     quotients, rests = (reduce_sum(part(x, count), axes, keepdims) for part in (divide, remainder))
     whole, rest = quotients + rests / count, remainder(rests, count)
     is_too_high, is_too_low = (whole > 0) & (rest < 0), (whole < 0) & (rest > 0)
@@ -125,7 +125,7 @@ def arg_extreme(
     keepdims: bool = False,
     dtype: Scalar = I64,
 ) -> tuple[Array, Array]:
-    """The extreme and where it is. NaN wins, and a tie goes to the first unless `last`."""
+    """Return the extreme and its position. NaN wins; a tie goes to the first unless `last`."""
     tb, size = x.builder, x.shape[x.axis(axis)]
     counted = I32 if isinstance(size, int) and size < 2**31 else I64
 

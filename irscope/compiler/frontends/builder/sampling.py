@@ -50,7 +50,7 @@ def interpolated(
     taps: Iterable[Taps],
     combine: Callable[[Array, Array], Array] = add,
 ) -> Array:
-    """In a kernel's body: `x[*lead]` between its pixels. What lies outside it is zero."""
+    """In a kernel's body, sample `x[*lead]` between its pixels. What lies outside is zero."""
     image, terms = x.shape[len(lead) :], []
     for corner in itertools.product(*taps):
         places = [place.astype(I32) for place, _ in corner]
@@ -72,7 +72,10 @@ def _brought_inside(at: Array, size: Size, padding: str, corners: bool) -> Array
 
 
 def grid_sample(x: Array, grid: Array, mode: str, padding: str, corners: bool) -> Array:
-    """`mode` is linear, nearest or cubic, and `padding` is zeros, border or reflection."""
+    """Sample an image.
+
+    `mode` is linear, nearest or cubic; `padding` zeros, border or reflection.
+    """
     tb, inner, image = x.builder, widened(x.dtype), x.shape[2:]
     if grid.rank != x.rank:
         raise MismatchError(f"cannot sample {x.type} at {grid.type}")

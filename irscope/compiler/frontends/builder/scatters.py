@@ -31,7 +31,7 @@ def scatter(
     serial: Sequence[int],
     step: Callable[..., None],
 ) -> list[Array]:
-    """`step(at, *buffers)` for each position in `shape`, in order along the `serial` axes."""
+    """Run `step(at, *buffers)` at each position in `shape`, in order along the `serial` axes."""
     tb, in_a_row = targets[0].builder, product(shape[axis] for axis in serial)
 
     def part(
@@ -63,7 +63,7 @@ def index_put(
     combine: Combine | None = None,
     bounds: Bounds = "wrap",
 ) -> Array:
-    """NumPy's `x[indices] = updates`, in order; None is `:`."""
+    """Return `x` after NumPy's `x[indices] = updates`, made in order. None is `:`."""
     arrays, loops, others, shape = index_layout(x, indices)
     totals, updates = _accumulators(x, combine), broadcast_to(updates, shape)
 
@@ -83,7 +83,7 @@ def put_along_axis(
     combine: Combine | None = None,
     bounds: Bounds = "wrap",
 ) -> Array:
-    """The inverse of `take_along_axis`. `updates` may be larger than `indices`."""
+    """Scatter along an axis. `updates` may be larger than `indices`."""
     axis = x.axis(axis)
 
     def step(at: list[Array], target: Buffer) -> None:
@@ -94,7 +94,7 @@ def put_along_axis(
 
 
 def _accumulators(x: Array, combine: Combine | None) -> Array:
-    """A narrow float would stop growing once its last place is larger than each update."""
+    """Return `x` widened if updates combine, since a narrow float would stop growing."""
     return x.astype(widened(x.dtype)) if combine else x
 
 

@@ -15,7 +15,7 @@ from irscope.ir.types import I1, I32, I64, INDEX
 
 
 def count_before(rows: Array, values: Array, *, inclusive: bool) -> Array:
-    """For each value, how many elements of its sorted row are less, or at most as great."""
+    """Return how many elements of its sorted row are less than each value, or no greater."""
     tb, size = rows.builder, rows.shape[-1]
     if size == 0:
         return tb.full(values.shape, 0, I64)
@@ -39,7 +39,7 @@ def count_before(rows: Array, values: Array, *, inclusive: bool) -> Array:
 
 
 def repeated_positions(counts: Array, total: Size | None = None) -> Array:
-    """Each position of a vector, as many times as its count says."""
+    """Return each position of a vector, as many times as its count says."""
     counts = counts.astype(I32)
     if total is None:
         total = to_size(reduce_sum(counts), natural=True)
@@ -56,5 +56,5 @@ def coordinates(flat: Array, shape: Sequence[Size]) -> list[Array]:
 
 
 def true_places(mask: Array, total: Size | None = None) -> list[Array]:
-    """For each axis, where along it the true elements are."""
+    """Return, for each axis, where along it the true elements are."""
     return coordinates(repeated_positions(flatten(mask.astype(I1)), total), mask.shape)

@@ -9,7 +9,7 @@ from irscope.compiler.generics.polynomials import product
 
 
 def view(x: Array, shape: Iterable[Size], moves: Sequence[int | None]) -> Array:
-    """Axis i of `x` becomes axis `moves[i]` of `shape`; None is for an axis of size 1."""
+    """Return a view in which axis i of `x` is axis `moves[i]`. None is for an axis of size 1."""
     reads = tuple(None if axis is None else moves[axis] for axis in x.reads)
     shape = tuple(shape)
     if (shape, reads) == (x.shape, x.reads):
@@ -19,7 +19,7 @@ def view(x: Array, shape: Iterable[Size], moves: Sequence[int | None]) -> Array:
 
 
 def axes_of(x: Array, axes: int | Iterable[int] | None) -> list[int]:
-    """Counted from the front, in the order given; None is all."""
+    """Return the axes counted from the front, in the order given. None is all."""
     if axes is None:
         return list(range(x.rank))
     found = [x.axis(axis) for axis in ([axes] if isinstance(axes, int) else axes)]
@@ -29,12 +29,12 @@ def axes_of(x: Array, axes: int | Iterable[int] | None) -> list[int]:
 
 
 def replaced(shape: Sequence[Size], axis: int, *sizes: Size) -> Sizes:
-    """`shape` with these sizes, or none, in place of one axis."""
+    """Return `shape` with these sizes, or none, in place of one axis."""
     return (*shape[:axis], *sizes, *shape[axis + 1 :])
 
 
 def broadcast_in_dim(x: Array, shape: Sequence[Size], axes: Sequence[int]) -> Array:
-    """Axis i of `x` becomes `axes[i]`. Only a size that is statically 1 stretches."""
+    """Broadcast so that axis i of `x` is `axes[i]`. Only a static size of 1 stretches."""
     if len(set(axes)) != x.rank or len(axes) != x.rank or not set(axes) <= set(range(len(shape))):
         raise MismatchError(f"cannot place {x.type} on axes {list(axes)} of {len(shape)}")
     sizes = list(shape)
@@ -54,7 +54,7 @@ def broadcast_to(x: Array, shape: Sequence[Size]) -> Array:
 
 
 def broadcast_shapes(*shapes: Sequence[Size]) -> Sizes:
-    """By NumPy's rule. `broadcast_to` is what checks that each fits."""
+    """Return the common shape by NumPy's rule. `broadcast_to` checks that each fits."""
     common: list[Size] = [1] * max(map(len, shapes), default=0)
     for shape in shapes:
         for axis, size in enumerate(shape, len(common) - len(shape)):
@@ -78,7 +78,7 @@ def assume_shape(x: Array, shape: Sequence[Size | None]) -> Array:
 
 
 def transpose(x: Array, order: Sequence[int]) -> Array:
-    """Axis i of the result is axis `order[i]` of `x`."""
+    """Return a view whose axis i is axis `order[i]` of `x`."""
     order = axes_of(x, order)
     if len(order) != x.rank:
         raise MismatchError(f"needs an order for all the axes of {x.type}, not {order}")
@@ -97,7 +97,7 @@ def swap_axes(x: Array, first: int = -2, second: int = -1) -> Array:
 
 
 def expand_dims(x: Array, axes: int | Sequence[int]) -> Array:
-    """`axes` are places in the result."""
+    """Add axes of size 1, at these places in the result."""
     axes = [axes] if isinstance(axes, int) else axes
     rank = x.rank + len(axes)
     kept = [axis for axis in range(rank) if axis not in axes and axis - rank not in axes]
@@ -107,7 +107,7 @@ def expand_dims(x: Array, axes: int | Sequence[int]) -> Array:
 
 
 def squeeze(x: Array, axes: int | Sequence[int] | None = None) -> Array:
-    """None means every axis that is statically 1."""
+    """Drop axes of size 1. None means every axis that is statically 1."""
     gone = [n for n in range(x.rank) if x.shape[n] == 1] if axes is None else axes_of(x, axes)
     for axis in gone:
         x.builder.same_size(x.shape[axis], 1)
@@ -117,7 +117,7 @@ def squeeze(x: Array, axes: int | Sequence[int] | None = None) -> Array:
 
 
 def reshape(x: Array, shape: Sequence[Size]) -> Array:
-    """One size may be -1, for whatever is left."""
+    """Return `x` in another shape. One size may be -1, for whatever is left."""
     tb, sizes = x.builder, list(shape)
     if sizes.count(-1) == 1 and 0 not in sizes:
         sizes[sizes.index(-1)] = x.count // -product(sizes)
@@ -137,7 +137,7 @@ def reshape(x: Array, shape: Sequence[Size]) -> Array:
 
 
 def flatten(x: Array, first: int = 0, last: int = -1) -> Array:
-    """The axes from `first` to `last`, both included, as one."""
+    """Join the axes from `first` to `last`, both included."""
     if not x.rank:
         return reshape(x, [1])
     first, stop = x.axis(first), x.axis(last) + 1
@@ -149,14 +149,14 @@ def split_axis(x: Array, axis: int, sizes: Sequence[Size]) -> Array:
 
 
 def tile(x: Array, repeats: Sequence[Size]) -> Array:
-    """Whole copies side by side, with one count for each axis."""
+    """Return whole copies of `x` side by side, with one count for each axis."""
     pairs = [size for pair in zip(repeats, x.shape, strict=True) for size in pair]
     copies = broadcast_in_dim(x, pairs, range(1, 2 * x.rank, 2))
     return reshape(copies, [count * size for count, size in zip(repeats, x.shape)])
 
 
 def repeat(x: Array, count: Size, axis: int) -> Array:
-    """Each element `count` times in a row."""
+    """Return each element `count` times in a row."""
     axis = x.axis(axis)
     copies = broadcast_to(expand_dims(x, axis + 1), replaced(x.shape, axis, x.shape[axis], count))
     return flatten(copies, axis, axis + 1)

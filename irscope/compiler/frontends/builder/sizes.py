@@ -23,12 +23,12 @@ def static(sizes: Iterable[Size]) -> tuple[int | None, ...]:
 
 
 def ceil_div(size: Size, divisor: Size) -> Size:
-    """For a positive divisor."""
+    """Return the quotient by a positive divisor, rounded up."""
     return (size + divisor - 1) // divisor
 
 
 def is_natural(size: Size) -> bool:
-    """Whether it is certain not to be negative."""
+    """Return whether a size is certain not to be negative."""
     if isinstance(size, int):
         return size >= 0
     terms = size.terms.items()
@@ -44,7 +44,7 @@ def _is_natural_atom(atom: Atom) -> bool:
 
 
 def at_most(left: Size, right: Size) -> bool | None:
-    """`left <= right`, or None if that depends on the input."""
+    """Return `left <= right`, or None if that depends on the input."""
     for bound, sign in (right, 1), (left, -1):
         if (
             isinstance(bound, int)
@@ -70,7 +70,7 @@ def larger(left: Size, right: Size) -> Size:
 
 
 def stretched_size(left: Size, right: Size) -> Size:
-    """What two sizes broadcast to, where a dynamic one may be 1."""
+    """Return what two sizes broadcast to, where a dynamic one may be 1."""
     if 1 in (left, right) or left == right:
         return left if right == 1 else right
     if isinstance(left, int) or isinstance(right, int):

@@ -38,7 +38,7 @@ PadMode = Literal["edge", "reflect", "wrap"]
 def window(
     x: Array, starts: Sequence[Size], sizes: Sequence[Size], steps: Sequence[Size] | None = None
 ) -> Array:
-    """The part of `x` of that shape, which must lie within it. Steps are positive."""
+    """Return the part of `x` of that shape, which must lie within it. Steps are positive."""
     tb, steps = x.builder, steps or [1] * x.rank
     _check_window(x, starts, sizes, steps)
     if x.is_uniform or (tuple(sizes) == x.shape and not any(starts) and set(steps) == {1}):
@@ -56,7 +56,7 @@ def window(
 def update(
     x: Array, part: Array, starts: Sequence[Size], steps: Sequence[Size] | None = None
 ) -> Array:
-    """`x` with `part` written over one of its windows."""
+    """Return `x` with `part` written over one of its windows."""
     tb, steps = x.builder, steps or [1] * x.rank
     same_dtype(x, part)
     _check_window(x, starts, part.shape, steps)
@@ -78,14 +78,14 @@ def update(
 
 
 def narrow(x: Array, axis: int, start: Size, size: Size, step: Size = 1) -> Array:
-    """A window along one axis."""
+    """Return a window along one axis."""
     axis = x.axis(axis)
     starts, steps = replaced([0] * x.rank, axis, start), replaced([1] * x.rank, axis, step)
     return window(x, starts, replaced(x.shape, axis, size), steps)
 
 
 def from_the_end(position: Size, size: Size) -> Size:
-    """Python's meaning of a position that may be negative."""
+    """Return a position counted from the front. A negative one counts from the end."""
     if is_natural(position):
         return position
     # -1 where it is negative, and 0 elsewhere.
@@ -95,7 +95,7 @@ def from_the_end(position: Size, size: Size) -> Size:
 def slice_bounds(
     size: Size, start: Size | None, stop: Size | None, step: Size = 1
 ) -> tuple[Size, Size]:
-    """The first position and the count of `[start:stop:step]`. A dynamic step is positive."""
+    """Return the first position and count of `[start:stop:step]`. A dynamic step is positive."""
     back = isinstance(step, int) and step < 0
 
     def bound(position: Size | None, at_far_end: bool) -> Size:
@@ -110,7 +110,7 @@ def slice_bounds(
 
 
 def slice_axis(x: Array, axis: int, start: Size | None, stop: Size | None, step: Size = 1) -> Array:
-    """Python's `[start:stop:step]` along one axis."""
+    """Return Python's `[start:stop:step]` along one axis."""
     first, count = slice_bounds(x.shape[x.axis(axis)], start, stop, step)
     if isinstance(step, int) and step < 0:
         return flip(narrow(x, axis, first + (count - 1) * step, count, -step), axis)
@@ -118,7 +118,7 @@ def slice_axis(x: Array, axis: int, start: Size | None, stop: Size | None, step:
 
 
 def select(x: Array, axis: int, position: Size) -> Array:
-    """One position along an axis, which goes. A negative one counts from the end."""
+    """Return `x` at one position of an axis, which goes. A negative one counts from the end."""
     position = from_the_end(position, x.shape[x.axis(axis)])
     return squeeze(narrow(x, axis, position, 1), axis)
 
@@ -176,7 +176,7 @@ def pad(
     value: Operand = 0,
     interior: Sequence[Size] | None = None,
 ) -> Array:
-    """`interior` goes between neighbours. A negative amount at an edge cuts."""
+    """Pad with a value. `interior` goes between neighbours; a negative amount at an edge cuts."""
     fill = x.builder.scalar(value, x.dtype)
     if not len(low) == len(high) == len(interior or low) == x.rank:
         raise MismatchError(f"needs amounts of padding for each axis of {x.type}")
@@ -208,7 +208,7 @@ def _pad_edges(x: Array, low: list[Size], high: list[Size], fill: Array) -> Arra
 
 
 def pad_from_within(x: Array, low: Sequence[Size], high: Sequence[Size], mode: PadMode) -> Array:
-    """Padding made of `x`'s own elements, as by `numpy.pad`."""
+    """Pad with `x`'s own elements, as `numpy.pad` does."""
 
     def source(index: Array, axis: int) -> Array:
         size, shifted = x.shape[axis], index - low[axis]

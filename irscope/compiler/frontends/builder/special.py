@@ -53,7 +53,7 @@ _EULER = 0.5772156649015329
 
 
 def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
-    """The constant term comes first."""
+    """Evaluate a polynomial whose constant term comes first."""
     total = x.builder.scalar(coefficients[-1], x.dtype)
     for coefficient in coefficients[-2::-1]:
         total = total * x + coefficient
@@ -61,7 +61,7 @@ def _polynomial(x: Array, coefficients: Sequence[float]) -> Array:
 
 
 def _shift(x: Array) -> int:
-    """From where on the asymptotic series are as exact as the type."""
+    """Return the argument from which the asymptotic series are as exact as the type."""
     return 10 if x.dtype is F64 else 4
 
 
@@ -114,7 +114,7 @@ def digamma(x: Array) -> Array:
 
 @rounded_once
 def zeta(s: Array, q: Array) -> Array:
-    """Hurwitz's, by Euler-Maclaurin summation."""
+    """Return Hurwitz's zeta function, by Euler-Maclaurin summation."""
     count = 10
     start = q + count
     total = power(q, -s)
@@ -145,14 +145,14 @@ def erf_inverse(x: Array) -> Array:
 
 @rounded_once
 def normal_quantile(p: Array) -> Array:
-    """The inverse of the normal distribution. Small shares would be lost in `2 * p - 1`."""
+    """Invert the normal distribution, without `2 * p - 1`, which would lose a small `p`."""
     rest = 2 * minimum(p, 1 - p)
     y = where(rest < _FAR_TAIL, _far_erfc_inverse(rest), _erf_inverse(abs(2 * p - 1), rest))
     return copysign(where(equal(rest, 0), math.inf, y * math.sqrt(2)), p - 0.5)
 
 
 def _erf_inverse(size: Array, rest: Array) -> Array:
-    """`rest` is `1 - size`, which the caller may know more exactly."""
+    """Return `erfinv(size)`. `rest` is `1 - size`, which the caller may know more exactly."""
     w = -log(rest * (1 + size))
     tail = _polynomial(sqrt(minimum(w, 16)) - 3, _ERFINV_TAIL)
     y = where(w < 5, _polynomial(w - 2.5, _ERFINV_MIDDLE), tail) * size
@@ -164,7 +164,7 @@ def _erf_inverse(size: Array, rest: Array) -> Array:
 
 
 def _far_erfc_inverse(rest: Array) -> Array:
-    """Newton's method on log(erfc), by Laplace's continued fraction, which cannot underflow."""
+    """Invert erfc by Newton's method on its log, whose continued fraction cannot underflow."""
     steps, depth = (3, 24) if rest.dtype is F64 else (2, 6)
     decay = -log(rest)
     y = sqrt(decay - log(math.pi * decay) / 2)
@@ -203,7 +203,7 @@ def next_after(x: Array, towards: Array) -> Array:
 
 @pointwise
 def reduce_precision(x: Array, *, exponent_bits: int, mantissa_bits: int) -> Array:
-    """Rounded to the nearest float of that format, without subnormals; ties go to even."""
+    """Round to the nearest float of that format, without subnormals. Ties go to even."""
     info, bits = float_info(x.dtype), bitcast(x, Integer(x.dtype.bits, "u"))
     if (dropped := info.nmant - mantissa_bits) > 0:
         bits = (bits + ((bits >> dropped) & 1) + ((1 << dropped - 1) - 1)) & -(1 << dropped)

@@ -22,7 +22,7 @@ from irscope.ir.types import F64, I32
 
 
 def eigh(a: Array, *, lower: bool = True) -> tuple[Array, Array]:
-    """The eigenvalues of a Hermitian matrix, rising, and its eigenvectors as columns."""
+    """Return the eigenvalues of a Hermitian matrix, rising, and its eigenvectors as columns."""
     rows, columns = rows_and_columns(a)
     a = where(rows >= columns if lower else rows <= columns, a, adjoint(a))
 
@@ -39,7 +39,7 @@ def eigh(a: Array, *, lower: bool = True) -> tuple[Array, Array]:
 
 
 def svd(a: Array, *, full: bool = False) -> tuple[Array, Array, Array]:
-    """U, the falling singular values, and the adjoint of V. `full` makes U and V square."""
+    """Return U, the falling singular values, and V's adjoint. `full` makes U and V square."""
     if at_most(a.shape[-1], a.shape[-2]) is False:
         v, values, u = svd(adjoint(a), full=full)
         return adjoint(u), values, adjoint(v)
@@ -82,12 +82,12 @@ class _Rotation:
 
 
 def _partners(number: Array, size: Size) -> Array:
-    """A round of a tournament: in `size` rounds, each meets every other."""
+    """Return each column's partner in an iteration. In `size` of them, each meets every other."""
     return (number.astype(I32) - iota(number.builder, size, I32)) % size
 
 
 def _iterations(a: Array) -> Size:
-    """Convergence is quadratic, so that these sweeps are enough for any size that fits."""
+    """Return the iterations to run. Convergence is quadratic, so a fixed count of sweeps does."""
     return a.shape[-1] * (16 if real(a).dtype is F64 else 12)
 
 

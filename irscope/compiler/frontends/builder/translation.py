@@ -42,11 +42,11 @@ class Translator(TensorBuilder):
         raise NotImplementedError
 
     def lower(self, op: Op, operands: list[Any]) -> Sequence[Any]:
-        """The meanings of the results of an op that it owns, from those of its operands."""
+        """Return the meanings of the results of an op that it owns, from those of its operands."""
         raise NotImplementedError
 
     def caller_type(self, type: Type) -> Type:
-        """A type of the front end's as a builtin one, which may be unsigned or complex."""
+        """Return a front end's type as a builtin one, which may be unsigned or complex."""
         return type
 
     def stored_type(self, type: Type) -> Type:
@@ -60,7 +60,7 @@ class Translator(TensorBuilder):
         return storage(type) if isinstance(type, Integer) else type
 
     def meaning_of(self, value: Value, type: Type) -> Any:
-        """A value of the output, which stands for one of this type in the input."""
+        """Return the meaning of a value of the output, which has this type in the input."""
         type = self.caller_type(type)
         if not isinstance(type, Tensor):
             return value
@@ -70,7 +70,7 @@ class Translator(TensorBuilder):
         return make_complex(select(pairs, -1, 0), select(pairs, -1, 1))
 
     def value_of(self, meaning: Any, type: Type) -> Value:
-        """The reverse of `meaning_of`."""
+        """Return a meaning as a value of the output. This undoes `meaning_of`."""
         if isinstance(meaning, Value):
             return meaning
         assert isinstance(meaning, Array), meaning
@@ -118,7 +118,7 @@ class Translator(TensorBuilder):
         return [self.meanings[value] for value in block.terminator.operands]
 
     def fresh_seed(self) -> Array:
-        """For random ops that have no state of their own: a number that each execution advances."""
+        """Return a number that each execution advances, for random ops that have no state."""
         if _SEED not in self.symbols:
             start = {"is_mutable": True, "initial_value": Number(0, I32)}
             with self.rw.detour():
@@ -131,7 +131,7 @@ class Translator(TensorBuilder):
         return current
 
     def inline(self, name: str, arguments: Sequence[Any]) -> list[Any]:
-        """`run` for a function that one of the front end's ops names."""
+        """Build here what a named function does, and return the meanings of its results."""
         callee = self.symbols.get(name)
         if not isinstance(callee, func.Function) or len(callee.body.blocks) != 1:
             raise MismatchError(f"needs @{name} to be a function of one block")

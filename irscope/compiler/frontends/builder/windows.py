@@ -34,7 +34,7 @@ class Slide(NamedTuple):
     """The dilation of the input, as in a transposed convolution."""
 
     def steps(self, size: Size, window: Size) -> Size:
-        """How many places the window has."""
+        """Return how many places the window has."""
         steps = (self.padded(size) - self.reach(window)) // self.stride + 1
         return max(steps, 0) if isinstance(steps, int) else steps
 
@@ -68,7 +68,7 @@ class Layout(NamedTuple):
 
 
 def padded_for(x: Array, slides: Sequence[Slide], value: Array | int = 0) -> Array:
-    """`x` as the windows see it, with one slide for each axis."""
+    """Return `x` as the windows see it, given one slide for each axis."""
     low, high = [slide.low for slide in slides], [slide.high for slide in slides]
     return pad(x, low, high, value, [slide.spread - 1 for slide in slides])
 
@@ -80,7 +80,7 @@ def reduce_window(
     window: Sequence[Size],
     slides: Sequence[Slide],
 ) -> list[Array]:
-    """`reduce` within each window. Padding is `initial`; there is a slide for every axis."""
+    """Reduce within each window. Padding is `initial`; there is a slide for every axis."""
     first, count = arrays[0], len(arrays)
     wide = [axis for axis, size in enumerate(window) if size != 1]
     shape = [
@@ -109,7 +109,7 @@ def convolution(
     layouts: tuple[Layout, Layout, Layout] | None = None,
     dtype: Scalar | None = None,
 ) -> Array:
-    """`layouts` are those of input, filter and result; by default NCHW, FCHW and NFHW."""
+    """Convolve. `layouts` are those of input, filter and result: by default NCHW, FCHW, NFHW."""
     source, weights, result = layouts or [Layout.channels_first(x.rank)] * 3
     if not x.rank == filter.rank == len(slides) + 2 == len(source.spatial) + 2:
         raise MismatchError(f"cannot slide {filter.type} along {len(slides)} axes of {x.type}")
@@ -150,7 +150,7 @@ def convolution(
 
 
 def _known(size: Size, groups: int) -> int:
-    """How far apart groups of that size begin."""
+    """Return how far apart groups of that size begin."""
     if groups == 1:
         return 0
     if not isinstance(size, int):
@@ -161,7 +161,7 @@ def _known(size: Size, groups: int) -> int:
 def transposed_convolution(
     x: Array, filter: Array, slides: Sequence[Slide], groups: int = 1
 ) -> Array:
-    """The gradient of `convolution` by these slides, for NCHW input and a C(F/groups)HW filter.
+    """Return the gradient of `convolution`, for NCHW input and a C(F/groups)HW filter.
 
     For extra output at the end of an axis, lessen its slide's `high`.
     """
@@ -178,7 +178,7 @@ def transposed_convolution(
 
 
 def _by_phases(x: Array, filter: Array, slides: Sequence[Slide], groups: int) -> Array:
-    """Each position within a stride is a feature of its own, so that no zeros are multiplied."""
+    """Convolve with each position within a stride as a feature, to multiply no zeros."""
     count, strides, (channels, features, *sizes) = (
         len(slides),
         [s.stride for s in slides],

@@ -51,7 +51,7 @@ def _sorted(op: extensions.AlongAxis, arrays: Sequence[Array]) -> list[Array]:
         return call_body(op.body, *scalars[: len(op.body.arguments)])
 
     def precedes(first: Sequence[Array], second: Sequence[Array]) -> Array:
-        """The body may be `<` or `<=`, and a tie must not count."""
+        """Return a strict order, whether the body is `<` or `<=`."""
         return holds(first, second) & ~holds(second, first)
 
     return tn.sort_by(precedes, [with_shape(x, arrays[0].shape) for x in arrays], op.axis)

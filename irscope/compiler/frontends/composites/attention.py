@@ -83,7 +83,7 @@ class _Attention:
 
 @rule(extensions.Attention)
 def attention(op: extensions.Attention, *operands: Array) -> list[Array]:
-    """A row that is all masked gives zeros."""
+    """Return the output, in which a row that is all masked gives zeros."""
     parts = _Attention(op, operands)
     scores = parts.scores() * math.log(2) if parts.is_binary else parts.scores()
     return [parts.mixed(tn.softmax(scores, parts.key_axes, safe=True))]

@@ -13,7 +13,7 @@ _DOUBLE = 11
 
 
 def by_head(x: Array, heads: Size | None) -> Array:
-    """`[batch, length, heads * size]` as `[batch, heads, length, size]`, if it is not already."""
+    """Return `[batch, length, heads * size]` as `[batch, heads, length, size]`, unless it is."""
     if x.rank == 4:
         return x
     if not heads:
@@ -26,7 +26,7 @@ def heads_joined(x: Array) -> Array:
 
 
 def _grouped_matmul(left: Array, right: Array) -> Array:
-    """Each head on the right serves a group of those on the left."""
+    """Multiply, where each head of the RHS serves a group of those of the LHS."""
     inner, heads = tn.widened(left.dtype), right.shape[1]
     if heads in (1, left.shape[1]):
         return tn.matmul(left, right, inner)
@@ -35,7 +35,7 @@ def _grouped_matmul(left: Array, right: Array) -> Array:
 
 
 def _masked(scores: Array, mask: Array) -> Array:
-    """A mask that is too short hides the last keys."""
+    """Return the scores under a mask, which hides the last keys if it is too short."""
     missing = [*[0] * (mask.rank - 1), scores.shape[-1] - mask.shape[-1]]
     if isinstance(missing[-1], int) and mask.shape[-1] != 1:
         mask = tn.pad(mask, [0] * mask.rank, missing, 0 if mask.dtype is I1 else -math.inf)
@@ -131,7 +131,7 @@ def linear_attention(
     update_rule: str = "gated_delta",
     chunk_size: int = 64,
 ) -> tuple[Any, ...]:
-    """A loop over tokens, whose state is a matrix for each head."""
+    """Loop over the tokens, with a matrix for each head as the state."""
     tb, heads, (batch, length, _) = node.tb, v_num_heads or kv_num_heads, query.shape
     steps = one_of(update_rule, "linear gated delta gated_delta").split("_")
     queries, keys = (

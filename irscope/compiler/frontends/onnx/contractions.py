@@ -10,7 +10,7 @@ rules({"Einsum": lambda *arrays, equation: tn.einsum(equation, *arrays)})
 
 
 def multiplied(a: Array, b: Array, dtype: Scalar | None = None) -> Array:
-    """Leading axes broadcast as in any other op."""
+    """Return a matmul whose leading axes broadcast as in any other ONNX op."""
     if min(a.rank, b.rank) > 2:
         stand_ins = broadcast(*(x.builder.full(x.shape[:-2], 0, x.dtype) for x in (a, b)))
         a, b = (
@@ -51,7 +51,7 @@ def gemm(
 def grouped(
     x: Array, weights: Array, groups: Array, bias: Array | None = None, *, transB: int = 0
 ) -> Array:
-    """Each row's matrices are read where they lie, and not gathered first."""
+    """Multiply each row by its group's matrices, which are read in place and not gathered."""
     tb, inner = x.builder, tn.widened(x.dtype)
     weights = tn.swap_axes(weights) if transB else weights
     shape = [tb.same_size(x.shape[0], groups.shape[0]), groups.shape[1], weights.shape[2]]

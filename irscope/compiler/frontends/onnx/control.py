@@ -30,7 +30,7 @@ def _tensors(values: Sequence[Any]) -> list[Array]:
 
 @rule("If")
 def branch(node: Node, condition: Array) -> tuple[Any, ...]:
-    """The importer orders the regions by name, so `else_branch` is the first."""
+    """Lower `If`. The importer orders the regions by name, so `else_branch` is the first."""
     tb, condition = node.tb, tn.read_back(condition)
     otherwise, then = (region.entry for region in node.op.regions)
     if condition.literal is not None:
@@ -76,7 +76,7 @@ class Trial(Struct, frozen=True):
 
 
 def _settle(body: Body, state: list[Array]) -> tuple[Trial, list[set[int]]]:
-    """With the axes of the state that change from step to step."""
+    """Try the body until its shapes settle, and return the trial and the axes that change."""
     varying: list[set[int]] = [set() for _ in state]
     while True:
         trial = Trial.of(body, state, varying)
@@ -92,7 +92,7 @@ def _settle(body: Body, state: list[Array]) -> tuple[Trial, list[set[int]]]:
 
 
 def _repeat(body: Body, most: Size | None, condition: Array, state: list[Array]) -> list[Array]:
-    """The last state, then the rows of all the steps, joined along their first axis."""
+    """Return the last state, then the rows of all the steps, joined along their first axis."""
     tb, count = condition.builder, len(state)
     trial, varying = _settle(body, [condition, *state])
     goes_on, scanned = trial.made[0], trial.made[1 + count :]
@@ -171,7 +171,7 @@ def loop(
 
 
 def _joining(loop: Op, number: int) -> Joining | None:
-    """For a sequence that the body only appends to, and that is only joined afterwards."""
+    """Return how a sequence is joined, if the body only appends to it and it is then joined."""
     block, readers = loop.regions[0].entry, list(loop.results[number].users)
     items: Value = block.arguments[2 + number]
     while len(users := list(items.users)) == 1 and users[0].block is block and _appends(users[0]):
@@ -193,7 +193,7 @@ def _appends(op: Op) -> bool:
 def _unrolled(
     body: Body, most: Size | None, condition: Array, state: Sequence[Any]
 ) -> tuple[Any, ...]:
-    """For a loop that carries a sequence."""
+    """Unroll a loop, as one that carries a sequence must be."""
     rows: list[list[Array]] = []
     while len(rows) != most and condition.literal != 0:
         if (

@@ -114,7 +114,7 @@ def _channels(x: Array, weight: Array) -> int:
 
 
 def window_places(tb: tn.TensorBuilder, size: Size, extent: Size, slide: Slide) -> Array:
-    """Where along an axis each tap of each window is, as `[taps, windows]`."""
+    """Return where along an axis each tap of each window is, as `[taps, windows]`."""
     taps = tn.expand_dims(tn.iota(tb, extent, I32), 1) * slide.dilation
     return taps + tn.iota(tb, slide.steps(size, extent), I32) * slide.stride - slide.low
 
@@ -150,7 +150,7 @@ def deformable_convolution(
     kernel_shape: Any = None,
     **placing: Any,
 ) -> Array:
-    """The patches are sampled, and then multiplied by the filter."""
+    """Sample the patches, and then multiply them by the filter."""
     tb, image, window = x.builder, x.shape[2:], weight.shape[2:]
     slides, count = slides_over(image, window, **placing), len(image)
     steps = [slide.steps(*sizes) for slide, *sizes in zip(slides, image, window)]

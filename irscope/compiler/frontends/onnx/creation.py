@@ -60,7 +60,7 @@ def _count(node: Node, start: Array, limit: Array, delta: Array) -> Size:
 
 
 def _seed(node: Node, seed: float | None) -> Array:
-    """Each execution draws new numbers, with or without a seed."""
+    """Return a seed that differs in each execution, whether or not the op gives one."""
     return node.tb.fresh_seed().astype(I64) + (hash(seed or 0) << 32)
 
 
@@ -103,7 +103,7 @@ def bernoulli(node: Node, x: Array, *, dtype: int | None = None, seed: Any = Non
 def multinomial(
     node: Node, logits: Array, *, dtype: int = 6, sample_size: int = 1, seed: Any = None
 ) -> Array:
-    """The greatest after adding Gumbel's noise."""
+    """Draw each class as the greatest logit after adding Gumbel noise."""
     draws = uniform(node, shape=[logits.shape[0], sample_size, logits.shape[1]], seed=seed)
     noisy = tn.expand_dims(logits.astype(F32), 1) - tn.log(-tn.log(draws))
     return tn.arg_extreme(noisy, -1, largest=True, dtype=dtype_of(dtype))[1]

@@ -96,7 +96,7 @@ def _edges(box: list[Array], centred: int) -> list[tuple[Array, Array]]:
 
 
 def _overlap(first: list[tuple[Array, Array]], second: list[tuple[Array, Array]]) -> Array:
-    """The intersection over the union."""
+    """Return the intersection of two boxes over their union."""
     shared = [(tn.maximum(a, c), tn.minimum(b, d)) for (a, b), (c, d) in zip(first, second)]
     one, other, both = (
         tn.maximum(b - a, 0) * tn.maximum(d - c, 0) for (a, b), (c, d) in (first, second, shared)
@@ -114,7 +114,7 @@ def suppress(
     *,
     center_point_box: int = 0,
 ) -> Array:
-    """For each image and class, boxes are tried from the best, against those kept so far."""
+    """For each image and class, try the boxes from the best, against those kept so far."""
     tb, count = boxes.builder, boxes.builder.same_size(boxes.shape[1], scores.shape[2])
     ranked, order = tn.sort(scores, descending=True, dtype=I32)
 

@@ -16,7 +16,7 @@ _OPERATIONS: dict[str, Callable[[Any, Any], Size]] = {
 
 
 def atoms_of(size: Size) -> Iterator[Atom]:
-    """At any depth."""
+    """Yield the atoms of a size, at any depth."""
     for term in size.terms if isinstance(size, Dim) else ():
         for atom in term.atoms:
             yield atom
@@ -26,12 +26,12 @@ def atoms_of(size: Size) -> Iterator[Atom]:
 
 
 def leaves_of(size: Size) -> list[Atom]:
-    """The values of the program that it depends on."""
+    """Return the values of the program that a size depends on."""
     return [atom for atom in atoms_of(size) if atom.kind not in _OPERATIONS]
 
 
 def substituted(size: Size, meaning: Callable[[Atom], Size | None]) -> Size:
-    """With each atom that has a meaning replaced by it."""
+    """Return the size with each atom that has a meaning replaced by it."""
 
     def rebuilt(atom: Atom) -> Size:
         if (known := meaning(atom)) is not None:

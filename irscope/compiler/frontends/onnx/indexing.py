@@ -97,7 +97,7 @@ def update_cache(
 
 @rule("NonZero")
 def non_zero(node: Node, x: Array) -> Array:
-    """Exporters repeat it for each use of a mask."""
+    """Lower `NonZero` once for each mask, though exporters repeat it for each use."""
     key = x.parts[0] if isinstance(x.parts[0], Value) else x, x.shape, x.reads
     places = node.tb.once(key, lambda: tn.stack(tn.true_places(x if x.rank else tn.flatten(x))))
     return places if x.rank else tn.narrow(places, 0, 0, 0)

@@ -44,7 +44,7 @@ def group_norm(
     epsilon: float = 1e-5,
     stash_type: int = 1,
 ) -> Array:
-    """Scale and bias are for each group before opset 21, and for each channel since."""
+    """Normalize groups. Scale and bias are by group before opset 21, and by channel since."""
     groups = tn.split_axis(x, 1, [num_groups, x.shape[1] // num_groups])
     scale, bias = (tn.reshape(n, [num_groups, -1, *[1] * (x.rank - 2)]) for n in (scale, bias))
     return tn.reshape(tn.normalize(groups, range(2, groups.rank), epsilon, scale, bias)[0], x.shape)

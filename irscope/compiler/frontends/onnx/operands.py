@@ -49,7 +49,7 @@ def if_equal(tb: tn.TensorBuilder, left: Size, right: Size, then: Size, otherwis
 def by_axis(
     x: Array, axes: Sequence[Size], values: Sequence[Size], rest: Sequence[Size]
 ) -> list[Size]:
-    """`rest`, with `values` at `axes`, which may be known only when the program runs."""
+    """Return `rest` with `values` at `axes`, which may be known only when the program runs."""
     found = list(rest)
     for axis, value in zip(axes, values, strict=True):
         if isinstance(axis, int):
@@ -62,7 +62,7 @@ def by_axis(
 
 
 def along_any(x: Array, axis: Size, choices: int, function: Callable[[int], Array]) -> Array:
-    """`function(axis)`. One that is not a constant is among the first `choices`."""
+    """Return `function(axis)`. An axis that is not a constant is among the first `choices`."""
     if isinstance(axis, int):
         return function(x.axis(axis))
     if choices == 1:
@@ -76,14 +76,14 @@ def along_any(x: Array, axis: Size, choices: int, function: Callable[[int], Arra
 
 
 def along_channels(values: Array, x: Array, axis: int = 1) -> Array:
-    """A vector, placed to broadcast along one axis of `x`. A single value needs no place."""
+    """Return a vector shaped to broadcast along one axis of `x`, or a single value as it is."""
     if values.count == 1:
         return tn.squeeze(values)
     return tn.expand_dims(values, range(1, x.rank - x.axis(axis)))
 
 
 def on_host(function: Callable[..., Array], *arrays: Array) -> Array:
-    """Floats that come from shapes stay with the host, since they may become shapes again."""
+    """Apply a function, on the host for floats that come from shapes and may become shapes."""
     tb, are_small = arrays[0].builder, all(x.items is not None for x in arrays)
     if are_small and all(
         x.items is not None and x.count != 0 and x.dtype in (F32, F64)
@@ -99,7 +99,7 @@ def comes_from_data(size: Size) -> bool:
 
 
 def broadcast(*arrays: Array) -> Sequence[Array]:
-    """Stretches the dynamic sizes that may well be 1, and leaves the rest to be checked as equal.
+    """Stretch the dynamic sizes that may well be 1, and leave the rest to be checked as equal.
 
     To stretch them all would put a gather between every two ops of a model with a dynamic batch.
     """

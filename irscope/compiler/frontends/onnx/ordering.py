@@ -19,7 +19,7 @@ def top_k(
 
 
 def _order_of(rows: Array) -> Array:
-    """Stable, and by the first column that differs."""
+    """Return the stable order of the rows, by the first column that differs."""
     tb, width = rows.builder, rows.shape[1]
 
     def precedes(first: Sequence[Array], second: Sequence[Array]) -> Array:
@@ -34,7 +34,7 @@ def _order_of(rows: Array) -> Array:
 
 @rule("Unique")
 def unique(x: Array, *, axis: int | None = None, sorted: int = 1) -> tuple[Array, ...]:
-    """With where each first is, which each element is, and how many there are of each."""
+    """Return the unique slices, their first places, each element's slice, and their counts."""
     tb, x, axis = x.builder, tn.flatten(x) if axis is None else x, axis or 0
     rows = tn.move_axis(x, axis, 0)
     rows = tn.reshape(rows, [rows.shape[0], tn.product(rows.shape[1:])])

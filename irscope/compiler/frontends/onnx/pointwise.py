@@ -28,7 +28,7 @@ def _folded(function: Binary) -> Callable[..., Array]:
 
 
 def wide_sum(*terms: Array | None) -> Array:
-    """The sum of those that are given. That of narrow floats is in f32, and is not yet rounded."""
+    """Return the sum of those that are given. That of narrow floats stays in f32."""
     return _folded(tn.add)(*(wide(term) for term in terms if term is not None))
 
 
@@ -89,7 +89,7 @@ def where(condition: Array, x: Array, y: Array) -> Array:
 
 @rule("Equal")
 def equal(node: Node, x: Array, y: Array) -> Array:
-    """Exporters compare each size of a shape with -1 before they expand to it."""
+    """Compare, and fold the test of a size against -1 that exporters make before `Expand`."""
 
     def same(left: Array, right: Array) -> Array:
         is_extent = isinstance(size := left.parts[0], Dim) and size in node.tb.extents
@@ -134,13 +134,13 @@ def is_infinite(x: Array, *, detect_negative: int = 1, detect_positive: int = 1)
 
 @rule("Clip")
 def clip(x: Array, min: Array | float | None = None, max: Array | float | None = None) -> Array:
-    """The bounds were attributes before opset 11."""
+    """Clip to bounds that are inputs, or before opset 11 attributes."""
     x = x if min is None else tn.maximum(x, min)
     return x if max is None else tn.minimum(x, max)
 
 
 def converted(x: Array, dtype: Scalar, saturate: int = 1) -> Array:
-    """Only the floats of 8 bits or fewer saturate."""
+    """Convert `x`. Only the floats of 8 bits or fewer saturate."""
     if saturate and isinstance(dtype, Float) and dtype.bits <= 8:
         x = tn.clamp(x if x.dtype is F64 else x.astype(F32), *tn.finite_range(dtype))
     return on_host(lambda y: y.astype(dtype), x)
@@ -153,7 +153,7 @@ def cast(x: Array, *, to: int, saturate: int = 1, round_mode: str = "up") -> Arr
 
 @rule("BitCast")
 def bitcast(x: Array, *, to: int) -> Array:
-    """A bool is a byte."""
+    """Return the same bits as another type, where a bool is a byte."""
     dtype = dtype_of(to)
     made = tn.bitcast(x.astype(tn.U8) if x.dtype is I1 else x, tn.U8 if dtype is I1 else dtype)
     return made.astype(dtype)

@@ -29,7 +29,7 @@ class Windows:
 
 
 def _rounded_up(slide: Slide, size: Size, extent: int) -> Slide:
-    """One more window may hang over the end, if it begins before the padding does."""
+    """Return a slide with one more window over the end, if it begins before the padding does."""
     steps = slide._replace(high=slide.high + slide.stride - 1).steps(size, extent)
     steps = tn.smaller(steps, tn.ceil_div(size + slide.low, slide.stride))
     reach = (steps - 1) * slide.stride + (extent - 1) * slide.dilation + 1
@@ -60,7 +60,7 @@ def max_pool(node: Node, x: Array, *, storage_order: int = 0, **settings: Any) -
 
 @rule("AveragePool")
 def average_pool(x: Array, *, count_include_pad: int = 0, **settings: Any) -> Array:
-    """What hangs over the padding never counts."""
+    """Average each window. What hangs over the padding never counts."""
     windows = Windows(x, **settings)
     (totals,) = windows.reduce(tn.add, [wide(x)], 0)
     counts = x.builder.scalar(1, I32)
@@ -101,7 +101,7 @@ def global_max_pool(x: Array) -> Array:
 def unpool(
     x: Array, places: Array, shape: Array | None = None, *, kernel_shape: list[int], **placing: Any
 ) -> Array:
-    """`places` count through the whole result."""
+    """Scatter `x` to `places`, which count through the whole result."""
     slides = slides_over(x.shape[2:], kernel_shape, **placing)
     image = [
         (size - 1) * s.stride + extent - s.low - s.high

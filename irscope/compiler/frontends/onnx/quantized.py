@@ -13,7 +13,7 @@ from irscope.ir.types import F32, I16, I32, Integer, Scalar
 
 
 def _placed(values: Array, x: Array, axis: int, block_size: int) -> Array:
-    """Scales or zero points: one in all, one for each position along an axis, or for each block."""
+    """Shape scales or zero points to broadcast: one in all, by position, or by block."""
     if not block_size:
         return along_channels(values, x, axis)
     return tn.narrow(tn.repeat(values, block_size, axis), axis, 0, x.shape[axis])

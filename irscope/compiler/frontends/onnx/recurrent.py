@@ -51,7 +51,7 @@ class Cell(Struct, frozen=True):
     rounded: Activation
 
     def fed_back(self, hidden: Array, first: int = 0, count: int | None = None) -> Array:
-        """For `count` gates from `first` on."""
+        """Return what the hidden state adds to `count` gates from `first` on."""
         size = self.weight.shape[1]
         rows = first * size, self.weight.shape[0] if count is None else count * size
         return self.rounded(hidden) @ tn.swap_axes(tn.narrow(self.weight, 0, *rows)) + tn.narrow(
@@ -116,7 +116,7 @@ def _one_way(
     lengths: Any,
     backward: bool,
 ) -> list[Array]:
-    """The outputs of every step, then the last state. Past its length, a sequence gives zeros."""
+    """Return every step's outputs, then the last state. Past its end, a sequence gives zeros."""
     tb, length = given.builder, given.shape[0]
 
     def step(counter: Array, outputs: Array, *state: Array) -> list[Array]:
@@ -155,7 +155,7 @@ def _layer(
     activation_beta: Sequence[float] = (),
     **settings: int,
 ) -> tuple[Array, ...]:
-    """`rest` is the initial states, and then the peepholes. Products take `rounded` factors."""
+    """Run a layer. `rest` is the initial states, then the peepholes. Matmuls take `rounded`."""
     tb, x = x.builder, tn.swap_axes(x, 0, 1) if layout else x
     ways = chosen(
         direction, {"forward": [False], "reverse": [True], "bidirectional": [False, True]}

@@ -27,7 +27,7 @@ def _real(x: Array) -> Array:
 
 
 def _plain(whole: Callable[..., Array], combine: Callable[[Array, Array], Array]) -> Reduction:
-    """The host reduces a shape itself."""
+    """Return a reduction that the host computes itself if its input is a shape."""
 
     def apply(x: Array, axes: list[int]) -> Array:
         if x.is_integer and x.rank == len(axes) == 1 and x.items is not None and x.items.size:
@@ -98,7 +98,7 @@ def _hardmax(x: Array, axes: list[int]) -> Array:
 
 
 def log_softmax(x: Array, axes: list[int]) -> Array:
-    """The greatest's own term, 1, is kept out of the sum, where it would swamp small ones."""
+    """Return the log-softmax, with the greatest's term kept from swamping the sum of the rest."""
     shifted = wide(x) - tn.reduce_max(wide(x), axes, True)
     is_greatest = tn.equal(shifted, 0)
     terms = [tn.where(is_greatest, 0, tn.exp(shifted)), is_greatest.astype(shifted.dtype)]
@@ -108,7 +108,7 @@ def log_softmax(x: Array, axes: list[int]) -> Array:
 
 
 def _over_rows(function: Reduction, node: Node, x: Array, *, axis: int | None = None) -> Array:
-    """Before opset 13, a row is all the axes from `axis` on."""
+    """Apply a function to each row, which before opset 13 is all the axes from `axis` on."""
     if node.opset < 13:
         return function(x, list(range(x.axis(1 if axis is None else axis), x.rank)))
     return function(x, [x.axis(-1 if axis is None else axis)])

@@ -33,7 +33,7 @@ class Change(Struct, frozen=True):
     crop: tuple[Array, ...]
 
     def sources(self, transform: str, like: Array) -> Array:
-        """Where in the input each position of the output is."""
+        """Return where in the input each position of the output is."""
         tb, dtype = like.builder, F64 if like.dtype is F64 else F32
 
         def source(index: Array) -> Array:
@@ -130,7 +130,7 @@ def _weighted(x: Array, change: Change, taps: tn.Taps, exclude_outside: int) -> 
 def _antialiased(
     x: Array, change: Change, at: Array, kernel: Callable[[Array], Array], radius: int, exclude: int
 ) -> Array:
-    """The kernel widens as the image shrinks."""
+    """Resize one axis with a kernel that widens as the image shrinks."""
     tb = x.builder
     with tb.scalar_code():
         narrowing = tn.minimum(change.scale, 1).astype(at.dtype)

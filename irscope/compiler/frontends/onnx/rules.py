@@ -110,7 +110,7 @@ def attributes_of(op: Op) -> dict[str, Any]:
 
 
 def dtype_of(code: int | None, like: Array | None = None) -> Scalar:
-    """From a number of `TensorProto.DataType`. Without one, the type is that of `like`."""
+    """Return the type for a `TensorProto.DataType`, or without one, that of `like`."""
     if not code and like is not None:
         return like.dtype
     if code not in _DTYPES:
@@ -119,7 +119,7 @@ def dtype_of(code: int | None, like: Array | None = None) -> Scalar:
 
 
 def chosen(name: str, choices: Mapping[str, T]) -> T:
-    """What an attribute that names one of a few things stands for."""
+    """Return what an attribute that names one of a few things stands for."""
     if name not in choices:
         raise MismatchError(f"has '{name}' where it needs one of: {', '.join(choices)}")
     return choices[name]

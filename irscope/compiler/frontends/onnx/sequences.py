@@ -75,7 +75,7 @@ def length(node: Node, items: list[Array] | Pieces) -> Array:
 
 
 def _place(position: Array | None, items: list[Array], count: int) -> int:
-    """One of `count` places; by default the last."""
+    """Return a position as one of `count` places, by default the last."""
     place = count - 1 if position is None else constant(position, "the position")
     if not -len(items) <= place < count:
         raise MismatchError(f"has position {place} in a sequence of {len(items)}")

@@ -35,7 +35,7 @@ def shape_of(node: Node, x: Array, *, start: int = 0, end: int | None = None) ->
 
 @rule("Reshape")
 def reshape(x: Array, shape: Array, *, allowzero: int = 0) -> Array:
-    """0 is the input's size, and -1 whatever is left."""
+    """Reshape, where a size of 0 is the input's, and -1 is whatever is left."""
     tb, sizes = x.builder, tn.to_sizes(shape)
     unsure = [axis for axis, size in enumerate(sizes) if comes_from_data(size)]
     for axis, size in enumerate(sizes[: 0 if allowzero else x.rank]):
@@ -55,7 +55,7 @@ def flatten(x: Array, *, axis: int = 1) -> Array:
 
 
 def without_axes(x: Array, axes: Sequence[Size]) -> Array:
-    """Squeezes axes that may be known only when the program runs."""
+    """Squeeze axes that may be known only when the program runs."""
     if (known := constants(axes)) is not None:
         return tn.squeeze(x, known)
     places: list[Size] = list(range(x.rank - len(axes)))
@@ -68,7 +68,7 @@ def without_axes(x: Array, axes: Sequence[Size]) -> Array:
 
 
 def _settled(x: Array, size: Size) -> Array:
-    """As one value of the program, so that formulas built on it stay short."""
+    """Return a size as one value of the program, so that formulas built on it stay short."""
     return x.builder.wrap(x.builder.index(size))
 
 

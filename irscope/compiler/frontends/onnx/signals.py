@@ -93,7 +93,7 @@ def hamming(
 def mel_weights(
     count: Array, length: Array, rate: Array, low: Array, high: Array, *, output_datatype: int = 1
 ) -> Array:
-    """Triangles between corners that are evenly spaced in mels, each rounded down to a bin."""
+    """Return triangles between corners evenly spaced in mels, each rounded down to a bin."""
     tb, bands, size = (
         count.builder,
         tn.to_size(count, natural=True),

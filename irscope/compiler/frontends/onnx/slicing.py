@@ -42,7 +42,7 @@ def cut(
 
 
 def _position(node: Node, position: Size, size: Size) -> Size:
-    """Within 0 and `size`."""
+    """Return the end of a slice, counted from the front and clamped to 0 and `size`."""
     if isinstance(position, int) and abs(position) >= _END_IN_32_BITS and isinstance(size, Dim):
         return size if position > 0 else 0
     if position in (0, size):
@@ -53,7 +53,7 @@ def _position(node: Node, position: Size, size: Size) -> Size:
 
 
 def _cut_either_way(x: Array, axis: int, start: Size, stop: Size, step: Size) -> Array:
-    """Going backward, a start before the first element is that element."""
+    """Slice by a step of either sign. Going back, a start before the first element is that."""
     tb, size = x.builder, x.shape[axis]
     if isinstance(step, int):
         start = tn.larger(tn.from_the_end(start, size), 0)
@@ -72,7 +72,7 @@ def _cut_either_way(x: Array, axis: int, start: Size, stop: Size, step: Size) ->
 
 @rule("Concat")
 def concatenate(*arrays: Array, axis: int) -> Array:
-    """Exporters write an empty cache as a vector, whatever the rank of the rest."""
+    """Join, leaving out empty vectors: exporters write an empty cache so, whatever its rank."""
     return tn.concatenate([x for x in arrays if x.shape != (0,)] or arrays, axis)
 
 

@@ -80,14 +80,14 @@ class OnnxTranslator(tn.Translator):
         return self.equations.simplest(size)
 
     def once(self, key: Hashable, build: Callable[[], T]) -> T:
-        """For work that gives sizes: done twice, its sizes would not be known to be equal."""
+        """Do work that gives sizes once, since done twice they would not be known to be equal."""
         for block in self.entry, self.rw.block:
             if (block, key) in self._built:
                 return cast(T, self._built[block, key])
         return cast(T, self._built.setdefault((self.rw.block, key), build()))
 
     def stretched_size(self, sizes: Sequence[Size]) -> Size:
-        """What dynamic sizes broadcast to, as one value: its formula would double with each op."""
+        """Return what dynamic sizes broadcast to as one value, or its formula would double."""
         sources = [self._stretched_from.get(size, frozenset([size])) for size in sizes]
         every = frozenset().union(*sources)
         if every in sources:
@@ -98,7 +98,7 @@ class OnnxTranslator(tn.Translator):
         return size
 
     def simplified(self, x: Array) -> Array:
-        """With what has been learnt about sizes since `x` was made."""
+        """Return `x` with what has been learnt about sizes since it was made."""
         simplest, part = self.equations.simplest, x.parts[0]
         if isinstance(part, Dim):
             x = x.holding(simplest(part))
@@ -125,7 +125,7 @@ class OnnxTranslator(tn.Translator):
             self._opset = plain(function.attributes.get(_OPSET, _LATEST_OPSET))
 
     def _fit(self, x: Any, type: Type) -> Any:
-        """Static sizes in the text are taken, and checked, where we have only a formula."""
+        """Take the static sizes that the text declares, and check them, where ours are formulas."""
         declared = torch.tensor_type(type)
         if not isinstance(x, Array) or declared is None or declared.rank != x.rank:
             return x
@@ -136,7 +136,7 @@ class OnnxTranslator(tn.Translator):
         return tn.assume_shape(x, shape)
 
     def _return(self, function: Op, results: list[Any]) -> Sequence[Any]:
-        """A result whose type the importer did not know has the one that we inferred."""
+        """Return the results. One whose type the importer did not know has the inferred type."""
         assert isinstance(function, func.Function)
         types: list[Type] = []
         for x, type in zip(results, function.signature.results):

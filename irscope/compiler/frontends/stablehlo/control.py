@@ -43,7 +43,7 @@ def _types(values: Sequence[Value]) -> list[Type]:
 
 
 def flatten_signatures(module: Module, rw: Rewriter) -> None:
-    """Callers pass the members of a tuple one by one, and nothing for a token."""
+    """Have callers pass the members of a tuple one by one, and nothing for a token."""
 
     def packed(type: Type, block: Block) -> Value:
         if not is_nested(type):
@@ -128,7 +128,7 @@ def if_else(tr: HloTranslator, op: hlo.If, condition: Array, *given: Any) -> lis
 
 @rule(hlo.Case)
 def case(tr: HloTranslator, op: hlo.Case, index: Array) -> list[Any]:
-    """An index out of range takes the last branch."""
+    """Lower `case`, in which an index out of range takes the last branch."""
     blocks, number = [region.entry for region in op.regions], tn.read_back(index)
 
     def among(first: int, stop: int) -> list[Array]:
@@ -143,7 +143,7 @@ def case(tr: HloTranslator, op: hlo.Case, index: Array) -> list[Any]:
 
 @rule(hlo.While)
 def while_loop(tr: HloTranslator, op: hlo.While, *initial: Any) -> list[Any]:
-    """What never changes is not carried, and the host keeps the counters."""
+    """Lower `while`. What never changes is not carried, and the host keeps the counters."""
     passed = list(zip(op.body.arguments, op.body.terminator.operands, strict=True))
     steps = {n: step for n, pair in enumerate(passed) if (step := _step(*pair)) is not None}
     changing = [n for n, (before, after) in enumerate(passed) if before is not after]
@@ -182,7 +182,7 @@ def while_loop(tr: HloTranslator, op: hlo.While, *initial: Any) -> list[Any]:
 
 
 def _only_mixes_bits(body: Block) -> bool:
-    """As JAX's random numbers do, in a loop whose rounds fuse into one kernel if unrolled."""
+    """Return whether a loop only mixes bits, as JAX's RNG does. Unrolled, it is one kernel."""
     return all(
         isinstance(op, Elementwise | Constant | Convert | BroadcastInDim | Reshape | Slice)
         and isinstance(dtype_of(op.result), Integer)
@@ -191,14 +191,14 @@ def _only_mixes_bits(body: Block) -> bool:
 
 
 def _plain(value: Value) -> Value:
-    """JAX leaves conversions that change no type."""
+    """Return the value behind the conversions that change no type, which JAX leaves."""
     while isinstance(op := value.owner, Convert) and op.operands[0].type is value.type:
         value = op.operands[0]
     return value
 
 
 def _step(before: Value, after: Value) -> int | None:
-    """What is added to an integer scalar each time round, if that is a constant."""
+    """Return what each iteration adds to an integer scalar, if that is a constant."""
     op = _plain(after).owner
     if not isinstance(op, Op) or op.op_name != "stablehlo.add" or op.result.shaped.rank:
         return None
@@ -214,7 +214,7 @@ def _counted(
     steps: dict[int, int],
     changing: Sequence[int],
 ) -> tuple[int, Array] | None:
-    """For `while i < n: i += 1`, which value is the counter, and `n`."""
+    """Return which value is the counter, and `n`, if the loop is `while i < n: i += 1`."""
     test = op.test.terminator.operands[0].owner
     if not isinstance(test, Compare) or test.direction != "LT":
         return None

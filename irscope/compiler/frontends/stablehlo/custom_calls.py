@@ -124,7 +124,7 @@ def _xla_top_k(tr: HloTranslator, op: Op, x: Array) -> list[Array]:
 
 @_call("ApproxTopK", "stablehlo.dynamic_approx_top_k")
 def _approximate_top_k(tr: HloTranslator, op: CustomCall, *operands: Array) -> list[Array]:
-    """Exact, which the op allows."""
+    """Return the exact top k, which the op allows."""
     count, axis = len(op.results), _setting(op, "reduction_dim")
     ordered = sorted_by(
         lambda *scalars: tr.inline(op.computations[0], scalars), operands[:count], axis
@@ -161,7 +161,7 @@ def _threefry(tr: HloTranslator, op: Op, *words: Array) -> list[Array]:
 
 
 def _with_status(a: Array, *results: Array) -> list[Array]:
-    """LAPACK's last result is 0 for each matrix where all went well."""
+    """Append LAPACK's last result, which is 0 for each matrix where all went well."""
     return [*results, a.builder.full(a.shape[:-2], 0, I32)]
 
 

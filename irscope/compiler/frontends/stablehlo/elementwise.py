@@ -163,7 +163,7 @@ def compare(
 
 @rule(hlo.Convert)
 def convert(tr: HloTranslator, op: Op, x: Array) -> Array:
-    """A real result ignores the imaginary part, even if it is a bool."""
+    """Convert `x`. A real result ignores the imaginary part, even if it is a bool."""
     dtype = dtype_of(op.result)
     return (x if isinstance(dtype, Complex) else tn.real(x)).astype(dtype)
 
@@ -174,7 +174,7 @@ def bitcast_convert(tr: HloTranslator, op: Op, x: Array) -> Array:
 
 
 def reinterpret(x: Array, dtype: Scalar) -> Array:
-    """Narrower elements lie along a last axis, the least significant first."""
+    """Return the same bits. Narrower elements lie along a last axis, least significant first."""
     if x.is_complex:
         pieces = reinterpret(tn.stack([tn.real(x), tn.imag(x)], -1), dtype)
         return tn.flatten(pieces, x.rank) if pieces.rank > x.rank else pieces

@@ -38,7 +38,7 @@ class Slices(Struct, dict=True):
         """Likewise, for an axis that the indices have too."""
 
     def place(self, at: Sequence[Array], starts: dict[int, Array]) -> list[Index]:
-        """Where in the whole the element `at` of the slices is."""
+        """Return where in the whole the element `at` of the slices is."""
         moving = self.offsets | self.paired
         terms = (
             [*([starts[n]] if n in starts else ()), *([at[moving[n]]] if n in moving else ())]

@@ -99,7 +99,7 @@ def _between(
 
 
 def _clamped(starts: Sequence[Array], x: Array, sizes: Sequence[Size]) -> list[Array]:
-    """In scalar code: where a window begins once it is moved to lie within `x`."""
+    """In scalar code, return where a window begins once it is moved to lie within `x`."""
     rows = zip(starts, x.shape, sizes, strict=True)
     return [
         tn.in_range(start.at(), whole - size + 1, "clamp")
@@ -110,7 +110,7 @@ def _clamped(starts: Sequence[Array], x: Array, sizes: Sequence[Size]) -> list[A
 
 
 def _on_host(starts: Sequence[Array], x: Array, sizes: Sequence[Size]) -> list[Size] | None:
-    """None if a start is with the device, where a kernel can read it without the host waiting."""
+    """Return the clamped starts, or None if one is on the device, for a kernel to read."""
     if any(start.in_tensor and whole != size for start, whole, size in zip(starts, x.shape, sizes)):
         return None
     with x.builder.scalar_code():

@@ -28,7 +28,7 @@ def rng_bit_generator(tr: HloTranslator, op: hlo.RngBitGenerator, state: Array) 
 
 
 def random_bits(algorithm: str, state: Array, shape: Sequence[Size], dtype: Scalar) -> list[Array]:
-    """The next state and the bits. The state is a 64-bit key, and a counter of 64 or 128 bits."""
+    """Return the next state and the bits. A state is a 64-bit key and a 64- or 128-bit counter."""
     if state.dtype.bits == 32 and state.shape == (4,):
         # Only IREE takes such a state, and it puts the counter's high word first.
         order = state.builder.constant([0, 1, 3, 2], U32)

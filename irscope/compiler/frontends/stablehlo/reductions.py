@@ -20,7 +20,7 @@ def slides_of(
     dilations: Sequence[int] = (),
     spreads: Sequence[int] = (),
 ) -> list[Slide]:
-    """Any of the lists may be left empty."""
+    """Return a slide for each axis. Any of the lists may be left empty."""
     ones = [1] * rank
     if any(step < 1 for step in (*strides, *dilations, *spreads)):
         raise tn.MismatchError("needs strides and dilations of 1 or more")
@@ -39,7 +39,7 @@ def slides_of(
 
 
 def _split(op: Op, operands: Sequence[Array]) -> tuple[list[Array], list[Array]]:
-    """The inputs and the initial values, as the types of the results."""
+    """Return the inputs and the initial values, as the types of the results."""
     converted = [
         x.astype(dtype_of(value)) for x, value in zip(operands, op.results * 2, strict=True)
     ]
@@ -87,7 +87,7 @@ def over_windows(
 def select_and_scatter(
     tr: HloTranslator, op: hlo.SelectAndScatter, x: Array, source: Array, initial: Array
 ) -> Array:
-    """Each window notes the element that it selects; each element then asks the windows over it."""
+    """Note the element that each window selects; then each element asks the windows over it."""
     window = op.window or [1] * x.rank
     slides = slides_of(x.rank, op.strides, op.padding)
     wide = [axis for axis in range(x.rank) if window[axis] != 1]

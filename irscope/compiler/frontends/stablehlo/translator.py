@@ -44,7 +44,7 @@ def dtype_of(value: Value) -> Scalar:
 
 
 def shape_of(value: Value, computed: Array | None = None) -> list[Size]:
-    """The declared shape, with its dynamic sizes from the operand that holds them."""
+    """Return the declared shape, with its dynamic sizes from the operand that holds them."""
     declared = value.type.shape if isinstance(value.type, Tensor) else (None,)
     if None not in declared:
         return list(value.tensor.static_shape)
@@ -66,7 +66,10 @@ class HloTranslator(tn.Translator):
         return [self._conformed(x, value.type) for x, value in zip(meanings, op.results)]
 
     def scalar_function(self, block: Block) -> Callable[..., list[Array]]:
-        """A region as a function. Operands are converted to its types, which may be wider."""
+        """Return a region as a function, which converts operands to its types.
+
+        They may be wider.
+        """
 
         def apply(*scalars: Array) -> list[Array]:
             types = [*map(dtype_of, block.arguments)]
@@ -75,7 +78,7 @@ class HloTranslator(tn.Translator):
         return apply
 
     def combiner(self, block: Block) -> Callable[[Array, Array], Array] | None:
-        """If a region is one elementwise op: that, for operands of any type."""
+        """Return a region's one elementwise op as a function of any type, if that is all it has."""
         op = only_op(block)
         return FUNCTIONS.get(op.op_name) if op and len(block.arguments) == 2 else None
 

@@ -88,7 +88,7 @@ class Meanings(dict[Value, Any]):
 
     @contextmanager
     def inside(self, region: Op) -> Iterator[None]:
-        """While a loop or a branch is built. Views made again in there cannot be used after it."""
+        """Mark that a loop or a branch is being built, whose views cannot be used after it."""
         outer, self._region, remade = self._region, region, len(self._remade)
         yield
         self._region = outer
@@ -121,13 +121,13 @@ class Meanings(dict[Value, Any]):
         self[root] = written[root]
 
     def view_of(self, value: Value, base: Value, contents: Array) -> Any:
-        """What `value` would show if `base`, which it is a view of, held those contents."""
+        """Return what `value` would show if `base`, which it is a view of, held those contents."""
         if value is base:
             return contents
         return self._seen_through(value, self.view_of(self._bases[value], base, contents))
 
     def reordering(self, root: Value) -> Op | None:
-        """The op after which PyTorch may keep `root` in another order than row by row.
+        """Return the op after which PyTorch may keep `root` in another order than row by row.
 
         A result of its operand's shape usually takes that operand's order too.
         """
@@ -193,7 +193,7 @@ def _shape(value: Value) -> object:
 
 
 def _keeps_order(view: Array | list[Array]) -> bool:
-    """Not transposed or broadcast. The gaps of a slice are taken not to force a copy."""
+    """Return whether a view neither transposes nor broadcasts. A slice's gaps do not count."""
     if isinstance(view, list):
         return True
     followed = [axis for axis in view.reads if axis is not None and view.shape[axis] != 1]

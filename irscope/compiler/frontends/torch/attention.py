@@ -49,7 +49,7 @@ def _scores(query: Array, key: Array, mask: Array | None, causal: bool, scale: A
 
 
 def _fused(call: Call, *operands: Any, mask: Any, chance: Any, causal: Any, scale: Any) -> Any:
-    """The output, and each row's log-sum-exp. Later results are a backend's own, and not made."""
+    """Return the output and each row's log-sum-exp. A backend's further results are not made."""
     made: list[Array | None] = [None] * len(call.op.results)
     made[0] = attend(call, *operands, mask, chance, causal, scale)  # type: ignore[call-arg]
     if call.needs(1):
@@ -94,7 +94,7 @@ rules(
 
 @rule("torch::hop_flex_attention", takes_call=True)
 def flex_attention(call: Call, query: Array, key: Array, value: Array, scale: Any, *_: Any) -> Any:
-    """Its attributes name functions of a score's batch, head, row and column."""
+    """Attend, under attributes that name functions of a score's batch, head, row and column."""
     tb, scores = call.tb, _scores(query, key, None, False, scale)
     change, keep = (call.op.attributes.get(name) for name in ("score_mod_fn", "mask_mod_fn"))
 

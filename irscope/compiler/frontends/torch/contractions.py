@@ -86,7 +86,7 @@ def _chain(arrays: Sequence[Array]) -> Array:
 
 @rule("_grouped_mm transformers::grouped_mm_fallback")
 def grouped_matmul(x: Array, weights: Array, ends: Array | None = None, *rest: Any) -> Array:
-    """Rows up to each of `ends` are multiplied by one more matrix, as for a mixture of experts."""
+    """Multiply the rows up to each of `ends` by its own matrix, as in a mixture of experts."""
     if any(extra is not None for extra in rest) or weights.rank != 3:
         raise tn.MismatchError("is supported only with one matrix for each group, and no bias")
     if ends is None:

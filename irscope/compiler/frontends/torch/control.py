@@ -71,7 +71,7 @@ def require(call: Call, condition: Number, message: str = "an assertion failed")
 
 @rule("torch::bind_symbolic_shape", takes_call=True)
 def bind_symbolic_shape(call: Call, x: Array, *_: Size | None) -> None:
-    """Sizes of arguments that share a symbol are checked once, and are then one size."""
+    """Check once that the sizes that share a symbol are equal, and make them one size."""
     op, meanings = call.op, call.tb.meanings
     assert isinstance(op, torch.BindSymbolicShape)
     if not isinstance(op.input.owner, Block):

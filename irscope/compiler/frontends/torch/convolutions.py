@@ -13,7 +13,7 @@ from irscope.compiler.frontends.torch.views import move_axes, unfold
 
 
 def per_axis(values: Any, count: int) -> list[Any]:
-    """One value may stand for all."""
+    """Return a value for each axis, where one value may stand for all."""
     listed = list(values) if isinstance(values, Sequence) else [values]
     if len(listed) not in (1, count):
         raise MismatchError(f"needs a value for each of {count} axes, not {listed}")
@@ -84,7 +84,7 @@ def time_first(x: Array, weight: Array, bias: Array, padding: int = 0) -> Array:
 
 @rule("convolution_backward")
 def gradients(grad: Array, x: Array, weight: Array, _: Any, *settings: Any) -> tuple[Any, ...]:
-    """Of the input, the weight and the bias, as far as they are wanted."""
+    """Return the gradients of the input, the weight and the bias, as far as they are wanted."""
     strides, padding, dilations, transposed, _, groups, wanted = settings
     slides = _slides(weight, strides, padding, dilations)
     image, features = (grad, x) if transposed else (x, grad)

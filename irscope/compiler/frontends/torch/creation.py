@@ -22,7 +22,7 @@ from irscope.ir.types import F32, I32, I64, Integer, Scalar
 
 
 def made_type(call: Call, code: int | None, default: Scalar = F32) -> Scalar:
-    """The declared type comes first, since it reflects `torch.set_default_dtype`."""
+    """Return a result's type. The declared one wins, as it reflects `set_default_dtype`."""
     return call.dtype or dtype_of(code, default)
 
 
@@ -33,7 +33,7 @@ def filled(call: Call, shape: Sequence[Size], value: Operand, dtype: Scalar) -> 
 
 
 def _uniform(value: int) -> dict[str, Function]:
-    """The three ways to give a shape and a type, by the pattern of their ops' names."""
+    """Return rules for the three ways to give a shape and a type, by the pattern of their names."""
     return {
         "{}": lambda call, shape, code=None, *_: filled(call, shape, value, made_type(call, code)),
         "{}_like": lambda call, x, code=None, *_: filled(

@@ -16,7 +16,7 @@ _UNSCALED, _BY_ROOT, _BY_LENGTH = range(3)
 
 
 def _scaled(x: Array, length: Size, scaling: int, forward: bool) -> Array:
-    """`tn`'s inverse transforms have already divided by the length."""
+    """Apply a transform's scaling. `tn`'s inverse transforms already divide by the length."""
     if scaling == (_UNSCALED if forward else _BY_LENGTH):
         return x
     factor = x.builder.scalar(length, tn.real_type(x.dtype))
@@ -51,7 +51,7 @@ def _resized(x: Array, axis: int, size: Size) -> Array:
 
 
 def _transform(kind: str, x: Array, sizes: Any, axes: Any, norm: str | None) -> Array:
-    """`torch.fft`'s functions, over any number of axes."""
+    """Lower one of `torch.fft`'s functions, over any number of axes."""
     x = x.astype(floating(x.dtype))
     axes = list(range(-len(sizes or x.shape), 0)) if axes is None else axes
     forward = not kind.startswith("i")

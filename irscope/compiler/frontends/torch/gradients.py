@@ -86,7 +86,7 @@ def negative_log_likelihood(grad: Array, x: Array, target: Array, *settings: Any
 
 
 def _of_loss(slope: Function) -> Function:
-    """From a function of an input, a target and the operands after the reduction."""
+    """Make a rule from a function of an input, a target and the operands after the reduction."""
 
     def apply(grad: Array, x: Array, target: Array, reduction: int, *settings: Any) -> Array:
         made: Array = slope(wide(x), wide(target), *settings) * wide(grad)
@@ -122,7 +122,7 @@ def embedding(grad: Array, indices: Array, rows: Size, padding: int, by_frequenc
 def _of_normalized(
     grad: Array, unit: Array, inverse: Array, scale: Any, axes: Sequence[int], summed: Sequence[int]
 ) -> list[Array]:
-    """For `unit * scale + bias`, with `unit` normalized along `axes`: of all three."""
+    """Return the three gradients of `unit * scale + bias`, with `unit` normalized on `axes`."""
     grad = wide(grad)
     scaled = tn.scale_and_shift(grad, scale, None)
     if axes:

@@ -18,7 +18,7 @@ def is_mask(index: Array | None) -> bool:
 
 
 def integer_indices(x: Array, indices: Sequence[Array | None]) -> list[Array | None]:
-    """A mask stands for one index on each of its axes."""
+    """Return the indices with each mask replaced by one index for each of its axes."""
     found: list[Array | None] = []
     for index in indices:
         if index is None or not is_mask(index):
@@ -144,7 +144,7 @@ def embedding_bag(
     has_last_offset: bool = False,
     padding: int | None = None,
 ) -> tuple[Array | None, ...]:
-    """The results after the first are for PyTorch's own backward pass, and are not made."""
+    """Pool rows by bag. The later results are for PyTorch's backward pass, and are not made."""
     tb = table.builder
     count = offsets.shape[0] - 1 if has_last_offset else offsets.shape[0]
     tn.require_in_range(offsets, indices.count + 1)
@@ -166,7 +166,7 @@ def embedding_bag(
 
 @rule("embedding_bag.padding_idx")
 def padded_embedding_bag(table: Array, *operands: Any) -> tuple[Array | None, ...]:
-    """Here -1 is the last row, and not the absence of padding."""
+    """Pool rows by bag, where a padding of -1 is the last row and not the absence of one."""
     padding = None if operands[-1] is None else operands[-1] % table.shape[0]
     return embedding_bag(table, *operands[:-1], padding)  # type: ignore[call-arg]
 

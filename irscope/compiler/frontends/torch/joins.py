@@ -15,7 +15,7 @@ from irscope.ir.types import I1
 
 @rule("cat concat concatenate")
 def cat(arrays: Sequence[Array], axis: int = 0) -> Array:
-    """An empty vector joins anything, as the start of a cache does."""
+    """Join arrays. An empty vector joins anything, as the start of a cache does."""
     arrays = promoted(*arrays)
     kept = [x for x in arrays if x.shape != (0,)]
     return tn.concatenate(kept, axis) if kept else arrays[0]
@@ -36,7 +36,7 @@ def roll(x: Array, shifts: list[Size], axes: list[int]) -> Array:
 
 
 def _count(call: Call, count: Size) -> int:
-    """The length of a list of parts. Where sizes do not tell, its unpacking does."""
+    """Return the length of a list of parts. Where sizes do not tell, its unpacking does."""
     if isinstance(count, int):
         return count
     for user in call.op.result.users:
@@ -46,7 +46,7 @@ def _count(call: Call, count: Size) -> int:
 
 
 def _results(call: Call, parts: list[Array]) -> list[Array] | tuple[Array, ...]:
-    """Older exports give each part as a result of its own."""
+    """Return the parts as one list, or as separate results, as older exports have them."""
     return tuple(parts) if torch.is_tensor(call.op.results[0].type) else parts
 
 
@@ -102,7 +102,7 @@ def block_diagonal(arrays: list[Array]) -> Array:
 
 @rule("pad")
 def pad(x: Array, amounts: list[Size], mode: str = "constant", value: Operand | None = 0) -> Array:
-    """`amounts` are pairs, from the last axis back."""
+    """Pad by `amounts`, which are pairs from the last axis back."""
     untouched: list[Size] = [0] * (x.rank - len(amounts) // 2)
     low, high = untouched + amounts[::2][::-1], untouched + amounts[1::2][::-1]
     if mode == "constant":

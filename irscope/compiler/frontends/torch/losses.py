@@ -23,7 +23,7 @@ def _reduced(losses: Array, reduction: int) -> Array:
 
 
 def _loss(formula: Function) -> Function:
-    """From a function of an input, a target and the operands after the reduction."""
+    """Make a rule from a function of an input, a target and the operands after the reduction."""
 
     def apply(x: Array, target: Array, reduction: int = MEAN, *settings: Any) -> Array:
         x, target = promoted(x, target)
@@ -115,7 +115,7 @@ def triplet(anchor: Array, near: Array, far: Array, margin: float, *settings: An
 
 
 def class_weights(x: Array, target: Array, weight: Any, ignored: int) -> tuple[Array, Array]:
-    """Each target as a class that is in range, and what it weighs: nothing if it is ignored."""
+    """Return each target as a class that is in range, and its weight, which is 0 if ignored."""
     counts = tn.not_equal(target, ignored)
     classes = tn.where(counts, target, 0)
     weights = (

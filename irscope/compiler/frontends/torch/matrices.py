@@ -44,7 +44,7 @@ def _solve(a: Array, b: Array) -> Array:
 
 
 def _pivots(a: Array) -> Array:
-    """Their product is the determinant."""
+    """Return numbers whose product is the determinant."""
     factors, swaps, _ = tn.lu(a)
     pivots = diagonal(factors, 0, -2, -1)
     return tn.where(tn.equal(swaps, tn.positions(swaps, -1, swaps.dtype)), pivots, -pivots)

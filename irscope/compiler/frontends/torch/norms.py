@@ -58,7 +58,7 @@ def _from_batch(
 
 
 def _running(x: Array, axes: list[int], old: list[Array], momentum: float) -> list[Array]:
-    """The running mean and variance after this batch."""
+    """Return the running mean and variance after this batch."""
     news = tn.mean(wide(x), axes), tn.variance(wide(x), axes, correction=1)
     means = (tn.mean(new, 0) if new.rank > 1 else new for new in news)
     return [(wide(a) * (1 - momentum) + b * momentum).astype(a.dtype) for a, b in zip(old, means)]
@@ -86,7 +86,7 @@ def _by_channel(call: Call, axes: list[int], *operands: Any) -> tuple[Any, ...]:
 
 @rule("_native_batch_norm_legit_functional", takes_call=True)
 def functional_batch_norm(call: Call, x: Array, scale: Any, bias: Any, *rest: Any) -> Any:
-    """The new running statistics are results."""
+    """Normalize a batch, and return the new running statistics as results too."""
     *old, training, momentum, epsilon = rest
     if not training:
         return *batch_norm(call, x, scale, bias, *rest)[:3], *old

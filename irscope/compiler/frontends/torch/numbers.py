@@ -16,7 +16,7 @@ Number = bool | int | float | Dim | Computed
 
 
 def as_number(x: Array) -> Number:
-    """The one element of `x`, which the host reads back unless it has it."""
+    """Return the one element of `x`, which the host reads back unless it has it."""
     if x.is_complex:
         raise MismatchError("needs a real number")
     if x.is_integer and x.dtype is not I1:
@@ -28,7 +28,7 @@ def as_number(x: Array) -> Number:
 
 
 def converted_number(tb: TensorBuilder, number: Any, dtype: Scalar) -> Number:
-    """As by `int`, `float` or `bool`."""
+    """Convert a number as `int`, `float` or `bool` does."""
     if isinstance(number, Dim) and dtype is I64:
         return number
     if isinstance(number, Array | Dim):
@@ -39,7 +39,7 @@ def converted_number(tb: TensorBuilder, number: Any, dtype: Scalar) -> Number:
 
 
 def on_host(tb: TensorBuilder, formula: Function, *numbers: Number, floats: bool = False) -> Any:
-    """A function of scalars, applied to numbers in Python's precision."""
+    """Apply a function of scalars to numbers, in Python's precision."""
     floats = floats or any(isinstance(default_type(number), Float) for number in numbers)
     scalars = [as_array(tb, number, F64 if floats else I64) for number in numbers]
     with tb.scalar_code():
@@ -47,7 +47,7 @@ def on_host(tb: TensorBuilder, formula: Function, *numbers: Number, floats: bool
 
 
 def _arithmetic(table: dict[str, Function], *, floats: bool = False, sizes: bool = False) -> None:
-    """With `sizes`, the function also takes ints as they are, and so keeps what is known."""
+    """Register rules on numbers. With `sizes`, ints pass as they are, and so stay known."""
 
     def on_numbers(formula: Function) -> Function:
         def apply(call: Call, *numbers: Any) -> Any:
@@ -156,7 +156,7 @@ rules(
 
 
 def strides(x: Array) -> list[Size]:
-    """Every tensor here is row-major."""
+    """Return the strides of a row-major tensor, which every tensor here is."""
     return [tn.product(x.shape[axis + 1 :]) for axis in range(x.rank)]
 
 

@@ -47,7 +47,7 @@ def kth_value(x: Array, k: Size, axis: int = -1, keepdims: bool = False) -> tupl
 
 @rule("median.dim")
 def median(x: Array, axis: int, keepdims: bool = False) -> tuple[Array, ...]:
-    """The lower of two middle elements, or a NaN if there is one."""
+    """Return the lower of two middle elements, or a NaN if there is one."""
     middle = kth_value(x, (vector(x).shape[axis] + 1) // 2, axis, keepdims)
     greatest = tn.arg_extreme(vector(x), axis, largest=True, keepdims=keepdims)
     return tuple(tn.where(tn.is_nan(greatest[0]), *pair) for pair in zip(greatest, middle))
@@ -69,7 +69,7 @@ def quantile(x: Array, shares: Any, axis: int | None, keepdims: bool, between: s
 
 
 def _runs(flat: Array) -> tuple[Array, Array, Array]:
-    """For runs of equal neighbours: their values, each element's run, and their lengths."""
+    """Return the value of each run of equal neighbours, each element's run, and the lengths."""
     tb = flat.builder
     at = tn.iota(tb, flat.count, I64)
     begins = (tn.equal(at, 0) | tn.not_equal(flat, tn.take(flat, at - 1, 0, "clamp"))).astype(I1)

@@ -19,7 +19,7 @@ from irscope.ir.types import F64, I1, I64, Complex, Integer
 
 
 def _scaled(combine: Function) -> Function:
-    """`alpha` takes no part in promotion."""
+    """Make a rule that scales its second operand by `alpha`, which takes no part in promotion."""
 
     def apply(x: Operand, y: Operand, alpha: Operand = 1) -> Array:
         dtype = result_type(x, y)
@@ -50,7 +50,7 @@ def divide(call: Call, x: Operand, y: Operand, rounding: str | None = None) -> A
 
 
 def _power(base: Array, exponent: Array) -> Array:
-    """The exponents that PyTorch also gives a cheaper function."""
+    """Raise to a power, by a cheaper function for the exponents that PyTorch gives one."""
     if base.is_float and exponent.literal in (0.5, -0.5):
         return tn.sqrt(base) if exponent.literal == 0.5 else tn.rsqrt(base)
     if base.is_float and exponent.literal in (-1, -2):
@@ -77,14 +77,14 @@ def _nan_to_num(x: Array, nan: Any = None, high: Any = None, low: Any = None) ->
 
 
 def _sign(x: Array) -> Array:
-    """Unlike `tn.sign`, it is 0 for NaN."""
+    """Return the sign, which unlike `tn.sign` is 0 for NaN."""
     if not x.is_float:
         return tn.sign(x)
     return (x > 0).astype(x.dtype) - (x < 0).astype(x.dtype)
 
 
 def _lerp(start: Array, end: Array, weight: Array) -> Array:
-    """From the nearer end, so that both ends are exact."""
+    """Interpolate from the nearer end, so that both ends are exact."""
     gap = end - start
     return tn.where(abs(weight) < 0.5, start + weight * gap, end - gap * (1 - weight))
 
@@ -232,7 +232,7 @@ def _is_large_and_odd(number: float) -> bool:
 
 @rule("pow.Tensor_Scalar")
 def power_of_number(x: Array, exponent: Operand) -> Array:
-    """PyTorch keeps the number as a double, so one that f32 would round to even stays odd."""
+    """Raise to a number, which PyTorch keeps as a double: one that f32 would round stays odd."""
     if x.is_float and isinstance(exponent, int | float) and _is_large_and_odd(exponent):
         return tn.whole_power(x, x.builder.scalar(int(exponent), I64))
     dtype = result_type(x, exponent)
@@ -242,7 +242,7 @@ def power_of_number(x: Array, exponent: Operand) -> Array:
 @rule("ldexp.Tensor", takes_call=True)
 def ldexp(call: Call, x: Array, exponent: Array) -> Array:
     def in_steps(x: Array, exponent: Array) -> Array:
-        """The power of two may overflow where the product does not."""
+        """Scale by a power of two in steps, since it may overflow where the result does not."""
         most = 3 * (tn.float_info(x.dtype).maxexp - 2)
         exponent = tn.clamp(exponent, -most, most)
         third = tn.trunc(exponent / 3)
@@ -262,7 +262,7 @@ def float_power(x: Operand, y: Operand) -> Array:
 
 @rule("view.dtype")
 def view_as_type(x: Array, code: int) -> Array:
-    """The last axis grows or shrinks with the width of an element."""
+    """Return the same bits as another type. The last axis grows or shrinks to match."""
     dtype = dtype_of(code, x.dtype)
     if isinstance(dtype, Complex) or x.is_complex:
         raise MismatchError("cannot read the bits of complex numbers")

@@ -43,7 +43,7 @@ class Windows(NamedTuple):
 
 
 def _places(x: Array, count: int) -> Array:
-    """Each element's position within its own image."""
+    """Return each element's position within its own image."""
     shape = x.shape[-count:]
     return tn.broadcast_to(tn.reshape(tn.iota(x.builder, tn.product(shape), I32), shape), x.shape)
 
@@ -62,7 +62,7 @@ def max_pool(count: int, call: Call, x: Array, *settings: Any) -> tuple[Array, A
 
 
 def _divisor(x: Array, windows: Windows, counts_padding: bool, given: int | None) -> Array | Size:
-    """How many elements each window averages. What hangs over the padding never counts."""
+    """Return how many elements each window averages. What hangs over the padding never counts."""
     if given is not None:
         return given
     counts: Any = 1
@@ -96,7 +96,7 @@ def average_pool_gradient(count: int, grad: Array, x: Array, *settings: Any) -> 
 
 
 def _bounds(x: Array, extent: Size, count: Size) -> tuple[Array, Array]:
-    """Where each of `count` adaptive windows begins and ends, as columns."""
+    """Return where each of `count` adaptive windows begins and ends, as columns."""
     fits = isinstance(reach := (extent + 1) * count, int) and reach < 2**31
     at = tn.expand_dims(tn.iota(x.builder, count, I32 if fits else I64), 1)
     start, stop = at * extent / count, ((at + 1) * extent + (count - 1)) / count
@@ -104,7 +104,7 @@ def _bounds(x: Array, extent: Size, count: Size) -> tuple[Array, Array]:
 
 
 def _adaptive(x: Array, shape: list[Size], fill: float) -> tuple[Array, list[int]]:
-    """`x` with an axis through each window after each pooled axis, and which those are."""
+    """Return `x` with an axis through each window after each pooled axis, and those axes."""
     first = x.rank - len(shape)
     for axis, count in reversed(list(enumerate(shape, first))):
         extent = x.shape[axis]

@@ -58,7 +58,7 @@ def wide(x: Array) -> Array:
 
 
 def as_array(tb: TensorBuilder, operand: Operand, dtype: Scalar) -> Array:
-    """A number is converted by the host, so that no kernel need handle its f64."""
+    """Return an operand as an array. The host converts a number, so no kernel sees its f64."""
     if is_tensor(operand):
         return operand.astype(dtype)
     if dtype is I1 and not isinstance(operand, Array | Dim):
@@ -69,7 +69,7 @@ def as_array(tb: TensorBuilder, operand: Operand, dtype: Scalar) -> Array:
 
 
 def default_type(operand: Operand) -> Scalar:
-    """The type that a tensor made from it alone would have."""
+    """Return the type that a tensor made from this operand alone would have."""
     if isinstance(operand, Array):
         return F32 if isinstance(operand, Computed) and operand.is_float else operand.dtype
     return {bool: I1, int: I64, Dim: I64, float: F32, complex: Complex(F32)}[type(operand)]
@@ -93,7 +93,7 @@ def promote_types(first: Scalar, second: Scalar) -> Scalar:
 
 
 def result_type(*operands: Operand) -> Scalar:
-    """Tensors with axes decide; those without, then numbers, only raise the category."""
+    """Promote: tensors with axes decide; those without, then numbers, only raise the category."""
     tiers: list[list[Scalar]] = [[], [], []]
     for x in operands:
         tiers[(0 if x.rank else 1) if is_tensor(x) else 2].append(default_type(x))
@@ -105,7 +105,7 @@ def result_type(*operands: Operand) -> Scalar:
 
 
 def floating(dtype: Scalar, declared: Scalar | None = None) -> Scalar:
-    """Integers become the default float type, which only the declared result reveals."""
+    """Return a float type. Integers get the default, which only the declared result reveals."""
     if not isinstance(dtype, Integer):
         return dtype
     return declared if isinstance(declared, Float) else F32
@@ -117,7 +117,7 @@ def promoted(*operands: Operand) -> list[Array]:
 
 
 def compute(formula: Function, operands: Sequence[Any], dtype: Scalar, inner: Scalar) -> Array:
-    """One generic op that works in `inner` and gives `dtype`. None and strings pass through."""
+    """Apply a formula in `inner`, and give `dtype`. None and strings pass through."""
     tb = next(x for x in operands if isinstance(x, Array)).builder
     given = {n: x for n, x in enumerate(operands) if not (x is None or isinstance(x, str))}
 
@@ -134,7 +134,7 @@ def compute(formula: Function, operands: Sequence[Any], dtype: Scalar, inner: Sc
 
 
 def formulas(table: dict[str, Function], *, floats: bool = False, exact: bool = False) -> None:
-    """Rules from functions of promoted scalars, which narrow floats take in f32 unless `exact`.
+    """Register functions of promoted scalars, which narrow floats take in f32 unless `exact`.
 
     With `floats`, integers become floats first.
     """

@@ -30,7 +30,7 @@ def _dequantize(x: Array, scale: Any, zero: Any, axis: int | None = None) -> Arr
 
 @rule("fake_quantize_per_channel_affine fake_quantize_per_channel_affine_cachemask")
 def fake(x: Array, scale: Any, zero: Any, axis: Any, low: int, high: int) -> tuple[Array, Array]:
-    """With the mask of what was not clipped."""
+    """Return `x` quantized and dequantized, and the mask of what was not clipped."""
     steps = _quantize(x, scale, zero, axis, low - 1, high + 1)
     kept = tn.clamp(steps, low, high)
     return _dequantize(kept, scale, zero, axis).astype(x.dtype), tn.equal(steps, kept)
@@ -45,7 +45,7 @@ def fake_if(x: Array, scale: Array, zero: Array, is_on: Array, *limits: int) -> 
 
 @rule(f"{_SPACE}::choose_qparams.tensor")
 def choose(x: Array, low: int, high: int, epsilon: float, code: int) -> tuple[Array, Array]:
-    """The scale and the zero point that span `x` and 0."""
+    """Return the scale and the zero point that span `x` and 0."""
     least, greatest = (tn.reshape(f(x.astype(F32)), [1]) for f in (tn.reduce_min, tn.reduce_max))
     least, greatest = tn.minimum(least, 0), tn.maximum(greatest, 0)
     scale = tn.maximum((greatest - least) / (high - low), epsilon)

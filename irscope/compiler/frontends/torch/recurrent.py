@@ -42,7 +42,7 @@ def _one_step(cell: Cell, x: Array, state: Any, *weights: Any) -> tuple[Array, .
 def _one_way(
     cell: Cell, x: Array, state: list[Array], weights: list[Array], backward: bool
 ) -> list[Array]:
-    """The outputs of every step, then the last state."""
+    """Return the outputs of every step, then the last state."""
     tb, length = x.builder, x.shape[0]
     projection = weights.pop() if len(weights) % 2 else None
     given = linear(x, *weights[::2])

@@ -15,7 +15,7 @@ Axes = int | Sequence[int] | None
 
 
 def _named(axes: Axes) -> Axes:
-    """An empty list means all."""
+    """Return the axes that a list names, where an empty one means all."""
     return None if axes == [] else axes
 
 
@@ -59,7 +59,7 @@ def _extreme(largest: bool) -> Function:
 
 
 def _logical(reduce: Function) -> Function:
-    """Here an empty list of axes means none."""
+    """Make a rule for `any` or `all`, for which an empty list of axes means none."""
     return lambda x, axes=None, keepdims=False: (
         x.astype(I1) if axes == [] else reduce(vector(x), axes, keepdims)
     )
@@ -103,7 +103,7 @@ def sum_to_size(x: Array, shape: list[tn.Size]) -> Array:
 
 
 def _spread(name: str, finish: Function) -> None:
-    """Registers `var` or `std`, alone and with the mean, in each of their overloads."""
+    """Register `var` or `std`, alone and with the mean, in each of their overloads."""
 
     def alone(x: Array, axes: Axes, correction: float | None, keepdims: bool = False) -> Array:
         lost = 1 if correction is None else correction

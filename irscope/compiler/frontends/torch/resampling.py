@@ -15,7 +15,7 @@ from irscope.ir.types import F32, I32, I64, Scalar
 
 
 def _step(x: Array, axis: int, size: Size, corners: bool, scale: Any, dtype: Scalar) -> Array:
-    """How far apart in the input two neighbours of the output are."""
+    """Return how far apart in the input two neighbours of the output are."""
     ratio = x.shape[axis], size
     if corners:
         ratio = ratio[0] - 1, tn.larger(size - 1, 1)
@@ -46,7 +46,7 @@ def _interpolated(
 def _antialiased(
     kernel: Callable[[Array], Array], x: Array, axis: int, size: Size, corners: bool, scale: Any
 ) -> Array:
-    """The kernel widens with the step, so each output is a weighted sum of a whole row."""
+    """Resample one axis as weighted sums of whole rows, since the kernel widens with the step."""
     tb, step = x.builder, _step(x, axis, size, corners, scale, x.dtype)
     centres = (tn.iota(tb, size, x.dtype) + 0.5) * step
     sources = tn.expand_dims(tn.iota(tb, x.shape[axis], x.dtype), 1) + 0.5
@@ -73,7 +73,7 @@ def _scaled_size(x: Array, size: Size, scale: Any) -> Size:
 
 
 def _whole_factors(x: Array, shape: list[Size], scales: list[Any]) -> list[Size]:
-    """How many times each axis grows, or nothing unless each is a whole number."""
+    """Return how many times each axis grows, or nothing unless each is a whole number."""
     factors = [new // old for new, old in zip(shape, x.shape[2:])]
     checks = zip(factors, x.shape[2:], shape, scales)
     fit = (isinstance(n, int) and n * old == new and s in (None, n) for n, old, new, s in checks)
@@ -99,14 +99,14 @@ def resample(mode: str, x: Array, shape: Any, corners: bool, scales: Any) -> Arr
 
 
 def _register(name: str, mode: str) -> None:
-    """Only the modes that interpolate have an `align_corners` operand."""
+    """Register a mode's ops. Only the modes that interpolate have an `align_corners` operand."""
 
     def apply(x: Array, shape: Any, *rest: Any) -> Array:
         corners, *scales = (False, *rest) if mode.startswith("nearest") else rest
         return resample(mode, x, shape, corners, scales[0] if len(scales) == 1 else scales)
 
     def gradient(grad: Array, shape: list[Size], input_shape: list[Size], *rest: Any) -> Array:
-        """Resampling the identity gives the matrix that each axis was multiplied by."""
+        """Return the gradient, by resampling the identity to get each axis's matrix."""
         corners, *scales = (False, *rest) if mode.startswith("nearest") else rest
         made = wide(grad)
         for axis, size, scale in zip(range(-len(shape), 0), shape, scales):

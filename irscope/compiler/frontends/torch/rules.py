@@ -58,7 +58,7 @@ RULES: dict[str, Rule] = {}
 
 
 def full_names(names: str) -> Iterator[str]:
-    """`add.Tensor|Scalar neg` is three ATen ops. A name with `::` gives its own namespace."""
+    """Yield the ops that `add.Tensor|Scalar neg` names. A name with `::` has its own namespace."""
     for word in names.split():
         space, _, rest = word.rpartition("::")
         stem, _, overloads = rest.partition(".")
@@ -68,7 +68,7 @@ def full_names(names: str) -> Iterator[str]:
 
 
 def rule(names: str, *, takes_call: bool = False) -> Callable[[F], F]:
-    """With `takes_call`, the function's first argument is the `Call`."""
+    """Register a rule. With `takes_call`, its first argument is the `Call`."""
 
     def register(function: F) -> F:
         for name in full_names(names):
@@ -100,7 +100,7 @@ _FOR_ONE = {"norm": "norm.ScalarOpt_dtype", "pow": "pow.Tensor_Tensor"}
 
 
 def _for_each(stem: str, overload: str | None) -> Rule | None:
-    """An optimizer's ops, whose operands are lists or else the same for every tensor."""
+    """Return the rule of a `_foreach_` op, whose operands are lists or shared by all tensors."""
     if stem.startswith("addc") and overload == "Tensor":
         return None
     names = f"{stem}.Tensor", _FOR_ONE.get(stem, stem)

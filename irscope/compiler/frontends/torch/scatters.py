@@ -33,7 +33,7 @@ def select_scatter(x: Array, part: Array, axis: int, position: Size) -> Array:
 
 
 def put_back(x: Array, part: Array, view: Callable[[Array], Array], combine: Any = None) -> Array:
-    """`x` with `part` written to the elements that `view` would choose from it."""
+    """Return `x` with `part` written to the elements that `view` would choose from it."""
     places = view(flat_positions(x, I32))
     made = tn.index_put(tn.flatten(x), [places], part.astype(x.dtype), combine, "clamp")
     return tn.reshape(made, x.shape)
@@ -59,7 +59,7 @@ def index_put(x: Array, indices: list[Any], values: Array, adds: bool = False, *
 
 @rule("_unsafe_masked_index_put_accumulate")
 def add_where(x: Array, mask: Array, indices: list[Array | None], values: Array) -> Array:
-    """Where the mask is false, an index may be anything."""
+    """Add values at indices where the mask is true. Elsewhere an index may be anything."""
     if x.count == 0:
         return x
     clamped = [None if i is None else tn.clamp(i, -n, n - 1) for i, n in zip(indices, x.shape)]
@@ -111,7 +111,7 @@ def scatter(
 
 @rule("index_fill.int_Scalar|int_Tensor")
 def index_fill(x: Array, axis: int, indices: Array, value: Any) -> Array:
-    """Unlike its relatives, it takes indices that count from the end."""
+    """Fill slices. Unlike its relatives, this op takes indices that count from the end."""
     x = vector(x)
     places = [*[None] * x.axis(axis), vector(indices)]
     return tn.index_put(x, places, as_array(x.builder, value, x.dtype))

@@ -26,7 +26,7 @@ NUMBER_TYPES: dict[Type, Scalar] = {
 
 
 def _has_rule(op: Op) -> bool:
-    """`torch.operator` cannot stand for an op that has attributes or regions of its own."""
+    """Return whether an op has a rule. `torch.operator` cannot carry attributes or regions."""
     named = find_op(op.known_as) if isinstance(op, torch.Operator) else None
     return find_rule(op.known_as) is not None and (named is None or issubclass(named, torch.Plain))
 
@@ -82,7 +82,7 @@ class TorchTranslator(tn.Translator):
         super()._copy(op, operands, blocks)
 
     def _hand_back(self, function: func.Function, argument: Value) -> None:
-        """The caller sees what was written to a `!torch.tensor`."""
+        """Overwrite a `!torch.tensor` argument, so that the caller sees what was written to it."""
         self.rw.origins = self.meanings.writers[argument]
         if not function.is_public or len(function.body.blocks) > 1:
             function.fail("changes an argument, so it must be one block, and public or inlined")
@@ -90,7 +90,7 @@ class TorchTranslator(tn.Translator):
         self.rw.create(flow.Overwrite, contents, argument=argument.index)
 
     def fit(self, made: Any, type: Type) -> Any:
-        """What a rule made, with the element type and the static sizes that the text declares."""
+        """Return what a rule made, with the element type and static sizes that are declared."""
         if type in NUMBER_TYPES and made is not None:
             return converted_number(self, made, NUMBER_TYPES[type])
         declared = torch.tensor_type(type)

@@ -11,12 +11,12 @@ from irscope.ir.types import I64, INDEX, Scalar
 
 
 def vector(x: Array) -> Array:
-    """PyTorch lets axis 0 or -1 be named in a tensor that has none."""
+    """Give a scalar one axis, since PyTorch lets axis 0 or -1 of a scalar be named."""
     return x if x.rank else tn.expand_dims(x, 0)
 
 
 def flat_positions(x: Array, dtype: Scalar = I64) -> Array:
-    """Each element's place in row-major order."""
+    """Return each element's place in row-major order."""
     return tn.reshape(tn.iota(x.builder, x.count, dtype), x.shape)
 
 
@@ -32,7 +32,7 @@ def expand(x: Array, shape: Sequence[Size], implicit: bool = False) -> Array:
 
 @rule("squeeze.dim|dims prims::squeeze")
 def squeeze(x: Array, axes: int | list[int]) -> Array:
-    """As in an export's trace, a dynamic size is taken not to be 1."""
+    """Drop the axes of size 1. As in an export's trace, a dynamic size is taken not to be 1."""
     if not x.rank:
         return x
     return tn.squeeze(x, [axis for axis in tn.axes_of(x, axes) if x.shape[axis] == 1])
@@ -54,7 +54,7 @@ def slice_axis(
 
 
 def checked(x: Array, axis: int, start: Size, count: Size) -> Size:
-    """`start` from the front. The program stops unless `count` elements follow it."""
+    """Return `start` from the front. The program stops unless `count` elements follow it."""
     tb, size = x.builder, x.shape[x.axis(axis)]
     if count == 1 and not (isinstance(start, int) and isinstance(size, int)):
         with tb.scalar_code():
@@ -106,7 +106,7 @@ def embed_diagonal(x: Array, offset: int = 0, first: int | None = None, second: 
 
 @rule("unfold")
 def unfold(x: Array, axis: int, size: Size, step: int, dilation: int = 1) -> Array:
-    """Windows along an axis, with a new last axis that goes through each."""
+    """Return windows along an axis, with a new last axis that goes through each."""
     if not x.rank:
         return tn.broadcast_to(x, [size])
     axis = x.axis(axis)
@@ -135,7 +135,7 @@ def strided(storage: Array, shape: Sequence[Size], strides: Sequence[Size], offs
 
 @rule("as_strided", takes_call=True)
 def as_strided(call: Call, x: Array, shape: list[Size], strides: list[Size], offset: Any) -> Array:
-    """Strides count in the memory of the tensor that `x` is a view of."""
+    """Return a view whose strides count in the memory of the tensor that `x` is a view of."""
     meanings, value = call.tb.meanings, call.op.operands[0]
     root = meanings.root(value)
     if op := meanings.reordering(root):

@@ -15,7 +15,7 @@ from irscope.compiler.frontends.onnx.rules import Node, rule
 
 @rule("RotaryEmbedding")
 def rotary_embedding(x: Array, *inputs: Any, **settings: Any) -> Array:
-    """ONNX's own has the positions last."""
+    """Lower either op of this name. ONNX's own has the positions last."""
     if inputs[0].is_float:
         return attention.rotary_embedding(x, *inputs, **settings)
     return _turned(x, *inputs, **settings)
@@ -114,7 +114,7 @@ def group_query_attention(
     rotary_interleaved: int = 0,
     local_window_size: int = -1,
 ) -> tuple[Array, ...]:
-    """`lasts` is where each sequence's last token is. The new keys follow its own earlier ones."""
+    """Attend, with each sequence's new keys after its old. `lasts` are its last tokens' places."""
     tb, (batch, length, width) = node.tb, query.shape
     if key is None:
         size = width // (num_heads + 2 * kv_num_heads)
@@ -156,7 +156,7 @@ def group_query_attention(
 
 @rule("Attention")
 def either_attention(node: Node, *inputs: Any, **settings: Any) -> tuple[Array, ...]:
-    """onnxruntime's own has the weights of its projections second."""
+    """Lower either op of this name. onnxruntime's has its projections' weights second."""
     if len(inputs) < 2 or inputs[1].rank != 2:
         return attention.attention(node, *inputs, **settings)
     x, weight, *rest = inputs
@@ -174,7 +174,7 @@ def self_attention(
     qkv_hidden_sizes: Sequence[int] = (),
     **settings: Any,
 ) -> tuple[Array, Array]:
-    """From queries, keys and values side by side. Past keys and values are stacked."""
+    """Attend, given queries, keys and values side by side. Past keys and values are stacked."""
     parts = tn.split(plus(projected, bias), 2, qkv_hidden_sizes or [projected.shape[2] // 3] * 3)
     pasts = [None if past is None else tn.select(past, 0, n) for n in (0, 1)]
     inputs = *parts, None, padding, mask, *pasts

@@ -117,7 +117,7 @@ def embed(
     epsilon: float = 1e-12,
     mask_index_type: int = 1,
 ) -> tuple[Array, ...]:
-    """The second result is the length of each sequence."""
+    """Return the normalized embeddings, and then the length of each sequence."""
     tb = tokens.builder
     positions = tn.iota(tb, tokens.shape[1], I32) if positions is None else positions
     pairs = (words, tokens), (places, positions), (kinds, segments)

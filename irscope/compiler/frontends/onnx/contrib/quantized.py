@@ -21,7 +21,7 @@ from irscope.ir.types import F32, I32
 
 
 def _unpacked(rows: Array, bits: int, count: tn.Size) -> Array:
-    """The first `count` numbers in each row of bytes, from the low bits on."""
+    """Return the first `count` numbers in each row of bytes, from the low bits on."""
     shifts = (tn.iota(rows.builder, 8 // bits, I32) * bits).astype(tn.U8)
     numbers = (tn.expand_dims(rows, -1) >> shifts) & (1 << bits) - 1
     return tn.narrow(tn.flatten(numbers, 1), 1, 0, count)
@@ -67,7 +67,7 @@ def gather_packed(
     block_size: int = 128,
     bits: int = 4,
 ) -> Array:
-    """Only the rows that are asked for are unpacked. Bytes hold several numbers each."""
+    """Gather rows whose bytes hold several numbers each, and unpack only those."""
     if (table.axis(gather_axis), table.axis(quantize_axis), table.rank) != (0, 1, 2):
         raise MismatchError("is supported for the rows of a matrix, in blocks along each row")
     at = tn.flatten(indices)
@@ -144,7 +144,7 @@ def quantized_attention(
 
 @rule("DynamicQuantizeLSTM")
 def quantized_lstm(x: Array, weight: Array, recurrence: Array, *rest: Any, **settings: Any) -> Any:
-    """The scales and zero points of both weights come last, for each direction or each gate."""
+    """Lower an LSTM whose weights' scales and zero points come last, by direction or by gate."""
 
     def restored(matrix: Array, *scale_and_zero: Array) -> Array:
         scale, zero = (tn.reshape(n, [matrix.shape[0], -1, 1]).astype(F32) for n in scale_and_zero)
@@ -157,7 +157,7 @@ def quantized_lstm(x: Array, weight: Array, recurrence: Array, *rest: Any, **set
 
 
 def _in_floats(function: Callable[..., Array], *inputs: Any, **settings: Any) -> Array:
-    """Each operand comes with its scale and zero point, and the result's are last."""
+    """Apply a function in floats. Each operand, and last the result, has a scale and a zero."""
     count = (len(inputs) - 1) // 3
     operands = (dequantize(*inputs[3 * n : 3 * n + 3]) for n in range(count))
     scale, zero = inputs[3 * count], inputs[-1] if len(inputs) % 3 == 2 else None
@@ -172,7 +172,7 @@ def _pooled(pool: Callable[..., Array], x: Array, channels_last: int = 0, **sett
 
 
 def _softmax(x: Array, *, opset: int, axis: int = -1) -> Array:
-    """Before opset 13 it is over all the axes from `axis` on."""
+    """Return the softmax, which before opset 13 is over all the axes from `axis` on."""
     return (
         tn.reshape(tn.softmax(tn.flatten(x, axis)), x.shape) if opset < 13 else tn.softmax(x, axis)
     )
