@@ -16,8 +16,8 @@ from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, DispatchInfo
 
 VERSION = 1
-MIN_SQLITE = (3, 9, 2)
-"""The oldest that irscope has been run on."""
+MIN_SQLITE = (3, 26, 0)
+"""That of Red Hat Enterprise Linux 8. `.ci/check-minimums` runs irscope on it."""
 APPLICATION_ID = int.from_bytes(b"irsc")
 MAX_BLOB_BYTES = 1 << 30
 INSERT_CHUNK = "INSERT INTO steps VALUES (?, ?, ?, ?)"
