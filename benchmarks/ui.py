@@ -51,10 +51,10 @@ Empty().run()
 PEER = [sys.executable, "-c", EMPTY_APP]
 
 STEPS = """
-func.func @main(%rounds: i32) -> i32 {
+func.func @main(%iterations: i32) -> i32 {
   %zero = arith.constant 0 : i32
   %one = arith.constant 1 : i32
-  %sum = scf.for %i = %zero to %rounds step %one iter_args(%s = %one) -> i32 : i32 {
+  %sum = scf.for %i = %zero to %iterations step %one iter_args(%s = %one) -> i32 : i32 {
     %mixed = arith.xori %s, %i : i32
     %next = arith.muli %mixed, %s : i32
     scf.yield %next : i32
@@ -70,7 +70,7 @@ func.func @main(%x: tensor<4xf32>, %limit: f32) -> tensor<4xf32> {
     %more = arith.cmpf olt, %now, %limit : f32
     scf.condition(%more) %t : tensor<4xf32>
   } do {
-  ^round(%t: tensor<4xf32>):
+  ^body(%t: tensor<4xf32>):
     %next = arith.addf %t, %x : tensor<4xf32>
     scf.yield %next : tensor<4xf32>
   }
@@ -98,7 +98,7 @@ class Terminal:
         self._seen = b""
 
     def wait_for(self, text: str) -> Cost:
-        """Gives what it has cost since the start."""
+        """Wait until the text has been drawn, and return the cost since the start."""
         while text.encode() not in self._seen:
             if not select.select([self._end], [], [], 120)[0]:
                 raise TimeoutError(f"{text!r} never came on screen")
@@ -123,7 +123,7 @@ class Terminal:
                 os.read(self._end, 1 << 20)
 
     def _cpu_seconds(self) -> float:
-        """Other programs on the machine hardly stretch it. Linux numbers a process's clock so."""
+        """Return the process's CPU time, by the number that Linux gives its clock."""
         return time.clock_gettime(~self.process.pid << 3 | 2)
 
     def peak_megabytes(self) -> float:
@@ -163,7 +163,7 @@ def report(name: str, ours: float, peer: float) -> None:
 
 
 def measure_start(file: Path, runs: int) -> None:
-    """The first screen has the file's name, its state and the keys; the IR comes later."""
+    """Time the first screen, which has only the bars, and then the first IR."""
     first, filled, peer = [], [], []
     for _ in range(runs):
         with terminal([*IRSCOPE, str(file)]) as screen:
@@ -174,8 +174,8 @@ def measure_start(file: Path, runs: int) -> None:
     print(f"starting on {file.name}, median of {runs}")
     bars, ir, empty = (Cost(*map(statistics.median, zip(*each))) for each in (first, filled, peer))
     report("  first screen", bars.seconds, empty.seconds)
-    report("  its CPU time", bars.cpu_seconds, empty.cpu_seconds)
     report("  the first pass's IR", ir.seconds, empty.seconds)
+    report("  the screen's CPU time until then", ir.cpu_seconds, empty.cpu_seconds)
 
 
 def measure_keys(name: str, file: Path, setup: list[str], keys: str, presses: int) -> None:
@@ -196,10 +196,10 @@ def measure_keys(name: str, file: Path, setup: list[str], keys: str, presses: in
 
 def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
-    parser.add_argument("--quick", action="store_true", help="a tenth of the sizes, fewer keys")
+    parser.add_argument("--quick", action="store_true", help="a tenth of the sizes, fewer runs")
     parser.add_argument("--model", type=Path, default=BERT, help="whose passes to walk")
     options = parser.parse_args(arguments)
-    scale, presses = (1, 60) if options.quick else (10, 200)
+    scale, presses = (1, 40) if options.quick else (10, 200)
     keys = partial(measure_keys, presses=presses)
     with tempfile.TemporaryDirectory() as name:
         folder, text = Path(name), lzma.decompress(LOG.read_bytes())
@@ -212,17 +212,17 @@ def main(arguments: list[str] | None = None) -> None:
         fences = record(folder, "fences", FENCES, *inputs)
 
         print(f"{'':46}{'irscope':>10}{'empty app':>10}")
-        measure_start(log, runs=21)
+        measure_start(log, runs=3 if options.quick else 21)
         size = f"{log.stat().st_size / 1e9:.1f} GB log"
         keys(f"scrolling the IR of a {size}", log, ["\t"], "jjj\x04k")
         keys(f"the next pass of a {size}", log, ["G"], "k")
         there_and_back = "j" * 60 + "k" * 60
         keys(f"the next pass of {options.model.name}", options.model, [], there_and_back)
         keys(f"the next diff of {options.model.name}", options.model, ["d"], there_and_back)
-        for capture, rounds in ((short, 1000), (long, scale * 100_000)):
-            middle = ["2", ":", f"goto {rounds * 2}\r", "\x1b"]
-            keys(f"stepping in a loop of {rounds:,} rounds", capture, middle, "sssS")
-        name = f"{scale * 250:,} rounds of fences"
+        for capture, iterations in ((short, 1000), (long, scale * 100_000)):
+            middle = ["2", ":", f"goto {iterations * 2}\r", "\x1b"]
+            keys(f"stepping in a loop of {iterations:,} iterations", capture, middle, "sssS")
+        name = f"{scale * 250:,} iterations of fences"
         keys(f"walking {name}", fences, ["4", "/", "more rounds\r", " ", "g"], "jjj\x04")
         keys(f"changing panel, {name}", fences, [*"234567"], "1234567")
 
