@@ -9,30 +9,32 @@ from irscope.capture.records import Instruction
 from irscope.capture.registers import Reading, Register
 from irscope.capture.steps import Step
 from irscope.capture.writer import CHECKPOINT_INTERVAL
+from irscope.support.formulas import Dimension, Operation, Term
 
 MAX_NODES = 60
 MAX_STEPS = 200_000
 """How far back to look."""
 
-_INFIX = {
-    "mul": ("*", 5),
-    "div": ("/", 5),
-    "rem": ("%", 5),
-    "add": ("+", 4),
-    "sub": ("-", 4),
-    "shl": ("<<", 3),
-    "shr": (">>", 3),
-    "and": ("&", 2),
-    "or": ("|", 2),
-    "xor": ("^", 2),
-    "eq": ("==", 1),
-    "ne": ("!=", 1),
-    "lt": ("<", 1),
-    "lte": ("<=", 1),
+_OPERATORS = {
+    "mul": "*",
+    "div": "/",
+    "rem": "%",
+    "add": "+",
+    "sub": "-",
+    "shl": "<<",
+    "shr": ">>",
+    "and": "&",
+    "or": "|",
+    "xor": "^",
+    "eq": "==",
+    "ne": "!=",
+    "lt": "<",
+    "lte": "<=",
+    "min": "min",
+    "max": "max",
 }
-"""By a word of the mnemonic: the sign, and how tightly it binds."""
+"""Those with two operands, by a word of the mnemonic."""
 _TRANSPARENT = ("vm.ext.", "vm.trunc.", "vm.global.", "vm.assign.", "vm.cast.any")
-_ATOM = 9
 
 
 class Derivation(Struct, eq=False):
@@ -69,11 +71,11 @@ class Derivation(Struct, eq=False):
             yield from node.walk()
 
     def formula(self) -> str:
-        """Such as `(arg0.dim0 - 5) * 4`. What is no arithmetic appears as its value."""
-        return self._spell()[0]
+        """Return the text of `term`, such as `(arg0.dim0 - 5) * 4`."""
+        return str(self.term())
 
     def lines(self, indent: str = "") -> list[str]:
-        """The tree, one instruction a line."""
+        """Return the tree as text, with one instruction on each line."""
         if self.instruction:
             place = f"  at {self.instruction.origins[0]}" if self.instruction.origins else ""
             how = f"step {self.step}: {self.instruction.text}{place}"
@@ -84,25 +86,22 @@ class Derivation(Struct, eq=False):
         line = f"{indent}{self.reading.register} = {self.reading.text}  {how}"
         return [line, *(text for node in self.inputs for text in node.lines(indent + "  "))]
 
-    def _spell(self) -> tuple[str, int]:
+    def term(self) -> Term:
+        """Return the arithmetic behind the value. What is no arithmetic appears as its value."""
         node = self.source
         if node.argument is not None:
-            return f"arg{node.argument}", _ATOM
-        operation, parts = node.operation, [operand._spell() for operand in node.inputs]
-
-        def operand(index: int, binding: int) -> str:
-            return parts[index][0] if parts[index][1] >= binding else f"({parts[index][0]})"
-
-        if operation == "hal.buffer_view.dim" and len(parts) == 2:
-            return f"{parts[0][0]}.dim{node.inputs[1].reading.text}", _ATOM
-        if operation in _INFIX and len(parts) == 2:
-            sign, binding = _INFIX[operation]
-            return f"{operand(0, binding)} {sign} {operand(1, binding + 1)}", binding
-        if operation in ("min", "max", "abs") and parts:
-            return f"{operation}({', '.join(text for text, _ in parts)})", _ATOM
-        if operation == "select" and len(parts) == 3:
-            return f"{operand(0, 1)} ? {operand(1, 1)} : {operand(2, 1)}", 0
-        return node.reading.text, _ATOM
+            return f"arg{node.argument}"
+        match node.operation, [operand.term() for operand in node.inputs]:
+            case "hal.buffer_view.dim", [tensor, _]:
+                if isinstance(axis := node.inputs[1].reading.value, int):
+                    return Dimension(str(tensor), axis)
+            case "select", [condition, chosen, other]:
+                return Operation("?", (condition, chosen, other))
+            case "abs", [operand]:
+                return Operation("abs", (operand,))
+            case name, [left, right] if name in _OPERATORS:
+                return Operation(_OPERATORS[name], (left, right))
+        return node.reading.text
 
 
 class _Wanted(Struct):
@@ -147,10 +146,13 @@ def _backwards(capture: Capture, before: int) -> Iterator[Step]:
 
 
 def _follow(want: _Wanted, step: Step) -> bool:
-    """Whether `step` computed the value. If it only passed it on, look for where it had it."""
+    """Return whether `step` computed the value. If it only passed it on, want its source."""
     instruction = step.instruction
-    calls = instruction.callee is not None and not instruction.is_import
-    depth_written = step.depth + calls - (instruction.op == "vm.return")
+    depth_written = step.depth
+    if instruction.callee is not None and not instruction.is_import:
+        depth_written += 1
+    elif instruction.op == "vm.return":
+        depth_written -= 1
     if depth_written != want.depth and not want.register.is_global:
         return False
     for source, destination in reversed(step.moves):
@@ -171,7 +173,7 @@ def _follow(want: _Wanted, step: Step) -> bool:
 
 
 def _passed(operands: Sequence[Reading], position: int, written: Reading) -> Register | None:
-    """The operand of a call or a return that became `written` in the other frame."""
+    """Return the operand of a call or a return that became `written` in the other frame."""
     candidates = [*operands[position : position + 1], *operands]
     return next((o.register for o in candidates if o.value == written.value), None)
 
@@ -185,10 +187,10 @@ def _claim_arguments(capture: Capture, wanted: list[_Wanted]) -> list[_Wanted]:
             positions[True, refs] = position
             refs += 1
         else:
-            wide = tensor.type in ("i64", "f64", "index")
-            words += wide and words % 2
+            width = 2 if tensor.type in ("i64", "f64", "index") else 1
+            words += words % width  # a pair of registers starts at an even one
             positions[False, words] = position
-            words += 1 + wide
+            words += width
     for want in wanted:
         is_ref = want.register.view == "ref"
         if not want.register.is_global:

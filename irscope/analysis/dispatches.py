@@ -47,21 +47,28 @@ class Launch(Struct, frozen=True):
 
 
 def kernel_usages(capture: Capture) -> dict[str, ResourceUsage]:
-    """As our compiler told them, or else as the IR shows them."""
+    """Return the usage of each kernel by name; of one with several targets, for the first."""
+    usages: dict[str, ResourceUsage] = {}
+    for usage in _usages(capture):
+        usages.setdefault(usage.kernel, usage)
+    return usages
+
+
+def _usages(capture: Capture) -> list[ResourceUsage]:
+    """Return one for each kernel and target, as our compiler told them or as the IR shows them."""
     if kernels := capture.kernels():
-        target = capture.program.target
-        return {name: ResourceUsage.of(kernel, target) for name, kernel in kernels.items()}
-    usages = {kernel.usage.kernel: kernel.usage for kernel in kernels_in_snapshots(capture)}
+        return [ResourceUsage.of(kernel, capture.program.target) for kernel in kernels.values()]
+    usages = [kernel.usage for kernel in kernels_in_snapshots(capture)]
     # Without `--mlir-print-debuginfo`, only the error says where its kernel came from.
     failed = capture.select(Snapshot, "WHERE failed ORDER BY 1 LIMIT 1")
-    for name, usage in usages.items() if failed else ():
-        if capture.failure and dispatch_of(name) == failed[0].scope.partition("/")[0]:
-            usages[name] = replace(usage, origins=usage.origins or capture.failure.origins)
+    for position, usage in enumerate(usages) if failed else ():
+        if dispatch_of(usage.kernel) == failed[0].scope.partition("/")[0] and capture.failure:
+            usages[position] = replace(usage, origins=usage.origins or capture.failure.origins)
     return usages
 
 
 def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
-    """With `only_first`, a kernel's later launches on the same device may be left out."""
+    """Return the launches. With `only_first`, a kernel's later ones on a device may be left out."""
     usages = kernel_usages(capture)
     plan = planned_activity(capture)
     targets = {device.name: device.target for device in capture.devices()}
@@ -106,9 +113,9 @@ def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
         )
     if plan or not result:
         launched = {launch.name for launch in result}
-        for name, usage in usages.items():
-            if name not in launched:
-                result.append(Launch(len(result), name, usage, usage.origins))
+        for usage in _usages(capture):
+            if usage.kernel not in launched or usage != usages[usage.kernel]:
+                result.append(Launch(len(result), usage.kernel, usage, usage.origins))
     return result
 
 

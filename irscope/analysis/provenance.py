@@ -6,6 +6,7 @@ from typing import Literal
 
 from msgspec import Struct
 
+from irscope.capture.changes import pass_that_made
 from irscope.capture.reader import Capture
 from irscope.capture.records import Rewrite
 from irscope.ir.skeleton.tokens import OP_START, TokenKind, tokenize
@@ -29,12 +30,12 @@ class Change(Struct, frozen=True):
 
 
 def same_op(origins: Origins, origin: Origin) -> bool:
-    """Ops are told apart by line, which is what a cursor selects."""
+    """Return whether any of the origins is on that line, since a cursor selects whole lines."""
     return any(other.line == origin.line and other.file == origin.file for other in origins)
 
 
 def history(capture: Capture, origin: Origin) -> Iterator[Change]:
-    """Reads every snapshot that changed, so results come one at a time."""
+    """Yield the passes that touched an op as they are found, since every snapshot must be read."""
     patterns: dict[int, dict[str, None]] = {}
     for rewrite in capture.select(Rewrite):
         if same_op(rewrite.origins, origin):
@@ -43,7 +44,7 @@ def history(capture: Capture, origin: Origin) -> Iterator[Change]:
     seen: dict[str, Counter[tuple[str, str]]] = {}
     latest: Counter[tuple[str, str]] = Counter()
     for snapshot in capture.snapshots():
-        if snapshot.changed is False:
+        if snapshot.text_of:
             continue
         lines = capture.snapshot_text(snapshot.index).split("\n")
         by_line = capture.snapshot_origins(snapshot.index)
@@ -61,16 +62,19 @@ def history(capture: Capture, origin: Origin) -> Iterator[Change]:
             kind, summary = "appeared", came
         elif gone == came:
             kind, summary = "changed", f"{came} changed"
+        elif gone and came:
+            kind, summary = "changed", f"{gone} → {came}"
         else:
-            kind = "changed"
-            summary = f"{gone} → {came}" if gone and came else f"+ {came}" if came else f"- {gone}"
+            kind, summary = "changed", f"+ {came}" if came else f"- {gone}"
         latest = now or latest
         used = tuple(patterns.get(snapshot.index, ()))
-        yield Change(snapshot.index, snapshot.name, kind, summary, tuple(found), used)
+        maker = pass_that_made(capture, snapshot, snapshot.scope)
+        name = maker.name if maker else "input"
+        yield Change(snapshot.index, name, kind, summary, tuple(found), used)
 
 
 def _shape(line: str) -> tuple[str, str]:
-    """An op's name, and its text without the names that any pass may renumber."""
+    """Return an op's name, and its text without the names that any pass may renumber."""
     start = OP_START.match(line)
     tokens = (token for token in tokenize(line.strip(), 1000) if token.kind not in _NAMES)
     text = "".join(t.text.rstrip("0123456789") if t.text[0] == "#" else t.text for t in tokens)

@@ -4,6 +4,7 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from irscope.ir.skeleton.tokens import OP_START
 from irscope.support.origin import Origins
 
 if TYPE_CHECKING:
@@ -17,7 +18,7 @@ def location(origins: Origins) -> str | None:
 
 
 def short_location(origins: Origins) -> str:
-    """`model.mlir:4:10`, for tables."""
+    """Return a place without its folder, as `model.mlir:4:10`, for tables."""
     if not origins:
         return ""
     return f"{origins[0].file.rpartition('/')[2]}:{origins[0].line}:{origins[0].column}"
@@ -40,9 +41,7 @@ class SourceText:
         return self._files[origins[0].file][origins[0].line - 1]
 
     def name(self, origins: Origins) -> str | None:
-        """`table` for `loc("table")`, or else the result of the op in the source: `%scores`."""
-        from irscope.ir.skeleton.tokens import OP_START
-
+        """Return `table` for `loc("table")`, or else the op's result in the source: `%scores`."""
         if origins and origins[0].name:
             return origins[0].name
         start = OP_START.match(line := self.line(origins) or "")

@@ -56,7 +56,13 @@ class CompileRecorder:
         return self.pass_name
 
     def remarked(self, remark: Remark) -> None:
-        fields = (remark.rule, remark.message, remark.origins, remark.pass_name)
+        fields = (
+            remark.rule,
+            remark.message,
+            remark.origins,
+            remark.pass_name,
+            remark.has_signed_use,
+        )
         self._writer.put(records.Remark(next(self._remarks), *fields))
 
     def kernel_measured(self, kernel: KernelInfo) -> None:

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from irscope.capture import records
 from irscope.capture.registers import Register, View
+from irscope.ir.skeleton.elision import MAX_ELEMENTS
 from irscope.vm import isa, vmfb
 from irscope.vm.debug_info import DebugInfo, Site
 from irscope.vm.module import Function, Module, Rodata, origins_of
@@ -19,7 +20,7 @@ _GPU_FORMATS = {
     b"HIP1": "rocm-hsaco-fb",
     b"MTL1": "metal-msl-fb",
 }
-MAX_KEPT_CONSTANT_LENGTH = 256
+MAX_KEPT_STRING_LENGTH = 256
 """Names and messages are shorter than this; weights are not."""
 
 Row = tuple[isa.Instruction, records.Instruction]
@@ -73,13 +74,20 @@ def executables_of(module: Module) -> Iterator[tuple[str, memoryview]]:
 
 def without_weights(module: Module) -> bytes:
     """Return the module as a file, with each large constant left empty."""
-    kept = [
-        part if part.size <= MAX_KEPT_CONSTANT_LENGTH or _executable_format(part) else Rodata([b""])
-        for part in module.rodata
-    ]
+    kept = [Rodata([b""]) if _may_be_weights(part) else part for part in module.rodata]
     file = BytesIO()
     vmfb.write(replace(module, rodata=kept), file)
     return file.getvalue()
+
+
+def _may_be_weights(rodata: Rodata) -> bool:
+    """Return False for executables, for messages and names, and for what has few elements."""
+    if rodata.size <= MAX_ELEMENTS or _executable_format(rodata):
+        return False
+    if rodata.size > MAX_KEPT_STRING_LENGTH:
+        return True
+    data = b"".join(rodata.read())
+    return not (data.isascii() and data.decode().isprintable())
 
 
 def _executable_format(rodata: Rodata) -> str | None:

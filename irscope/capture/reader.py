@@ -11,6 +11,7 @@ from typing import Self
 import msgspec
 
 from irscope.capture import leftovers, lock, schema
+from irscope.capture.migrations import migrate
 from irscope.capture.records import (
     Argument,
     Buffer,
@@ -59,7 +60,10 @@ class Capture(Tables):
         if not live and any(map(os.path.exists, beside)):
             leftovers.make_whole(path)
         try:
-            return cls(path, schema.connect(path, "ro"))
+            capture = cls(path, connection := schema.connect(path, "ro"))
+            with capture.reading():
+                migrate(connection)
+            return capture
         except sqlite3.Error as error:
             raise schema.DamagedCapture(path, error) from error
 

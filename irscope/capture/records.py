@@ -64,7 +64,7 @@ class Program(Struct, frozen=True):
 class Source(Struct, frozen=True):
     path: str
     text: str
-    """With long lines cut, so that line numbers hold but weights are left out."""
+    """With large constants left out and long lines cut, but with every line in its place."""
 
 
 @table("snapshots")
@@ -77,6 +77,7 @@ class Snapshot(Struct, frozen=True):
     phase: str | None = None
     seconds: float | None = None
     changed: bool | None = None
+    """Whether the pass changed the IR. None if only a diff with another scope's dump can tell."""
     ops: int | None = None
     failed: bool = False
     before: bool = False
@@ -85,7 +86,7 @@ class Snapshot(Struct, frozen=True):
     """What it covers, as `func.func @main`; empty for the whole module."""
     parent_scope: str | None = None
     previous: int | None = None
-    """The snapshot to diff against: the one before it with the same scope."""
+    """The last one before it that has the same scope."""
     text_of: int | None = None
     """An earlier snapshot with the same text, which is then stored only there."""
     offset: int | None = None
@@ -111,6 +112,8 @@ class Remark(Struct, frozen=True):
     message: str
     origins: Origins
     pass_name: str | None
+    has_signed_use: bool = False
+    """For a narrowed constant, whether an op reads it as signed."""
 
 
 @table("diagnostics")

@@ -9,7 +9,7 @@ from irscope.vm import values
 from irscope.vm.parameters import Parameters
 
 MAX_KEPT_TENSOR_BYTES = 16 << 20
-_SAMPLE_BYTES = 256
+_SAMPLE_BYTES = 64
 
 
 def tensor_row(name: str, value: object) -> records.Tensor:

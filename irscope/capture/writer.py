@@ -16,6 +16,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
 from irscope.capture.registers import Register, Value, encode
 from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, VmState, write_code
+from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.origin import Origins
 
 CHECKPOINT_INTERVAL = 512
@@ -99,17 +100,20 @@ class CaptureWriter:
         """Add a snapshot. Without a text, its `text_of` or its `offset` says where that is."""
         self.put(snapshot)
         if text is not None:
-            self.put_blob(f"snapshot/{snapshot.index}", text.encode(errors="replace"))
+            self._put_text(snapshot, text)
         if line_origins:
             ids = self._origin_ids.text_of_lines(line_origins)
             self.put_blob(f"origins/{snapshot.index}", ids.encode())
+
+    def _put_text(self, snapshot: Snapshot, text: str) -> None:
+        data = without_large_constants(text.encode(errors="replace"))
+        self.put_blob(f"snapshot/{snapshot.index}", data)
 
     def embed_snapshots(self) -> None:
         """Copy in the snapshots that lie in a log, so that the capture can travel without it."""
         for snapshot in self.capture.snapshots():
             if snapshot.text_of is None and snapshot.offset is not None:
-                text = self.capture.snapshot_text(snapshot.index)
-                self.put_blob(f"snapshot/{snapshot.index}", text.encode())
+                self._put_text(snapshot, self.capture.snapshot_text(snapshot.index))
                 self.update(Snapshot, snapshot.index, offset=None, file=None)
                 self.flush()
         self.update_program(log=None)

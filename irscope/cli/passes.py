@@ -56,7 +56,7 @@ def command(
         if show is not None:
             _print(capture.snapshot(show), "text", capture.snapshot_text(show), as_json)
         elif diff is not None:
-            _print(capture.snapshot(diff), "diff", _diff(capture, capture.snapshot(diff)), as_json)
+            _print_diff(capture, capture.snapshot(diff), as_json)
         elif as_json:
             _list_json(capture)
         else:
@@ -92,7 +92,11 @@ def _list(capture: "Capture") -> None:
         for index, before, name, place, ops, seconds, failed, changed in batch:
             title = f"before {name}" if before else name
             cost = "" if ops is None else f"{ops:6} {(seconds or 0) * 1000:8.1f}  "
-            effect = "FAILED" if failed else "changed" if changed else ""
+            effect = "changed" if changed else ""
+            if failed:
+                effect = "FAILED"
+            elif before and changed is None:
+                effect = "?"
             line = f"{index:5}  {title:{name_width}}  {place:{place_width}}  {cost}{effect}"
             lines.append(line.rstrip())
         sys.stdout.write(safe("\n".join(lines)) + "\n")
@@ -112,7 +116,7 @@ def _list_json(capture: "Capture") -> None:
 
 
 def _batches(capture: "Capture", columns: str) -> Iterator[list[Any]]:
-    """A log may have a million snapshots, so they come as plain rows that start with the index."""
+    """Yield plain rows that start with the index, since a log may have a million snapshots."""
     sql = f'SELECT "index", {columns} FROM snapshots WHERE "index" > ? ORDER BY 1 LIMIT {_BATCH}'
     last = 0
     while batch := capture.query(sql, last):
@@ -120,22 +124,27 @@ def _batches(capture: "Capture", columns: str) -> Iterator[list[Any]]:
         last = batch[-1][0]
 
 
-def _diff(capture: "Capture", snapshot: "Snapshot") -> str:
+def _print_diff(capture: "Capture", snapshot: "Snapshot", as_json: bool) -> None:
+    from irscope.capture.changes import text_after, text_before
     from irscope.ir.skeleton.diff import diff
 
-    before = capture.snapshot_text(snapshot.previous) if snapshot.previous else ""
-    after = capture.snapshot_text(snapshot.index)
-    return "\n".join(diff(before.splitlines(), after.splitlines()).unified())
+    if (after := text_after(capture, snapshot)) is None:
+        raise UsageError(
+            f"the log does not show what {snapshot.name} made of its input",
+            hint="print the IR after each pass, with --mlir-print-ir-after-all",
+        )
+    changes = diff(text_before(capture, snapshot).splitlines(), after.splitlines())
+    _print(snapshot, "diff", "\n".join(changes.unified()), as_json)
 
 
 def _grep(capture: "Capture", pattern: re.Pattern[str], as_json: bool) -> int:
-    """As with grep, the status is 1 if nothing matches."""
+    """Print the first match, and return the status: as with grep, 1 if there is none."""
     for snapshot in capture.snapshots():
         text = "" if snapshot.text_of else capture.snapshot_text(snapshot.index)
         if match := pattern.search(text):
             number = text.count("\n", 0, match.start())
             line = text.split("\n")[number].strip()[:1000]
-            by = _maker(capture, snapshot)
+            by = _maker(capture, snapshot, pattern)
             if as_json:
                 found = {"snapshot": snapshot.index, "line": number + 1, "match": line}
                 echo_json({"passes": [_entry(by) | found]})
@@ -151,9 +160,11 @@ def _grep(capture: "Capture", pattern: re.Pattern[str], as_json: bool) -> int:
     return 1
 
 
-def _maker(capture: "Capture", snapshot: "Snapshot") -> "Snapshot":
-    """In a log of dumps before each pass, a pass's work shows in the next one's."""
-    if snapshot.before and snapshot.index > 1:
-        previous = capture.snapshot(snapshot.index - 1)
-        return previous if previous.before else snapshot
-    return snapshot
+def _maker(capture: "Capture", snapshot: "Snapshot", pattern: re.Pattern[str]) -> "Snapshot":
+    """Return the pass that made the match, an earlier row if dumps come before passes."""
+    from irscope.capture.changes import possible_makers, text_after
+
+    makers = possible_makers(capture, snapshot)
+    if len(makers) > 1:
+        makers = [each for each in makers if pattern.search(text_after(capture, each) or "")]
+    return makers[-1] if makers else snapshot

@@ -32,6 +32,7 @@ class Remark(Struct, frozen=True):
     message: str
     origins: Origins
     pass_name: str
+    has_signed_use: bool = False
 
 
 class CompileObserver(Protocol):

@@ -28,9 +28,11 @@ class PassRewriter(Rewriter):
         self.pass_name = pass_name
         self.observer = observer
 
-    def remark(self, rule: str, message: str, origins: Origins) -> None:
+    def remark(
+        self, rule: str, message: str, origins: Origins, has_signed_use: bool = False
+    ) -> None:
         if self.observer:
-            self.observer.remarked(Remark(rule, message, origins, self.pass_name))
+            self.observer.remarked(Remark(rule, message, origins, self.pass_name, has_signed_use))
 
 
 class _PassType(StructMeta):

@@ -6,11 +6,12 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from irscope.capture.formulas import evaluate, input_dimensions
+from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
 from irscope.capture.state import VmState
 from irscope.debugger.stops import Position
+from irscope.support.formulas import evaluate
 
 ReadAt = Callable[[str, int, int, Position], bytes]
 

@@ -9,13 +9,15 @@ from pathlib import Path
 
 from msgspec import Struct
 
+from irscope.capture.changes import MARK_CHANGES
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
 from irscope.capture.writer import CaptureWriter
 from irscope.importers.formats.diagnostics import Message, quoted_ops, read_messages
 from irscope.importers.formats.lowered_ir import ERROR
 from irscope.importers.formats.mlir_dumps import DumpScanner, Header, tree_files
-from irscope.importers.mapped import mapped
+from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import UsageError
+from irscope.support.mapping import map_text
 
 _FLUSH_SECONDS = 0.2
 MAX_DIAGNOSTICS = 10_000
@@ -27,8 +29,8 @@ _CELLS = 10
 _INSERT = """
     INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
         offset, length, file)
-    SELECT column1, column2, column3, column4 = 0, column5,
-        CASE WHEN column5 != '' THEN column6 END,
+    SELECT column1, column2, column3, CASE WHEN NOT column2 THEN column4 = 0 END,
+        column5, CASE WHEN column5 != '' THEN column6 END,
         nullif(column7, 0), nullif(column4, 0), column8, column9, nullif(column10, '')
     FROM (VALUES {})"""
 """To make a `Snapshot` and insert it alone, with its Nones and bools, costs five times as much."""
@@ -36,6 +38,7 @@ _ROW = f"({', '.join('?' * _CELLS)})"
 
 
 def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
+    """Import what `--compile-to` wrote, or the errors of a compile that dumped nothing."""
     with path.open("rb") as file:
         head = file.read(MAX_OUTPUT_BYTES)
     writer.update_program(log=str(path.absolute()))
@@ -51,7 +54,7 @@ def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
 
 
 def import_pass_log(path: Path, writer: CaptureWriter) -> None:
-    """`path` is an uncompressed log, or the folder of `--mlir-print-ir-tree-dir`."""
+    """Import an uncompressed log, or the folder of `--mlir-print-ir-tree-dir`."""
     log = PassLog(writer)
     try:
         if path.is_dir():
@@ -65,7 +68,7 @@ def import_pass_log(path: Path, writer: CaptureWriter) -> None:
     if failure := log.failure():
         writer.put(failure)
         _add_source(writer, failure, Path(writer.capture.program.path).parent)
-    log.flush()
+    log.finish()
 
 
 class _Scope(Struct):
@@ -92,6 +95,7 @@ class PassLog:
         self._first_error: Message | None = None
         self._failed: Header | None = None
         self._last: Header | None = None
+        self._has_dumps_before = False
         self.count = writer.capture.count(Snapshot)
         self._scopes[()] = _Scope("", "", self.count)
 
@@ -100,29 +104,29 @@ class PassLog:
         return self._first_error is not None
 
     def read(self, path: Path, *, on_its_own: bool = False, keep: bool = False) -> None:
-        """With `keep`, the text is copied into the capture, and the file may then go."""
-        if not path.stat().st_size:
-            return
+        """Add the dumps of a file. With `keep`, the text is copied, so that the file may go."""
         name, scopes, pending = str(path) if on_its_own else "", self._scopes, self._pending
-        with mapped(path) as file:
-            dumps = self._scanner.scan(file, lambda talk: self.note(read_messages(talk)))
-            for header, place, digest, offset, length in dumps:
-                self.count = index = self.count + 1
-                if (scope := scopes.get(place)) is None:
-                    scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
-                same_as = scope.text_of if digest == scope.digest else 0
-                pending += header
-                pending += (same_as, scope.name, scope.parent, scope.latest, offset, length, name)
-                scope.latest, self._last = index, header
-                if not same_as:
-                    scope.digest, scope.text_of = digest, index
-                    if keep:
-                        text = file.data[offset : offset + length]
-                        self._writer.put_blob(f"snapshot/{index}", text)
-                if header.failed:
-                    self._failed = self._failed or header
-                if time.monotonic() >= self._next_flush:
-                    self.flush()
+        data = map_text(path)
+        dumps = self._scanner.scan(data, lambda text: self.note(read_messages(text)))
+        for header, place, digest, offset, length in dumps:
+            self.count = index = self.count + 1
+            if (scope := scopes.get(place)) is None:
+                scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
+            same_as = scope.text_of if digest == scope.digest else 0
+            pending += header
+            pending += (same_as, scope.name, scope.parent, scope.latest, offset, length, name)
+            scope.latest, self._last = index, header
+            if not same_as:
+                scope.digest, scope.text_of = digest, index
+                if keep:
+                    text = without_large_constants(data[offset : offset + length])
+                    self._writer.put_blob(f"snapshot/{index}", text)
+            if header.before:
+                self._has_dumps_before = True
+            if header.failed:
+                self._failed = self._failed or header
+            if time.monotonic() >= self._next_flush:
+                self.flush()
 
     def note(self, messages: Iterable[Message]) -> None:
         for message in messages:
@@ -145,8 +149,14 @@ class PassLog:
         self._writer.flush()
         self._next_flush = time.monotonic() + _FLUSH_SECONDS
 
+    def finish(self) -> None:
+        self.flush()
+        if self._has_dumps_before:
+            self._writer.execute(MARK_CHANGES)
+            self._writer.flush()
+
     def failure(self) -> Failure | None:
-        """The first error, and the innermost pass that failed: the others only pass it on."""
+        """Return the first error, with the innermost pass that failed: the others pass it on."""
         error, failed, last = self._first_error, self._failed, self._last
         if error is None and failed is None:
             return None
@@ -164,11 +174,12 @@ class PassLog:
 
 
 def _add_source(writer: CaptureWriter, failure: Failure, folder: Path) -> None:
-    """The program that the error points into, if it still lies beside the log."""
+    """Record the program that the error points into, if it still lies beside the log."""
     for origin in failure.origins[:1]:
         path = folder / Path(origin.file).name
         try:
             if path.suffix == ".mlir" and path.is_file() and path.stat().st_size < MAX_SOURCE_BYTES:
-                writer.put(Source(origin.file, path.read_text(errors="replace")))
+                text = without_large_constants(path.read_bytes()).decode(errors="replace")
+                writer.put(Source(origin.file, text))
         except (OSError, ValueError):
             return

@@ -7,7 +7,7 @@ from typing import Literal
 from msgspec import Struct
 from msgspec.structs import replace
 
-from irscope.importers.dialects.shapes import parse_shaped
+from irscope.ir.skeleton.parsing import shaped_type
 from irscope.support.origin import Origins
 from irscope.support.text import exact_bytes
 from irscope.targets import Occupancy, Target, occupancy
@@ -15,7 +15,7 @@ from irscope.vm.debug_info import KernelInfo, LocalBuffer
 
 
 class ResourceUsage(Struct, frozen=True):
-    """None is what the file does not tell."""
+    """What one kernel takes, and may take. None is what the file does not tell."""
 
     kernel: str
     buffers: tuple[LocalBuffer, ...] = ()
@@ -79,7 +79,7 @@ class ResourceUsage(Struct, frozen=True):
         return replace(self, origins=site, buffers=buffers)
 
     def against(self, target: Target) -> "ResourceUsage":
-        """The same kernel under another target's limits."""
+        """Return the same kernel under another target's limits."""
         limit = shared_memory_limit(target)
         return replace(
             self, target=target, shared_memory_limit=limit, stack_limit=target.max_stack_bytes
@@ -96,19 +96,19 @@ def total(buffers: tuple[LocalBuffer, ...], space: Literal["shared", "stack"]) -
 
 
 def items(buffers: Iterable[LocalBuffer], space: str) -> Iterator[str]:
-    """A line for each kind of buffer in that space."""
+    """Yield a line for each kind of buffer in that space."""
     lines = Counter(f"{each.type}: {itemise(each)}" for each in buffers if each.space == space)
     return (line + (f"; {times} of these" if times > 1 else "") for line, times in lines.items())
 
 
 def itemise(buffer: LocalBuffer) -> str:
-    """`2x16x132 x 4 B = 16896 bytes (16.50 KiB), as 2 copies, with 512 B of padding`."""
-    shaped = parse_shaped(buffer.type)
+    """Explain a size, as `2x16x132 x 4 B = 16896 bytes (16.50 KiB), as 2 copies`."""
+    shaped = shaped_type(buffer.type)
     if buffer.bytes is None:
         return "sized at run time"
-    if shaped is None or shaped.element_bytes is None:
+    if shaped is None or 1 < shaped.element.bits < 8:
         return exact_bytes(buffer.bytes)
-    text = f"{'x'.join(map(str, shaped.shape)) or 1} x {shaped.element_bytes} B"
+    text = f"{'x'.join(map(str, shaped.shape)) or 1} x {shaped.element.bytes} B"
     text += f" = {exact_bytes(buffer.bytes)}"
     if buffer.copies > 1:
         text += f", as {buffer.copies} copies"

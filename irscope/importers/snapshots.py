@@ -5,6 +5,7 @@ from functools import wraps
 from typing import TypeVar
 from weakref import WeakKeyDictionary
 
+from irscope.capture.changes import pass_that_made
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
 
@@ -27,8 +28,8 @@ def once_per_compile(function: Callable[[Capture], T]) -> Callable[[Capture], T]
 
 @once_per_compile
 def distinct_snapshots(capture: Capture) -> list[Snapshot]:
-    """Those that show something new."""
-    return capture.select(Snapshot, "WHERE changed IS NOT 0 ORDER BY 1")
+    """Return the snapshots whose text differs from the last of their scope."""
+    return capture.select(Snapshot, "WHERE text_of IS NULL ORDER BY 1")
 
 
 def backwards(capture: Capture, last: int | None = None) -> Iterator[Snapshot]:
@@ -38,7 +39,7 @@ def backwards(capture: Capture, last: int | None = None) -> Iterator[Snapshot]:
 def brought_in_by(
     capture: Capture, last: int, shows: Callable[[Snapshot], bool | None]
 ) -> Snapshot | None:
-    """The pass since which every snapshot up to `last` shows a fault.
+    """Return the pass since which every snapshot up to `last` shows a fault.
 
     `shows` gives None for a snapshot of some other part of the program. The result is None if no
     snapshot shows the code without the fault, since then it may have been in the input.
@@ -49,9 +50,5 @@ def brought_in_by(
         if verdict:
             first = snapshot
         elif verdict is not None:
-            if first is not None and first.before:
-                # Only the pass that ran before it can have changed what a pass was given.
-                previous = capture.snapshot(first.index - 1)
-                return previous if previous.before else None
-            return first
+            return pass_that_made(capture, first, snapshot.scope) if first else None
     return None

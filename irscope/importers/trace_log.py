@@ -12,7 +12,8 @@ from irscope.capture.reader import COLOUR
 from irscope.capture.records import Argument, Call, Gap, Instruction, Truncation
 from irscope.capture.registers import NULL, Register, Value, decode, format_value
 from irscope.capture.writer import CaptureWriter
-from irscope.importers.trace.failures import failure_of, status_in
+from irscope.importers.formats.runtime_status import status_in
+from irscope.importers.trace.failures import failure_of
 from irscope.importers.trace.gaps import fill_gaps
 from irscope.importers.trace.hal import Hal
 from irscope.importers.trace.hal_objects import HalObject

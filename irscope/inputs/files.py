@@ -14,7 +14,9 @@ from irscope.capture.kinds import FileKind
 from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters
 from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
+from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import UsageError
+from irscope.support.mapping import find, map_text
 from irscope.support.text import did_you_mean, format_bytes
 
 MAX_SOURCE_LINE_BYTES = 2000
@@ -92,9 +94,8 @@ class InputFile(Struct, frozen=True):
             return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
 
     def text(self) -> str:
-        """The text with long lines cut before they are decoded: one can hold all the weights."""
-        with self.mapped() as data:
-            return "\n".join(_cut_lines(data))
+        """Return the text to show and to record: with no weights, and with long lines cut."""
+        return "\n".join(_cut_lines(without_large_constants(map_text(self.path))))
 
 
 def open_input(
@@ -150,10 +151,8 @@ def _dump_tree(name: str) -> InputFile:
 
 
 def _chosen_module(file: InputFile, options: Selection, folder: Path) -> InputFile:
-    from irscope.importers.mapped import mapped
-
-    with mapped(file.path) as whole:
-        is_parted = whole.find(_SEPARATOR, 0, len(whole.data)) >= 0
+    whole = map_text(file.path)
+    is_parted = find(whole, _SEPARATOR, 0, len(whole)) >= 0
     if not (is_parted or options.part):
         return file
     from irscope.inputs.excerpts import chosen_module
@@ -197,7 +196,7 @@ def _refuse_any_of(kinds: dict[bytes, str], name: str, head: bytes) -> None:
             raise UsageError(f"{name} is {description}")
 
 
-def _cut_lines(data: mmap.mmap) -> Iterator[str]:
+def _cut_lines(data: bytes) -> Iterator[str]:
     start = 0
     while start < len(data):
         end = data.find(b"\n", start)
@@ -205,7 +204,7 @@ def _cut_lines(data: mmap.mmap) -> Iterator[str]:
         if end - start <= MAX_SOURCE_LINE_BYTES:
             line = data[start:end]
         else:
-            # The end of a constant's line holds its type and its location.
+            # The end of a line holds its type and its location.
             head, tail = data[start : start + 200], data[end - 200 : end]
             line = head + f"…{format_bytes(end - start - 400)} left out…".encode() + tail
         yield line.decode(errors="replace").removesuffix("\r")

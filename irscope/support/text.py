@@ -1,5 +1,6 @@
 """Text for people: sizes, and strings from files made safe for a terminal."""
 
+import re
 from collections.abc import Iterable, Sequence
 from difflib import get_close_matches
 
@@ -47,3 +48,8 @@ def some(items: Sequence[str], most: int = 4) -> str:
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:
     close = get_close_matches(word, list(choices), n=1)
     return f"did you mean {close[0]}?" if close else None
+
+
+def natural_order(name: str) -> list[tuple[str, int]]:
+    """Return a key by which `dispatch_9` sorts before `dispatch_10`."""
+    return [(word, int(number or 0)) for word, number in re.findall(r"(\D*)(\d{0,9})", name)]

@@ -9,9 +9,9 @@ from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
-from irscope.importers import mapped
 from irscope.importers import pass_log as importer
 from irscope.importers.formats.lowered_ir import is_ir_dump
+from irscope.support import mapping
 from tests.analysis.captures import (
     AFTER_CHANGE,
     CPU,
@@ -80,7 +80,7 @@ def test_a_dump_is_compared_with_the_last_of_its_scope(tmp_path, line_end):
 
 
 def test_dumps_larger_than_the_window_are_searched_and_compared_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapped, "_WINDOW", 7)
+    monkeypatch.setattr(mapping, "WINDOW_BYTES", 7)
     log = dump("a", F2) + dump("b", F2) + dump("c", F2.replace("return", "retURN"))
     assert [changed for _, _, changed, _ in rows(pass_log(tmp_path, log))] == [True, False, True]
 

@@ -1,6 +1,5 @@
 """A pass that failed, and what passes remarked on."""
 
-import re
 from collections.abc import Iterator
 
 from irscope.analysis.findings import needs
@@ -8,12 +7,10 @@ from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
+from irscope.importers.formats.diagnostics import exceeded_limit
 
 MAX_MESSAGE_LENGTH = 400
-_REPORTED = {
-    "shared-memory-over-limit": re.compile(r"bytes of shared memory; exceed"),
-    "unbounded-stack-allocation": re.compile(r"stack allocation"),
-}
+_RULE_OF_SPACE = {"shared": "shared-memory-over-limit", "stack": "unbounded-stack-allocation"}
 _NEXT_STEPS = {
     "lossy-demotion": "compile with `--i64 demote`, which respects each use's sign, or with "
     "`--i64 emulate`, which keeps all 64 bits",
@@ -26,7 +23,7 @@ def remarks(capture: Capture) -> Iterator[Finding]:
         snapshots = capture.select(Snapshot, "WHERE name = ? ORDER BY 1 LIMIT 1", remark.pass_name)
         yield Finding(
             remark.rule,
-            "error" if capture.failure or "reads it as signed" in remark.message else "warning",
+            "error" if capture.failure or remark.has_signed_use else "warning",
             remark.message,
             next_step=_NEXT_STEPS.get(remark.rule),
             origins=remark.origins,
@@ -37,13 +34,14 @@ def remarks(capture: Capture) -> Iterator[Finding]:
 
 @rule("compile-failed", subject="compilation", needs=needs.ir)
 def reported_limits(capture: Capture) -> Iterator[Finding]:
-    """For a log with IREE's error but not the kernel's IR, which the rules need to itemise it."""
+    """Report the limits that IREE says were exceeded, for a log that lacks the kernel's IR."""
     for error in capture.select(Diagnostic, "WHERE severity = 'error' ORDER BY 1 LIMIT 100"):
-        headline = error.message.partition("\n")[0]
-        for name, pattern in _REPORTED.items():
-            if pattern.search(headline):
-                advice = "to see its buffers, compile the program with `--compiler iree`"
-                yield Finding(name, "error", _cut(headline), (), advice, error.origins)
+        if exceeded := exceeded_limit(error.message):
+            headline = _cut(error.message.partition("\n")[0])
+            advice = "to see its buffers, compile the program with `--compiler iree`"
+            yield Finding(
+                _RULE_OF_SPACE[exceeded.space], "error", headline, (), advice, error.origins
+            )
 
 
 @rule("compile-failed", subject="compilation", needs=needs.ir)

@@ -1,7 +1,7 @@
 """Joins that are too wide, waits that never end, and work that no fence orders."""
 
 from collections import Counter
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 
 from irscope.analysis.fences import FenceGraph, Node, fence_graph, submission_name
 from irscope.analysis.findings import needs
@@ -10,7 +10,8 @@ from irscope.analysis.ordering import Touch, conflicts
 from irscope.analysis.wording import SourceText, location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, Gap, Snapshot
-from irscope.importers.dialects.iree_fences import TextJoin, widest_join
+from irscope.importers.dialects.iree_fences import makers_of, widest_join
+from irscope.importers.facts import Join
 from irscope.importers.snapshots import backwards, brought_in_by
 from irscope.support.text import count, some
 
@@ -26,13 +27,6 @@ MAX_FINDINGS = 20
 def wide_fence_join(capture: Capture) -> Iterator[Finding]:
     in_text = _wide_join_in_text(capture)
     culprit = _widened_by(capture, in_text[0]) if in_text else None
-    skipped = "--skip-pass" in " ".join(capture.program.options)
-    advice = (
-        "let `fold-block-arguments` run, which merges the equal ones"
-        if skipped and "fold-block-arguments" in " ".join(capture.program.options)
-        else f"wait in groups of at most {MAX_JOIN_WIDTH}, or carry one fence for all that is "
-        "updated together"
-    )
     refused = capture.failure is not None and capture.failure.rule == "wide-fence-join"
     graph = fence_graph(capture) if capture.step_count else None
     sites: dict[object, list[Node]] = {}
@@ -49,9 +43,9 @@ def wide_fence_join(capture: Capture) -> Iterator[Finding]:
         yield Finding(
             "wide-fence-join",
             "error" if refused else "warning",
-            _width_message(node.kind == "wait", len(node.waits_on), len(set(node.waits_on))),
+            _width_message(node.kind == "wait", node.waits_on),
             tuple(evidence),
-            advice,
+            _advice(capture, node.waits_on),
             node.origins,
             culprit.name if culprit else None,
             panel="fences",
@@ -60,21 +54,34 @@ def wide_fence_join(capture: Capture) -> Iterator[Finding]:
         )
     if in_text and not sites:
         snapshot, join = in_text
+        by_line = capture.snapshot_origins(snapshot.index)
         yield Finding(
             "wide-fence-join",
             "warning",
-            _width_message("await" in join.op, join.width, join.distinct),
+            _width_message(join.is_wait, join.fences),
             (f"the op is {join.op}", *_text_sources(capture, snapshot, join), _LIMIT),
-            advice,
-            (capture.snapshot_origins(snapshot.index)[join.line :] or [()])[0],
+            _advice(capture, join.fences),
+            by_line[join.line] if join.line < len(by_line) else (),
             culprit.name if culprit else None,
             snapshot=snapshot.index,
             line=join.line,
         )
 
 
-def _width_message(is_wait: bool, width: int, distinct: int) -> str:
-    return f"{'an await' if is_wait else 'a join'} has {width} fences, {distinct} of them distinct"
+def _width_message(is_wait: bool, fences: Sequence[object]) -> str:
+    what = "an await" if is_wait else "a join"
+    return f"{what} has {len(fences)} fences, {len(set(fences))} of them distinct"
+
+
+def _advice(capture: Capture, fences: Sequence[object]) -> str:
+    flags = (option.partition("=") for option in capture.program.options)
+    skipped = [f"`{value}`" for flag, _, value in flags if flag == "--skip-pass"]
+    if skipped and len(set(fences)) <= MAX_JOIN_WIDTH:
+        return f"do not skip {some(skipped)}: one of the passes merges equal fences"
+    return (
+        f"wait in groups of at most {MAX_JOIN_WIDTH}, or carry one fence for all that is "
+        "updated together"
+    )
 
 
 def _sources(graph: FenceGraph, node: Node) -> Iterator[str]:
@@ -99,19 +106,19 @@ def _sources(graph: FenceGraph, node: Node) -> Iterator[str]:
         yield f"the rest from {count(len(makers) - 3, 'other place')}"
 
 
-def _text_sources(capture: Capture, snapshot: Snapshot, join: TextJoin) -> Iterator[str]:
-    for name, times in join.sources(capture.snapshot_text(snapshot.index)).most_common(3):
+def _text_sources(capture: Capture, snapshot: Snapshot, join: Join) -> Iterator[str]:
+    for name, times in makers_of(join, capture.snapshot_text(snapshot.index)).most_common(3):
         yield f"{times} from {name}"
 
 
-def _wide_join_in_text(capture: Capture) -> tuple[Snapshot, TextJoin] | None:
-    """In the program as the last passes left it."""
+def _wide_join_in_text(capture: Capture) -> tuple[Snapshot, Join] | None:
+    """Return a join that is too wide in the program as the last passes left it."""
     seen = set()
     for snapshot in backwards(capture):
         if snapshot.scope not in seen:
             seen.add(snapshot.scope)
             join = widest_join(capture.snapshot_text(snapshot.index))
-            if join and join.width > MAX_JOIN_WIDTH:
+            if join and len(join.fences) > MAX_JOIN_WIDTH:
                 return snapshot, join
             if not snapshot.scope:
                 break
@@ -119,9 +126,15 @@ def _wide_join_in_text(capture: Capture) -> tuple[Snapshot, TextJoin] | None:
 
 
 def _widened_by(capture: Capture, last: Snapshot) -> Snapshot | None:
+    scopes = set()
+
     def shows(snapshot: Snapshot) -> bool | None:
         join = widest_join(capture.snapshot_text(snapshot.index))
-        return True if join and join.width > MAX_JOIN_WIDTH else None if snapshot.scope else False
+        if join and len(join.fences) > MAX_JOIN_WIDTH:
+            scopes.add(snapshot.scope)
+            return True
+        # The dump of a function says nothing of a join in another.
+        return None if snapshot.scope and snapshot.scope not in scopes else False
 
     return brought_in_by(capture, last.index, shows)
 
@@ -191,7 +204,7 @@ def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
         yield NotChecked(reason, "order of a buffer's later writes")
     source, reported = SourceText(capture), set()
     for earlier, later, after_release in conflicts(fence_graph(capture), submissions):
-        # A loop makes the same mistake in each round.
+        # A loop makes the same mistake in each iteration.
         pair = [
             (t.submission.kind, t.submission.origins or t.submission.id) for t in (earlier, later)
         ]

@@ -1,21 +1,21 @@
 """Kernels that need more shared memory or stack than they may have."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Iterator, Sequence
 
 from msgspec.structs import replace
 
 from irscope.analysis.dispatches import Launch, kernel_usages, launches
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, Severity, rule
-from irscope.analysis.findings.tiles import fitting_tile, tile_of
+from irscope.analysis.findings.tiles import fitting_tile
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Failure, Snapshot
-from irscope.importers.dialects.functions import FunctionText, functions
-from irscope.importers.dialects.iree_kernels import Allocated, allocations_in, kernels_in_snapshots
-from irscope.importers.dialects.shapes import parse_shaped
+from irscope.importers.dialects.iree_kernels import kernels_in_snapshots, pass_that_broke, tile_of
+from irscope.importers.dialects.local_memory import allocations_in, buffers_in
+from irscope.importers.facts import LocalAllocation
 from irscope.importers.resource_usage import ResourceUsage, itemise, total
-from irscope.importers.snapshots import brought_in_by
+from irscope.ir.skeleton.parsing import packed_bytes
 from irscope.support.text import count, exact_bytes
 from irscope.targets import GPU_TARGETS
 from irscope.vm.debug_info import LocalBuffer
@@ -41,21 +41,22 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
     """Report each kernel that needs more shared memory than its target has."""
     failure = _failure(capture, _SHARED)
     hint = failure.hint if failure and failure.stage == "compile" else None
-    over: dict[str, Launch] = {}
+    over: dict[tuple[str, str | None], Launch] = {}
     usages = []
     for launch in launches(capture, only_first=True):
         usages.append(usage := launch.usage)
         if usage.shared_memory_limit is None:
             usage = replace(usage, shared_memory_limit=MAX_SHARED_MEMORY, target=None)
-        if usage.shared_memory_over_limit and launch.name not in over:
-            over[launch.name] = replace(launch, usage=usage)
-    yield from _unmeasured([usage for usage in usages if usage.kernel not in over])
+        if usage.shared_memory_over_limit:
+            over.setdefault((launch.name, usage.target_name), replace(launch, usage=usage))
+    names = {name for name, _ in over}
+    yield from _unmeasured([usage for usage in usages if usage.kernel not in names])
     for number, launch in enumerate(over.values()):
         usage, limit = launch.usage, launch.usage.shared_memory_limit or 0
         buffers = [buffer for buffer in usage.buffers if buffer.space == "shared"]
         culprit = tile = None
         if number < MAX_KERNELS:
-            culprit = _culprit(capture, usage.kernel, _shared_exceeds(limit))
+            culprit = _pass_over_shared_limit(capture, usage)
             tile = tile_of(capture, usage)
         target = usage.target_name or "the target"
         if not usage.target and limit == MAX_SHARED_MEMORY:
@@ -64,6 +65,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
         evidence = _items(capture, buffers)
         if tile:
             evidence.append(f"they are sized by the tile {tile.text}")
+        pass_name = failure.pass_name if failure else None
         yield Finding(
             _SHARED,
             "error",
@@ -72,7 +74,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
             tuple(evidence),
             hint or fitting_tile(usage, tile),
             launch.origins or (capture.failure.origins if capture.failure else ()),
-            culprit.name if culprit else failure.pass_name if failure else None,
+            culprit.name if culprit else pass_name,
             panel="dispatches",
             snapshot=culprit.index if culprit else None,
             step=launch.step,
@@ -93,6 +95,7 @@ def _unmeasured(usages: Sequence[ResourceUsage]) -> Iterator[NotChecked]:
 
 @rule(_STACK, subject="stack", needs=needs.kernel_buffers)
 def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
+    """Report each kernel whose stack is sized at run time, grows in a loop, or is too large."""
     failure = capture.failure
     if capture.program.compiler == "irscope" and not _failure(capture, _STACK):
         return
@@ -100,12 +103,12 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
     reported = 0
     for kernel in kernels_in_snapshots(capture):
         usage, limit = kernel.usage, kernel.usage.stack_limit or 0
-        if not (faulty := _stack_faults(kernel.allocated, limit)):
+        if not (faulty := _stack_faults(kernel.allocations, limit)):
             continue
         reported += 1
         culprit = tile = None
         if reported <= MAX_KERNELS:
-            culprit = _culprit(capture, usage.kernel, _stack_is_faulty(limit))
+            culprit = _pass_over_stack_limit(capture, usage)
             tile = tile_of(capture, kernel_usages(capture).get(usage.kernel, usage))
         first = faulty[0]
         evidence = list(_stack_evidence(faulty))
@@ -113,9 +116,10 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
             evidence.append(f"the kernel's tile is {tile.text}")
         by_line = capture.snapshot_origins(kernel.snapshot.index)
         origins = by_line[first.line] if first.line < len(by_line) else ()
-        rejected = failure is not None and failure.stage == "compile" and not kernel.lowered
+        rejected = failure is not None and failure.stage == "compile" and not kernel.is_lowered
         severity: Severity = "error" if rejected else "warning"
-        if kernel.lowered and first.bound_bytes is not None and first.bound_bytes <= limit:
+        bound = packed_bytes(first.largest)
+        if kernel.is_lowered and bound is not None and bound <= limit:
             severity = "note"
         indices = indices or {
             launch.name: launch.index for launch in reversed(launches(capture, only_first=True))
@@ -126,7 +130,7 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
             severity,
             _stack_message(usage, faulty),
             tuple(evidence),
-            (own and own.hint) or _stack_advice(first, limit),
+            own.hint if own and own.hint else _stack_advice(first, limit),
             origins or (failure.origins if failure and rejected else usage.origins),
             culprit.name if culprit else None,
             snapshot=kernel.snapshot.index,
@@ -150,62 +154,38 @@ def _items(capture: Capture, buffers: Sequence[LocalBuffer]) -> list[str]:
     return lines
 
 
-def _shared_exceeds(limit: int) -> Callable[[FunctionText], bool]:
-    def exceeds(function: FunctionText) -> bool:
-        # Sizes need no context, and an unrolled kernel has thousands of other lines.
-        lines = [
-            line for line in function.text.split("\n") if "alloc" in line or "global @" in line
-        ]
-        items = allocations_in(replace(function, text="\n".join(lines)))
-        return (total(tuple(item.buffer for item in items), "shared") or 0) > limit
-
-    return exceeds
+def _pass_over_shared_limit(capture: Capture, usage: ResourceUsage) -> Snapshot | None:
+    limit = usage.shared_memory_limit or 0
+    return pass_that_broke(
+        capture, usage, lambda ir: (total(buffers_in(ir), "shared") or 0) > limit
+    )
 
 
-def _stack_is_faulty(limit: int) -> Callable[[FunctionText], bool]:
-    return lambda function: bool(_stack_faults(allocations_in(function), limit))
+def _pass_over_stack_limit(capture: Capture, usage: ResourceUsage) -> Snapshot | None:
+    limit = usage.stack_limit or 0
+    return pass_that_broke(
+        capture, usage, lambda ir: bool(_stack_faults(allocations_in(ir), limit))
+    )
 
 
-def _culprit(
-    capture: Capture, kernel: str, is_faulty: Callable[[FunctionText], bool]
-) -> Snapshot | None:
-    scopes: dict[str, bool] = {}
-
-    def shows(snapshot: Snapshot) -> bool | None:
-        if snapshot.scope and not scopes.get(snapshot.scope, True):
-            return None
-        for function in functions(capture.snapshot_text(snapshot.index)):
-            if function.name == kernel:
-                scopes[snapshot.scope] = True
-                return is_faulty(function)
-        # A pass that makes the kernel's function may make its fault too.
-        if not snapshot.scope and scopes.get(""):
-            return False
-        scopes.setdefault(snapshot.scope, False)
-        return None
-
-    last = [k.snapshot.index for k in kernels_in_snapshots(capture) if k.usage.kernel == kernel]
-    return brought_in_by(capture, last[0], shows) if last else None
-
-
-def _stack_faults(items: Sequence[Allocated], limit: int) -> list[Allocated]:
-    """Those with no bound first."""
+def _stack_faults(items: Sequence[LocalAllocation], limit: int) -> list[LocalAllocation]:
+    """Return the stack buffers that are at fault, those with no bound first."""
     stack = [item for item in items if item.buffer.space == "stack"]
-    faulty = [item for item in stack if "?" in item.buffer.type.partition(",")[0] or item.in_loop]
+    faulty = [item for item in stack if item.is_dynamic or item.in_loop]
     if not faulty and sum(item.buffer.bytes or 0 for item in stack) > limit:
         return sorted(stack, key=lambda item: -(item.buffer.bytes or 0))
-    return sorted(faulty, key=lambda item: item.bound is not None)
+    return sorted(faulty, key=lambda item: item.largest is not None)
 
 
-def _stand_in(item: Allocated) -> int | None:
-    shaped = parse_shaped(item.buffer.type)
-    return next((n for n in shaped.shape if n and n >= _NO_BOUND), None) if shaped else None
+def _stand_in(item: LocalAllocation) -> int | None:
+    """Return the huge size that stands for a dimension with no bound, if the buffer has one."""
+    return next((n for n in item.type.shape if n and n >= _NO_BOUND), None) if item.type else None
 
 
-def _stack_message(usage: ResourceUsage, faulty: Sequence[Allocated]) -> str:
+def _stack_message(usage: ResourceUsage, faulty: Sequence[LocalAllocation]) -> str:
     first = faulty[0]
     faults = ["has a run-time size"] if first.buffer.bytes is None else []
-    faults += ["is made anew in each round of a loop"] if first.in_loop else []
+    faults += ["is made anew in each iteration of a loop"] if first.in_loop else []
     if not faults and (size := _stand_in(first)):
         return (
             f"in {usage.kernel}, the stack buffer {first.buffer.type} is unbounded: a dynamic "
@@ -219,8 +199,8 @@ def _stack_message(usage: ResourceUsage, faulty: Sequence[Allocated]) -> str:
     return f"in {usage.kernel}, the memref.alloca of {first.buffer.type} {' and '.join(faults)}"
 
 
-def _stack_evidence(faulty: Sequence[Allocated]) -> Iterator[str]:
-    alike: dict[object, list[Allocated]] = {}
+def _stack_evidence(faulty: Sequence[LocalAllocation]) -> Iterator[str]:
+    alike: dict[object, list[LocalAllocation]] = {}
     for item in faulty:
         alike.setdefault((item.buffer.type, item.sized_by), []).append(item)
     groups = list(alike.values())
@@ -231,25 +211,27 @@ def _stack_evidence(faulty: Sequence[Allocated]) -> Iterator[str]:
             continue
         yield item.text + more
         yield from (f"  its size is {source}" for source in item.sized_by)
-        if item.bound is None:
+        if item.largest is None:
             yield "  nothing bounds that size"
         else:
-            yield f"  so at most {'x'.join(map(str, item.bound))}: {exact_bytes(item.bound_bytes)}"
+            shape = "x".join(map(str, item.largest.shape))
+            yield f"  so at most {shape}: {exact_bytes(packed_bytes(item.largest))}"
     if rest := sum(map(len, groups[MAX_BUFFERS:])):
         yield f"and {count(rest, 'more buffer')}"
 
 
-def _stack_advice(item: Allocated, limit: int) -> str:
-    if item.bound_bytes is None or _stand_in(item):
+def _stack_advice(item: LocalAllocation, limit: int) -> str:
+    bound = packed_bytes(item.largest)
+    if bound is None or _stand_in(item):
         return (
             "give that dimension a static size or an upper bound (`util.assume.int`, or a `max` in "
             "`torch.export.Dim`), or fuse less, so that the kernel needs no temporary"
         )
-    if item.bound_bytes > limit or not (item.in_loop or item.buffer.bytes is None):
+    if bound > limit or not (item.in_loop or item.buffer.bytes is None):
         return "use a smaller tile, or keep the temporary out of the kernel by fusing less"
     if item.buffer.bytes is not None:
         return "move the buffer out of the loop, to the entry block"
     return (
         "choose a tile that divides the dimension, or pad the dimension to a multiple of the tile; "
-        f"a compiler can also make one buffer of {item.bound_bytes} bytes in the entry block"
+        f"a compiler can also make one buffer of {bound} bytes in the entry block"
     )

@@ -1,23 +1,18 @@
 """Weights that a file lacks, or holds in another size or type than the program declares."""
 
-import re
 import struct
 from collections.abc import Iterator
 
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.capture.reader import Capture
 from irscope.capture.records import Parameter
-from irscope.importers.dialects.shapes import Shaped, parse_shaped
-from irscope.ir.skeleton.locations import unquote
-from irscope.ir.skeleton.tokens import OP_START, STRING
-from irscope.support.origin import Origin, Origins
+from irscope.importers.dialects.iree_parameters import declared_parameters
+from irscope.ir.skeleton.parsing import packed_bytes, shaped_type
+from irscope.ir.types import F32, Integer, Scalar, Shaped
 from irscope.support.text import count, some
 
 RULE = "parameter-mismatch"
 
-_DECLARATION = re.compile(
-    rf"#\w+\.parameter\.named<(?:({STRING})::)?({STRING})[^>]*> : (tensor<.*)"
-)
 MAX_FINDINGS = 20
 _SMALL_INTEGER = 1 << 23
 """The bits of a smaller positive integer are a denormal f32, and those of a negative one a NaN."""
@@ -31,7 +26,7 @@ def _has_parameters(capture: Capture) -> bool:
 def parameter_mismatch(capture: Capture) -> Iterator[Finding | NotChecked]:
     held = capture.select(Parameter)
     failure = capture.failure
-    declared = dict(_declarations(capture))
+    declared = declared_parameters(capture)
     used = [entry for entry in held if entry.requested is not None]
     if any(entry.type is None for entry in used):
         yield NotChecked("an .irpa file stores none; give a .safetensors file", "parameter types")
@@ -58,15 +53,15 @@ def parameter_mismatch(capture: Capture) -> Iterator[Finding | NotChecked]:
             step=failure.step,
         )
     found = 0
-    for entry in held:
+    for entry in used:
         type, origins = declared.get((entry.scope, entry.key), (None, ()))
-        if entry.requested is None or not (problem := _problem(entry, type)):
+        mismatch = _mismatch(entry, type)
+        if not (problem := mismatch or _suspicion(entry, type)):
             continue
-        certain = not problem.startswith("seems")
         wanted_text = _spelt(type) if type else f"{entry.requested} bytes"
         yield Finding(
             RULE,
-            "error" if certain and type else "warning",
+            "error" if mismatch and type else "warning",
             f"the parameter {_name(entry.scope, entry.key)} is wanted as {wanted_text}, "
             f"but the file's entry {problem}",
             ("the runtime takes the bytes as they are, and does not fail",),
@@ -78,54 +73,49 @@ def parameter_mismatch(capture: Capture) -> Iterator[Finding | NotChecked]:
             return
 
 
-def _declarations(capture: Capture) -> Iterator[tuple[tuple[str, str], tuple[Shaped, Origins]]]:
-    for source in capture.sources():
-        for number, line in enumerate(source.text.split("\n"), 1):
-            match = _DECLARATION.search(line) if "parameter.named" in line else None
-            if match and (type := parse_shaped(match[3])):
-                start = OP_START.match(line)
-                origin = Origin(source.path, number, start.start("name") + 1 if start else 1)
-                yield (unquote(match[1] or '""'), unquote(match[2])), (type, (origin,))
-
-
-def _problem(entry: Parameter, wanted: Shaped | None) -> str | None:
-    size = wanted.bytes if wanted else entry.requested
-    typed = parse_shaped(f"tensor<{entry.type}>") if entry.type else None
-    if wanted and typed:
-        same_element = _signless(typed.element) == _signless(wanted.element)
+def _mismatch(entry: Parameter, wanted: Shaped | None) -> str | None:
+    """Return how a file's entry certainly differs from what the program wants, if it does."""
+    size = packed_bytes(wanted) if wanted else entry.requested
+    held = shaped_type(f"tensor<{entry.type}>") if entry.type else None
+    if wanted and held:
         # Types that safetensors lacks travel as bytes.
-        packed = typed.element == "ui8" and typed.bytes == size and wanted.element_bytes is None
-        if not packed and not (same_element and _squeezed(typed) == _squeezed(wanted)):
+        is_bytes = held.element is Integer(8, "u") and packed_bytes(held) == size
+        is_packed = is_bytes and wanted.element.bits < 8
+        if not is_packed and _layout(held) != _layout(wanted):
             return f"is {entry.type} ({entry.size} bytes)"
     if size is not None and entry.size != size:
         return f"has {entry.size} bytes, of which only the first {size} are used"
-    if wanted is None or typed:
-        return None
-    width = wanted.element_bytes
-    if entry.is_splat and width and len(entry.sample) != width and len(set(entry.sample)) > 1:
-        return f"repeats an element of {len(entry.sample)} bytes, and not of {width}"
-    if wanted.element == "f32" and (numbers := _as_small_integers(entry.sample)):
-        as_float = struct.unpack("<f", struct.pack("<i", numbers[0]))[0]
-        return f"seems to hold i32 values: {numbers[0]} is read as the f32 {as_float:.2g}"
+    if wanted and not held and entry.is_splat and wanted.element.bits >= 8:
+        width = wanted.element.bytes
+        if len(entry.sample) != width and len(set(entry.sample)) > 1:
+            return f"repeats an element of {len(entry.sample)} bytes, and not of {width}"
     return None
 
 
+def _suspicion(entry: Parameter, wanted: Shaped | None) -> str | None:
+    """Return why an entry that has no type seems to be of another than the program wants."""
+    if entry.type or wanted is None or wanted.element is not F32:
+        return None
+    if not (numbers := _as_small_integers(entry.sample)):
+        return None
+    as_float = struct.unpack("<f", struct.pack("<i", numbers[0]))[0]
+    return f"seems to hold i32 values: {numbers[0]} is read as the f32 {as_float:.2g}"
+
+
 def _as_small_integers(sample: bytes) -> list[int]:
-    """An `.irpa` file stores no types, but real weights are not all denormals and NaNs."""
+    """Return the sample's i32 values if all are small: real weights are not denormals and NaNs."""
     numbers = [number for (number,) in struct.iter_unpack("<i", sample[: len(sample) // 4 * 4])]
     return [n for n in numbers if n] if all(abs(n) < _SMALL_INTEGER for n in numbers) else []
 
 
-def _signless(element: str) -> str:
-    return re.sub(r"^[su]i", "i", element)
-
-
-def _squeezed(type: Shaped) -> list[int | None]:
-    return [size for size in type.shape if size != 1]
+def _layout(type: Shaped) -> tuple[Scalar, list[int | None]]:
+    """Return a type without signedness and axes of size 1, which change no byte."""
+    element = Integer(type.element.bits) if isinstance(type.element, Integer) else type.element
+    return element, [size for size in type.shape if size != 1]
 
 
 def _spelt(type: Shaped) -> str:
-    return f"{'x'.join([*map(str, type.shape), type.element])} ({type.bytes} bytes)"
+    return f"{'x'.join(map(str, [*type.shape, type.element]))} ({packed_bytes(type)} bytes)"
 
 
 def _name(scope: str, key: str) -> str:

@@ -1,6 +1,5 @@
 """A run that stopped: what the machine said, and where the values behind it came from."""
 
-import re
 from collections.abc import Callable, Iterator
 
 from msgspec.structs import replace
@@ -15,6 +14,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Call, Dispatch, Failure
 from irscope.capture.registers import Register
 from irscope.importers.resource_usage import items
+from irscope.support.formulas import Dimension
 from irscope.support.text import exact_bytes
 from irscope.vm.assertions import FailedAssertion
 
@@ -68,7 +68,7 @@ def _add(finding: Finding, *evidence: str) -> Finding:
 
 
 def _in_kernel(capture: Capture, failed: FailedAssertion, finding: Finding) -> Finding:
-    """The host only passes on what the kernel wrote, so its own steps explain nothing."""
+    """Add the dispatch to a kernel's failure. The host's own steps explain nothing."""
     advice = f"check the values that it reads: `break dispatch:{failed.kernel}` stops before it"
     finding = replace(finding, next_step=_ADVICE.get(failed.check, advice), kernel=failed.kernel)
     if finding.dispatch is not None:
@@ -82,7 +82,7 @@ def _in_kernel(capture: Capture, failed: FailedAssertion, finding: Finding) -> F
 
 
 def _failing_dispatch(capture: Capture, finding: Finding) -> Dispatch | None:
-    """The host hears of a failure once the submission ends, so it is in the kernel's latest one."""
+    """Return the dispatch from the kernel's last submission, at whose end the host was told."""
     named = [d for d in capture.dispatches() if d.name == finding.kernel and d.ran_at is not None]
     latest = [each for each in named if each.submission == named[-1].submission]
     holders = [each for each in latest if set(finding.origins[:1]) & set(each.origins)]
@@ -131,7 +131,7 @@ def _assertion(capture: Capture, failure: Failure, finding: Finding) -> Finding:
 
 
 def _comparisons(node: Derivation) -> Iterator[Derivation]:
-    """The comparisons of numbers that a condition combines."""
+    """Yield the comparisons of numbers that a condition combines."""
     inner = [
         found
         for operand in node.inputs
@@ -154,23 +154,23 @@ def _is_computed(node: Derivation) -> bool:
 
 
 def _whence(node: Derivation) -> str:
-    """`4 is arg0.dim0 (dimension 0 of input0)`."""
-    value, formula, source = node.reading.text, node.formula(), node.source
+    """Say where a value came from, as in `4 is arg0.dim0: dimension 0 of input0`."""
+    value, term, source = node.reading.text, node.term(), node.source
     origins = source.instruction.origins if source.instruction else ()
     place = f", at {location(origins)}" if origins else ""
     if source.argument is not None:
         return f"{value} is input{source.argument}"
-    if dimension := re.fullmatch(r"arg(\d+)\.dim(\d+)", formula):
-        return f"{value} is {formula}: dimension {dimension[2]} of input{dimension[1]}{place}"
+    if isinstance(term, Dimension) and (input := source.inputs[0].source.argument) is not None:
+        return f"{value} is {term}: dimension {term.axis} of input{input}{place}"
     if source.operation == "const":
         return f"{value} is a constant{place}"
-    if formula == value:
+    if term == value:
         return f"{value} came from {source.operation or 'further back'}{place}"
-    return f"{value} is {formula}{place}"
+    return f"{value} is {term}{place}"
 
 
 def _intermediates(root: Derivation) -> list[str]:
-    """Each step of a computation on the inputs, innermost first."""
+    """Describe each step of a computation on the inputs, innermost first."""
     nodes = [n for n in root.walk() if n.source is n and n.reading.register.view != "ref"]
     computed = [node for node in nodes if _is_computed(node) and node.operation not in _COMPARISONS]
     computed.sort(key=lambda node: node.step or 0)
@@ -223,10 +223,11 @@ def _blame_negative(finding: Finding, size: Derivation) -> Finding:
     """Move a finding to the step at which a size first became negative, if it did."""
     if (cause := _first_negative(size)) is None:
         return finding
+    origins = cause.instruction.origins if cause.instruction else ()
     return replace(
         finding,
         message=f"{finding.message}, because {cause.formula()} is {cause.reading.text}",
-        origins=(cause.instruction and cause.instruction.origins) or finding.origins,
+        origins=origins or finding.origins,
         next_step="the inputs are too small for this program: check their shapes before it",
     )
 
@@ -243,7 +244,7 @@ def _first_negative(root: Derivation) -> Derivation | None:
 
 
 def _shared_memory(capture: Capture, failure: Failure, finding: Finding) -> Finding:
-    """The kernel fitted its target, but not the device that was to run it."""
+    """Itemise a kernel that fitted its target, but not the device that was to run it."""
     if (usage := kernel_usages(capture).get(failure.evidence.get("dispatch", ""))) is None:
         return finding
     advice = finding.next_step

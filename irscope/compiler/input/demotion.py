@@ -185,7 +185,7 @@ class DemoteI64(_Demotion, name="demote-i64"):
                 how = f"reads it as {reading}" if reading.endswith("signed") else "uses it"
                 change = f"{numbers[changed][0]} into {narrow[changed][0]}"
                 message = f"narrowing turned the constant {change}, and {name}{place} {how}"
-                rw.remark(_RULE, message, merged_origins([op, use]))
+                rw.remark(_RULE, message, merged_origins([op, use]), reading == "signed")
                 return
 
 

@@ -23,6 +23,7 @@ from irscope.importers.formats.diagnostics import Message, read_messages
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.importers.pass_log import PassLog
 from irscope.inputs.files import InputFile
+from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import CompileError, UsageError
 from irscope.targets import Target
 from irscope.vm import vmfb
@@ -107,7 +108,8 @@ def record_passes(
         log.read(printed, keep=True)
         said = ""
     if wants_kernels:
-        writer.put_blob(KERNEL_SOURCES, _phase(work, "executable-sources").encode())
+        sources = _phase(work, "executable-sources").encode()
+        writer.put_blob(KERNEL_SOURCES, without_large_constants(sources))
     dumps.take(settled_only=False)
     shutil.rmtree(dumps.folder, ignore_errors=True)
     # Locations end up in the module, so the one that is debugged must come from the input itself.

@@ -1,4 +1,4 @@
-"""Cutting single functions out of a snapshot, which is far quicker than outlining all of it."""
+"""Cutting single functions out of a snapshot, which is far quicker than reading all of it."""
 
 import re
 from collections.abc import Iterator
@@ -6,15 +6,17 @@ from functools import lru_cache
 
 from msgspec import Struct
 
-from irscope.ir.skeleton.skeleton import Skeleton
+from irscope.ir.skeleton.skeleton import Skeleton, expand_aliases
 
-_START = re.compile(r'(?:\.func|\.kernel)(?: (?:\w+ )*@"?(?P<name>[^\s("]+)|"\()')
+_FUNCTION = re.compile(r'(?:\.func|\.kernel)(?: (?:\w+ )*@"?(?P<name>[^\s("]+)|"\()')
 _PREFIX = re.compile(r'( *)"?(\w+)')
 _GENERIC_NAME = re.compile(r'sym_name = "([^"]*)"')
 _ALIAS = re.compile(r"\n([#!][\w$.]+) = (.*)")
 
 
-class FunctionText(Struct, frozen=True):
+class OpText(Struct, frozen=True):
+    """An op that has a name and a body."""
+
     name: str
     dialect: str
     text: str
@@ -22,14 +24,26 @@ class FunctionText(Struct, frozen=True):
     """Within the snapshot, from 0."""
     whole: str
     """The snapshot."""
+    start: int
+    """Where its text starts in that."""
+
+    @property
+    def lines(self) -> range:
+        return range(self.first_line, self.first_line + self.text.count("\n"))
+
+    @property
+    def header(self) -> str:
+        """Its first line and its last, where the generic form has attributes, with no aliases."""
+        first, last = self.text.partition("\n")[0], self.text.rstrip().rpartition("\n")[2]
+        return self.expand(f"{first} {last}")
+
+    def expand(self, text: str) -> str:
+        return expand_aliases(text, _aliases(self.whole))
 
     def skeleton(self) -> Skeleton:
         skeleton = Skeleton(self.text.split("\n"))
-        skeleton.aliases.update(self.aliases())
+        skeleton.aliases.update(_aliases(self.whole))
         return skeleton
-
-    def aliases(self) -> dict[str, str]:
-        return _aliases(self.whole)
 
 
 @lru_cache(maxsize=1)
@@ -37,10 +51,18 @@ def _aliases(text: str) -> dict[str, str]:
     return dict(_ALIAS.findall("\n" + text))
 
 
-def functions(text: str) -> Iterator[FunctionText]:
-    """Those with a body, found by their indentation."""
+def functions(text: str) -> Iterator[OpText]:
+    """Yield the functions that have a body."""
+    return ops_with_bodies(text, _FUNCTION)
+
+
+def ops_with_bodies(text: str, opening: re.Pattern[str]) -> Iterator[OpText]:
+    """Yield ops of one kind, whose ends are found by their indentation.
+
+    `opening` matches from the dot after the dialect, and has the group `name` in custom form.
+    """
     position = counted = line = 0
-    while match := _START.search(text, position):
+    while match := opening.search(text, position):
         start = text.rfind("\n", 0, match.start()) + 1
         position = text.find("\n", match.end()) + 1 or len(text)
         prefix = _PREFIX.fullmatch(text, start, match.start())
@@ -50,6 +72,7 @@ def functions(text: str) -> Iterator[FunctionText]:
         end = text.find("\n", last_line) + 1 or len(text)
         generic = _GENERIC_NAME.search(text[start:position] + text[last_line:end])
         line, counted = line + text.count("\n", counted, start), start
-        if name := match["name"] or (generic and generic[1]):
-            yield FunctionText(name, prefix[2], text[start:end], line, text)
+        name = generic[1] if generic and not match["name"] else match["name"]
+        if name:
+            yield OpText(name, prefix[2], text[start:end], line, text, start)
         position = end

@@ -2,9 +2,9 @@
 
 import re
 from collections import Counter
-from typing import NamedTuple
 
 from irscope.importers.dialects.integers import producer
+from irscope.importers.facts import Join
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import VALUE, closing
@@ -15,25 +15,26 @@ _SEGMENTS = re.compile(r"segment_sizes = dense<\[?(?:-?\d+, )*(\d{1,9})\]?>")
 _OPERAND = re.compile(rf"{VALUE}(?:#\d+)?")
 
 
-class TextJoin(NamedTuple):
-    op: str
-    line: int
-    """From 0."""
-    operands: tuple[str, ...]
+def widest_join(text: str) -> Join | None:
+    widest: tuple[tuple[str, ...], str, int] | None = None
+    for match in _JOIN.finditer(text):
+        start = text.rfind("\n", 0, match.start()) + 1
+        line = text[start : text.find("\n", match.end()) + 1 or len(text)]
+        if name := _NAME.search(line[: match.start() - start][-100:]):
+            fences = _fences(line, match.end() - start)
+            if widest is None or len(fences) > len(widest[0]):
+                widest = fences, name[0] + match[0], start
+    if widest is None:
+        return None
+    fences, op, start = widest
+    return Join(op, op.endswith(".await"), text.count("\n", 0, start), fences)
 
-    @property
-    def width(self) -> int:
-        return len(self.operands)
 
-    @property
-    def distinct(self) -> int:
-        return len(set(self.operands))
-
-    def sources(self, text: str) -> Counter[str]:
-        """How many of its operands each kind of op makes."""
-        op = Skeleton(text.split("\n")).op_at(self.line)
-        makers = (producer(op.operand(name)) for name in self.operands) if op else ()
-        return Counter(_maker_name(maker) if maker else "block arguments" for maker in makers)
+def makers_of(join: Join, text: str) -> Counter[str]:
+    """Return how many of a join's fences each kind of op makes."""
+    op = Skeleton(text.split("\n")).op_at(join.line)
+    makers = (producer(op.operand(name)) for name in join.fences) if op else ()
+    return Counter(_maker_name(maker) if maker else "block arguments" for maker in makers)
 
 
 def _maker_name(op: Op) -> str:
@@ -41,19 +42,8 @@ def _maker_name(op: Op) -> str:
     return callee[1] if callee else op.name
 
 
-def widest_join(text: str) -> TextJoin | None:
-    widest: tuple[tuple[str, ...], str, int] | None = None
-    for match in _JOIN.finditer(text):
-        start = text.rfind("\n", 0, match.start()) + 1
-        line = text[start : text.find("\n", match.end()) + 1 or len(text)]
-        if name := _NAME.search(line[: match.start() - start][-100:]):
-            operands = _fences(line, match.end() - start)
-            if widest is None or len(operands) > len(widest[0]):
-                widest = operands, name[0] + match[0], start
-    return widest and TextJoin(widest[1], text.count("\n", 0, widest[2]), widest[0])
-
-
 def _fences(line: str, after: int) -> tuple[str, ...]:
+    """Return the fences among the operands of the op whose name ends at the column `after`."""
     rest = line[after:]
     if "vm.call" in line[:after] and rest.startswith("}"):
         # In generic form the callee is a property, and the operands come before it.

@@ -1,281 +1,222 @@
-"""The shared memory and the stack of kernels, as their IR shows them."""
+"""IREE's kernels, and ours, as facts: each with its own target, its buffers and its tile."""
 
 import re
-from collections.abc import Iterator, Sequence
-from typing import Literal
+from collections.abc import Callable, Iterator
 
-from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
-from irscope.capture.records import Diagnostic, Snapshot
-from irscope.importers.dialects.functions import FunctionText, functions
-from irscope.importers.dialects.integers import producer, upper_bound
-from irscope.importers.dialects.shapes import names_workgroup_memory, parse_shaped
-from irscope.importers.resource_usage import ResourceUsage, total
-from irscope.importers.snapshots import backwards, once_per_compile
-from irscope.ir.skeleton.ops import Op
-from irscope.ir.skeleton.skeleton import Skeleton
+from irscope.capture.records import Snapshot
+from irscope.importers.dialects.functions import OpText
+from irscope.importers.dialects.iree_targets import KernelTarget, functions_with_targets
+from irscope.importers.dialects.local_memory import allocations_in
+from irscope.importers.facts import ExceededLimit, Kernel, Tile
+from irscope.importers.formats.diagnostics import exceeded_limit
+from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit, total
+from irscope.importers.snapshots import backwards, brought_in_by, once_per_compile
+from irscope.ir.skeleton.parsing import integer, integers, leading_attribute, named_attribute
 from irscope.ir.skeleton.tokens import closing
-from irscope.support.origin import Origins
+from irscope.support.text import natural_order
 from irscope.targets import GPU_TARGETS
-from irscope.vm.debug_info import LocalBuffer
 
 DEFAULT_STACK_LIMIT = 32 * 1024
-LOWERED = ("llvm", "spirv", "spv")
+MAX_EXPORT_LENGTH = 4000
+_LOWERED = ("llvm", "spirv", "spv")
 """Dialects in which a function no longer shows its buffers."""
-
 _IS_KERNEL = re.compile(
     r"binding\.subspan|dispatch\.tensor|memref\.alloca\b|<[wW]orkgroup>|x\w+, 3>"
 )
-_LOOPS = ("scf.for", "scf.while", "scf.forall", "scf.parallel", "affine.for", "affine.parallel")
-_SHARED_LIMIT = re.compile(r"(?:max_workgroup_memory_bytes|max_compute_shared_memory_size) = (\d+)")
-_REPORTED_LIMIT = re.compile(r"shared memory.* limit of (\d+) bytes")
-_STACK_LIMIT = re.compile(r"max_stack_allocation_size = (\d+)")
-_REPORTED_STACK_LIMIT = re.compile(r"stack allocation limit of (\d+) bytes")
-_TARGET = re.compile(r'target(?:\(<|<)(?=")')
-"""As an attribute, or as a variant spells it when it is dumped alone."""
-_ARCHITECTURE = re.compile(r'arch = "(\w+)"')
-_WORKGROUP_SIZE = re.compile(
-    r"(?:workgroup_size = \[|known_block_size = array<i32: )"
-    r"(\d+)(?: : index)?, (\d+)(?: : index)?, (\d+)"
-)
+_EXPORT = re.compile(r'\.export(?: (?:public )?@|"[^\n]*?sym_name = ")([^\s("]+)')
+_AFTER_EXPORT = re.compile(r'builtin\.module|\.export[ "]')
+_CONFIGURATION = re.compile(r"lowering_config = (#[\w.]+)")
+_LEVEL = re.compile(r"(\w+) = (\[(?:[\d, ]|\[[\d, ]*\])*\])")
+_NOT_TILES = ("promote_operands", "padding", "subgroup_basis", "lane_basis", "native_vector_size")
 
-
-class Allocated(Struct, frozen=True):
-    """One op that takes shared memory or stack."""
-
-    buffer: LocalBuffer
-    text: str
-    line: int
-    """In the snapshot, from 0."""
-    in_loop: bool
-    sized_by: tuple[str, ...]
-    """The ops that give its dynamic dimensions."""
-    bound: tuple[int, ...] | None
-    """The largest shape that it can have, if that is known."""
-    bound_bytes: int | None
-
-
-class StaticKernel(Struct, frozen=True):
-    usage: ResourceUsage
-    allocated: tuple[Allocated, ...]
-    snapshot: Snapshot
-    lowered: bool
-    """A later snapshot has it in LLVM's dialect or in SPIR-V, so its compiler accepted it."""
+_Key = tuple[str, KernelTarget | None]
+"""One executable may hold a kernel for several targets, under one name."""
 
 
 @once_per_compile
-def kernels_in_snapshots(capture: Capture) -> list[StaticKernel]:
-    """Each kernel as it was last seen with its buffers."""
-    found: dict[str, StaticKernel] = {}
-    lowered: dict[str, tuple[Snapshot, FunctionText]] = {}
-    seen: set[str] = set()
+def kernels_in_snapshots(capture: Capture) -> list[Kernel]:
+    """Return each kernel as it was last seen with its buffers."""
+    found: dict[_Key, Kernel] = {}
+    lowered: dict[_Key, tuple[Snapshot, OpText]] = {}
+    seen: set[_Key] = set()
     finished_scopes = set()
     for snapshot in backwards(capture):
         # An older dump of the whole program, or of another function, has only stale kernels.
-        if snapshot.scope in finished_scopes or (
-            "" in finished_scopes and not lowered.keys() - seen
-        ):
+        if snapshot.scope in finished_scopes or ("" in finished_scopes and lowered.keys() <= seen):
             continue
         text = capture.snapshot_text(snapshot.index)
-        awaited = False
-        for function in reversed(list(functions(text))):
-            if function.name in seen:
+        has_buffers = "vm.module" not in text and (
+            snapshot.scope or "executable.binary" not in text
+        )
+        for function, target in reversed(functions_with_targets(capture, text)):
+            if (key := (function.name, target)) in seen or function.dialect == "vm":
                 continue
-            if function.dialect in LOWERED:
-                lowered.setdefault(function.name, (snapshot, function))
-                awaited = True
-            elif function.dialect != "vm":
-                seen.add(function.name)
-                if _IS_KERNEL.search(function.text) and not _holds_dispatches(function):
-                    kernel = _measure(capture, snapshot, function, function.name in lowered)
-                    found[function.name] = kernel
-        if (
-            not awaited
-            and not (snapshot.scope == "" and "executable.binary" in text)
-            and "vm.module" not in text
-        ):
+            if function.dialect in _LOWERED:
+                lowered.setdefault(key, (snapshot, function))
+                has_buffers = False
+                continue
+            seen.add(key)
+            if _IS_KERNEL.search(function.text) and not _holds_dispatches(function):
+                found[key] = _measure(capture, snapshot, function, target, key in lowered)
+        if has_buffers:
             finished_scopes.add(snapshot.scope)
-    for name, (snapshot, function) in lowered.items():
-        if (usage := _usage_of_export(capture, snapshot, function)) is None:
+    for key, (snapshot, function) in lowered.items():
+        if (usage := _usage_of_export(capture, function, key[1])) is None:
             continue
-        if name not in seen:
-            found[name] = StaticKernel(usage, (), snapshot, lowered=True)
-        elif name in found and found[name].usage.workgroup_size is None:
-            sized = replace(found[name].usage, workgroup_size=usage.workgroup_size)
-            found[name] = replace(found[name], usage=sized)
-    return sorted(found.values(), key=lambda kernel: _natural(kernel.usage.kernel))
+        if key not in seen:
+            found[key] = Kernel(usage, (), snapshot, is_lowered=True)
+        elif key in found and found[key].usage.workgroup_size is None:
+            sized = replace(found[key].usage, workgroup_size=usage.workgroup_size)
+            found[key] = replace(found[key], usage=sized)
+    # A dump that may be of either of a kernel's targets yields to those that tell which.
+    placed = {name for name, target in found if target}
+    kernels = [kernel for (name, target), kernel in found.items() if target or name not in placed]
+    return sorted(kernels, key=lambda k: (natural_order(k.usage.kernel), k.usage.target_name or ""))
 
 
-def allocations_in(function: FunctionText, line_origins: Sequence[Origins] = ()) -> list[Allocated]:
-    if "alloc" not in function.text and "get_global" not in function.text:
-        return []
-    skeleton = function.skeleton()
-    found: dict[object, Allocated] = {}
-    for op in skeleton.ops:
-        for type, space in _memory_taken(skeleton, op):
-            line = function.first_line + op.line
-            origins = line_origins[line] if line < len(line_origins) else ()
-            # A global is one buffer, however often its address is taken.
-            key = op.text.split()[0] if op.name == "memref.get_global" else op
-            found[key] = _describe(skeleton, op, type, space, line, origins or skeleton.origins(op))
-    return list(found.values())
+def pass_that_broke(
+    capture: Capture, usage: ResourceUsage, is_faulty: Callable[[OpText], bool]
+) -> Snapshot | None:
+    """Return the pass since which every dump of a kernel shows a fault."""
+    has_kernel: dict[str, bool] = {}
+
+    def shows(snapshot: Snapshot) -> bool | None:
+        if snapshot.scope and not has_kernel.get(snapshot.scope, True):
+            return None
+        if function := _function_of(capture, capture.snapshot_text(snapshot.index), usage):
+            has_kernel[snapshot.scope] = True
+            return is_faulty(function)
+        # A pass that makes the kernel's function may make its fault too.
+        if not snapshot.scope and has_kernel.get(""):
+            return False
+        has_kernel.setdefault(snapshot.scope, False)
+        return None
+
+    last = [
+        k.snapshot.index for k in kernels_in_snapshots(capture) if k.usage.kernel == usage.kernel
+    ]
+    return brought_in_by(capture, max(last), shows) if last else None
 
 
-def _memory_taken(skeleton: Skeleton, op: Op) -> Iterator[tuple[str, Literal["shared", "stack"]]]:
-    if op.name in ("memref.alloc", "memref.alloca", "memref.get_global"):
-        for type in map(skeleton.expand, op.result_types[-1:]):
-            if (shaped := parse_shaped(type)) and shaped.in_workgroup_memory:
-                yield type, "shared"
-            elif op.name == "memref.alloca":
-                yield type, "stack"
-    elif op.name == "bufferization.alloc_tensor" and names_workgroup_memory(op.text):
-        yield from ((type, "shared") for type in op.result_types[-1:])
+def tile_of(capture: Capture, usage: ResourceUsage) -> Tile | None:
+    """Return the tile of our schedule, or of the last `lowering_config` that the kernel showed."""
+    if usage.schedule:
+        return Tile(dict(_LEVEL.findall(usage.schedule)).get("tile", usage.schedule), None)
+    skipped = set()
+    for snapshot in backwards(capture):
+        if snapshot.scope in skipped:
+            continue
+        text = capture.snapshot_text(snapshot.index)
+        if snapshot.scope and usage.kernel not in text:
+            skipped.add(snapshot.scope)
+        function = _function_of(capture, text, usage) if "lowering_config" in text else None
+        if function and (tiles := list(_tiles_in(function))):
+            return max(tiles, key=lambda tile: (bool(tile.reduction), len(tile.text)))
+    return None
 
 
-def _describe(
-    skeleton: Skeleton,
-    op: Op,
-    type: str,
-    space: Literal["shared", "stack"],
-    line: int,
-    origins: Origins,
-) -> Allocated:
-    shaped = parse_shaped(type)
-    sizes = op.operands[: shaped.shape.count(None)] if shaped else []
-    limits = iter([upper_bound(skeleton, size) for size in sizes])
-    largest = shaped and shaped._replace(
-        shape=tuple(next(limits, None) if size is None else size for size in shaped.shape)
-    )
-    bounded = largest is not None and None not in largest.shape
-    in_loop = any(parent.name in _LOOPS for parent in op.ancestors())
-    first_block = op.parent.children[0].block if op.parent else None
-    return Allocated(
-        buffer=LocalBuffer(type, shaped.bytes if shaped else None, space, origins=origins),
-        text=_spelt(skeleton, op),
-        line=line,
-        in_loop=in_loop or (op.block != first_block and _block_repeats(op)),
-        sized_by=tuple(_spelt(skeleton, source) for size in sizes if (source := producer(size))),
-        bound=tuple(size or 0 for size in largest.shape) if largest and bounded else None,
-        bound_bytes=largest.bytes if largest else None,
-    )
+def _function_of(capture: Capture, text: str, usage: ResourceUsage) -> OpText | None:
+    for function, target in functions_with_targets(capture, text):
+        is_for_another = target and target.architecture not in (None, usage.target_name)
+        if function.name == usage.kernel and not is_for_another:
+            return function
+    return None
 
 
-def _block_repeats(op: Op) -> bool:
-    """Whether branches lead from the op's block back to it."""
-    successors: dict[str | None, list[str]] = {}
-    for sibling in op.parent.children if op.parent else ():
-        successors[sibling.block] = re.findall(r"\^[\w$.]+", sibling.text)
-    reached, pending = set(), list(successors.get(op.block, ()))
-    while pending:
-        if (block := pending.pop()) not in reached:
-            reached.add(block)
-            pending += successors.get(block, ())
-    return op.block in reached
-
-
-def _spelt(skeleton: Skeleton, op: Op) -> str:
-    results = ", ".join(value.name for value in op.results)
-    return f"{results} = {op.name}{skeleton.expand(op.bare_text)}"[:300]
-
-
-def _holds_dispatches(function: FunctionText) -> bool:
-    return (
-        "flow.dispatch." in function.text and function.dialect != "func"
-    ) or ".workgroups" in function.text
+def _holds_dispatches(function: OpText) -> bool:
+    is_host_code = "flow.dispatch." in function.text and function.dialect != "func"
+    return is_host_code or ".workgroups" in function.text
 
 
 def _measure(
-    capture: Capture, snapshot: Snapshot, function: FunctionText, lowered: bool
-) -> StaticKernel:
-    allocated = allocations_in(function)
-    buffers = tuple(item.buffer for item in allocated)
-    has_buffers = "memref<" in function.text
-    origins = next((item.buffer.origins for item in allocated if item.buffer.origins), ())
+    capture: Capture,
+    snapshot: Snapshot,
+    function: OpText,
+    target: KernelTarget | None,
+    is_lowered: bool,
+) -> Kernel:
+    allocations = allocations_in(function)
+    buffers = tuple(each.buffer for each in allocations)
+    origins = next((buffer.origins for buffer in buffers if buffer.origins), ())
     if not origins and "loc(" in function.text:
         skeleton = function.skeleton()
         origins = skeleton.origins(skeleton.ops[0]) if skeleton.ops else ()
-    shared, stack = total(buffers, "shared"), total(buffers, "stack")
-    usage = _usage(
-        capture,
-        snapshot,
-        function,
+    is_bufferized, shared = "memref<" in function.text, total(buffers, "shared")
+    usage = replace(
+        _limits(capture, function, target),
         buffers=buffers,
-        shared=shared if has_buffers or shared else None,
-        stack=stack if has_buffers else None,
+        shared_memory_bytes=shared if is_bufferized or shared else None,
+        stack_bytes=total(buffers, "stack") if is_bufferized else None,
         origins=origins,
     )
-    return StaticKernel(usage, tuple(allocated), snapshot, lowered)
+    return Kernel(usage, tuple(allocations), snapshot, is_lowered)
 
 
 def _usage_of_export(
-    capture: Capture, snapshot: Snapshot, function: FunctionText
+    capture: Capture, function: OpText, target: KernelTarget | None
 ) -> ResourceUsage | None:
-    """Once a kernel is lowered, only its export tells its shared memory."""
-    export = re.search(rf"\.export (?:public )?@{re.escape(function.name)}\b.*", function.whole)
-    if export is None:
+    """Return what the export of a lowered kernel tells, since its function no longer does."""
+    # Each variant lists its exports ahead of its functions.
+    exports = _EXPORT.finditer(function.whole, 0, function.start)
+    ends = [export.end() for export in exports if export[1] == function.name]
+    if not ends:
         return None
-    following = function.whole[export.end() : export.end() + 4000]
-    text = export[0] + re.split(r"builtin\.module|\.export ", following)[0]
-    size = re.search(r"workgroup_local_memory = (\d+)", text)
-    usage = _usage(capture, snapshot, function, shared=int(size[1]) if size else None)
-    return replace(usage, workgroup_size=_workgroup_size(text) or usage.workgroup_size)
+    text = _AFTER_EXPORT.split(function.whole[ends[-1] : ends[-1] + MAX_EXPORT_LENGTH])[0]
+    usage = _limits(capture, function, target)
+    return replace(
+        usage,
+        shared_memory_bytes=integer(named_attribute(text, "workgroup_local_memory")),
+        workgroup_size=_workgroup_size(text) or usage.workgroup_size,
+    )
 
 
 def _workgroup_size(text: str) -> tuple[int, int, int] | None:
-    size = _WORKGROUP_SIZE.search(text)
-    return (int(size[1]), int(size[2]), int(size[3])) if size else None
+    for name in ("known_block_size", "workgroup_size"):
+        match integers(named_attribute(text, name)):
+            case x, y, z:
+                return x, y, z
+    return None
 
 
-def _usage(
-    capture: Capture,
-    snapshot: Snapshot,
-    function: FunctionText,
-    *,
-    buffers: tuple[LocalBuffer, ...] = (),
-    shared: int | None = None,
-    stack: int | None = None,
-    origins: Origins = (),
-) -> ResourceUsage:
-    target_text = _target_text(capture)
-    limit = _REPORTED_LIMIT.search(target_text) or _SHARED_LIMIT.search(target_text)
-    stack_limit = _REPORTED_STACK_LIMIT.search(target_text) or _STACK_LIMIT.search(target_text)
-    architecture = _ARCHITECTURE.search(target_text)
-    target = GPU_TARGETS.get(architecture[1]) if architecture else capture.program.target
-    header = function.text.partition("\n")[0]
-    size = _workgroup_size(header)
-    if size is None and (alias := re.search(r"translation_info = (#\w+)(?![\w.])", header)):
-        size = _workgroup_size(function.aliases().get(alias[1], ""))
-    own_limit = target.max_shared_memory_bytes if target and target.is_gpu else None
+def _limits(capture: Capture, function: OpText, stated: KernelTarget | None) -> ResourceUsage:
+    """Return a kernel's usage with its target and limits, but nothing yet that it uses."""
+    architecture, shared, stack = stated or KernelTarget()
+    target = GPU_TARGETS.get(architecture) if architecture else capture.program.target
+    for reported in _reported_limits(capture):
+        if reported.kernel not in (None, function.name):
+            continue
+        # The limit of the stack is a flag, which the target does not always show.
+        if reported.space == "stack":
+            stack = reported.limit or stack
+        else:
+            shared = shared or reported.limit
     return ResourceUsage(
         kernel=function.name,
-        buffers=buffers,
-        shared_memory_bytes=shared,
-        shared_memory_limit=int(limit[1]) if limit else own_limit,
-        stack_bytes=stack,
-        stack_limit=int(stack_limit[1]) if stack_limit else DEFAULT_STACK_LIMIT,
-        workgroup_size=size,
+        shared_memory_limit=shared or shared_memory_limit(target),
+        stack_limit=stack or DEFAULT_STACK_LIMIT,
+        workgroup_size=_workgroup_size(function.header),
         target=target,
-        architecture=architecture[1] if architecture else None,
+        architecture=architecture,
         ir=function.text,
-        origins=origins,
     )
 
 
 @once_per_compile
-def _target_text(capture: Capture) -> str:
-    """What the compiler said of its limits, and then its target's attributes."""
-    parts = [diagnostic.message for diagnostic in capture.select(Diagnostic)]
-    tried: set[str] = set()
-    for snapshot in backwards(capture):
-        if snapshot.scope not in tried and len(tried) < 50:
-            tried.add(snapshot.scope)
-            text = capture.snapshot_text(snapshot.index)
-            if target := _TARGET.search(text):
-                return "\n".join([*parts, text[target.start() : closing(text, target.end() - 1)]])
-    return "\n".join(parts)
+def _reported_limits(capture: Capture) -> set[ExceededLimit]:
+    return {limit for each in capture.diagnostics() if (limit := exceeded_limit(each.message))}
 
 
-def _natural(name: str) -> list[tuple[str, int]]:
-    return [(word, int(number or 0)) for word, number in re.findall(r"(\D*)(\d{0,9})", name)]
+def _tiles_in(function: OpText) -> Iterator[Tile]:
+    text = function.text
+    for match in _CONFIGURATION.finditer(text):
+        end = closing(text, match.end()) if text.startswith("<", match.end()) else match.end()
+        found = _LEVEL.findall(function.expand(text[match.start(1) : end]))
+        if levels := {name: sizes for name, sizes in found if name not in _NOT_TILES}:
+            # The older form lists the levels without names, and a reduction comes last.
+            last_level = levels.get("reduction") or levels.get("tile_sizes", "")
+            sizes = integers(leading_attribute(last_level))
+            spelt = ", ".join(f"{name} = {sizes}" for name, sizes in levels.items())
+            yield Tile(spelt, sizes[-1] if sizes else None)

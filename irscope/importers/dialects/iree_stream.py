@@ -5,13 +5,14 @@ from typing import cast, get_args
 
 from irscope.capture import events
 from irscope.capture.activity import Activity
-from irscope.capture.formulas import evaluate, input_dimensions
+from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
 from irscope.importers.dialects.integers import formula
-from irscope.importers.dialects.shapes import parse_shaped
 from irscope.importers.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.ops import Op, Use
+from irscope.ir.skeleton.parsing import packed_bytes, shaped_type
 from irscope.ir.skeleton.skeleton import Skeleton
+from irscope.support.formulas import evaluate
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, Category, Formula
 from irscope.vm.executables import Export
@@ -179,8 +180,7 @@ def _described(op: Op) -> tuple[str, Formula | None] | None:
     if match := _CONTENTS.search(op.text):
         return match[1], match[2]
     if op.name == "stream.tensor.import" and " as tensor<" in op.text:
-        shaped = parse_shaped(op.text.rpartition(" as ")[2])
-        return "external", shaped and shaped.bytes
+        return "external", packed_bytes(shaped_type(op.text.rpartition(" as ")[2]))
     return None
 
 

@@ -6,6 +6,9 @@ from typing import Literal, cast
 
 from msgspec import Struct
 
+from irscope.importers.facts import ExceededLimit
+from irscope.importers.formats.stack_dumps import crash_cause
+from irscope.ir.skeleton.elision import without_large_constants
 from irscope.ir.skeleton.locations import positions
 from irscope.support.origin import Origin, Origins
 
@@ -18,12 +21,12 @@ _DIAGNOSTIC = re.compile(
     r"|loc\((?P<loc>.*?)\): |[\w-]+: )?(?P<severity>error|warning|note|remark): (?P<message>.*)"
 )
 _LOCATED = re.compile(r"loc\((?P<loc>.*?)\): (?P<message>.*)")
-_CRASH = re.compile(
-    r"LLVM ERROR: |.*Assertion .* failed|UNREACHABLE executed|(?:PLEASE submit|Please report) "
-    r"|Segmentation fault|Stack dump|terminate called"
+_SHARED_MEMORY = re.compile(
+    r"(?:function '(?P<kernel>[^']*)' )?uses \d+ bytes of shared memory; exceed"
+    r"(?:.* limit of (?P<limit>\d{1,19}))?"
 )
+_STACK = re.compile(r"stack allocation(?: limit of (?P<limit>\d{1,19}))?")
 _QUOTED_OP = re.compile(rb"note: see current operation: *\r?\n(\S[^\n]*+\n(?:[ ^}][^\n]*+\n?)++)")
-_CHATTER = ("see current operation", "called from")
 
 
 class Message(Struct):
@@ -34,7 +37,9 @@ class Message(Struct):
 
 
 def read_messages(text: str) -> Iterator[Message]:
+    """Yield the diagnostics in a tool's output, without the weights that they may quote."""
     current: Message | None = None
+    text = without_large_constants(text.encode(errors="replace")).decode(errors="replace")
     lines = [line[:MAX_LINE_LENGTH].rstrip() for line in text.split("\n")]
     crashed = False
     for number, line in enumerate(lines):
@@ -43,9 +48,7 @@ def read_messages(text: str) -> Iterator[Message]:
             if match["severity"] == "note" and current:
                 # An error inside an inlined call may have no place but its caller's.
                 current.origins = current.origins or origins
-                shows_op = message.startswith(_CHATTER[0]) and "({" not in message
-                wanted = not message.startswith(_CHATTER) or (shows_op and message[-1] != ":")
-                if wanted and len(current.lines) < MAX_NOTES:
+                if _is_telling(message) and len(current.lines) < MAX_NOTES:
                     current.lines.append(message)
                 continue
             if current:
@@ -53,20 +56,37 @@ def read_messages(text: str) -> Iterator[Message]:
             current = Message(cast(Severity, match["severity"]), [message], origins)
             if [caret.strip() for caret in lines[number + 2 : number + 3]] == ["^"]:
                 current.lines.append(f"the source line: {lines[number + 1].strip()}")
-        elif not crashed and _CRASH.match(line):
+        elif not crashed and (cause := crash_cause(line)) is not None:
             crashed = True
             if current:
                 yield current
-            cause = "" if line.lower().startswith(("please", "stack dump")) else f": {line}"
-            current = Message("error", [f"the compiler crashed{cause}"])
+            current = Message("error", ["the compiler crashed" + (f": {cause}" if cause else "")])
     if current:
         yield current
 
 
+def exceeded_limit(message: str) -> ExceededLimit | None:
+    """Return the limit that one of IREE's errors says a kernel is over, if it says so."""
+    headline = message.partition("\n")[0]
+    if match := _SHARED_MEMORY.search(headline):
+        limit = int(match["limit"]) if match["limit"] else None
+        return ExceededLimit("shared", limit, match["kernel"])
+    if match := _STACK.search(headline):
+        return ExceededLimit("stack", int(match["limit"]) if match["limit"] else None, None)
+    return None
+
+
 def quoted_ops(data: bytes) -> Iterator[tuple[int, int]]:
-    """Where the ops with regions that diagnostics quote start and end."""
+    """Yield where the ops with regions that diagnostics quote start and end."""
     for match in _QUOTED_OP.finditer(data):
         yield match.span(1)
+
+
+def _is_telling(note: str) -> bool:
+    """Return False for a note that gives only a caller, or the start of an op with regions."""
+    if note.startswith("see current operation"):
+        return "({" not in note and not note.endswith(":")
+    return not note.startswith("called from")
 
 
 def _place(match: re.Match[str]) -> tuple[str, Origins]:

@@ -17,7 +17,7 @@ _LOWERED = re.compile(
 
 
 def is_ir_dump(head: bytes) -> bool:
-    """Whether text is no program, but what `--compile-to` wrote or a failed compile printed."""
+    """Return whether text is what `--compile-to` wrote or a failed compile printed."""
     if _OURS in head:
         return False
     return (
@@ -32,7 +32,7 @@ def holds_iree_kernels(head: bytes) -> bool:
 
 
 def _shows(pattern: re.Pattern[bytes], head: bytes, *clues: bytes) -> bool:
-    """Not in a comment, such as a FileCheck line. A match holds a clue, which is quick to miss."""
+    """Return whether `pattern` matches outside comments. Any match holds one of the `clues`."""
     if not any(clue in head for clue in clues):
         return False
     return bool(pattern.search(head) and pattern.search(_COMMENT.sub(b"", head)))

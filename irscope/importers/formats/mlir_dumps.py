@@ -1,4 +1,4 @@
-"""Finding the IR dumps in a pass log, at about the speed of reading it."""
+"""Finding the IR dumps in the log of an MLIR tool, at about the speed of reading it."""
 
 import re
 from collections.abc import Callable, Iterator
@@ -9,7 +9,8 @@ from typing import NamedTuple
 
 from irscope.capture.reader import COLOUR
 from irscope.importers.formats.mlir_scopes import REST_OF_ALIAS, Scopes
-from irscope.importers.mapped import MappedFile
+from irscope.support.mapping import Text, find, find_all, windows
+from irscope.support.text import natural_order
 
 
 class Header(NamedTuple):
@@ -53,15 +54,14 @@ class DumpScanner:
         """By digest."""
         self._headers: dict[bytes, Header] = {}
 
-    def scan(self, log: MappedFile, hear: Callable[[str], None]) -> Iterator[Dump]:
-        """`hear` is given what the tool printed between dumps: diagnostics, crashes, timings."""
-        data, size, headers = log.data, len(log.data), self._headers
+    def scan(self, data: Text, on_diagnostics: Callable[[str], None]) -> Iterator[Dump]:
+        """Yield the dumps, and pass on what lies between them: diagnostics, crashes, timings."""
+        size, headers = len(data), self._headers
         header, body, searched = None, 0, 0
-        for mark in log.find_all(MARK, 0, size):
+        for mark in find_all(data, MARK, 0, size):
             if mark < searched:
                 continue
-            first, last = mark - MAX_OPENING_LENGTH, mark + MAX_HEADER_LENGTH
-            first = first if first > body else body
+            first, last = max(body, mark - MAX_OPENING_LENGTH), mark + MAX_HEADER_LENGTH
             stop = data.rfind(b"\n", first, mark) + 1 or first
             searched = data.find(b"\n", mark, last) + 1 or min(size, last)
             line = data[stop:searched]
@@ -69,65 +69,65 @@ class DumpScanner:
                 continue
             if header:
                 # Nearly always the next header follows at once, and nothing need be searched.
-                gap = stop - body > 8 and _usual_gap(data[stop - 8 : stop])
-                end = stop - gap if gap else _end_of_ir(log, body, stop)
-                yield self._dump(log, header, body, end)
+                gap = _usual_gap(data[stop - 8 : stop]) if stop - body > 8 else 0
+                end = stop - gap if gap else _end_of_ir(data, body, stop)
+                yield self._dump(data, header, body, end)
                 body = end
             if stop - body > MAX_GAP_LENGTH:
-                hear(_talk(log, body, stop))
+                on_diagnostics(_between_dumps(data, body, stop))
             header, body = following, searched
         if header:
-            end = _end_of_ir(log, body, size)
-            yield self._dump(log, header, body, end)
+            end = _end_of_ir(data, body, size)
+            yield self._dump(data, header, body, end)
             body = end
         if size - body > MAX_GAP_LENGTH:
-            hear(_talk(log, body, size))
+            on_diagnostics(_between_dumps(data, body, size))
 
     def _header(self, line: bytes) -> Header | None:
         if (match := _HEADER.search(COLOUR.sub(b"", line))) is None:
             return None
         name = (match["flag"] or match["old_flag"] or match["title"]).decode(errors="replace")
         failed = bool(match["failed"] or match["late_failed"])
-        self._headers[line] = Header(name, +(match["when"] == b"Before" and not failed), +failed)
+        before = match["when"] == b"Before" and not failed
+        self._headers[line] = Header(name, int(before), int(failed))
         return self._headers[line]
 
-    def _dump(self, log: MappedFile, header: Header, start: int, end: int) -> Dump:
-        digest = log.digest(start, end)
+    def _dump(self, data: Text, header: Header, start: int, end: int) -> Dump:
+        digest = 0
+        for window in windows(data, start, end):
+            digest = hash((digest, data[window.start : window.stop]))
         if (scope := self._scope_of.get(digest)) is None:
-            scope = self._scope_of[digest] = self._scopes.of(log.data, start, end)
+            scope = self._scope_of[digest] = self._scopes.of(data, start, end)
         return header, scope, digest, start, end - start
 
 
 @lru_cache(1024)
 def _usual_gap(ending: bytes) -> int:
-    """The length of the blank lines after an op that ends as most do; otherwise 0."""
+    """Return the length of the blank lines after an op that ends as most do; otherwise 0."""
     match = _USUAL_END.search(ending)
     return len(match[1]) if match else 0
 
 
-def _talk(log: MappedFile, start: int, stop: int) -> str:
-    talk = log.data[start : min(stop, start + MAX_DIAGNOSTICS_LENGTH)]
-    if stop - start > MAX_DIAGNOSTICS_LENGTH:
-        talk += (
-            b"\n"
-            + log.data[max(start + MAX_DIAGNOSTICS_LENGTH, stop - MAX_DIAGNOSTICS_LENGTH) : stop]
-        )
-    return COLOUR.sub(b"", talk).decode(errors="replace")
+def _between_dumps(data: Text, start: int, stop: int) -> str:
+    head_end = min(stop, start + MAX_DIAGNOSTICS_LENGTH)
+    text = data[start:head_end]
+    if head_end < stop:
+        text += b"\n" + data[max(head_end, stop - MAX_DIAGNOSTICS_LENGTH) : stop]
+    return COLOUR.sub(b"", text).decode(errors="replace")
 
 
-def _end_of_ir(log: MappedFile, start: int, stop: int) -> int:
-    """A dump ends with a blank line, or at a diagnostic that was printed straight after it."""
-    data = log.data
-    error = log.find(b"error: ", start, stop)
+def _end_of_ir(data: Text, start: int, stop: int) -> int:
+    """Return where a dump ends: at a blank line, or at a diagnostic printed straight after it."""
+    error = find(data, b"error: ", start, stop)
     while error >= 0:
         line_start = max(start, data.rfind(b"\n", start, error) + 1)
         if data[line_start] not in b" #":
             stop = line_start
             break
-        error = log.find(b"error: ", data.find(b"\n", error, stop) + 1 or stop, stop)
+        error = find(data, b"error: ", data.find(b"\n", error, stop) + 1 or stop, stop)
     blank_line = b"\n\r\n" if data[max(start - 2, 0) : start] == b"\r\n" else b"\n\n"
     position = start
-    while (blank := log.find(blank_line, position, stop)) >= 0:
+    while (blank := find(data, blank_line, position, stop)) >= 0:
         position = blank + len(blank_line)
         if not (
             _RESUMES.match(data, position, stop) or _ONLY_ALIASES.fullmatch(data, start, position)
@@ -137,20 +137,16 @@ def _end_of_ir(log: MappedFile, start: int, stop: int) -> int:
 
 
 def tree_files(root: Path) -> list[Path]:
-    """The dumps of `--mlir-print-ir-tree-dir`, in the order of the passes.
+    """Return the dumps of `--mlir-print-ir-tree-dir`, in the order of the passes.
 
     A file's name starts with one counter for each folder above it, and an op's own dump comes
     before those of the ops within it that bear its counter.
     """
 
-    def order(path: Path) -> list[tuple[int, int, list[int | str]]]:
+    def order(path: Path) -> list[tuple[int, int, list[tuple[str, int]]]]:
         counters = [int(number) for number in takewhile(str.isdecimal, path.name.split("_"))]
         inner = path.parent.parts[len(path.parent.parts) - len(counters) + 1 :]
-        steps = [(counter, 1, _natural(folder)) for counter, folder in zip(counters, inner)]
+        steps = [(counter, 1, natural_order(folder)) for counter, folder in zip(counters, inner)]
         return [*steps, (counters[-1], 0, [])]
 
     return sorted((path for path in root.rglob("*.mlir") if _COUNTERS.match(path.name)), key=order)
-
-
-def _natural(name: str) -> list[int | str]:
-    return [int(part) if part.isdigit() else part for part in re.split(r"(\d+)", name)]

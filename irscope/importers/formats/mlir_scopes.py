@@ -1,7 +1,8 @@
 """Which part of the program a dump shows. Headers seldom say, so its first lines must."""
 
 import re
-from mmap import mmap
+
+from irscope.support.mapping import Text
 
 REST_OF_ALIAS = rb"[^\n]*+(?:(?<=\[)(?:\n [^\n]*+)*+\n\][^\n]*+)?"
 """Most take one line, but `#util.composite` lists its parts below."""
@@ -23,7 +24,7 @@ _HEAD = 1 << 16
 
 
 def dispatch_of(symbol: str) -> str | None:
-    """`main_dispatch_0` for the kernel `main_dispatch_0_matmul_4x4_f32`."""
+    """Return `main_dispatch_0` for the kernel `main_dispatch_0_matmul_4x4_f32`."""
     match = _DISPATCH.match(symbol)
     return match[0] if match else None
 
@@ -35,12 +36,12 @@ class Scopes:
         self._owners: dict[str, str | None] = {}
         """The dispatch of each function, where known."""
 
-    def of(self, data: mmap, start: int, stop: int) -> tuple[str, ...]:
+    def of(self, data: Text, start: int, stop: int) -> tuple[str, ...]:
         first = _FIRST_OP.match(data, start, stop)
         if first is None:
             return ()
         name = first["name"].decode()
-        raw = first["symbol"] or (first["generic"] and _generic_symbol(data, first.end(), stop))
+        raw = _generic_symbol(data, first.end(), stop) if first["generic"] else first["symbol"]
         symbol = raw.decode(errors="replace") if raw else None
         if name.endswith(".executable") and symbol:
             if kernel := _first_function(data, first.end(), stop):
@@ -65,8 +66,8 @@ class Scopes:
         return self._owners[function]
 
 
-def _generic_symbol(data: mmap, start: int, stop: int) -> bytes | None:
-    """Properties are on an op's first line; older releases print attributes on its last."""
+def _generic_symbol(data: Text, start: int, stop: int) -> bytes | None:
+    """Return an op's `sym_name`, which is on its first line, or in older releases on its last."""
     first_line_end = data.find(b"\n", start, stop)
     last_line = data.rfind(b"\n})", start, stop)
     match = _GENERIC_SYMBOL.search(data, start, stop if first_line_end < 0 else first_line_end)
@@ -75,7 +76,7 @@ def _generic_symbol(data: mmap, start: int, stop: int) -> bytes | None:
     return match[1] if match else None
 
 
-def _first_function(data: mmap, start: int, stop: int) -> str | None:
-    """None if an executable comes first, as in the whole program."""
+def _first_function(data: Text, start: int, stop: int) -> str | None:
+    """Return the first function's name, or None if an executable comes first, as in a program."""
     match = _FIRST_CODE.search(data, start, min(stop, start + _HEAD))
     return match["symbol"].decode(errors="replace") if match and match["symbol"] else None

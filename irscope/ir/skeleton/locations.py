@@ -17,7 +17,7 @@ _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 
 
 def trailing_location(text: str) -> tuple[int, str] | None:
-    """Where the `loc(...)` that ends an op's text starts, and what it holds."""
+    """Return where the `loc(...)` that ends an op's text starts, and what it holds."""
     if "loc(" not in text:
         return None
     end, position = len(text.rstrip()), 0
@@ -46,7 +46,7 @@ def resolve(location: str, aliases: Mapping[str, str]) -> str:
 
 
 def positions(location: str) -> Origins:
-    """Each file position in a resolved location, with the name that it was given, if any."""
+    """Return each file position in a resolved location, with the name that it was given."""
     found: dict[tuple[str, int, int], Origin] = {}
     name = ""
     for match in _STRING.finditer(location):
@@ -61,7 +61,7 @@ def positions(location: str) -> Origins:
 
 
 def unquote(string: str) -> str:
-    """The text that an MLIR string literal stands for."""
+    """Return the text that an MLIR string literal stands for."""
 
     def unescape(match: re.Match[bytes]) -> bytes:
         code = match[1]

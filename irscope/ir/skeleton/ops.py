@@ -57,7 +57,7 @@ class Op(Struct, eq=False):
     children: list["Op"] = []
 
     def walk(self) -> Iterator["Op"]:
-        """The ops within this one, in the order of the text."""
+        """Yield the ops within this one, in the order of the text."""
         pending = self.children[::-1]
         while pending:
             op = pending.pop()

@@ -2,7 +2,7 @@
 
 import re
 from bisect import bisect_right
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from functools import cached_property
 
 from msgspec import Struct
@@ -13,6 +13,9 @@ from irscope.ir.skeleton.tokens import OP_START, STRING, VALUE, TokenKind, token
 from irscope.support.origin import Origins
 
 MAX_STRING_LENGTH = 2000
+MAX_ALIAS_DEPTH = 4
+MAX_ALIAS_LENGTH = 10_000
+MAX_EXPANDED_LENGTH = 100_000
 _OPAQUE = re.compile(rf"{STRING}|//.*")
 _NAME = re.compile(rf"({VALUE})(?:#\d+)?")
 _ALIAS_DEFINITION = re.compile(r"\s*([#!][\w$.]+)\s*=\s*(.*)")
@@ -40,7 +43,7 @@ class Skeleton:
         self._origins: dict[str, Origins] = {}
 
     def op_at(self, line: int) -> Op | None:
-        """The innermost op that covers a line."""
+        """Return the innermost op that covers a line."""
         index = bisect_right(self.ops, line, key=lambda op: op.line)
         op = self.ops[index - 1] if index else None
         while op is not None and op.end_line < line:
@@ -48,12 +51,12 @@ class Skeleton:
         return None if op is self.root else op
 
     def location(self, op: Op) -> str:
-        """What the op's `loc(...)` holds, with aliases resolved; empty if it has none."""
+        """Return what the op's `loc(...)` holds, with aliases resolved; empty if it has none."""
         found = trailing_location(op.text)
         return resolve(found[1], self.aliases) if found else ""
 
     def origins(self, op: Op) -> Origins:
-        """The file positions that the op's location names."""
+        """Return the file positions that the op's location names."""
         found = trailing_location(op.text)
         if found is None:
             return ()
@@ -62,21 +65,17 @@ class Skeleton:
         return self._origins[found[1]]
 
     def line_origins(self) -> list[Origins]:
-        """For each line, the origins of the op that starts on it."""
+        """Return, for each line, the origins of the op that starts on it."""
         origins: list[Origins] = [()] * len(self.lines)
         for op in self.ops:
             origins[op.line] = self.origins(op)
         return origins
 
     def expand(self, text: str) -> str:
-        """`text` with its attribute and type aliases spelt out."""
-        for _ in range(4):
-            if len(text) < 100_000:
-                text = _ALIAS.sub(lambda name: self.aliases.get(name[0], name[0])[:10_000], text)
-        return text
+        return expand_aliases(text, self.aliases)
 
     def value_at(self, at: Position) -> Value | None:
-        """The value that is defined or used at a position."""
+        """Return the value that is defined or used at a position."""
         op = self.op_at(at.line)
         if op is None:
             return None
@@ -88,7 +87,7 @@ class Skeleton:
         return None
 
     def definition(self, at: Position) -> Position | None:
-        """Where the value, symbol, block or alias at a position is defined."""
+        """Return where the value, symbol, block or alias at a position is defined."""
         if value := self.value_at(at):
             return value.at
         token = token_at(self.lines[at.line], at.column) if at.line < len(self.lines) else None
@@ -108,7 +107,7 @@ class Skeleton:
         return None if line is None else Position(line, max(0, self.lines[line].find(token.text)))
 
     def uses(self, at: Position) -> list[Position]:
-        """Every use of the value, symbol, block or alias at a position."""
+        """Return every use of the value, symbol, block or alias at a position."""
         if value := self.value_at(at):
             return sorted(use.at for use in value.uses)
         target = self.definition(at)
@@ -274,8 +273,21 @@ class _Reader:
         scope.op.end_line, self.current = index, scope.op
 
 
+def expand_aliases(text: str, aliases: Mapping[str, str]) -> str:
+    """Return `text` with its attribute and type aliases spelt out, as far as is reasonable."""
+
+    def spell(name: re.Match[str]) -> str:
+        meaning = aliases.get(name[0], name[0])
+        return name[0] if meaning.startswith("loc(") else meaning[:MAX_ALIAS_LENGTH]
+
+    for _ in range(MAX_ALIAS_DEPTH):
+        if len(text) < MAX_EXPANDED_LENGTH:
+            text = _ALIAS.sub(spell, text)
+    return text
+
+
 def _without_comment(text: str) -> str:
-    """Also shortens the long strings that hold weights."""
+    """Return `text` without its comment, and with the long strings that hold weights cut."""
 
     def keep(match: re.Match[str]) -> str:
         if match[0].startswith("//"):

@@ -60,7 +60,7 @@ _BRACKET = re.compile(rf"{STRING}|->|>=|[()\[\]{{}}<>]")
 
 
 def tokenize(line: str, limit: int = MAX_LINE_LENGTH) -> list[Token]:
-    """Tokens that spell `line` exactly, up to `limit` characters; an ellipsis counts the rest."""
+    """Return tokens that spell `line` up to `limit` characters; an ellipsis counts the rest."""
     cut, line = len(line) - limit, line[:limit]
     start = OP_START.match(line)
     name_at = start.start("name") if start else -1
@@ -86,7 +86,7 @@ def tokenize(line: str, limit: int = MAX_LINE_LENGTH) -> list[Token]:
 
 
 def token_at(line: str, column: int) -> Token | None:
-    """The token that covers a column, counted from 0."""
+    """Return the token that covers a column, counted from 0."""
     for token in tokenize(line, max(MAX_LINE_LENGTH, column + 200)):
         column -= len(token.text)
         if column < 0:
@@ -95,7 +95,7 @@ def token_at(line: str, column: int) -> Token | None:
 
 
 def closing(text: str, opening: int) -> int:
-    """The index just past the bracket that closes `text[opening]`, or else the text's end."""
+    """Return the index just past the bracket that closes `text[opening]`, or the text's end."""
     depth = 0
     for match in _BRACKET.finditer(text, opening):
         if match[0] in ("(", "[", "{", "<"):
@@ -111,7 +111,7 @@ _SEPARATOR = re.compile(rf"{STRING}|[,(\[{{<]")
 
 
 def split_commas(text: str) -> list[str]:
-    """The items of a list, whatever commas their own brackets and strings hold."""
+    """Return the items of a list, whatever commas their own brackets and strings hold."""
     items, start, position = [], 0, 0
     while match := _SEPARATOR.search(text, position):
         position = match.end()

@@ -6,7 +6,7 @@ from typing import Literal, cast
 from irscope.ir import types
 from irscope.ir.text.scanner import Scanner
 from irscope.ir.text.source import Source
-from irscope.ir.types import FunctionType, Scalar, Type
+from irscope.ir.types import FunctionType, Scalar, Shape, Shaped, Type
 
 MAX_RANK = 32
 
@@ -14,7 +14,11 @@ _FLAT_TYPE = re.compile(r"!?[A-Za-z_][\w$.]*+(?:<[^<>\n]*>|(?!<))")
 _NAME = re.compile(r"!?[A-Za-z_][\w$.]*")
 _INTEGER = re.compile(r"([su]?)i([1-9][0-9]{0,2})")
 _DIMENSION = re.compile(r"([0-9]{1,19}|\?)\s*x")
-_SHAPED = {"tensor": types.Tensor, "vector": types.Vector, "memref": types.MemRef}
+_SHAPED: dict[str, type[Shaped]] = {
+    "tensor": types.Tensor,
+    "vector": types.Vector,
+    "memref": types.MemRef,
+}
 
 
 class TypeParser(Scanner):
@@ -92,16 +96,24 @@ class TypeParser(Scanner):
             shape.append(None if size[1] == "?" else int(size[1]))
         if len(shape) > MAX_RANK:
             self.fail(f"a rank of {len(shape)} is over the limit of {MAX_RANK}")
-        found: Type = _SHAPED[name](tuple(shape), self.scalar_type())
-        if self.accept(","):
-            if name == "memref" and self.accept("#gpu.address_space<workgroup>"):
-                found = types.MemRef(tuple(shape), types.element_of(found), True)
-            elif name == "tensor" and self.match(_BOUNDS):
-                pass  # upper bounds on dynamic sizes are a hint that changes no result
-            elif not (name == "tensor" and self._skips_encoding()):
-                self.fail(f"a {name} with an encoding or a layout is not supported")
+        found = _SHAPED[name](*self._with_element(tuple(shape)))
+        while self.accept(","):
+            found = self._qualified(name, found)
         self.expect(">")
         return found
+
+    def _with_element(self, shape: Shape) -> tuple[Shape, Scalar]:
+        """Read the element type that follows a shape, and return both."""
+        return shape, self.scalar_type()
+
+    def _qualified(self, name: str, found: Shaped) -> Shaped:
+        """Read a layout, a memory space or an encoding, and return the type that has it."""
+        if name == "memref" and self.accept("#gpu.address_space<workgroup>"):
+            return types.MemRef(found.shape, found.element, True)
+        # Upper bounds on dynamic sizes are a hint that changes no result.
+        if name == "tensor" and (self.match(_BOUNDS) or self._skips_encoding()):
+            return found
+        self.fail(f"a {name} with an encoding or a layout is not supported")
 
     def _skips_encoding(self) -> bool:
         """One that leaves the elements as they are. Only a parser of attributes can tell."""

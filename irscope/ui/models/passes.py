@@ -4,6 +4,7 @@ from collections.abc import Callable
 from functools import lru_cache, partial
 from itertools import islice
 
+from irscope.capture.changes import text_after, text_before
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
 from irscope.debugger.stops import PassStop
@@ -37,9 +38,22 @@ class Snapshots:
             later.paused = later.every[last + 1] = Snapshot(last + 1, pause.name, previous=last)
         return later
 
-    def readers(self, snapshot: Snapshot) -> tuple[Callable[[], Listing], Callable[[], Listing]]:
-        """Return functions that read a snapshot's text and the text to compare it with."""
-        return partial(self.listing, snapshot.index), partial(self.listing, snapshot.previous)
+    def readers(
+        self, snapshot: Snapshot, diffing: bool = False
+    ) -> tuple[Callable[[], Listing], Callable[[], Listing]]:
+        """Return the readers of the text to show, and of the one to compare it with."""
+        own = partial(self.listing, snapshot.index)
+        if snapshot.phase or snapshot is self.paused:
+            return own, partial(self.listing, snapshot.previous)
+        if snapshot.before and diffing:
+            return partial(self._derived, text_after, snapshot), own
+        return own, partial(self._derived, text_before, snapshot)
+
+    def _derived(
+        self, text_of: Callable[[Capture, Snapshot], str | None], snapshot: Snapshot
+    ) -> Listing:
+        text = text_of(self.capture, snapshot)
+        return self.listing(snapshot.index) if text is None else Listing(split_lines(text))
 
     def earlier_runs(self, snapshot: Snapshot) -> int:
         return sum(

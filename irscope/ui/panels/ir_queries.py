@@ -60,7 +60,7 @@ def first_match(panel: Panel[Any], loader: Loader, jump: Jump) -> None:
 
     def search(pattern: re.Pattern[str]) -> tuple[int, int] | None:
         for snapshot in capture.snapshots():
-            text = "" if snapshot.changed is False else capture.snapshot_text(snapshot.index)
+            text = "" if snapshot.text_of else capture.snapshot_text(snapshot.index)
             if match := pattern.search(text):
                 return snapshot.index, text.count("\n", 0, match.start())
         return None

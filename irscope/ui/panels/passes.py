@@ -134,11 +134,12 @@ class Passes(Panel[Snapshots]):
             title = f"{title} in {pause.name}" if pause.pattern else f"before {pause.name}"
             self._ir.open(title, partial(_listing_at, pause), before, line)
             return
-        state = "before" if snapshot.before else "by" if self._ir.diffing else "after"
+        state = "before" if snapshot.before else "after"
+        state = "by" if self._ir.diffing else state
         title = f"{'as it failed in' if snapshot.failed else state} {snapshot.name}"
         if snapshot.scope:
             title += f" on {snapshot.scope}"
-        self._ir.open(title, *snapshots.readers(snapshot), line)
+        self._ir.open(title, *snapshots.readers(snapshot, self._ir.diffing), line)
 
     def _jump(self, index: int | None, line: int) -> None:
         if snapshot := self._snapshots.every.get(index or 0, self._shown):

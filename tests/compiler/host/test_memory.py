@@ -3,7 +3,6 @@
 import numpy as np
 import pytest
 
-from irscope.capture.formulas import evaluate
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.compiler.pipeline import phase_passes
@@ -11,6 +10,7 @@ from irscope.compiler.vm.serialize import serialize
 from irscope.ir.dialects import arith
 from irscope.ir.elements import Elements
 from irscope.ir.text.reading import parse_module
+from irscope.support.formulas import evaluate
 from irscope.targets import find_target
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import open_device
