@@ -68,7 +68,7 @@ class Affine(Struct, frozen=True, dict=True):
         return frozenset(position for kind, position in self.variables() if kind == "d")
 
     def stride(self, position: int) -> int | None:
-        """How much one step of a dimension adds; None if that is not a constant."""
+        """Return how much one step of a dimension adds; None if that is not a constant."""
         found = 0
         for atom, factor in self.terms:
             if isinstance(atom, Compound):
@@ -129,7 +129,7 @@ class Affine(Struct, frozen=True, dict=True):
         return -self + other
 
     def split(self, divisor: int) -> tuple[Affine, Affine]:
-        """The `whole` and `rest` with `self == whole * divisor + rest`, term by term."""
+        """Return the `whole` and `rest` with `self == whole * divisor + rest`, term by term."""
         whole = tuple((atom, n // divisor) for atom, n in self.terms if n % divisor == 0)
         rest = tuple((atom, n) for atom, n in self.terms if n % divisor)
         return Affine(whole, self.constant // divisor), Affine(rest, self.constant % divisor)
@@ -228,7 +228,7 @@ class AffineMap(Struct, frozen=True, dict=True):
 
     @staticmethod
     def picking(dim_count: int, positions: Iterable[int]) -> AffineMap:
-        """The map whose results are these dimensions."""
+        """Return the map whose results are these dimensions."""
         return AffineMap(dim_count, tuple(map(dim, positions)))
 
     @staticmethod
@@ -256,7 +256,7 @@ class AffineMap(Struct, frozen=True, dict=True):
         return AffineMap.picking(self.dim_count, map(self.picked.index, range(self.dim_count)))
 
     def after(self, inner: AffineMap) -> AffineMap:
-        """The map that applies `inner`, then this one."""
+        """Return the map that applies `inner`, then this one."""
         results = tuple(result.substitute(inner.results) for result in self.results)
         return AffineMap(inner.dim_count, results, max(self.symbol_count, inner.symbol_count))
 

@@ -10,7 +10,7 @@ Extents = Sequence[int | None]
 
 
 def bounds(expression: Affine, extents: Extents) -> tuple[float, float]:
-    """The least and the greatest value, either of which may be infinite."""
+    """Return the least and the greatest value, either of which may be infinite."""
     low: float = expression.constant
     high: float = expression.constant
     for atom, factor in expression.terms:

@@ -70,11 +70,11 @@ class Builder:
         return self.insert(op)
 
     def __call__(self, op_class: type[Op], *groups: Group, **fields: Any) -> Value:
-        """`create`, giving the op's one result."""
+        """Create an op, and return its one result."""
         return self.create(op_class, *groups, **fields).result
 
     def constant(self, value: int | float | Elements, type: Type = INDEX) -> Value:
-        """A scalar, a splat if `type` has a shape, or the given elements."""
+        """Create a scalar, a splat if `type` has a shape, or the given elements."""
         if isinstance(value, Elements):
             return self(Constant, value=value, type=value.type)
         if isinstance(type, Shaped):

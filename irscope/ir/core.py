@@ -35,7 +35,9 @@ class Trait(Flag):
     COMMUTATIVE = auto()
 
     def __contains__(self, other: Trait) -> bool:
-        """Without the checks of `Flag`'s own, since passes ask this of every op."""
+        """Test for a trait without the checks of `Flag`'s own test, since passes ask this of every
+        op.
+        """
         return other._value_ & self._value_ == other._value_
 
 
@@ -131,11 +133,14 @@ class Op:
 
     @classmethod
     def segments_from(cls, listed: tuple[int, ...], operands: int, results: int) -> tuple[int, ...]:
-        """The operand groups of a generic form. MLIR may list other groups than ours, or none."""
+        """Return the operand groups of a generic form.
+
+        MLIR may list other groups than ours, or none.
+        """
         return listed
 
     def result_hint(self) -> str | None:
-        """A word to print the result as, in place of a number."""
+        """Return a word to print the result as, in place of a number."""
         return None
 
     def verify(self) -> None:
@@ -174,14 +179,14 @@ class Op:
         return next((op for op in self.ancestors() if isinstance(op, kind)), None)
 
     def defines(self, value: Value) -> bool:
-        """Whether `value` is made somewhere within this op's regions."""
+        """Return whether `value` is made somewhere within this op's regions."""
         holder = value.block.parent_op
         while holder is not None and holder is not self:
             holder = holder.parent_op
         return holder is self
 
     def captures(self) -> list[Value]:
-        """The values from outside that its regions use, in order of first use."""
+        """Return the values from outside that its regions use, in order of first use."""
         inside = self.walk()
         used = dict.fromkeys(value for op in inside for value in op.operands)
         return [value for value in used if not self.defines(value)]
@@ -191,7 +196,7 @@ class Op:
     @overload
     def walk(self, kind: type[OpT]) -> list[OpT]: ...
     def walk(self, kind: type[Op] | None = None) -> list[Any]:
-        """The ops within this one, each before those within it."""
+        """Return the ops within this one, each before those within it."""
         found: list[Op] = []
         self._collect(found)
         return found if kind is None else [op for op in found if isinstance(op, kind)]
@@ -226,7 +231,7 @@ class Op:
         self.parent = self.previous = self.next = None
 
     def clone(self, mapping: dict[Value, Value], blocks: dict[Block, Block] | None = None) -> Self:
-        """A detached copy that uses mapped values; `mapping` gains what the copy defines."""
+        """Return a detached copy that uses mapped values; `mapping` gains what the copy defines."""
         copy = type(self)(
             [mapping.get(value, value) for value in self.operands],
             [value.type for value in self.results],
@@ -253,7 +258,7 @@ class Block:
 
     @property
     def ops(self) -> list[Op]:
-        """A copy, so the block may change during a loop over it."""
+        """A copy of the list of ops, so the block may change during a loop over it."""
         ops, op = [], self.first
         while op is not None:
             ops.append(op)
@@ -312,7 +317,7 @@ class Region:
         return block
 
     def take_blocks(self) -> Region:
-        """A new region with this one's blocks, for an op that replaces this one's."""
+        """Return a new region with this one's blocks, for an op that replaces this one's."""
         blocks, self.blocks = self.blocks, []
         return Region(blocks)
 

@@ -73,7 +73,7 @@ class Definition:
         return slice(position if position == self._varying[0] else stop - 1, stop)
 
     def flatten(self, groups: Sequence[Group]) -> tuple[list[Value], tuple[int, ...] | None]:
-        """The operands and their segments. Groups left out at the end are empty."""
+        """Return the operands and their segments. Groups left out at the end are empty."""
         values: list[Value] = []
         sizes = [0] * len(self.operands)
         for position, group in enumerate(groups):
@@ -126,7 +126,7 @@ def build(
     successors: Sequence[Block] = (),
     **attributes: Any,
 ) -> OpT:
-    """A detached op, from its operand fields in order and its attribute fields by name."""
+    """Return a detached op, from its operand fields in order and its attribute fields by name."""
     definition = op_class.definition
     if types is None:
         types = definition.infer_results(groups) if type is None else (type,)
@@ -162,7 +162,10 @@ def dialect_names() -> list[str]:
 
 
 def find_op(name: str) -> type[Op] | None:
-    """The class of that op. Its module, `a` or `a_b` for the op `a.b.c`, loads on first use."""
+    """Return the class of the op with this name.
+
+    Its module, `a` or `a_b` for the op `a.b.c`, loads on first use.
+    """
     for words in (1, 2):
         if name not in _OPS and (dialect := "_".join(name.split(".")[:words])) in dialect_names():
             module = importlib.import_module(f"{_DIALECTS}.{dialect}")
@@ -172,7 +175,7 @@ def find_op(name: str) -> type[Op] | None:
 
 
 def all_ops() -> dict[str, type[Op]]:
-    """Every spelling of every op."""
+    """Return every spelling of every op."""
     for dialect in dialect_names():
         importlib.import_module(f"{_DIALECTS}.{dialect}")
     return dict(_OPS)

@@ -9,7 +9,7 @@ _TERMINATOR = Trait.TERMINATOR.value
 
 
 def is_pure(op: Op) -> bool:
-    """It may be moved, copied, or merged with its like."""
+    """Return whether an op may be moved, copied, or merged with its like."""
     return _only(op, _PURE)
 
 

@@ -34,7 +34,7 @@ class Elements:
 
     @staticmethod
     def of(type: Shaped, values: ArrayLike, name: str | None = None) -> Elements:
-        """A constant from one number, or from an array of the type's size."""
+        """Return a constant from one number, or from an array of the type's size."""
         array = np.asarray(values)
         if array.dtype != numpy_type(type.element):
             with np.errstate(all="ignore"):
@@ -77,7 +77,7 @@ class Elements:
         return self.read()
 
     def read(self) -> Array:
-        """As `array`, but data that has yet to be made is not kept."""
+        """Return the elements as `array` does, but do not keep data that had yet to be made."""
         if self._data is None:
             raise CompileError(
                 f"the data of the constant {self.name} ({self.type}) is not in the file",
@@ -89,7 +89,7 @@ class Elements:
         return data.reshape(self.type.static_shape)
 
     def reshaped(self, type: Shaped) -> Elements:
-        """The same elements in row-major order; a splat may take any size."""
+        """Return the same elements in row-major order; a splat may take any size."""
         if callable(self._data):
             return Elements(type, self.read, self.name)
         return Elements(type, self._data, self.name)

@@ -54,7 +54,7 @@ class ValueField(Field):
         raise NotImplementedError
 
     def implied_type(self, known: Mapping[str, Type]) -> Type | None:
-        """The only type it can have, given those of the other fields."""
+        """Return the only type it can have, given those of the other fields."""
         constraint = self.constraint
         if isinstance(constraint, Derived):
             source = known.get(constraint.source)
@@ -67,7 +67,9 @@ class OperandField(ValueField):
         return op.operands[op.definition.operand_slice(op, self.position)]
 
     def __get__(self, op: Op | None, owner: type) -> Any:
-        """With short cuts for the most common layouts, since passes do little else."""
+        """Return an op's operand or operands, with short cuts for common layouts, since passes do
+        little else.
+        """
         if op is None:
             return self
         if self.position < op.definition.fixed_operands:
@@ -82,7 +84,7 @@ class OperandField(ValueField):
 
 class ResultField(ValueField):
     def values(self, op: Op) -> tuple[Value, ...]:
-        """Only the last result field may vary."""
+        """Return this field's results. Only the last result field may vary in length."""
         return tuple(op.results[self.position : None if self.varies else self.position + 1])
 
     def __get__(self, op: Op | None, owner: type) -> Any:
@@ -161,7 +163,7 @@ def region() -> Region:
 
 
 def block() -> Block:
-    """A region of exactly one block."""
+    """Return a region of exactly one block."""
     return cast(Block, RegionField(True))
 
 

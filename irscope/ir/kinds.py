@@ -49,7 +49,10 @@ class Kind(Generic[T]):
         return printer.attribute(self.encode(value))
 
     def is_next(self, parser: AttributeParser) -> bool:
-        """Only for kinds that may open an optional group."""
+        """Return whether such a value comes next.
+
+        Only kinds that may open an optional group have this.
+        """
         assert self.holder is str, self.description
         return parser.peek('"')
 

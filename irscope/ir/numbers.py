@@ -17,7 +17,10 @@ _F32 = struct.Struct("f")
 
 @cache
 def numpy_type(type: Scalar) -> np.dtype[Any]:
-    """Signless integers are read as signed, and i1 as bool."""
+    """Return NumPy's type for an element type.
+
+    Signless integers are read as signed, and i1 as bool.
+    """
     if type.text in dtypes.BY_NAME:
         return dtypes.BY_NAME[type.text].dtype
     if isinstance(type, Float):
@@ -41,7 +44,10 @@ def unsigned(value: int, bits: int) -> int:
 
 
 def canonical(value: int | float, type: Scalar) -> int | float:
-    """`value` wrapped or rounded to `type`. Signless integers are signed, but i1 is 0 or 1."""
+    """Return `value` wrapped or rounded to `type`.
+
+    Signless integers are signed, but i1 is 0 or 1.
+    """
     if isinstance(type, Integer):
         wrap = unsigned if type.bits == 1 or type.sign == "u" else signed
         return wrap(int(value), type.bits)
@@ -60,7 +66,7 @@ def float_from_bits(bits: int, type: Scalar) -> float:
 
 
 def bits_of(value: int | float, type: Scalar) -> int:
-    """The unsigned bit pattern."""
+    """Return the unsigned bit pattern."""
     if isinstance(type, Integer):
         return unsigned(int(value), type.bits)
     with np.errstate(all="ignore"):

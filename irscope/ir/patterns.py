@@ -111,7 +111,10 @@ def _inner_first(root: Op, found: list[Op]) -> list[Op]:
 
 
 def _erase_dead(suspects: list[Op], rw: Rewriter) -> None:
-    """`suspects` is `rw.touched`, so each erasure adds to it."""
+    """Erase the unused ops among `suspects`.
+
+    `suspects` is `rw.touched`, so each erasure adds to it.
+    """
     while suspects:
         op = suspects.pop()
         if op.parent is not None and is_dead(op):

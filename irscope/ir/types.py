@@ -201,12 +201,12 @@ FLOATS = {type.name: type for type in (F16, BF16, F32, F64)} | {
 
 
 def element_of(type: Type) -> Scalar:
-    """The element type of a shaped type, or the scalar type itself."""
+    """Return the element type of a shaped type, or the scalar type itself."""
     element = type.element if isinstance(type, Shaped) else type
     assert isinstance(element, Scalar), f"{type} has no elements"
     return element
 
 
 def like(type: Type, element: Scalar) -> Type:
-    """`element` in the shape of `type`, which may be a scalar."""
+    """Return `element` in the shape of `type`, which may be a scalar."""
     return type.with_element(element) if isinstance(type, Shaped) else element

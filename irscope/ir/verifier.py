@@ -16,7 +16,10 @@ def verify(root: Op) -> None:
 
 
 def _verify_op(op: Op, visible: set[Value], sound: set[object]) -> None:
-    """`sound` has all that a declaration asks about, for each op that has passed its own."""
+    """Verify one op.
+
+    `sound` has all that a declaration asks about, for each op that has passed its own.
+    """
     for position, value in enumerate(op.operands):
         if value not in visible:
             op.fail(f"uses operand {position} where it is not yet, or not always, defined")
@@ -70,7 +73,7 @@ def _verify_block(owner: Op, block: Block, visible: set[Value], sound: set[objec
 
 
 def reachable_blocks(region: Region) -> list[Block]:
-    """In reverse postorder: each block comes after those that dominate it."""
+    """Return a region's blocks in reverse postorder: each comes after those that dominate it."""
     order: list[Block] = []
     seen = {region.entry}
     stack = [(region.entry, list(_successors(region.entry)))]
@@ -85,7 +88,7 @@ def reachable_blocks(region: Region) -> list[Block]:
 
 
 def dominated_blocks(region: Region) -> dict[Block, list[Block]]:
-    """The dominator tree, as each block's children."""
+    """Return the dominator tree, as each block's children."""
     if len(region.blocks) == 1:
         return {}
     order = reachable_blocks(region)
@@ -165,7 +168,7 @@ def _check_types(op: Op) -> None:
 
 
 def expect_types(op: Op, what: str, values: Sequence[Value], wanted: Sequence[Type]) -> None:
-    """For `Op.verify`: these values have exactly these types."""
+    """Fail unless these values have exactly these types."""
     found = [value.type for value in values]
     if found != list(wanted):
         op.fail(f"needs its {what} to be {_listed(wanted)}, not {_listed(found)}")

@@ -19,7 +19,9 @@ __all__ = [
 
 
 def find_target(name: str) -> Target:
-    """The target that `--target` names: a GPU of the table, `host`, or a CPU that LLVM knows."""
+    """Return the target that `--target` names: a GPU of the table, `host`, or a CPU that LLVM
+    knows.
+    """
     if name in GPU_TARGETS:
         return GPU_TARGETS[name]
     if name == "host":

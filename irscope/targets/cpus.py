@@ -62,7 +62,7 @@ def named_cpu_target(name: str) -> Target:
 
 @cache
 def cpu_names() -> tuple[str, ...]:
-    """The processors that LLVM knows for this machine's instruction set."""
+    """Return the processors that LLVM knows for this machine's instruction set."""
     return tuple(re.findall(r"^\s+(\S+)\s+- Select the \S+ processor", _probe("help").stderr, re.M))
 
 

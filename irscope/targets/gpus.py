@@ -9,7 +9,9 @@ MAX_LAVAPIPE_ITERATIONS = 65535
 
 
 def _cuda(capability: int, *, shared_kib: int, subgroups: int, workgroups: int) -> Target:
-    """One column of "Technical Specifications per Compute Capability" in the CUDA guide."""
+    """Return a target from one column of "Technical Specifications per Compute Capability" in the
+    CUDA guide.
+    """
     since_ampere = capability >= 80
     reserved = KIB if since_ampere else 0
     matrix_types = {"f16": 70, "i8": 72, "bf16": 80, "tf32": 80, "f64": 80}

@@ -20,7 +20,9 @@ class Occupancy(Struct, frozen=True):
 def occupancy(
     target: Target, threads: int, shared_memory_bytes: int, registers: int | None = None
 ) -> Occupancy | None:
-    """`None` off CUDA. Without `registers` (for each thread) the result is an upper bound."""
+    """Return a kernel's occupancy, or None off CUDA. Without `registers` (for each thread) it is an
+    upper bound.
+    """
     unit = target.multiprocessor
     if unit is None or threads < 1:
         return None

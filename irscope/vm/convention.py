@@ -22,7 +22,7 @@ class Register(NamedTuple):
 
     @classmethod
     def parse(cls, text: str) -> "Register | None":
-        """From `%i3`, `%i12:13` or `%r2`, with an integer view."""
+        """Parse `%i3`, `%i12:13` or `%r2` as a register with an integer view."""
         match = re.fullmatch(r"%i([0-9]+)(?::([0-9]+))?|%[rR]([0-9]+)", text)
         if match is None:
             return None
@@ -70,7 +70,7 @@ class Convention(NamedTuple):
         return any(segment.repeats for segment in self.arguments)
 
     def argument_codes(self, sizes: Sequence[int] = ()) -> str:
-        """A letter for each operand of a call with these segment sizes."""
+        """Return a letter for each operand of a call with these segment sizes."""
         return "".join(
             segment.codes * (sizes[position] if segment.repeats else 1)
             for position, segment in enumerate(self.arguments)
@@ -91,7 +91,7 @@ def parse_convention(text: str) -> Convention:
 
 
 def argument_registers(codes: Iterable[str]) -> tuple[Register, ...]:
-    """Where a function finds its arguments: each bank fills from 0, pairs on even words."""
+    """Return where a function finds its arguments: each bank fills from 0, pairs on even words."""
     registers = []
     words = refs = 0
     for code in codes:

@@ -18,7 +18,7 @@ class Table:
 
     @classmethod
     def root(cls, data: memoryview, start: int = 0) -> "Table":
-        """The root of the FlatBuffer that begins at `start`, after any size prefix."""
+        """Return the root of the FlatBuffer that begins at `start`, after any size prefix."""
         if start + 8 > len(data):
             raise MalformedModule(f"the data ends at offset {len(data)}, within a header")
         return cls(data, start + int.from_bytes(data[start : start + 4], "little"))
@@ -43,14 +43,14 @@ class Table:
         return [Table(self._data, self._follow(start + 4 * index)) for index in range(count)]
 
     def table_at(self, slot: int, index: int) -> "Table":
-        """One of a vector of tables, leaving the others unread."""
+        """Return one of a vector of tables, leaving the others unread."""
         start, count = self._vector(slot, 4)
         if not 0 <= index < count:
             raise MalformedModule(f"the list at offset {start} has no entry {index}")
         return Table(self._data, self._follow(start + 4 * index))
 
     def blob(self, slot: int, element_size: int = 1) -> memoryview:
-        """The bytes of a vector, in place."""
+        """Return the bytes of a vector, in place."""
         start, count = self._vector(slot, element_size)
         return self._data[start : start + count * element_size]
 

@@ -38,7 +38,7 @@ class Frame:
 
     @property
     def instruction(self) -> Instruction:
-        """The one about to run, or the call that has not returned."""
+        """The instruction about to run, or the call that has not returned."""
         return self.code[self.position]
 
     @property
@@ -52,7 +52,7 @@ class Frame:
         return self._banks[_CODES[view][bits]], number // 2 if register.is_wide else number
 
     def read(self, register: Register) -> Any:
-        """A signed integer, a float, an object or None, as its view says."""
+        """Return a signed integer, a float, an object or None, as its view says."""
         bank, index = self.cell(register)
         return bank[index]
 
@@ -67,7 +67,7 @@ class Frame:
 
 
 def mask_of(register: Register, *, bits: bool = False) -> int:
-    """What wraps a value for a register's bank of bits; 0 if it is to be stored as it is."""
+    """Return what wraps a value for a register's bank of bits; 0 if it is to be stored as it is."""
     if register.is_ref or (register.view.startswith("f") and not bits):
         return 0
     return (1 << (64 if register.is_wide else 32)) - 1

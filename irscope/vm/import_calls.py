@@ -73,7 +73,7 @@ def import_step(
 def _cells(
     frame: Frame, slots: Sequence[Slot], registers: Sequence[Register]
 ) -> tuple[Sequence[Any], Sequence[int]]:
-    """The banks, and the indices into them."""
+    """Return the registers' banks, and their indices in those."""
     cells = [frame.cell(each, bits=slot.scalar.unsigned) for slot, each in zip(slots, registers)]
     return [bank for bank, _ in cells], [index for _, index in cells]
 
@@ -108,7 +108,7 @@ def _name_of(register: Register) -> str:
 def _flattened(
     function: Callable[..., Any], native: Native, segments: Sequence[int]
 ) -> Callable[..., Any]:
-    """The same, but taking a value for each register and not for each parameter."""
+    """Return `function`, but taking a value for each register and not for each parameter."""
     sizes = iter(segments)
     counts = [0 if each.absent else next(sizes, 1) for each in native.parameters]
     special = [

@@ -49,7 +49,10 @@ class Interpreter:
             self._leave()
 
     def global_views(self) -> dict[int, str]:
-        """The type of each primitive global, by its offset. Only the code that uses it tells."""
+        """Return the type of each primitive global, by its offset.
+
+        Only the code that uses it tells.
+        """
         return {
             instruction.operands["variable"]: view
             for ordinal in range(len(self._module.functions))
@@ -162,7 +165,9 @@ class Interpreter:
         return step
 
     def _minor_step(self, frame: Frame, instruction: Instruction, following: int) -> Step:
-        """`vm.import.resolved`, `vm.discard.refs`, and the two that print only in debug builds."""
+        """Bind `vm.import.resolved`, `vm.discard.refs`, and the two that print only in debug
+        builds.
+        """
         operands = instruction.operands
         discarded = [each.number for each in operands.get("discarded", ()) if each.is_ref]
         emptied = discarded or moved(instruction.reads)

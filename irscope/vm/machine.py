@@ -82,12 +82,15 @@ class Machine:
 
     @property
     def frames(self) -> Sequence[Frame]:
-        """The outermost first. After a failure they stay as they were, until the next call."""
+        """The stack, outermost frame first.
+
+        After a failure it stays as it was, until the next call.
+        """
         return self._interpreter.frames
 
     @property
     def objects(self) -> Mapping[str, Object]:
-        """All that are alive, by name."""
+        """The HAL objects that are alive, by name."""
         return self._state.registry
 
     @property
@@ -153,7 +156,10 @@ class Machine:
             _explain_device(trap, self.runtime)
 
     def _explain_assertion(self, trap: Trap) -> None:
-        """A `vm.fail` has a fixed message, but our compiler notes its kind and its values."""
+        """Add an assertion's kind and values to its trap.
+
+        A `vm.fail` has a fixed message, but our compiler notes its kind and its values.
+        """
         info = DebugInfo.of(self.module)
         if not (info and trap.site and (site := info.assertions.get(trap.site))):
             return

@@ -50,7 +50,7 @@ Location = FileLocation | NameLocation | CallSiteLocation | FusedLocation
 
 
 def origins_of(location: Location | None, name: str = "") -> Iterator[Origin]:
-    """The file positions within a location, the innermost first."""
+    """Yield the file positions within a location, the innermost first."""
     match location:
         case FileLocation(file, line, column):
             yield Origin(file, line, column, f'"{name}"' if name else "")
@@ -118,7 +118,10 @@ class Rodata(Struct, frozen=True):
 
     @property
     def data(self) -> memoryview:
-        """A segment that was read from a file has one piece, so this copies nothing."""
+        """The segment's bytes.
+
+        One that was read from a file has one piece, so this copies nothing.
+        """
         if not self.size:
             return memoryview(b"")
         if len(self.pieces) == 1:
@@ -147,6 +150,8 @@ class Module(Struct, frozen=True):
     bytecode_version: tuple[int, int] = (BYTECODE_VERSION, 0)
 
     def settled(self) -> "Module":
-        """With nothing deferred, so that it no longer depends on the file it was compiled from."""
+        """Return the module with nothing deferred, so that it no longer depends on the file it was
+        compiled from.
+        """
         rodata = [Rodata([each.data]) if each.is_deferred else each for each in self.rodata]
         return replace(self, rodata=rodata)

@@ -44,7 +44,7 @@ class Object:
         registry.live[self.name] = weakref.ref(self, partial(registry.live.pop, self.name))
 
     def describe(self) -> str:
-        """One line: its name, and what is worth knowing at a glance."""
+        """Return one line with the object's name, and what is worth knowing at a glance."""
         return self.name
 
     def __repr__(self) -> str:
@@ -70,7 +70,7 @@ def check_range(owner: object, size: int, offset: int, length: int) -> None:
 
 
 def quote(data: memoryview, limit: int = 80) -> str | None:
-    """Short text in quotes, or None if these bytes are anything else."""
+    """Return short text in quotes, or None if these bytes are anything else."""
     if len(data) > limit:
         return None
     text = str(data, "utf-8", "replace")

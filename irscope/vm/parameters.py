@@ -61,7 +61,10 @@ class Parameters:
         self._pretend = pretend and not self.scopes
 
     def find(self, scope: str, requests: Sequence[Request]) -> list[Parameter]:
-        """The parameter for each request. One failure names all that are missing or too small."""
+        """Return the parameter for each request.
+
+        One failure names all that are missing or too small.
+        """
         if self._pretend:
             blank = memoryview(b"\0")
             return [Parameter(each.offset + each.length, blank, True) for each in requests]
@@ -137,7 +140,10 @@ def _slice(data: memoryview, start: int, length: int) -> memoryview:
 
 
 def _archive(data: memoryview) -> Iterator[tuple[str, Parameter]]:
-    """An archive may be followed by others, and counts its offsets from its own header."""
+    """Yield the parameters of an `.irpa` file.
+
+    An archive may be followed by others, and counts its offsets from its own header.
+    """
     base = 0
     while True:
         magic, version, following, count, *ranges = _ARCHIVE.unpack_from(data, base)

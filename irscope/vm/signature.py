@@ -33,7 +33,7 @@ class Declared(NamedTuple):
 
     @property
     def shape(self) -> tuple[int | None, ...] | None:
-        """None if it is not known to be a tensor; None within it is a dynamic dimension."""
+        """The shape, with None for a dynamic dimension; or None if it is not known to be a tensor."""
         return _tensor_parts(self.type)[0]
 
     @property
@@ -46,7 +46,10 @@ class Declared(NamedTuple):
 
 @lru_cache(4096)
 def _tensor_parts(type: str) -> tuple[tuple[int | None, ...] | None, dtypes.ElementType | None]:
-    """Each call asks again, for each of its arguments."""
+    """Return a tensor type's shape and element.
+
+    The result is cached, since each call asks for each argument.
+    """
     if not (match := _TENSOR.match(type)):
         return None, None
     shape = tuple(None if size == "?" else int(size) for size in match[1].split("x")[:-1])
@@ -62,7 +65,10 @@ class Signature(Struct, frozen=True):
     origin: Origin | None = None
 
     def example_inputs(self, seed: int = 0) -> list[Any]:
-        """Integers are 0 or 1, so that they are valid as indices; dynamic dimensions are 8."""
+        """Return random arguments.
+
+        Integers are 0 or 1, so that they are valid as indices; dynamic dimensions are 8.
+        """
         import numpy as np
 
         random = np.random.default_rng(seed)
@@ -94,7 +100,7 @@ class Signature(Struct, frozen=True):
         return self.check(parse_values(specs, "".join(each.code for each in self.arguments)))
 
     def check(self, values: Sequence[Any]) -> list[Any]:
-        """The values as the function takes them: numbers, arrays, lists and None."""
+        """Return the values as the function takes them: numbers, arrays, lists and None."""
         if len(values) != len(self.arguments):
             count = len(self.arguments)
             spelt = " ".join(f"--input {_example(each)}" for each in self.arguments)
@@ -124,7 +130,7 @@ def entry_points(module: Module) -> list[str]:
 
 
 def entry_point(module: Module, name: str | None = None) -> Signature:
-    """The export of that name; by default the only one, or `main`."""
+    """Return the export of that name; by default the only one, or `main`."""
     public = entry_points(module)
     plain = [each for each in public if not each.endswith("$async")] or public
     if name:
@@ -166,7 +172,7 @@ def _example(declared: Declared) -> str:
 
 
 def _fit(value: Any, declared: Declared) -> Any:
-    """Raises a ValueError that says what the value is."""
+    """Return a value as its declared type, or raise a ValueError that says what the value is."""
     import numpy as np
 
     if declared.code != "r":

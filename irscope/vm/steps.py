@@ -31,7 +31,7 @@ def moved(registers: Iterable[Register]) -> tuple[int, ...]:
 def reporting(
     step: Step, state: State, frame: Frame, written: Sequence[Register], emptied: Sequence[int]
 ) -> Step:
-    """The step, as an observer of what it writes would have it."""
+    """Return the step, as an observer of what it writes would have it."""
     if state.observer is None or not (written or emptied):
         return step
     return state.observer.writing(step, frame, written, emptied)
@@ -51,7 +51,7 @@ def indices_of(
 
 
 def behaviour_step(state: State, frame: Frame, instruction: Instruction, following: int) -> Step:
-    """For a row that has a behaviour of its own."""
+    """Bind an instruction whose row has a behaviour of its own."""
     row = instruction.row
     assert row.behaviour
     operands = iter(instruction.operands.values())
@@ -86,7 +86,10 @@ def _source(frame: Frame, field: Field, operand: Any) -> Cell:
 def _integer_step(
     behaviour: Callable[..., int], sources: Sequence[Cell], target: Cell, mask: int, following: int
 ) -> Step:
-    """Nearly all that a host program computes; spelt out for each arity, since that is fastest."""
+    """Bind an integer instruction.
+
+    These are nearly all that a host program computes, so each arity has a closure.
+    """
     out, at = target
     (a, i), (b, j), (c, k) = [*sources, target, target, target][:3]
 
@@ -153,7 +156,7 @@ def jump_step(state: State, frame: Frame, branch: Branch, blocks: Mapping[int, i
 def branch_step(
     state: State, frame: Frame, instruction: Instruction, blocks: Mapping[int, int]
 ) -> Step:
-    """For the rows that only pick a branch. Yields and breaks have nobody to stop for."""
+    """Bind an instruction that only picks a branch. Yields and breaks have nobody to stop for."""
     branches = instruction.branches
     jumps = [jump_step(state, frame, branch, blocks) for branch in branches]
     if len(jumps) == 1:

@@ -125,7 +125,10 @@ def with_element_type(array: Any, element: dtypes.ElementType) -> Any:
 
 
 def format_value(value: Any, limit: int = 1024) -> str:
-    """As IREE prints a result. Elements past `limit` are left out, and `...` says so."""
+    """Return a value as IREE prints a result.
+
+    Elements past `limit` are left out, and `...` says so.
+    """
     import numpy as np
 
     if isinstance(value, Opaque):
@@ -148,7 +151,10 @@ def type_text(array: Any) -> str:
 
 
 def _unquoted(text: str) -> str:
-    """Quotes stay on when a command is copied into a flag file or a prompt."""
+    """Remove the quotes around a value.
+
+    Quotes stay on when a command is copied into a flag file or a prompt.
+    """
     return text.strip().strip("\"'").strip()
 
 

@@ -18,7 +18,7 @@ _READS = (
 
 
 def argument_words(kernel: flow.Kernel) -> list[range]:
-    """For each argument, the positions of the 32-bit constants that carry it, low half first."""
+    """Return, for each argument, the positions of its 32-bit constants, low half first."""
     words, start = [], 0
     for argument in kernel.body.arguments:
         stop = start + (2 if element_of(argument.type).bits > 32 else 1)
@@ -41,7 +41,7 @@ def read_only_bindings(kernel: flow.Kernel) -> tuple[bool, ...]:
 
 
 def uses_matrices(kernel: flow.Kernel) -> bool:
-    """Whether it has Vulkan's cooperative matrices."""
+    """Return whether it has Vulkan's cooperative matrices."""
     return bool(kernel.walk(gpu.MultiplyMatrices))
 
 
@@ -50,13 +50,13 @@ def uses_subgroups(kernel: flow.Kernel) -> bool:
 
 
 def needs_subgroup_size(kernel: flow.Kernel) -> bool:
-    """Whether it counts on subgroups being as large as its target's."""
+    """Return whether it counts on subgroups being as large as its target's."""
     offsets = [arith.integer_of(op.offset) for op in kernel.walk(gpu.Shuffle)]
     return uses_matrices(kernel) or any(n is None or n >= MIN_SUBGROUP for n in offsets)
 
 
 def shared_bytes(buffer: MemRef) -> int:
-    """What one buffer takes of a workgroup's shared memory, where they lie end to end."""
+    """Return what one buffer takes of a workgroup's shared memory, where they lie end to end."""
     return -(-buffer.count * buffer.element.bytes // SHARED_ALIGNMENT) * SHARED_ALIGNMENT
 
 

@@ -94,7 +94,7 @@ def _key(job: Job) -> bytes:
 
 @cache
 def _toolchain() -> bytes:
-    """All else that the code depends on: LLVM's release, and what we ask of it."""
+    """Return all else that the code depends on: LLVM's release, and what we ask of it."""
     import llvmlite
 
     return f"{llvmlite.__version__}\n".encode() + Path(codegen.__file__).read_bytes()

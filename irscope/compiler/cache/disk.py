@@ -43,7 +43,7 @@ class Cache(Struct, frozen=True):
         return entry[:-_CHECKSUM_BYTES]
 
     def put(self, key: bytes, write: Callable[[IO[bytes]], object]) -> memoryview | None:
-        """Gives what `get` would, if it could be written."""
+        """Store an entry, and return what `get` would, or None if it could not be written."""
         path, entry = self._path(key), None
         with suppress(OSError, UsageError):
             path.parent.mkdir(parents=True, exist_ok=True)

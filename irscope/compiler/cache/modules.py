@@ -24,7 +24,7 @@ class StoredModule:
     """The place in the cache for one file, compiled in one way."""
 
     def __init__(self, source: Path, name: str, options: CompileOptions) -> None:
-        """The name counts too, since origins hold it."""
+        """Make the key from the file's content, its name (which origins hold) and the options."""
         self._source, self._stamp = source, _stamp(source)
         with source.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
@@ -33,11 +33,11 @@ class StoredModule:
         self._key = ascii((content, name, skipped, others, _installation())).encode()
 
     def get(self) -> memoryview | None:
-        """The bytes of its `.vmfb`."""
+        """Return the bytes of the stored `.vmfb`, if there is one."""
         return MODULES.get(self._key)
 
     def put(self, module: "Module") -> memoryview | None:
-        """Gives what `get` would, if it was kept."""
+        """Store the module, and return what `get` would, or None if it was not kept."""
         from irscope.vm import vmfb
 
         def write(file: IO[bytes]) -> None:
@@ -57,7 +57,7 @@ def _stamp(path: str | Path) -> tuple[int, ...]:
 
 @cache
 def _installation() -> str:
-    """Changes when the compiler does, also where it is edited in place."""
+    """Return a digest that changes when the compiler does, also where it is edited in place."""
     specs = map(find_spec, _LIBRARIES)
     libraries = [spec.origin for spec in specs if spec and spec.origin]
     stamps = [sys.version, *map(_stamp, [*libraries, *sorted(_own_files())])]

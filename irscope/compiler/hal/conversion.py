@@ -75,7 +75,7 @@ class _Conversion:
         return self.scalars.once(hal.Null, lambda: self.rw(hal.Null, type=hal.FENCE))
 
     def _queue(self, op: stream.Queued) -> tuple[Value, Value, Value]:
-        """The device, the fence to wait for and the one to signal."""
+        """Return the device, the fence to wait for and the one to signal."""
         device = self._device(op)
         signal = self.rw(hal.CreateFence, device) if op.results[-1].users else self._no_fence()
         return device, op.after or self._no_fence(), signal
@@ -85,7 +85,7 @@ class _Conversion:
         self.rw.create(hal.CheckStatus, status, message="the work that the host waited for failed")
 
     def _range(self, buffer: Value, offset: Value) -> tuple[Value, Value]:
-        """Looks through a subspan, which then need not be made."""
+        """Return a buffer and an offset, looking through a subspan, which then need not be made."""
         if isinstance(part := buffer.owner, hal.Subspan):
             return part.source, self.scalars.add(part.offset, offset)
         return buffer, offset
@@ -147,7 +147,9 @@ class _Conversion:
 
     @_convert.register
     def _constants(self, op: stream.Constants) -> Results:
-        """In place if the device can use the module's bytes, and else by an upload."""
+        """Bring a constant pool to the device: in place if it can use the module's bytes, else by
+        an upload.
+        """
         rw, device, no_fence = self.rw, self._device(op), self._no_fence()
         allocator = rw(hal.GetAllocator, device)
         data = rw(hal.Bytes, values=op.values, offsets=op.offsets)
@@ -183,7 +185,10 @@ class _Conversion:
 
     @_convert.register
     def _check(self, op: stream.Check) -> Results:
-        """A simulated device runs no kernel, and so has no status to read."""
+        """Read a kernel's status back, unless the device is simulated.
+
+        A simulated device runs no kernel, and so has no status to read.
+        """
         rw, of = self.rw, self.scalars.of
         is_simulated = self.setup.is_simulated(op.device, self.scalars)
         with self._only_if(rw(arith.XOrI, is_simulated, of(1, I1))):
@@ -266,7 +271,7 @@ class _Conversion:
         )
 
     def _kernel_and_grid(self, op: stream.Launch, name: str, device: int) -> list[Value]:
-        """The executable, the kernel's number in it, and the three counts of workgroups."""
+        """Return the executable, the kernel's number in it, and the three counts of workgroups."""
         if (grid := self.kernels[name].workgroup_count) is None:
             op.fail(f"launches @{name}, which has no workgroup count", "run the kernels phase")
         kernel = self.setup.kernel(device, name, self.scalars)

@@ -48,7 +48,7 @@ def as_elements(data: bytes, name: str | None = None) -> Elements:
 
 
 def evaluate(expression: Affine, arguments: Sequence[Value], scalars: Scalars) -> Value:
-    """An expression of a kernel's, in which symbol i is argument i, for one launch."""
+    """Compute a kernel's expression for one launch. Symbol i stands for argument i."""
     if expression.is_constant:
         return scalars.of(expression.constant)
     used = {variable.position for variable in expression.variables()}

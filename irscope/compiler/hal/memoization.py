@@ -93,7 +93,9 @@ class _Memoizer:
     def _computation(
         self, wanted: set[Value], order: Iterable[Value]
     ) -> tuple[list[Op], list[Value]]:
-        """The ops that could make these values elsewhere, in order, and what those start from."""
+        """Return the ops that could make these values elsewhere, in order, and what those start
+        from.
+        """
         ops: dict[Op, None] = {}
         inputs, seen = [], set()
         work: list[Value | Op] = [value for value in order if value in wanted]
@@ -120,12 +122,12 @@ class _Memoizer:
         return self.scalars[host]
 
     def _when_loading(self) -> None:
-        """Moves the rewriter to the end of the initializer that records."""
+        """Move the rewriter to the end of the initializer that records."""
         self.loader = self.loader or new_initializer(self.module, self.rw, after=self.setups[-1])
         self.rw.before(self.loader.body.entry.terminator)
 
     def _when_changed(self, name: str, dims: list[Value], submit: hal.Execute) -> None:
-        """Moves the rewriter into a branch, taken unless `name` was recorded for these."""
+        """Move the rewriter into a branch, taken unless `name` was recorded for these."""
         rw, body = self.rw.before(submit), Block()
         names = [self.declare.add(f"{name}.dim", INDEX, is_mutable=True) for _ in dims]
         is_recorded = rw(hal.IsPresent, rw(util.GlobalLoad, name=name, type=hal.COMMAND_BUFFER))
@@ -144,7 +146,7 @@ class _Memoizer:
 
 
 def _ops_until(create: hal.CreateCommands, submit: hal.Execute) -> list[Op]:
-    """The ops that record a command buffer, in order."""
+    """Return the ops that record a command buffer, in order."""
     ops: list[Op] = [create]
     op = create.next
     while op is not None and op is not submit:

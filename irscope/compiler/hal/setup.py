@@ -32,7 +32,7 @@ class Setup:
         return self._load((device, "is_simulated", ""), I1, scalars)
 
     def kernel(self, device: int, name: str, scalars: Scalars) -> tuple[Value, Value]:
-        """The executable, and the kernel's number in it."""
+        """Return the executable, and the kernel's number in it."""
         executable = self._load((device, "executable", ""), hal.EXECUTABLE, scalars)
         return executable, self._load((device, "kernel", name), I64, scalars)
 
@@ -58,7 +58,7 @@ class Setup:
             self._open(device, own, code, scalars)
 
     def _declare_executable(self) -> str:
-        """`link-executable` fills it."""
+        """Declare an empty executable for `link-executable` to fill, and return its name."""
         name = fresh_name("__kernels", set(self._module.symbols()))
         if any(role == "executable" for _, role, _ in self._names):
             self._rw.at_end(self._module.body).origins = ()

@@ -33,7 +33,7 @@ class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
         return ", ".join(f"{f.encode_name} = {json.dumps(getattr(self, f.name))}" for f in shown)
 
     def advice(self) -> str | None:
-        """What to do if it takes too much shared memory."""
+        """Return what the user can do if the schedule takes too much shared memory."""
         return None
 
     def attach(self, op: Op, rw: Rewriter) -> None:
@@ -42,7 +42,7 @@ class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
 
     @classmethod
     def of(cls: type[S], op: Op) -> S | None:
-        """The op's schedule, if it has one of this kind."""
+        """Return the op's schedule, if it has one of this kind."""
         attribute = op.attributes.get(_KEY)
         if attribute is None:
             return None

@@ -54,7 +54,8 @@ class Operand(Struct, frozen=True, dict=True):
         return self.indexing.dims
 
     def stride(self, loop: int, lanes: int, layout: Sequence[int] | None = None) -> int | None:
-        """The distance between the lanes of a vector along `loop`; None if it is not constant.
+        """Return the distance between the lanes of a vector along `loop`; None if it is not
+        constant.
 
         `layout` lists the axes from the outermost, if the tensor is not stored in their order.
         """
@@ -92,7 +93,8 @@ class FusedOp(Struct, frozen=True, dict=True):
 
     @cached_property
     def likely_extents(self) -> list[int]:
-        """The same, but a dynamic batch is 1: rows of a register tile must not depend on it.
+        """The typical extents, but a dynamic batch is 1: rows of a register tile must not depend on
+        it.
 
         A batch leads an operand, or else the loops, and others like it have steps enough.
         """
@@ -165,7 +167,9 @@ class FusedOp(Struct, frozen=True, dict=True):
 
     @cached_property
     def is_contraction(self) -> bool:
-        """A sum of products, in which some loop reads the same elements of an operand again."""
+        """Whether it is a sum of products, in which some loop reads the same elements of an operand
+        again.
+        """
         if not self.combiners or len(self.results) != 1 or len(self.inputs) < 2:
             return False
         is_sum = isinstance(self.combiners[0], arith.AddF | arith.AddI)
@@ -181,7 +185,7 @@ def kernels_of(module: Module) -> list[flow.Kernel]:
 
 
 def fused_ops_of(kernel: flow.Kernel) -> list[FusedOp]:
-    """None for a looped kernel."""
+    """Return a kernel's `linalg.generic` ops. A looped kernel has none."""
     return [FusedOp(op) for op in kernel.body.ops if isinstance(op, linalg.Generic)]
 
 
@@ -197,7 +201,7 @@ def sizes_of(value: Value) -> list[Size]:
 
 
 def in_arguments(size: Size, kernel: flow.Kernel) -> Affine | None:
-    """`size` as the host can compute it, with symbol i for argument i."""
+    """Return `size` as the host can compute it, with symbol i for argument i."""
     if isinstance(size, int):
         return affine(size)
     if size.owner is kernel.body:
@@ -211,7 +215,9 @@ def in_arguments(size: Size, kernel: flow.Kernel) -> Affine | None:
 
 
 def multiple_of(size: Size) -> int:
-    """A number that `size`, which a kernel's top level makes, is certain to be a multiple of."""
+    """Return a number that `size`, which a kernel's top level makes, is certain to be a multiple
+    of.
+    """
     if isinstance(size, int):
         return size
     if isinstance(size.owner, arith.MulI):
@@ -232,7 +238,7 @@ _ARITHMETIC: dict[type[Op], Callable[[Affine, Affine], Affine]] = {
 
 
 def forced_tile(fused: FusedOp, shared: int, sizes: Sequence[int]) -> tuple[dict[int, int], int]:
-    """What `--tile` asks of each shared loop, and of a contraction's reduction (or 0)."""
+    """Return what `--tile` asks of each shared loop, and of a contraction's reduction (or 0)."""
     long = [loop for loop in range(shared) if fused.extents[loop] != 1]
     if not (sizes and fused.is_contraction):
         return dict(zip(long, sizes)), 0

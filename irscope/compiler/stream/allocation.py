@@ -123,7 +123,10 @@ class _Allocator:
         return rw(stream.Commands, after, device=region.device, regions=[body])
 
     def _command(self, op: Op, body: Block) -> None:
-        """Offsets are computed outside the region, where the rewriter is."""
+        """Add the command for an op to `body`.
+
+        Offsets are computed outside the region, where the rewriter is.
+        """
         scalars = self.scalars
 
         def add(kind: type[Op], *groups: Value | tuple[Value, ...], **fields: object) -> None:
@@ -164,5 +167,5 @@ class _Allocator:
 
 
 def _users(output: Value) -> frozenset[Op]:
-    """The ops of host code that use it, a region standing for what is in it."""
+    """Return the ops of host code that use a value, a region standing for what is in it."""
     return frozenset(user.enclosing(stream.Execute) or user for user in output.users)

@@ -63,7 +63,10 @@ class _Reporter:
         """For each device, the global and the number of the tensor."""
 
     def convert(self, kernel: flow.Kernel, launches: list[stream.Launch], has_room: bool) -> None:
-        """A kernel with several call sites is told the number of its first site, to tell which."""
+        """Make a kernel's assertions write to a status buffer.
+
+        A kernel with several call sites is told the number of its first site, to tell which.
+        """
         rw, assertions, sites = self.rw, kernel.walk(cf.Assert), list[_Site]()
         first = kernel.body.add_argument(I32) if len(launches) > 1 and has_room else None
         start = kernel.body.ops[0]
@@ -139,7 +142,10 @@ class _Reporter:
 
 
 def _conjuncts(condition: Value) -> Iterator[Value]:
-    """Each side of an `and` is checked alone, so that a failure has two values to show."""
+    """Yield the conditions that an `and` joins.
+
+    Each side of an `and` is checked alone, so that a failure has two values to show.
+    """
     if isinstance(both := condition.owner, arith.AndI) and condition.type is I1:
         for side in both.operands:
             yield from _conjuncts(side)

@@ -56,7 +56,9 @@ def _fold(incoming: dict[Block, list[Edge]], rw: Rewriter) -> bool:
 
 
 def _needed(sources: _Sources) -> set[Value]:
-    """Those that something uses, other than to pass them to one that is not needed."""
+    """Return the block arguments that something uses, other than to pass them to one that is not
+    needed.
+    """
     work = [
         argument
         for argument in sources
@@ -75,9 +77,10 @@ def _needed(sources: _Sources) -> set[Value]:
 
 
 def _equal_arguments(sources: _Sources) -> dict[Value, Value]:
-    """Takes all of a block's arguments to be equal, and parts those that an edge shows not to be.
+    """Map block arguments to equal ones.
 
-    Starting from the other end would miss those that are equal only because they were before.
+    It assumes that all are equal, and parts those that an edge shows not to be. Starting from the
+    other end would miss those that are equal only because they were before.
     """
     classes: dict[Value, Hashable] = {value: (value.owner, value.type) for value in sources}
     count = 0
@@ -93,7 +96,7 @@ def _equal_arguments(sources: _Sources) -> dict[Value, Value]:
 
 
 def _invariant_arguments(sources: _Sources) -> dict[Value, Value]:
-    """Those that get one value, apart from their own."""
+    """Map each block argument that gets only one value, apart from its own, to that value."""
     found = {}
     for argument, passed in sources.items():
         if len(others := set(passed) - {argument}) == 1:

@@ -22,19 +22,19 @@ SETUP = "irscope.setup"
 
 
 def host_code(module: Module) -> list[Host]:
-    """The functions and initializers that have a body."""
+    """Return the functions and initializers that have a body."""
     return [op for op in module.body.ops if isinstance(op, Host) and op.body.blocks]
 
 
 def host_ops(host: Host) -> list[Op]:
-    """Those of its own blocks, without the ones nested in them."""
+    """Return the ops of a function's own blocks, without those nested in them."""
     return [op for block in host.body.blocks for op in block.ops]
 
 
 def new_initializer(
     module: Module, rw: Rewriter, *, after: Op | None = None, is_setup: bool = False
 ) -> util.Initializer:
-    """Adds an initializer, before all others unless `after` is given, and moves `rw` into it."""
+    """Add an initializer, before all others unless `after` is given, and moves `rw` into it."""
     body = Block()
     rw.after(after) if after else rw.at_start(module.body)
     rw.origins = ()
@@ -64,7 +64,7 @@ class Globals:
 
 
 def fresh_name(stem: str, taken: set[str]) -> str:
-    """A symbol name that is not in `taken`, which gains it."""
+    """Return a symbol name that is not in `taken`, which gains it."""
     name, copies = stem, 0
     while name in taken:
         copies += 1
@@ -74,7 +74,7 @@ def fresh_name(stem: str, taken: set[str]) -> str:
 
 
 def set_signature(function: func.Function, results: Iterable[Type], rw: Rewriter) -> None:
-    """After a change to its entry block's arguments or to what it returns."""
+    """Update a function's type after a change to its entry block's arguments or to what it returns."""
     signature = FunctionType(tuple(v.type for v in function.entry.arguments), tuple(results))
     rw.update(function, signature=signature, argument_attributes=None, result_attributes=None)
 
@@ -115,7 +115,7 @@ class Edge(NamedTuple):
         rw.update(self.branch, **{names[self.position]: values})
 
     def isolated(self, rw: Rewriter) -> "Edge":
-        """This edge as a plain jump, so that what is put before it runs on no other path."""
+        """Return this edge as a plain jump, so that what is put before it runs on no other path."""
         if len(self.branch.successors) == 1:
             return self
         source, successors = self.branch.block, list(self.branch.successors)

@@ -71,7 +71,7 @@ class _Lowering:
             op.set_operands(())
 
     def _inline(self, block: Block, arguments: Sequence[Value]) -> tuple[Value, ...]:
-        """Gives the operands of its terminator."""
+        """Inline a block, and return the operands of its terminator."""
         origins = self.rw.origins
         for old, new in zip(block.arguments, arguments, strict=True):
             self.rw.replace_uses(old, new)

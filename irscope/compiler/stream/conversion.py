@@ -139,7 +139,10 @@ class _Conversion:
         return passed
 
     def _export(self, values: Sequence[Value], types: Sequence[object]) -> list[Value]:
-        """The views are made together, after all that they need, so one wait serves them all."""
+        """Return values as the caller gets them.
+
+        The views are made together, after all that they need, so one wait serves them all.
+        """
         parts = {}
         for value in filter(self.shapes.__contains__, values):
             resource, shape = self.resources[value], self.shapes[value]
@@ -153,7 +156,10 @@ class _Conversion:
         ]
 
     def _overwrite_arguments(self, end: func.Return) -> None:
-        """Last of all, once nothing reads them, and nothing that is still needed can be one."""
+        """Write results over their arguments.
+
+        This comes last, once nothing reads them, and nothing that is still needed can be one.
+        """
         rw, resources, self.device = self.rw.before(end), self.resources, 0
         needed = [op.value for op in self.overwrites] + [v for v in end.values if v in resources]
         for value in needed:
@@ -254,7 +260,9 @@ class _Conversion:
         self.rw.replace_uses(op.output, self.rw(stream.Load, copy, offset, type=element))
 
     def _download(self, source: Value, shape: Shape) -> Value:
-        """As early as can be, so that it is submitted with the work that it copies from."""
+        """Copy a tensor to the host as early as can be, so that it is submitted with the work that
+        makes it.
+        """
         with self.rw.detour():
             if isinstance(source.owner, stream.Async) and source.block is self.rw.block:
                 self.rw.after(source.owner)

@@ -33,12 +33,12 @@ class AssignDevices(Pass, name="assign-devices"):
 
 
 def device_names(module: Module) -> tuple[str, ...]:
-    """One empty name, if the program does not tell devices apart."""
+    """Return the program's devices, or one empty name if it does not tell them apart."""
     return tuple(module.attributes.get(_NAMES, ("",)))
 
 
 def assigned_device(op: Op) -> int:
-    """Of an op on tensors."""
+    """Return the number of the device that an op on tensors runs on."""
     number = op.attributes.get(_DEVICE)
     return int(number.value) if isinstance(number, Number) else 0
 
@@ -115,7 +115,10 @@ class _Placement:
         self._assign(op, device)
 
     def _home(self, value: Value, wanted: int) -> int:
-        """What can be made anywhere is made where it is first wanted."""
+        """Return the device that holds a value.
+
+        What can be made anywhere is made where it is first wanted.
+        """
         if value not in self.devices and isinstance(value.owner, Op):
             self._assign(value.owner, wanted)
         return self.devices.get(value, 0)

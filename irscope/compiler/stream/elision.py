@@ -48,7 +48,7 @@ class AwaitDeallocations(Pass, name="await-deallocations", optional=True):
 
 
 def _elide_in(block: Block, reached: set[Value], rw: Rewriter) -> list[Value]:
-    """Gives what it added to `reached`."""
+    """Drop a block's needless waits, and return the timepoints that it added to `reached`."""
     added: list[Value] = []
     for op in block.ops:
         if isinstance(op, stream.Immediate):
@@ -78,7 +78,7 @@ def _pending(timepoints: Sequence[Value], reached: set[Value]) -> list[Value]:
 
 
 def _implied(timepoints: Sequence[Value], reached: set[Value]) -> Iterable[Value]:
-    """Those that come before these, the nearest first."""
+    """Return the timepoints that come before these, the nearest first."""
     work, seen = list(timepoints), set()
     for time in work:
         if isinstance(op := time.owner, stream.Queued | stream.Join):

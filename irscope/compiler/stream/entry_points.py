@@ -38,7 +38,9 @@ class DeclareEntryPoints(Pass, name="declare-entry-points"):
 
 
 def callers_signature(function: func.Function) -> FunctionType:
-    """With the unsigned and complex types that the `input` phase took away."""
+    """Return a function's type with the unsigned and complex types that the `input` phase took
+    away.
+    """
     signature: FunctionType = function.attributes.get("irscope.signature", function.signature)
     return signature
 

@@ -58,7 +58,10 @@ def is_parameter(variable: util.Global) -> bool:
 
 
 def _needs_a_value(variable: util.Global) -> bool:
-    """The VM zeroes scalars, and an immutable tensor gets its value from an initializer."""
+    """Return whether a global needs an initializer to be made for it.
+
+    The VM zeroes scalars, and an immutable tensor gets its value from an initializer.
+    """
     is_variable_tensor = variable.is_mutable and isinstance(variable.type, Tensor)
     return variable.initial_value is not None or is_variable_tensor
 

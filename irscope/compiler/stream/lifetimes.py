@@ -42,7 +42,7 @@ def mutable_globals(module: Module) -> set[str]:
 
 
 def same_storage(values: Iterable[Value], incoming: dict[Block, list[Edge]]) -> set[Value]:
-    """These resources, and the earlier ones that may be in the same memory."""
+    """Return these resources, and the earlier ones that may be in the same memory."""
     found: set[Value] = set()
     work = [value for value in values if value.type is stream.RESOURCE]
     while work:

@@ -74,7 +74,10 @@ class _Ownership:
         self.claimed: set[Value] = set()
 
     def provide(self, writers: list[stream.Dispatch]) -> None:
-        """All is decided before anything changes, so that the liveness holds throughout."""
+        """Give each writer storage that it may overwrite.
+
+        All is decided before anything changes, so that the liveness holds throughout.
+        """
         at_writers = [
             (writer, position)
             for writer in writers
@@ -127,7 +130,9 @@ class _Ownership:
         return True
 
     def _is_shared(self, value: Value, block: Block) -> bool:
-        """Whether it may have another name, or a reader that `block` could not wait for."""
+        """Return whether a value may have another name, or a reader that `block` could not wait
+        for.
+        """
         live = self.liveness
         for user in value.users:
             if isinstance(user, stream.Async):

@@ -48,7 +48,10 @@ class Layout(Struct):
         )
 
     def _negative_if_any_is(self, total: Value, scalars: Scalars) -> Value:
-        """The allocator refuses a negative size, but a sum or a product could hide one from it."""
+        """Return `total`, or a negative number if any dimension is negative.
+
+        The allocator refuses a negative size, but a sum or a product could hide one from it.
+        """
         dims = dict.fromkeys(dim for each in self.offsets for dim in factors(each.size)[1])
         for dim in dims if len(factors(total)[1]) > 1 or len(self.offsets) > 1 else ():
             if not is_non_negative(dim):
@@ -58,7 +61,7 @@ class Layout(Struct):
 
 
 def _weight(each: Slice) -> tuple[int, int]:
-    """A guess at which is largest."""
+    """Return a guess at which is largest."""
     scale, values = factors(each.size)
     return len(values), scale
 
@@ -71,7 +74,7 @@ class _Item(NamedTuple):
 def lay_out(
     slices: Sequence[Slice], scalars: Scalars, alignment: int, limit: int | None
 ) -> list[Layout]:
-    """One layout, or more where the static sizes pass `limit`. Dynamic sizes go in the last.
+    """Return one layout, or more where the static sizes pass `limit`. Dynamic sizes go in the last.
 
     Sizes that are multiples of the same product of dimensions are packed like static ones, in
     units of that product, so they reuse each other's memory whatever the dimensions are.
@@ -107,7 +110,10 @@ def _append(layout: Layout, items: list[_Item], scalars: Scalars, alignment: int
 
 
 def _pack(items: list[_Item], alignment: int, limit: int | None) -> tuple[int, dict[Slice, int]]:
-    """The largest first, each into the lowest gap that it fits. Leaves out what passes `limit`."""
+    """Place slices, the largest first, each in the lowest gap that it fits.
+
+    What passes `limit` is left out.
+    """
     firsts, lasts, starts, ends = np.zeros((4, len(items)), np.int64)
     offsets: dict[Slice, int] = {}
     total = 0

@@ -90,7 +90,10 @@ class ScheduleConcurrency(Pass, name="schedule-concurrency"):
 
 
 def _waves(work: list[stream.Async]) -> list[list[stream.Async]]:
-    """What is only allocated or filled is made as late as its first user allows."""
+    """Group ops into waves that can run at once.
+
+    What is only allocated or filled is made as late as its first user allows.
+    """
     made_late = (stream.Empty, stream.Splat, stream.Words)
     unplaced = {op.output: op for op in work if isinstance(op, made_late)}
     waves: list[list[stream.Async]] = [[]]

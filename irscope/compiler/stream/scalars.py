@@ -19,7 +19,10 @@ MAX_LOOKUP_DEPTH = 8
 
 
 def alignment_for(target: Target) -> int:
-    """Of tensors within an allocation. A cache line at least, so that threads share none."""
+    """Return the alignment of tensors in an allocation.
+
+    It is a cache line at least, so that threads share none.
+    """
     return max(64, target.binding_alignment)
 
 
@@ -68,7 +71,10 @@ class Scalars:
         return self.apply(arith.AddI, left, right)
 
     def product(self, factors: Iterable[Size]) -> Value:
-        """The constant comes last, so that sizes of the same dimensions share the rest."""
+        """Multiply sizes.
+
+        The constant comes last, so that sizes of the same dimensions share the rest.
+        """
         sizes = [(known(factor), factor) for factor in factors]
         scale = math.prod(number for number, _ in sizes if number is not None)
         unknown = [factor for number, factor in sizes if number is None]
@@ -83,7 +89,9 @@ class Scalars:
         return self.apply(arith.AndI, self.add(size, alignment - 1), -alignment)
 
     def words(self, value: Value, narrowest: int = 8) -> list[Value]:
-        """The bits of a scalar as it is stored: one integer of up to 32 bits, or two, low first."""
+        """Return the bits of a scalar as it is stored: one integer of up to 32 bits, or two, low
+        first.
+        """
         type = element_of(value.type)
         word = Integer(min(max(8 * type.bytes, narrowest), 32))
         count = 1 if type.bits <= 32 else 2
@@ -109,7 +117,7 @@ def known(size: Size) -> int | None:
 
 
 def factors(size: Value) -> tuple[int, tuple[Value, ...]]:
-    """`size` as a number times a product of values."""
+    """Return `size` as a number times a product of values."""
     if (number := integer_of(size)) is not None:
         return number, ()
     if isinstance(product := size.owner, arith.MulI):
@@ -121,7 +129,7 @@ def factors(size: Value) -> tuple[int, tuple[Value, ...]]:
 
 
 def is_non_negative(value: Value, depth: int = 0) -> bool:
-    """True only where a short look proves it, overflow aside."""
+    """Return True only where a short look proves that a value is not negative, overflow aside."""
     op = value.owner
     if (number := integer_of(value)) is not None:
         return number >= 0

@@ -31,7 +31,9 @@ class SoleHolders:
         self._names = self._accesses.keys() - shared
 
     def may_overwrite(self, load: util.GlobalLoad, writer: stream.Dispatch) -> bool:
-        """If the global is stored to afterwards, before anything can read it or fail."""
+        """Return whether the loaded global is stored to afterwards, before anything can read it or
+        fail.
+        """
         here = [op for op in self._accesses[load.name] if op.block is load.block]
         if load.name not in self._names or len(here) != 2 or here[0] is not load:
             return False

@@ -11,7 +11,7 @@ from irscope.support.origin import Origins
 
 
 def tensor_entries(module: Module) -> list[stream.TensorEntry]:
-    """By number."""
+    """Return the entries of the tensor table, in the order of their numbers."""
     tables = (op for op in module.body.ops if isinstance(op, stream.TensorTable))
     return [entry for table in tables for entry in table.walk(stream.TensorEntry)]
 

@@ -64,11 +64,16 @@ class Shapes:
 
 
 def part_types(type: Tensor) -> list[Type]:
-    """A tensor crosses a branch or a call as a resource, its size and its dynamic dimensions."""
+    """Return the types in which a tensor crosses a branch or a call: a resource, its size and its
+    dynamic dimensions.
+    """
     return [stream.RESOURCE, *[INDEX] * (1 + len(type.dynamic_axes))]
 
 
 def passed_types(types: Sequence[Type]) -> list[Type]:
-    """The tensors' parts come after all other values."""
+    """Return the types that are passed for these.
+
+    The tensors' parts come after all other values.
+    """
     parts = [part for type in types if isinstance(type, Tensor) for part in part_types(type)]
     return [*(type for type in types if not isinstance(type, Tensor)), *parts]

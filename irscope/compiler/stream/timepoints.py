@@ -123,9 +123,10 @@ class _Propagation:
         self.ready |= dict.fromkeys(op.outputs, (op.done,))
 
     def _sets_clock(self, op: Op) -> bool:
-        """Whether it stores a region's result in a mutable global. Other stores make the host wait.
+        """Return whether an op stores a region's result in a mutable global.
 
-        Such a region starts after the clock's time, so its own can take that one's place.
+        Other stores make the host wait. Such a region starts after the clock's time, so its own can
+        take that one's place.
         """
         is_store = isinstance(op, util.GlobalStore) and op.name in self.variables
         return is_store and isinstance(op.operands[0].owner, stream.Execute)
@@ -143,7 +144,10 @@ class _Propagation:
         return self._join([*self._needed([value]), *readers])
 
     def _readers_of(self, value: Value) -> list[Value]:
-        """`copy-on-write` has seen to it that no reader in another block comes before."""
+        """Return the timepoints of the regions that read a resource.
+
+        `copy-on-write` has seen to it that no reader in another block comes before.
+        """
         blocks = (self.rw.block, value.block)
         return [time for time in self.readers.get(value, ()) if time.block in blocks]
 

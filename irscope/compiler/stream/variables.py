@@ -17,7 +17,9 @@ _SCOPE_AND_KEY = re.compile(rf"\s*(?:({_STRING})\s*::\s*)?({_STRING})")
 
 
 def split_globals(module: Module, table: Table, rw: Rewriter) -> dict[str, list[str]]:
-    """Each holds a resource afterwards. Gives, for each, the new globals of its dimensions."""
+    """Make each tensor global hold a resource, and return for each the new globals of its
+    dimensions.
+    """
     declare, dims = Globals(module, rw), {}
     tensors = [
         (op, op.type)

@@ -58,7 +58,10 @@ class Calls:
         return [self.values[value] for value in values]
 
     def _call(self, op: Op, *arguments: Any, name: str = "", **fields: Any) -> Results:
-        """Operands that are passed as they stand are looked up here."""
+        """Call the import that a HAL op stands for.
+
+        Operands that are passed as they stand are looked up here.
+        """
         values = [
             self.values.get(each, each) if isinstance(each, Value) else each for each in arguments
         ]
@@ -249,7 +252,7 @@ def _queue(op: hal.Queued) -> tuple[Value, int, Value, Value]:
 
 
 def _memory(op: hal.Allocating) -> tuple[int, int]:
-    """Its type, and the buffer's usage."""
+    """Return an allocation's memory type and buffer usage."""
     if op.is_mappable:
         return _ON_HOST | MemoryType.DEVICE_VISIBLE, _USAGE | _MAPPING
     if isinstance(op, hal.Alloca):

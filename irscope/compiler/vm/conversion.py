@@ -37,7 +37,7 @@ class ConvertToVm(Pass, name="convert-to-vm"):
 
 
 def _checked(type: Type, op: Op) -> Type:
-    """The type of the register for a value."""
+    """Return the type of the register for a value."""
     is_integer = isinstance(type, Integer) and type.bits <= 64
     is_float = type in (F32, F64) or type.text in NARROW_FORMATS
     if not (is_integer or is_float or isinstance(type, DialectType)):
@@ -88,7 +88,10 @@ class _Function:
             self.body.add(failure)
 
     def _narrow_arguments(self) -> None:
-        """A caller passes a whole register, whatever the type."""
+        """Wrap narrow arguments to their types.
+
+        A caller passes a whole register, whatever the type.
+        """
         for argument in self.old.entry.arguments:
             if isinstance(type := argument.type, Integer):
                 self.values[argument] = wrapped(self.emit, self._value(argument), type.bits)
@@ -182,7 +185,10 @@ class _Function:
         check: str | None = None,
         kernel: str | None = None,
     ) -> None:
-        """Failures go after all other blocks, out of a reader's way."""
+        """Branch to a `vm.fail` on a condition.
+
+        Failures go after all other blocks, out of a reader's way.
+        """
         rw, failure, rest = self.rw, Block(), self.body.add(Block())
         targets = [failure, rest] if fails_on else [rest, failure]
         values = self._all(compared)

@@ -24,7 +24,10 @@ _REGISTER_TYPES: dict[str, Scalar] = {"i32": I32, "i64": I64, "f32": F32, "f64":
 
 
 def register_type(type: Type) -> Type:
-    """Narrow integers are held sign-extended, but an i1 as 0 or 1; narrow floats as f32."""
+    """Return the type of the register that holds a value.
+
+    Narrow integers are held sign-extended, but an i1 as 0 or 1; narrow floats as f32.
+    """
     if not isinstance(type, Scalar):
         return type
     if isinstance(type, Float):
@@ -74,7 +77,10 @@ class Emitter:
         """Those that are at hand. Each is made just before its first use, to spare registers."""
 
     def __call__(self, mnemonic: str, *operands: Operand) -> Value:
-        """An instruction on numbers. `{}` stands for the type of the last operand that has one."""
+        """Emit an instruction on numbers.
+
+        `{}` stands for the type of the last operand that has one.
+        """
         if "{}" in mnemonic:
             typed = next(each for each in reversed(operands) if isinstance(each, Value | Number))
             mnemonic = mnemonic.format(typed.type)

@@ -40,7 +40,7 @@ class Encoder:
             self.registers[value] = Register(number, view_of(value.type))
 
     def encode(self, op: Op) -> tuple[str, Sequence[Any]]:
-        """The mnemonic, and an operand for each of its fields."""
+        """Return the mnemonic, and an operand for each of its fields."""
         operands = [self.registers[value] for value in op.operands]
         results = [self.registers[value] for value in op.results]
         for position in op.attributes.get("moves", ()):
@@ -94,7 +94,9 @@ class Encoder:
         return Branch(self._blocks[target], tuple(self._in_turn(sources)))
 
     def _in_turn(self, sources: dict[Register, Register]) -> Iterator[Move]:
-        """Moves that have the effect of these at once: none overwrites what another has to read."""
+        """Yield moves that have the effect of these at once: none overwrites what another has to
+        read.
+        """
         readers: dict[Register, list[Register]] = {}
         for to, source in sources.items():
             readers.setdefault(source, []).append(to)

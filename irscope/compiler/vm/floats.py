@@ -46,7 +46,7 @@ _DIRECT: dict[type[Op], str] = {
 
 
 def rounded(emit: Emitter, value: Value, type: Type) -> Value:
-    """An f32 or an f64 as the nearest number of `type`, in the register that holds one."""
+    """Return an f32 or an f64 as the nearest number of `type`, in the register that holds one."""
     if format := NARROW_FORMATS.get(type.text):
         value = _to_narrow(emit, _as(emit, value, F64), format)
     return _as(emit, value, register_type(type))
@@ -59,7 +59,10 @@ def _as(emit: Emitter, value: Value, type: Type) -> Value:
 
 
 def _to_narrow(emit: Emitter, value: Value, format: _Format) -> Value:
-    """Adding a power of two whose last place is the format's makes the hardware round."""
+    """Round a number to a narrow format.
+
+    Adding a power of two whose last place is the format's makes the hardware round.
+    """
     size = emit("abs.f64", value)
     exponent = emit("shr.i64.u", _bits_of(emit, size), _FRACTION)
     exponent = emit("max.i64.s", exponent, _BIAS + 1 - format.bias)
@@ -98,7 +101,7 @@ def _direct(emit: Emitter, op: Op, *values: Value) -> Value:
 
 
 def _in_f64(*kinds: type[Op]) -> Callable[[Callable[..., Value]], None]:
-    """Defines an op that the VM lacks by those that it has."""
+    """Define an op that the VM lacks by those that it has."""
 
     def register(formula: Callable[..., Value]) -> None:
         @rule(*kinds)
@@ -120,7 +123,10 @@ def _fma(emit: Emitter, left: Value, right: Value, addend: Value) -> Value:
 
 @_in_f64(arith.RemF)
 def _remainder(emit: Emitter, left: Value, right: Value) -> Value:
-    """The VM's is that of the nearest quotient, and MLIR's that of the truncated one."""
+    """Emit `arith.remf`.
+
+    The VM's remainder is that of the nearest quotient, and MLIR's that of the truncated one.
+    """
     divisor = emit("abs.f64", right)
     rest = emit("rem.f64", emit("abs.f64", left), divisor)
     rest = emit("select.f64", emit("cmp.lt.f64.o", rest, 0.0), emit("add.f64", rest, divisor), rest)
@@ -166,7 +172,10 @@ def _cosh(emit: Emitter, value: Value) -> Value:
 
 
 def _logarithm_if_large(emit: Emitter, value: Value, otherwise: Value) -> Value:
-    """Both inverse functions tend to log(2x), long before x squared overflows."""
+    """Return log(2x) for a large x, and else `otherwise`.
+
+    Both inverse functions tend to log(2x), long before x squared overflows.
+    """
     large = emit("add.f64", emit("log.f64", value), constants.log(2))
     return emit("select.f64", emit("cmp.lt.f64.o", 2.0**28, value), large, otherwise)
 
@@ -199,7 +208,10 @@ def _cbrt(emit: Emitter, value: Value) -> Value:
 
 @_in_f64(math.Erfc)
 def _erfc(emit: Emitter, value: Value) -> Value:
-    """Past 2, `1 - erf` loses its digits, and Laplace's continued fraction converges."""
+    """Emit `math.erfc`.
+
+    Past 2, `1 - erf` loses its digits, and Laplace's continued fraction converges.
+    """
     fraction = value
     for term in range(60, 0, -1):
         fraction = emit("add.f64", value, emit("div.f64", term / 2, fraction))
@@ -217,7 +229,7 @@ def _integer_power(emit: Emitter, op: Op, base: Value, exponent: Value) -> Value
 
 @rule(arith.MinimumF, arith.MaximumF, arith.MinNumF, arith.MaxNumF)
 def _extreme(emit: Emitter, op: Op, left: Value, right: Value) -> Value:
-    """The VM's own two order neither NaNs nor zeros as MLIR's do."""
+    """Emit a minimum or a maximum. The VM's own two order neither NaNs nor zeros as MLIR's do."""
     is_less = emit("cmp.lt.{}.o", left, right)
     is_less = emit(
         "select.i32", emit("cmp.eq.{}.o", left, right), _is_negative(emit, left), is_less
@@ -276,7 +288,7 @@ def _from_integer(emit: Emitter, op: Op, value: Value) -> Value:
 
 @rule(arith.FPToSI, arith.FPToUI)
 def _to_integer(emit: Emitter, op: Op, value: Value) -> Value:
-    """The VM's casts round, where MLIR's truncate."""
+    """Convert a float to an integer. The VM's casts round, where MLIR's truncate."""
     sign, type = "s" if isinstance(op, arith.FPToSI) else "u", element_of(op.result.type)
     whole = emit(f"cast.{{}}.{sign}i64", _truncated(emit, value))
     return wrapped(emit, resized(emit, whole, type), type.bits)
@@ -296,7 +308,10 @@ def _bitcast(emit: Emitter, op: Op, value: Value) -> Value:
 
 
 def _encoded(emit: Emitter, value: Value, format: _Format) -> Value:
-    """Scaled so, an f64 has the format's exponent field, for subnormal numbers too."""
+    """Return the bits of a number in a narrow format.
+
+    Scaled so, an f64 has the format's exponent field, for subnormal numbers too.
+    """
     scaled = emit("mul.f64", emit("abs.f64", _as(emit, value, F64)), 2.0 ** (format.bias - _BIAS))
     fields = emit(
         "trunc.i64.i32", emit("shr.i64.u", _bits_of(emit, scaled), _FRACTION - format.fraction)

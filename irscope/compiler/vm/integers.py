@@ -46,7 +46,7 @@ def _bits(value: Value) -> int:
 
 
 def wrapped(emit: Emitter, value: Value, bits: int) -> Value:
-    """The low `bits` of a register, as a register holds an integer of that width."""
+    """Return the low `bits` of a register, as a register holds an integer of that width."""
     return unsigned(emit, value, bits) if bits == 1 else _sign_extended(emit, value, bits)
 
 
@@ -67,7 +67,7 @@ def _sign_extended(emit: Emitter, value: Value, bits: int) -> Value:
 
 
 def resized(emit: Emitter, value: Value, type: Scalar, sign: str = "u") -> Value:
-    """In the kind of register that holds `type`."""
+    """Return an integer in the kind of register that holds `type`."""
     if value.type is register_type(type):
         return value
     return emit(f"ext.i32.i64.{sign}" if value.type is I32 else "trunc.i64.i32", value)
@@ -160,7 +160,7 @@ def _whole_product(emit: Emitter, op: Op, *values: Value) -> list[Value]:
 
 
 def _high_word(emit: Emitter, left: Value, right: Value, sign: str) -> Value:
-    """Of a 128-bit product, by long multiplication of 32-bit digits."""
+    """Return the high word of a 128-bit product, by long multiplication of 32-bit digits."""
 
     def digits(value: Value) -> tuple[Value, Value]:
         return emit(f"shr.i64.{sign}", value, 32), unsigned(emit, value, 32)
@@ -186,7 +186,7 @@ def _trailing_zeros(emit: Emitter, op: Op, value: Value) -> Value:
 
 @rule(math.CountOnes)
 def _ones(emit: Emitter, op: Op, value: Value) -> Value:
-    """Adds neighbouring counts, of twice the width each time."""
+    """Count the set bits, by adding neighbouring counts of twice the width each time."""
     width, counts = _bits(value), unsigned(emit, value, _bits(op.result))
     for step in (1 << power for power in range(width.bit_length() - 1)):
         mask = ((1 << width) - 1) // ((1 << step) + 1)

@@ -35,7 +35,7 @@ def convention_codes(types: Iterable[Type]) -> str:
 
 
 def holds_memory(value: Value) -> bool:
-    """Whether it is a reference that may be the last to something."""
+    """Return whether a value is a reference that may be the last to something."""
     if isinstance(value.type, Scalar) or value.type in _NEVER_FREED:
         return False
     return not (isinstance(value.owner, Op) and value.owner.op_name == "vm.const.ref.zero")
@@ -114,7 +114,10 @@ class _Allocation:
             self.rw.before(place).create(vm.Discard, held)
 
     def _release_on_return(self) -> None:
-        """IREE clears no register on return. A device left in one would outlive its driver."""
+        """Discard references before each return.
+
+        IREE clears no register on return. A device left in one would outlive its driver.
+        """
         lasting = {n for value, n in self.numbers.items() if value.type in _NEVER_FREED}
         for op in self.function.walk(vm.Return):
             returned = (value for value in op.operands if not isinstance(value.type, Scalar))
@@ -122,7 +125,10 @@ class _Allocation:
                 self.rw.before(op).create(vm.Discard, stale=sorted(stale))
 
     def _release_on_edges(self) -> None:
-        """A branch copies references, so what is dead after it is discarded where it leads."""
+        """Discard the references that die on a branch.
+
+        A branch copies references, so what is dead after it is discarded where it leads.
+        """
         live = self.liveness
         for block, edges in edges_into(self.function.body).items():
             if not edges or isinstance(block.terminator, vm.Fail):

@@ -55,7 +55,7 @@ def serialize(module: builtin.Module, options: CompileOptions) -> Module:
 
 
 def _in_order(modules: set[str]) -> list[str]:
-    """The others depend on `hal`."""
+    """Sort the names of modules so that `hal` comes first, since the others depend on it."""
     return sorted(modules, key=lambda name: (name != "hal", name))
 
 
@@ -102,5 +102,5 @@ def _pieces(rodata: vm.Rodata, options: CompileOptions) -> Iterator[bytes | memo
 
 
 def _bytes_of(value: Elements) -> memoryview:
-    """A view of its elements where they are, unless they are out of order there."""
+    """Return a view of its elements where they are, unless they are out of order there."""
     return np.ascontiguousarray(value.read()).reshape(-1).view(np.uint8).data.toreadonly()

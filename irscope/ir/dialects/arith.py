@@ -54,7 +54,7 @@ class Constant(Op):
 
 
 def constant_of(value: Value) -> int | float | None:
-    """The number that `value` is, or that each of its elements is, if it is a constant."""
+    """Return the number that `value` is, or that each of its elements is, if it is a constant."""
     if not isinstance(value.owner, Constant):
         return None
     held = value.owner.value

@@ -46,7 +46,10 @@ class Module(Op):
         printer.region(self.regions[0], entry_label=False)
 
     def symbols(self) -> dict[str, Symbol]:
-        """Made anew on each call, so keep it while it holds."""
+        """Return the symbols by name.
+
+        The table is made anew on each call, so keep it while it holds.
+        """
         return {op.name: op for op in self.body.ops if isinstance(op, Symbol)}
 
     def verify(self) -> None:

@@ -270,7 +270,7 @@ class Windowed(Op):
         return mixed(self.static_strides, self.dynamic_strides)
 
     def kept_axes(self, part: Tensor) -> list[int]:
-        """The window's axes that `part` has; it may leave out those of size 1."""
+        """Return the window's axes that `part` has; it may leave out those of size 1."""
         kept: list[int] = []
         for axis, size in enumerate(self.static_sizes):
             wanted = part.shape[len(kept) :]

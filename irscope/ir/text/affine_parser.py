@@ -5,7 +5,7 @@ from irscope.ir.text.scanner import Scanner
 
 
 def parse_affine_map(scanner: Scanner) -> AffineMap:
-    """What follows the word `affine_map`."""
+    """Parse what follows the word `affine_map`."""
     scanner.expect("<")
     dims = scanner.delimited("(", ")", scanner.word)
     symbols = scanner.delimited("[", "]", scanner.word) if scanner.peek("[") else []

@@ -71,7 +71,10 @@ class AttributeParser(TypeParser):
         return read_number(self, self.require(NUMBER, "a number")[0], type, start)
 
     def _skips_encoding(self) -> bool:
-        """Packed bits show only in a bitcast, whose sizes tell that they are."""
+        """Skip a tensor's encoding if it is one of packed bits.
+
+        Packed bits show only in a bitcast, whose sizes tell that they are.
+        """
         start, found = self.position, self.attribute() if self.peek("#") else None
         if isinstance(found, DialectAttribute) and found.name.startswith("iree_encoding."):
             return True
@@ -95,7 +98,9 @@ class AttributeParser(TypeParser):
         )
 
     def _without_aliases(self, parameters: str) -> str:
-        """So that the attribute still reads when it is printed without their definitions."""
+        """Spell out the aliases in an attribute, so that it still reads when it is printed without
+        their definitions.
+        """
         start, room = self.position, MAX_EXPANSION_LENGTH
 
         def spelled_out(found: re.Match[str]) -> str:

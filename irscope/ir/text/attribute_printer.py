@@ -50,7 +50,10 @@ def number_text(value: Any, type: Scalar) -> str:
 
 
 def is_told_by_equality(value: object) -> bool:
-    """Whether all that equal it print as it does. Not so 0.0, nor weights, which are renamed."""
+    """Return whether all values that equal this one print as it does.
+
+    0.0 does not, nor do weights, which are renamed.
+    """
     match value:
         case tuple():
             return all(map(is_told_by_equality, value))

@@ -43,7 +43,7 @@ class ElementsParser:
         self._named: dict[tuple[str, Shaped], Elements] = {}
 
     def parse(self, keyword: str) -> Elements:
-        """What follows `dense` or `dense_resource`."""
+        """Parse what follows `dense` or `dense_resource`."""
         parser, start = self._parser, self._parser.position
         stop = parser.text.find(">", start)
         if not parser.peek("<") or stop < 0:
@@ -120,7 +120,10 @@ class ElementsParser:
 
 
 def _unpack_nibbles(raw: Array, type: Shaped) -> Array:
-    """ONNX's importer leaves 4-bit numbers two in a byte, the low one first."""
+    """Unpack 4-bit numbers.
+
+    ONNX's importer leaves 4-bit numbers two in a byte, the low one first.
+    """
     dtype = numpy_type(type.element)
     high_in_byte = np.stack([raw << 4, raw], -1).reshape(-1)[: type.count]
     return (high_in_byte.view(np.int8 if dtype.kind == "i" else np.uint8) >> 4).view(dtype)

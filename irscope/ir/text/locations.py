@@ -23,7 +23,7 @@ class LocationParser:
         self._stacks: dict[str, str] = {}
 
     def parse(self) -> str:
-        """The `loc(...)` that is next, if there is one."""
+        """Parse the `loc(...)` that is next, if there is one."""
         if not self._scanner.peek("loc("):
             return ""
         if (alias := self._scanner.match(_ONLY_ALIAS)) is not None:
@@ -40,7 +40,7 @@ class LocationParser:
         return frames
 
     def _frames(self) -> list[str]:
-        """The location as a call stack, innermost first."""
+        """Parse the location as a call stack, innermost first."""
         scanner = self._scanner
         if alias := scanner.match(_ALIAS):
             return self._alias(alias[0])
@@ -88,7 +88,9 @@ class LocationParser:
         return self._aliases[name]
 
     def resolve_aliases(self) -> None:
-        """In the order of the file, where each needs only earlier ones, so depth stays small."""
+        """Resolve location aliases in the file's order, where each needs only earlier ones, so
+        depth stays small.
+        """
         for name in self._definitions:
             self._alias(name)
 

@@ -50,7 +50,9 @@ class Parser(AttributeParser):
         self._op_start = 0
 
     def forget(self, alias: str) -> None:
-        """All that is remembered by its text, in which the alias may have meant something else."""
+        """Forget each type and attribute that is cached by a text in which `alias` meant something
+        else.
+        """
         if alias in self.known_types or alias in self.known_attributes:
             for known in (self.known_types, self.known_attributes):
                 for text in [text for text in known if alias in text and text[-1] in ">}]"]:
@@ -67,7 +69,7 @@ class Parser(AttributeParser):
         return self.operand() if self.peek("%") else self.integer()
 
     def operands(self) -> list[Value]:
-        """None or more, leaving a comma that is followed by something else."""
+        """Parse any number of operands, leaving a comma that is followed by something else."""
         values = []
         resume = self.position
         while self.peek("%"):
@@ -79,7 +81,7 @@ class Parser(AttributeParser):
         return values
 
     def typed_operands(self) -> list[Value]:
-        """`%a, %b : f32, i32`, or nothing."""
+        """Parse `%a, %b : f32, i32`, or nothing."""
         values = self.operands()
         if values:
             self.expect(":")
@@ -100,7 +102,7 @@ class Parser(AttributeParser):
         return self.require(_NAME, "a name such as %arg0")[0]
 
     def argument(self) -> Argument:
-        """`%name: type`."""
+        """Parse `%name: type`."""
         name = self.value_name()
         self.expect(":")
         type = self.type()
@@ -108,7 +110,7 @@ class Parser(AttributeParser):
         return name, type
 
     def assignments(self) -> tuple[list[str], list[Value]]:
-        """`(%a = %x, %b = %y)`: names for block arguments, and their first values."""
+        """Parse `(%a = %x, %b = %y)`: names for block arguments, and their first values."""
 
         def assignment() -> tuple[str, Value]:
             name = self.value_name()
@@ -126,7 +128,7 @@ class Parser(AttributeParser):
         return scope.blocks[label]
 
     def attributes(self, keyword: str | None = None) -> dict[str, Any]:
-        """The current op's attribute dictionary if one is next, its entries as declared."""
+        """Parse the current op's attribute dictionary if one is next, its entries as declared."""
         found = {}
         if _PROPERTIES.match(self.text, self.position):
             found = self.decoded(dict(self.delimited("<", ">", self._entry)))
@@ -156,7 +158,7 @@ class Parser(AttributeParser):
         *,
         needs_block: bool = False,
     ) -> Region:
-        """`{ ... }`. `ends` is the terminator that the text may leave out."""
+        """Parse `{ ... }`. `ends` is the terminator that the text may leave out."""
         self.expect("{")
         region, outer = Region(), (self._values, self._ahead)
         isolated = Trait.ISOLATED in self._open_ops[-1].traits

@@ -50,7 +50,7 @@ class Printer(AttributePrinter):
         return "".join(self._pieces).removeprefix("\n") + "\n"
 
     def name(self, value: Value) -> str:
-        """Values are numbered as they are first mentioned."""
+        """Return a value's name. Values are numbered as they are first mentioned."""
         if value not in self._names:
             if isinstance(value.owner, Block):
                 self._names[value] = self._fresh("%arg")
@@ -62,14 +62,14 @@ class Printer(AttributePrinter):
         return ", ".join([self._names.get(value) or self.name(value) for value in values])
 
     def share_names(self, named: Iterable[Value], others: Iterable[Value]) -> None:
-        """For a syntax that names the arguments of two blocks at once."""
+        """Give two blocks' arguments the same names, for a syntax that names them at once."""
         self._names.update(zip(others, map(self.name, named)))
 
     def types(self, values: Iterable[Value]) -> str:
         return ", ".join([value.type.text for value in values])
 
     def typed(self, values: Sequence[Value]) -> str:
-        """`%a, %b : f32, i32`, or nothing."""
+        """Return `%a, %b : f32, i32`, or nothing."""
         return f"{self.names(values)} : {self.types(values)}" if values else ""
 
     def arguments(self, values: Iterable[Value]) -> str:
@@ -91,13 +91,15 @@ class Printer(AttributePrinter):
         return self._names[block]
 
     def attributes(self, op: Op, omit: Container[str] = (), keyword: str = "") -> str:
-        """The dictionary of those not omitted, after a space; nothing if it would be empty."""
+        """Return the dictionary of the attributes not omitted, after a space, or nothing if it
+        would be empty.
+        """
         entries = [(key, self._encoded(op, key)) for key in op.attributes if key not in omit]
         prefix = f" {keyword} " if keyword else " "
         return prefix + self.dictionary(entries) if entries else ""
 
     def region(self, region: Region, *, entry_label: bool = True, terminator: bool = True) -> None:
-        """`{ ... }`. Without `terminator`, one that yields nothing is left out."""
+        """Print `{ ... }`. Without `terminator`, one that yields nothing is left out."""
         self.write("{")
         outer = self._indent
         for block in region.blocks:
@@ -150,7 +152,7 @@ class Printer(AttributePrinter):
         self._counts = counts
 
     def write_resources(self, stream: TextIO) -> None:
-        """The section that holds the data of the weights printed so far."""
+        """Write the section that holds the data of the weights printed so far."""
         held = [(value, name) for value, name in self.resources.items() if value.has_data]
         for position, (value, name) in enumerate(held):
             opening = ",\n" if position else "\n{-#\n  dialect_resources: {\n    builtin: {\n"
@@ -186,7 +188,7 @@ class Printer(AttributePrinter):
         return field.kind.encode(value) if field else value
 
     def _name_results(self, op: Op, stem: str) -> str:
-        """Gives the first one's name."""
+        """Name an op's results, and return the first one's name."""
         name = self._fresh(stem)
         if len(op.results) == 1:
             self._names[op.results[0]] = name
@@ -222,7 +224,10 @@ def _form_of(op: Op) -> _Form | None:
 
 
 def _template(op: Op) -> str:
-    """A twin is printed, since the op itself may use one value twice."""
+    """Return an op's text with a field for each operand.
+
+    A copy is printed, since the op itself may use one value twice.
+    """
     printer, fields = Printer(), Block(_types(op.operands)).arguments
     printer._names = {field: f"{_OPENING}{field.index}{_CLOSING}" for field in fields}
     printer._spell(type(op)(fields, _types(op.results), op.attributes, segments=op.segments))

@@ -25,7 +25,7 @@ class _Extent(NamedTuple):
 
 
 def parse_module(data: Bytes | str, path: str = "<text>") -> Module:
-    """The verified module. Ops outside any module are put in one."""
+    """Parse and verify a module. Ops outside any module are put in one."""
     parser = Parser(Source(data, path))
     parser.locations.resolve_aliases()
     body = Block()
@@ -60,7 +60,10 @@ def _define_alias(parser: Parser, name: str) -> None:
 
 
 def _extent(parser: Parser, alias: re.Match[str], extents: dict[str, _Extent]) -> _Extent:
-    """Sixty lines that each use the one before twice could otherwise never be printed."""
+    """Measure an alias, and refuse one that expands too far.
+
+    Sixty lines that each use the one before twice could otherwise never be printed.
+    """
     names = _ALIAS_USE.findall(parser.text, alias.end(), parser.position)
     inner = [extents[name] for name in names if name in extents]
     uses = 1 + sum(each.uses for each in inner)

@@ -35,7 +35,10 @@ class Reprinter(Printer):
         self._earlier = {}
 
     def printed(self, op: Op) -> Printed:
-        """For an isolated op of the module. It is the same object until the op changes."""
+        """Return the text of an isolated op of the module.
+
+        It is the same object until the op changes.
+        """
         return self._parts[op].printed
 
     def op(self, op: Op) -> None:
@@ -58,7 +61,10 @@ class Reprinter(Printer):
         return part if part.changes > 1 else part._replace(state=state or _state(op))
 
     def _holds(self, part: _Part, state: list[object]) -> bool:
-        """Weights that share a name are numbered through the whole module."""
+        """Return whether an earlier print is still right.
+
+        Weights that share a name are numbered through the whole module.
+        """
         return (
             part.state is not None
             and len(state) == len(part.state)
@@ -82,7 +88,10 @@ class _PartPrinter(Printer):
 
 
 def _state(root: Op) -> list[object]:
-    """Each object that its text depends on. Comparing these needs no help from the passes."""
+    """Return each object that an op's text depends on.
+
+    Comparing these needs no help from the passes.
+    """
     state: list[object] = []
     for op in (root, *root.walk()):
         state += op, op.parent, op.operands, op.origins, op.successors, op.segments

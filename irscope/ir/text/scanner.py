@@ -94,7 +94,7 @@ class Scanner:
         return self.string() if self.peek('"') else self.require(_SYMBOL, "a symbol's name")[0]
 
     def bracketed(self) -> str:
-        """The text between the bracket that is next and its partner, as it stands."""
+        """Read the text between the bracket that is next and its partner, as it stands."""
         start, depth = self.position, 0
         for found in _BRACKET.finditer(self.text, start):
             if found[0] in ("<", "[", "(", "{"):
@@ -107,7 +107,7 @@ class Scanner:
         self.fail(f"this '{self.text[start : start + 1]}' is never closed", start)
 
     def separated(self, item: Callable[[], T]) -> list[T]:
-        """One or more, with commas between."""
+        """Parse one or more items, with commas between."""
         items = [item()]
         while self.accept(","):
             items.append(item())

@@ -51,11 +51,14 @@ class Part:
             printer.write(self.space + text)
 
     def is_next(self, parser: Parser) -> bool:
-        """For the first part of an optional group."""
+        """Return whether this part comes next.
+
+        It is asked of the first part of an optional group.
+        """
         raise NotImplementedError
 
     def is_present(self, op: Op) -> bool:
-        """For the anchor of an optional group."""
+        """Return whether the op has this part. It is asked of the anchor of an optional group."""
         raise NotImplementedError
 
 

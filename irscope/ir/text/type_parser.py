@@ -48,7 +48,7 @@ class TypeParser(Scanner):
         return self.separated(self.type)
 
     def result_types(self) -> list[Type]:
-        """What follows an arrow: one type, or any number in parentheses."""
+        """Parse what follows an arrow: one type, or any number in parentheses."""
         return self.delimited("(", ")", self.type) if self.peek("(") else [self.type()]
 
     def function_type(self) -> FunctionType:
@@ -116,7 +116,10 @@ class TypeParser(Scanner):
         self.fail(f"a {name} with an encoding or a layout is not supported")
 
     def _skips_encoding(self) -> bool:
-        """One that leaves the elements as they are. Only a parser of attributes can tell."""
+        """Skip an encoding that leaves the elements as they are.
+
+        Only a parser of attributes can tell.
+        """
         return False
 
 

@@ -14,7 +14,10 @@ MAX_LINES_SHOWN = 5
 
 
 def report_unknown_ops(scanner: Scanner, name: str, start: int) -> NoReturn:
-    """An unknown syntax cannot be parsed past, so the rest are found by their look."""
+    """Fail with a list of all the unknown ops in the file.
+
+    An unknown syntax cannot be parsed past, so the rest are found by their look.
+    """
     lines = {name: [scanner.source.line_and_column(start)[0]]}
     stop = scanner.text.rfind("{-#")
     for found in _OP.finditer(scanner.text, start + 1, stop if stop > 0 else len(scanner.text)):
@@ -29,7 +32,7 @@ def report_unknown_ops(scanner: Scanner, name: str, start: int) -> NoReturn:
 
 
 def describe_unsupported(lines: dict[str, list[int]]) -> str:
-    """For op names, each with the lines it is on."""
+    """Return a message that lists op names, each with the lines it is on."""
     if len(lines) == 1 and len(*lines.values()) == 1:
         return f"the op '{next(iter(lines))}' is not supported"
     rows = []

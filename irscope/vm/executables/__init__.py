@@ -35,7 +35,7 @@ _READERS = {
 
 
 def read_exports(format: str, data: memoryview) -> tuple[Export, ...] | None:
-    """The kernels in an executable, or None for a format that we cannot look into."""
+    """Return the kernels in an executable, or None for a format that we cannot look into."""
     for pattern, reader in _READERS.items():
         if fnmatchcase(format, pattern):
             exports: tuple[Export, ...] = import_module(f"{__name__}.{reader}").exports(data)

@@ -77,7 +77,7 @@ def exports(data: memoryview) -> tuple[Export, ...]:
 
 
 def listing(data: memoryview, name: str) -> str:
-    """The PTX that holds the kernel called `name`."""
+    """Return the PTX that holds the kernel called `name`."""
     image = next(kernel.image for kernel in read(data) if kernel.name == name)
     if image.startswith(b"\x7fELF"):
         return f"// {name} is stored as a cubin of {len(image)} bytes, which nvdisasm can list.\n"

@@ -67,7 +67,10 @@ class Library:
         self.exports = tuple(self._export(index) for index in range(count))
 
     def imports(self) -> list[str]:
-        """The functions that it wants of its host. Those that begin with `?` are optional."""
+        """Return the functions that it wants of its host.
+
+        Those that begin with `?` are optional.
+        """
         (count,) = self._load("I", self._root + _IMPORTS)
         names = self.relocations.get(self._root + _IMPORTS + 8, 0)
         if count > len(self.relocations):
@@ -101,7 +104,10 @@ class Library:
             yield Segment(address, size, each["p_flags"], contents)
 
     def _read_relocations(self, dynamic: DynamicSegment) -> Iterator[tuple[int, int]]:
-        """A shared object has only pointers to relocate: to a symbol, or to its own start."""
+        """Yield the places to relocate, each with its value.
+
+        A shared object has only pointers to relocate: to a symbol, or to its own start.
+        """
         tables = dynamic.get_relocation_tables().values()
         for table in (each for each in tables if isinstance(each, RelocationTable)):
             for entry in table.iter_relocations():
@@ -123,7 +129,9 @@ class Library:
         )
 
     def _find_root(self) -> tuple[int, _Layout]:
-        """It points first to a header that begins with the version, and later to its functions."""
+        """Find the library's root, which points first to a header that begins with the version, and
+        later to its functions.
+        """
         for root, header in self.relocations.items():
             functions = self.relocations.get(root + _FUNCTIONS, -1)
             if self._is_code(self.relocations.get(functions)) and 0 <= header <= self.size - 4:

@@ -14,7 +14,7 @@ _HEADER = struct.Struct("<4sIQ48x")  # magic, version, the size of what follows
 
 
 def unwrap(data: memoryview, magic: bytes) -> Table:
-    """The root table. IREE has put a header before it since 3.9."""
+    """Return the root table. IREE has put a header before it since 3.9."""
     if data[:4] == magic and len(data) >= _HEADER.size:
         return Table.root(data[_HEADER.size :])
     if data[4:8] == magic:

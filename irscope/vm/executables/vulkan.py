@@ -68,7 +68,7 @@ def read(data: memoryview) -> tuple[VulkanKernel, ...]:
 
 
 def write(kernels: Sequence[VulkanKernel], *, header: bool = True) -> bytes:
-    """An executable of `FORMAT`."""
+    """Return an executable of `FORMAT`."""
     shaders = list(dict.fromkeys(kernel.code for kernel in kernels))
     sets = list(dict.fromkeys(numbers for kernel in kernels for numbers in kernel.sets))
     layouts = list(dict.fromkeys((kernel.sets, kernel.constant_count) for kernel in kernels))
@@ -100,7 +100,7 @@ def exports(data: memoryview) -> tuple[Export, ...]:
 
 
 def listing(data: memoryview, name: str) -> str:
-    """The SPIR-V that holds the kernel called `name`, as text."""
+    """Return the SPIR-V that holds the kernel called `name`, as text."""
     return spirv.listing(next(kernel.code for kernel in read(data) if kernel.name == name))
 
 

@@ -119,7 +119,7 @@ class Buffer(Object):
         return bytes(self.peek(offset, length))
 
     def peek(self, offset: int = 0, length: int = WHOLE) -> bytes | bytearray | memoryview:
-        """Like `read`, but what it gives may change with the next command."""
+        """Return bytes as `read` does, but they may change with the next command."""
         span = self.span(offset, length)
         return span.allocation.owner.device.read(span.range) if span.length else b""
 
@@ -244,7 +244,7 @@ class BufferView(Object):
         return "x".join([*map(str, self.shape), element_type_text(self.element_code)])
 
     def to_array(self) -> "np.ndarray[Any, Any]":
-        """A copy of its contents. Packed integers are widened to a byte each."""
+        """Return a copy of the contents. Packed integers are widened to a byte each."""
         import numpy as np
 
         kind, bits = divmod(self.element_code, 1 << 24)

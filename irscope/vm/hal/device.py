@@ -82,31 +82,39 @@ class Device(Protocol):
     """Its features and limits."""
 
     def accepts_id(self, pattern: str) -> bool:
-        """Whether it answers to a `hal.device.id` glob, such as `local*`, `cuda` or `vulkan`."""
+        """Return whether it answers to a `hal.device.id` glob, such as `local*`, `cuda` or
+        `vulkan`.
+        """
 
     def accepts_format(self, format: str) -> bool:
-        """Whether it can load executables of this format."""
+        """Return whether it can load executables of this format."""
 
     def query(self, category: str, key: str) -> int | None:
         """Answer any other `hal.device.query.i64`; None if the key is unknown."""
 
     def allocate(self, size: int) -> Memory:
-        """`size` may be zero, and is within the target's largest allocation."""
+        """Allocate memory. `size` may be zero, and is within the target's largest allocation."""
 
     def import_bytes(self, data: memoryview) -> Memory | None:
         """Use read-only host memory in place, or return None to have it uploaded."""
 
     def free(self, memory: Memory) -> None:
-        """Submitted work may still be using it."""
+        """Free memory, which submitted work may still be using."""
 
     def read(self, source: Range) -> bytes | bytearray | memoryview:
-        """The bytes after all submitted work. A bytearray is the caller's; a view need not last."""
+        """Return the bytes after all submitted work.
+
+        A bytearray is the caller's; a view need not last.
+        """
 
     def write(self, target: Range, data: memoryview) -> None:
-        """After all submitted work and before any later; `data` is not used after it returns."""
+        """Write `data` after all submitted work and before any later.
+
+        It is not used after this returns.
+        """
 
     def load(self, format: str, data: memoryview, constants: bytes) -> Sequence[Kernel]:
-        """The kernels of an executable, in the order of its exports."""
+        """Load an executable, and return its kernels in the order of its exports."""
 
     def submit(self, batch: Batch) -> int:
         """Start commands after all earlier work. Returns a rising ticket for `wait`."""
@@ -137,7 +145,7 @@ _IREE_NAMES = {"local-task": "cpu", "local-sync": "cpu"}
 
 
 def device_name(spelling: str) -> str:
-    """Our name for a device, given ours or IREE's, with or without `://` and what follows."""
+    """Return our name for a device, given ours or IREE's, with or without `://` and what follows."""
     driver = spelling.partition("://")[0]
     name = _IREE_NAMES.get(driver, driver)
     if name not in DEVICE_NAMES:

@@ -33,7 +33,7 @@ class Work:
         self._resolved: list[Resolved] | None = None
 
     def resolved(self) -> list[Resolved]:
-        """Without barriers, for those who run one command after another."""
+        """Return the commands without barriers, for those who run one after another."""
         if self._resolved is None:
             commands = self.commands.commands
             active = (each for each in commands if each.places or isinstance(each.action, Launch))
@@ -44,7 +44,7 @@ class Work:
         return [access for each in self.resolved() for access in each.accesses]
 
     def is_all_on(self, handle: DeviceHandle) -> bool:
-        """Whether the device can run it to its end with no help from the host."""
+        """Return whether the device can run it to its end with no help from the host."""
         allocations = [*self.commands.allocations, *[each[0] for each in self.table if each]]
         for each in allocations:
             if each.released or not (each.owner is handle or handle.shares_memory_with(each.owner)):
@@ -99,7 +99,7 @@ class Executor:
     def _run_together(
         self, handle: DeviceHandle, commands: list[Resolved], submission: int, observer: Observer
     ) -> list[Resolved]:
-        """Returns the commands that are left to run."""
+        """Run and time the commands in one call if the device can, and return those left to run."""
         device, bound, positions = handle.device, [], []
         events: list[Dispatched] = []
         if not isinstance(device, TimesMany):
@@ -166,7 +166,7 @@ def _ranges(spans: Sequence[Span]) -> list[Range]:
 
 
 def _command(recorded: Recorded, ranges: Sequence[Range]) -> Command | None:
-    """None if there is nothing to do."""
+    """Return the device's command for a recorded one, or None if there is nothing to do."""
     action = recorded.action
     if not isinstance(action, Launch):
         return action(*ranges) if all(each.length for each in ranges) else None

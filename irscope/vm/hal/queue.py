@@ -198,7 +198,7 @@ def _finish(tickets: dict[DeviceHandle, int]) -> None:
 
 
 def _leaves(root: Fence | None) -> Iterable[Fence]:
-    """The pending fences that signalling this one signals: itself, or a join's members."""
+    """Return the pending fences that signalling this one signals: itself, or a join's members."""
     if root is None or root.status is not None:
         return ()
     return _joined_leaves(root) if root.members else (root,)

@@ -17,13 +17,13 @@ __all__ = ["NATIVES", "Native", "find", "lookup"]
 
 
 def lookup(name: str) -> Native:
-    """An import in its newest form, such as `hal.fence.await`."""
+    """Return an import in its newest form, such as `hal.fence.await`."""
     return NATIVES[name][0]
 
 
 @cache
 def find(name: str, convention: str) -> Native | None:
-    """The import that a module means by this name and calling convention, if we have it."""
+    """Return the import that a module means by this name and calling convention, if we have it."""
     return next(
         filter(None, (each.as_declared(convention) for each in NATIVES.get(name, ()))), None
     )

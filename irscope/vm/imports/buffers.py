@@ -104,7 +104,10 @@ def assert_buffer(
     memory_type: MemoryType,
     usage: Usage,
 ) -> None:
-    """Every buffer of ours allows every usage, so only its length can be wrong."""
+    """Fail if a buffer is too short.
+
+    Every buffer of ours allows every usage, so only its length can be wrong.
+    """
     if not 0 <= minimum_length <= buffer.size:
         raise _mismatch(message, "length in bytes", minimum_length, buffer.size)
 

@@ -52,12 +52,12 @@ def finalize(hal: Runtime, commands: CommandBuffer) -> None:
 
 @export("hal.command_buffer.begin_debug_group")
 def begin_debug_group(hal: Runtime, commands: CommandBuffer, label: Bytes) -> None:
-    """Only a label, which the trace shows."""
+    """Do nothing: a group is only a label, which the trace shows."""
 
 
 @export("hal.command_buffer.end_debug_group")
 def end_debug_group(hal: Runtime, commands: CommandBuffer) -> None:
-    """Only a label, which the trace shows."""
+    """Do nothing: a group is only a label, which the trace shows."""
 
 
 @export("hal.command_buffer.advise_buffer")
@@ -70,7 +70,7 @@ def advise_buffer(
     second: I64,
     slot: U32,
 ) -> None:
-    """Advice, which a device is free to ignore."""
+    """Do nothing, since a device is free to ignore advice."""
 
 
 @export("hal.command_buffer.execution_barrier")

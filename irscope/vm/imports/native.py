@@ -72,12 +72,12 @@ class Native(Struct, frozen=True, dict=True):
 
     @property
     def convention(self) -> str:
-        """With the widths of the newest version."""
+        """The calling convention, with the widths of the newest version."""
         results = "".join(slot.scalar.code for slot in self.results)
         return str(Convention(tuple(parameter.segment for parameter in self.passed), results))
 
     def slots(self, segments: Sequence[int] = ()) -> list[Slot]:
-        """One for each operand of a call with these segment sizes."""
+        """Return a slot for each operand of a call with these segment sizes."""
         slots: list[Slot] = []
         for position, parameter in enumerate(self.passed):
             if not parameter.repeats:
@@ -92,7 +92,7 @@ class Native(Struct, frozen=True, dict=True):
         return slots
 
     def as_declared(self, convention: str) -> "Native | None":
-        """This import as a module declares it: older ones had fewer and narrower integers."""
+        """Return this import as a module declares it: older ones had fewer and narrower integers."""
         wanted = str(parse_convention(convention)).replace("I", "i")
         older = [parameter._replace(absent=bool(parameter.later)) for parameter in self.parameters]
         for candidate in (self, replace(self, parameters=tuple(older))):

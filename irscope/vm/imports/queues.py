@@ -81,7 +81,10 @@ def dealloca(
     buffer: Buffer,
     flags: LaterFlags,
 ) -> None:
-    """Memory that did not come from `alloca` stays until its last reference goes."""
+    """Queue the release of a buffer.
+
+    Memory that did not come from `alloca` stays until its last reference goes.
+    """
     allocation, site = buffer.allocation, hal.state.site
     if allocation.category in ("transient", "staging"):
         accesses = partial(_writes_all, hal, allocation)
@@ -106,7 +109,10 @@ def barrier(
 
 @export("hal.device.queue.flush")
 def flush(hal: Runtime, device: DeviceHandle, affinity: Affinity) -> None:
-    """Nothing is held back that could run, except so that a recorded run is deterministic."""
+    """Do nothing.
+
+    Nothing is held back that could run, except so that a recorded run is deterministic.
+    """
 
 
 @export("hal.device.queue.execute")
@@ -131,7 +137,7 @@ def execute_list(
     signal: Fence | None,
     commands: Sequence[CommandBuffer],
 ) -> None:
-    """The form of HAL 5, where an empty list made a barrier."""
+    """Queue command buffers in the form of HAL 5, where an empty list made a barrier."""
     _execute(hal, device, wait, signal, commands, ())
 
 

@@ -26,7 +26,7 @@ def assemble(
     blocks: Sequence[Sequence[Op]],
     attrs: Mapping[str, str] | None = None,
 ) -> Function:
-    """A branch's target is the index of a block.
+    """Encode blocks of instructions as a function. A branch's target is the index of a block.
 
     The keys of the function's `locations` are the offsets of all its ops, in their order.
     """

@@ -14,7 +14,7 @@ _BYTE = struct.Struct("B")
 
 
 def decode(module: Module, function: Function) -> list[Instruction]:
-    """The instructions of a function, without its block markers."""
+    """Return the instructions of a function, without its block markers."""
     cursor = Cursor(module, function)
     instructions: list[Instruction] = []
     offset = 0
@@ -90,7 +90,10 @@ def _type_call(cursor: Cursor, operands: dict[str, Any]) -> None:
 def _typed(
     cursor: Cursor, registers: tuple[Register, ...], codes: str, what: str
 ) -> tuple[Register, ...]:
-    """A list names only the low word of each value; the calling convention gives its type."""
+    """Return the registers of a list with their types.
+
+    A list names only the low word of each value; the calling convention gives its type.
+    """
     if len(registers) != len(codes):
         raise MalformedModule(f"there are {len(registers)} {what}, where {len(codes)} are declared")
     typed = []

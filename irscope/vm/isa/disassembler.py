@@ -10,7 +10,10 @@ from irscope.vm.module import Module
 
 
 def text(instruction: Instruction, module: Module) -> str:
-    """Such as `%i4:5 = vm.add.i64 %i4:5, %i6:7`. The arguments of a known import are named."""
+    """Return an instruction as text, such as `%i4:5 = vm.add.i64 %i4:5, %i6:7`.
+
+    The arguments of a known import are named.
+    """
     if instruction.callee:
         operands = _call_text(instruction, module)
     elif instruction.mnemonic == "vm.return":

@@ -56,7 +56,7 @@ class Cursor:
         return words
 
     def register(self, raw: int, view: str | None) -> Register:
-        """With no view, the bank decides between `i32` and `ref`."""
+        """Decode a register. With no view, the bank decides between `i32` and `ref`."""
         if raw & _REF_BIT:
             register = Register(raw & (_MOVE_BIT - 1), "ref", bool(raw & _MOVE_BIT))
         else:

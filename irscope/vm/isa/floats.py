@@ -27,7 +27,7 @@ _INDEFINITE = 1 << 63
 
 
 def _c_function(name: str, arity: int) -> Callable[..., float]:
-    """C's own, which gives NaN or an infinity where Python's would raise."""
+    """Return C's function of this name, which gives NaN or an infinity where Python's would raise."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * arity)
     return prototype((name, ctypes.CDLL(None)))
 
@@ -103,7 +103,10 @@ def divide(left: Real, right: Real) -> Real:
 
 @rows("vm.fma.{}", f32=0xE00F, f64=0xE10F)
 def multiply_add(left: Real, right: Real, addend: Real, width: Width) -> Real:
-    """The format allows one rounding or two. IREE's released builds round twice."""
+    """Multiply and add.
+
+    The format allows one rounding or two. IREE's released builds round twice.
+    """
     return _rounded(left * right, width) + addend
 
 
@@ -152,7 +155,7 @@ def from_signed_64(value: I64, width: Width) -> Real:
 
 @rows("vm.cast.{}.si64", f32=0xE03A, f64=0xE11C)
 def to_signed_64(value: Real) -> I64:
-    """Unlike a cast in C, this rounds, and takes halves away from zero."""
+    """Round to an integer, taking halves away from zero, unlike a cast in C."""
     return int(_round(value)) if abs(value) < 2.0**63 else _INDEFINITE
 
 
@@ -200,7 +203,7 @@ def equal_or_unordered(left: Real, right: Real) -> I32:
 @rows("vm.cmp.ne.{}.o", f32=0xE02C, f64=0xE132)
 @rows("vm.cmp.ne.{}.u", f32=0xE02D, f64=0xE133)
 def unequal(left: Real, right: Real) -> I32:
-    """In IREE the ordered form, too, is true of a NaN."""
+    """Return whether two floats differ. In IREE the ordered form, too, is true of a NaN."""
     return left != right
 
 

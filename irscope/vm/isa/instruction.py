@@ -43,12 +43,17 @@ class Instruction(NamedTuple):
 
     @property
     def reads(self) -> tuple[Register, ...]:
-        """Not the sources of branch moves. For a call, its arguments in order."""
+        """The registers that it reads, apart from the sources of branch moves.
+
+        For a call, its arguments in order.
+        """
         return tuple(self._registers(written=False))
 
     @property
     def writes(self) -> tuple[Register, ...]:
-        """Not the destinations of branch moves, nor the references that it empties."""
+        """The registers that it writes, apart from the destinations of branch moves and the
+        references that it empties.
+        """
         return tuple(self._registers(written=True))
 
     def _registers(self, *, written: bool) -> Iterator[Register]:

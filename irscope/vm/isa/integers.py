@@ -11,7 +11,7 @@ def _divisor(value: int) -> int:
 
 
 def to_signed(value: int, width: int) -> int:
-    """The low `width` bits of a value, as a signed number."""
+    """Return the low `width` bits of a value, as a signed number."""
     half = 1 << width - 1
     return (value + half) % (2 * half) - half
 

@@ -24,7 +24,10 @@ _MAX_LENGTH = 1 << 28
 
 
 def _convert(value: float, type_name: str) -> float:
-    """Integers wrap and floats round; between the two kinds, the format gives zero."""
+    """Convert a list's element.
+
+    Integers wrap and floats round; between the two kinds, the format gives zero.
+    """
     if type_name.startswith("i"):
         return to_signed(value, int(type_name[1:])) if isinstance(value, int) else 0
     if not isinstance(value, float):

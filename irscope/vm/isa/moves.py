@@ -28,7 +28,10 @@ RefList = Annotated[Sequence[Object | None], fields.RegisterList("ref")]
 
 
 def has_type(value: Object | None, type_name: str) -> bool:
-    """Null has every type, and a list has the type of every list."""
+    """Return whether a reference has a type.
+
+    Null has every type, and a list has the type of every list.
+    """
     return (
         value is None
         or type_name in (Object.type_name, "!vm.opaque")

@@ -30,7 +30,7 @@ _MAX_GLOBALS = 1 << 26
 
 
 def is_module(head: bytes | memoryview) -> bool:
-    """Whether a file that begins with these bytes (a few hundred will do) is a module."""
+    """Return whether a file that begins with these bytes (a few hundred will do) is a module."""
     start = _start(head)
     return head[start + 8 : start + 12] == IDENTIFIER
 

@@ -18,7 +18,10 @@ _PIECES_AHEAD = 3
 
 
 def write(module: Module, file: IO[bytes]) -> None:
-    """Each rodata segment but the shortest begins on a multiple of 64 bytes in the file."""
+    """Write a module as a `.vmfb`.
+
+    Each rodata segment but the shortest begins on a multiple of 64 bytes in the file.
+    """
     segments: list[Fields] = []
     external = []
     end = 0
@@ -40,7 +43,10 @@ def write(module: Module, file: IO[bytes]) -> None:
 
 
 def _read_ahead(rodata: Rodata) -> Iterator[bytes | memoryview]:
-    """Another core makes the next deferred piece while this one writes the last."""
+    """Yield the pieces of rodata in order.
+
+    Another core makes the next deferred piece while this one writes the last.
+    """
     pieces = rodata.read()
     if not rodata.is_deferred:
         yield from pieces

@@ -39,7 +39,10 @@ def write_image(
     definitions: Mapping[str, Symbol],
     functions: Mapping[str, Symbol],
 ) -> bytes:
-    """`definitions` answer the names that sections refer to; `functions` are exported."""
+    """Return a shared object.
+
+    `definitions` answer the names that sections refer to; `functions` are exported.
+    """
     image = _Image(machine)
     for name, access in _GROUPS.items():
         image.add_group(name, [section for section in sections if section.access == access])

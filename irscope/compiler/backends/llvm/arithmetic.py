@@ -81,10 +81,11 @@ def combine(code: Function, op_class: type[Op], type: Type, *operands: str) -> s
 
 
 def _extreme(code: Function, is_maximum: bool, type: Type, first: str, second: str) -> str:
-    """x86's instructions give their second operand for a NaN or for two zeros.
+    """Emit a minimum or a maximum that keeps NaN and the sign of zero.
 
-    So they run both ways round. The union of the two results' bits is a NaN if either is one, and
-    the negative zero if either is. LLVM's own expansion takes twice as long.
+    x86's instructions give their second operand for a NaN or for two zeros. So they run both ways
+    round. The union of the two results' bits is a NaN if either is one, and the negative zero if
+    either is. LLVM's own expansion takes twice as long.
     """
     width = code.element(type).bits
     bits = like(type, Integer(width))
@@ -106,7 +107,10 @@ def _plain(op: Op, code: Function) -> str:
 
 
 def _divide(op: Op, code: Function) -> str:
-    """Masked lanes divide too, so a divisor that would trap is replaced by one."""
+    """Emit an integer division.
+
+    Masked lanes divide too, so a divisor that would trap is replaced by one.
+    """
     instruction, made = _DIVISIONS[type(op)], op.result.type
     text, mask = code.type(made), code.type(like(made, I1))
     dividend, divisor = code.all(op.operands)

@@ -31,7 +31,10 @@ def run(job: Job) -> bytes:
 
 
 def _optimize(ir: Any, machine: Any) -> None:
-    """Kernels arrive tiled, unrolled and in vectors, so LLVM's pipeline has little left to find."""
+    """Run a few cheap passes.
+
+    Kernels arrive tiled, unrolled and in vectors, so LLVM's pipeline has little left to find.
+    """
     import llvmlite.binding as llvm
 
     passes = llvm.create_new_module_pass_manager()

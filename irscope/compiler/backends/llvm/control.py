@@ -9,7 +9,10 @@ RULES = Rules()
 
 @RULES.rule
 def counted_loop(op: scf.For, code: Function) -> None:
-    """The test is at the bottom, which is the form that LLVM would spend a pass reaching."""
+    """Emit an `scf.for`.
+
+    The test is at the bottom, which is the form that LLVM would spend a pass reaching.
+    """
     type = code.type(op.lower.type)
     lower, upper, step, *initial = code.all(op.operands)
     body, done = code.label("loop", op.body.arguments), code.label("done", op.results)

@@ -19,7 +19,9 @@ def machine(target: Target) -> Machine:
 
 
 def emit(kernel: flow.Kernel, target: Target) -> str:
-    """The body is a function of its own until it is inlined, as only parameters can be noalias."""
+    """Return a kernel as LLVM IR. The body is a function of its own until it is inlined, as only
+    parameters can be noalias.
+    """
     parameters, loads = ["ptr %dispatch", "ptr %workgroup"], []
     for number, read_only in enumerate(read_only_bindings(kernel)):
         parameters.append(f"ptr noalias{' readonly' * read_only} align 64 %binding{number}")

@@ -97,7 +97,7 @@ class Function:
         return _type_text(type, self.index)
 
     def element(self, type: Type) -> Scalar:
-        """The element type, with `index` as the integer that it is in this kernel."""
+        """Return the element type, with `index` as the integer that it is in this kernel."""
         element = element_of(type)
         return self.index if element is INDEX else element
 
@@ -110,7 +110,7 @@ class Function:
         return f"splat ({self.type(element)} {text})" if isinstance(type, Vector) else text
 
     def literals(self, numbers: Iterable[int | float], element: Scalar) -> str:
-        """A constant vector."""
+        """Return a constant vector."""
         type = self.type(element)
         return f"<{', '.join(f'{type} {self.literal(number, element)}' for number in numbers)}>"
 
@@ -133,7 +133,7 @@ class Function:
         return name
 
     def resize(self, name: str, source: Type, target: Type, extend: str) -> str:
-        """An integer at another width; `extend` is `sext` or `zext`."""
+        """Return an integer at another width; `extend` is `sext` or `zext`."""
         growth = self.element(target).bits - self.element(source).bits
         if not growth:
             return name
@@ -141,7 +141,7 @@ class Function:
         return self.let(f"{instruction} {self.type(source)} {name} to {self.type(target)}")
 
     def label(self, kind: str, arguments: Iterable[Value] = ()) -> Label:
-        """A new block, which defines `arguments`."""
+        """Return a new block, which defines `arguments`."""
         label = Label(self.fresh(kind), [])
         for value in arguments:
             self.names[value] = self.fresh()
@@ -175,7 +175,10 @@ class Function:
 
 @cache
 def _type_text(type: Type, index: Integer) -> str:
-    """Floats under 32 bits are only ever moved or converted here, so they are held as integers."""
+    """Return a type as LLVM spells it.
+
+    Floats under 32 bits are only ever moved or converted here, so they are held as integers.
+    """
     assert not isinstance(type, MemRef), "a buffer is not a value"
     if isinstance(type, Vector):
         return f"<{type.count} x {_type_text(type.element, index)}>"

@@ -91,7 +91,7 @@ def address(buffer: Value, indices: Sequence[Value], code: Function) -> str:
 
 
 def _lanes(op: vector.VectorAccess, code: Function) -> str:
-    """The argument that tells a masked intrinsic where its lanes lie."""
+    """Return the argument that tells a masked intrinsic where its lanes lie."""
     type, name = code.pointers[op.buffer], address(op.buffer, op.indices, code)
     if not isinstance(op, vector.Gather | vector.Scatter):
         return f"{type} align {_alignment(op, code)} {name}"
@@ -106,7 +106,10 @@ def _alignment(op: memref.Access, code: Function) -> int:
 
 
 def _stored(code: Function, type: Type) -> Type:
-    """In memory each element takes whole bytes, where LLVM would pack a vector of `i1`."""
+    """Return the type that a value has in memory.
+
+    In memory each element takes whole bytes, where LLVM would pack a vector of `i1`.
+    """
     element = code.element(type)
     return type if element.bits == 8 * element.bytes else like(type, Integer(8 * element.bytes))
 

@@ -23,7 +23,9 @@ _REGISTERS: dict[type[Op], str] = {gpu.ThreadId: "tid", gpu.BlockId: "ctaid", gp
 
 
 def machine(kernel: flow.Kernel, target: Target) -> Machine:
-    """PTX 7.8 is the oldest that knows every target up to sm_90."""
+    """Return LLVM's name and features for the GPU. PTX 7.8 is the oldest that knows every target up
+    to sm_90.
+    """
     if kernel.walk(WarpgroupMma):
         return Machine("nvptx64-nvidia-cuda", "sm_90a", "+ptx80")
     return Machine("nvptx64-nvidia-cuda", target.architecture, "+ptx78")

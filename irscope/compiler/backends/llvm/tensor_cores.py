@@ -92,7 +92,7 @@ def fence(op: ptx.BeginMmas | ptx.CommitMmas | ptx.ProxyFence, code: Function) -
 
 
 def _updating(code: Function, instruction: str, accumulators: Value, *wide: str) -> str:
-    """An instruction that changes the accumulators in their registers."""
+    """Emit an instruction that changes the accumulators in their registers."""
     count = accumulators.shaped.count
     constraints = ["=f"] * count + list(map(str, range(count))) + ["l"] * len(wide) + ["~{memory}"]
     arguments = ", ".join([*_lanes(code, code.typed(accumulators), "float", count), *wide])
@@ -101,7 +101,9 @@ def _updating(code: Function, instruction: str, accumulators: Value, *wide: str)
 
 
 def _descriptor(code: Function, buffer: Value, indices: Sequence[Value]) -> str:
-    """The address in units of 16 bytes, under the distances between panels and between 8 rows."""
+    """Return the address in units of 16 bytes, under the distances between panels and between 8
+    rows.
+    """
     row_units = ptx.PANEL * 2 // 16
     layout = _SWIZZLE_128 | 8 * row_units << 32 | ptx.PANEL * row_units << 16
     start = code.let(f"ptrtoint {code.pointers[buffer]} {address(buffer, indices, code)} to i64")
@@ -120,7 +122,7 @@ def _lanes(code: Function, vector: str, element: str, count: int) -> list[str]:
 
 
 def _as_vector(code: Function, element: str, count: int, call: str) -> str:
-    """The results of a call that gives a structure."""
+    """Return the results of a call that gives a structure."""
     structure, vector = "{" + ", ".join([element] * count) + "}", "poison"
     results = code.let(f"call {structure} {call}")
     for lane in range(count):

@@ -25,7 +25,10 @@ def step(op: vector.Step, code: Function) -> str:
 
 @RULES.rule
 def create_mask(op: vector.CreateMask, code: Function) -> str:
-    """The count is clamped first, so that the comparison needs only 32-bit lanes."""
+    """Emit a mask of the first lanes.
+
+    The count is clamped first, so that the comparison needs only 32-bit lanes.
+    """
     lanes = Vector(op.output.shaped.shape, I32)
     count = combine(code, arith.MaxSI, INDEX, code.names[op.count], "0")
     count = combine(code, arith.MinSI, INDEX, count, str(lanes.count))
@@ -71,7 +74,10 @@ def bitcast(op: vector.Bitcast, code: Function) -> str:
 
 @RULES.rule
 def reduction(op: vector.Reduction, code: Function) -> str:
-    """Folds halves together. LLVM's own reductions take some kinds one lane at a time."""
+    """Reduce a vector by folding its halves.
+
+    LLVM's own reductions take some kinds one lane at a time.
+    """
     type, name = op.source.shaped, code.names[op.source]
     combiner = combiner_of(op.kind, type.element)
     while type.count % 2 == 0 and type.count > 2:

@@ -38,7 +38,7 @@ class Assembler:
         return self._bound - 1
 
     def add(self, name: str, *operands: Operand, section: str = "code") -> None:
-        """An instruction with all of its operands, its result included."""
+        """Add an instruction with all of its operands, its result included."""
         plain = [operand.number if isinstance(operand, Id) else operand for operand in operands]
         self._sections[_SECTION_OF.get(name, section)] += encode(name, *plain)
 
@@ -48,14 +48,17 @@ class Assembler:
         return result
 
     def once(self, name: str, *operands: Operand) -> None:
-        """A capability, an extension or a decoration, which may be asked for many times."""
+        """Declare a capability, an extension or a decoration, which may be asked for many times."""
         key = (name, *operands)
         if key not in self._declared:
             self._declared[key] = 0
             self.add(name, *operands)
 
     def declare(self, name: str, *operands: Operand, distinct: str = "") -> int:
-        """A type or an import. Those alike are one, unless `distinct` tells them apart."""
+        """Declare a type or an import, and return its id.
+
+        Equal ones share an id, unless `distinct` tells them apart.
+        """
         key = (distinct, name, *operands)
         if key not in self._declared:
             self._declared[key] = self.new_id()

@@ -74,7 +74,10 @@ class Buffers:
         self._code.add("ControlBarrier", scope, scope, self._code.word(semantics))
 
     def _barriers_between(self, stores: list[Store], loads: list[Load]) -> list[gpu.Barrier]:
-        """Those across which threads may pass data through a binding. Only they pay for that."""
+        """Return the barriers across which threads may pass data through a binding.
+
+        Only they fence its memory.
+        """
         if not (stores and loads):
             return []
         first = min(self._positions[op] for op in stores)
@@ -82,7 +85,10 @@ class Buffers:
         return [barrier for barrier in self._barriers if first <= self._positions[barrier] <= last]
 
     def _offset(self, op: memref.Access, indices: list[Id]) -> Id:
-        """In elements. No binding reaches 4 GiB, so a word will do whatever `index` is."""
+        """Return an access's offset in elements.
+
+        No binding reaches 4 GiB, so a word will do whatever `index` is.
+        """
         code = self._code
         offset, *rest = [code.cast("UConvert", index, code.u32) for index in indices] or [
             code.word(0)

@@ -55,7 +55,7 @@ class Code(Assembler):
         return self._widths[type]
 
     def vector(self, lanes: int) -> int:
-        """The type of this many words."""
+        """Return the type of this many words."""
         return self.u32 if lanes == 1 else self.declare("TypeVector", self.u32, lanes)
 
     def literal(self, type: int, number: int | float) -> Id:
@@ -69,12 +69,12 @@ class Code(Assembler):
         return self.literal(self.u32, number)
 
     def op(self, name: str, *inputs: Input) -> Id:
-        """An instruction whose result has the type of its first input."""
+        """Emit an instruction whose result has the type of its first input."""
         values = self._values(inputs)
         return self.value(name, values[0].type, *values)
 
     def exact(self, name: str, *inputs: Input) -> Id:
-        """Float arithmetic that the driver may neither fuse nor reorder."""
+        """Emit float arithmetic that the driver may neither fuse nor reorder."""
         result = self.op(name, *inputs)
         self.add("Decorate", result, "NoContraction")
         return result
@@ -94,7 +94,7 @@ class Code(Assembler):
         return value if value.type == type else self.value(name, type, value)
 
     def split(self, value: Id) -> list[Id]:
-        """The words of a value that is not a bool, the low one first."""
+        """Return the words of a value that is not a bool, the low one first."""
         lanes = self.width(value.type) // 32
         return self.lanes(self.cast("Bitcast", value, self.vector(lanes)), lanes)
 
@@ -119,7 +119,10 @@ class Code(Assembler):
         return variable
 
     def pointer(self, storage: str, type: int, variable: Id, *path: Id) -> Id:
-        """The part of a variable at `path`. The result's `type` is what it points to."""
+        """Return a pointer to the part of a variable at `path`.
+
+        The result's `type` is what it points to.
+        """
         pointer = self.declare("TypePointer", storage, type)
         return Id(self.value("AccessChain", pointer, variable, *path).number, type)
 
@@ -127,7 +130,7 @@ class Code(Assembler):
         return self.value("Load", pointer.type, pointer, *flags)
 
     def block_type(self, members: list[int], name: str) -> int:
-        """The structure that a buffer or the push constants must be, a word to each member.
+        """Return the structure that a buffer or the push constants must be, a word to each member.
 
         Each has its own, since NVIDIA's driver takes one read-only buffer's type to be read-only.
         """

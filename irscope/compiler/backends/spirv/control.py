@@ -11,7 +11,10 @@ NO_HINT, DO_NOT_UNROLL = 0, 2
 def branch(
     code: Code, condition: Id, then: Callable[[], list[Id]], otherwise: Callable[[], list[Id]]
 ) -> list[Id]:
-    """Each side writes its code and returns what it yields."""
+    """Emit an if and an else, and return the merged values.
+
+    Each side writes its code and returns what it yields.
+    """
     labels, merge = [code.new_id(), code.new_id()], code.new_id()
     code.add("SelectionMerge", merge, NO_HINT)
     code.add("BranchConditional", condition, *labels)
@@ -31,9 +34,10 @@ def loop(
     body: Callable[[], list[Id]],
     hint: int = NO_HINT,
 ) -> None:
-    """`test` gets the carried values and says whether to go on; `body` returns the next ones.
+    """Emit a structured loop.
 
-    What `test` computed the last time that it ran can be used after the loop.
+    `test` gets the carried values and says whether to go on; `body` returns the next ones. What
+    `test` computed the last time that it ran can be used after the loop.
     """
     header, testing, working, latch, merge = (code.new_id() for _ in range(5))
     before, following = code.block, [code.new_id() for _ in initial]

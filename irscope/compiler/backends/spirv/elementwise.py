@@ -19,7 +19,7 @@ def unsupported(op: Op, type: Scalar | None = None) -> NoReturn:
 
 
 def compute(code: Code, op: Op, inputs: list[Id], source: Scalar, made: Scalar) -> list[Id]:
-    """The results, given the element types of the op's last operand and first result."""
+    """Return the results, given the element types of the op's last operand and first result."""
     if isinstance(op, arith.Select):
         return [code.select(*inputs)]
     if isinstance(op, arith.Cast):

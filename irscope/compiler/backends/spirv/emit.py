@@ -24,7 +24,9 @@ from irscope.targets.gpus import is_portable
 
 
 def emit(kernel: flow.Kernel, target: Target) -> bytes:
-    """Binding n is binding n of set 0, and the arguments are push constants."""
+    """Return a kernel as SPIR-V. Binding n is binding n of set 0, and the arguments are push
+    constants.
+    """
     return _Emitter(kernel, target).module()
 
 
@@ -67,7 +69,7 @@ class _Emitter:
         return code.finish()
 
     def scalar(self, value: Value, user: Op) -> Scalar:
-        """The element type of a value, with `index` at the width it has in this kernel."""
+        """Return the element type of a value, with `index` at the width it has in this kernel."""
         type = element_of(value.type)
         type = Integer(self.kernel.index_bits) if type is INDEX else type
         if isinstance(type, Integer):
@@ -133,7 +135,7 @@ class _Emitter:
         return [hidden.get(lane, lane) for lane in lanes]
 
     def op(self, op: Op) -> list[Id]:
-        """The lanes of all of the op's results."""
+        """Emit an op, and return the lanes of all of its results."""
         code = self.code
         match op:
             case arith.Elementwise() | arith.Widening():

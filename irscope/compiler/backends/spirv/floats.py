@@ -28,7 +28,10 @@ def widen_half(code: Code, bits: Id) -> Id:
 
 
 def round_to_half(code: Code, value: Id) -> Id:
-    """To nearest, ties to even. Vulkan's own conversions may round towards zero instead."""
+    """Round to the nearest f16, ties to even.
+
+    Vulkan's own conversions may round towards zero instead.
+    """
     op, (bits,) = code.op, code.split(value)
     size = op("BitwiseAnd", bits, SIGN - 1)
     is_odd = op("BitwiseAnd", op("ShiftRightLogical", size, 13), 1)
@@ -51,7 +54,10 @@ def _copy_sign(code: Code, size: Id, sign: Id) -> Id:
 
 
 def _maximum(code: Code, lhs: Id, rhs: Id) -> Id:
-    """FMax may pick either of two zeros, or drop a NaN. In just those cases the sum is right."""
+    """Emit `arith.maximumf`.
+
+    FMax may pick either of two zeros, or drop a NaN. In just those cases the sum is right.
+    """
     sizes = code.exact("FAdd", code.glsl("FAbs", lhs), code.glsl("FAbs", rhs))
     special = code.test("FUnordEqual", sizes, 0.0)
     return code.select(special, code.exact("FAdd", lhs, rhs), code.glsl("FMax", lhs, rhs))
@@ -62,7 +68,10 @@ def _minimum(code: Code, lhs: Id, rhs: Id) -> Id:
 
 
 def _divide(code: Code, lhs: Id, rhs: Id) -> Id:
-    """Vulkan may multiply by a reciprocal, which is flushed to zero for the largest divisors."""
+    """Emit `arith.divf`.
+
+    Vulkan may multiply by a reciprocal, which is flushed to zero for the largest divisors.
+    """
     if rhs.type == code.f32:
         is_huge = code.test("FOrdGreaterThan", code.glsl("FAbs", rhs), 2.0**126)
         scale = code.select(is_huge, code.literal(code.f32, 0.25), 1.0)
@@ -71,7 +80,10 @@ def _divide(code: Code, lhs: Id, rhs: Id) -> Id:
 
 
 def _round_even(code: Code, value: Id) -> Id:
-    """The last place of 2^52 is worth 1, so adding it does the rounding."""
+    """Round an f64 to the nearest integer, ties to even.
+
+    The last place of 2^52 is worth 1, so adding it does the rounding.
+    """
     size = code.glsl("FAbs", value)
     rounded = code.exact("FSub", code.exact("FAdd", size, 2.0**52), 2.0**52)
     is_small = code.test("FOrdLessThan", size, 2.0**52)
@@ -93,12 +105,18 @@ def _trunc(code: Code, value: Id) -> Id:
 
 
 def _rounding(name: str, of_doubles: Callable[[Code, Id], Id]) -> Callable[[Code, Id], Id]:
-    """On a CPU without AVX-512, lavapipe rounds an f64 as though it had the digits of an f32."""
+    """Return an emitter of a rounding op that uses `of_doubles` for f64.
+
+    On a CPU without AVX-512, lavapipe rounds an f64 as though it had the digits of an f32.
+    """
     return lambda code, x: code.glsl(name, x) if x.type == code.f32 else of_doubles(code, x)
 
 
 def _fma(code: Code, *values: Id) -> Id:
-    """Unless it is marked, Mesa takes a chain of these apart and folds their constants together."""
+    """Emit a fused multiply-add that is marked as exact.
+
+    Unless it is marked, Mesa takes a chain of these apart and folds their constants together.
+    """
     result = code.glsl("Fma", *values)
     code.add("Decorate", result, "NoContraction")
     return result

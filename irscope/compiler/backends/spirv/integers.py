@@ -22,7 +22,7 @@ class Integers:
         return self.code.select(value, 1, 0) if value.type == self.code.bool else value
 
     def signed(self, value: Id) -> Id:
-        """Sign-extended to fill its holder."""
+        """Return `value`, sign-extended to fill the integer that holds it."""
         value = self.unsigned(value)
         if not self.spare:
             return value
@@ -30,7 +30,7 @@ class Integers:
         return self.code.op("ShiftRightArithmetic", raised, self.spare)
 
     def wrap(self, value: Id) -> Id:
-        """The low bits of `value`, in the form that this width is held in."""
+        """Return the low bits of `value`, in the form that this width is held in."""
         value = self.code.cast("UConvert", value, self.type)
         if self.spare:
             value = self.code.op("BitwiseAnd", value, (1 << self.bits) - 1)
@@ -47,7 +47,7 @@ class Integers:
         return op("ISub", lhs, op("IMul", op("SDiv", lhs, rhs), rhs))
 
     def divide(self, lhs: Id, rhs: Id, toward: int) -> Id:
-        """Signed division that rounds up if `toward` is 1, and down if it is -1."""
+        """Emit a signed division that rounds up if `toward` is 1, and down if it is -1."""
         code = self.code
         quotient = code.op("SDiv", lhs, rhs)
         inexact = code.test("INotEqual", code.op("IMul", quotient, rhs), lhs)

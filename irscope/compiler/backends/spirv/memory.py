@@ -59,11 +59,11 @@ class Packed(ABC):
 
     @abstractmethod
     def unit_for(self, widest: int) -> int:
-        """The unit, in bytes, for an access that would ideally use `widest`."""
+        """Return the unit, in bytes, for an access that would ideally use `widest`."""
 
     @abstractmethod
     def pointer(self, unit: int, position: Id) -> Id:
-        """To the unit at `position`, counted in such units."""
+        """Return a pointer to the unit at `position`, counted in such units."""
 
     def load(self, index: Id, run: Run) -> list[Id]:
         code, widest = self.code, run.widest_unit(self.element)
@@ -115,7 +115,7 @@ class Packed(ABC):
         return self.code.op("UDiv", index, unit // self.size)
 
     def _within_word(self, index: Id, lane: int) -> tuple[Id, Id]:
-        """The word that holds a narrow element, and the bit at which the element starts."""
+        """Return the word that holds a narrow element, and the bit at which the element starts."""
         code, index = self.code, _plus(self.code, index, lane)
         shift = code.op("IMul", code.op("UMod", index, WORD // self.size), 8 * self.size)
         return self.pointer(WORD, self._position(index, WORD)), shift
@@ -205,7 +205,7 @@ class Shared(Packed):
         self._variable = code.variable("Workgroup", array, "shared")
 
     def matrix_place(self, index: Id, row_length: int) -> tuple[Id, Id]:
-        """A pointer to a matrix's first element, and the units from one row to the next."""
+        """Return a pointer to a matrix's first element, and the units from one row to the next."""
         pointer = self.pointer(self._unit, self._position(index, self._unit))
         return pointer, self.code.word(row_length * self.size // self._unit)
 

@@ -32,7 +32,7 @@ def to_words(code: Code, values: Sequence[Id], element: Scalar) -> list[Id]:
 
 
 def part_of(code: Code, word: Id, shift: Id | int, element: Scalar) -> Id:
-    """The narrow element that starts at the bit `shift`."""
+    """Return the narrow element that starts at the bit `shift`."""
     lowered = code.op("ShiftRightLogical", word, shift) if shift else word
     return Integers(code, element.bits).wrap(lowered)
 

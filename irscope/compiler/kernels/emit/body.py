@@ -43,12 +43,12 @@ class Body(Struct):
     """Arguments whose sums are rounded once with the product that is added to them."""
 
     def at(self, position: Position, active: Value | None, known: Mapping[Value, Known]) -> Body:
-        """For one point of a fused op."""
+        """Return a body for one point of a fused op."""
         scope = ChainMap(dict(known), self.known)
         return replace(self, known=scope, position=position, active=active)
 
     def run(self, block: Block) -> list[Value]:
-        """Gives what the block yields."""
+        """Emit a block's ops, and return what it yields."""
         code = self.memory.code
         outer = code.origins
         for op in block.ops[:-1]:
@@ -71,7 +71,7 @@ class Body(Struct):
         return [self.value(old) for old in olds]
 
     def index(self, size: tensor.Size) -> Affine:
-        """A size, or any index that is the same in all lanes."""
+        """Return a size, or any index that is the same in all lanes."""
         index = Affine((), size) if isinstance(size, int) else self._symbolic(size)
         assert index is not None
         return index
@@ -126,7 +126,10 @@ class Body(Struct):
         return self._any(op)
 
     def _spread(self, value: Value, lanes: int) -> Value:
-        """A half is spread before it is widened: x86 loads a lone one into a register in use."""
+        """Return `value` in each lane.
+
+        A half is spread before it is widened: x86 loads a lone one into a register in use.
+        """
         code, made = self.memory.code, value.owner
         if lanes > 1 and isinstance(made, arith.ExtF) and made.operands[0].type is F16:
             wide = Vector((lanes,), element_of(value.type))
@@ -134,7 +137,7 @@ class Body(Struct):
         return code.spread(value, lanes)
 
     def _compare(self, op: arith.CmpI) -> list[Value]:
-        """Such as the tests that tell padding from data, on which narrow lanes save half."""
+        """Compare indices in 32 bits where they fit, which halves the cost of tests for padding."""
         sides = [side for old in op.operands if (side := self._symbolic(old)) is not None]
         narrow = self.memory.indices.in_32_bits(sides) if len(sides) == 2 else None
         if narrow is None:
@@ -195,7 +198,7 @@ class Body(Struct):
         return [code.select(condition, *pair) for pair in zip(firsts, seconds)]
 
     def _nested(self, op: Op) -> list[Value]:
-        """Loops and switches, which schedules run one lane at a time."""
+        """Emit a loop or a switch, which schedules run one lane at a time."""
         code = self.memory.code
         olds = [region.entry for region in op.regions]
         blocks = [Block(value.type for value in old.arguments) for old in olds]
@@ -212,7 +215,7 @@ class Body(Struct):
 
 
 def runs_in_lanes(block: Block) -> bool:
-    """Whether all lanes of a vector can go through `block` together."""
+    """Return whether all lanes of a vector can go through `block` together."""
     ops = (inner for op in block.ops for inner in (op, *op.walk()))
     return all(not op.regions or isinstance(op, scf.If) for op in ops)
 

@@ -11,7 +11,10 @@ from irscope.ir.dialects import flow
 
 
 def fill_border(lowering: Lowering, write: flow.Write, tile: Sequence[Span]) -> None:
-    """`tile` has what this thread covers of each axis of the result."""
+    """Fill the part of the border that lies beside a tile.
+
+    `tile` has what this thread covers of each axis of the result.
+    """
     assert write.window and write.border is not None
     indices, whole = lowering.indices, lowering.whole_binding(write)
     value = lowering.code.constant(write.border.value, whole.element)

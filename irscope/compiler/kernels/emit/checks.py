@@ -11,7 +11,10 @@ _FIRST_COMPARED_WORD = 2
 
 
 def report(code: Code, failing: Value, status: Value, site: Value, values: Sequence[Value]) -> None:
-    """An earlier failure is kept, since later ones often follow from it."""
+    """Write a failure's site and values to the status buffer.
+
+    An earlier failure is kept, since later ones often follow from it.
+    """
     lanes = lanes_of(failing)
     with code.only_if(code(vector.Reduction, failing, kind="or") if lanes > 1 else failing):
         earlier = code(memref.Load, status, [code.constant(0)])
@@ -24,7 +27,10 @@ def report(code: Code, failing: Value, status: Value, site: Value, values: Seque
 
 
 def _first(code: Code, value: Value, failing: Value) -> Value:
-    """`value` in the first lane that fails. Made with `create`, so that only a failure pays."""
+    """Return `value` in the first lane that fails.
+
+    It is made with `create`, so that only a failure pays.
+    """
     if (lanes := lanes_of(value)) == 1:
         return value
     step = code(vector.Step, type=Vector((lanes,), INDEX))
@@ -35,7 +41,7 @@ def _first(code: Code, value: Value, failing: Value) -> Value:
 
 
 def _words(code: Code, value: Value) -> list[Value]:
-    """The halves of `value` as an i64."""
+    """Return the halves of `value` as an i64."""
     if value.type is INDEX:
         value = code.create(arith.IndexCast, value, type=I64).result
     bits = element_of(value.type).bits

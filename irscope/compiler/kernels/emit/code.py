@@ -35,7 +35,7 @@ class Code(Builder):
         return op.results[0]
 
     def like(self, model: Op, operands: Sequence[Value], types: Sequence[Type]) -> list[Value]:
-        """The pure op `model`, on other operands."""
+        """Repeat the pure op `model` on other operands, and return its results."""
         key = (type(model), *operands, *types, *model.attributes.items())
         op = self._known.get(key) or self._place(
             key, type(model)(operands, types, model.attributes.copy(), segments=model.segments)
@@ -51,7 +51,7 @@ class Code(Builder):
         return self._constants[key]
 
     def spread(self, value: Value, lanes: int) -> Value:
-        """`value` in each lane, unless it is a vector already."""
+        """Return `value` in each lane, unless it is a vector already."""
         if lanes == 1 or isinstance(value.type, Vector):
             return value
         type = Vector((lanes,), element_of(value.type))
@@ -61,7 +61,7 @@ class Code(Builder):
         return self.constant(number, type)
 
     def both(self, first: Value | None, second: Value) -> Value:
-        """The conjunction of two conditions or masks, where None is true."""
+        """Return the conjunction of two conditions or masks, where None is true."""
         if first is None:
             return second
         lanes = max(lanes_of(first), lanes_of(second))
@@ -75,12 +75,12 @@ class Code(Builder):
         return self(arith.Select, *(self.spread(v, lanes) for v in (condition, if_true, if_false)))
 
     def depth(self, value: Value) -> int:
-        """How many regions deep it is made."""
+        """Return how many regions deep a value is made."""
         return self._depths[value.block]
 
     @contextmanager
     def inside(self, block: Block) -> Iterator[list[Value]]:
-        """`block` must belong to an op that is in the current block."""
+        """Build in `block` for a while. It must belong to an op of the current block."""
         self._depths[block] = len(self._open)
         self._open.append(block)
         with super().inside(block) as arguments:
@@ -100,7 +100,7 @@ class Code(Builder):
         initial: Carried,
         body: Callable[[Value, Carried], Carried],
     ) -> Carried:
-        """An `scf.for` with a lower bound, an upper bound and a step."""
+        """Emit an `scf.for` with a lower bound, an upper bound and a step."""
         types = [value.type for value in initial]
         block = Block([INDEX, *types])
         loop = self.create(scf.For, *bounds, initial, types=types, regions=[block])
@@ -122,7 +122,10 @@ class Code(Builder):
     def choose(
         self, condition: Value, then: Callable[[], Carried], otherwise: Callable[[], Carried]
     ) -> Carried:
-        """An `scf.if`. Where one arm gives a vector and the other a scalar, it gives a vector."""
+        """Emit an `scf.if`.
+
+        Where one arm gives a vector and the other a scalar, it gives a vector.
+        """
         blocks, arms = [Block(), Block()], []
         choice = self.create(scf.If, condition, types=(), regions=blocks)
         for block, arm in zip(blocks, (then, otherwise)):

@@ -145,7 +145,9 @@ class OpEmitter(Struct, frozen=True):
     def _advance(
         self, tile: list[Point], accumulators: list[Carried], vectors: int
     ) -> list[Carried]:
-        """The accumulators after one iteration, which may take several steps of the reduction."""
+        """Return the accumulators after one iteration, which may take several steps of the
+        reduction.
+        """
         if len(tile) == len(accumulators):
             return self.evaluate(tile, accumulators)
         if any(self.spans[x].multiple % self.schedule.step(x) for x in self.fused.reductions):
@@ -181,7 +183,10 @@ class OpEmitter(Struct, frozen=True):
         return Prefetcher(self.memory, fused, schedule, spans, weights)
 
     def _reduce_in_lanes(self, walker: Walker, tile: Tile, starts: list[Carried]) -> list[Carried]:
-        """Each lane of each unrolled vector has its own accumulator, and they meet at the end."""
+        """Reduce along the vectorized loop.
+
+        Each lane of each unrolled vector has its own accumulator, and they meet at the end.
+        """
         code, schedule, combiners = self.memory.code, self.schedule, self.fused.combiners
         assert combiners
         chunks = schedule.step(schedule.vectorize) // schedule.lanes
@@ -255,7 +260,7 @@ class OpEmitter(Struct, frozen=True):
 
 
 def source(body: Body, operand: Operand) -> Source:
-    """Where a fused op finds an operand's elements. An empty tensor reads as zeros."""
+    """Return where a fused op finds an operand's elements. An empty tensor reads as zeros."""
     owner = operand.tensor.owner
     if operand.tensor in body.known:  # all that is read of it is one value, which is at hand
         return body.value(operand.tensor)

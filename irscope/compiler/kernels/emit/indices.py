@@ -37,7 +37,7 @@ class Indices:
         self._extents[0] = count
 
     def counter(self, value: Value, extent: int | None = None) -> Affine:
-        """A value that is not negative, and is less than `extent`."""
+        """Return a variable for a value that is not negative, and is less than `extent`."""
         if (number := arith.integer_of(value)) is not None:
             return affine(number)
         if value not in self._variables:
@@ -47,12 +47,12 @@ class Indices:
         return self._variables[value]
 
     def narrow(self, counter: Affine, extent: Affine) -> None:
-        """In all the code still to be built, `counter` is less than `extent`."""
+        """Note that `counter` is less than `extent` in all the code still to be built."""
         if extent.is_constant and counter.dim is not None:
             self._extents[counter.dim] = min(extent.constant, self._extents[counter.dim] or 2**63)
 
     def unknown(self, value: Value) -> Affine:
-        """Any scalar `index` value."""
+        """Return a variable for any scalar `index` value."""
         is_new = value not in self._variables
         variable = self.counter(value)
         if is_new:
@@ -60,7 +60,7 @@ class Indices:
         return variable
 
     def least(self, first: Affine | int, second: Affine | int) -> Affine:
-        """The smaller of two expressions that are not negative."""
+        """Return the smaller of two expressions that are not negative."""
         first, second = affine(first), affine(second)
         low, high = self.bounds(first - second)
         if high <= 0 or low >= 0:
@@ -70,7 +70,7 @@ class Indices:
         return self.counter(value, int(most) + 1 if most < float("inf") else None)
 
     def below(self, position: Affine, limit: Affine | int) -> Value | None:
-        """Whether `position < limit`, for each lane if it varies; None if that is certain."""
+        """Return whether `position < limit`, for each lane if it varies; None if that is certain."""
         if self.bounds(position - limit)[1] < 0:
             return None
         start, varying = self.split(position)
@@ -93,14 +93,14 @@ class Indices:
         return simplify(expression, self._extents)
 
     def split(self, expression: Affine) -> tuple[Affine, Affine]:
-        """What is the same in all lanes, and the rest."""
+        """Return what is the same in all lanes, and the rest."""
         if 0 not in expression.dims:
             return expression, Affine()
         varying = Affine(tuple(item for item in expression.terms if 0 in term(item[0]).dims))
         return expression - varying, varying
 
     def value(self, expression: Affine) -> Value:
-        """A vector if it depends on the lane, else a scalar."""
+        """Return a vector if it depends on the lane, else a scalar."""
         start, varying = self.split(expression)
         if not varying.terms:
             return self.scalar(start)
@@ -110,7 +110,10 @@ class Indices:
         return self.code(arith.AddI, offsets, self.code.spread(self.scalar(start), self.lanes))
 
     def scalar(self, expression: Affine) -> Value:
-        """Outer terms are added first, so that their sum leaves the inner loops."""
+        """Compute an expression that is the same in all lanes.
+
+        Outer terms are added first, so that their sum leaves the inner loops.
+        """
         if (known := self._scalars.get(expression)) is not None:
             return known
         code = self.code
@@ -127,7 +130,9 @@ class Indices:
         return value
 
     def offsets(self, varying: Affine, element: Integer | None = None) -> Value:
-        """The vector for a lane-dependent expression; by default in 32 bits, where that is safe."""
+        """Return the vector for a lane-dependent expression; by default in 32 bits, where that is
+        safe.
+        """
         element = element or (I32 if self._fits_32_bits(varying) else INDEX)
         code, type = self.code, Vector((self.lanes,), element)
         step = code(vector.Step, type=type.with_element(INDEX))
@@ -140,7 +145,7 @@ class Indices:
         return materialize(code, varying, values, unsigned=True)
 
     def in_32_bits(self, expressions: Sequence[Affine]) -> list[Value] | None:
-        """As vectors of half the width, if one of them varies by lane and they all fit."""
+        """Return the expressions as vectors of i32, if one of them varies by lane and they all fit."""
         if any(0 in x.dims for x in expressions) and all(map(self._fits_32_bits, expressions)):
             return [self.offsets(expression, I32) for expression in expressions]
         return None
@@ -152,7 +157,7 @@ class Indices:
 
 
 def times(first: Affine, second: Affine) -> Affine:
-    """A product taken term by term, so that what `first` adds up stays apart."""
+    """Return a product taken term by term, so that what `first` adds up stays apart."""
     if first.is_constant or second.is_constant:
         return first * second
     # A common factor stays outside, where it shows that the product is aligned.
@@ -162,7 +167,10 @@ def times(first: Affine, second: Affine) -> Affine:
 
 
 def _divides_by_variable(expression: Affine) -> bool:
-    """Such a value is not hoisted, so it may be out of scope when it is next wanted."""
+    """Return whether an expression divides by something that is not a constant.
+
+    Such a value is not hoisted, so it may be out of scope when it is next wanted.
+    """
     return any(
         (atom.operator != "*" and not atom.right.is_constant)
         or _divides_by_variable(atom.left)

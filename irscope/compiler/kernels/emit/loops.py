@@ -32,7 +32,7 @@ class Span(Struct, frozen=True):
         return Span(Affine(), count, math.gcd(count.constant, *factors))
 
     def piece(self, indices: Indices, number: Affine, size: int) -> Span:
-        """One of its pieces of `size`, of which the last may be short."""
+        """Return one of the span's pieces of `size`, of which the last may be short."""
         start = self.start + number * size
         if size == 1 or self.multiple % size == 0:
             return Span(start, affine(size), size)
@@ -59,7 +59,7 @@ class Point(NamedTuple):
 
 
 def points(tile: Tile, loop_count: int, innermost: int) -> list[Point]:
-    """Every choice of slots. Loops that have not been entered are at 0."""
+    """Return every choice of slots. Loops that have not been entered are at 0."""
     loops = sorted(tile, key=lambda loop: (loop == innermost, loop))
     found = []
     for slots in itertools.product(*(tile[loop] for loop in loops)):

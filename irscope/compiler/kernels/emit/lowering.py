@@ -56,7 +56,7 @@ class Lowering:
         return self.indices.counter(value)
 
     def outputs(self, value: Value) -> list[View]:
-        """The places in bindings that a tensor is written to."""
+        """Return the places in bindings that a tensor is written to."""
         views = []
         for write in writes_of(value):
             view = self.whole_binding(write)
@@ -93,7 +93,7 @@ class Lowering:
         return self._grid[1] != affine(1)
 
     def thread(self) -> Affine:
-        """The running thread's number within its workgroup."""
+        """Return the running thread's number within its workgroup."""
         if self._threads == 1:
             return Affine()
         return self.indices.counter(self.code(gpu.ThreadId, axis="x"), self._threads)
@@ -102,7 +102,7 @@ class Lowering:
         return in_arguments(size, self.kernel)
 
     def unflatten(self, number: Affine, counts: Sequence[Affine]) -> list[Affine]:
-        """The digits of `number`, which is less than the product of `counts`."""
+        """Return the digits of `number`, which is less than the product of `counts`."""
         indices, digits = self.indices, []
         for position in reversed(range(len(counts))):
             count = counts[position]

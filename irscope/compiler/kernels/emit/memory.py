@@ -66,7 +66,7 @@ class Memory:
         self.code = indices.code
 
     def load(self, buffer: Value, index: Affine, guard: Value | None = None) -> Value:
-        """A scalar if all lanes read the same element."""
+        """Load a vector, or a scalar if all lanes read the same element."""
         code, indices = self.code, self.indices
         index = indices.simplify(index)
         start, varying = indices.split(index)
@@ -104,12 +104,12 @@ class Memory:
                 code.create(vector.Store, value, buffer, at, alignment=self._aligned(buffer, start))
 
     def prefetch(self, buffer: Value, index: Affine) -> None:
-        """The cache line of the first lane."""
+        """Prefetch the cache line of the first lane."""
         start, _ = self.indices.split(self.indices.simplify(index))
         self.code.create(memref.Prefetch, buffer, [self.indices.scalar(start)])
 
     def stack(self, element: Scalar, sizes: Sequence[Affine]) -> Value:
-        """A flat buffer on the stack. One of static size is made at the kernel's entry."""
+        """Allocate a flat buffer on the stack. One of static size is made at the kernel's entry."""
         count = reduce(times, sizes, affine(1))
         if not count.is_constant:
             type = MemRef((None,), element)
@@ -138,7 +138,10 @@ class Memory:
         return self.code(vector.Load, buffer, at, type=type, alignment=self._aligned(buffer, start))
 
     def _halves(self, buffer: Value, start: Affine) -> list[Value] | None:
-        """Two neighbouring vectors. Reading all that the buffer holds of them needs no guard."""
+        """Load two neighbouring vectors.
+
+        Reading all that the buffer holds of them needs no guard.
+        """
         indices = self.indices
         if not buffer.memref.is_static or indices.bounds(start)[0] < 0:
             return None
@@ -161,7 +164,7 @@ class Memory:
 
 
 def transpose(memory: Memory, rows: list[Value]) -> list[Value]:
-    """A square of vectors, by interleaving its halves once for each bit of its side."""
+    """Transpose a square of vectors, by interleaving its halves once for each bit of its side."""
     side = len(rows)
     half = side // 2
     weaves = [

@@ -21,7 +21,7 @@ _FLOAT_NEUTRALS = {
 
 
 def neutral(code: Code, combiner: Op) -> Value:
-    """The scalar that `combiner` can take in without effect."""
+    """Return the scalar that `combiner` can take in without effect."""
     return code.constant(neutral_number(combiner), element_of(combiner.result.type))
 
 
@@ -35,13 +35,16 @@ def neutral_number(combiner: Op) -> int | float:
 
 
 def can_split(combiner: Op) -> bool:
-    """The smallest floats have no infinity or no negative zero, and so no neutral element."""
+    """Return whether a reduction can be split into partial ones.
+
+    The smallest floats have no infinity or no negative zero, and so no neutral element.
+    """
     element = element_of(combiner.result.type)
     return not isinstance(element, Float) or element.bits >= 16
 
 
 def combine(code: Code, combiner: Op, parts: Sequence[Value]) -> Value:
-    """Pairwise, which is both quicker and more accurate than in a row."""
+    """Combine partial results pairwise, which is both quicker and more accurate than in a row."""
     if len(parts) == 1:
         return parts[0]
     middle = len(parts) // 2

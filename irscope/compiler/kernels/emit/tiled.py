@@ -71,7 +71,7 @@ def own_tile(lowering: Lowering, schedule: Tiled, extents: Sequence[Size]) -> It
 
 
 def layout_of(result: Operand, loop_schedule: LoopSchedule) -> list[int]:
-    """The axes of a temporary from the outermost, so that its fused op writes whole vectors."""
+    """Return the axes of a temporary from the outermost, so that its fused op writes whole vectors."""
     loops = result.indexing.results
     return sorted(range(len(loops)), key=lambda axis: loops[axis].dim == loop_schedule.vectorize)
 
@@ -79,7 +79,10 @@ def layout_of(result: Operand, loop_schedule: LoopSchedule) -> list[int]:
 def _temporary(
     lowering: Lowering, result: Operand, loop_schedule: LoopSchedule, spans: list[Span]
 ) -> list[View]:
-    """Its outermost axis is as long as the tile really is; the others as long as it can be."""
+    """Allocate a result that only later fused ops read.
+
+    Its outermost axis is as long as the tile really is; the others as long as it can be.
+    """
     if not result.tensor.users:
         return []
     layout, unit = layout_of(result, loop_schedule), Span.whole(affine(1))
@@ -101,7 +104,7 @@ def parallel_loop(ops: Sequence[Op]) -> scf.Parallel | None:
 
 
 def trip_counts(loop: scf.Parallel) -> list[Size | None]:
-    """None where the loop does not simply count from zero."""
+    """Return each loop's trip count, or None where it does not simply count from zero."""
     plain = zip(map(arith.integer_of, loop.lower), map(arith.integer_of, loop.step), loop.upper)
     return [_size(upper) if (lower, step) == (0, 1) else None for lower, step, upper in plain]
 

@@ -114,7 +114,7 @@ class PackWeights(Pass, name="pack-weights", optional=True):
 
 
 def contractions(module: Module) -> Iterator[tuple[FusedOp, list[flow.Dispatch]]]:
-    """Each with the dispatches of its kernel."""
+    """Yield each contraction with the dispatches of its kernel."""
     callers: dict[str, list[flow.Dispatch]] = {}
     for dispatch in module.walk(flow.Dispatch):
         callers.setdefault(dispatch.kernel, []).append(dispatch)
@@ -132,7 +132,10 @@ class Planner:
         self._schedules: dict[Hashable, LoopSchedule] = {}
 
     def plan(self, fused: FusedOp, free: list[int]) -> LoopSchedule:
-        """Equal kernels are not merged yet, and a model's layers repeat."""
+        """Return the best loop schedule, from a cache.
+
+        Equal kernels are not merged yet, and a model's layers repeat.
+        """
         types = (value.type for value in fused.op.operands)
         key = fused.op.maps, *types, *free, bool(writes_of(fused.op.result))
         if key not in self._schedules:

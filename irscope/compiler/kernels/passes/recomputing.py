@@ -43,7 +43,9 @@ class RecomputeLongRows(KernelPass, name="recompute-long-rows", optional=True):
 
 
 def _can_repeat(fused: FusedOp) -> bool:
-    """It is cheap, reads one whole row from a binding, and its readers have its loops."""
+    """Return whether an op is cheap, reads one whole row from a binding, and has its readers'
+    loops.
+    """
     result, ops = fused.results[0], fused.op.body.ops[:-1]
     if len(fused.results) > 1 or fused.reductions or result.argument.users or fused.op.windows:
         return False

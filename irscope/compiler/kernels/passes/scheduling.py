@@ -64,6 +64,6 @@ def _kept_bindings(kernel: flow.Kernel) -> list[int]:
 
 
 def forced_sizes(kernel: flow.Kernel, options: CompileOptions) -> tuple[int, ...]:
-    """From the last `--tile` that matches the kernel."""
+    """Return the sizes of the last `--tile` that matches the kernel."""
     matching = (sizes for glob, sizes in reversed(options.tiles) if fnmatchcase(kernel.name, glob))
     return next(matching, ())

@@ -70,7 +70,10 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
 
 
 def _leaner(schedule: Blocked) -> Iterator[Blocked]:
-    """For plain arithmetic, one round and a second copy gain less than a larger tile does."""
+    """Yield the same tile with ever less shared memory.
+
+    For plain arithmetic, one round and a second copy gain less than a larger tile does.
+    """
     for pipeline_stages in (
         [schedule.pipeline_stages] if schedule.mma else range(schedule.pipeline_stages, 0, -1)
     ):

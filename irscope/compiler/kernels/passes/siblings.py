@@ -95,7 +95,10 @@ def _fuse(first: FusedOp, second: FusedOp, rw: Rewriter) -> FusedOp:
 
 
 def _gives_every_extent(op: linalg.Generic) -> bool:
-    """The tensor that passed between the fused ops may have been the only one to tell a loop's."""
+    """Return whether an op's operands give each loop's extent.
+
+    A tensor that fusion removed may have been the only one to give it.
+    """
     whole = (each for number, each in enumerate(op.maps) if number not in op.windows)
     told = {axis.dim for each in whole for axis in each.results}
     return told.issuperset(range(op.loop_count))

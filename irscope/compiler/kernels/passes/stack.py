@@ -36,7 +36,7 @@ class BoundStackAllocations(KernelPass, name="bound-stack-allocations", optional
 
 
 def upper_bound(size: int | Value, kernel: flow.Kernel) -> Affine | None:
-    """The most that a size can be, in the kernel's arguments; a constant if one is known."""
+    """Return the most that a size can be, in the kernel's arguments; a constant if one is known."""
     if isinstance(size, int) or not isinstance(op := size.owner, Op):
         return in_arguments(size, kernel)
     if isinstance(op, arith.MinSI | arith.MinUI):
@@ -80,7 +80,10 @@ def _make_static(op: memref.Alloca, count: int, kernel: flow.Kernel, rw: Rewrite
 def _move_to_transient(
     buffers: list[tuple[memref.Alloca, Affine]], kernel: flow.Kernel, rw: Rewriter
 ) -> None:
-    """Each thread of the grid has its own stretch, and each buffer its own part of that."""
+    """Move stack buffers to a new binding.
+
+    Each thread of the grid has its own stretch, and each buffer its own part of that.
+    """
     assert kernel.workgroup_count is not None
     sizes = [
         (count * op.buffer.memref.element.bytes).ceildiv(_ALIGNMENT) * _ALIGNMENT

@@ -158,7 +158,7 @@ def _of_matmul(matmul: Matmul, kernel: flow.Kernel) -> Iterator[_Case]:
 
 
 def _alignment(fused: FusedOp, kernel: flow.Kernel) -> dict[int, int]:
-    """What arguments must be multiples of, for the rows of each operand to be whole vectors."""
+    """Return what arguments must be multiples of, for the rows of each operand to be whole vectors."""
     found: dict[int, int] = {}
     for operand in (*fused.inputs, *fused.results):
         last = next((x for x in reversed(sizes_of(operand.tensor)) if x != 1), None)
@@ -171,7 +171,7 @@ def _alignment(fused: FusedOp, kernel: flow.Kernel) -> dict[int, int]:
 
 
 def _shared_out(axis: Axis, count: int, kernel: flow.Kernel) -> dict[int, int]:
-    """Arguments for which the axis is about so long."""
+    """Return values of the arguments for which the axis is about `count` long."""
     formula = _count(axis, kernel)
     sizes = dict.fromkeys(_places(formula), 1)
     if sizes:
@@ -185,7 +185,7 @@ def _count(axis: Axis, kernel: flow.Kernel) -> Affine:
 
 
 def _counts(kernel: flow.Kernel) -> list[Affine]:
-    """Of the elements of its tensors, and the steps of its axes, where they are dynamic."""
+    """Return the dynamic element counts of a kernel's tensors, and the length of a dynamic K."""
     counts = [_element_count(op.sizes, kernel) for op in kernel.walk(tensor.Sized)]
     if matmul := Matmul.of(kernel):
         counts.append(_count(matmul.depth, kernel))

@@ -52,7 +52,7 @@ def _require_below(
     module: Module,
     rw: PassRewriter,
 ) -> None:
-    """Now if an amount is known, and else before each launch."""
+    """Fail unless each amount is below `limit`: now if it is known, and else before each launch."""
     dynamic: dict[str, list[Affine]] = {}
     for kernel, of_kernel in amounts.items():
         for amount in of_kernel:
@@ -78,7 +78,10 @@ def _counts_of_bytes(kernel: flow.Kernel) -> Iterator[Affine]:
 
 
 def _iterations(block: Block) -> Affine:
-    """For the first thread of the first workgroup. A loop that the data bounds counts once."""
+    """Return the loop iterations of the first thread of the first workgroup.
+
+    A loop that the data bounds counts once.
+    """
     total = Affine()
     for op in (op for op in block.ops if op.regions):
         inner = sum(

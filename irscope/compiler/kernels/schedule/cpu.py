@@ -85,12 +85,12 @@ def _plan_loops(
 
 
 def _cached_bytes(target: Target) -> int:
-    """So much of one operand stays in the second cache while the other streams by."""
+    """Return how much of one operand stays in the second cache while the other streams by."""
     return next(iter(target.cache_bytes[1:]), _USUAL_SECOND_CACHE) // 2
 
 
 def _streamed_weights(fused: FusedOp, schedule: LoopSchedule) -> Operand | None:
-    """The operand that `pack-weights` has cut into panels, if enough rows share each panel."""
+    """Return the operand that `pack-weights` has cut into panels, if enough rows share each panel."""
     packed = (fused.inputs[number] for number in fused.packed)
     weights = next((each for each in packed if schedule.vectorize in each.loops), None)
     if weights is None or schedule.vectorize in fused.reductions or schedule.pack:
@@ -101,7 +101,7 @@ def _streamed_weights(fused: FusedOp, schedule: LoopSchedule) -> Operand | None:
 
 
 def _weights_block(fused: FusedOp, schedule: LoopSchedule, target: Target) -> int:
-    """Where the cache cannot hold a panel and the next, how much of it to take at a time."""
+    """Return how much of a panel to take at a time, or 0 if the cache can hold it and the next."""
     if (weights := _streamed_weights(fused, schedule)) is None:
         return 0
     depths = [fused.likely_extents[loop] for loop in fused.reductions]
@@ -128,7 +128,10 @@ def _prefetching(
 
 
 def _slowest(fused: FusedOp, schedule: LoopSchedule, target: Target) -> int:
-    """A convolution's rows are its pixels, whose loops come after that of its features."""
+    """Return the loop that should change least often from one tile to the next.
+
+    A convolution's rows are its pixels, whose loops come after that of its features.
+    """
     if _goes_by_columns(fused, schedule, target):
         return schedule.vectorize
     if not fused.is_contraction or schedule.vectorize not in fused.parallels:
@@ -140,7 +143,7 @@ def _slowest(fused: FusedOp, schedule: LoopSchedule, target: Target) -> int:
 
 
 def _goes_by_columns(fused: FusedOp, schedule: LoopSchedule, target: Target) -> bool:
-    """Whether tiles that follow each other should share the operand that is read in vectors.
+    """Return whether tiles that follow each other should share the operand that is read in vectors.
 
     The other operand is then read again for each column of tiles, so it should be the smaller.
     """
@@ -155,7 +158,10 @@ def _goes_by_columns(fused: FusedOp, schedule: LoopSchedule, target: Target) -> 
 
 
 def _bytes_read(operand: Operand, extents: Sequence[int]) -> int:
-    """At most. The windows of a convolution overlap, so it is bounded by the tensor's size too."""
+    """Return the most bytes that are read of an operand.
+
+    A convolution's windows overlap, so the tensor's size is a bound too.
+    """
     type = operand.tensor.tensor
     whole = math.prod(size or TYPICAL_EXTENT for size in type.shape)
     return min(whole, math.prod(extents[loop] for loop in operand.loops)) * type.element.bytes
@@ -167,7 +173,10 @@ def _updates_in_place(kernel: flow.Kernel) -> bool:
 
 
 def _overlapping(fused: FusedOp, schedule: LoopSchedule) -> LoopSchedule:
-    """Without registers for masks, a masked store takes ten times as long as a plain one."""
+    """Let the last vector of a ragged row overlap the one before.
+
+    Without registers for masks, a masked store takes ten times as long as a plain one.
+    """
     if fused.reductions or schedule.lanes == 1:
         return schedule
     extent = fused.extents[schedule.vectorize]
@@ -176,7 +185,7 @@ def _overlapping(fused: FusedOp, schedule: LoopSchedule) -> LoopSchedule:
 
 
 def _within(fused: FusedOp, tile: Sequence[int]) -> list[int]:
-    """How far each loop runs in one tile."""
+    """Return how far each loop runs in one tile."""
     extents = fused.likely_extents
     return [
         *(min(size or extent, extent) for size, extent in zip(tile, extents)),
@@ -185,7 +194,7 @@ def _within(fused: FusedOp, tile: Sequence[int]) -> list[int]:
 
 
 def _block(fused: FusedOp, schedule: LoopSchedule, tile: Sequence[int], target: Target) -> int:
-    """How much of the reduction fits in the half of the stack that is for packed inputs."""
+    """Return how much of the reduction fits in the half of the stack that is for packed inputs."""
     loop, extents = fused.reductions[0], _within(fused, tile)
     size = 0
     for operand in (fused.inputs[number] for number in schedule.pack):
@@ -216,7 +225,7 @@ class _TilePlanner:
         self._room = target.max_stack_bytes // (2 if schedules[0].pack else 1) - 1024
 
     def grow(self, cycles: float, given: dict[int, int]) -> list[int]:
-        """From one register tile, along each loop in turn while that does good."""
+        """Return a tile, grown from one register tile along each loop in turn while that does good."""
         wanted = min(max(cycles / _ENOUGH_WORKGROUPS, MIN_CYCLES), MAX_CYCLES)
         units = [self._unit(loop, self._schedules) for loop in self._loops]
         # The fused ops that have one number for each row must not keep long rows on one thread.
@@ -242,7 +251,7 @@ class _TilePlanner:
         return tile
 
     def _keeps_rows(self, tile: Sequence[int]) -> bool:
-        """Whether the next tile along the vectors will find this one's rows still cached."""
+        """Return whether the next tile along the vectors will find this one's rows still cached."""
         fused, schedule = self._fused_ops[0], self._schedules[0]
         if (
             not fused.is_contraction
@@ -261,7 +270,10 @@ class _TilePlanner:
         return min(unit, self._extents[loop]) if is_static else unit
 
     def _order(self) -> list[int]:
-        """Inner loops first. A contraction first takes more rows for the vectors that it has."""
+        """Return the loops to grow, inner ones first.
+
+        A contraction first takes more rows for the vectors that it has.
+        """
         fused, schedule = self._fused_ops[0], self._schedules[0]
         if not fused.is_contraction:
             return list(reversed(self._loops))
@@ -276,7 +288,7 @@ class _TilePlanner:
         return math.prod(self._fused_ops[0].likely_extents[loop] for loop in loops)
 
     def _sizes(self, loop: int, unit: int) -> list[int]:
-        """Multiples of `unit` that split the loop evenly, or nearly so."""
+        """Return multiples of `unit` that split the loop evenly, or nearly so."""
         extent = self._fused_ops[0].extents[loop]
         if not isinstance(extent, int):
             return [unit << shift for shift in range(12) if unit << shift <= TYPICAL_EXTENT + 5]

@@ -76,9 +76,10 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return self._in_pairs(best)
 
     def interleaved(self, schedule: LoopSchedule) -> LoopSchedule:
-        """A function such as `erf` is one long chain, of which few fit in a processor's window.
+        """Return the schedule with wider vectors, where its body is a long function.
 
-        LLVM splits a vector that is too wide into several, whose instructions then alternate.
+        A function such as `erf` is one long chain, of which few fit in a processor's window. LLVM
+        splits a vector that is too wide into several, whose instructions then alternate.
         """
         fused, along = self.fused, schedule.vectorize
         if (
@@ -126,7 +127,9 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return isinstance(depth, int) and depth > 0 and depth % 2 == 0
 
     def _least_cycles(self, schedule: LoopSchedule) -> float:
-        """Of its arithmetic alone, which is quick to tell and rules out most candidates."""
+        """Return the cycles of the arithmetic alone, which is quick to tell and rules out most
+        candidates.
+        """
         trips, points = 1, math.prod(schedule.unroll)
         for loop, extent in enumerate(self.extents):
             step = schedule.step(loop)
@@ -183,7 +186,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
                 )
 
     def _register_tiles(self, plain: LoopSchedule) -> Iterator[LoopSchedule]:
-        """Some vectors along one loop, by some rows along another."""
+        """Yield tiles of some vectors along one loop, by some rows along another."""
         fused, along = self.fused, plain.vectorize
         most = MAX_UNROLLED_BODY_SIZE // self._work
         if not fused.is_contraction:
@@ -215,7 +218,10 @@ class LoopPlanner(Struct, frozen=True, dict=True):
                     yield from (replace(each, peel=True) for each in variants)
 
     def _widest(self, plain: LoopSchedule) -> int:
-        """In vectors. Threads share the panels of weights, and with few rows nothing else."""
+        """Return the most vectors in a tile's row.
+
+        Threads share out the panels of weights, and with few rows nothing else.
+        """
         steps = math.prod(self.extents)
         if not self.free or steps <= _SHARED_STEPS:
             return MAX_VECTORS
@@ -226,7 +232,9 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return min(max(vectors // _ENOUGH_PANELS, 2), MAX_PANEL_WIDTH)
 
     def _windows(self, plain: LoopSchedule) -> Iterator[LoopSchedule]:
-        """Neighbouring windows of a depthwise filter, with all the taps that they share."""
+        """Yield tiles of neighbouring windows of a depthwise filter, with all the taps that they
+        share.
+        """
         fused, along = self.fused, plain.vectorize
         for row, tap in self._slides(along) if fused.is_contraction else ():
             if fused.extents[tap] == (taps := self.extents[tap]) and 1 < taps <= MAX_TAPS:
@@ -236,7 +244,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
                     yield self._unrolled(plain, {row: rows, tap: taps})
 
     def _slides(self, along: int) -> Iterator[tuple[int, int]]:
-        """Each parallel loop and reduction that index one axis of an input of vectors."""
+        """Yield each parallel loop and reduction that index one axis of an input of vectors."""
         images = (each for each in self.fused.inputs if along in each.loops)
         for axis in (axis for each in images for axis in each.indexing.results):
             loops = sorted(axis.dims)
@@ -245,7 +253,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
                 yield loops[0], loops[1]
 
     def _distinct(self, operand: Operand, counts: Sequence[int]) -> int:
-        """How many of its vectors or elements one iteration reads."""
+        """Return how many of an operand's vectors or elements one iteration reads."""
         total = math.prod(counts[loop] for loop in operand.loops)
         if all(counts[loop] == 1 for loop in self.fused.reductions):
             return total
@@ -257,7 +265,9 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return total
 
     def _rows(self, along: int, across: Sequence[int], tallest: int) -> Iterator[dict[int, int]]:
-        """Along one loop or, where that is as short as a small image is wide, along two."""
+        """Yield counts of rows along one loop or, where that is as short as a small image is wide,
+        along two.
+        """
         tallest = min(tallest, MAX_ROWS)
         for loop in reversed(across):
             most = min(tallest, self.extents[loop])
@@ -269,7 +279,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
                 yield {outer: rows, inner: self.extents[inner]}
 
     def _masks(self, plain: LoopSchedule, vectors: int) -> int:
-        """How many vector registers a tile's masks take while it sums."""
+        """Return how many vector registers a tile's masks take while it sums."""
         along, step = plain.vectorize, plain.lanes * vectors
         varying = {n for n, each in enumerate(self.fused.inputs) if along in each.loops}
         is_padded = along in self.fused.parallels and varying.issubset(self.free)
@@ -278,14 +288,16 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return vectors if self.extents[along] > step else 1
 
     def _dot_products(self, plain: LoopSchedule, across: Sequence[int]) -> Iterator[LoopSchedule]:
-        """With vectors along the reduction, some rows of each operand."""
+        """Yield tiles with vectors along the reduction, and some rows of each operand."""
         for first, second in itertools.combinations(across, 2):
             for rows in range(2, min(MAX_VECTORS // 2, self.extents[first]) + 1):
                 columns = min((self.target.vector_registers - 1) // rows - 1, MAX_VECTORS // 2)
                 yield self._unrolled(plain, {first: rows, second: columns})
 
     def _squares(self, plain: LoopSchedule) -> Iterator[LoopSchedule]:
-        """As many rows as lanes, where that lets an input be transposed in registers."""
+        """Yield tiles of as many rows as lanes, where that lets an input be transposed in
+        registers.
+        """
         if self._work > MAX_TRANSPOSING_BODY_SIZE:
             return
         inputs = range(len(self.fused.inputs))
@@ -338,7 +350,9 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return distinct * schedule.lanes * _GATHERED_LANE
 
     def _evicts_itself(self, number: int, schedule: LoopSchedule) -> bool:
-        """Whether a column of an input's vectors is gone from the caches when it is next read."""
+        """Return whether a column of an input's vectors is gone from the caches when it is next
+        read.
+        """
         fused, along = self.fused, schedule.vectorize
         if not fused.is_contraction or along not in fused.parallels or number in self.free:
             return False
@@ -351,7 +365,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         )
 
     def _uses(self, number: int) -> int:
-        """How many results each element of an input goes into."""
+        """Return how many results each element of an input goes into."""
         loops = self.fused.inputs[number].loops
         return math.prod(self.extents[x] for x in self.fused.parallels if x not in loops)
 
@@ -360,7 +374,10 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return (self._stride(number, loop, self._lanes) or 1) * size % period == 0
 
     def _passes(self, schedule: LoopSchedule) -> int:
-        """Over the result. It is read and written again for each block of what is packed."""
+        """Return the number of passes over the result.
+
+        It is read and written again for each block of what is packed.
+        """
         if not schedule.pack:
             return 1
         depth = math.prod(self.extents[loop] for loop in self.fused.reductions)
@@ -371,7 +388,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return 2 * blocks + 1 if blocks > 1 else 1
 
     def _packing(self, number: int, schedule: LoopSchedule) -> float:
-        """Each tile packs for itself."""
+        """Return the cycles of packing an input, which each tile does for itself."""
         loops, lanes = self.fused.inputs[number].loops, schedule.lanes
         vectors = math.prod(self.extents[loop] for loop in loops) / lanes
         runs = (x for x in loops if self._stride(number, x, lanes) == 1)
@@ -381,7 +398,10 @@ class LoopPlanner(Struct, frozen=True, dict=True):
         return vectors * each * -(-self._uses(number) // _ROWS_IN_A_TILE)
 
     def _extracting(self, schedule: LoopSchedule) -> float:
-        """A computed position is taken to be next to its neighbour's along the last axis."""
+        """Return the cycles of one point's `tensor.extract` ops.
+
+        A computed position is taken to be next to its neighbour's along the last axis.
+        """
         gathered = sum(schedule.vectorize in loops for loops in self._extracts)
         return (
             len(self._extracts) - gathered
@@ -429,7 +449,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
 
     @cached_property
     def _extracts(self) -> list[set[int]]:
-        """For each, the loops that move it along any axis but the last."""
+        """For each `tensor.extract`, the loops that move it along any axis but the last."""
         op = self.fused.op
         return [loops_behind(op, _outer_indices(each)) for each in op.walk(tensor.Extract)]
 

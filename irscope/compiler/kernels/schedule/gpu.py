@@ -37,7 +37,7 @@ def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewrite
 
 
 def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> bool:
-    """Whether a copy of `kernel` that knows more of its sizes gets a faster schedule."""
+    """Return whether a copy of `kernel` that knows more of its sizes gets a faster schedule."""
     general, special = Matmul.of(kernel), Matmul.of(variant)
     if general and special and gpu_matmuls.is_worth_blocking(general):
         return gpu_matmuls.gain(special, general, target) >= MIN_GAIN
@@ -50,7 +50,7 @@ def gains_over(variant: flow.Kernel, kernel: flow.Kernel, target: Target) -> boo
 
 
 def _breadth(kernel: flow.Kernel, target: Target) -> int:
-    """How many elements of a row are loaded at once; 0 if it has no thread group."""
+    """Return how many elements of a row are loaded at once; 0 if it has no thread group."""
     fused_ops = fused_ops_of(kernel)
     groups = _thread_groups(kernel, fused_ops, target)
     lanes = max(_lanes_in_row(fused, kernel.shared_loops, groups) for fused in fused_ops)
@@ -136,7 +136,9 @@ def _lanes_in_row(fused: FusedOp, shared: int, groups: ThreadGroups) -> int:
 
 
 def _loops_for_one_thread(fused: FusedOp, busy_threads: int) -> LoopSchedule:
-    """Vectors along the output; and a square of them if an input lies the other way."""
+    """Return a schedule with vectors along the output, and a square of them if an input lies the
+    other way.
+    """
     result, count = fused.results[0], Axis.of(fused, fused.parallels).count_if(_MANY)
     if fused.reductions or count < _LANES * busy_threads or not runs_in_lanes(fused.op.body):
         return LoopSchedule()
@@ -157,7 +159,7 @@ def _loops_for_one_thread(fused: FusedOp, busy_threads: int) -> LoopSchedule:
 
 
 def _has_small_indices(kernel: flow.Kernel) -> bool:
-    """Whether every `index` is a place in a tensor of known size, and so fits 32 bits."""
+    """Return whether every `index` is a place in a tensor of known size, and so fits 32 bits."""
     is_dynamic = any(argument.type is INDEX for argument in kernel.body.arguments)
     types = (value.type for op in kernel.walk() for value in op.results)
     is_dynamic |= any(isinstance(type, Shaped) and not type.is_static for type in types)
@@ -165,7 +167,10 @@ def _has_small_indices(kernel: flow.Kernel) -> bool:
 
 
 def has_only_places_as_indices(kernel: flow.Kernel) -> bool:
-    """Then 32 bits will do, if its dynamic tensors have under `MAX_SMALL_ELEMENTS`."""
+    """Return whether each `index` is a place in a tensor.
+
+    Then 32 bits will do, if the dynamic tensors have under `MAX_SMALL_ELEMENTS`.
+    """
     for argument in (each for each in kernel.body.arguments if each.type is INDEX):
         if not all(isinstance(user, tensor.Sized) for user in argument.users):
             return False

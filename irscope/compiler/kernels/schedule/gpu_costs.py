@@ -20,7 +20,7 @@ CALL_CYCLES = 50_000
 
 
 def loads(schedule: Blocked, matmul: Matmul, target: Target) -> float:
-    """By each thread, for each tile."""
+    """Return how many loads each thread makes for each tile of K."""
     unit = unit_for(schedule, matmul, target)
     operands = zip(matmul.operands, unit.layouts())
     total = sum(

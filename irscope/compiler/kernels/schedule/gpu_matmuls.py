@@ -49,7 +49,9 @@ def is_worth_blocking(matmul: Matmul) -> bool:
 
 
 def ranked(matmul: Matmul, target: Target) -> list[Blocked]:
-    """The fastest by the model comes first, whatever shared memory it takes."""
+    """Return the candidate schedules, the fastest by the cost model first, whatever shared memory
+    they take.
+    """
     if target.is_software:
         # Writing little out saves compile time, but a long K must stay under the loop limit.
         unroll = 2 if matmul.depth.typical < MAX_LAVAPIPE_ITERATIONS else 8
@@ -67,7 +69,7 @@ def ranked(matmul: Matmul, target: Target) -> list[Blocked]:
 
 
 def gain(special: Matmul, general: Matmul, target: Target) -> float:
-    """How many times faster the first's schedule is than the second's, at the first's sizes."""
+    """Return how many times faster the first's schedule is than the second's, at the first's sizes."""
     best, usual = (ranked(each, target)[0] for each in (special, general))
     fast, slow = (gpu_costs.cycles(each, special, target, _GUESSES[-1]) for each in (best, usual))
     if gpu_costs.loads(usual, general, target) > gpu_costs.loads(usual, special, target):
@@ -76,7 +78,7 @@ def gain(special: Matmul, general: Matmul, target: Target) -> float:
 
 
 def forced(matmul: Matmul, target: Target, sizes: Sequence[int]) -> Blocked:
-    """The schedule for the user's M, N and K, of which the last may be left out."""
+    """Return the schedule for the user's M, N and K, of which the last may be left out."""
     best = ranked(matmul, target)[0]
     m, n, k = best.tile
     tile = (m, n, min(k, _usual_depth(target)) if best.mma else k)
@@ -84,7 +86,7 @@ def forced(matmul: Matmul, target: Target, sizes: Sequence[int]) -> Blocked:
 
 
 def with_tile(matmul: Matmul, target: Target, tile: Sequence[int]) -> Blocked:
-    """The schedule that has this M, N and K."""
+    """Return the schedule that has this M, N and K."""
     m, n, k = tile
     has_matrices = _has_matrices(matmul, target) and all(size % MMA_SIZE == 0 for size in tile)
     grain, width = (MMA_SIZE, target.subgroup_size) if has_matrices else (1, 1)
@@ -101,7 +103,7 @@ def with_tile(matmul: Matmul, target: Target, tile: Sequence[int]) -> Blocked:
 
 
 def smaller(schedule: Blocked, matmul: Matmul, target: Target) -> Iterator[Blocked]:
-    """Ever less shared memory, giving up first what costs the least speed."""
+    """Yield schedules with ever less shared memory, giving up first what costs the least speed."""
     while True:
         (m, n, k), grain = schedule.tile, MMA_SIZE if schedule.mma else 1
         shallower = max(k // 2 // (grain * schedule.split_k), 1) * grain * schedule.split_k
@@ -135,7 +137,9 @@ def _has_matrices(matmul: Matmul, target: Target) -> bool:
 
 
 def _sizes(operand: MatmulOperand) -> Sequence[int]:
-    """A dynamic side may be one token long, unless more is expected of it."""
+    """Return the tile sizes to try for M or N. A dynamic one may be one token long, unless more is
+    expected of it.
+    """
     return (
         _SIZES if operand.axis.is_static or operand.axis.count_if(1) >= _SIZES[-1] else _SIZES[:-1]
     )
@@ -190,7 +194,7 @@ def _matrix_tiles(matmul: Matmul, target: Target) -> Iterator[Blocked]:
 
 
 def _tiles_for_eight_subgroups(matmul: Matmul, target: Target, depth: int) -> Iterator[Blocked]:
-    """A wide one; and a deep one, if no multiprocessor has a second workgroup to turn to."""
+    """Yield a wide tile; and a deep one, if no multiprocessor has a second workgroup to turn to."""
     yield Blocked(matmul.oriented((128, 256, depth)), (64, 64), mma=True)
     tiles = math.prod(-(-operand.axis.typical // 128) for operand in matmul.operands)
     if matmul.batch.typical * tiles <= target.multiprocessor_count:
@@ -211,7 +215,10 @@ def _warpgroup_tiles(matmul: Matmul, target: Target) -> Iterator[Blocked]:
 
 
 def _with_few_loads(schedule: Blocked, matmul: Matmul, target: Target) -> Blocked:
-    """Rows that are not whole vectors take a register and a load for each element."""
+    """Shrink a schedule that needs too many loads.
+
+    Rows that are not whole vectors take a register and a load for each element.
+    """
     (m, n, k), (rows, columns) = schedule.tile, schedule.thread_tile
     if gpu_costs.loads(schedule, matmul, target) > MAX_LOADS and k > 2 * MMA_SIZE:
         schedule = replace(schedule, tile=(m, n, k // 2))
@@ -238,7 +245,7 @@ def _pipelined(schedule: Blocked, matmul: Matmul, target: Target) -> Blocked:
 
 
 def _tuned(schedule: Blocked, matmul: Matmul, target: Target) -> Blocked:
-    """With the choices that the model does not depend on."""
+    """Return the schedule with the choices that the cost model does not depend on."""
     unit = unit_for(schedule, matmul, target)
     rows, columns = (operand.axis.typical for operand in matmul.operands)
     if rows > unit.tile[0] and columns * matmul.depth.typical >= MIN_SWIZZLED_ELEMENTS:

@@ -38,7 +38,7 @@ class AlongAxes(Looping):
         return op
 
     def short_body(self, payload: type[Op]) -> Region:
-        """What `{ arith.addf }` stands for."""
+        """Return what `{ arith.addf }` stands for."""
         body = Block(element_of(value.type) for value in self.operands)
         given = body.arguments[::-1] if self.keyword else body.arguments[:-1]
         body.insert(inner := payload(given, [argument.type for argument in body.arguments[-1:]]))
@@ -54,7 +54,7 @@ class AlongAxes(Looping):
             printer.region(self.regions[0], entry_label=False)
 
     def whole_and_rest(self, rank: int) -> tuple[AffineMap, AffineMap]:
-        """The maps into a tensor of this rank, and into one that lacks the op's axes."""
+        """Return the maps into a tensor of this rank, and into one that lacks the op's axes."""
         if len(set(self.axes)) != len(self.axes) or not set(self.axes) <= set(range(rank)):
             self.fail(f"needs distinct axes below {rank}, not {list(self.axes)}")
         rest = (axis for axis in range(rank) if axis not in self.axes)

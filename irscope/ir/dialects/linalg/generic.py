@@ -117,7 +117,10 @@ class Looping(Structured):
         return self.maps[0].dim_count if self.maps else 0
 
     def loop_sources(self) -> list[tuple[Value, int]]:
-        """For each loop, an operand and its axis that give the extent; a static one if any is."""
+        """Return, for each loop, an operand and an axis that give its extent.
+
+        A static one is preferred.
+        """
         operands = self.operands
         return [(operands[number], axis) for number, axis, _ in self._loops()]
 

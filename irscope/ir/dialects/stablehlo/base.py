@@ -42,7 +42,7 @@ class HloOp(Op):
 
 
 def is_nested(type: Type) -> bool:
-    """A tuple, or a token, which is as good as an empty one."""
+    """Return whether a type is a tuple, or a token, which is as good as an empty tuple."""
     if isinstance(type, TupleType):
         return all(isinstance(member, Tensor) or is_nested(member) for member in type.members)
     return isinstance(type, DialectType) and type.name.endswith("hlo.token")
@@ -123,5 +123,5 @@ class Worded(HloOp):
 def family(
     base: type[OpT], arity: int, names: str, register: Callable[[str], Any]
 ) -> list[type[OpT]]:
-    """Ops that differ in nothing but their names."""
+    """Define ops that differ in nothing but their names."""
     return [register(name)(type(name, (base,), {"arity": arity})) for name in names.split()]

@@ -72,7 +72,9 @@ class Reduce(HloOp):
 
 
 def only_op(body: Block) -> Op | None:
-    """The elementwise op of the block's arguments that is all that it computes, if there is one."""
+    """Return the elementwise op of the block's arguments that is all that it computes, if there is
+    one.
+    """
     op, end = body.first, body.terminator
     if not isinstance(op, Elementwise) or op.next is not end or op.attributes:
         return None

@@ -30,6 +30,6 @@ def instructions(code: bytes) -> Iterator[Instruction]:
 
 
 def split_text(words: tuple[int, ...]) -> tuple[str, tuple[int, ...]]:
-    """The string that `words` begin with, and the words after it."""
+    """Return the string that `words` begin with, and the words after it."""
     text = struct.pack(f"<{len(words)}I", *words).partition(b"\0")[0]
     return text.decode(errors="replace"), words[len(text) // 4 + 1 :]

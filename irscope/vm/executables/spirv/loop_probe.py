@@ -40,7 +40,10 @@ class _Shader:
         self._declarations: list[int] = []
 
     def with_probe(self, entry_point: str, descriptor_set: int) -> bytes:
-        """The entry point's function takes a new id, and a function that calls it takes the old."""
+        """Return the shader with a probe for loops that were cut short.
+
+        The entry point's function takes a new id, and a function that calls it takes the old.
+        """
         entry_at, entry = next(
             (position, operands)
             for position, operands in self._named("EntryPoint")

@@ -94,7 +94,7 @@ class CpuDevice:
         self._blocks.trim(0)
 
     def _prepare(self, commands: Sequence[Command]) -> Jobs:
-        """Jobs run one after another, so barriers need none."""
+        """Return a job for each command. Jobs run one after another, so barriers need none."""
         return Jobs([self._recent(each) for each in commands if not isinstance(each, Barrier)])
 
     def _job(self, command: Dispatch | Fill | Copy | Update) -> Job:

@@ -38,7 +38,7 @@ class Block:
 
 
 def map_block(size: int, spare: int = 0) -> Block:
-    """Zeros, which take no memory until they are touched."""
+    """Map a block of zeros, which take no memory until they are touched."""
     try:
         flags = mmap.MAP_PRIVATE | mmap.MAP_ANONYMOUS | NO_RESERVE
         mapping = mmap.mmap(-1, max(size + spare, 1), flags)

@@ -73,7 +73,9 @@ class ThreadPool:
         self._check(jobs, *self._enter(jobs, None))
 
     def run_timed(self, jobs: Jobs, seconds: list[float]) -> None:
-        """Appends the time of each dispatch that finished, also if a later one then failed."""
+        """Run the jobs, and append the time of each dispatch that finished, also if a later one
+        then failed.
+        """
         times = array("q", bytes(32 * len(jobs.each)))
         succeeded, failure = self._enter(jobs, times.buffer_info()[0])
         progress().is_cut_short = False
@@ -86,7 +88,7 @@ class ThreadPool:
         self._check(jobs, succeeded, failure)
 
     def _enter(self, jobs: Jobs, times: int | None) -> tuple[int, int]:
-        """How many jobs succeeded, and what the next one returned if it failed."""
+        """Run the jobs, and return how many succeeded, and what the next one returned if it failed."""
         shared = self._shared
         with self._lock:
             if jobs.scratch_bytes > shared.scratch_stride:
@@ -112,7 +114,9 @@ os.register_at_fork(after_in_child=shared_pool.cache_clear)
 
 
 def _thread_count() -> int:
-    """One for each core that this process may use, unless `IRSCOPE_THREADS` says otherwise."""
+    """Return the number of cores that this process may use, unless `IRSCOPE_THREADS` says
+    otherwise.
+    """
     if (asked := os.environ.get("IRSCOPE_THREADS", "")).isdecimal():
         return min(max(int(asked), 1), _MAX_THREADS)
     processors = os.sched_getaffinity(0)

@@ -19,7 +19,7 @@ class Progress(ctypes.Structure):
 
     @property
     def kernel(self) -> str:
-        """The one that is running; empty if none is."""
+        """The name of the kernel that is running, or an empty one."""
         return bytes(self.name).decode(errors="replace")
 
 
@@ -27,12 +27,12 @@ _progress = Progress()
 
 
 def progress() -> Progress:
-    """Of this process."""
+    """Return the progress of this process."""
     return _progress
 
 
 def share_progress(path: str | os.PathLike[str]) -> None:
-    """From now on, keep it in this file."""
+    """Keep this process's progress in a file from now on."""
     global _progress
     with open(path, "w+b") as file:
         file.truncate(ctypes.sizeof(Progress))
@@ -40,7 +40,7 @@ def share_progress(path: str | os.PathLike[str]) -> None:
 
 
 def read_progress(path: str | os.PathLike[str]) -> Progress:
-    """Of the process that shares this file, or as it was when that died."""
+    """Return the progress of the process that shares this file, or its last if that died."""
     try:
         return Progress.from_buffer_copy(Path(path).read_bytes())
     except (OSError, ValueError):

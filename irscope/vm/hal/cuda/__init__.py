@@ -12,7 +12,7 @@ def list_targets() -> list[Target]:
 
 
 def open_device(index: int | None, target: Target | None) -> CudaDevice:
-    """The device has its own limits, whatever `target` a program was compiled for."""
+    """Open a GPU. It has its own limits, whatever `target` a program was compiled for."""
     driver = load_driver()
     if index is not None and index >= driver.Device.count():
         raise no_such_device("cuda", index, driver.Device.count())

@@ -233,7 +233,7 @@ class CudaDevice:
         return Kernel(len(self._functions) - 1, kernel, function.num_regs)
 
     def _steps(self, command: Command) -> Iterator[Step]:
-        """The driver calls of a command. A barrier has none, since a stream runs in order."""
+        """Yield the driver calls of a command. A barrier has none, since a stream runs in order."""
         stream, copy = self._stream, self._driver.memcpy_dtod_async
         match command:
             case Dispatch(Kernel(number, kernel, _), grid, constants, bindings):

@@ -20,7 +20,9 @@ class Graph:
 
     @staticmethod
     def capture(stream_handle: int, steps: Iterable[Callable[[], object]]) -> "Graph | None":
-        """What the steps would put on the stream, which is not run; None if the driver declines."""
+        """Return a graph of what the steps would put on the stream, without running it, or None if
+        the driver declines.
+        """
         driver, stream = _driver(), ctypes.c_void_p(stream_handle)
         recorded, handle = ctypes.c_void_p(), ctypes.c_void_p()
         if driver.cuStreamBeginCapture_v2(stream, _RELAXED_CAPTURE):

@@ -99,7 +99,10 @@ def out_of_memory(target: Target, size: int, live_bytes: int) -> Trap:
 
 
 def device_failed(target: Target, reason: str, running: Iterable[Batch]) -> Trap:
-    """Errors arrive late, so any dispatch of the unfinished batches may be the cause."""
+    """Return the trap for a driver's error.
+
+    Errors arrive late, so any dispatch of the unfinished batches may be the cause.
+    """
     commands = (command for batch in running for command in batch.commands)
     names = list(dict.fromkeys(item.name for item in commands if isinstance(item, Dispatch)))
     culprit = names[0] if len(names) == 1 else None

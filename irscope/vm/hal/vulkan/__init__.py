@@ -15,7 +15,7 @@ def list_targets() -> list[Target]:
 
 
 def open_device(index: int | None, target: Target | None) -> "VulkanDevice":
-    """The device has its own limits, whatever `target` a program was compiled for."""
+    """Open a GPU. It has its own limits, whatever `target` a program was compiled for."""
     adapters = _adapters()
     if index is not None and index >= len(adapters):
         raise no_such_device("vulkan", index, len(adapters))

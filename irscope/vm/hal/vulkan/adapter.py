@@ -104,7 +104,7 @@ class Adapter:
         self.target = self._describe(whole.properties, newer, newest)
 
     def enabled_features(self) -> Any:
-        """The chain of structures that asks for all of `features`."""
+        """Return the chain of structures that asks for all of `features`."""
         core, *others = self._holders
         chain = None
         for holder in others:
@@ -113,7 +113,7 @@ class Adapter:
         return vk.VkPhysicalDeviceFeatures2(pNext=chain, features=features)
 
     def memory_type(self, allowed: int, *preferences: int) -> int:
-        """The first type among the bits of `allowed` that has a preference's flags."""
+        """Return the first type among the bits of `allowed` that has a preference's flags."""
         return next(
             index
             for flags in preferences
@@ -215,7 +215,7 @@ def _true_properties(newer: Any, floats: Any) -> frozenset[str]:
 
 
 def _compute_families(handle: Any) -> list[tuple[int, int]]:
-    """The number of each family of queues that can compute, and the bits of its timestamps."""
+    """Return the number of each family of queues that can compute, and the bits of its timestamps."""
     return [
         (number, family.timestampValidBits)
         for number, family in enumerate(vk.vkGetPhysicalDeviceQueueFamilyProperties(handle))
@@ -225,7 +225,7 @@ def _compute_families(handle: Any) -> list[tuple[int, int]]:
 
 @cache  # one instance serves the whole process
 def find_adapters() -> tuple[Adapter, ...]:
-    """The usable devices, the likely fastest first."""
+    """Return the usable devices, the likely fastest first."""
     application = vk.VkApplicationInfo(pApplicationName="irscope", apiVersion=VERSION_1_3)
     try:
         instance = vk.vkCreateInstance(vk.VkInstanceCreateInfo(pApplicationInfo=application), None)

@@ -7,7 +7,10 @@ from vulkan import ffi, lib
 
 
 def structure(kind: str, tag: str, **fields: object) -> Any:
-    """A `Vk` structure, whose `sType` is named by `tag`. What it points to must be kept alive."""
+    """Return a `Vk` structure, whose `sType` is named by `tag`.
+
+    What it points to must be kept alive.
+    """
     return ffi.new(f"Vk{kind}*", {"sType": getattr(lib, f"VK_STRUCTURE_TYPE_{tag}"), **fields})
 
 
@@ -51,7 +54,7 @@ class Timeline:
         call("vkQueueSubmit", self._queue, 1, self._submission, ffi.NULL)
 
     def wait(self, ticket: int, nanoseconds: int) -> None:
-        """Raises `VkTimeout` if that is not long enough."""
+        """Wait for a submission, and raise `VkTimeout` if it takes longer than `nanoseconds`."""
         self._value[0] = ticket
         call("vkWaitSemaphores", self._device, self._wait, nanoseconds)
 

@@ -167,7 +167,10 @@ class VulkanDevice:
             return Range(take_staging(self._staging, length), 0, length)
 
     def _transfer(self, copy: Copy) -> int:
-        """A call that is repeated copies between the same places, so their recordings are kept."""
+        """Submit one copy, and return its ticket.
+
+        A call that is repeated copies between the same places, so their recordings are kept.
+        """
         batch = self._transfers.pop(copy, None) or Batch([copy])
         self._transfers[copy] = batch
         if len(self._transfers) > KEPT_TRANSFERS:

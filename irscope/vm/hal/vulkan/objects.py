@@ -12,7 +12,10 @@ class Objects(ExitStack):
         self.device = device
 
     def create(self, kind: str, **fields: object) -> Any:
-        """`kind` is a type without its `Vk`, and `fields` are those of its `CreateInfo`."""
+        """Create a Vulkan object.
+
+        `kind` is a type without its `Vk`, and `fields` are those of its `CreateInfo`.
+        """
         request = getattr(vk, f"Vk{kind}CreateInfo")(**fields)
         return self.adopt(kind, getattr(vk, f"vkCreate{kind}")(self.device, request, None))
 

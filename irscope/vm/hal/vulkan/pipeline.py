@@ -80,7 +80,10 @@ def _binding(number: int) -> Any:
 
 
 def _specialization(constants: bytes) -> Any:
-    """An executable's constants are 32-bit words, numbered from 0."""
+    """Return the specialization info for a pipeline.
+
+    An executable's constants are 32-bit words, numbered from 0.
+    """
     entries = [vk.VkSpecializationMapEntry(n, 4 * n, 4) for n in range(len(constants) // 4)]
     return vk.VkSpecializationInfo(
         pMapEntries=entries, dataSize=len(constants), pData=vk.ffi.from_buffer(constants)

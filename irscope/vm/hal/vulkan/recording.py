@@ -74,7 +74,10 @@ class Recording:
         self.handle = handles[0]
 
     def record(self, commands: Sequence[Command], timestamps: Any = None) -> None:
-        """With a query pool for `timestamps`, its first two queries time the commands."""
+        """Record the commands.
+
+        With a query pool for `timestamps`, its first two queries time the commands.
+        """
         self._reserve_descriptors([item.kernel for item in commands if isinstance(item, Dispatch)])
         call("vkBeginCommandBuffer", self.handle, _BEGIN)
         if timestamps is not None:
@@ -123,7 +126,10 @@ class Recording:
         lib.vkCmdPipelineBarrier(self.handle, *stages, 0, 1, memory, *none, *none)
 
     def _fill(self, target: Range, pattern: bytes) -> None:
-        """Vulkan fills only whole words with one word; the rest is copied from staged bytes."""
+        """Record a fill.
+
+        Vulkan fills only whole words with one word; the rest is copied from staged bytes.
+        """
         memory, start, end = target.memory, target.offset, target.offset + target.length
         repeated = (pattern * 8)[:8]
         first, last = start + -start % 4, end - end % 4
@@ -232,7 +238,7 @@ class Recording:
 
 
 def take_staging(pool: Pool[Allocation], size: int) -> Block[Allocation]:
-    """Few sizes, so that blocks are reused."""
+    """Return a staging block. Sizes are rounded up, so that blocks are reused."""
     return pool.allocate(max(STAGING_BLOCK_BYTES, 1 << (size - 1).bit_length()))
 
 

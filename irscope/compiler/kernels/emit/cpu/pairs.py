@@ -43,7 +43,9 @@ class PairedProducts:
         self._loaded: dict[object, Value] = {}
 
     def add(self, accumulator: Value, first: Point, second: Point) -> Value:
-        """In the form that LLVM knows as `pmaddwd`."""
+        """Add the products at two points to `accumulator`, in the form that LLVM knows as
+        `pmaddwd`.
+        """
         code, wide = self._memory.code, Vector((2 * self._lanes,), I32)
         operands = (
             code(cast, self._read(x, first, second), type=wide) for x, cast in self._operands
@@ -60,7 +62,7 @@ class PairedProducts:
         return self._pick(one, other, [n // 2 + n % 2 * lanes for n in range(2 * lanes)])
 
     def _load(self, view: View, first: Point, second: Point) -> Value | None:
-        """One pair for all lanes, or one for each, if memory has them so."""
+        """Load one pair for all lanes, or one for each, if memory has them so."""
         memory, indices = self._memory, self._memory.indices
         index, following = (indices.simplify(view.index(x.position)) for x in (first, second))
         start, varying = indices.split(index)

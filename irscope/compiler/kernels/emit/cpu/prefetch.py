@@ -43,7 +43,7 @@ class Prefetcher:
         self._pace = _as_counter(memory.indices, consumed.ceildiv(passes))
 
     def emit(self, position: Position) -> None:
-        """For the iteration whose first point this is."""
+        """Emit the prefetches of the iteration whose first point is `position`."""
         indices, schedule, weights = self._memory.indices, self._schedule, self._weights
         done, pace = Affine(), self._pace
         for loop, trips in self._trips.items():
@@ -59,7 +59,9 @@ class Prefetcher:
 
 
 def _as_counter(indices: Indices, expression: Affine) -> Affine:
-    """So that it is computed once, outside the loops that it does not depend on."""
+    """Return an expression as one variable, so that it is computed outside the loops that do not
+    affect it.
+    """
     expression = indices.simplify(expression)
     if expression.is_constant or expression.dim is not None:
         return expression

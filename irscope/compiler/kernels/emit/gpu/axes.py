@@ -41,7 +41,7 @@ class Axis(Struct, frozen=True):
         return self.count_if(TYPICAL_EXTENT)
 
     def count_if(self, guess: int) -> int:
-        """If each size that nothing is expected of is `guess`."""
+        """Return the axis's length, taking `guess` for each size that nothing is expected of."""
         return math.prod(expected(self.fused.extents[loop], guess) for loop in self.loops)
 
     @property
@@ -58,7 +58,7 @@ class Axis(Struct, frozen=True):
 
     @property
     def multiple(self) -> int:
-        """Its count is a multiple of this."""
+        """A number that the axis's length is a multiple of."""
         loops = self.loops[-len(self.static_loops) - 1 :]
         return math.prod(multiple_of(self.fused.extents[loop]) for loop in loops)
 
@@ -70,7 +70,7 @@ class Axis(Struct, frozen=True):
         return reduce(Affine.__mul__, filter(None, sizes), affine(1))
 
     def digits(self, lowering: Lowering, number: Affine, lanes: int = 1) -> Digits:
-        """Where vector `number` lies. `lanes` must divide `multiple`."""
+        """Return where vector `number` lies. `lanes` must divide `multiple`."""
         lane = LANE if lanes > 1 else Affine()
         if self.is_static:
             return self._static_digits(number * lanes + lane)
@@ -87,14 +87,16 @@ class Axis(Struct, frozen=True):
         return found | dict(zip(outer, slow))
 
     def stride(self, operand: Operand) -> float:
-        """Between the operand's elements at the first two steps; infinite if it does not move."""
+        """Return the distance between the operand's elements at the first two steps, or infinity if
+        it does not move.
+        """
         if not self.loops:
             return math.inf
         first, second = (_flat(operand, {self.loops[-1]: affine(n)}, known=True) for n in (0, 1))
         return abs((second - first).constant) or math.inf
 
     def lanes_for(self, operand: Operand, most: int) -> int:
-        """The length of the longest aligned vector of the operand that lies along this axis."""
+        """Return the length of the longest aligned vector of the operand that lies along this axis."""
         lanes, count = math.gcd(most, self.multiple), operand.indexing.dim_count
         while lanes > 1:
             period, lane = math.lcm(self._static_count, lanes), dim(count + 1)
@@ -111,7 +113,9 @@ class Axis(Struct, frozen=True):
         return max(Axis(self.fused, self.static_loops).typical, 1)
 
     def _fast_digits(self, periods: Affine, period: int, rest: Affine) -> Digits:
-        """In the static loops and the next, after so many periods and `rest` of another."""
+        """Return the position in the static loops and the next, after so many periods and `rest` of
+        another.
+        """
         if self.is_static:
             return self._static_digits(rest)
         loop, count = self.loops[-len(self.static_loops) - 1], self._static_count
@@ -131,19 +135,22 @@ class Axis(Struct, frozen=True):
 
 
 def position(fused: FusedOp, digits: Mapping[int, Affine]) -> tuple[Affine, ...]:
-    """In all of the fused op's loops; 0 in those that are not given."""
+    """Return a position in all of the fused op's loops, with 0 for those that are not given."""
     return tuple(digits.get(loop, Affine()) for loop in range(len(fused.extents)))
 
 
 def in_memory_order(operand: Operand, loops: Iterable[int]) -> list[int]:
-    """The loop whose steps are longest comes first."""
+    """Sort loops so that the one whose steps are longest in the operand comes first."""
     axes = operand.indexing.results
     last_axis = {loop: n for n, axis in enumerate(axes) for loop in axis.dims}
     return sorted(loops, key=lambda loop: last_axis.get(loop, -1))
 
 
 def _flat(operand: Operand, digits: Digits, *, known: bool = False) -> Affine:
-    """The other loops are at 0 if `known`, else anywhere."""
+    """Return the operand's flat index at `digits`.
+
+    The other loops are at 0 if `known`, else anywhere.
+    """
     loops = range(operand.indexing.dim_count)
     point = [digits.get(loop, Affine() if known else dim(loop)) for loop in loops]
     flat = Affine()

@@ -69,7 +69,7 @@ def lower(schedule: Blocked, lowering: Lowering) -> None:
 def _place(
     lowering: Lowering, number: Affine, counts: list[Affine], group_swizzle: int
 ) -> list[Affine]:
-    """A workgroup's batch, and its tile along M and N."""
+    """Return a workgroup's batch, and its tile along M and N."""
     indices, (batches, rows, columns) = lowering.indices, counts
     if group_swizzle == 1:
         return lowering.unflatten(number, counts)
@@ -94,7 +94,7 @@ def _place(
 
 
 def _steps(lowering: Lowering, unit: Unit) -> tuple[Affine, bool]:
-    """How many tiles K has, and whether they are all whole."""
+    """Return how many tiles K has, and whether they are all whole."""
     depth = unit.matmul.depth
     is_whole = depth.is_static and depth.multiple % unit.tile[2] == 0
     return depth.count(lowering).ceildiv(unit.tile[2]), is_whole
@@ -124,7 +124,10 @@ def _in_turn(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carri
 
 
 def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
-    """The next tile waits in registers while this one is multiplied."""
+    """Emit the loop over K with prefetching.
+
+    The next tile waits in registers while this one is multiplied.
+    """
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
     pipeline_stages = unit.schedule.pipeline_stages
     for stager, values in [(s, s.fetch(Affine(), is_whole=is_whole)) for s in stagers]:
@@ -146,7 +149,10 @@ def _loading_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
 
 
 def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
-    """Loads are started a step before they are stored, so a driver cannot move them to there."""
+    """Emit the loop over K with early prefetching.
+
+    Loads are started a step before they are stored, so a driver cannot move them to there.
+    """
     code, (steps, is_whole) = lowering.code, _steps(lowering, unit)
     pipeline_stages, zeros = unit.schedule.pipeline_stages, unit.zeros(code)
 
@@ -176,7 +182,9 @@ def _loading_early(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) ->
 
 
 def _copying_ahead(lowering: Lowering, unit: Unit, stagers: Sequence[Stager]) -> Carried:
-    """All copies but the one being multiplied are on their way."""
+    """Emit the loop over K with asynchronous copies, which fill every pipeline stage but the one in
+    use.
+    """
     code, pipeline_stages = lowering.code, unit.schedule.pipeline_stages
     ahead = pipeline_stages - 1
 

@@ -24,7 +24,7 @@ Merge = Callable[[Carried, Carried], Carried]
 def buffers(
     schedule: ThreadGroups, elements: Sequence[Scalar], shuffled: int
 ) -> list[list[SharedBuffer]]:
-    """For each round that goes through shared memory, one for each accumulator."""
+    """Return the shared buffers of each level of the exchange, one for each accumulator."""
     groups = schedule.threads // schedule.group_size
     return [
         [SharedBuffer(element, schedule.group_size // merged, groups) for element in elements]
@@ -33,7 +33,7 @@ def buffers(
 
 
 def shuffled_lanes(schedule: ThreadGroups, element: Scalar, target: Target) -> int:
-    """How many can meet within a subgroup, if the order does not matter."""
+    """Return how many lanes can merge by shuffles within a subgroup, if the order does not matter."""
     fills_subgroups = schedule.threads % target.subgroup_size == 0
     can_shuffle = element in (F32, I32) and fills_subgroups and not schedule.interleaved
     width = min(schedule.group_size, target.subgroup_size) if can_shuffle else 1
@@ -85,7 +85,7 @@ def is_zero(lowering: Lowering, number: Affine) -> Value | None:
 
 
 def _levels(schedule: ThreadGroups, merged: int) -> Iterator[tuple[int, int]]:
-    """How many lanes each accumulator stands for, and how many accumulators then become one."""
+    """Yield, for each level, how many lanes an accumulator stands for, and how many then merge."""
     while merged < schedule.group_size:
         fan = min(schedule.group_size // merged, MAX_READ_AT_ONCE)
         yield merged, fan

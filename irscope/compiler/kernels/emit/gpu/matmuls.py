@@ -101,7 +101,7 @@ class Matmul(Struct, frozen=True, dict=True):
         return lanes if is_plain and axis.lanes_for(self.fused_ops[-1].results[0], lanes) > 1 else 1
 
     def oriented(self, sizes: Sequence[int]) -> tuple[int, ...]:
-        """M and N (and what follows) as rows and columns, or the other way round."""
+        """Return M and N (and what follows) as rows and columns, or the other way round."""
         return (sizes[1], sizes[0], *sizes[2:]) if self.is_swapped else tuple(sizes)
 
 
@@ -112,7 +112,9 @@ def _is_followed_pointwise(kernel: flow.Kernel, fused_ops: Sequence[FusedOp]) ->
 
 
 def _multiplicands(fused: FusedOp) -> list[tuple[Operand, Value, tuple[Op, ...]]] | None:
-    """Each operand must come from one operand alone. They are in the order of the operands."""
+    """Return the two multiplied values in operand order, or None unless each comes from one input
+    alone.
+    """
     assert fused.combiners
     accumulator = fused.starts[0].argument
     multiply = next(

@@ -34,7 +34,7 @@ class MatrixUnit(Unit, frozen=True):
         return math.prod(self.thread_grid) * self.target.subgroup_size
 
     def layouts(self) -> list[Layout]:
-        """As the operands lie in their bindings, since the units can load either way."""
+        """Return layouts that match the operands' bindings, since matrix units can load either way."""
         found = []
         for operand, size in zip(self.matmul.operands, self.tile):
             shape = (size, self.tile[2]) if operand.runs_along_depth else (self.tile[2], size)
@@ -43,7 +43,7 @@ class MatrixUnit(Unit, frozen=True):
         return found
 
     def _starts(self, lowering: Lowering) -> list[list[Affine]]:
-        """Where the running subgroup's matrices start along M and N."""
+        """Return where the running subgroup's matrices start along M and N."""
         subgroup = lowering.thread() // self.target.subgroup_size
         places = subgroup // self.thread_grid[1], subgroup % self.thread_grid[1]
         return [
@@ -111,7 +111,9 @@ class WarpMatrices(MatrixUnit, frozen=True):
     def _load(
         self, stager: Stager, stage: Affine, own: Affine, deep: int, *, is_left: bool
     ) -> Value:
-        """Four 8x8 quarters, each of whose rows one thread names, in the order that `mma` wants."""
+        """Load four 8x8 quarters, each of whose rows one thread names, in the order that `mma`
+        wants.
+        """
         lowering, along_depth = stager.lowering, stager.layout.along_depth
         thread = lowering.thread()
         line, *quarter = (
@@ -206,7 +208,9 @@ class WarpgroupMatrices(MatrixUnit, frozen=True):
         return found
 
     def exchange(self) -> SharedBuffer:
-        """A thread holds pairs of accumulators, and memory takes whole lines faster."""
+        """Return a buffer for the results: a thread holds pairs of them, and memory takes whole
+        lines faster.
+        """
         return SharedBuffer(F32, self.tile[0], _LINE, _PADDING)
 
     def zeros(self, code: Code) -> Carried:

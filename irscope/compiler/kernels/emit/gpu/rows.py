@@ -34,7 +34,7 @@ class Row(NamedTuple):
 
 
 def is_held_in_registers(fused: FusedOp, shared: int) -> bool:
-    """Whether it makes one value for each row, which all lanes then have."""
+    """Return whether the op makes one value for each row, which all lanes then have."""
     if Axis.of(fused, fused.parallels[shared:]).loops:
         return False
     if not fused.reduced:
@@ -47,7 +47,7 @@ def is_in_any_order(fused: FusedOp) -> bool:
 
 
 def own_axis(fused: FusedOp, shared: int) -> Axis:
-    """The loops that the lanes of a thread group share out."""
+    """Return the loops that the lanes of a thread group share out."""
     loops = range(shared, len(fused.extents))
     if fused.reduced and not is_held_in_registers(fused, shared):
         return Axis.of(fused, fused.parallels[shared:])
@@ -57,12 +57,12 @@ def own_axis(fused: FusedOp, shared: int) -> Axis:
 
 
 def widest_operand(fused: FusedOp) -> Operand:
-    """The one whose order in memory matters most: it depends on the most loops."""
+    """Return the operand that depends on the most loops, whose order in memory matters most."""
     return max((*fused.inputs, *fused.results), key=lambda operand: len(operand.loops))
 
 
 def temporaries(kernel: flow.Kernel) -> list[tuple[FusedOp, int]]:
-    """The results that a later fused op reads from memory."""
+    """Return the results that a later fused op reads from memory."""
     return [
         (fused, number)
         for fused in fused_ops_of(kernel)
@@ -72,7 +72,7 @@ def temporaries(kernel: flow.Kernel) -> list[tuple[FusedOp, int]]:
 
 
 def row_length(fused: FusedOp, number: int, shared: int) -> int | None:
-    """How many elements of a result one row has, if that is known."""
+    """Return how many elements of a result one row has, if that is known."""
     axis = Axis.of(fused, (loop for loop in fused.results[number].loops if loop >= shared))
     return axis.multiple if axis.is_static else None
 
@@ -98,7 +98,9 @@ class Temporaries:
         """Bytes of the transient."""
 
     def place(self, fused: FusedOp, number: int) -> View | None:
-        """Where later fused ops will find a result, unless that is in registers or none asks."""
+        """Return where later fused ops will find a result, unless that is in registers or none
+        asks.
+        """
         if not _is_temporary(fused, number, self.lowering.kernel.shared_loops):
             return None
         if self.schedule.spilled:

@@ -35,7 +35,9 @@ class Selection(NamedTuple):
 
 @lru_cache(maxsize=4)
 def selection_of(fused: FusedOp) -> Selection | None:
-    """If it is one, what two neighbouring stretches chose is merged by the fused op's own body."""
+    """Return the op as a selection, if its own body can merge what two neighbouring stretches
+    chose.
+    """
     if not 0 < len(fused.reduced) == len(fused.results) <= MAX_RESULTS:
         return None
     held, yielded = [start.argument for start in fused.starts], fused.op.body.terminator.operands
@@ -75,7 +77,10 @@ def _made_from(sources: Sequence[Value], body: Block) -> set[Value]:
 
 
 def _can_regroup(selection: Selection, held: Sequence[Value], yielded: Sequence[Value]) -> bool:
-    """It only compares, so trying every order of four values, and NaN, settles this."""
+    """Return whether a selection is associative.
+
+    It only compares, so trying every order of four values, and NaN, settles this.
+    """
 
     def merge(old: Sequence[Array], new: Sequence[Array]) -> list[Array]:
         known = dict(zip((*held, *selection.offered), (*old, *new)))

@@ -8,7 +8,10 @@ from irscope.ir.dialects.tensor import Size
 
 
 def expected(size: Size, guess: int = TYPICAL_EXTENT) -> int:
-    """`guess` stands for each argument that the kernel has no expectation of."""
+    """Return the likely value of a size.
+
+    `guess` stands for each argument that the kernel has no expectation of.
+    """
     if isinstance(size, int):
         return size
     kernel = _kernel_of(size)

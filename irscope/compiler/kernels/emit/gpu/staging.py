@@ -107,7 +107,7 @@ class Stager:
             self.pieces.append(Piece(*place, digits, exists, is_own))
 
     def place(self, stage: Affine, own: Affine, deep: Affine) -> list[Value]:
-        """The indices in shared memory."""
+        """Return the indices in shared memory."""
         indices, layout = self.indices, self.layout
         row, column = (own, deep) if layout.along_depth else (deep, own)
         if layout.is_swizzled:
@@ -175,7 +175,7 @@ class Stager:
                 )
 
     def _index(self, piece: Piece, step: Affine) -> Affine:
-        """In the binding."""
+        """Return a piece's index in the operand's binding."""
         assert isinstance(self.source, View)
         depth, self.indices.lanes = self.matmul.depth, self.lanes
         deep = (step * self.layout.depth + piece.deep) // self.depth_lanes
@@ -187,7 +187,10 @@ class Stager:
         return self.indices.below(step * self.layout.depth + piece.deep, count)
 
     def _packed(self, value: Value) -> Value:
-        """Narrow elements wait in whole words: to take those apart would be to wait for them."""
+        """Return a vector of narrow elements as words.
+
+        Narrow elements wait in whole words: to take those apart would be to wait for them.
+        """
         element = self.operand.element
         words, left = divmod(self.lanes * element.bytes, I32.bytes)
         if left or element.bits not in (8, 16):
@@ -195,7 +198,7 @@ class Stager:
         return self.code(vector.Bitcast, value, type=Vector((words,), I32))
 
     def _prepared(self, value: Value, within: Value | None) -> Value:
-        """The operand, in the type that it is staged in."""
+        """Return the operand, in the type that it is staged in."""
         code, operand, staged = self.code, self.operand, self.layout.buffer.element
         if self.matmul.matrix_type is staged:
             return value
@@ -214,7 +217,7 @@ class Stager:
 
 
 def load(lowering: Lowering, buffer: Value, at: list[Value], lanes: int) -> Value:
-    """A scalar, or an aligned vector, of shared memory."""
+    """Load a scalar, or an aligned vector, of shared memory."""
     element = buffer.memref.element
     if lanes == 1:
         return lowering.code(memref.Load, buffer, at)

@@ -125,7 +125,7 @@ class _GroupEmitter:
     def _share_out(
         self, initial: Carried, visit: Callable[[list[Digits], Carried], Carried]
     ) -> Carried:
-        """Each lane takes every so many vectors of the fused op's own axis."""
+        """Loop over the fused op's own axis, with its vectors dealt to the lanes in turn."""
         lowering, indices, group = self.lowering, self.lowering.indices, self.schedule.group_size
         indices.lanes = self.vector_lanes
         count = self.axis.count(lowering) // self.vector_lanes
@@ -189,7 +189,10 @@ class _GroupEmitter:
         return found
 
     def _select_together(self, selection: Selection) -> dict[int, Value]:
-        """Each lane takes one stretch, so that the order of the elements is kept."""
+        """Run a selection such as argmax.
+
+        Each lane takes one stretch, so that the order of the elements is kept.
+        """
         lowering, indices, row, fused = self.lowering, self.lowering.indices, self.row, self.fused
         indices.lanes, count = 1, self.axis.count(lowering)
         length = count.ceildiv(self.schedule.group_size)
@@ -217,7 +220,7 @@ class _GroupEmitter:
         return [reader.read(self.work.starts[number], point) for number in self.fused.reduced]
 
     def _compute_alike(self) -> dict[int, Value]:
-        """A fused op of one point, which every lane computes for itself."""
+        """Emit a fused op of one point, which every lane computes for itself."""
         fused, work, self.lowering.indices.lanes = self.fused, self.work, 1
         (point,) = self._points([self.row.digits])
 

@@ -42,7 +42,7 @@ class Unit(Struct, frozen=True):
 
     @property
     def tile(self) -> tuple[int, ...]:
-        """Rows, columns and depth."""
+        """The workgroup's tile, as rows, columns and depth."""
         return self.matmul.oriented(self.schedule.tile)
 
     @property
@@ -51,7 +51,7 @@ class Unit(Struct, frozen=True):
 
     @property
     def thread_grid(self) -> tuple[int, int]:
-        """How many there are, down and across the tile."""
+        """How many thread or warp tiles there are, down and across the workgroup's tile."""
         return self.tile[0] // self.thread_tile[0], self.tile[1] // self.thread_tile[1]
 
     @property
@@ -60,10 +60,10 @@ class Unit(Struct, frozen=True):
 
     @abstractmethod
     def layouts(self) -> list[Layout]:
-        """For the rows' operand and the columns'."""
+        """Return the layouts of the LHS and the RHS in shared memory."""
 
     def exchange(self) -> SharedBuffer | None:
-        """What the accumulators pass through on their way out, if anything."""
+        """Return what the accumulators pass through on their way out, if anything."""
         return None
 
     def buffers(self) -> list[SharedBuffer]:
@@ -185,7 +185,10 @@ class Arithmetic(Unit, frozen=True):
     def _add_splits(
         self, lowering: Lowering, buffer: Value, held: range, epilogue: Epilogue
     ) -> None:
-        """For each slice and each part down the tile, `buffer` has these rows of that part."""
+        """Add up the partial results of split-K, and finish them.
+
+        `buffer` has the rows `held` of each thread tile, for each split.
+        """
         indices, down, height = lowering.indices, self.thread_grid[0], self.lanes[0]
         rows, columns = down * len(held), self.tile[1]
         most = min(VECTOR_BYTES // self.matmul.accumulator_type.bytes, self.matmul.output_lanes)
@@ -206,7 +209,7 @@ class Arithmetic(Unit, frozen=True):
             epilogue.finish(named(lowering, place), column, accumulator, exists)
 
     def _released(self, code: Code, accumulators: Carried) -> list[Carried]:
-        """In rows, and copied to other registers by adding zero.
+        """Return the accumulators in rows, copied to other registers by adding zero.
 
         A vector is stored from neighbouring registers. If those were the accumulators themselves,
         most would lie in the same bank as a operand, and take a cycle more at each step.
@@ -217,7 +220,7 @@ class Arithmetic(Unit, frozen=True):
         return [[_add(code, accumulator, zeros) for accumulator in row] for row in rows]
 
     def _starts(self, lowering: Lowering) -> tuple[Affine, list[list[Affine]]]:
-        """The running thread's slice, and where its vectors start along M and N."""
+        """Return the running thread's split of K, and where its vectors start along M and N."""
         (down, across), thread = self.thread_grid, lowering.thread()
         width = math.gcd(across, _PATCH_WIDTH)
         row = thread // width % down
@@ -232,7 +235,7 @@ class Arithmetic(Unit, frozen=True):
 
 
 def named(lowering: Lowering, expression: Affine) -> Affine:
-    """A bounded expression as one variable, which keeps the expressions made from it short."""
+    """Return a bounded expression as one variable, which keeps the expressions made from it short."""
     indices = lowering.indices
     expression = indices.simplify(expression)
     return indices.counter(indices.scalar(expression), int(indices.bounds(expression)[1]) + 1)

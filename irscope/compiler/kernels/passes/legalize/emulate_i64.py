@@ -86,7 +86,7 @@ class _Splitter:
         return [Pair(*(self.on_half(op, half) for half in range(2)))]
 
     def on_half(self, op: Op, half: int) -> Term:
-        """For an op that only moves values."""
+        """Repeat an op that only moves values on the low or the high words."""
         halves = {v: self.pairs[v][half].value for v in op.operands if _is_wide(v)}
         copy = self.rw.clone(op, halves)
         copy.result.type = like(op.result.type, I32)
@@ -154,7 +154,7 @@ class _Splitter:
         return lanes.lane(0)
 
     def buffer(self, op: flow.Buffer | memref.Allocation) -> None:
-        """The last axis doubles."""
+        """Make a buffer of i64 one of i32, whose last axis is twice as long."""
         old = op.buffer.memref
         *outer, last = old.shape or (1,)
         mapping: dict[Value, Value] = {}
@@ -196,7 +196,7 @@ class _Splitter:
         return [self.take_apart(terms(value), op.result.type) for value in loaded]
 
     def interleave(self, words: Pair) -> Term:
-        """The words in the order that they have in memory."""
+        """Return the words in the order that they have in memory."""
         type = _interleaved(words.low.type).with_element(words.low.element)
         if not isinstance(words.low.type, Vector):
             return self.terms(self.rw(vector.FromElements, [w.value for w in words], type=type))
@@ -237,7 +237,7 @@ class _Splitter:
         return self.group(op.results, made.results)
 
     def narrow_bounds(self, lower: Pair, upper: Pair, step: Pair) -> list[Value]:
-        """Those of a loop that counts the trips of a wide one."""
+        """Return the bounds of a 32-bit loop that counts the trips of a wide one."""
         zero, one = (lower.low.like(number) for number in range(2))
         span = pairs.subtract(pairs.subtract(upper, lower), pairs.zero_extend(one))
         trips = pairs.divide_unsigned(span, step)[0].low + 1

@@ -38,7 +38,7 @@ def _add_with_carry(lhs: Term, rhs: Term) -> list[Term]:
 
 
 def _integer_power(base: Term, exponent: Term) -> Term:
-    """A negative exponent gives 0, unless the base is 1 or -1."""
+    """Compute `math.ipowi`. A negative exponent gives 0, unless the base is 1 or -1."""
 
     def step(result: Term, square: Term, bits: Term) -> list[Term]:
         result = (bits & 1).equals(0).choose(result, result * square)
@@ -50,7 +50,7 @@ def _integer_power(base: Term, exponent: Term) -> Term:
 
 
 def _remainder(lhs: Term, rhs: Term) -> Term:
-    """C's `fmod`, by long division in which every subtraction is exact."""
+    """Compute C's `fmod`, by long division in which every subtraction is exact."""
     type, mantissa = lhs.element, MANTISSA_BITS[lhs.element]
     lift, fraction_mask = 2.0 ** (mantissa + 1), (1 << mantissa) - 1
     divisor, is_defined = abs(rhs), (abs(lhs) < inf) & (abs(rhs) > 0)

@@ -19,14 +19,14 @@ _ERFC_ROUNDS_TO_ZERO: dict[Scalar, float] = {F32: 10.1, F64: 27.3}
 
 
 def nearest_integer(x: Term, factor: float) -> tuple[Term, Term]:
-    """That of a small `x * factor`, as a float and as an integer."""
+    """Return the integer nearest to a small `x * factor`, as a float and as an integer."""
     shift = 1.5 * 2 ** MANTISSA_BITS[x.element]
     shifted = x.fma(factor, shift)
     return shifted - shift, shifted.bits - bits_of(shift, x.element)
 
 
 def exp(x: Term, correction: Term | None = None, doublings: int = 0) -> Term:
-    """`exp(x + correction) * 2**doublings`, where the correction is small."""
+    """Return `exp(x + correction) * 2**doublings`, where the correction is small."""
     bias, mantissa = EXPONENT_BIAS[x.element], MANTISSA_BITS[x.element]
     # Processors are slow to underflow, and masked attention scores would all do so.
     vanishes = x < -(bias + mantissa + 1) * LN2
@@ -135,7 +135,7 @@ def cbrt(x: Term) -> Term:
 
 
 def power(base: Term, exponent: Term, is_odd: Term | None = None) -> Term:
-    """With the special cases of C's `pow`."""
+    """Return `base ** exponent`, with the special cases of C's `pow`."""
     size = abs(base)
     high, low = _precise_log(size)
     factor = exponent.at_most(2.0**70).at_least(-(2.0**70))
@@ -158,12 +158,12 @@ def power(base: Term, exponent: Term, is_odd: Term | None = None) -> Term:
 
 
 def _saturation(x: Term) -> float:
-    """Beyond it, adding 1 to `exp(x)` changes nothing."""
+    """Return the bound beyond which adding 1 to `exp(x)` changes nothing."""
     return (MANTISSA_BITS[x.element] + 4) * LN2
 
 
 def _reduce(x: Term) -> tuple[Term, Term]:
-    """`x` as a rest within ln(2) / 2 of zero, and a whole number of ln(2)."""
+    """Return `x` as a rest within ln(2) / 2 of zero, and a whole number of ln(2)."""
     whole, exponent = nearest_integer(x, 1 / LN2)
     high, low = _LN2_PARTS[x.element]
     return whole.fma(-low, whole.fma(-high, x)), exponent
@@ -178,7 +178,7 @@ def _power_of_two(exponent: Term, type: Scalar) -> Term:
 
 
 def _scale(x: Term, exponent: Term) -> Term:
-    """In two steps, so that it can overflow or end below the normal range."""
+    """Return `x * 2**exponent` in two steps, so that it can overflow or end below the normal range."""
     both = exponent + 2 * EXPONENT_BIAS[x.element]
     half = both >> 1
     first, second = (part << MANTISSA_BITS[x.element] for part in (half, both - half))
@@ -186,12 +186,14 @@ def _scale(x: Term, exponent: Term) -> Term:
 
 
 def _head(x: Term) -> Term:
-    """The upper half of the digits. The product of two heads is exact."""
+    """Return the upper half of the digits. The product of two heads is exact."""
     return (x.bits & -1 << MANTISSA_BITS[x.element] // 2 + 1).as_float(x.element)
 
 
 def _decompose(x: Term) -> tuple[Term, Term]:
-    """A positive `x` as `2**exponent * (1 + fraction)`, with the fraction as small as can be."""
+    """Return a positive `x` as `2**exponent * (1 + fraction)`, with the fraction as small as can
+    be.
+    """
     type, mantissa = x.element, MANTISSA_BITS[x.element]
     is_subnormal = x < 2.0 ** (1 - EXPONENT_BIAS[type])
     bits = is_subnormal.choose(x * 2.0**mantissa, x).bits
@@ -201,7 +203,9 @@ def _decompose(x: Term) -> tuple[Term, Term]:
 
 
 def _log1p_near_zero(x: Term) -> Term:
-    """By `2 atanh(s)`, arranged so that the rounding of `s` reaches only the small terms."""
+    """Return `log(1 + x)` as `2 atanh(s)`, arranged so that the rounding of `s` reaches only the
+    small terms.
+    """
     s = x / (x + 2)
     square = s * s
     return s.fma(square.fma(square.polynomial(polynomials.LOG), -x), x)
@@ -212,7 +216,7 @@ def _log_specials(x: Term, result: Term) -> Term:
 
 
 def _precise_log(x: Term) -> tuple[Term, Term]:
-    """The logarithm as a head and what remains, which together have spare digits."""
+    """Return the logarithm as a head and what remains, which together have spare digits."""
     exponent, fraction = _decompose(x)
     divisor = _head(fraction + 2)
     divisor_rest = fraction - (divisor - 2)

@@ -37,7 +37,10 @@ class WidenFloats(KernelPass, name="widen-floats"):
 
     @property
     def _converts_halves(self) -> bool:
-        """On x86, the processors with fused multiply-add are those with F16C."""
+        """Whether the target converts f16 itself.
+
+        On x86, the processors with FMA are those with F16C.
+        """
         return self.target.machine != "x86_64" or self.target.has_fma
 
     def _in_f32(self, op: Op, *operands: Term) -> Term:
@@ -132,7 +135,7 @@ def _decode(code: Term, type: Scalar) -> Term:
 
 
 def _encode(x: Term, type: Scalar) -> Term:
-    """To nearest, ties to even."""
+    """Return the bits of the nearest number of a narrow type, ties to even."""
     format = _format(type)
     if not format.sign:
         return ((x > 0) & (x < inf)).choose((x.bits + (1 << 22)) >> 23, format.nan)
@@ -154,7 +157,7 @@ def _drop_digits(bits: Term, count: int) -> Term:
 
 
 def _round_to_odd(x: Term) -> Term:
-    """An f64 as an f32 that rounds further as the f64 itself would."""
+    """Return an f64 as an f32 that rounds further as the f64 itself would."""
     nearest = x.cast(arith.TruncF, F32)
     back = nearest.cast(arith.ExtF, F64)
     toward_zero = nearest.bits - (abs(back) > abs(x)).resize(I32)

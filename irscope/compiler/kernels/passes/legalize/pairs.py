@@ -102,7 +102,7 @@ def trailing_zeros(x: Pair) -> Term:
 
 
 def divide_unsigned(lhs: Pair, rhs: Pair) -> tuple[Pair, Pair]:
-    """The quotient and the remainder. Only numbers past 32 bits take the long way."""
+    """Return the quotient and the remainder. Only numbers past 32 bits take the long way."""
     one, terms = lhs.low.like(1), lhs.low.terms
 
     def step(left: Term, *words: Term) -> list[Term]:
@@ -128,7 +128,7 @@ def divide_signed(lhs: Pair, rhs: Pair) -> tuple[Pair, Pair]:
 
 
 def to_float(x: Pair, type: Scalar) -> Term:
-    """Of an unsigned number, rounded once."""
+    """Convert an unsigned number to a float, rounding once."""
     if type is F64:
         return x.high.cast(arith.UIToFP, F64) * 2.0**32 + x.low.cast(arith.UIToFP, F64)
     spare = x.high.op(math.CountLeadingZeros)

@@ -38,7 +38,7 @@ class Terms:
     def branch(
         self, condition: Term, then: Callable[[], Sequence[Term]], otherwise: Sequence[Term]
     ) -> list[Term]:
-        """What `then` computes if any lane of `condition` holds, else `otherwise`."""
+        """Return what `then` computes if any lane of `condition` holds, else `otherwise`."""
         blocks, test = [Block(), Block()], condition.any().value
         with self.build.inside(blocks[0]):
             self.build.create(scf.Yield, [term.value for term in then()])
@@ -72,7 +72,7 @@ class Term:
         self.element = element_of(value.type)
 
     def like(self, other: Operand) -> Term:
-        """A number as a constant of this term's type."""
+        """Return a number as a constant of this term's type."""
         return other if isinstance(other, Term) else self.terms.constant(other, self.type)
 
     def op(self, op_class: type[Op], *others: Operand, **fields: Any) -> Term:
@@ -108,13 +108,13 @@ class Term:
         return self.compare("uno", self)
 
     def choose(self, if_true: Operand, if_false: Operand) -> Term:
-        """One of the two must be a term."""
+        """Select by this condition. One of the two values must be a term."""
         model = if_true if isinstance(if_true, Term) else if_false
         assert isinstance(model, Term)
         return self.op(arith.Select, model.like(if_true), model.like(if_false))
 
     def at_most(self, limit: Operand) -> Term:
-        """A NaN stays one."""
+        """Return the smaller of this and `limit`. A NaN stays a NaN."""
         return (self > limit).choose(limit, self)
 
     def at_least(self, limit: Operand) -> Term:
@@ -127,7 +127,10 @@ class Term:
         return self.op(vector.Extract, static_position=(number,))
 
     def fma(self, factor: Operand, addend: Operand) -> Term:
-        """Some targets round the product, so no formula here counts on a single rounding."""
+        """Return `self * factor + addend`.
+
+        Some targets round the product, so no formula here counts on a single rounding.
+        """
         return self.op(math.Fma, factor, addend)
 
     def polynomial(self, coefficients: Mapping[int, Sequence[float]]) -> Term:
@@ -147,7 +150,7 @@ class Term:
         return self.op(arith.ShRUI, amount)
 
     def multiply_extended(self, other: Operand) -> tuple[Term, Term]:
-        """The low and the high half of the unsigned product."""
+        """Return the low and the high half of the unsigned product."""
         product = self.terms.build.create(arith.MulUIExtended, self.value, self.like(other).value)
         return self.terms(product.low), self.terms(product.high)
 

@@ -77,7 +77,7 @@ def _in_quadrant(angle: Term, quadrant: Term) -> Term:
 
 
 def _reduce(size: Term) -> tuple[Term, Term]:
-    """An angle within pi / 4 of zero, and the number of right angles (to its last two bits)."""
+    """Return an angle within pi / 4 of zero, and the number of right angles (to its last two bits)."""
     whole, quadrant = nearest_integer(size, 2 / pi)
     angle = size
     for part in _right_angle_parts(size.element):
@@ -93,7 +93,10 @@ def _reduce(size: Term) -> tuple[Term, Term]:
 
 @cache
 def _right_angle_parts(type: Scalar) -> list[float]:
-    """They add up to pi / 2, and all but the last are short enough to be multiplied exactly."""
+    """Return terms that add up to pi / 2.
+
+    All but the last are short enough to be multiplied exactly.
+    """
     digits = MANTISSA_BITS[type] + 1 - _MODERATE_BITS[type]
     rest, parts = Fraction(1 << _TABLE_BITS, polynomials.TWO_OVER_PI), []
     for count in range(1, 5 if type is F32 else 4):
@@ -104,7 +107,9 @@ def _right_angle_parts(type: Scalar) -> list[float]:
 
 
 def _reduce_large(size: Term) -> tuple[Term, Term]:
-    """Payne and Hanek's way: only three words of 2 / pi matter, and the exponent says which."""
+    """Reduce a large angle as Payne and Hanek do: only three words of 2 / pi matter, and the
+    exponent says which.
+    """
     type, width, mantissa = size.element, size.element.bits, MANTISSA_BITS[size.element]
     digits = size.bits & (1 << mantissa) - 1 | 1 << mantissa
     # Counted from a word of zeros before the point. Earlier bits would only add whole turns.
