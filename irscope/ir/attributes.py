@@ -65,7 +65,7 @@ UNIT = Unit()
 
 
 class Dictionary(dict[str, "Attribute"]):
-    """Not to be changed once it is on an op."""
+    """A dictionary attribute, which must not change once it is on an op."""
 
     def __hash__(self) -> int:  # type: ignore[override]
         return hash(frozenset(self.items()))

@@ -25,7 +25,7 @@ Formula = int | str
 """A number, or integer arithmetic on the entry point's dimensions: `arg0.dim1 * 320`."""
 
 VARIANT_MARK = "_for_"
-"""In the name of a kernel's copy for certain sizes, between its own name and theirs."""
+"""What stands between a kernel's name and the case, in the name of a specialized copy."""
 
 
 class Site(NamedTuple):
@@ -68,7 +68,7 @@ class LocalBuffer(Struct, frozen=True):
 
     type: str
     bytes: int | None
-    """With padding and copies; None if only known at run time."""
+    """Its size with padding and pipeline stages; None if only known at run time."""
     space: Literal["shared", "stack"]
     padding_bytes: int = 0
     copies: int = 1
@@ -105,9 +105,9 @@ class DebugInfo(Struct, frozen=True):
     target: str
     instructions: dict[Site, Origins] = {}
     allocations: dict[Site, AllocationInfo] = {}
-    """By the call that allocates or imports the buffer."""
+    """Each allocation, by the call that allocates or imports the buffer."""
     dispatches: dict[Site, DispatchInfo] = {}
-    """By the call that records the dispatch."""
+    """Each dispatch, by the call that records it."""
     kernels: dict[str, KernelInfo] = {}
     assertions: dict[Site, AssertionInfo] = {}
 

@@ -72,7 +72,7 @@ class Dependency(NamedTuple):
 
 class Import(NamedTuple):
     name: str
-    """With its module: `hal.fence.await`."""
+    """Its name with its module's, such as `hal.fence.await`."""
     convention: str
     """Such as `0iICrD_i`."""
     optional: bool = False
@@ -85,12 +85,12 @@ class Function(Struct, frozen=True):
     bytecode: bytes
     block_count: int
     word_count: int
-    """Of 32-bit registers."""
+    """The number of its 32-bit registers."""
     ref_count: int
     features: Feature = Feature(0)
     attrs: Mapping[str, str] = {}
     locations: Mapping[int, Location | None] = {}
-    """By the offset of the instruction."""
+    """The location of each instruction, by its offset."""
 
 
 class Deferred(NamedTuple):

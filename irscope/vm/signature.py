@@ -29,11 +29,11 @@ class Declared(NamedTuple):
     code: str
     """Its letter in the calling convention."""
     type: str = ""
-    """As MLIR text; empty if the module does not say."""
+    """Its type as MLIR text; empty if the module does not say."""
 
     @property
     def shape(self) -> tuple[int | None, ...] | None:
-        """The shape, with None for a dynamic dimension; or None if it is not known to be a tensor."""
+        """The shape, with None for a dynamic dimension; None if it may not be a tensor."""
         return _tensor_parts(self.type)[0]
 
     @property

@@ -1,1 +1,1 @@
-"""From lowered kernels to machine code, PTX or SPIR-V, and from those to one executable."""
+"""Translates lowered kernels to machine code, PTX or SPIR-V, and links those in one executable."""

@@ -1,1 +1,1 @@
-"""From regions and timepoints to buffers, command buffers and fences."""
+"""Lowers regions and timepoints to buffers, command buffers and fences."""

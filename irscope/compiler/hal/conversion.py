@@ -1,4 +1,4 @@
-"""Each `stream` op as the calls of the HAL that carry it out."""
+"""Lowers each `stream` op to the calls of the HAL that carry it out."""
 
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager

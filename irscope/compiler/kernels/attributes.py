@@ -119,7 +119,7 @@ class Blocked(Schedule, frozen=True):
     prefetch: bool = False
     """The next tile is loaded while this one is multiplied."""
     early: bool = False
-    """Those loads start in the step before, which takes more registers and hides more latency."""
+    """Prefetches start a step sooner, which takes more registers and hides more latency."""
     pipeline_stages: int = field(default=1, name="copies")
     """How many tiles of each operand shared memory holds, so that loads overlap multiplies."""
     asynchronous: bool = False

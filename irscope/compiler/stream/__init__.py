@@ -1,1 +1,1 @@
-"""From tensors to memory on devices, and to submissions that timepoints order."""
+"""Lowers tensors to memory on devices, and to submissions that timepoints order."""

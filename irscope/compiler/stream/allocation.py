@@ -1,4 +1,4 @@
-"""From regions that give values to commands on ranges of allocated memory."""
+"""Lowers regions that give values to commands on ranges of allocated memory."""
 
 from collections.abc import Hashable
 from typing import NamedTuple

@@ -74,7 +74,7 @@ def fresh_name(stem: str, taken: set[str]) -> str:
 
 
 def set_signature(function: func.Function, results: Iterable[Type], rw: Rewriter) -> None:
-    """Update a function's type after a change to its entry block's arguments or to what it returns."""
+    """Update a function's type after a change to its arguments or to what it returns."""
     signature = FunctionType(tuple(v.type for v in function.entry.arguments), tuple(results))
     rw.update(function, signature=signature, argument_attributes=None, result_attributes=None)
 

@@ -1,4 +1,4 @@
-"""From ops on tensors to ops on resources, which are bytes of a known size."""
+"""Lowers ops on tensors to ops on resources, which are bytes of a known size."""
 
 from collections.abc import Sequence
 from functools import singledispatchmethod
@@ -30,7 +30,7 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32, INDEX, Tensor
 
 MAX_WHOLE_DOWNLOAD_SIZE = 4096
-"""Of a tensor up to this size, one copy serves all the elements that the host reads."""
+"""A tensor up to this size is copied once for all the elements that the host reads."""
 
 
 class ConvertToStream(Pass, name="convert-to-stream"):

@@ -25,7 +25,7 @@ class Shape(Struct, eq=False):
     origins: Origins
     is_temporary: bool = False
     number: int | None = None
-    """In the table of tensors, once it is there."""
+    """Its number in the table of tensors, once it is there."""
 
     @classmethod
     def of_result(cls, value: Value, dims: Sequence[Value], origins: Origins) -> "Shape":

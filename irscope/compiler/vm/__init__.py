@@ -1,1 +1,1 @@
-"""From host code to the instructions of the VM, and from those to a module."""
+"""Lowers host code to the instructions of the VM, and writes those as a module."""

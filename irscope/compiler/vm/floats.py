@@ -11,7 +11,7 @@ from irscope.ir.dialects import arith, math
 from irscope.ir.types import F32, F64, I64, Float, Type, element_of
 
 _FRACTION, _BIAS = 52, 1023
-"""Of an f64."""
+"""The fraction bits and the exponent bias of an f64."""
 
 
 class _Format(NamedTuple):

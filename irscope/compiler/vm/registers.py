@@ -67,7 +67,7 @@ class _Banks:
 
 
 class _Allocation:
-    """In SSA form, one walk in which each block comes after its dominators is enough."""
+    """Allocates a function's registers. In SSA form, one walk in dominance order is enough."""
 
     def __init__(self, function: vm.Func, rw: Rewriter) -> None:
         self.function, self.rw = function, rw

@@ -37,7 +37,7 @@ def is_mutable(type: Type) -> bool:
 
 @cache
 def tensor_type(type: Type) -> Tensor | None:
-    """Return `!torch.vtensor<[2,?],si64>` as `tensor<2x?xsi64>`, if its rank and element are given."""
+    """Return `!torch.vtensor<[2,?],si64>` as `tensor<2x?xsi64>`, if it has a rank and element."""
     found = isinstance(type, DialectType) and is_tensor(type) and _TENSOR.match(type.parameters)
     if not found or found[0].startswith("*") or not (element := _element(found[2])):
         return None

@@ -5,7 +5,7 @@ import re
 from irscope.ir.text.scanner import Scanner
 
 MAX_FRAMES = 3
-"""Of a call stack or a fused location. The source still has the rest."""
+"""How many frames of a call stack or a fused location are kept. The source has the rest."""
 
 _DEFINITION = re.compile(r"^[ \t]*+(#[\w$.-]+)\s*=\s*loc(?=\()", re.MULTILINE)
 _ALIAS = re.compile(r"#[\w$.-]+")

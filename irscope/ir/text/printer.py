@@ -24,9 +24,9 @@ class _Form(NamedTuple):
     """How ops print that differ only in their values. A model's layers and passes repeat them."""
 
     template: str
-    """With a numbered field for each operand."""
+    """The op's text, with a numbered field for each operand."""
     stem: str
-    """Of its results' name."""
+    """The stem of its results' name."""
 
 
 _FORMS: dict[Hashable, _Form] = {}

@@ -18,7 +18,7 @@ MAX_ALIAS_DEPTH = 100
 
 
 class _Extent(NamedTuple):
-    """Of an alias, with those within it spelt out."""
+    """The size of an alias, with those within it spelt out."""
 
     uses: int
     depth: int

@@ -12,7 +12,7 @@ from irscope.support.origin import Origin
 T = TypeVar("T")
 
 MAX_NESTING = 100
-"""Of regions, attributes and types within one another."""
+"""How deep regions, attributes and types may lie within one another."""
 
 SPACE = re.compile(r"\s*(?://[^\n]*\s*)*")
 _WORD = re.compile(r"[A-Za-z_][\w$.]*")

@@ -18,7 +18,7 @@ class Export(NamedTuple):
     constant_count: int | None = None
     binding_count: int | None = None
     read_only: tuple[bool, ...] | None = None
-    """For each binding."""
+    """Whether the kernel only reads each binding."""
     source: tuple[str, int] | None = None
     """A file and a line."""
     registers: int | None = None

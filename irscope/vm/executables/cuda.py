@@ -26,7 +26,7 @@ class CudaKernel(Struct, frozen=True):
     """Dynamic shared memory, which the launch provides."""
     constant_count: int
     read_only: tuple[bool, ...]
-    """For each binding."""
+    """Whether the kernel only reads each binding."""
     source: Source | None = None
 
     @property

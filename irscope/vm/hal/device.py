@@ -77,7 +77,7 @@ class Batch(Struct, eq=False, weakref=True):
 
 class Device(Protocol):
     name: str
-    """As `--device` spells it."""
+    """Its name, as `--device` spells it."""
     target: "Target"
     """Its features and limits."""
 
@@ -145,7 +145,7 @@ _IREE_NAMES = {"local-task": "cpu", "local-sync": "cpu"}
 
 
 def device_name(spelling: str) -> str:
-    """Return our name for a device, given ours or IREE's, with or without `://` and what follows."""
+    """Return our name for a device, given ours or IREE's, with or without a `://` suffix."""
     driver = spelling.partition("://")[0]
     name = _IREE_NAMES.get(driver, driver)
     if name not in DEVICE_NAMES:

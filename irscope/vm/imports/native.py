@@ -92,7 +92,7 @@ class Native(Struct, frozen=True, dict=True):
         return slots
 
     def as_declared(self, convention: str) -> "Native | None":
-        """Return this import as a module declares it: older ones had fewer and narrower integers."""
+        """Return this import as a module declares it: older ones had fewer, narrower integers."""
         wanted = str(parse_convention(convention)).replace("I", "i")
         older = [parameter._replace(absent=bool(parameter.later)) for parameter in self.parameters]
         for candidate in (self, replace(self, parameters=tuple(older))):
@@ -102,7 +102,7 @@ class Native(Struct, frozen=True, dict=True):
 
 
 NATIVES: dict[str, list[Native]] = {}
-"""By name, the newest form first."""
+"""The forms of each import by name, the newest first."""
 
 Function = TypeVar("Function", bound=Callable[..., Any])
 

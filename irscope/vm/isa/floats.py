@@ -27,7 +27,7 @@ _INDEFINITE = 1 << 63
 
 
 def _c_function(name: str, arity: int) -> Callable[..., float]:
-    """Return C's function of this name, which gives NaN or an infinity where Python's would raise."""
+    """Return C's function of this name, which gives NaN or infinity where Python's raises."""
     prototype = ctypes.CFUNCTYPE(ctypes.c_double, *[ctypes.c_double] * arity)
     return prototype((name, ctypes.CDLL(None)))
 

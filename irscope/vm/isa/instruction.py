@@ -11,10 +11,10 @@ from irscope.vm.state import global_name
 
 class Instruction(NamedTuple):
     offset: int
-    """From the start of its function."""
+    """Its byte offset from the start of its function."""
     row: Row
     operands: dict[str, Any]
-    """By the names of the row's fields, in their order."""
+    """Its operands by the names of the row's fields, in their order."""
     starts_block: bool = False
     """A block marker is the byte before it."""
 

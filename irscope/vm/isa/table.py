@@ -45,10 +45,10 @@ Machine = Annotated[State, lambda view: State]
 
 class Row(Struct, frozen=True, eq=False):
     opcode: int
-    """With its prefix, if any, in the high byte."""
+    """The opcode, with its prefix, if any, in the high byte."""
     mnemonic: str
     fields: dict[str, Field]
-    """In the order of their encoding."""
+    """Its fields, in the order of their encoding."""
     behaviour: Callable[..., Any] | None = None
     """None for the rows that steer the interpreter, which knows them by their fields."""
     parameters: tuple[object, ...] = ()

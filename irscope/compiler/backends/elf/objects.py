@@ -71,7 +71,7 @@ class Relocation(NamedTuple):
 class Object(NamedTuple):
     machine: int
     sections: list[Section]
-    """Those that are loaded."""
+    """The sections that are loaded."""
     symbols: dict[str, Symbol]
 
 

@@ -4,7 +4,7 @@ from collections.abc import Callable
 from typing import NamedTuple
 
 Patch = Callable[[int, int, int], int]
-"""From a 32-bit word, its address and the address that it refers to, the word as it should be."""
+"""Takes a 32-bit word, its address and the address it refers to, and returns the patched word."""
 
 
 class Architecture(NamedTuple):
@@ -44,4 +44,4 @@ _AARCH64 = Architecture(
 )
 
 ARCHITECTURES = {62: _X86_64, 183: _AARCH64}
-"""By the machine number in an ELF header."""
+"""The supported architectures, by the machine number in an ELF header."""

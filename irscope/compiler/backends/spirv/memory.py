@@ -134,7 +134,7 @@ class Packed(ABC):
 
 
 class Binding(Packed):
-    """It has a variable for each unit that it is accessed by."""
+    """A storage buffer, with a variable for each unit that it is accessed by."""
 
     scope = DEVICE_SCOPE
 

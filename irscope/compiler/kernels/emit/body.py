@@ -31,7 +31,7 @@ _REMAINDERS = (arith.RemSI, arith.RemUI)
 class Body(Struct):
     memory: Memory
     views: MutableMapping[Value, View]
-    """For each tensor and each buffer of the kernel as it was."""
+    """Where each tensor and each buffer of the original kernel now lies."""
     known: MutableMapping[Value, Known]
     position: Position = ()
     """What `linalg.index` gives."""
@@ -40,7 +40,7 @@ class Body(Struct):
     passed: Value | None = None
     """The lanes that no check has stopped."""
     accumulators: Sequence[Value] = ()
-    """Arguments whose sums are rounded once with the product that is added to them."""
+    """The arguments that accumulate. Each is rounded once with the product that is added to them."""
 
     def at(self, position: Position, active: Value | None, known: Mapping[Value, Known]) -> Body:
         """Return a body for one point of a fused op."""

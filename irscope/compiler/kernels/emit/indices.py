@@ -70,7 +70,7 @@ class Indices:
         return self.counter(value, int(most) + 1 if most < float("inf") else None)
 
     def below(self, position: Affine, limit: Affine | int) -> Value | None:
-        """Return whether `position < limit`, for each lane if it varies; None if that is certain."""
+        """Return whether `position < limit`, for each lane if it varies; None if certain."""
         if self.bounds(position - limit)[1] < 0:
             return None
         start, varying = self.split(position)
@@ -145,7 +145,7 @@ class Indices:
         return materialize(code, varying, values, unsigned=True)
 
     def in_32_bits(self, expressions: Sequence[Affine]) -> list[Value] | None:
-        """Return the expressions as vectors of i32, if one of them varies by lane and they all fit."""
+        """Return the expressions as vectors of i32, if one varies by lane and they all fit."""
         if any(0 in x.dims for x in expressions) and all(map(self._fits_32_bits, expressions)):
             return [self.offsets(expression, I32) for expression in expressions]
         return None

@@ -1,4 +1,4 @@
-"""Loop nests whose iterations each cover a few points, whatever the extents come to."""
+"""Emits loops whose iterations each cover a few points, whatever the extents come to."""
 
 from __future__ import annotations
 

@@ -71,7 +71,7 @@ def own_tile(lowering: Lowering, schedule: Tiled, extents: Sequence[Size]) -> It
 
 
 def layout_of(result: Operand, loop_schedule: LoopSchedule) -> list[int]:
-    """Return the axes of a temporary from the outermost, so that its fused op writes whole vectors."""
+    """Return the axes of a temporary from the outermost, so that whole vectors are written."""
     loops = result.indexing.results
     return sorted(range(len(loops)), key=lambda axis: loops[axis].dim == loop_schedule.vectorize)
 

@@ -33,10 +33,10 @@ class Panels(Struct, frozen=True):
     """An operand cut into panels, each as wide as a register tile and as long as the reduction."""
 
     loops: tuple[int, ...]
-    """Those that it depends on, from the outermost."""
+    """The loops that the operand depends on, from the outermost."""
     extents: tuple[int, ...]
     strides: tuple[int, ...]
-    """Of the loops, in the elements as they were."""
+    """Each loop's stride in the elements before they are packed."""
     offset: int
     along: int
     """Which of `loops` is cut."""

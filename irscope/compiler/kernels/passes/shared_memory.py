@@ -20,7 +20,7 @@ _COMMON_BYTES = 32 << 10
 
 
 class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
-    """Shrink each schedule until its buffers fit, with their padding and their copies."""
+    """Shrink each schedule until its buffers fit, with their padding and pipeline stages."""
 
     target: Target
 
@@ -52,7 +52,7 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
             ranked = gpu_matmuls.ranked(matmul, self.target)
             others = filter(fits, chain.from_iterable(map(_leaner, ranked)))
             return next(chain(others, smaller), schedule)
-        # The tile is the user's, but the number of copies is not.
+        # The tile is the user's, but the number of pipeline stages is not.
         fewer = [
             replace(schedule, pipeline_stages=n) for n in range(schedule.pipeline_stages, 1, -1)
         ]
@@ -72,7 +72,7 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
 def _leaner(schedule: Blocked) -> Iterator[Blocked]:
     """Yield the same tile with ever less shared memory.
 
-    For plain arithmetic, one round and a second copy gain less than a larger tile does.
+    Without `mma`, a one-pass epilogue and a second pipeline stage gain less than a larger tile does.
     """
     for pipeline_stages in (
         [schedule.pipeline_stages] if schedule.mma else range(schedule.pipeline_stages, 0, -1)

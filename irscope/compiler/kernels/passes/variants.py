@@ -158,7 +158,7 @@ def _of_matmul(matmul: Matmul, kernel: flow.Kernel) -> Iterator[_Case]:
 
 
 def _alignment(fused: FusedOp, kernel: flow.Kernel) -> dict[int, int]:
-    """Return what arguments must be multiples of, for the rows of each operand to be whole vectors."""
+    """Return what arguments must be multiples of, for each operand's rows to be whole vectors."""
     found: dict[int, int] = {}
     for operand in (*fused.inputs, *fused.results):
         last = next((x for x in reversed(sizes_of(operand.tensor)) if x != 1), None)

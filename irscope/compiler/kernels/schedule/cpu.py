@@ -90,7 +90,7 @@ def _cached_bytes(target: Target) -> int:
 
 
 def _streamed_weights(fused: FusedOp, schedule: LoopSchedule) -> Operand | None:
-    """Return the operand that `pack-weights` has cut into panels, if enough rows share each panel."""
+    """Return the operand that `pack-weights` has cut into panels, if enough rows share each."""
     packed = (fused.inputs[number] for number in fused.packed)
     weights = next((each for each in packed if schedule.vectorize in each.loops), None)
     if weights is None or schedule.vectorize in fused.reductions or schedule.pack:
@@ -225,7 +225,7 @@ class _TilePlanner:
         self._room = target.max_stack_bytes // (2 if schedules[0].pack else 1) - 1024
 
     def grow(self, cycles: float, given: dict[int, int]) -> list[int]:
-        """Return a tile, grown from one register tile along each loop in turn while that does good."""
+        """Return a tile, grown from one register tile along each loop in turn while it gains."""
         wanted = min(max(cycles / _ENOUGH_WORKGROUPS, MIN_CYCLES), MAX_CYCLES)
         units = [self._unit(loop, self._schedules) for loop in self._loops]
         # The fused ops that have one number for each row must not keep long rows on one thread.

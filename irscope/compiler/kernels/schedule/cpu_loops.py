@@ -23,11 +23,11 @@ from irscope.targets import Target
 
 # In cycles, for the processors of the last ten years.
 _ISSUE = 0.5
-"""Of one arithmetic op, and of one load."""
+"""The cost of one arithmetic op, and of one load."""
 _STREAMED_SCALAR, _STREAMED_VECTOR = 0.75, 1.5
 """A contraction's operands seldom fit in the first cache."""
 _NARROW_SHARE = 2 / 3
-"""Of that, with narrower vectors, for what is read in order: the second cache then keeps up."""
+"""The share of that cost for narrower vectors read in order, as the second cache keeps up."""
 WIDE_BITS = 512
 """Processors with these also have registers for masks. Elsewhere a mask takes a vector's."""
 _LATENCY = 5
@@ -65,7 +65,7 @@ class LoopPlanner(Struct, frozen=True, dict=True):
     free: Collection[int] = ()
     """The inputs that are constant, and so can be laid out to suit."""
     layouts: Mapping[Value, Sequence[int]] | None = None
-    """Of the temporaries that it reads."""
+    """The order of axes of each temporary that the fused op reads."""
     _strides: dict[tuple[int, int, int], int | None] = {}
 
     def best(self) -> LoopSchedule:

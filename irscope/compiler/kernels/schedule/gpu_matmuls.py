@@ -69,7 +69,7 @@ def ranked(matmul: Matmul, target: Target) -> list[Blocked]:
 
 
 def gain(special: Matmul, general: Matmul, target: Target) -> float:
-    """Return how many times faster the first's schedule is than the second's, at the first's sizes."""
+    """Return how many times faster `special`'s schedule is than `general`'s, at its sizes."""
     best, usual = (ranked(each, target)[0] for each in (special, general))
     fast, slow = (gpu_costs.cycles(each, special, target, _GUESSES[-1]) for each in (best, usual))
     if gpu_costs.loads(usual, general, target) > gpu_costs.loads(usual, special, target):
@@ -148,7 +148,7 @@ def _sizes(operand: MatmulOperand) -> Sequence[int]:
 def _plain_tiles(matmul: Matmul, target: Target) -> Iterator[Blocked]:
     threads = min(_THREADS, target.max_workgroup_threads)
     whole = _power_of_two(matmul.depth.typical)
-    # A tile twice as long as its side would be half empty.
+    # A tile twice as long as M or N would be half empty.
     sizes: Iterator[Sequence[int]] = (
         [n for n in _sizes(operand) if n < 2 * operand.axis.typical] or _SIZES[:1]
         for operand in matmul.operands
@@ -209,7 +209,7 @@ def _warpgroup_tiles(matmul: Matmul, target: Target) -> Iterator[Blocked]:
         )
         schedule = _pipelined(Blocked(tile, thread_tile, mma=True, warpgroups=True), matmul, target)
         if schedule.asynchronous:
-            # Six copies of a square tile take the room that four of a wide one do.
+            # Six stages of a square tile take the room that four of a wide one do.
             is_deep = rows == columns and matmul.depth.typical >= 16 * PANEL
             yield replace(schedule, pipeline_stages=6 if is_deep else 4)
 
@@ -240,7 +240,7 @@ def _pipelined(schedule: Blocked, matmul: Matmul, target: Target) -> Blocked:
             for s, layout in operands
         ):
             return replace(schedule, prefetch=True, pipeline_stages=3, asynchronous=True)
-    # On Vulkan, room for more workgroups gains more than a second copy does.
+    # On Vulkan, room for more workgroups gains more than a second pipeline stage does.
     return replace(schedule, prefetch=True, pipeline_stages=1 if target.backend == "vulkan" else 2)
 
 

@@ -10,7 +10,7 @@ from irscope.vm.hal.device import Range
 from irscope.vm.status import Status, Trap
 
 SLICE_BYTES = 1 << 18
-"""Of a fill or a copy, for each workgroup."""
+"""How much of a fill or a copy each workgroup does."""
 
 _HEAD = "<IIHHIIHBB3Q7Q"
 """`%Job` of pool.ll. Then come the bindings' addresses and lengths, the constants and the name."""
@@ -58,7 +58,7 @@ class Job:
 
 
 class Jobs:
-    """They run one after another."""
+    """A list of jobs, which run one after another."""
 
     def __init__(self, jobs: Sequence[Job]) -> None:
         self.each = jobs

@@ -88,7 +88,7 @@ class ThreadPool:
         self._check(jobs, succeeded, failure)
 
     def _enter(self, jobs: Jobs, times: int | None) -> tuple[int, int]:
-        """Run the jobs, and return how many succeeded, and what the next one returned if it failed."""
+        """Run the jobs, and return how many succeeded, and the status of one that failed."""
         shared = self._shared
         with self._lock:
             if jobs.scratch_bytes > shared.scratch_stride:

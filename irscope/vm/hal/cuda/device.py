@@ -35,7 +35,7 @@ class Kernel(NamedTuple):
     """Its place among the device's functions. The device alone holds those, to unload them."""
     definition: executable.CudaKernel
     registers: int
-    """Of each thread, which only the driver knows."""
+    """The registers of each thread, which only the driver knows."""
 
 
 class Prepared(Struct):

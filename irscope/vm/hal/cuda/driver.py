@@ -37,7 +37,7 @@ def load_driver() -> Any:
 
 
 def describe(gpu: Any) -> Target:
-    """Return the newest architecture whose PTX this GPU runs, with the GPU's own name and limits."""
+    """Return the newest architecture whose PTX this GPU runs, with its own name and limits."""
     major, minor = gpu.compute_capability()
     names = (f"sm_{number}" for number in range(10 * major + minor, 0, -1))
     known = next((GPU_TARGETS[name] for name in names if name in GPU_TARGETS), None)

@@ -13,7 +13,7 @@ class GraphError(Exception):
 
 
 class Graph:
-    """Its context must be current whenever it is used."""
+    """A CUDA graph. Its context must be current whenever it is used."""
 
     def __init__(self, handle: ctypes.c_void_p, stream: ctypes.c_void_p) -> None:
         self._handle, self._stream = handle, stream
@@ -50,7 +50,7 @@ class Graph:
 
 
 def pause(stream_handle: int, microseconds: int) -> None:
-    """Hold the stream back for a position, so that what is queued meanwhile runs without gaps."""
+    """Hold the stream back for a moment, so that what is queued meanwhile runs without gaps."""
     if sys.platform != "win32":
         sleep, duration = ctypes.CDLL(None).usleep, ctypes.c_void_p(microseconds)
         _driver().cuLaunchHostFunc(ctypes.c_void_p(stream_handle), sleep, duration)

@@ -57,7 +57,7 @@ _SUBGROUP_OPERATIONS = (
 )
 _NEEDED_OF_SUBGROUPS = {"VK_SUBGROUP_FEATURE_SHUFFLE_BIT", "VK_SUBGROUP_FEATURE_ARITHMETIC_BIT"}
 _COMPONENTS = ("f16", "f32", "f64", *("i8", "i16", "i32", "i64") * 2)
-"""By `VkComponentTypeKHR`, which has the signed integers and then the unsigned."""
+"""The element types in the order of `VkComponentTypeKHR`."""
 _HALF_MMA = MmaShape(16, 16, 16, "f16", "f16", "f32")
 
 
@@ -215,7 +215,7 @@ def _true_properties(newer: Any, floats: Any) -> frozenset[str]:
 
 
 def _compute_families(handle: Any) -> list[tuple[int, int]]:
-    """Return the number of each family of queues that can compute, and the bits of its timestamps."""
+    """Return the number of each queue family that can compute, and the bits of its timestamps."""
     return [
         (number, family.timestampValidBits)
         for number, family in enumerate(vk.vkGetPhysicalDeviceQueueFamilyProperties(handle))

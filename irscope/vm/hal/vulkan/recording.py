@@ -23,7 +23,7 @@ STAGING_BLOCK_BYTES = 1 << 16
 
 
 class _Users(NamedTuple):
-    """Those on one side of a barrier."""
+    """The pipeline stages and accesses on one side of a barrier."""
 
     stages: int
     reads: int

@@ -30,7 +30,7 @@ VECTOR_BYTES = 16
 class Axis(Struct, frozen=True):
     fused: FusedOp
     loops: tuple[int, ...]
-    """From the slowest."""
+    """Its loops, from the slowest to the fastest."""
 
     @staticmethod
     def of(fused: FusedOp, loops: Iterable[int]) -> Axis:
@@ -96,7 +96,7 @@ class Axis(Struct, frozen=True):
         return abs((second - first).constant) or math.inf
 
     def lanes_for(self, operand: Operand, most: int) -> int:
-        """Return the length of the longest aligned vector of the operand that lies along this axis."""
+        """Return the length of the operand's longest aligned vector along this axis."""
         lanes, count = math.gcd(most, self.multiple), operand.indexing.dim_count
         while lanes > 1:
             period, lane = math.lcm(self._static_count, lanes), dim(count + 1)

@@ -33,7 +33,7 @@ def buffers(
 
 
 def shuffled_lanes(schedule: ThreadGroups, element: Scalar, target: Target) -> int:
-    """Return how many lanes can merge by shuffles within a subgroup, if the order does not matter."""
+    """Return how many lanes can merge by shuffles within a subgroup, in any order."""
     fills_subgroups = schedule.threads % target.subgroup_size == 0
     can_shuffle = element in (F32, I32) and fills_subgroups and not schedule.interleaved
     width = min(schedule.group_size, target.subgroup_size) if can_shuffle else 1

@@ -1,4 +1,4 @@
-"""A contraction or a convolution, seen as a batch of matrix products."""
+"""A contraction or a convolution, seen as a batch of matmuls."""
 
 from __future__ import annotations
 
@@ -17,14 +17,14 @@ from irscope.ir.types import F32, F64, I32, INDEX, Float, Scalar, element_of
 
 
 class MatmulOperand(Struct, frozen=True):
-    """One of the two operands."""
+    """The LHS or the RHS of a matmul."""
 
     input: Operand
     axis: Axis
     """The parallel loops that only this operand depends on."""
     multiplicand: Value
     preparation: tuple[Op, ...]
-    """The ops that make the operand from the operand's element."""
+    """The ops that make the multiplicand from the input's element."""
     runs_along_depth: bool
     """Its neighbours in memory are neighbours in K."""
 
@@ -38,10 +38,10 @@ class Matmul(Struct, frozen=True, dict=True):
     batch: Axis
     lhs: MatmulOperand
     rhs: MatmulOperand
-    """The side along which the kernel's output is contiguous."""
+    """The operand along whose axis the kernel's output is contiguous."""
     depth: Axis
     is_swapped: bool
-    """The rows are the second operand's."""
+    """Whether `lhs` is the op's second input."""
 
     @staticmethod
     def of(kernel: flow.Kernel) -> Matmul | None:

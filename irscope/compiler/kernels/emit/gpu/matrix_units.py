@@ -1,4 +1,4 @@
-"""Products of 16-bit floats by CUDA's `mma.sync` and `wgmma`, or Vulkan's matrices."""
+"""Multiplies matrices of 16-bit floats by CUDA's `mma.sync` and `wgmma`, or Vulkan's matrices."""
 
 from __future__ import annotations
 
@@ -20,7 +20,7 @@ from irscope.ir.dialects import gpu, nvgpu, ptx, vector
 from irscope.ir.types import F32, Vector
 
 MMA_SIZE = 16
-"""Of the square matrices that both kinds of unit are fed."""
+"""The M, N and K of the square matrices that both kinds of unit are fed."""
 _HALF = MMA_SIZE // 2
 _LINE = 32
 """The accumulators that fill a cache line."""
@@ -34,7 +34,7 @@ class MatrixUnit(Unit, frozen=True):
         return math.prod(self.thread_grid) * self.target.subgroup_size
 
     def layouts(self) -> list[Layout]:
-        """Return layouts that match the operands' bindings, since matrix units can load either way."""
+        """Return layouts that match the operands' bindings, since the units load either way."""
         found = []
         for operand, size in zip(self.matmul.operands, self.tile):
             shape = (size, self.tile[2]) if operand.runs_along_depth else (self.tile[2], size)
@@ -133,7 +133,7 @@ class WarpMatrices(MatrixUnit, frozen=True):
 
 
 class CooperativeMatrices(MatrixUnit, frozen=True):
-    """Which thread holds which sum is the driver's secret, so they leave through shared memory."""
+    """Vulkan hides which thread holds which accumulator, so they leave through shared memory."""
 
     def exchange(self) -> SharedBuffer:
         return SharedBuffer(F32, math.prod(self.thread_grid) * MMA_SIZE, MMA_SIZE)

@@ -30,7 +30,7 @@ class Selection(NamedTuple):
     offered: tuple[Value, ...]
     """For each result, what one step offers in place of what it holds."""
     ops: tuple[Op, ...]
-    """Those that decide, from these and the results so far alone."""
+    """The ops that choose, from the offered values and the results so far alone."""
 
 
 @lru_cache(maxsize=4)

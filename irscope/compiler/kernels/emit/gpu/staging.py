@@ -198,7 +198,7 @@ class Stager:
         return self.code(vector.Bitcast, value, type=Vector((words,), I32))
 
     def _prepared(self, value: Value, within: Value | None) -> Value:
-        """Return the operand, in the type that it is staged in."""
+        """Return the multiplicand, in the type that it is staged in."""
         code, operand, staged = self.code, self.operand, self.layout.buffer.element
         if self.matmul.matrix_type is staged:
             return value

@@ -76,12 +76,12 @@ class Unit(Struct, frozen=True):
     def multiply(
         self, lowering: Lowering, stagers: Sequence[Stager], stage: Affine, accumulators: Carried
     ) -> Carried:
-        """Add the product of one copy of the staged tiles."""
+        """Add the product of the tiles in one pipeline stage."""
 
     def start_multiplying(
         self, lowering: Lowering, stagers: Sequence[Stager], stage: Affine, accumulators: Carried
     ) -> Callable[[], Carried]:
-        """Go on until that copy has been read, and give what does the rest."""
+        """Multiply until the stage has been read, and return a function that does the rest."""
         return self.multiply(lowering, stagers, stage, accumulators).copy
 
     def publish(self, code: Code) -> None:
@@ -89,7 +89,7 @@ class Unit(Struct, frozen=True):
         code.create(gpu.Barrier)
 
     def release(self, code: Code, accumulators: Carried) -> Carried:
-        """Wait until the copy before the one just given to `multiply` may be overwritten."""
+        """Wait until the stage before the one just given to `multiply` may be overwritten."""
         return accumulators
 
     def finish(self, lowering: Lowering, accumulators: Carried, epilogue: Epilogue) -> None:
@@ -97,7 +97,7 @@ class Unit(Struct, frozen=True):
 
 
 class Arithmetic(Unit, frozen=True):
-    """A thread's part is made of short vectors that alternate with its neighbours'.
+    """A thread tile is made of short vectors that alternate with its neighbours'.
 
     Every other row of it is held backwards, so that each product shares a operand with the last.
     """
@@ -235,7 +235,7 @@ class Arithmetic(Unit, frozen=True):
 
 
 def named(lowering: Lowering, expression: Affine) -> Affine:
-    """Return a bounded expression as one variable, which keeps the expressions made from it short."""
+    """Return a bounded expression as one variable, to keep those made from it short."""
     indices = lowering.indices
     expression = indices.simplify(expression)
     return indices.counter(indices.scalar(expression), int(indices.bounds(expression)[1]) + 1)

@@ -178,7 +178,7 @@ def _power_of_two(exponent: Term, type: Scalar) -> Term:
 
 
 def _scale(x: Term, exponent: Term) -> Term:
-    """Return `x * 2**exponent` in two steps, so that it can overflow or end below the normal range."""
+    """Return `x * 2**exponent` in two steps, so that it can overflow or be subnormal."""
     both = exponent + 2 * EXPONENT_BIAS[x.element]
     half = both >> 1
     first, second = (part << MANTISSA_BITS[x.element] for part in (half, both - half))

@@ -216,7 +216,7 @@ class Term:
 
 Operand = Term | float
 Formula = Callable[..., Term | Sequence[Term] | None]
-"""From an op's operands to what replaces its results, or None to keep the op."""
+"""Takes an op's operands, and returns what replaces its results, or None to keep the op."""
 
 
 def expand(kernel: flow.Kernel, rw: Rewriter, formula_for: Callable[[Op], Formula | None]) -> None:

@@ -77,7 +77,7 @@ def _in_quadrant(angle: Term, quadrant: Term) -> Term:
 
 
 def _reduce(size: Term) -> tuple[Term, Term]:
-    """Return an angle within pi / 4 of zero, and the number of right angles (to its last two bits)."""
+    """Return an angle within pi / 4 of zero, and the number of right angles modulo 4."""
     whole, quadrant = nearest_integer(size, 2 / pi)
     angle = size
     for part in _right_angle_parts(size.element):
