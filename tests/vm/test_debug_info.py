@@ -2,7 +2,7 @@ import pytest
 
 from irscope.support.origin import Origin
 from irscope.vm import debug_info as d
-from irscope.vm.debug_encoding import encode
+from irscope.vm.debug_info import encode
 from irscope.vm.module import Module
 
 ORIGINS = (Origin("m.mlir", 3, 5, '"table"'), Origin("m.mlir", 4, 1))

@@ -13,7 +13,7 @@ from irscope.ir.dialects import builtin, vm
 from irscope.ir.elements import Elements
 from irscope.ir.types import Scalar
 from irscope.support.errors import CompileError
-from irscope.vm import debug_encoding, debug_info, isa
+from irscope.vm import debug_info, isa
 from irscope.vm.module import (
     DECLARATION,
     HAL_VERSION,
@@ -50,7 +50,7 @@ def serialize(module: builtin.Module, options: CompileOptions) -> Module:
         rodata=[Rodata(list(_pieces(op, options))) for op in ops if isinstance(op, vm.Rodata)],
         global_bytes=max(ends, default=0),
         global_refs=len(variables) - len(ends),
-        attrs={debug_info.ATTRIBUTE: debug_encoding.encode(describer.info)},
+        attrs={debug_info.ATTRIBUTE: debug_info.encode(describer.info)},
     )
 
 

@@ -27,8 +27,7 @@ from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import CompileError, UsageError
 from irscope.targets import Target
 from irscope.vm import vmfb
-from irscope.vm.debug_encoding import encode
-from irscope.vm.debug_info import ATTRIBUTE
+from irscope.vm.debug_info import ATTRIBUTE, encode
 from irscope.vm.module import Module
 
 KERNEL_SOURCES = "iree-kernels"

@@ -21,9 +21,24 @@ Space = Literal["shared", "stack"]
 
 MAX_NAME_LENGTH = 30
 _SHAPE = re.compile(r"^(?:\d+x)+")
+_SCHEDULE_TERMS = {
+    "part": "thread or warp tile",
+    "slices": "split-K",
+    "rounds": "epilogue iterations",
+    "copies": "pipeline stages",
+    "band": "group swizzle",
+    "team": "lanes in a thread group",
+}
 _TIME: Column[Launch] = Column(
     "time", 7, lambda it: cells.duration(it.seconds), lambda it: it.seconds, True, optional=1
 )
+
+
+def _with_terms(schedule: str) -> str:
+    """Return a schedule's text with the usual term beside each field that has another name."""
+    for field, term in _SCHEDULE_TERMS.items():
+        schedule = schedule.replace(f" {field} = ", f" {field} ({term}) = ")
+    return schedule
 
 
 def _tone(tensors: Sequence[TensorValues]) -> str:
@@ -164,7 +179,7 @@ def usage_notes(launch: Launch, usage: ResourceUsage) -> Iterator[Note | Line]:
     if any(shape):
         yield cells.field("launch", cells.facts(shape), launch.origins, launch.recorded_at)
     if usage.schedule:
-        yield cells.field("schedule", usage.schedule)
+        yield cells.field("schedule", _with_terms(usage.schedule))
     for index, binding in enumerate(launch.bindings):
         access = {True: ("warning", "write "), False: ("muted", "read  "), None: ("", "")}
         facts: list[Line] = [

@@ -40,7 +40,7 @@ class Body(Struct):
     passed: Value | None = None
     """The lanes that no check has stopped."""
     accumulators: Sequence[Value] = ()
-    """The arguments that accumulate. Each is rounded once with the product that is added to them."""
+    """Arguments that accumulate. Each is rounded once with the product that is added to them."""
 
     def at(self, position: Position, active: Value | None, known: Mapping[Value, Known]) -> Body:
         """Return a body for one point of a fused op."""

@@ -72,7 +72,7 @@ class FitSharedMemory(KernelPass, name="fit-shared-memory", optional=True):
 def _leaner(schedule: Blocked) -> Iterator[Blocked]:
     """Yield the same tile with ever less shared memory.
 
-    Without `mma`, a one-pass epilogue and a second pipeline stage gain less than a larger tile does.
+    Without `mma`, a one-pass epilogue and a second stage gain less than a larger tile does.
     """
     for pipeline_stages in (
         [schedule.pipeline_stages] if schedule.mma else range(schedule.pipeline_stages, 0, -1)
