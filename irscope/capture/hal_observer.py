@@ -3,6 +3,8 @@
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
 from functools import cache
+from itertools import groupby
+from operator import attrgetter
 
 from msgspec.structs import replace
 
@@ -159,10 +161,15 @@ class HalObserver(observer.Observer):
         for argument in call.arguments if call else ():
             steps |= self._commands.get(argument.value, {})
         self._submitted[event.id] = {site: iter(each) for site, each in steps.items()}
-        accesses = [
-            records.Access(buffer, offset, length, writes, steps[site][0] if site in steps else now)
-            for buffer, offset, length, writes, site in event.accesses
-        ]
+        accesses = []
+        for site, group in groupby(event.accesses, key=attrgetter("site")):
+            info = self.info.dispatches.get(site) if site else None
+            recorded_at = steps[site][0] if site in steps else now
+            for index, (buffer, offset, length, writes, _) in enumerate(group):
+                # A CPU executable does not say what it writes, but our debug information does.
+                if writes is None and info:
+                    writes = index % len(info.bindings) in info.written
+                accesses.append(records.Access(buffer, offset, length, writes, recorded_at))
         self.emit(
             events.Submitted(
                 submission=event.id,

@@ -37,7 +37,7 @@ def _merged(condition: Array, taken: Sequence[Array], others: Sequence[Array]) -
 
 
 def _choose(frame: Frame, ways: Sequence[tuple[Array, Region]]) -> list[Any]:
-    """The conditions exclude each other, and one of them holds at each point."""
+    """Run each region where its condition holds. Exactly one holds at each point."""
     results: list[Any] | None = None
     taken = [way for way in ways if frame.among(way[0]).any()] or ways[:1]
     for condition, region in taken:
@@ -120,16 +120,17 @@ def _same(frame: Frame, op: Op, *values: Any) -> list[Any]:
 
 @rule(flow_tensor.Trace)
 def _trace(frame: Frame, op: flow_tensor.Trace, *values: Any) -> None:
-    """The compiled program is what prints."""
+    """Do nothing, since the compiled program is what prints."""
 
 
 @rule(check.Expectation)
 def _expect(frame: Frame, op: check.Expectation, actual: Array, *other: Array) -> None:
-    expected = [*other, *([op.attributes["value"].array] if "value" in op.attributes else [])]
+    expected = [op.attributes["value"].array] if "value" in op.attributes else other
     if isinstance(op, check.Tolerant):
         holds = np.allclose(actual.astype(float), expected[0].astype(float), op.rtol, op.atol, True)
     elif expected:
-        holds = bool(((actual == expected[0]) | (actual != actual)).all())
+        are_nans = np.isnan(actual) & np.isnan(expected[0])
+        holds = bool(((actual == expected[0]) | are_nans).all())
     else:
         holds = bool(actual.all()) != isinstance(op, check.ExpectFalse)
     if not holds:

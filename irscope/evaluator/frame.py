@@ -1,6 +1,6 @@
 """The state of an evaluation, and the table of what each op does.
 
-Every value is an array. Within a loop nest or a kernel, a scalar is an array with an axis for each
+Every value is an array. Within a generic op or a kernel, a scalar is an array with an axis for each
 loop (or for the workgroups and their threads), so that one pass over a body runs all of its points.
 """
 
@@ -91,17 +91,17 @@ class Frame(Struct):
     active: Array | None = None
     """The points that are running this code; None for all."""
     position: Sequence[Array] = ()
-    """The counter of each loop of the nest."""
+    """The counter of each loop of the generic op."""
     thread: Array = field(default_factory=lambda: np.zeros((), np.int64))
     """A number for each point that has a stack of its own."""
     bindings: Sequence[Array] = ()
-    """In a kernel, the bytes of each."""
+    """In a kernel, these are the bytes of each binding."""
     arguments: Sequence[Array] = ()
     grid: tuple[int, ...] = (1, 1, 1)
     workgroup_size: tuple[int, ...] = (1, 1, 1)
 
     def run(self, block: Block, arguments: Iterable[Any] = ()) -> list[Any]:
-        """Gives the operands of the block's terminator."""
+        """Run a block, and return the operands of its terminator."""
         self.values.update(zip(block.arguments, arguments))
         self.execute(block.ops[:-1])
         return self.read(block.terminator.operands)
@@ -119,7 +119,9 @@ class Frame(Struct):
                 made = self.compute(op, operands)
             else:
                 unevaluable(op)
-            results = made if isinstance(made, list) else [] if made is None else [made]
+            if made is None:
+                made = []
+            results = made if isinstance(made, list) else [made]
             values.update(zip(op.results, results))
             if program.on_op:
                 program.on_op(self, op, operands, results)
@@ -150,7 +152,7 @@ class Frame(Struct):
         return np.dtype(np.float64) if is_widened else numpy_type(element)
 
     def held(self, array: Any, type: Type) -> Array:
-        """As this evaluation holds values of that type."""
+        """Return an array in the dtype in which this evaluation holds values of that type."""
         return np.asarray(array).astype(self.dtype(type), copy=False)
 
     def only(self, condition: Array) -> Frame:
@@ -160,7 +162,7 @@ class Frame(Struct):
         return condition if self.active is None else np.asarray(condition & self.active)
 
     def checked(self, op: Op, indices: Sequence[Array], shape: Sequence[int]) -> tuple[Array, ...]:
-        """Indices that are safe to use: those of points that are not running become 0."""
+        """Return the indices, or raise `OutOfBounds`. Those of idle points become 0."""
         safe = []
         for axis, (index, size) in enumerate(zip(indices, shape)):
             outside = (index < 0) | (index >= size)
@@ -177,7 +179,7 @@ def as_bytes(array: Array, type: Type) -> Array:
 
 
 def from_bytes(op: Op, data: Array, type: Type, shape: Sequence[int]) -> Array:
-    """A view, so writing it writes `data`."""
+    """Return a view of `data` with that type and shape, so that writing it writes `data`."""
     dtype = numpy_type(element_of(type))
     size = dtype.itemsize * int(np.prod(shape, dtype=object))
     if size > data.size:

@@ -119,7 +119,7 @@ def _buffer(frame: Frame, op: flow.Buffer, *_: Array) -> Memory:
 
 @rule(flow.Word)
 def _word(frame: Frame, op: flow.Word) -> Array:
-    """Each argument takes one word, or two if it has 64 bits."""
+    """Return a word of the arguments. Each takes one, or two if it has 64 bits."""
     parts = (np.atleast_1d(each).view(np.uint8) for each in frame.arguments)
     padded = [np.pad(data, (0, -data.size % 4)) for data in parts]
     return np.asarray(np.concatenate(padded).view(np.int32)[op.position])
@@ -154,7 +154,7 @@ def _store(frame: Frame, op: memref.Store, value: Array, memory: Memory, *indice
 
 @rule(memref.Prefetch)
 def _prefetch(frame: Frame, op: memref.Prefetch, *_: object) -> None:
-    """There is no cache to fill."""
+    """Do nothing, since there is no cache to fill."""
 
 
 @rule(gpu.Position)
@@ -170,7 +170,7 @@ def _position(frame: Frame, op: gpu.Position) -> Array:
 
 @rule(gpu.Barrier)
 def _barrier(frame: Frame, op: gpu.Barrier) -> None:
-    """The threads are in step already."""
+    """Do nothing, since the threads are in step already."""
 
 
 @rule(gpu.Shuffle)

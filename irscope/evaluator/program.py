@@ -9,6 +9,8 @@ from typing import Any
 import numpy as np
 
 from irscope.compiler.cleanup.evaluation import can_evaluate
+from irscope.compiler.input.bounds_checks import CheckBounds
+from irscope.compiler.input.pipeline import passes
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.evaluator.control import run_region
@@ -26,12 +28,12 @@ from irscope.targets import find_target
 from irscope.vm.parameters import Parameters, Request
 
 OnResults = Callable[[Op, list[Any], list[Any]], None]
-"""Is given an op, its operands and its results."""
+"""This is given an op, its operands and its results."""
 OnOp = Callable[[Frame, Op, list[Any], list[Any]], None]
 
 
 class Reference:
-    """Ops from before the end of the `input` phase are first lowered, in a copy, by its passes."""
+    """An evaluator of a module. Ops that it has no rule for are lowered by the `input` phase."""
 
     def __init__(
         self,
@@ -39,18 +41,18 @@ class Reference:
         *,
         wide: bool = False,
         parameters: Parameters | None = None,
-        most_ops: float = math.inf,
+        max_ops: float = math.inf,
     ) -> None:
-        """With `wide`, all floats are f64. It gives up once it has run `most_ops` ops."""
+        """With `wide`, all floats are f64. Evaluation gives up after `max_ops` ops."""
         self.module = lowered(module)
         self.symbols = self.module.symbols()
         self.wide = wide
         self.rounder: Rounder | None = None
         self.on_results: OnResults | None = None
-        """Is told of each op of the host code."""
+        """This is told of each op of the host code."""
         self.on_op: OnOp | None = None
-        """Is told of each op that runs, within kernels and loop nests too."""
-        self.ops_left = most_ops
+        """This is told of each op that runs, within kernels and generic ops too."""
+        self.ops_left = max_ops
         self.globals: dict[str, Any] = {}
         self._parameters = parameters or Parameters()
         self._is_initialized = False
@@ -65,7 +67,7 @@ class Reference:
         return other
 
     def call(self, name: str, arguments: Sequence[Any]) -> list[Array]:
-        """Takes and gives arrays of the types that the function's callers see."""
+        """Return a function's results. Arrays have the types that its callers see."""
         function = self.symbols[name]
         assert isinstance(function, func.Function)
         frame = Frame(self)
@@ -96,9 +98,6 @@ class Reference:
 def lowered(module: Module, *, sanitize: bool = False) -> Module:
     if not (sanitize or _needs_lowering(module)):
         return module
-    from irscope.compiler.input.bounds_checks import CheckBounds
-    from irscope.compiler.input.pipeline import passes
-
     made = module.clone({})
     listed = passes(CompileOptions(find_target("host"), sanitize=sanitize))
     # The evaluator checks each access itself, and so can judge the compiler's checks.
@@ -107,7 +106,7 @@ def lowered(module: Module, *, sanitize: bool = False) -> Module:
 
 
 def _needs_lowering(module: Module) -> bool:
-    """A function that only returns its arguments may need it for their types."""
+    """Return whether the module has an op, or a type in a signature, that has no rule."""
     for op in module.body.ops:
         if isinstance(op, flow.Kernel) or op.op_name.startswith("stream."):
             return False

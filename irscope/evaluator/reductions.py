@@ -1,4 +1,4 @@
-"""Totals that NumPy can take at once: a sum, a maximum, a contraction."""
+"""Reductions that NumPy can do at once: a sum, a maximum, a contraction."""
 
 import math
 from collections.abc import Callable, Sequence
@@ -33,25 +33,27 @@ _MIN_DRIFTING_TERMS = 64
 _MAX_PRODUCTS_HELD = 1 << 16
 
 
-class Combined(NamedTuple):
-    """A result that is `combiner(total, term)`, where nothing else sees the total."""
+class Reduction(NamedTuple):
+    """A result that is `combiner(accumulator, term)`, where nothing else sees the accumulator."""
 
     combiner: Op
-    total: Value
+    accumulator: Value
     term: Value
     product: Op | None
-    """What makes the term, if this is a sum of products."""
+    """The op that makes the term, if this is a sum of products."""
 
     @property
     def ops(self) -> list[Op]:
-        return [self.combiner, *([self.product] if self.product else [])]
+        return [self.combiner, self.product] if self.product else [self.combiner]
 
 
-def combined(op: linalg.Generic, reduced: Sequence[list[int]]) -> list[Combined | None] | None:
-    """For each result, None if it is no total. None for all if one must be taken in order."""
-    plans: list[Combined | None] = []
-    totals = op.body.arguments[len(op.inputs) :]
-    for total, end, loops in zip(totals, op.body.terminator.operands, reduced):
+def reductions_of(
+    op: linalg.Generic, reduced: Sequence[list[int]]
+) -> list[Reduction | None] | None:
+    """Return each result's reduction, if it has one, or None if any must be done in order."""
+    plans: list[Reduction | None] = []
+    accumulators = op.body.arguments[len(op.inputs) :]
+    for total, end, loops in zip(accumulators, op.body.terminator.operands, reduced):
         combiner = end.owner
         if not loops:
             plans.append(None)
@@ -64,7 +66,7 @@ def combined(op: linalg.Generic, reduced: Sequence[list[int]]) -> list[Combined 
         maker = term.owner
         is_product = type(maker) is _PRODUCTS.get(type(combiner)) and term.block is op.body
         product = maker if is_product and _is_used_once(term) and isinstance(maker, Op) else None
-        plans.append(Combined(combiner, total, term, product))
+        plans.append(Reduction(combiner, total, term, product))
     return plans
 
 
@@ -72,9 +74,9 @@ def _is_used_once(value: Value) -> bool:
     return sum(value.users.values()) == 1
 
 
-def reduce_term(frame: Frame, plan: Combined, extents: list[int], reduced: list[int]) -> Array:
-    """Narrow floats are added up in f32 and rounded once."""
-    declared, wide = element_of(plan.total.type), frame.program.wide
+def reduce_term(frame: Frame, plan: Reduction, extents: list[int], reduced: list[int]) -> Array:
+    """Return the result of a reduction. Narrow floats are added up in f32 and rounded once."""
+    declared, wide = element_of(plan.accumulator.type), frame.program.wide
     element = F64 if wide and isinstance(declared, Float) else declared
     read = as_unsigned if isinstance(plan.combiner, arith.MaxUI | arith.MinUI) else as_real
     rounder = None if wide else frame.program.rounder
@@ -84,21 +86,21 @@ def reduce_term(frame: Frame, plan: Combined, extents: list[int], reduced: list[
         return np.asarray(array).reshape(array.shape or [1] * len(extents))
 
     factors = [spread(each) for each in (plan.product.operands if plan.product else [plan.term])]
-    total = _total(_UFUNCS[type(plan.combiner)], factors, extents, reduced)
+    total = _reduce(_UFUNCS[type(plan.combiner)], factors, extents, reduced)
     if isinstance(plan.combiner, arith.AddF):
-        start = spread(plan.total)
+        start = spread(plan.accumulator)
         if rounder:
             return _perturbed_sum(rounder, plan, factors, start, total, extents, reduced)
         return stored(total + start, element)
     if rounder and isinstance(plan.combiner, arith.MulF):
         error = rounding_error(element) * math.sqrt(math.prod(extents[n] for n in reduced))
         total = rounder.moved(total, np.abs(total) * error, element)
-    operands = [frame.values[plan.total], stored(total, element)]
+    operands = [frame.values[plan.accumulator], stored(total, element)]
     return evaluate(plan.combiner, operands, wide=wide)[0]
 
 
-def _total(ufunc: Any, factors: list[Array], extents: list[int], reduced: list[int]) -> Array:
-    """Return the total of one factor, or the sum of the products of two."""
+def _reduce(ufunc: Any, factors: list[Array], extents: list[int], reduced: list[int]) -> Array:
+    """Return the reduction of one operand, or the sum of the products of two."""
     if len(factors) == 2:
         return _contract(factors[0], factors[1], extents, reduced)
     shape = [extents[n] if n in reduced else size for n, size in enumerate(factors[0].shape)]
@@ -108,7 +110,7 @@ def _total(ufunc: Any, factors: list[Array], extents: list[int], reduced: list[i
 
 def _perturbed_sum(
     rounder: Rounder,
-    plan: Combined,
+    plan: Reduction,
     factors: list[Array],
     start: Array,
     total: Array,
@@ -119,12 +121,12 @@ def _perturbed_sum(
 
     Each of n roundings is in proportion to a partial sum, and they add up as a random walk.
     """
-    type, length = element_of(plan.total.type), math.prod(extents[loop] for loop in reduced)
+    type, length = element_of(plan.accumulator.type), math.prod(extents[loop] for loop in reduced)
     if rounder.perturbation.sums_in_order and length >= _MIN_DRIFTING_TERMS and type.bits > 8:
         left, right, *_ = *factors, np.ones([1] * len(extents), total.dtype)
         total = _contract(left, right, extents, reduced, partial(_multiply_in_order, type))
     squares = [np.square(each, dtype=np.float64) for each in factors]
-    norm = np.sqrt(_total(np.add, squares, extents, reduced))
+    norm = np.sqrt(_reduce(np.add, squares, extents, reduced))
     size = norm + np.abs(total) + np.abs(start)
     walk = rounding_error(type) * math.sqrt(length) / 3
     error = size * max(walk, rounder.step_error(plan.combiner, type))
@@ -154,7 +156,7 @@ def _contract(
     reduced: list[int],
     multiply: Callable[[Array, Array], Array] = np.matmul,
 ) -> Array:
-    """As one batch of matrix products."""
+    """Return a contraction, computed as one batched matmul."""
     kept = [loop for loop in range(len(extents)) if loop not in reduced]
     rows = [loop for loop in kept if right.shape[loop] == 1]
     columns = [loop for loop in kept if loop not in rows and left.shape[loop] == 1]

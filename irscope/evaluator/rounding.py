@@ -50,7 +50,7 @@ class Perturbation(NamedTuple):
 
 
 class Rounder:
-    """Computes ops with the errors of one `Perturbation`."""
+    """This computes ops with the errors of one `Perturbation`."""
 
     def __init__(self, perturbation: Perturbation, module: Module) -> None:
         self.perturbation = perturbation

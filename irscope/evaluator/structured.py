@@ -9,13 +9,13 @@ import numpy as np
 from msgspec.structs import replace
 
 from irscope.evaluator.frame import Frame, OutOfBounds, rule
-from irscope.evaluator.reductions import Combined, combined, reduce_term
+from irscope.evaluator.reductions import Reduction, reduce_term, reductions_of
 from irscope.ir.affine import Affine, AffineMap, Variable
 from irscope.ir.dialects import linalg
 from irscope.ir.elements import Array
 
 MAX_POINTS = 1 << 24
-"""A larger nest is run in parts, unless it is a contraction, whose products are never all held."""
+"""A larger generic op is run in parts, unless it is a contraction, which holds no products."""
 _OPERATORS: dict[str, Any] = {
     "floordiv": np.floor_divide,
     "ceildiv": lambda left, right: -(-left // right),
@@ -46,13 +46,15 @@ def _generic(frame: Frame, op: linalg.Generic, *operands: Array) -> list[Array]:
     results = [np.array(start, order="C") for start in operands[len(op.inputs) :]]
     if 0 in extents:
         return results
-    nest = _Nest(replace(frame, is_host=False), op, [*operands[: len(op.inputs)], *results])
+    space = _IterationSpace(
+        replace(frame, is_host=False), op, [*operands[: len(op.inputs)], *results]
+    )
     loops = [range(extent) for extent in extents]
-    if nest.combined is None:
-        nest.in_order(loops)
+    if space.reductions is None:
+        space.in_order(loops)
     else:
-        for part in _parts(loops, nest.is_contraction):
-            nest.at_once(part, nest.combined)
+        for part in _parts(loops, space.is_contraction):
+            space.at_once(part, space.reductions)
     return results
 
 
@@ -66,16 +68,18 @@ def _parts(loops: list[range], is_contraction: bool) -> list[list[range]]:
     return [[*loops[:cut], piece, *loops[cut + 1 :]] for piece in pieces]
 
 
-class _Nest:
+class _IterationSpace:
     def __init__(self, frame: Frame, op: linalg.Generic, operands: list[Array]) -> None:
         self.frame, self.op, self.operands = frame, op, operands
         self.outputs = range(len(op.inputs), len(operands))
         every = frozenset(range(op.loop_count))
         self.reduced = [sorted(every - op.maps[number].dims) for number in self.outputs]
-        self.combined = combined(op, self.reduced)
-        self.is_contraction = all(each and each.product for each in self.combined or [None])
+        self.reductions = reductions_of(op, self.reduced)
+        self.is_contraction = self.reductions is not None and all(
+            each and each.product for each in self.reductions
+        )
 
-    def at_once(self, loops: list[range], plans: Sequence[Combined | None]) -> None:
+    def at_once(self, loops: list[range], plans: Sequence[Reduction | None]) -> None:
         frame, body = self._at(loops), self.op.body
         frame.values.update(zip(body.arguments, self._views(frame)))
         left_out = {op for plan in plans if plan for op in plan.ops}
@@ -88,7 +92,7 @@ class _Nest:
         self._store_all(frame, made)
 
     def in_order(self, loops: list[range]) -> None:
-        """One step of the reductions at a time, for a body that uses its totals in any way."""
+        """Run one reduction step at a time, for a body that uses its accumulators in any way."""
         reduced = sorted({loop for each in self.reduced for loop in each})
         whole = self._at(loops)
         views = self._views(whole)
@@ -118,7 +122,7 @@ class _Nest:
         return np.asarray(source[frame.checked(self.op, indices, source.shape)])
 
     def _store_all(self, frame: Frame, made: list[Array]) -> None:
-        """A body may yield a view of one output for another, so all are copied first."""
+        """Store the results. One may be a view of another output, so all are copied first."""
         if len(made) > 1:
             made = [np.array(each) for each in made]
         for number, each in zip(self.outputs, made):
@@ -136,7 +140,7 @@ class _Nest:
             target[tuple(position)] = made
 
     def _picked(self, frame: Frame, source: Array, indexing: AffineMap) -> Array | None:
-        """A view with no copy, if each axis is one loop."""
+        """Return a view of an operand if each of its axes is one loop, or else None."""
         if (picked := indexing.picked) is None:
             return None
         window: list[Any] = []

@@ -26,7 +26,7 @@ from irscope.triage.dispatches.operands import Operand
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.triage.numerics.sampling import Sampler
 from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch
-from irscope.triage.numerics.traces import Call, Seen, Trace
+from irscope.triage.numerics.traces import Call, ObservedTensor, Trace
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 from irscope.vm.parameters import Parameters
@@ -113,14 +113,14 @@ class Launched(NamedTuple):
 
 
 class WrongDispatch(NamedTuple):
-    """One whose output is not what its own inputs should give."""
+    """A dispatch whose output is not what its own inputs should give."""
 
     event: Dispatched
     inputs: Sequence[Array]
     outputs: Sequence[Array]
     mismatch: Mismatch
     place: int
-    """Of the wrong output in the trace."""
+    """The position of the wrong output in the trace."""
 
 
 class Run(Struct):
@@ -129,7 +129,7 @@ class Run(Struct):
     peak_bytes: int | None = None
     wrong: list[WrongDispatch] = []
     unchecked: dict[int, str] = {}
-    """Why a dispatch could not be held against its inputs."""
+    """For each dispatch that could not be checked on its own inputs, the reason."""
 
 
 def examine(build: Build, call: Call, limits: Limits) -> Run:
@@ -145,7 +145,7 @@ def examine(build: Build, call: Call, limits: Limits) -> Run:
     returned = iter(checker.returned)
     for array in (each for each in results if isinstance(each, np.ndarray)):
         sources = next(returned, ()) if len(checker.returned) == len(results) else ()
-        run.trace.results.append(Seen(array, Tolerance(array.dtype), sources=sources))
+        run.trace.results.append(ObservedTensor(array, Tolerance(array.dtype), sources=sources))
     run.peak_bytes = checker.machine.peak_bytes
     return run
 
@@ -159,7 +159,7 @@ def wrong_output(
 ) -> tuple[int, Mismatch] | None:
     """Return the first output that rounding cannot explain, and what is wrong with it."""
     expected = [
-        Seen(wanted, limits.over(Tolerance(actual.dtype, forgives_nan=True)))
+        ObservedTensor(wanted, limits.over(Tolerance(actual.dtype, forgives_nan=True)))
         for actual, wanted in zip(outputs, kernels.expected(event, inputs))
     ]
 
@@ -206,8 +206,10 @@ class _Checker(Watcher):
         values, first = run.trace.values, len(run.trace.values)
         for number, (operand, array) in enumerate(self._outputs):
             self._places[event.index, number] = len(values)
-            about = origins, self._sources, event.index, operand.reads
-            values.append(Seen(array, Tolerance(array.dtype), *about))
+            tolerance = Tolerance(array.dtype)
+            values.append(
+                ObservedTensor(array, tolerance, origins, self._sources, event.index, operand.reads)
+            )
         inputs, outputs = self._inputs, [array for _, array in self._outputs]
         self._inputs, self._sources, self._outputs = [], [], []
         try:

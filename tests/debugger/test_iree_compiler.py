@@ -9,6 +9,7 @@ from irscope.capture.records import Snapshot
 from irscope.debugger.session import Session
 from irscope.driver.iree_compiler.command import iree_command
 from irscope.driver.iree_compiler.compiling import record_passes
+from irscope.driver.iree_compiler.origins import Tagger
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
 from irscope.support.errors import UsageError
@@ -92,6 +93,16 @@ def test_a_torch_program_gets_its_signature_and_its_source_lines(tmp_path):
         assert capture.results()[0].data == capture.inputs()[0].data
         (dispatch,) = capture.dispatches()
     assert (dispatch.origins[0].line, dispatch.origins[0].name) == (2, "square")
+
+
+def test_a_long_signature_with_locations_compiles(tmp_path):
+    arguments = ", ".join(f'%x{n}: tensor<4xf32> loc("argument {n}")' for n in range(100))
+    results = ", ".join(['tensor<4xf32> {jax.result_info = "result"}'] * 20)
+    returned = f"{', '.join(['%x0'] * 20)} : {', '.join(['tensor<4xf32>'] * 20)}"
+    text = f'func.func @main({arguments}) -> ({results}) {{\n  return {returned} loc("end")\n}}\n'
+    (path := tmp_path / "long.mlir").write_text(text)
+    Tagger(InputFile("long.mlir", path, "mlir")).write_copy(copy := tmp_path / "copy.mlir")
+    run_tool("iree-compile", copy, "--compile-to=input")
 
 
 def test_a_crash_of_the_compiler_keeps_its_passes(tmp_path):

@@ -12,7 +12,7 @@ from irscope.triage.compare.comparing import Side, compare
 from irscope.triage.compare.matching import differing_results
 from irscope.triage.numerics.sampling import Sampler
 from irscope.triage.numerics.tolerance import Limits, Tolerance
-from irscope.triage.numerics.traces import Call, Evaluation, Seen, Trace
+from irscope.triage.numerics.traces import Call, Evaluation, ObservedTensor, Trace
 from irscope.triage.runs import Build
 from irscope.vm.parameters import Parameters
 from tests.support import require_device, tool
@@ -99,7 +99,7 @@ def test_a_wrong_pass_shows_under_a_mask(tmp_path, type, phase):
 def wrong_results(text, arguments, results):
     """Judges results that NumPy computed."""
     evaluation = Evaluation(parse_module(text), Call("main", arguments, Parameters()))
-    actual = Trace(results=[Seen(each, Tolerance(each.dtype)) for each in results])
+    actual = Trace(results=[ObservedTensor(each, Tolerance(each.dtype)) for each in results])
     found = Sampler(evaluation.widen).settle(
         lambda: differing_results(actual, evaluation.trace, Limits())
     )

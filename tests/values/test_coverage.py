@@ -58,6 +58,11 @@ def test_functions_not_run_and_made_up_inputs_are_named(check):
     assert check("two_functions.mlir") == ([], {"@decode", "real inputs"}, 0)
 
 
+def test_the_order_of_our_own_kernels_writes_is_checked(check):
+    inputs = "--input=8x8xf32=1", "--input=8x8xf32=0.05", "--input=3"
+    assert check("loop.mlir", *inputs) == ([], set(), 0)
+
+
 def test_a_simulated_device_runs_no_kernel(check):
     words = "--input=100000000000xf32=1", "--target=sm_86", "--device=sim"
     assert check("square.mlir", *words) == ([], NEED_KERNELS, 0)

@@ -1,4 +1,4 @@
-"""`check --values` and `check --sanitize`, on programs whose faults are known."""
+"""What `check` finds in values and in fresh memory, on programs whose faults are known."""
 
 import json
 import os
@@ -41,6 +41,38 @@ func.func @main(%x: tensor<4xi32>) -> tensor<6xi32> {
   %squares = arith.muli %padded, %padded : tensor<6xi32>
   return %squares : tensor<6xi32>
 }
+"""
+SWALLOWED_PADDING = """\
+func.func @main(%x: tensor<7xf32>) -> tensor<f32> {
+  %empty = tensor.empty() : tensor<8xf32>
+  %padded = tensor.insert_slice %x into %empty[0] [7] [1] : tensor<7xf32> into tensor<8xf32>
+  %zero = arith.constant dense<0.0> : tensor<f32>
+  %most = linalg.reduce { arith.maxnumf } ins(%padded : tensor<8xf32>) outs(%zero : tensor<f32>)
+    dimensions = [0]
+  return %most : tensor<f32>
+}
+"""
+SLICED_PADDING = """\
+func.func @main(%x: tensor<4xi32>, %at: index) -> tensor<4xi32> {
+  %empty = tensor.empty() : tensor<9xi32>
+  %padded = tensor.insert_slice %x into %empty[%at] [4] [1] : tensor<4xi32> into tensor<9xi32>
+  %kept = util.optimization_barrier %padded : tensor<9xi32>
+  %part = tensor.extract_slice %kept[%at] [4] [1] : tensor<9xi32> to tensor<4xi32>
+  %squares = arith.muli %part, %part : tensor<4xi32>
+  return %squares : tensor<4xi32>
+}
+"""
+ROOT_OF_WEIGHTS = """\
+func.func @main(%x: tensor<32xf32>) -> tensor<32xf32> {
+  %weights = arith.constant dense_resource<weights> : tensor<32xf32>
+  %sum = arith.addf %x, %weights : tensor<32xf32>
+  %root = math.sqrt %sum : tensor<32xf32>
+  %most = arith.maxnumf %root, %x : tensor<32xf32>
+  return %most : tensor<32xf32>
+}
+{-# dialect_resources: { builtin: {
+  weights: "0x04000000HEX"
+} } #-}
 """
 
 
@@ -121,6 +153,37 @@ def test_narrow_integers_that_nothing_filled_in_a_module(check, irscope, tmp_pat
     (source := tmp_path / "padding.mlir").write_text(text)
     irscope("compile", source, "-o", module := tmp_path / "padding.vmfb")
     assert [each["rule"] for each in check(module)] == ["uninitialised-read"]
+
+
+@COMPILERS
+def test_poison_that_a_maximum_swallows(check, compiler):
+    (found,) = check(SWALLOWED_PADDING, "--compiler", compiler)
+    assert found["rule"] == "uninitialised-read" and ".mlir:5:" in found["location"]
+
+
+def test_poison_that_is_only_returned(check):
+    (found,) = check(UNFILLED_PADDING.replace("return %squares", "return %padded"))
+    assert found["rule"] == "uninitialised-read" and "2 elements of result0" in found["message"]
+
+
+def test_poison_that_a_slice_leaves_out_is_no_finding(check):
+    assert not check(SLICED_PADDING, "--input=4xi32=1", "--input=3")
+
+
+def test_a_nan_that_the_host_makes(check):
+    program = "func.func @main(%x: f32) -> f32 {\n %y = math.sqrt %x : f32\n return %y : f32\n}"
+    (found,) = check(program, "--input=-1.0")
+    assert found["rule"] == "nan-origin" and ".mlir:2:" in found["location"]
+
+
+def test_weights_that_iree_puts_within_a_kernel(irscope, tmp_path):
+    tool("iree-compile")
+    weights = np.arange(-8, 24, dtype=np.float32).tobytes().hex()
+    (path := tmp_path / "weights.mlir").write_text(ROOT_OF_WEIGHTS.replace("HEX", weights))
+    words = "check", path, "--input=32xf32=1", "--compiler=iree", "--json"
+    verdict = json.loads(irscope(*words).out)
+    assert [each["rule"] for each in verdict["findings"]] == ["nan-origin"]
+    assert not verdict["not_checked"]
 
 
 def test_random_bits_and_the_ends_of_a_type_are_no_poison(check, tmp_path):

@@ -86,4 +86,4 @@ def test_it_stops_at_an_index_out_of_bounds_or_when_told():
     with pytest.raises(OutOfBounds, match="index -3 is out of bounds on axis 0, of size 4"):
         Reference(module).call("main", arguments)
     with pytest.raises(UnevaluableError, match="run out of steps"):
-        Reference(module, most_ops=1).call("main", arguments)
+        Reference(module, max_ops=1).call("main", arguments)

@@ -11,7 +11,8 @@ from irscope.debugger.engine.protocol import Launch
 from irscope.driver.iree_compiler.compiling import KERNEL_SOURCES
 from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import CompileError
-from irscope.triage.dispatches.kernel_bodies import Bodies, IreeBodies, OwnBodies, parse_located
+from irscope.triage.dispatches.iree_kernels import IreeKernels
+from irscope.triage.dispatches.kernels import Kernels, OwnKernels, parse_located
 from irscope.triage.inspection.guard_bytes import guard_outputs
 from irscope.triage.inspection.nan_search import NanSearch
 from irscope.triage.inspection.poison_search import explain_poison
@@ -39,13 +40,13 @@ def watch_values(
             )
         writer.update_program(checks=tuple(checks))
         return Observer()
-    kernels: Bodies
+    kernels: Kernels
     guard = None
     if sources := writer.capture.blob(KERNEL_SOURCES):
-        kernels = iree = IreeBodies(sources.decode(), info)
+        kernels = iree = IreeKernels(sources.decode(), info)
         guard = iree.check_accesses if poisons else None
     else:
-        kernels = OwnBodies(info, _ir_after(writer.capture, "flow"))
+        kernels = OwnKernels(info, _ir_after(writer.capture, "flow"))
     if poisons:
         checks.append("poison")
         guard_outputs(machine, kernels)

@@ -10,12 +10,12 @@ from irscope.driver.options import Note, Options, ignore
 from irscope.support.errors import UsageError
 from irscope.targets import Target
 
-OLD_DUMP_FLAGS = (
+_PRINT_FLAGS = (
     "--mlir-print-ir-after-all",
     "--mlir-print-ir-after-change",
     "--mlir-print-debuginfo",
-    "--mlir-elide-elementsattrs-if-larger=16",
 )
+OLD_DUMP_FLAGS = (*_PRINT_FLAGS, "--mlir-elide-elementsattrs-if-larger=16")
 """Those of `dump_flags` that every release has."""
 _CHOOSES_TARGET = ("iree-hal-target-device", "iree-hal-target-backends")
 
@@ -49,12 +49,17 @@ def iree_flags(
     return [backend_flag(target), *ours, *theirs]
 
 
-def dump_flags(folder: Path) -> list[str]:
-    """Return the flags that dump each pass. A folder is five times quicker than stderr."""
+def dump_flags(folder: Path, *, keeps_kernel_constants: bool = False) -> list[str]:
+    """Return the flags that dump each pass. A folder is five times quicker than stderr.
+
+    IREE puts constants of up to 256 bytes within its kernels, which is 522 characters of hex.
+    """
+    elements, characters = (64, 522) if keeps_kernel_constants else (16, 64)
     return [
-        *OLD_DUMP_FLAGS,
+        *_PRINT_FLAGS,
         f"--mlir-print-ir-tree-dir={folder}",
-        "--mlir-elide-resource-strings-if-larger=64",
+        f"--mlir-elide-elementsattrs-if-larger={elements}",
+        f"--mlir-elide-resource-strings-if-larger={characters}",
     ]
 
 

@@ -94,7 +94,9 @@ def record_passes(
         dumps.take(settled_only=True)
         on_poll()
 
-    flags = [*dump_flags(dumps.folder), *(phase_flags(work)[:1] if wants_kernels else ())]
+    flags = dump_flags(dumps.folder, keeps_kernel_constants=wants_kernels)
+    if wants_kernels:
+        flags.append(phase_flags(work)[0])
     files = [str(source), "-o", str(output)]
     try:
         status, said = _run([*command, *flags, *files], poll)

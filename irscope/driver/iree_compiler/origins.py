@@ -28,7 +28,10 @@ class Tagger:
             start = OP_START.match(self._lines[op.line])
             column = start.start("name") + 1 if start else 1
             origin = Origin(file.name, op.line + 1, column, skeleton.location(op))
-            self._by_line[origin.line] = self._ending_on[op.end_line] = origin
+            self._by_line[origin.line] = origin
+            # A long signature is cut, and its brackets may then seem to end the function early.
+            if not self._lines[op.end_line].rstrip().endswith("{"):
+                self._ending_on[op.end_line] = origin
 
     @property
     def needs_copy(self) -> bool:

@@ -1,4 +1,4 @@
-"""Which line of one version of a program stands for which of another, so that origins match."""
+"""Aligns the lines of two versions of a program, so that their origins can be matched."""
 
 import re
 from collections.abc import Mapping
@@ -13,14 +13,15 @@ MIN_SHARED = 0.5
 
 
 def line_map(theirs: str, ours: str) -> dict[int, int]:
-    """Empty if they are not versions of one text, as with one model from two front ends."""
+    """Map their lines to ours. The map is empty unless they are versions of one text."""
     old, new = ([_NAMES.sub("", line) for line in text.split("\n")] for text in (theirs, ours))
     lines, shared = {}, 0
     for edit in Levenshtein.opcodes(old, new):
         tag, start, stop, other = edit.tag, edit.src_start, edit.src_end, edit.dest_start
         if tag in ("equal", "replace"):
             lines.update({line + 1: line - start + other + 1 for line in range(start, stop)})
-            shared += sum(len(line) for line in old[start:stop] if tag == "equal")
+        if tag == "equal":
+            shared += sum(map(len, old[start:stop]))
     is_alike = len(old) == len(new) or shared >= MIN_SHARED * sum(map(len, old))
     return lines if is_alike else {}
 

@@ -32,7 +32,7 @@ _EVALUATED_WHOLE = ("input", "optimize", "flow", "stream")
 
 class Culprit(Struct, frozen=True):
     pass_name: str | None
-    """None if the results differ, but in a phase whose IR the reference does not run."""
+    """This is None if the results differ, but in a phase whose IR the reference does not run."""
     text: str
     origins: Origins = ()
     dispatch: int | None = None
@@ -40,7 +40,7 @@ class Culprit(Struct, frozen=True):
 
 class Bisection(NamedTuple):
     culprit: Culprit | None
-    """None if no pass changes what the program computes."""
+    """This is None if no pass changes what the program computes."""
     not_checked: list[NotChecked]
 
 
@@ -49,11 +49,8 @@ class _Original:
 
     def __init__(self, module: Module, call: Call, limits: Limits) -> None:
         evaluation = Evaluation(module, call)
-        self.trace, self._sampler, self._limits = (
-            evaluation.trace,
-            Sampler(evaluation.widen),
-            limits,
-        )
+        self.trace, self._limits = evaluation.trace, limits
+        self._sampler = Sampler(evaluation.widen)
         if error := self.trace.failure:
             message = f"the program fails before any pass has run: {error.message}"
             raise NoVerdict(message, at=error.at, hint="`irscope check` explains the failure")
@@ -149,15 +146,14 @@ def _among_programs(
     Sampler(earlier.widen).take_at_least(MIN_SAMPLES)
     before, after = earlier.trace, Evaluation(stages[first].module, call).trace
     text, wrong = original.change(after) or "", original.wrong_results(after)
-    roots = [
-        *after.failed_on,
-        *(p for n in wrong for r in after.results[n:][:1] for p in r.sources),
-    ]
+    roots = [*after.failed_on, *after.sources_of(wrong)]
     matcher = Matcher(after, before, limits)
-    parting = matcher.first_parting(roots) or matcher.first_parting(range(len(after.values)))
-    if parting:
-        text = f"this op's value changes: {parting.mismatch.text}\nthen {text}"
-        return first, Culprit(stages[first].name, text, parting.value.origins)
+    divergence = matcher.first_divergence(roots) or matcher.first_divergence(
+        range(len(after.values))
+    )
+    if divergence:
+        text = f"this op's value changes: {divergence.mismatch.text}\nthen {text}"
+        return first, Culprit(stages[first].name, text, divergence.value.origins)
     place = after.failure.at if after.failure else None
     return first, Culprit(stages[first].name, text, (place,) if place else ())
 
@@ -165,7 +161,7 @@ def _among_programs(
 def _among_kernels(
     stages: Sequence[_Stage], build: Build, run: Run, wrong: WrongDispatch, limits: Limits
 ) -> Culprit:
-    """The first stage at which the kernel's IR is wrong, or fails. `stages[0]` is right."""
+    """Return the first stage at which the kernel's IR is wrong or fails. `stages[0]` is right."""
     event, info, skipped = wrong.event, DebugInfo.of(build.module), list[str]()
     name, origins = stages[-1].name, run.dispatches[event.index].origins
     for before, stage in pairwise(stages[:-1]):

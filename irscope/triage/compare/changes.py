@@ -1,4 +1,4 @@
-"""Which ops of the source a pass treated in a new way, to point within a fused op or a kernel."""
+"""Finds the ops of the source that a pass changed, to point within a fused op or a kernel."""
 
 from collections import Counter, defaultdict
 
@@ -12,7 +12,7 @@ MAX_CHANGED = 4
 
 
 def narrowed(blamed: Origins, before: Module, after: Module, kernel: str | None = None) -> Origins:
-    """`blamed`, led by the few ops within it that differ between the two modules."""
+    """Return `blamed`, led by an op within it that differs between the modules, if few do."""
     holders = [
         op
         for op in after.walk()
@@ -24,7 +24,9 @@ def narrowed(blamed: Origins, before: Module, after: Module, kernel: str | None 
     old, new = _made_of(before), _made_of(after)
     within = dict.fromkeys(origin for op in inner for origin in op.origins[:1])
     changed = [origin for origin in within if old[origin] != new[origin]]
-    return tuple(dict.fromkeys([*changed[:1] * (len(changed) <= MAX_CHANGED), *blamed]))
+    if len(changed) > MAX_CHANGED:
+        return blamed
+    return tuple(dict.fromkeys([*changed[:1], *blamed]))
 
 
 def _made_of(module: Module) -> defaultdict[Origin, Counter[object]]:

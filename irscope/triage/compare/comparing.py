@@ -43,7 +43,7 @@ class Difference(Struct, frozen=True):
 class Comparison(Struct):
     ours: Run
     theirs: Run | None
-    """None for the reference."""
+    """This is None if the other side is the reference."""
     first: Difference | None = None
     results: dict[int, Mismatch] = {}
     handed_down: int = 0
@@ -54,13 +54,13 @@ class Comparison(Struct):
 def compare(
     ours: Side, theirs: Side | None, folder: Path, note: Note, limits: Limits, *, wide: bool = False
 ) -> Comparison:
-    """Without `theirs`, the other side is the reference. With `wide`, that computes in f64."""
+    """Compare two sides, or one with the reference, which computes in f64 if `wide`."""
     if theirs is None and ours.file.kind != "mlir":
         raise UsageError(
             f"the reference evaluator needs MLIR text, and {ours.file.name} has none",
             hint="give its source as a second file, or another module or capture",
         )
-    sides = [ours, *([theirs] if theirs else [])]
+    sides = [ours, theirs] if theirs else [ours]
     builds = [None if s.file.kind == "capture" else Build(*s, folder, note) for s in sides]
     call = _call(sides, builds)
     runs = [_run(side, build, call, limits, note) for side, build in zip(sides, builds)]
@@ -68,8 +68,10 @@ def compare(
     lines = _line_map(theirs.file, ours.file) if theirs else None
     is_foreign = any(side.options.compiler == "iree" or side.file.kind != "mlir" for side in sides)
     sourced = [each for each in builds if each and each.file.kind == "mlir"]
+    if lines is None:
+        sourced = sourced[:1]  # One evaluation serves for two builds of one text.
     evaluations = []
-    for build in sourced[: 1 if lines is None else 2] if call else ():
+    for build in sourced:
         assert call
         try:
             evaluation = Evaluation(build.source, call, wide=wide, for_other_compiler=is_foreign)
@@ -87,7 +89,7 @@ def compare(
 
     def find() -> dict[int, Mismatch]:
         if theirs:
-            yardstick.lend_to_results(expected, [each.trace for each, _ in evaluations])
+            yardstick.bound_results(expected, [each.trace for each, _ in evaluations])
         return differing_results(actual, expected, limits)
 
     actual, expected = runs[0].trace, runs[1].trace if theirs else evaluations[0][0].trace
@@ -107,11 +109,11 @@ def compare(
     ]
     if theirs:
         expected = aligned(expected)
-        yardstick.lend_to_values(expected, references[-1] if references else None)
+        yardstick.bound_values(expected, references[-1] if references else None)
     if None in builds:
         actual, expected = saved.as_statistics(actual), saved.as_statistics(expected)
     matcher = Matcher(actual, expected, limits, by_value=is_foreign or lines == {})
-    _conditions(comparison, actual, expected, matcher, failure)
+    _locate(comparison, actual, expected, matcher, failure)
     if (first := comparison.first) and first.kind == "differs" and lines and len(references) == 2:
         comparison.first = _at_the_op(first, references[0], references[1], limits)
     return comparison
@@ -136,9 +138,9 @@ def _not_checked(
 
 
 def _line_map(theirs: InputFile, ours: InputFile) -> dict[int, int] | None:
-    """None if their lines are the same, as far as is known."""
-    texts = [_source_text(file) for file in (theirs, ours)]
-    return line_map(texts[0], texts[1]) if texts[0] and texts[1] and len({*texts}) > 1 else None
+    """Map their lines to ours, or return None if the texts are the same or one is unknown."""
+    old, new = _source_text(theirs), _source_text(ours)
+    return line_map(old, new) if old and new and old != new else None
 
 
 def _source_text(file: InputFile) -> str | None:
@@ -149,16 +151,16 @@ def _source_text(file: InputFile) -> str | None:
 
 
 def _at_the_op(first: Difference, ours: Trace, theirs: Trace, limits: Limits) -> Difference:
-    """Of the ops in the dispatch, the one at which the two sources part in the reference."""
-    roots = [place for each in ours.results for place in each.sources]
-    parting = Matcher(ours, theirs, limits).first_parting(roots)
-    place = parting.value.origins[:1] if parting else ()
+    """Return the difference, led by the op at which the two sources diverge in the reference."""
+    roots = ours.sources_of(range(len(ours.results)))
+    divergence = Matcher(ours, theirs, limits).first_divergence(roots)
+    place = divergence.value.origins[:1] if divergence else ()
     within = [each for each in first.origins if place and each.line == place[0].line]
     return replace(first, origins=tuple(dict.fromkeys([*within, *first.origins])))
 
 
 def _call(sides: list[Side], builds: list[Build | None]) -> Call | None:
-    """Both sides get the same inputs: those of a capture, unless the user gives some."""
+    """Return the call for both sides, with a capture's inputs unless the user gives some."""
     if (build := next(filter(None, builds), None)) is None:
         return None
     for side in sides:
@@ -188,28 +190,27 @@ def _is_same(saved_input: Array, given: object) -> bool:
     return saved_input.tobytes() == np.asarray(given).astype(saved_input.dtype).tobytes()
 
 
-def _conditions(
+def _locate(
     comparison: Comparison,
     actual: Trace,
     expected: Trace,
     matcher: Matcher,
     failure: Difference | None,
 ) -> None:
+    """Set the comparison's first difference, and count the dispatches that only inherit it."""
     ours, theirs = comparison.ours, comparison.theirs
-    roots = [
-        p for n in comparison.results for each in actual.results[n : n + 1] for p in each.sources
-    ]
+    roots = actual.sources_of(comparison.results)
     differs = bool(failure or comparison.results)
     found = list(_wrong_kernels(comparison, matcher, differs))
-    parting = matcher.first_parting(roots or range(len(actual.values))) if differs else None
-    if parting and parting.value.dispatch is not None:
-        value = parting.value
+    divergence = matcher.first_divergence(roots or range(len(actual.values))) if differs else None
+    if divergence and divergence.value.dispatch is not None:
+        value = divergence.value
         is_faithful = theirs is None and value.dispatch not in ours.unchecked
         lines = {origin.line for origin in value.origins}
-        shared = [each for each in parting.counterpart.origins if each.line in lines]
+        shared = [each for each in divergence.counterpart.origins if each.line in lines]
         origins = tuple(dict.fromkeys([*shared[:1], *value.origins]))
         kind: Kind = "rewritten" if is_faithful else "differs"
-        found.append(Difference(kind, parting.mismatch, origins, value.dispatch))
+        found.append(Difference(kind, divergence.mismatch, origins, value.dispatch))
     if failure and expected.failure and theirs is None:
         found.insert(0, failure)
     elif found:
@@ -229,9 +230,9 @@ def _conditions(
 
 
 def _wrong_kernels(comparison: Comparison, matcher: Matcher, differs: bool) -> Iterator[Difference]:
-    """Two builds that are wrong alike do not differ."""
+    """Yield the dispatches that are wrong on their own inputs, unless both sides err alike."""
     ours, theirs = comparison.ours, comparison.theirs
-    for run in (ours, *([theirs] if theirs and differs else [])):
+    for run in (ours, theirs) if theirs and differs else (ours,):
         for wrong in run.wrong:
             if run is theirs or theirs is None or matcher.verdict(wrong.place) is not True:
                 index = wrong.event.index
@@ -245,8 +246,8 @@ def _failure(actual: Trace, expected: Trace, *, is_reference: bool) -> Differenc
         raise NoVerdict(f"both sides fail: {ours.message}", at=ours.at, hint=ours.hint)
     if (error := actual.failure or expected.failure) is None:
         return None
-    who = "it" if actual.failure else "the reference" if is_reference else "the other side"
-    text = f"only {who} fails: {error.message}"
+    other = "the reference" if is_reference else "the other side"
+    text = f"only {'it' if actual.failure else other} fails: {error.message}"
     return Difference("failure", Mismatch(None, text), (error.at,) if error.at else ())
 
 
@@ -254,10 +255,12 @@ def _in_results(
     comparison: Comparison, actual: Trace, expected: Trace, matcher: Matcher
 ) -> Difference:
     number, wrong = next(iter(comparison.results.items()))
-    roots = [place for each in actual.results[number : number + 1] for place in each.sources]
-    if stray := matcher.first_stray(roots):
+    roots = actual.sources_of([number])
+    if unmatched := matcher.first_unmatched(roots):
         text = f"in the end, {wrong.text}"
-        return Difference("unmatched", wrong._replace(text=text), stray.origins, stray.dispatch)
+        return Difference(
+            "unmatched", wrong._replace(text=text), unmatched.origins, unmatched.dispatch
+        )
     if writers := [actual.values[place] for place in roots]:
         return Difference("result", wrong, writers[-1].origins, writers[-1].dispatch)
     origins = expected.results[number].origins if number < len(expected.results) else ()

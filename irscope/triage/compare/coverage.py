@@ -1,4 +1,4 @@
-"""What a verdict of `compare` or `bisect` does not cover, and the case in which there is none."""
+"""What a verdict of `compare` or `bisect` does not cover."""
 
 from collections import defaultdict
 from collections.abc import Iterator
@@ -21,7 +21,7 @@ def of_call(build: Build, call: Call) -> Iterator[NotChecked]:
 
 
 def of_front_ends(build: Build) -> Iterator[NotChecked]:
-    """The reference is lowered by the same front end as our own build, so they would err alike."""
+    """Yield the front ends that lower both the reference and our build, which would err alike."""
     if build.options.compiler != "iree":
         for front_end in FRONT_ENDS:
             if any(map(front_end.is_needed_by, build.source.walk())):
@@ -39,7 +39,7 @@ def of_dispatches(run: Run, whose: str = "") -> Iterator[NotChecked]:
 
 
 def of_results(actual: Trace, expected: Trace) -> Iterator[NotChecked]:
-    """The results must be within their tolerances."""
+    """Yield the elements that are within tolerance though the sides have nothing in common."""
     for number, (ours, theirs) in enumerate(zip(actual.results, expected.results)):
         if undecided := count_undecided(signed_like(ours.array, theirs.array), theirs.array):
             yield NotChecked(

@@ -1,4 +1,4 @@
-"""The first value in which two runs part, however differently they were fused and laid out."""
+"""Finds the first value in which two runs differ, however they were fused and laid out."""
 
 from bisect import bisect_left
 from collections import defaultdict
@@ -12,17 +12,17 @@ from msgspec.structs import replace
 from irscope.ir.elements import Array
 from irscope.support.dtypes import epsilon
 from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch, numbers
-from irscope.triage.numerics.traces import Seen, Trace, signed_like
+from irscope.triage.numerics.traces import ObservedTensor, Trace, signed_like
 
 _MAX_CANDIDATES = 24
-"""Each value is held against no more than this many of theirs, so the work grows linearly."""
+"""Each value is compared with no more than this many of theirs, so the work grows linearly."""
 _Key = tuple[int, int]
 """The line of an op, and the size of a value."""
 
 
-class Parting(NamedTuple):
-    value: Seen
-    counterpart: Seen
+class Divergence(NamedTuple):
+    value: ObservedTensor
+    counterpart: ObservedTensor
     mismatch: Mismatch
 
 
@@ -47,7 +47,7 @@ def in_order(array: Array) -> Array:
     return np.where(np.isnan(real), np.inf, real).reshape(-1)
 
 
-def envelope(value: Seen, tolerance: Tolerance) -> tuple[Array, Array]:
+def envelope(value: ObservedTensor, tolerance: Tolerance) -> tuple[Array, Array]:
     """Return the least and the most that each element of a right tensor can be, once sorted.
 
     This holds each element to its own bound, though the order of the elements is not known.
@@ -56,13 +56,14 @@ def envelope(value: Seen, tolerance: Tolerance) -> tuple[Array, Array]:
     with np.errstate(all="ignore"):
         allowed = tolerance.allowed(value.array).reshape(-1)
         if not allowed.any():
-            return (np.sort(centres),) * 2
+            ordered = np.sort(centres)
+            return ordered, ordered
         allowed = np.where(np.isfinite(centres), allowed, 0)
         return np.sort(centres - allowed), np.sort(centres + allowed)
 
 
 class Matcher:
-    """Finds for each of our values the one of theirs with the same origin and occurrence."""
+    """This finds for each of our values the one of theirs with the same origin and occurrence."""
 
     def __init__(
         self, ours: Trace, theirs: Trace, limits: Limits, *, by_value: bool = False
@@ -74,25 +75,25 @@ class Matcher:
         self.verdict = cache(self._verdict)
         self._envelope = lru_cache(4 * _MAX_CANDIDATES)(self._envelope_at)
 
-    def first_parting(self, roots: Iterable[int]) -> Parting | None:
-        """The earliest value that differs, of those that lead to `roots` through no right one."""
+    def first_divergence(self, roots: Iterable[int]) -> Divergence | None:
+        """Return the earliest differing value that leads to `roots` through no right one."""
         wrong = [place for place in self._suspects(roots) if self.verdict(place) is False]
         if not wrong:
             return None
-        # One that right values are made from is no fault, but a value that they never form.
-        return self._parting(next((n for n in wrong if not self._leads_to_right(n)), wrong[0]))
+        # If right values are made from it, it is only a value that the other side never forms.
+        return self._divergence(next((n for n in wrong if not self._leads_to_right(n)), wrong[0]))
 
-    def first_stray(self, roots: Iterable[int]) -> Seen | None:
-        """Where origins match nothing: the earliest value that they compute nowhere."""
+    def first_unmatched(self, roots: Iterable[int]) -> ObservedTensor | None:
+        """Return the earliest value that they compute nowhere, for when no origins match."""
         if not (self._by_value and self._theirs):
             return None
-        strays = (place for place in self._suspects(roots) if not self._ours[place].is_partial)
+        unmatched = (place for place in self._suspects(roots) if not self._ours[place].is_partial)
         return next(
-            (self._ours[place] for place in strays if not self._leads_to_right(place)), None
+            (self._ours[place] for place in unmatched if not self._leads_to_right(place)), None
         )
 
     def candidates(self, place: int) -> list[int]:
-        """Nearest first by occurrence, which matters in loops and in calls."""
+        """Return their values of the same op and size, nearest first by occurrence in a loop."""
         distances: dict[int, float] = {}
         for key in _keys(self._ours[place]):
             mine, others = self._our_places[key], self._their_places.get(key, [])
@@ -126,7 +127,7 @@ class Matcher:
         return sizes
 
     def _verdict(self, place: int) -> bool | None:
-        """Tell whether a value is right. None means that they have nothing to hold it against."""
+        """Tell whether a value is right. None means that they have nothing to compare it with."""
         value, candidates = self._ours[place], self.candidates(place)
         elements: dict[object, Array] = {}
         for other in (*candidates, *(self._alike(value) if self._by_value else ())):
@@ -141,20 +142,22 @@ class Matcher:
             return None
         return False
 
-    def _parting(self, place: int) -> Parting | None:
-        value, partings = self._ours[place], []
+    def _divergence(self, place: int) -> Divergence | None:
+        value, divergences = self._ours[place], []
         for other in (self._theirs[each] for each in self.candidates(place)):
             actual = signed_like(value.array, other.array).reshape(other.array.shape)
             wrong = mismatch(actual, other.array, self._limits.over(other.tolerance))
             if wrong and _is_same_kind(value, other):
-                partings.append(Parting(value, other, wrong))
-        return min(partings, key=lambda each: each.mismatch.max_abs_error or np.inf, default=None)
+                divergences.append(Divergence(value, other, wrong))
+        return min(
+            divergences, key=lambda each: each.mismatch.max_abs_error or np.inf, default=None
+        )
 
     def _envelope_at(self, place: int) -> tuple[Array, Array]:
         value = self._theirs[place]
         return envelope(value, self._limits.over(value.tolerance))
 
-    def _alike(self, value: Seen) -> list[int]:
+    def _alike(self, value: ObservedTensor) -> list[int]:
         """Return their values of this size whose mean magnitudes are nearest to its own."""
         others, mean = self._by_magnitude.get(value.size, []), _mean_magnitude(value.array)
         near = (others[n] for n in _around(bisect_left(others, (mean, 0)), len(others)))
@@ -174,11 +177,11 @@ def _around(middle: int, count: int) -> range:
     return range(start, min(start + _MAX_CANDIDATES, count))
 
 
-def _keys(value: Seen) -> list[_Key]:
+def _keys(value: ObservedTensor) -> list[_Key]:
     return list(dict.fromkeys((origin.line, value.size) for origin in value.origins))
 
 
-def _places(values: Sequence[Seen]) -> dict[_Key, list[int]]:
+def _places(values: Sequence[ObservedTensor]) -> dict[_Key, list[int]]:
     places = defaultdict(list)
     for place, value in enumerate(values):
         for key in _keys(value):
@@ -186,7 +189,7 @@ def _places(values: Sequence[Seen]) -> dict[_Key, list[int]]:
     return places
 
 
-def _is_same_kind(first: Seen, second: Seen) -> bool:
+def _is_same_kind(first: ObservedTensor, second: ObservedTensor) -> bool:
     """Tell whether both hold floats, or neither does."""
     return (first.tolerance.dtype.kind in "iub") == (second.tolerance.dtype.kind in "iub")
 

@@ -13,7 +13,7 @@ from irscope.support.errors import IrscopeError, UsageError
 from irscope.triage.inspection.statistics import summarise
 from irscope.triage.inspection.watcher import Writer
 from irscope.triage.numerics.tolerance import Tolerance
-from irscope.triage.numerics.traces import Seen, Trace
+from irscope.triage.numerics.traces import ObservedTensor, Trace
 from irscope.triage.runs import Launched, Run
 from irscope.vm.signature import Declared
 
@@ -33,10 +33,19 @@ def saved_run(capture: Capture, name: str) -> Run:
             places[row.dispatch, number] = len(run.trace.values)
             element = Declared("r", f"tensor<{output.type}>").element
             tolerance = Tolerance(element.dtype if element else np.dtype(int))
-            about = row.origins, sources, row.dispatch, output.is_updated, output.elements
-            run.trace.values.append(Seen(_figures(output), tolerance, *about))
+            run.trace.values.append(
+                ObservedTensor(
+                    _figures(output),
+                    tolerance,
+                    row.origins,
+                    sources,
+                    row.dispatch,
+                    output.is_updated,
+                    output.elements,
+                )
+            )
     for array in (_array(row, name) for row in capture.results()):
-        run.trace.results.append(Seen(array, Tolerance(array.dtype)))
+        run.trace.results.append(ObservedTensor(array, Tolerance(array.dtype)))
     if failure := capture.failure:
         run.trace.failure = IrscopeError(failure.message, at=next(iter(failure.origins), None))
     run.peak_bytes = sum(each.peak_bytes for each in memory(capture).devices.values())
@@ -48,11 +57,11 @@ def saved_inputs(capture: Capture, name: str) -> list[Any]:
 
 
 def as_statistics(trace: Trace) -> Trace:
-    """What a capture would have kept of it."""
+    """Return what a capture would have kept of a trace."""
     return replace(trace, values=[_as_statistics(each) for each in trace.values])
 
 
-def _as_statistics(value: Seen) -> Seen:
+def _as_statistics(value: ObservedTensor) -> ObservedTensor:
     if value.elements is not None:
         return value
     most = float(np.max(value.tolerance.deviation, initial=0))
@@ -62,7 +71,7 @@ def _as_statistics(value: Seen) -> Seen:
 
 
 def _figures(tensor: TensorValues) -> Array:
-    """None of them can differ by more than the elements do."""
+    """Return statistics of which none can differ by more than the elements do."""
     figures = [tensor.min, tensor.max, tensor.mean, tensor.rms]
     marks = [np.nan if tensor.nans else 0, np.inf if tensor.infs else 0]
     return np.array([*(each or 0 for each in figures), *marks], np.float64)

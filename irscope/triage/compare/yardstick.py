@@ -8,13 +8,13 @@ from msgspec.structs import replace
 from irscope.ir.elements import Array
 from irscope.triage.compare.matching import Matcher, envelope, in_order
 from irscope.triage.numerics.tolerance import MARGIN, Limits, Tolerance
-from irscope.triage.numerics.traces import Seen, Trace
+from irscope.triage.numerics.traces import ObservedTensor, Trace
 
 _MAX_DISPARITY = 16
 """Where one of two sources rounds this much worse than the other, that is a difference too."""
 
 
-def lend_to_results(trace: Trace, references: Sequence[Trace]) -> None:
+def bound_results(trace: Trace, references: Sequence[Trace]) -> None:
     """Give a build's results the tolerances of both sides together.
 
     There is one reference if the sides have the same source, or if only one has any.
@@ -32,7 +32,7 @@ def lend_to_results(trace: Trace, references: Sequence[Trace]) -> None:
         result.tolerance = replace(result.tolerance, deviation=deviation, is_on_edge=is_on_edge)
 
 
-def lend_to_values(trace: Trace, reference: Trace | None) -> None:
+def bound_values(trace: Trace, reference: Trace | None) -> None:
     """Give each value of a build twice the tolerance of its counterpart in the reference."""
     matcher = Matcher(trace, reference or Trace(), Limits())
     for place, value in enumerate(trace.values):
@@ -51,7 +51,7 @@ def _by_type(tolerance: Tolerance) -> Tolerance:
     return replace(tolerance, deviation=np.inf, is_capped=True)
 
 
-def _by_rank(value: Seen, candidates: list[Seen]) -> Array:
+def _by_rank(value: ObservedTensor, candidates: list[ObservedTensor]) -> Array:
     """Return the deviations of the nearest candidate, laid out as `value` is.
 
     The layouts may differ, so elements are paired by their ranks.

@@ -11,8 +11,9 @@ from irscope.compiler.input.assertions import out_of_bounds
 from irscope.driver.iree_compiler.kernels import kernel_sources
 from irscope.driver.iree_compiler.subspans import Subspan
 from irscope.evaluator import Fault, OutOfBounds, Perturbation, Reference
-from irscope.evaluator.frame import FailedCheck
-from irscope.evaluator.program import lowered
+from irscope.evaluator.frame import FailedCheck, place_of
+from irscope.evaluator.program import OnOp, lowered
+from irscope.ir.core import Op
 from irscope.ir.dialects import cf, memref, tensor
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Array
@@ -20,9 +21,10 @@ from irscope.ir.numbers import bits_of
 from irscope.ir.text.reading import parse_module
 from irscope.ir.types import FLOATS, Shaped, Tensor
 from irscope.support.errors import CompileError, IrscopeError
-from irscope.support.origin import Origins
-from irscope.triage.dispatches.kernels import Standalone
+from irscope.support.origin import Origin, Origins
+from irscope.triage.dispatches.kernels import MAX_OPS, Body, parse_located
 from irscope.triage.dispatches.operands import Operand, OwnLayouts, Tiling
+from irscope.triage.dispatches.outlining import Standalone
 from irscope.vm.assertions import FailedAssertion
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
@@ -38,12 +40,13 @@ class IreeKernels:
         self._sources = kernel_sources(sources)
         self._sites = OwnLayouts(info)
         self._known = {o[:2]: o for each in self._sites.info.instructions.values() for o in each}
-        self._modules: dict[tuple[str, bool], Module] = {}
+        self._module = cache(self._tensor_module)
+        self._scalar_reference = cache(self._scalar_evaluator)
         self._checked = cache(self._checked_module)
         self._scalars: dict[tuple[str, tuple[int, ...]], dict[str, Array]] = {}
 
     def origins(self, event: Dispatched) -> Origins:
-        """A kernel that stands for several has the locations of only the first."""
+        """Return a dispatch's origins. A shared kernel has the locations of only its first use."""
         site, source = self._sites.origins(event), self._sources.get(event.export.name)
         inner = [self._known.get(each[:2], each) for each in source.origins] if source else []
         is_own = not site or bool({each[:2] for each in site} & {each[:2] for each in inner})
@@ -67,7 +70,7 @@ class IreeKernels:
         self, event: Dispatched, inputs: Sequence[Array], perturbation: Perturbation | None = None
     ) -> Sequence[Array]:
         self._require_all(event, inputs)
-        reference = Reference(self._module(event.export.name, on_tensors=True))
+        reference = Reference(self._module(event.export.name))
         if perturbation:
             reference = reference.restarted(perturbation._replace(is_other_compiler=True))
         return reference.call("main", [*inputs, *self._scalars_of(event).values()])
@@ -109,6 +112,23 @@ class IreeKernels:
         texts = (source.tensor_function(known, exact=exact) for exact in (False, True))
         return [Standalone(text, list(inputs)) for text in texts]
 
+    def body(self, event: Dispatched, inputs: Sequence[Array]) -> Body:
+        self._require_all(event, inputs)
+        function = self._module(event.export.name).symbols()["main"]
+        arguments = function.regions[0].entry.arguments
+        tensors = {value: value.index for value in arguments[: len(inputs)]}
+        scalars = dict(zip(arguments[len(inputs) :], self._scalars_of(event).values()))
+        return Body(function, tensors, scalars)
+
+    def trace(self, event: Dispatched, inputs: Sequence[Array], on_op: OnOp) -> None:
+        reference = Reference(self._module(event.export.name), max_ops=MAX_OPS)
+        reference.on_op = on_op
+        reference.call("main", [*inputs, *self._scalars_of(event).values()])
+
+    def origin_of(self, op: Op, event: Dispatched) -> Origin | None:
+        place = place_of(op)
+        return next((each for each in self.origins(event) if place and each[:2] == place[:2]), None)
+
     def _require_all(self, event: Dispatched, inputs: Sequence[Array]) -> None:
         source = self._sources.get(event.export.name)
         if not source or not source.subspans or len(self.operands(event)) != len(source.subspans):
@@ -116,18 +136,17 @@ class IreeKernels:
         if len(inputs) != sum(each.reads for each in source.subspans):
             raise CompileError("one of its tensors lies outside its binding")
 
-    def _module(self, name: str, *, on_tensors: bool) -> Module:
-        if (name, on_tensors) not in self._modules:
-            source = self._sources[name]
-            text = source.tensor_function() if on_tensors else source.scalar_function()
-            self._modules[name, on_tensors] = lowered(parse_module(text, name))
-        return self._modules[name, on_tensors]
+    def _tensor_module(self, name: str) -> Module:
+        return lowered(parse_located(*self._sources[name].located_function()))
+
+    def _scalar_evaluator(self, name: str) -> Reference:
+        return Reference(parse_module(self._sources[name].scalar_function(), name))
 
     def _scalars_of(self, event: Dispatched) -> dict[str, Array]:
         key = name, constants = event.export.name, event.constants
         if key not in self._scalars:
             words: list[Any] = list(np.array(constants, np.uint32).view(np.int32))
-            values = Reference(self._module(name, on_tensors=False)).call("main", words)
+            values = self._scalar_reference(name).call("main", words)
             self._scalars[key] = dict(zip(self._sources[name].scalars, values))
         return self._scalars[key]
 

@@ -40,7 +40,7 @@ class Operand(Struct, frozen=True, dict=True):
     element: ElementType
     shape: tuple[int, ...]
     reads: bool
-    """Also if it is written only in part, since what it held before then matters."""
+    """This is also true if it is written only in part, since what it held before then matters."""
     writes: bool
     tiling: Tiling | None = None
 
@@ -63,16 +63,16 @@ class Operand(Struct, frozen=True, dict=True):
 
 class Layouts(Protocol):
     def operands(self, event: Dispatched) -> Sequence[Operand]:
-        """Those whose type and place are known."""
+        """Return the operands whose type and place are known."""
 
     def all_operands(self, event: Dispatched) -> Sequence[Operand]:
-        """The same, or none if one that is unknown may share a binding with them."""
+        """Return the same, or none if one that is unknown may share a binding with them."""
 
     def origins(self, event: Dispatched) -> Origins: ...
 
 
 class OwnLayouts:
-    """From the debug information of a module that our compiler made."""
+    """The layouts in the debug information of a module that our compiler made."""
 
     def __init__(self, info: DebugInfo | None) -> None:
         self.info = info or DebugInfo("")
@@ -94,7 +94,7 @@ class OwnLayouts:
         return found
 
     def all_operands(self, event: Dispatched) -> Sequence[Operand]:
-        """Each of our tensors has a binding of its own."""
+        """Return the known operands, since each of our tensors has a binding of its own."""
         return self.operands(event)
 
     def origins(self, event: Dispatched) -> Origins:
@@ -110,7 +110,7 @@ def _element_of(type: str) -> ElementType | None:
 
 
 def _shape(tensor: TensorInfo, count: int) -> tuple[int, ...]:
-    """Dynamic sizes follow from the count if they are all one size; else the tensor is flat."""
+    """Return the shape if the element count settles its dynamic sizes, or else a flat shape."""
     dynamic = [size for size in tensor.shape if not isinstance(size, int)]
     known = math.prod(size for size in tensor.shape if isinstance(size, int))
     each = round((count / known) ** (1 / len(dynamic))) if dynamic and known else 0

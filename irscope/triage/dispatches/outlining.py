@@ -2,6 +2,7 @@
 
 import io
 from collections.abc import Mapping, Sequence
+from typing import NamedTuple
 
 from irscope.compiler.generics.builder import extents_of
 from irscope.compiler.generics.sizes import empty, sizes_of, splat
@@ -16,13 +17,20 @@ from irscope.ir.dialects.tensor import Size, dynamic_part, mixed, static_part
 from irscope.ir.elements import Array
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import FunctionType, MemRef, Tensor
-from irscope.triage.dispatches.kernels import Standalone
+
+
+class Standalone(NamedTuple):
+    text: str
+    """It has a function `main`, whose results are the dispatch's outputs."""
+    arguments: list[Array]
+    is_portable: bool = True
+    """It has none of irscope's own ops, so IREE can compile it too."""
 
 
 def as_function(
     kernel: flow.Kernel, scalars: Sequence[Array], inputs: Mapping[int, Array]
 ) -> Standalone:
-    """`inputs` has what each binding held. Scalars become constants that no compiler can fold."""
+    """Return the kernel as a function of `inputs`, with its scalars as unfoldable constants."""
     outliner = _Outliner(kernel, scalars, inputs)
     entry, results = outliner.entry, outliner.results()
     outliner.rw.at_end(entry).create(func.Return, results)
@@ -30,8 +38,8 @@ def as_function(
     body = Block()
     body.insert(build(func.Func, regions=[entry], name="main", signature=signature))
     module, text = build(Module, regions=[body]), io.StringIO()
-    for stage in module.walk(linalg.Generic):
-        _gather_windows(outliner.rw, stage)
+    for generic in module.walk(linalg.Generic):
+        _gather_windows(outliner.rw, generic)
     Compilation(module, None).write_ir(text)
     return Standalone(text.getvalue(), outliner.arguments, not kernel.walk(flow.Buffer))
 
@@ -105,14 +113,14 @@ class _Outliner:
         return {op.binding: value for op, value in zip(buffers, looped.outputs)}
 
 
-def _gather_windows(rw: Rewriter, stage: linalg.Generic) -> None:
-    """MLIR's `linalg.generic` takes no input larger than its loops, and tiles no division."""
-    extents = extents_of(rw.before(stage), stage)
-    operands, maps = list(stage.operands), list(stage.maps)
-    for number, (source, indexing) in enumerate(zip(stage.inputs, stage.maps)):
+def _gather_windows(rw: Rewriter, generic: linalg.Generic) -> None:
+    """Copy out each windowed or divided input, which MLIR's `linalg.generic` cannot tile."""
+    extents = extents_of(rw.before(generic), generic)
+    operands, maps = list(generic.operands), list(generic.maps)
+    for number, (source, indexing) in enumerate(zip(generic.inputs, generic.maps)):
         strides = [axis.stride(loop) for axis in indexing.results for loop in axis.dims]
         is_plain = all(stride is not None and stride > 0 for stride in strides)
-        if is_plain and number not in stage.windows:
+        if is_plain and number not in generic.windows:
             continue
         loops, element = sorted(indexing.dims), source.tensor.element
         start, body = empty(rw, [extents[loop] for loop in loops], element), Block([element])
@@ -131,5 +139,5 @@ def _gather_windows(rw: Rewriter, stage: linalg.Generic) -> None:
             type=start.type,
         )
         maps[number] = AffineMap.picking(indexing.dim_count, loops)
-    rw.set_operands(stage, operands)
-    rw.update(stage, maps=maps, windows=None)
+    rw.set_operands(generic, operands)
+    rw.update(generic, maps=maps, windows=None)

@@ -18,8 +18,8 @@ from irscope.ir.text.reading import parse_module
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.text import count
 from irscope.targets import Target
-from irscope.triage.dispatches.kernels import Standalone
 from irscope.triage.dispatches.operands import Layouts, Operand
+from irscope.triage.dispatches.outlining import Standalone
 from irscope.triage.extract.folder import PROGRAM, README, ExtractFolder
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.triage.numerics.tolerance import Limits
@@ -33,8 +33,8 @@ from irscope.vm.values import type_text
 _IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "vulkan": "vulkan"}
 
 
-class _Enough(Exception):
-    """Ends the run, once the dispatch is over."""
+class _Extracted(Exception):
+    """This ends the run, once the dispatch is over."""
 
 
 class _Catcher(Watcher):
@@ -60,20 +60,20 @@ class _Catcher(Watcher):
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
         if event.index == self._index:
             super().dispatch_finished(event, seconds)
-            raise _Enough
+            raise _Extracted
 
 
 def extract(
     file: InputFile, options: Options, index: int, output: ExtractFolder, folder: Path, note: Note
 ) -> list[str]:
-    """Gives the commands that run it from within `output`."""
+    """Save a dispatch, and return the commands that run it from within `output`."""
     # Packed weights are in an order that only the kernel they were packed for can use.
-    unpacked = ("pack-weights",) * (options.compiler != "iree")
+    unpacked = () if options.compiler == "iree" else ("pack-weights",)
     build = Build(file, replace(options, skip_passes=options.skip_passes + unpacked), folder, note)
     forms: list[Standalone] = []
 
     def save_first(event: Dispatched) -> None:
-        """Before it runs, since it may crash."""
+        """Save the dispatch before it runs, since it may crash."""
         try:
             forms.extend(build.kernels.standalones(event, catcher.inputs))
         except IrscopeError as error:
@@ -83,7 +83,7 @@ def extract(
 
     catcher = _Catcher(build.kernels, index, save_first)
     try:
-        with suppress(_Enough):
+        with suppress(_Extracted):
             build.run(catcher, build.call)
     except Trap as trap:
         if not forms:
@@ -93,10 +93,10 @@ def extract(
         made = count(event.index + 1 if event else 0, "dispatch")
         hint = "`irscope report dispatches` lists them, from 0"
         raise UsageError(f"there is no dispatch {index}; the program makes {made}", hint=hint)
-    form, seen, expected = forms[0], catcher.outputs, []
+    form, actual, expected = forms[0], catcher.outputs, []
     with suppress(IrscopeError):
         expected = Reference(parse_module(form.text)).call("main", form.arguments)
-        seen = [array.reshape(like.shape) for array, like in zip(seen, expected)]
+        actual = [array.reshape(like.shape) for array, like in zip(actual, expected)]
         if wrong := wrong_output(build.kernels, event, catcher.inputs, catcher.outputs, Limits()):
             note(f"its output is wrong: {wrong[1].text}")
             failing = next((each for each in forms if _is_wrong_alone(each, options, folder)), None)
@@ -105,7 +105,7 @@ def extract(
             )
             form = failing or form
     save_tensors(output, "expected", expected)
-    save_tensors(output, "output", seen)
+    save_tensors(output, "output", actual)
     return _save(build, options, event, form, output)
 
 
@@ -132,7 +132,7 @@ def _save(
 
 
 def save_tensors(folder: ExtractFolder, stem: str, arrays: Sequence[Array]) -> list[str]:
-    """Gives each as `--input` takes it. A type that NumPy lacks is saved as raw bytes."""
+    """Save arrays, as raw bytes if NumPy lacks the type, and return each as `--input` takes it."""
     specs = []
     for number, array in enumerate(arrays):
         is_numpys = array.dtype.type.__module__ == "numpy"

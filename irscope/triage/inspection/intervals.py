@@ -125,8 +125,10 @@ class Intervals:
     def _result(self, op: Op, value: Value, yielded: list[Value]) -> Interval:
         if isinstance(op, arith.Constant):
             held = op.value
-            number = arith.constant_of(value)
-            return Interval.of(held.array if isinstance(held, Elements) else np.array(number))
+            if not isinstance(held, Elements):
+                return Interval.of(np.array(arith.constant_of(value)))
+            # A capture leaves out the elements of larger constants.
+            return Interval.of(held.array) if held.has_data else Interval()
         if isinstance(op, _INTEGER_CASTS):
             return self._converted(op.operands[0], value)
         if not holds_floats(value):

@@ -8,7 +8,7 @@ from irscope.capture.records import DispatchValues, NanOrigin, TensorValues
 from irscope.ir.core import Op
 from irscope.ir.elements import Array
 from irscope.support.errors import IrscopeError
-from irscope.triage.dispatches.kernel_bodies import Bodies, Body
+from irscope.triage.dispatches.kernels import Body, Kernels
 from irscope.triage.inspection.intervals import Interval, Intervals, hides_nans
 from irscope.triage.inspection.nan_origins import NanSource, NanTracer
 from irscope.vm.debug_info import Site
@@ -16,8 +16,8 @@ from irscope.vm.observer import Dispatched
 
 
 class NanSearch:
-    def __init__(self, bodies: Bodies) -> None:
-        self._bodies = bodies
+    def __init__(self, kernels: Kernels) -> None:
+        self._kernels = kernels
         self._can_hide: dict[str, bool] = {}
         self._unevaluable: set[str] = set()
         self._blamed: set[Site | None] = set()
@@ -27,7 +27,7 @@ class NanSearch:
     ) -> DispatchValues:
         """Return the row with the op that made its NaNs, hid them or overflowed, if one did."""
         try:
-            body = self._bodies.body(event, inputs)
+            body = self._kernels.body(event, inputs)
         except IrscopeError:
             return row
         name = event.export.name
@@ -60,7 +60,7 @@ class NanSearch:
         if event.export.name in self._unevaluable:
             return False
         try:
-            self._bodies.trace(event, inputs, tracer.note)
+            self._kernels.trace(event, inputs, tracer.note)
         except (IrscopeError, MemoryError):
             self._unevaluable.add(event.export.name)
             return False
@@ -70,7 +70,7 @@ class NanSearch:
         self, source: NanSource, event: Dispatched, row: DispatchValues
     ) -> DispatchValues:
         fed_by, hidden_by = (
-            self._bodies.origin_of(op, event) if op else None
+            self._kernels.origin_of(op, event) if op else None
             for op in (source.fed_by, source.hidden_by)
         )
         facts = NanOrigin(source.nans, source.first, fed_by, hidden_by, source.op.op_name)
@@ -78,7 +78,7 @@ class NanSearch:
 
     def _led_by(self, ops: list[Op], event: Dispatched, row: DispatchValues) -> DispatchValues:
         """Put the origin of the ops first in the row, unless they have several."""
-        origins = {self._bodies.origin_of(op, event) for op in ops}
+        origins = {self._kernels.origin_of(op, event) for op in ops}
         if len(origins) != 1 or (origin := origins.pop()) is None:
             return row
         return replace(row, origins=tuple(dict.fromkeys((origin, *row.origins))))

@@ -6,14 +6,14 @@ from irscope.evaluator import Perturbation
 from irscope.triage.numerics.tolerance import Mismatch
 
 MIN_SAMPLES = 5
-"""These hold each kind of perturbation. A blatant mismatch gets no more."""
+"""This many samples include each kind of perturbation. A blatant mismatch gets no more."""
 MAX_FRUITLESS_SAMPLES = 16
 """A mismatch is real once this many samples in a row have explained less than a tenth of it."""
 _MAX_SAMPLES = 64
 
 
 def _perturbations() -> Iterable[Perturbation]:
-    """Of two with opposite signs, one tips a near tie. The first few settle most right programs."""
+    """Yield perturbations in pairs of opposite sign, of which one will tip any near tie."""
     yield from (Perturbation(0), Perturbation(1), Perturbation(has_excess_precision=True))
     yield from (Perturbation(0, -1), Perturbation(1, -1, sums_in_order=True))
     for seed in range(2, _MAX_SAMPLES // 2):
@@ -21,7 +21,7 @@ def _perturbations() -> Iterable[Perturbation]:
 
 
 class Sampler:
-    """Takes samples only as they are needed. Each can only widen the bounds."""
+    """This takes samples only as they are needed, since each can only widen the bounds."""
 
     def __init__(self, widen: Callable[[Perturbation], None]) -> None:
         """`widen` evaluates with a perturbation, and makes the tolerances cover what it gives."""

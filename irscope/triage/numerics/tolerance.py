@@ -15,15 +15,15 @@ _BLATANT_FACTOR = 100
 _MIN_BLATANT_ELEMENTS = 16
 _SAMPLES = 4096
 _EPSILONS_BY_BITS = {64: (16, 2048), 32: (16, 2048), 16: (2, 32)}
-"""The least that an element is allowed, and the most if its tolerance is capped."""
+"""The fewest epsilons that an element is allowed, and the most if its tolerance is capped."""
 
 
 class Mismatch(NamedTuple):
     max_abs_error: float | None
-    """None if the shapes differ, or only one side is finite."""
+    """This is None if the shapes differ, or only one side is finite."""
     text: str
     explicable: int = 0
-    """How many of the wrong ones rounding might yet explain: none, under the user's tolerances."""
+    """How many wrong elements rounding might yet explain. Under the user's tolerances, none."""
     is_blatant: bool = True
     """Most elements are far beyond their bounds, so a closer look at those would not help."""
 

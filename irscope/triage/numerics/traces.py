@@ -1,7 +1,7 @@
 """All that one run computed, on a device or in the reference, and where each value came from."""
 
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Container, Sequence
 from contextlib import suppress
 from functools import cache
 from typing import Any
@@ -24,8 +24,8 @@ from irscope.vm.parameters import Parameters
 _MAX_OPS = 1 << 62
 
 
-class Seen(Struct):
-    """One value."""
+class ObservedTensor(Struct):
+    """A value that a run computed, with how far rounding may move each of its elements."""
 
     array: Array
     tolerance: Tolerance
@@ -36,7 +36,7 @@ class Seen(Struct):
     is_partial: bool = False
     """Later work may write the rest of it."""
     elements: int | None = None
-    """If `array` is only statistics, of how many elements."""
+    """If `array` holds only statistics, this is the number of elements that they are of."""
 
     @property
     def size(self) -> int:
@@ -47,11 +47,16 @@ class Seen(Struct):
 
 
 class Trace(Struct):
-    values: list[Seen] = []
-    results: list[Seen] = []
+    values: list[ObservedTensor] = []
+    results: list[ObservedTensor] = []
     failure: IrscopeError | None = None
     failed_on: Sequence[int] = ()
     """The values that the failing op was given."""
+
+    def sources_of(self, results: Container[int]) -> list[int]:
+        """Return the places of the values that the results with those numbers were made from."""
+        chosen = (each for number, each in enumerate(self.results) if number in results)
+        return [place for each in chosen for place in each.sources]
 
 
 class Call(Struct, frozen=True):
@@ -68,7 +73,7 @@ class Evaluation:
     def __init__(
         self, module: Module, call: Call, *, wide: bool = False, for_other_compiler: bool = False
     ) -> None:
-        """With `wide`, all floats are f64. It raises `UnevaluableError` if it lacks an op."""
+        """Evaluate the call, in f64 if `wide`. Raise `UnevaluableError` if an op has no rule."""
         self.trace = Trace()
         self._call, self._wide, self._for_other_compiler = call, wide, for_other_compiler
         self._places: dict[Value, list[int]] = {}
@@ -113,7 +118,9 @@ class Evaluation:
         for number, array in enumerate(map(np.asarray, results)):
             sources = self._sources(returned[number : number + 1])
             origins = self.trace.values[sources[0]].origins if sources else ()
-            self.trace.results.append(Seen(array, self._tolerance(array.dtype), origins, sources))
+            self.trace.results.append(
+                ObservedTensor(array, self._tolerance(array.dtype), origins, sources)
+            )
 
     def _note(self, op: Op, _: list[Any], results: list[Any]) -> None:
         for value, array in zip(op.results, results):
@@ -121,10 +128,12 @@ class Evaluation:
                 tolerance = self._tolerance(numpy_type(element_of(value.type)))
                 sources = self._sources(self._inputs(op))
                 self._places.setdefault(value, []).append(len(self.trace.values))
-                self.trace.values.append(Seen(np.asarray(array), tolerance, op.origins, sources))
+                self.trace.values.append(
+                    ObservedTensor(np.asarray(array), tolerance, op.origins, sources)
+                )
 
     def _tolerance(self, dtype: np.dtype[Any]) -> Tolerance:
-        """The point of f64 is to show what rounding loses, so there it excuses only so much."""
+        """Return a tolerance, capped in f64, whose purpose is to show what rounding loses."""
         return Tolerance(dtype, is_capped=self._wide)
 
     def _sources(self, values: Sequence[Value]) -> list[int]:
@@ -132,13 +141,14 @@ class Evaluation:
 
 
 def inputs_of(op: Op) -> list[Value]:
+    """Return the values that an op's results are made from, including those in its regions."""
     ends = (block.last for region in op.regions for block in region.blocks)
     yielded = [value for end in ends if end for value in end.operands]
     return [*op.operands, *(op.captures() if op.regions else ()), *yielded]
 
 
 def signed_like(actual: Array, expected: Array) -> Array:
-    """Only ops know an integer's sign."""
+    """Return `actual` with the signedness of `expected`, since MLIR's integers have none."""
     are_integers = actual.dtype.kind in "iu" and expected.dtype.kind in "iu"
     if are_integers and actual.itemsize == expected.itemsize:
         return actual.view(expected.dtype)

@@ -53,7 +53,7 @@ def _values_of(
     for op in reversed(copy.top_level[len(ops) :]):
         Rewriter().erase(op)
     with suppress(IrscopeError, MemoryError):
-        reference = Reference(copy.module, parameters=parameters, most_ops=MAX_OPS)
+        reference = Reference(copy.module, parameters=parameters, max_ops=MAX_OPS)
         return dict(zip(wanted, reference.call(copy.entry, arguments)))
     return None
 
