@@ -31,7 +31,7 @@ Source = str | InputFile
 """A file's name, or a file that has been opened already."""
 NotNegative = Annotated[float, Meta(ge=0)]
 
-_TOLERANCE = "Default: by the type, the length of the sums and the rounding seen."
+_TOLERANCE = "Default: each element's own error bound."
 _OF_THE_CALL = ("function", "part", "inputs", "parameters", "iree_compile", "cache")
 """Both sides share these. The other side has none of the other options unless it is given them."""
 
