@@ -223,7 +223,7 @@ def main(arguments: list[str] | None = None) -> None:
             middle = ["2", ":", f"goto {iterations * 2}\r", "\x1b"]
             keys(f"stepping in a loop of {iterations:,} iterations", capture, middle, "sssS")
         name = f"{scale * 250:,} iterations of fences"
-        keys(f"walking {name}", fences, ["4", "/", "more rounds\r", " ", "g"], "jjj\x04")
+        keys(f"walking {name}", fences, ["4", "/", "more iterations\r", " ", "g"], "jjj\x04")
         keys(f"changing panel, {name}", fences, [*"234567"], "1234567")
 
 

@@ -28,10 +28,10 @@ def find_folds(graph: FenceGraph) -> list[Fold]:
     shown = [node for node in graph.nodes if node.key not in hidden]
     folds = list(joins)
     for start, period, times in _repeats([_shape(node) for node in shown]):
-        # The first round stays in view as the pattern.
+        # The first iteration stays in view as the pattern.
         later = shown[start + period : start + period * times]
         members = tuple(member for node in later for member in inner.get(node.key, (node,)))
-        label = f"{times - 1} more rounds of the {count(period, 'node')} above"
+        label = f"{times - 1} more iterations of the {count(period, 'node')} above"
         folds.append(Fold(f"repeat:{later[0].key}", label, members))
     return folds
 

@@ -64,7 +64,7 @@ def test_a_fold_opens_to_all_its_rounds(tmp_path):
     loop_with_waits(work := Work(tmp_path), 50)
     graph = fence_graph(work.capture())
     fold = draw(graph).rows[-1].fold
-    assert fold.label == "49 more rounds of the 2 nodes above"
+    assert fold.label == "49 more iterations of the 2 nodes above"
     assert [row.node for row in draw(graph, {fold.key}).rows] == graph.nodes
 
 

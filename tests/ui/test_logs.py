@@ -131,7 +131,7 @@ def test_a_loops_repeats_fold_and_the_graph_is_walked_by_keys():
     with using(LOGS / "carried_state.iree-3.4.trace.log", with_module=module) as user:
         user.press("4", "G")
         folded = len(user.pane("graph").rows)
-        assert "2 more rounds" in user.row("graph")
+        assert "2 more iterations" in user.row("graph")
         user.press("space")
         assert len(user.pane("graph").rows) == folded - 1 + 2 * 6
 
