@@ -1,6 +1,6 @@
 """What bounds checks cost: a call beside one that is compiled with `--skip-pass check-bounds`.
 
-    python -m benchmarks bounds [--device NAME] [--calls N] [FOLDER...]
+    python -m benchmarks bounds [--device NAME] [--calls N] [--all-forms] [FOLDER...]
 
 A folder is a case as in tests/data/corpus; the default is bert_tiny. Both builds are called in
 turn in one process, and each is given its median.
@@ -51,9 +51,10 @@ def main() -> None:
     parser.add_argument("folders", nargs="*", type=Path, default=[CORPUS / "bert_tiny"])
     parser.add_argument("--device", default="cpu")
     parser.add_argument("--calls", type=int, default=100)
+    parser.add_argument("--all-forms", action="store_true", help="torch, onnx and stablehlo too")
     arguments = parser.parse_args()
     for folder in arguments.folders:
-        for form in Model(folder).case["files"]:
+        for form in Model(folder).case["files"] if arguments.all_forms else [None]:
             report(Model(folder, form), arguments.device, arguments.calls)
 
 

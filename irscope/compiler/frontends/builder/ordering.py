@@ -7,7 +7,6 @@ from typing import NamedTuple
 from irscope.compiler.frontends.builder.arithmetic import (
     add,
     count_leading_zeros,
-    equal,
     fmin,
     maximum,
     minimum,
@@ -15,10 +14,10 @@ from irscope.compiler.frontends.builder.arithmetic import (
     where,
 )
 from irscope.compiler.frontends.builder.array import Array, Operand
-from irscope.compiler.frontends.builder.control import branch, for_loop, while_loop
+from irscope.compiler.frontends.builder.control import for_loop, while_loop
 from irscope.compiler.frontends.builder.dtypes import widened, worst
 from irscope.compiler.frontends.builder.functions import is_nan
-from irscope.compiler.frontends.builder.imperative import Buffer, grid, looped, uninitialized
+from irscope.compiler.frontends.builder.imperative import Buffer, grid, looped, uninitialized, when
 from irscope.compiler.frontends.builder.indexing import take_along_axis, to_size
 from irscope.compiler.frontends.builder.loops import iota
 from irscope.compiler.frontends.builder.mapping import elementwise
@@ -35,7 +34,7 @@ from irscope.compiler.frontends.builder.shapes import (
 )
 from irscope.compiler.frontends.builder.sizes import Size, ceil_div
 from irscope.compiler.frontends.builder.slicing import flip, narrow, pad, select
-from irscope.ir.types import I1, I32, I64, INDEX, Scalar
+from irscope.ir.types import I32, I64, INDEX, Scalar
 
 Precedes = Callable[[Sequence[Array], Sequence[Array]], Array]
 """Whether the first elements, one from each array, belong strictly before the second."""
@@ -88,21 +87,24 @@ def scan_in_order(
     `start` is a scalar, or has an element for each row. Without one, a row's first element starts.
     """
     tb, size = x.builder, x.shape[axis]
-    first = tb.scalar(0, x.dtype) if start is None else start
-    firsts = broadcast_to(first, replaced(x.shape, axis))
 
     def body(output: Buffer) -> None:
         with grid(tb, replaced(x.shape, axis, 1)) as at:
 
             def step(counter: Array, before: Array) -> list[Array]:
                 at[axis] = size - 1 - counter if reverse else counter
-                item = x.at(*at).astype(first.dtype)
-                is_first = equal(counter, 0) if start is None else tb.scalar(False, I1)
-                (after,) = branch(is_first, lambda: [item], lambda: [combine(before, item)])
+                after = combine(before, x.at(*at).astype(before.dtype))
                 output[at] = (before if exclusive else after).astype(x.dtype)
                 return [after]
 
-            for_loop(tb, size, [firsts.at(*at[:axis], *at[axis + 1 :])], step)
+            if start is not None:
+                starts = broadcast_to(start, replaced(x.shape, axis))
+                for_loop(tb, size, [starts.at(*at[:axis], *at[axis + 1 :])], step)
+                return
+            with when(tb.scalar(size, INDEX) > 0):
+                at[axis] = tb.scalar(size - 1 if reverse else 0, INDEX)
+                first = output[at] = x.at(*at)
+                for_loop(tb, size - 1, [first], lambda counter, before: step(counter + 1, before))
 
     return looped("scan", [uninitialized(x)], body)[0]
 
