@@ -186,7 +186,7 @@ def encode(info: DebugInfo) -> str:
     stored = _Stored(
         1, info.target, *pools, instructions, allocations, dispatches, info.kernels, assertions
     )
-    return msgspec.json.encode(stored)._decode()
+    return msgspec.json.encode(stored).decode()
 
 
 def _decode(text: str) -> DebugInfo | None:
