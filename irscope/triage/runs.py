@@ -26,7 +26,7 @@ from irscope.triage.dispatches.operands import Operand
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.triage.numerics.sampling import Sampler
 from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch
-from irscope.triage.numerics.traces import Call, ObservedTensor, Trace
+from irscope.triage.numerics.traces import Call, ObservedTensor, Trace, as_reals
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
 from irscope.vm.parameters import Parameters
@@ -169,7 +169,7 @@ def wrong_output(
                 wanted.widen(sample)
 
     def find() -> dict[int, Mismatch]:
-        pairs = zip(outputs, expected)
+        pairs = zip(map(as_reals, outputs), expected)
         found = (mismatch(actual, each.array, each.tolerance) for actual, each in pairs)
         return {number: wrong for number, wrong in enumerate(found) if wrong}
 

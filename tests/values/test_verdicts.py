@@ -54,6 +54,22 @@ def test_one_elements_noise_serves_no_other(ask):
     assert found["first_difference"]["message"].startswith("15 of 16 ")
 
 
+CONJUGATE = """
+func.func @main(%re: tensor<4xf32>, %im: tensor<4xf32>) -> tensor<4xcomplex<f32>> {
+  %negated = stablehlo.negate %im : tensor<4xf32>
+  %z = stablehlo.complex %re, %negated : tensor<4xcomplex<f32>>
+  return %z : tensor<4xcomplex<f32>>
+}"""
+
+
+def test_a_large_real_part_hides_no_wrong_imaginary_part(ask, tmp_path):
+    (right := tmp_path / "right.mlir").write_text(CONJUGATE)
+    (wrong := tmp_path / "wrong.mlir").write_text(CONJUGATE.replace("%re, %negated", "%re, %im"))
+    inputs = "--input=4xf32=-1e9", "--input=4xf32=1"
+    assert ask("compare", right, *inputs)["equal"]
+    assert ask("compare", wrong, right, *inputs)["results"] == [{"index": 0, "max_abs_error": 2}]
+
+
 def test_a_body_may_yield_one_output_for_another(ask):
     found = ask("compare", "yields_an_out.mlir", "--input=4xf32=1", "--input=4xf32=10")
     assert found["equal"] and not found["not_checked"]

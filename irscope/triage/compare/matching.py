@@ -43,7 +43,7 @@ def in_order(array: Array) -> Array:
     """Return the elements as real numbers that sort as they do, with NaN last."""
     if array.dtype.kind in "iu":
         return array.reshape(-1)
-    real = np.abs(array) if array.dtype.kind == "c" else numbers(array)
+    real = numbers(array)
     return np.where(np.isnan(real), np.inf, real).reshape(-1)
 
 

@@ -144,7 +144,7 @@ def distance(first: Array, second: Array) -> Array:
 
 
 def numbers(array: Array) -> Array:
-    return np.asarray(array, np.complex128 if array.dtype.kind == "c" else np.float64)
+    return np.asarray(array, np.float64)
 
 
 def _is_excused(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
@@ -157,7 +157,7 @@ def _is_excused(actual: Array, expected: Array, tolerance: Tolerance) -> Array:
 
 
 def _shown(element: np.generic) -> str:
-    if element.dtype.kind in "iubc":
+    if element.dtype.kind in "iub":
         return str(element)
     return f"{float(element.astype(np.float64)):.{max(5, 2 * element.itemsize)}g}"
 

@@ -8,6 +8,7 @@ from typing import Any
 
 import numpy as np
 from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.evaluator import Fault, Perturbation, Reference, UnevaluableError
 from irscope.ir.core import Op, Value
@@ -38,12 +39,17 @@ class ObservedTensor(Struct):
     elements: int | None = None
     """If `array` holds only statistics, this is the number of elements that they are of."""
 
+    def __post_init__(self) -> None:
+        if self.array.dtype.kind == "c":
+            self.array = as_reals(self.array)
+            self.tolerance = replace(self.tolerance, dtype=self.array.dtype)
+
     @property
     def size(self) -> int:
         return self.array.size if self.elements is None else self.elements
 
     def widen(self, sample: Array) -> None:
-        self.tolerance = self.tolerance.widened(self.array, np.asarray(sample))
+        self.tolerance = self.tolerance.widened(self.array, as_reals(np.asarray(sample)))
 
 
 class Trace(Struct):
@@ -145,6 +151,11 @@ def inputs_of(op: Op) -> list[Value]:
     ends = (block.last for region in op.regions for block in region.blocks)
     yielded = [value for end in ends if end for value in end.operands]
     return [*op.operands, *(op.captures() if op.regions else ()), *yielded]
+
+
+def as_reals(array: Array) -> Array:
+    """Return complex numbers with an axis for their parts, so that each has its own bound."""
+    return np.stack([array.real, array.imag], -1) if array.dtype.kind == "c" else array
 
 
 def signed_like(actual: Array, expected: Array) -> Array:
