@@ -23,7 +23,7 @@ from irscope.ir.dialects import flow, func, util
 from irscope.ir.dialects.builtin import Module, Symbol
 from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import numpy_type
-from irscope.ir.types import Complex, DialectType, Scalar, Tensor, Type, element_of
+from irscope.ir.types import Complex, DialectType, Integer, Scalar, Tensor, Type, element_of
 from irscope.targets import find_target
 from irscope.vm.parameters import Parameters, Request
 
@@ -126,7 +126,9 @@ def _taken(frame: Frame, value: Any, type: Type) -> Any:
         return value
     array = np.asarray(value)
     if array.dtype.kind == "c":
-        array = np.stack([array.real, array.imag], -1)
+        # Lowering gives complex numbers an axis for their parts, or packs each in an integer.
+        is_packed = isinstance(element_of(type), Integer)
+        array = array.view(np.int64) if is_packed else np.stack([array.real, array.imag], -1)
     return frame.held(array.astype(numpy_type(element_of(type)), copy=False), type)
 
 
@@ -134,6 +136,8 @@ def _given(array: Array, type: Type) -> Array:
     if not isinstance(type, Tensor | Scalar):
         return array
     element = element_of(type)
+    if isinstance(element, Complex) and array.dtype == np.int64:
+        return array.view(np.complex64)
     if isinstance(element, Complex) and array.dtype.kind != "c":
         whole = np.result_type(array.dtype, np.complex64)
         return np.ascontiguousarray(array).view(whole)[..., 0]

@@ -3,6 +3,7 @@
 import json
 import sys
 
+import numpy as np
 import pytest
 
 from irscope.driver.options import Options
@@ -68,6 +69,19 @@ def test_a_large_real_part_hides_no_wrong_imaginary_part(ask, tmp_path):
     inputs = "--input=4xf32=-1e9", "--input=4xf32=1"
     assert ask("compare", right, *inputs)["equal"]
     assert ask("compare", wrong, right, *inputs)["results"] == [{"index": 0, "max_abs_error": 2}]
+
+
+def test_the_reference_takes_and_gives_complex_numbers_that_lowering_packs(ask, tmp_path):
+    (path := tmp_path / "square.mlir").write_text("""
+func.func @main(%z: tensor<2xcomplex<f32>>) -> tensor<2xcomplex<f32>> {
+  %r = linalg.map { complex.mul } ins(%z, %z : tensor<2xcomplex<f32>>, tensor<2xcomplex<f32>>)
+    outs(%z : tensor<2xcomplex<f32>>)
+  return %r : tensor<2xcomplex<f32>>
+}""")
+    np.save(given := tmp_path / "z.npy", np.array([1.1 + 2.3j, -3.7 + 0.1j], np.complex64))
+    assert ask("compare", path, f"--input=@{given}")["equal"]
+    tool("iree-compile")
+    assert ask("compare", path, f"--input=@{given}", "--compiler=iree")["equal"]
 
 
 def test_a_body_may_yield_one_output_for_another(ask):
