@@ -106,6 +106,8 @@ def test_console_lines(lines=2500, seed=0):
 
 
 def look_at_everything(path):
+    """Return how many commands were answered, which is none if the capture did not open."""
+    answered = 0
     with suppress(IrscopeError), irscope.open(path) as debugger:
         for line in (
             *("start", "list", "next", "info args", "info registers", "break hal.*", "continue"),
@@ -115,21 +117,26 @@ def look_at_everything(path):
         ):
             with suppress(IrscopeError):
                 debugger.execute(line)
+                answered += 1
+    return answered
 
 
-@pytest.mark.parametrize("damage", ["bytes", "cells"])
-def test_damaged_captures(tmp_path, damage, rounds=40, seed=0):
+@pytest.mark.parametrize("damage, floor", [("bytes", 20), ("cells", 30)])
+def test_damaged_captures(tmp_path, damage, floor, rounds=40, seed=0):
     chance, whole = random.Random(seed), CAPTURE.read_bytes()
+    answers = []
     for turn in range(rounds):
         shutil.copyfile(CAPTURE, path := tmp_path / f"{turn}.irscope")
         if damage == "bytes":
-            data = bytearray(whole[: chance.choice([len(whole), chance.randrange(99, len(whole))])])
-            for _ in range(100):
+            is_cut = turn % 8 == 0
+            data = bytearray(whole[: chance.randrange(99, len(whole))] if is_cut else whole)
+            for _ in range(chance.choice([1, 5, 20])):
                 data[chance.randrange(16, len(data))] = chance.randrange(256)
             path.write_bytes(data)
         else:
             spoil_a_column(path, chance)
-        look_at_everything(path)
+        answers.append(look_at_everything(path))
+    assert sum(map(bool, answers)) >= floor
 
 
 def spoil_a_column(path, chance):
@@ -145,6 +152,7 @@ def test_flags_and_text(tmp_path):
     chance = random.Random(0)
     pieces = ["--", "--input", "--flagfile", "--module", "=", " ", "\n", "\r", '"', "#", "\0", "é"]
     pieces += ["```", "// -----\n", "func.func @f() {\n", "module {\n", "}\n", "10:00:00 ", "true"]
+    accepted = 0
     for _ in range(300):
         text = "".join(chance.choices(pieces, k=chance.randrange(12)))
         (file := tmp_path / "file").write_bytes(text.encode(chance.choice(["utf-8", "utf-16"])))
@@ -153,3 +161,5 @@ def test_flags_and_text(tmp_path):
         assert excerpts.modules_in(text)
         with suppress(IrscopeError):
             spelling.normalise([f"--flagfile={file}", *text.split()], run.command, print)
+            accepted += 1
+    assert accepted >= 50

@@ -42,7 +42,7 @@ def test_damage_anywhere_is_reported_or_harmless(container):
                     container.listing(memoryview(damaged), export.name)
             except MalformedModule:
                 reported += 1
-    assert reported > len(data) // 3
+    assert len(data) // 3 < reported < len(data) * 0.9
 
 
 def test_irees_cuda_executable(tmp_path):

@@ -175,6 +175,7 @@ def test_damaged_logs_are_read_and_analysed(tmp_path, name):
     parts = re.split(r"(?=// -----// IR Dump)", log_text(name))
     telling = re.compile(r"alloc|9223372|-1 : i32|stream\.cmd|error:")
     parts = [part for part in parts if telling.search(part) and len(part) < 30_000]
+    opened = 0
     for seed in range(FUZZ_ROUNDS):
         chance = random.Random(seed)
         chosen = sorted(chance.sample(range(len(parts)), min(6, len(parts))))
@@ -183,3 +184,5 @@ def test_damaged_logs_are_read_and_analysed(tmp_path, name):
             assert len(capture.snapshots()) <= data.count(b"IR Dump")
             for analyse in (find_all, memory, fence_graph, launches):
                 analyse(capture)
+            opened += bool(capture.snapshots())
+    assert opened > FUZZ_ROUNDS // 2

@@ -28,9 +28,12 @@ def damaged(text, generator):
 @pytest.mark.parametrize("path", [*SEEDS, SAMPLES / "mlp.mlir"], ids=lambda path: path.stem)
 def test_damaged_program(path):
     generator, text = random.Random(path.name), path.read_text()
+    opened = 0
     for _ in range(150):
         module = None
         with suppress(IrscopeError):
             module = parse_module(damaged(text, generator))
         if module:
+            opened += 1
             assert print_op(parse_module(print_op(module))) == print_op(module)
+    assert 5 <= opened < 150
