@@ -25,7 +25,7 @@ class CallEnded(Struct, frozen=True):
 class BufferAllocated(Struct, frozen=True):
     """The fields are those of `records.Buffer`."""
 
-    buffer: int
+    id: int
     bytes: int | None
     device: str | None = None
     made_by: str = ""

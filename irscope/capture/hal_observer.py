@@ -2,7 +2,6 @@
 
 from collections import defaultdict, deque
 from collections.abc import Iterator, Sequence
-from functools import cache
 from itertools import groupby
 from operator import attrgetter
 
@@ -23,11 +22,6 @@ from irscope.vm.status import Status, Trap
 
 StepsBySite = dict[Site | None, list[int]]
 """For each call that recorded commands, the steps at which it did."""
-
-
-@cache
-def _kind_bits(kind: str) -> int:
-    return Ref(kind, 0).bits
 
 
 class HalObserver(observer.Observer):
@@ -79,7 +73,7 @@ class HalObserver(observer.Observer):
         if value.kind != "fence" and value.name not in self._described:
             self._described.add(value.name)
             self._describe(value)
-        return _kind_bits(value.kind) | value.id
+        return Ref(value.kind, value.id).bits
 
     def step_of(self, site: Site | None) -> int | None:
         """Return the step at which an import was last called from the site."""
@@ -239,7 +233,7 @@ class HalObserver(observer.Observer):
     ) -> events.BufferAllocated:
         info = self.info.allocations.get(event.site) if event.site else None
         return events.BufferAllocated(
-            buffer=event.buffer,
+            id=event.buffer,
             bytes=event.size,
             device=self._devices[event.device],
             made_by=made_by,

@@ -3,7 +3,7 @@
 from typing import Any, Protocol
 
 from msgspec import Struct
-from msgspec.structs import replace
+from msgspec.structs import asdict, replace
 
 from irscope.capture import events
 from irscope.capture.records import Buffer, Dispatch, Fence, FunctionCall, Submission, Wait
@@ -55,8 +55,9 @@ class Recorder:
     def _record_buffer(self, step: int, event: events.BufferEvent) -> None:
         match event:
             case events.BufferAllocated():
-                self._put_buffer(self._buffer_row(step, event))
-                self._note_stored(event.buffer)
+                order = self._next_order()
+                self._put_buffer(Buffer(allocated_at=step, allocated_order=order, **asdict(event)))
+                self._note_stored(event.id)
             case events.BufferCommitted(buffer):
                 self._change_buffer(buffer, allocated_at=step, allocated_order=self._next_order())
             case events.BufferSized(buffer, size):
@@ -112,42 +113,18 @@ class Recorder:
             case events.SubmissionStarted(id):
                 self._rows.update(Submission, id, ran_at=step)
 
-    def _buffer_row(self, step: int, event: events.BufferAllocated) -> Buffer:
-        return Buffer(
-            id=event.buffer,
-            bytes=event.bytes,
-            allocated_at=step,
-            device=event.device,
-            made_by=event.made_by,
-            category=event.category,
-            requested_at=event.requested_at,
-            allocated_order=self._next_order(),
-            refused=event.refused,
-            imported=event.imported,
-            origins=event.origins,
-            info=event.info,
-        )
-
     def _dispatch_row(self, step: int, event: events.Dispatched) -> Dispatch:
+        fields = asdict(event)
+        export = fields.pop("export")
         return Dispatch(
             index=self.counts.dispatches,
-            name=event.export.name,
+            name=export.name,
             ran_at=step,
-            recorded_at=event.recorded_at,
-            submission=event.submission,
-            device=event.device,
             order=self._next_order(),
-            executable=event.executable,
-            workgroup_count=event.workgroup_count,
-            workgroup_size=event.export.workgroup_size,
-            shared_memory_bytes=event.export.shared_memory_bytes,
-            constants=event.constants,
-            bindings=event.bindings,
-            finished=event.finished,
-            seconds=event.seconds,
-            origins=event.origins,
-            info=event.info,
-            registers=event.export.registers,
+            workgroup_size=export.workgroup_size,
+            shared_memory_bytes=export.shared_memory_bytes,
+            registers=export.registers,
+            **fields,
         )
 
     def _put_buffer(self, row: Buffer) -> None:

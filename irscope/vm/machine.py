@@ -138,8 +138,6 @@ class Machine:
             yield
         except Trap as trap:
             self._explain(trap)
-            if self._state.observer:
-                self._state.observer.trapped(trap)
             raise
 
     def _explain(self, trap: Trap) -> None:

@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, NamedTuple
 from irscope.vm.convention import Register
 from irscope.vm.debug_info import Category, Site
 from irscope.vm.executables import Export
-from irscope.vm.status import Status, Trap
+from irscope.vm.status import Status
 
 if TYPE_CHECKING:
     from irscope.vm.frame import Frame, Step
@@ -91,18 +91,6 @@ class Dispatched(NamedTuple):
     bindings: tuple[Access, ...]
 
 
-class ParameterLoaded(NamedTuple):
-    """A range of a named weight, and what its file holds. The module does not say its type."""
-
-    scope: str
-    key: str
-    offset: int
-    length: int
-    held_bytes: int
-    held_type: str | None
-    buffer: int
-
-
 class Observer:
     """Does nothing; override what you need.
 
@@ -112,16 +100,16 @@ class Observer:
     """
 
     def frame_entered(self, frame: "Frame") -> None:
-        """Its arguments are in its registers, and all others are zero or null."""
+        """Run the frame until it calls or returns. An override can save the calls of `step`."""
 
     def frame_left(self, frame: "Frame") -> None:
-        """After its `vm.return`, and before its results reach the caller's registers."""
+        """A frame has run its `vm.return`, but the results have not reached the caller yet."""
 
     def step(self, frame: "Frame", instruction: "Instruction") -> None:
-        """Before each instruction. Block markers are no instructions."""
+        """An instruction is about to run. Block markers are no instructions."""
 
     def run_frame(self, frame: "Frame") -> None:
-        """Until it calls or returns. To override this in place of `step` saves a call each time."""
+        """Run it until it calls or returns. An override saves a call of `step` each time."""
         position = frame.position
         while position >= 0:
             frame.position = position
@@ -134,21 +122,21 @@ class Observer:
     def writing(
         self, step: "Step", frame: "Frame", written: Sequence[Register], emptied: Sequence[int]
     ) -> "Step":
-        """What to run in place of any other step that writes registers or empties refs.
+        """Return what to run in place of any other step that writes registers or empties refs.
 
         This and `jumping` are asked once for each frame, so their work is not done at each step.
         """
         return step
 
     def jumping(self, step: "Step", branch: "Branch") -> "Step":
-        """What to run in place of the step that makes a branch's moves."""
+        """Return what to run in place of the step that makes a branch's moves."""
         return step
 
     def global_written(self, name: str, value: Plain) -> None:
         """`name` is `global.i8` for the primitive at byte 8, and `global.r2` for a reference."""
 
     def import_called(self, call: ImportCall) -> None:
-        """After `step`. The import reads its registers only when this returns."""
+        """An import is about to run, after `step`. It reads its registers when this returns."""
 
     def import_returned(self, call: ImportCall, results: tuple[Argument, ...]) -> None: ...
 
@@ -157,12 +145,10 @@ class Observer:
     ) -> None: ...
 
     def buffer_allocated(self, event: Allocated) -> None:
-        """When the device gives the memory: for a queued allocation, once its wait is over."""
+        """The device has given the memory. A queued allocation gets it once its wait is over."""
 
     def buffer_freed(self, buffer: int) -> None:
         """This may be called from a finalizer, so it must neither pause nor raise."""
-
-    def parameter_loaded(self, event: ParameterLoaded) -> None: ...
 
     def buffer_returned(self, buffer: int) -> None:
         """It holds a result of the call, so it is external whatever it seemed when allocated."""
@@ -173,7 +159,7 @@ class Observer:
         """A new fence that is reached when all `members` are. They may repeat."""
 
     def fence_signalled(self, fence: int, submission: int | None, status: Status) -> None:
-        """Joins too. `submission` is None for those, and when the host signalled it."""
+        """A fence or a join is reached. `submission` is None for a join, or if the host did it."""
 
     def fences_awaited(self, fences: tuple[int, ...], site: Site | None) -> None:
         """The host begins to wait; pending submissions run next."""
@@ -192,7 +178,7 @@ class Observer:
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None: ...
 
     def watches_each_dispatch(self) -> bool:
-        """If not, the two calls below may stand for the three above, which is much quicker."""
+        """Return False to let the two calls below stand for the three above, which is quicker."""
         return True
 
     def dispatches_planned(self, events: Sequence[Dispatched]) -> None:
@@ -200,6 +186,3 @@ class Observer:
 
     def dispatches_ran(self, seconds: Sequence[float]) -> None:
         """So many of those planned have finished. Any others are started one by one."""
-
-    def trapped(self, trap: Trap) -> None:
-        """The program has failed, and its frames are still there to look at."""

@@ -10,7 +10,7 @@ from irscope.support.errors import UsageError
 from irscope.vm.parameters import read_parameters
 from irscope.vm.status import Trap
 from tests.support import run_tool
-from tests.vm.building import MODULES, RELEASES, Log, fixture, machine_on
+from tests.vm.building import MODULES, RELEASES, fixture, machine_on
 
 X = np.arange(64, dtype="f4")
 WEIGHTS = {"scale": X - 9, "shift": X / 4}
@@ -54,12 +54,6 @@ def test_several_files_make_one_scope(tmp_path):
 def test_a_file_is_mapped(files, kind):
     held = read_parameters(files[kind])
     assert {type(each.data.obj) for each in held.values()} == {mmap.mmap}
-
-
-def test_each_load_is_reported_with_what_the_file_holds(files):
-    weighted([("model", files["safetensors"])], observer=(log := Log()))
-    loads = {(e.scope, e.key, e.length, e.held_type) for e in log.of("parameter_loaded")}
-    assert loads == {("model", name, 256, "64xf32") for name in WEIGHTS}
 
 
 def test_sim_needs_no_file():

@@ -103,6 +103,7 @@ class LiveMachine:
         else:
             frame = self._recorder.machine.frames[-1]
             size = len(frame.refs if register.view == "ref" else frame.words)
-            if register.number + register.is_pair >= size or register.is_pair & register.number:
+            last = register.number + 1 if register.is_pair else register.number
+            if last >= size or (register.is_pair and register.number % 2):
                 raise UsageError(f"@{frame.function.name} has no register {register}")
             frame.write(isa.Register(register.number, register.view), held)

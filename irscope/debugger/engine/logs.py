@@ -17,7 +17,8 @@ def import_log(launch: Launch, writer: CaptureWriter, note: Callable[[str], None
         return
     if launch.options.target:
         writer.update_program(target=find_target(launch.options.target))
-    (import_ir_dump if file.is_single_dump else import_pass_log)(file.path, writer)
+    read = import_ir_dump if file.is_single_dump else import_pass_log
+    read(file.path, writer)
     if file.is_single_dump and writer.capture.failure is None:
         note(f"{file.name} is lowered IR, so it is only read; to go on, add --compiler iree")
     if launch.capture.parent != launch.folder:

@@ -124,7 +124,7 @@ class _Plan:
         info = category and AllocationInfo(category, size, ())
         id = self.buffers[_result(op, result)] = len(self.buffers) + 1
         allocated = events.BufferAllocated(
-            buffer=id,
+            id=id,
             bytes=number,
             device=device,
             made_by="input" if op.name.endswith("import") else op.name,

@@ -109,7 +109,7 @@ class Hal:
         buffer.category = category_of(given["memory_type"] or 0, given["usage"] or 0, otherwise)
         self.emit(
             events.BufferAllocated(
-                buffer=buffer.number,
+                id=buffer.number,
                 bytes=size,
                 device=device_of(given),
                 made_by=name,

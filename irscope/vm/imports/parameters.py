@@ -14,7 +14,6 @@ from irscope.vm.imports.buffers import category_of
 from irscope.vm.imports.native import export
 from irscope.vm.imports.queues import accesses_of
 from irscope.vm.objects import Bytes, List
-from irscope.vm.observer import ParameterLoaded
 from irscope.vm.parameters import Parameter, Request
 from irscope.vm.status import Status, Trap
 
@@ -22,7 +21,6 @@ _KEY, _SPAN = struct.Struct("<II"), struct.Struct("<QQQ")
 
 
 class _Piece(NamedTuple):
-    scope: str
     parameter: Parameter
     request: Request
     buffer_offset: int
@@ -52,7 +50,6 @@ def load(
             memory = device.device.import_bytes(parameter.data[offset : offset + length])
         buffer.commit(memory)
         buffers.append(buffer)
-        _report(hal, piece, buffer)
         if memory is None:
             uploads.append((piece, buffer.span()))
     _queue_uploads(hal, "load", device, wait, signal, uploads)
@@ -76,8 +73,6 @@ def gather(
         (piece, target.span(piece.buffer_offset, piece.request.length))
         for piece in _pieces(hal, scope, key_table, key_data, spans)
     ]
-    for piece, _ in uploads:
-        _report(hal, piece, target)
     _queue_uploads(hal, "gather", device, wait, signal, uploads)
 
 
@@ -109,18 +104,11 @@ def _pieces(
     ]
     name = scope.text if scope else ""
     return [
-        _Piece(name, parameter, request, buffer_offset)
+        _Piece(parameter, request, buffer_offset)
         for parameter, request, (_, buffer_offset, _) in zip(
             hal.parameters.find(name, requests), requests, ranges
         )
     ]
-
-
-def _report(hal: Runtime, piece: _Piece, buffer: Buffer) -> None:
-    if observer := hal.state.observer:
-        held = piece.parameter.size, piece.parameter.type
-        event = ParameterLoaded(piece.scope, *piece.request, *held, buffer.allocation.id)
-        observer.parameter_loaded(event)
 
 
 def _queue_uploads(
