@@ -5,11 +5,13 @@ import json
 import numpy as np
 import pytest
 
+from irscope.targets import find_target
+from irscope.vm.debug_info import DebugInfo
 from irscope.vm.status import Trap
 from tests.cli.conftest import irscope
 from tests.compiler.bounds_cases import FRONT_ENDS, ints, mlir, ones
 from tests.compiler.onnx.test_programs import one_op
-from tests.support import FAULTS, ROOT, load, run
+from tests.support import FAULTS, ROOT, compile_module, load, run
 
 __all__ = ["irscope"]
 
@@ -104,3 +106,12 @@ def test_an_assertion_worded_like_a_check_stays_the_programs_own(message, irscop
     found, plain = finding(message), finding("operand lengths differ")
     assert found["rule"] == "assertion-failed" and "3 is arg1.dim0" in found["message"]
     assert found == plain | {"message": plain["message"].replace("operand lengths differ", message)}
+
+
+def test_cuda_code_has_the_checks_without_a_gpu_to_run_it():
+    target = find_target("sm_80")
+    with load((WRONG / "read_past_end.mlir").read_text(), "sim", target=target) as machine:
+        assert "index 9 against size 8" in failure(machine, None, [ones(8), 6]).message
+    module = compile_module((FAULTS / "gather_out_of_bounds.mlir").read_text(), target=target)
+    (site,) = (each for each in DebugInfo.of(module).assertions.values() if each.kernel)
+    assert site.check == "index"
