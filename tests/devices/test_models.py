@@ -82,7 +82,7 @@ def declared_bytes(module, backend):
 
 
 @pytest.mark.parametrize("name", ["rdna2", "vulkan-baseline", "sm_75"])
-def test_attention_scores_fit_and_the_bill_is_what_the_code_takes(name, tmp_path):
+def test_attention_scores_fit_and_the_resource_usage_is_what_the_code_takes(name, tmp_path):
     target = find_target(name)
     module = checked_module(SCORES, target, tmp_path)
     measured = [shared_bytes(kernel) for kernel in kernels(module)]

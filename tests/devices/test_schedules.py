@@ -186,7 +186,7 @@ def test_rows_that_shared_memory_cannot_hold_are_recomputed(check, shape):
 
 
 @pytest.mark.parametrize("shape", ["b=2 m=150 n=21 k=20", "b=?2 m=?150 n=?21 k=?20"])
-def test_bands_and_rounds_cover_each_tile_once(check, monkeypatch, shape):
+def test_group_swizzle_and_epilogue_iterations_cover_each_tile_once(check, monkeypatch, shape):
     schedule = Blocked(
         (16, 8, 8),
         (8, 4),
@@ -261,7 +261,7 @@ def test_a_grid_past_65535(check):
 
 
 @pytest.mark.parametrize("shape", ["m=30 n=64 k=300", "m=64 n=13 k=?200"])
-def test_slices_meet_in_rounds_where_shared_memory_is_short(check, device, shape):
+def test_split_k_meets_in_iterations_where_shared_memory_is_short(check, device, shape):
     small = replace(device.target, is_software=False, max_shared_memory_bytes=7000)
     program = programs.contraction(sizes(shape), "mk,kn->mn", with_bias=True)
     assert "rounds" in check(program, target=small, skip_passes=ONE_KERNEL).schedule

@@ -39,7 +39,7 @@ def launched(device, tmp_path, monkeypatch):
     return launched
 
 
-def test_long_rows_have_larger_teams(launched):
+def test_long_rows_have_larger_thread_groups(launched):
     cases = (programs.softmax(sizes(f"i=?3 j=?{n}"), "ij", "j") for n in (1023, 1024, 5, 3001))
     assert launched(*cases) == ["", "long_rows", "", "long_rows"]
 
@@ -51,7 +51,7 @@ def test_vectors_are_used_only_where_rows_are_whole_ones(launched, axes):
     assert launched(*cases) == ["aligned", "", ""]
 
 
-def test_products_of_each_size(launched, device):
+def test_matmuls_of_each_size(launched, device):
     if device.target.is_software:
         pytest.skip("too slow without a GPU")
     shapes = ["b=?2 m=?264 n=?2048 k=?72", "b=?3 m=?264 n=?2047 k=?9", "b=?1 m=?8 n=?8 k=?8"]

@@ -195,6 +195,7 @@ def test_changing_a_tile_shows_the_new_resource_usage():
         user.press("5")
         assert "of 65536 bytes" in user.text("resources")
         assert " over" not in user.text("resources")
+        assert "part (thread or warp tile) = [" in user.text("resources")
 
         user.press("t", "ctrl+u")
         user.enter("*=256,256,80")

@@ -7,15 +7,14 @@ from collections.abc import Iterator
 from functools import cache
 from importlib.util import find_spec
 from pathlib import Path
-from typing import IO, TYPE_CHECKING
+from typing import IO
 
 from msgspec.structs import replace
 
 from irscope.compiler.cache.disk import MODULES
 from irscope.compiler.options import CompileOptions
-
-if TYPE_CHECKING:
-    from irscope.vm.module import Module
+from irscope.vm import vmfb
+from irscope.vm.module import Module
 
 _LIBRARIES = ("llvmlite", "numpy", "ml_dtypes")
 
@@ -36,9 +35,8 @@ class StoredModule:
         """Return the bytes of the stored `.vmfb`, if there is one."""
         return MODULES.get(self._key)
 
-    def put(self, module: "Module") -> memoryview | None:
+    def put(self, module: Module) -> memoryview | None:
         """Store the module, and return what `get` would, or None if it was not kept."""
-        from irscope.vm import vmfb
 
         def write(file: IO[bytes]) -> None:
             vmfb.write(module, file)

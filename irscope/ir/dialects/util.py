@@ -58,12 +58,7 @@ class Global(Symbol):
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
-        attributes: dict[str, Any] = {}
-        if VISIBILITY.is_next(parser):
-            attributes["sym_visibility"] = parser.word()
-        if parser.accept("mutable"):
-            attributes["is_mutable"] = True
-        attributes["sym_name"] = parser.symbol()
+        attributes = cls.parse_head(parser)
         attributes |= parser.attributes()
         if parser.accept(":"):
             attributes["type"] = parser.type()
@@ -74,13 +69,27 @@ class Global(Symbol):
         return cls(attributes=attributes)
 
     def print(self, printer: Printer) -> None:
-        words = (self.visibility, "mutable" if self.is_mutable else "", printer.symbol(self.name))
-        printer.write("".join(f" {word}" for word in words if word))
+        self.print_head(printer)
         printer.write(printer.attributes(self, self.definition.attributes))
         if _type_of(self.initial_value) is not self.type:
             printer.write(f" : {self.type}")
         if self.initial_value is not None:
             printer.write(f" = {printer.attribute(self.initial_value)}")
+
+    @staticmethod
+    def parse_head(parser: Parser) -> dict[str, Any]:
+        """Parse `private mutable @name`, whose first two words may be absent."""
+        attributes: dict[str, Any] = {}
+        if VISIBILITY.is_next(parser):
+            attributes["sym_visibility"] = parser.word()
+        if parser.accept("mutable"):
+            attributes["is_mutable"] = True
+        attributes["sym_name"] = parser.symbol()
+        return attributes
+
+    def print_head(self, printer: Printer) -> None:
+        words = (self.visibility, "mutable" if self.is_mutable else "", printer.symbol(self.name))
+        printer.write("".join(f" {word}" for word in words if word))
 
 
 class GlobalAccess(SymbolUser):

@@ -218,7 +218,7 @@ def test_a_ragged_row_ends_in_an_overlapping_vector():
     assert not kernel.walk(vector.MaskedStore)
 
 
-def test_a_factor_whose_rows_would_evict_each_other_is_packed():
+def test_an_operand_whose_rows_would_evict_each_other_is_packed():
     random = np.random.default_rng(0)
     a, b = (random.standard_normal(shape).astype("f4") / 8 for shape in [(97, 600), (600, 256)])
     program = Program({"m": 97, "k": 600, "n": 256}, 2)
@@ -254,7 +254,7 @@ def test_extremes_keep_nan_and_order_the_zeros(name, target):
 
 
 @pytest.mark.parametrize("seed", range(8))
-def test_products_of_small_integers(seed):
+def test_matmuls_of_small_integers(seed):
     random = np.random.default_rng(seed)
     m, n, k = (int(random.choice(x)) for x in [(1, 7, 33), (5, 16, 50, 77), (2, 9, 64, 130)])
     a, b = (
@@ -294,7 +294,7 @@ def test_products_of_small_integers(seed):
         ("batch_matmul", [(2, 999, 64), (2, 64, 1051)]),
     ],
 )
-def test_a_large_factor_is_packed_by_a_dispatch_of_its_own(name, shapes):
+def test_a_large_operand_is_packed_by_a_dispatch_of_its_own(name, shapes):
     a, b = (np.random.default_rng(0).standard_normal(shape).astype("f4") for shape in shapes)
     expected = a @ (b.T if "transpose" in name else b)
     left, right, made = (f"tensor<{'x'.join(map(str, x.shape))}xf32>" for x in (a, b, expected))
@@ -307,7 +307,7 @@ def test_a_large_factor_is_packed_by_a_dispatch_of_its_own(name, shapes):
     np.testing.assert_allclose(run(text, a, b)[0], expected, 1e-3, 1e-3)
 
 
-def test_halves_are_widened_once_for_a_product_with_weights():
+def test_halves_are_widened_once_for_a_matmul_with_weights():
     random = np.random.default_rng(0)
     a, b = (random.standard_normal(shape).astype("f2") for shape in [(9, 20), (20, 70)])
     text = f"""func.func @main(%a: tensor<9x20xf16>) -> tensor<9x70xf32> {{

@@ -4,7 +4,6 @@ import struct
 import time
 from collections.abc import Sequence
 from fnmatch import fnmatchcase
-from functools import lru_cache
 
 from irscope.targets import Target, find_target
 from irscope.vm.hal.cpu import loader
@@ -14,7 +13,6 @@ from irscope.vm.hal.cpu.pool import shared_pool
 from irscope.vm.hal.device import Barrier, Batch, Command, Copy, Dispatch, Fill, Range, Update
 
 _IDS = ("cpu", "local", "local-task", "local-sync")
-_KEPT_JOBS = 4096
 _FORMAT_MACHINES = {"aarch64": "arm_64", "riscv64": "riscv_64"}
 
 
@@ -27,8 +25,6 @@ class CpuDevice:
         self._threads = shared_pool()
         self._blocks = BlockPool()
         self._tickets = 0
-        # A program that records its commands anew in each round mostly records the same ones.
-        self._recent = lru_cache(_KEPT_JOBS)(self._job)
 
     def accepts_id(self, pattern: str) -> bool:
         return any(fnmatchcase(each, pattern) for each in _IDS)
@@ -90,12 +86,11 @@ class CpuDevice:
         self._threads.run_timed(self._prepare(commands), seconds)
 
     def close(self) -> None:
-        self._recent.cache_clear()
         self._blocks.trim(0)
 
     def _prepare(self, commands: Sequence[Command]) -> Jobs:
         """Return a job for each command. Jobs run one after another, so barriers need none."""
-        return Jobs([self._recent(each) for each in commands if not isinstance(each, Barrier)])
+        return Jobs([self._job(each) for each in commands if not isinstance(each, Barrier)])
 
     def _job(self, command: Dispatch | Fill | Copy | Update) -> Job:
         pool = self._threads
