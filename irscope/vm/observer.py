@@ -100,7 +100,7 @@ class Observer:
     """
 
     def frame_entered(self, frame: "Frame") -> None:
-        """Run the frame until it calls or returns. An override can save the calls of `step`."""
+        """A frame has begun. Its arguments are in its registers, and the rest are zero or null."""
 
     def frame_left(self, frame: "Frame") -> None:
         """A frame has run its `vm.return`, but the results have not reached the caller yet."""
