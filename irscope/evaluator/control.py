@@ -127,7 +127,8 @@ def _trace(frame: Frame, op: flow_tensor.Trace, *values: Any) -> None:
 def _expect(frame: Frame, op: check.Expectation, actual: Array, *other: Array) -> None:
     expected = [op.attributes["value"].array] if "value" in op.attributes else other
     if isinstance(op, check.Tolerant):
-        holds = np.allclose(actual.astype(float), expected[0].astype(float), op.rtol, op.atol, True)
+        ours, theirs = actual.astype(float), expected[0].astype(float)
+        holds = np.allclose(ours, theirs, op.rtol, op.absolute_tolerance, equal_nan=True)
     elif expected:
         are_nans = np.isnan(actual) & np.isnan(expected[0])
         holds = bool(((actual == expected[0]) | are_nans).all())

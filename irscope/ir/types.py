@@ -86,6 +86,30 @@ class Complex(Scalar, frozen=True):
         return f"complex<{self.part}>"
 
 
+class Quantized(Scalar, frozen=True):
+    """`!quant.uniform`: a stored integer `q` stands for the real `(q - zero_point) * scale`."""
+
+    storage: Integer
+    expressed: Float
+    lowest: int
+    highest: int
+    axis: int | None
+    """The axis along which each slice has its own scale and zero point, if any."""
+    scales: tuple[float, ...]
+    zero_points: tuple[int, ...]
+
+    @property
+    def bits(self) -> int:
+        return self.storage.bits
+
+    @cached_property
+    def text(self) -> str:
+        pairs = ", ".join(f"{scale:.17e}:{z}" for scale, z in zip(self.scales, self.zero_points))
+        storage = f"{self.storage.sign or 'i'}{self.bits}<{self.lowest}:{self.highest}>"
+        parameters = f", {pairs}" if self.axis is None else f":{self.axis}, {{{pairs}}}"
+        return f"!quant.uniform<{storage}:{self.expressed}{parameters}>"
+
+
 class Shaped(Type, frozen=True):
     shape: Shape
     element: Scalar

@@ -40,7 +40,7 @@ class FrontEnd(Pass):
 
 class LowerStableHLO(FrontEnd, name="lower-stablehlo"):
     lowering = "stablehlo"
-    prefixes = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "shape.")
+    prefixes = ("stablehlo.", "chlo.", "mhlo.", "sdy.", "shape.", "check.expect_close")
 
 
 class LowerOnnx(FrontEnd, name="lower-onnx"):

@@ -122,5 +122,5 @@ def name_expected_value(op: check.ExpectEqualConstant, rw: Rewriter) -> list[Val
 @IREE_OPS.pattern
 def name_approximate_value(op: check.ExpectCloseConstant, rw: Rewriter) -> list[Value]:
     expected = conform(rw, rw.constant(op.value), op.lhs.tensor)
-    rw.create(check.ExpectClose, op.lhs, expected, atol=op.atol, rtol=op.rtol)
+    rw.create(check.ExpectClose, op.lhs, expected, atol=op.absolute_tolerance, rtol=op.rtol)
     return []

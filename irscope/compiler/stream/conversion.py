@@ -344,5 +344,7 @@ class _Conversion:
             values.append(expected.output)
         views = self._export(values, [value.type for value in values])
         if isinstance(op, check.Tolerant):
-            views += [self.scalars.of(tolerance, F32) for tolerance in (op.atol, op.rtol)]
+            views += [
+                self.scalars.of(tolerance, F32) for tolerance in (op.absolute_tolerance, op.rtol)
+            ]
         self.rw.create(stream.Expect, views, test=op.op_name.removesuffix("_const"))

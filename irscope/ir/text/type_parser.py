@@ -14,6 +14,8 @@ _FLAT_TYPE = re.compile(r"!?[A-Za-z_][\w$.]*+(?:<[^<>\n]*>|(?!<))")
 _NAME = re.compile(r"!?[A-Za-z_][\w$.]*")
 _INTEGER = re.compile(r"([su]?)i([1-9][0-9]{0,2})")
 _DIMENSION = re.compile(r"([0-9]{1,19}|\?)\s*x")
+_STORAGE = re.compile(r"([su]?i|u)([1-9][0-9]?)\b")
+_SCALE = re.compile(r"[0-9]+(?:\.[0-9]*)?(?:[eE][-+]?[0-9]+)?")
 _SHAPED: dict[str, type[Shaped]] = {
     "tensor": types.Tensor,
     "vector": types.Vector,
@@ -66,6 +68,8 @@ class TypeParser(Scanner):
     def _named_type(self) -> Type:
         start = self.position
         name = self.require(_NAME, "a type")[0]
+        if name == "!quant.uniform":
+            return self._quantized_type()
         if name[0] == "!":
             if "." not in name and not self.peek("<"):
                 self.fail(f"the type alias {name} is not defined", start)
@@ -86,6 +90,35 @@ class TypeParser(Scanner):
         if integer := _INTEGER.fullmatch(name):
             return types.Integer(int(integer[2]), cast(Literal["", "s", "u"], integer[1]))
         self.fail(f"{name!r} is not a type", start, "types look like f32, i64 or tensor<2x?xf32>")
+
+    def _quantized_type(self) -> Type:
+        self.expect("<")
+        sign, bits = self.require(_STORAGE, "a storage type such as i8 or u8").groups()
+        storage = types.Integer(int(bits), "u" if sign.startswith("u") else "")
+        lowest = 0 if storage.sign else -(1 << storage.bits - 1)
+        highest = lowest + (1 << storage.bits) - 1
+        if self.accept("<"):
+            lowest = self.integer()
+            self.expect(":")
+            highest = self.integer()
+            self.expect(">")
+        self.expect(":")
+        start, expressed = self.position, self.type()
+        if not isinstance(expressed, types.Float):
+            self.fail(f"a quantized type stands for floats, not {expressed}", start)
+        axis = self.integer() if self.accept(":") else None
+        self.expect(",")
+        pairs = [self._scale()] if axis is None else self.delimited("{", "}", self._scale)
+        if not pairs:
+            self.expected("a scale")
+        self.expect(">")
+        scales, zero_points = zip(*pairs)
+        return types.Quantized(storage, expressed, lowest, highest, axis, scales, zero_points)
+
+    def _scale(self) -> tuple[float, int]:
+        """Return a scale and its zero point."""
+        scale = float(self.require(_SCALE, "a scale")[0])
+        return scale, self.integer() if self.accept(":") else 0
 
     def _shaped_type(self, name: str) -> Type:
         self.expect("<")

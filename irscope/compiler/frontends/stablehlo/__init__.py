@@ -2,6 +2,7 @@
 
 from irscope.compiler.frontends.passes import unsupported
 from irscope.compiler.frontends.stablehlo import (
+    checks,
     control,
     custom_calls,
     elementwise,
@@ -20,6 +21,7 @@ from irscope.ir.dialects.stablehlo.regions import CustomCall, Return
 from irscope.ir.rewriter import Rewriter
 
 __all__ = [
+    "checks",
     "control",
     "elementwise",
     "indexing",

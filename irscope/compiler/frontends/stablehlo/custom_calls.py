@@ -31,7 +31,7 @@ _LAPACK = re.compile(r"lapack_[sdcz](?=\w+_ffi$)")
 _PLACEHOLDER = re.compile(r"\{(\d+)\}")
 
 
-def _call(*names: str) -> Callable[[Rule], Rule]:
+def call(*names: str) -> Callable[[Rule], Rule]:
     def register(function: Rule) -> Rule:
         CALLS.update(dict.fromkeys(names, function))
         return function
@@ -80,12 +80,12 @@ def _is_lower(op: CustomCall) -> bool:
     return _letter(op, "uplo") == "L" if _LAPACK.match(op.name) else bool(_setting(op, "lower"))
 
 
-@_call("Sharding", "LayoutConstraint", "annotate_device_placement", "xla.sdy.FuncResultSharding")
+@call("Sharding", "LayoutConstraint", "annotate_device_placement", "xla.sdy.FuncResultSharding")
 def _unchanged(tr: HloTranslator, op: Op, *operands: Any) -> list[Any]:
     return list(operands)
 
 
-@_call("shape_assertion")
+@call("shape_assertion")
 def _shape_assertion(tr: HloTranslator, op: Op, holds: Array, *shown: Array) -> list[Array]:
     def number(placeholder: re.Match[str]) -> str:
         known = [x.literal for x in shown[int(placeholder[1]) :][:1]]
@@ -96,7 +96,7 @@ def _shape_assertion(tr: HloTranslator, op: Op, holds: Array, *shown: Array) -> 
     return []
 
 
-@_call(
+@call(
     *(
         f"mhlo.{name}"
         for name in ("acos", "acosh", "asin", "asinh", "atanh", "cosh", "erf", "sinh", "tan")
@@ -106,13 +106,13 @@ def _function(tr: HloTranslator, op: CustomCall, x: Array) -> Array:
     return FUNCTIONS[op.name.replace("mhlo", "chlo")](x)
 
 
-@_call("mhlo.topk", "stablehlo.dynamic_top_k")
+@call("mhlo.topk", "stablehlo.dynamic_top_k")
 def _top_k(tr: HloTranslator, op: Op, x: Array, k: Array | None = None) -> list[Array]:
     count = _setting(op, "k") if k is None else tn.to_size(k, natural=True)
     return list(tn.top_k(x, count, largest=_setting(op, "largest", True), dtype=I32))
 
 
-@_call("TopK")
+@call("TopK")
 def _xla_top_k(tr: HloTranslator, op: Op, x: Array) -> list[Array]:
     made = op.results[0].type
     values = made.members[0] if isinstance(made, TupleType) else made
@@ -122,7 +122,7 @@ def _xla_top_k(tr: HloTranslator, op: Op, x: Array) -> list[Array]:
     return list(tn.top_k(x, k, dtype=I32))
 
 
-@_call("ApproxTopK", "stablehlo.dynamic_approx_top_k")
+@call("ApproxTopK", "stablehlo.dynamic_approx_top_k")
 def _approximate_top_k(tr: HloTranslator, op: CustomCall, *operands: Array) -> list[Array]:
     """Return the exact top k, which the op allows."""
     count, axis = len(op.results), _setting(op, "reduction_dim")
@@ -136,7 +136,7 @@ def _approximate_top_k(tr: HloTranslator, op: CustomCall, *operands: Array) -> l
     ]
 
 
-@_call("stablehlo.dynamic_reduce_window")
+@call("stablehlo.dynamic_reduce_window")
 def _dynamic_reduce_window(tr: HloTranslator, op: CustomCall, *operands: Array) -> list[Array]:
     count, body = len(op.results), tr.symbols[op.computations[0]]
     window, *lists, flat = map(tn.to_sizes, operands[2 * count :])
@@ -149,13 +149,13 @@ def _dynamic_reduce_window(tr: HloTranslator, op: CustomCall, *operands: Array) 
     )
 
 
-@_call("stablehlo.dynamic_rng_bit_generator")
+@call("stablehlo.dynamic_rng_bit_generator")
 def _dynamic_random_bits(tr: HloTranslator, op: Op, state: Array, sizes: Array) -> list[Array]:
     algorithm = "THREE_FRY" if "THREE_FRY" in str(op.attributes.get("rng_algorithm")) else "PHILOX"
     return random_bits(algorithm, state, shape_of(op.results[1], sizes), dtype_of(op.results[1]))
 
 
-@_call("cu_threefry2x32", "cu_threefry2x32_ffi", "hip_threefry2x32_ffi")
+@call("cu_threefry2x32", "cu_threefry2x32_ffi", "hip_threefry2x32_ffi")
 def _threefry(tr: HloTranslator, op: Op, *words: Array) -> list[Array]:
     return tn.threefry(words[:2], words[2:4])
 
@@ -165,13 +165,13 @@ def _with_status(a: Array, *results: Array) -> list[Array]:
     return [*results, a.builder.full(a.shape[:-2], 0, I32)]
 
 
-@_call("lapack_?potrf_ffi", "cusolver_potrf_ffi")
+@call("lapack_?potrf_ffi", "cusolver_potrf_ffi")
 def _cholesky(tr: HloTranslator, op: CustomCall, a: Array) -> list[Array]:
     factor = factor_of(a, _is_lower(op))
     return [factor, tn.reduce_any(tn.is_nan(factor), [-2, -1]).astype(I32)]
 
 
-@_call("lapack_?trsm_ffi")
+@call("lapack_?trsm_ffi")
 def _triangular_solve(
     tr: HloTranslator, op: CustomCall, a: Array, b: Array, *scale: Array
 ) -> Array:
@@ -180,7 +180,7 @@ def _triangular_solve(
     return solved(a, b * scale[0] if scale else b, transpose, _is_lower(op), left, unit)
 
 
-@_call("lapack_?getrf_ffi", "cusolver_getrf_ffi", "LuDecomposition")
+@call("lapack_?getrf_ffi", "cusolver_getrf_ffi", "LuDecomposition")
 def _lu(tr: HloTranslator, op: CustomCall, a: Array) -> list[Array]:
     factors, pivots, order = tn.lu(a)
     return (
@@ -190,7 +190,7 @@ def _lu(tr: HloTranslator, op: CustomCall, a: Array) -> list[Array]:
     )
 
 
-@_call("cu_lu_pivots_to_permutation")
+@call("cu_lu_pivots_to_permutation")
 def _pivots_to_permutation(tr: HloTranslator, op: Op, pivots: Array) -> Array:
     shape = [*pivots.shape[:-1], op.result.tensor.shape[-1] or pivots.shape[-1]]
 
@@ -202,12 +202,12 @@ def _pivots_to_permutation(tr: HloTranslator, op: Op, pivots: Array) -> Array:
     return tn.looped("permutation", [tn.positions(tr.full(shape, 0, I32), -1, I32)], swap)[0]
 
 
-@_call("lapack_?geqrf_ffi", "cusolver_geqrf_ffi", "Qr")
+@call("lapack_?geqrf_ffi", "cusolver_geqrf_ffi", "Qr")
 def _qr(tr: HloTranslator, op: Op, a: Array) -> list[Array]:
     return list(tn.householder_qr(a))
 
 
-@_call(
+@call(
     "lapack_?orgqr_ffi",
     "lapack_?ungqr_ffi",
     "cusolver_orgqr_ffi",
@@ -217,7 +217,7 @@ def _householder_product(tr: HloTranslator, op: Op, packed: Array, scales: Array
     return tn.householder_product(packed, scales)
 
 
-@_call("lapack_?syevd_ffi", "lapack_?heevd_ffi", "cusolver_syevd_ffi", "Eigh")
+@call("lapack_?syevd_ffi", "lapack_?heevd_ffi", "cusolver_syevd_ffi", "Eigh")
 def _eigh(tr: HloTranslator, op: CustomCall, a: Array) -> list[Array]:
     lower = (
         str(op.attributes.get("backend_config"))[:1] == "1" if op.name == "Eigh" else _is_lower(op)
@@ -226,7 +226,7 @@ def _eigh(tr: HloTranslator, op: CustomCall, a: Array) -> list[Array]:
     return _with_status(a, vectors, values)
 
 
-@_call("lapack_?gesdd_ffi", "lapack_?gesvd_ffi")
+@call("lapack_?gesdd_ffi", "lapack_?gesvd_ffi")
 def _svd(tr: HloTranslator, op: Op, a: Array) -> list[Array]:
     square = op.results[2].tensor.shape[-1], op.results[3].tensor.shape[-2]
     u, values, v = tn.svd(a, full=square == a.type.shape[-2:])

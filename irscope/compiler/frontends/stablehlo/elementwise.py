@@ -161,7 +161,7 @@ def compare(
     return tn.compare(x, y, order=op.direction.lower())
 
 
-@rule(hlo.Convert)
+@rule(hlo.Convert, hlo.Quantize, hlo.Dequantize)
 def convert(tr: HloTranslator, op: Op, x: Array) -> Array:
     """Convert `x`. A real result ignores the imaginary part, even if it is a bool."""
     dtype = dtype_of(op.result)

@@ -7,9 +7,15 @@ from typing import Any, TypeVar
 
 from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, MismatchError, Size
+from irscope.compiler.frontends.stablehlo.quantization import (
+    computes_on_reals,
+    dequantize,
+    quantization_of,
+    quantize,
+)
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects.stablehlo.regions import only_op
-from irscope.ir.types import Scalar, Tensor, Type
+from irscope.ir.types import Quantized, Scalar, Tensor, Type, like
 
 Rule = Callable[..., Any]
 """From the translator, the op and its operands' meanings to the meaning of one result, or a list.
@@ -40,7 +46,8 @@ def add_function(name: str, function: Callable[..., Array]) -> None:
 def dtype_of(value: Value) -> Scalar:
     if not isinstance(value.type, Tensor):
         raise MismatchError(f"needs a tensor, not {value.type}")
-    return tn.logical(value.type.element)
+    quantized = quantization_of(value.type)
+    return quantized.expressed if quantized else tn.logical(value.type.element)
 
 
 def shape_of(value: Value, computed: Array | None = None) -> list[Size]:
@@ -54,16 +61,33 @@ def shape_of(value: Value, computed: Array | None = None) -> list[Size]:
     return [size if known is None else known for known, size in zip(declared, sizes)]
 
 
+def _converted(
+    convert: Callable[[Array, Quantized], Array], meanings: Sequence[Any], values: Sequence[Value]
+) -> list[Any]:
+    """Return the meanings, with those of quantized values converted."""
+    types = (quantization_of(value.type) for value in values)
+    return [convert(x, type) if type else x for x, type in zip(meanings, types)]
+
+
 class HloTranslator(tn.Translator):
     def owns(self, op: Op) -> bool:
         return op.op_name in RULES
 
+    def caller_type(self, type: Type) -> Type:
+        quantized = quantization_of(type)
+        return like(type, quantized.storage) if quantized else type
+
     def lower(self, op: Op, operands: list[Any]) -> Sequence[Any]:
+        if on_reals := computes_on_reals(op):
+            operands = _converted(dequantize, operands, op.operands)
         made = RULES[op.op_name](self, op, *operands)
         meanings = made if isinstance(made, list) else [made]
         if len(meanings) != len(op.results):
             raise MismatchError(f"gives {len(meanings)} results, not {len(op.results)}")
-        return [self._conformed(x, value.type) for x, value in zip(meanings, op.results)]
+        if on_reals:
+            meanings = _converted(quantize, meanings, op.results)
+        types = (self.caller_type(value.type) for value in op.results)
+        return [self._conformed(x, type) for x, type in zip(meanings, types)]
 
     def scalar_function(self, block: Block) -> Callable[..., list[Array]]:
         """Return a region as a function, which converts operands to its types.

@@ -39,6 +39,16 @@ class Convert(Worded):
     is_compact = True
 
 
+@hlo("uniform_quantize")
+class Quantize(Convert):
+    pass
+
+
+@hlo("uniform_dequantize")
+class Dequantize(Convert):
+    pass
+
+
 @hlo("bitcast_convert")
 class BitcastConvert(Worded):
     pass
@@ -58,7 +68,10 @@ class Constant(Worded):
         return cls((), [value.type], attributes)
 
     def print(self, printer: Printer) -> None:
-        printer.write(f"{printer.attributes(self, ('value',))} {printer.attribute(self.value)}")
+        if self.result.type is not self.value.type:  # a quantized one holds its stored integers
+            self.print_rest(printer, "()", ())
+        else:
+            printer.write(f"{printer.attributes(self, ('value',))} {printer.attribute(self.value)}")
 
     def result_hint(self) -> str:
         return "cst"
