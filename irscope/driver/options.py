@@ -73,7 +73,7 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = ()
     parameters: Annotated[
         tuple[str, ...],
-        Flag("--parameters [SCOPE=]FILE", "Weights, in .irpa or .safetensors.", _PROGRAMS),
+        Flag("--parameters [SCOPE=]FILE", "Weights, in .irpa, .safetensors or .gguf.", _PROGRAMS),
     ] = ()
     devices: Annotated[
         tuple[str, ...],

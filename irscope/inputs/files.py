@@ -31,14 +31,13 @@ KIND_NAMES: dict[FileKind, str] = {
 
 _OTHER_FILES = {
     rb"\x93NUMPY": "a NumPy array; pass it with --input @FILE",
-    rb"IRPA|.{2,4}\0{4}\{": "a file of parameters; pass it with --parameters FILE",
+    rb"IRPA|GGUF|.{2,4}\0{4}\{": "a file of parameters; pass it with --parameters FILE",
     rb"PK\x03\x04.{26}[^\0]{0,100}(?:data\.pkl|archive_format)": (
         "a PyTorch archive; export the model to MLIR with iree-turbine or torch-mlir"
     ),
     rb"....TFL3": "a TensorFlow Lite model; convert it to TOSA or StableHLO first",
     rb"version https://git-lfs": "a Git LFS pointer; fetch the file with `git lfs pull`",
     rb"\s*<(?:!DOCTYPE html|html)": "a web page; download the raw file",
-    rb"GGUF": "a GGUF file; convert its weights with iree-convert-parameters",
     rb"\x7fELF|\x03\x02\x23\x07": "a compiled kernel or program; give the .vmfb that holds it",
 }
 _OTHER_TEXTS = {

@@ -40,7 +40,7 @@ class ElementType(NamedTuple):
     @property
     def code(self) -> int:
         """The HAL's number for it."""
-        return self.kind << 24 | self.size * 8
+        return self.kind << 24 | (8 if self.kind == Kind.BOOLEAN else self.bits)
 
     @property
     def is_integer(self) -> bool:
@@ -50,7 +50,7 @@ class ElementType(NamedTuple):
     def dtype(self) -> "np.dtype[Any]":
         import numpy as np
 
-        if self.kind >= Kind.BRAIN and self.kind != Kind.COMPLEX:
+        if not hasattr(np, self.numpy_name):
             import ml_dtypes
 
             scalar: type[np.generic] = getattr(ml_dtypes, self.numpy_name)

@@ -1,4 +1,4 @@
-"""Weights kept outside a module, in `.irpa` and `.safetensors` files. They are mapped, not read."""
+"""Weights kept outside a module, in `.irpa`, `.safetensors` or `.gguf` files, which are mapped."""
 
 import json
 import os
@@ -126,11 +126,13 @@ def read_parameters(path: Path) -> dict[str, Parameter]:
             for key, entry in _archive(data):
                 entries.setdefault(key, entry)
             return entries
+        if bytes(data[:4]) == b"GGUF":
+            return dict(_gguf(path, data))
         if bytes(data[8:9]) == b"{":
             return dict(_safetensors(data))
-    except (struct.error, ValueError, KeyError, TypeError, AttributeError) as error:
+    except (struct.error, ValueError, LookupError, TypeError, AttributeError) as error:
         raise UsageError(f"{os.fspath(path)} is cut or corrupt: {error}") from None
-    raise UsageError(f"{os.fspath(path)} is neither an .irpa nor a .safetensors file")
+    raise UsageError(f"{os.fspath(path)} is not an .irpa, .safetensors or .gguf file")
 
 
 def _slice(data: memoryview, start: int, length: int) -> memoryview:
@@ -177,3 +179,18 @@ def _safetensors(data: memoryview) -> Iterator[tuple[str, Parameter]]:
             type_text = "x".join([*map(str, entry["shape"]), element]) if known else None
             contents = _slice(data, 8 + header_size + start, end - start)
             yield name, Parameter(end - start, contents, type=type_text)
+
+
+def _gguf(path: Path, data: memoryview) -> Iterator[tuple[str, Parameter]]:
+    """As in IREE, a quantized tensor is its blocks' bytes, which the program must decode."""
+    from gguf import GGUFReader
+
+    reader = GGUFReader(path)
+    if reader.byte_order != "I":
+        raise ValueError("it is big-endian")
+    for tensor in reader.tensors:
+        element = tensor.tensor_type.name.lower()
+        shape = reversed(tensor.shape.tolist())
+        type_text = "x".join(map(str, [*shape, element])) if element in dtypes.BY_NAME else None
+        contents = _slice(data, tensor.data_offset, tensor.n_bytes)
+        yield tensor.name, Parameter(tensor.n_bytes, contents, type=type_text)

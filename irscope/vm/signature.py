@@ -15,7 +15,8 @@ from irscope.support.origin import Origin
 from irscope.vm.convention import VIEWS, parse_convention
 from irscope.vm.module import DECLARATION, Module, origins_of
 from irscope.vm.numbers import to_elements
-from irscope.vm.values import parse_values, type_text, with_element_type
+from irscope.vm.packed import PACKED
+from irscope.vm.values import element_type_of, parse_values, type_text, with_element_type
 
 INITIALIZER = "__init"
 MAX_RANDOM_ELEMENTS = 1 << 28
@@ -53,7 +54,7 @@ def _tensor_parts(type: str) -> tuple[tuple[int | None, ...] | None, dtypes.Elem
     if not (match := _TENSOR.match(type)):
         return None, None
     shape = tuple(None if size == "?" else int(size) for size in match[1].split("x")[:-1])
-    return shape, dtypes.BY_NAME.get(match[2])
+    return shape, dtypes.BY_NAME.get(match[2]) or PACKED.get(match[2])
 
 
 class Signature(Struct, frozen=True):
@@ -187,7 +188,7 @@ def _fit(value: Any, declared: Declared) -> Any:
     array = np.asarray(value)
     array = array.astype(array.dtype.newbyteorder("=")) if not array.dtype.isnative else array
     array = with_element_type(array, element) if element else array
-    is_known = array.dtype == element.dtype if element else array.dtype.name in dtypes.BY_NUMPY_NAME
+    is_known = array.dtype == element.dtype if element else element_type_of(array) is not None
     fits = shape is None or (
         len(shape) == array.ndim and all(a in (None, b) for a, b in zip(shape, array.shape))
     )

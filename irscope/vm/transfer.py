@@ -9,6 +9,7 @@ from irscope.vm.hal.device import Fill
 from irscope.vm.hal.flags import DENSE_ROW_MAJOR
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.objects import Bytes, List, Object
+from irscope.vm.packed import pack, packed_type_of
 from irscope.vm.signature import Declared
 from irscope.vm.values import Opaque
 
@@ -26,7 +27,9 @@ def to_machine(runtime: Runtime, value: Any, declared: Declared) -> Any:
         return Bytes(registry, memoryview(bytearray(value.tobytes())))
     if not runtime.devices:
         raise UsageError("a tensor needs a device to be on")
-    owner = runtime.devices[0]
+    owner, shape, packed = runtime.devices[0], value.shape, packed_type_of(value)
+    if packed:
+        value = pack(value, packed.bits)
     buffer = Allocation(owner, value.nbytes, "external")
     buffer.commit()
     if value.size > 1 and not any(value.strides) and value.itemsize <= 8:
@@ -36,8 +39,8 @@ def to_machine(runtime: Runtime, value: Any, declared: Declared) -> Any:
         buffer.write(0, np.ascontiguousarray(value).reshape(-1).view(np.uint8).data)
     if declared.type == Buffer.type_name:
         return buffer
-    element = declared.element or dtypes.BY_NUMPY_NAME[value.dtype.name]
-    return BufferView(buffer, element.code, DENSE_ROW_MAJOR, value.shape)
+    element = declared.element or packed or dtypes.BY_NUMPY_NAME[value.dtype.name]
+    return BufferView(buffer, element.code, DENSE_ROW_MAJOR, shape)
 
 
 def to_host(runtime: Runtime, value: Any, depth: int = 0) -> Any:

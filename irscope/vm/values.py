@@ -8,10 +8,12 @@ from typing import Any, NamedTuple
 from irscope.support import dtypes
 from irscope.support.errors import UsageError
 from irscope.vm.numbers import NUMBER, parse_number, to_elements
+from irscope.vm.packed import PACKED, packed_size, packed_type_of, unpack
 from irscope.vm.tensor_files import TensorFile
 
 _SPELLINGS = "write it as 2x3xf32=1, 4xi32=1,2,3,4, a plain number, or @file.npy"
 _ALIASES = {"cf32": "complex<f32>", "cf64": "complex<f64>"}
+_HEX_BYTE = re.compile(r"[0-9A-Fa-f]{2}")
 _FILE = re.compile(r"(?:[^=@+*]*=\s*[\"']?)?(?P<mode>[@+*])(?P<path>.*)", re.S)
 
 
@@ -67,6 +69,9 @@ class ValueReader:
         if not file_named_in(text):
             return [_parse_elements(_unquoted(body), shape, element)]
         file = self._open(_unquoted(body))
+        if not file.is_npy and element.name in PACKED:
+            size = packed_size(prod(shape), element.bits)
+            return [_unpacked(file.next_raw((size,), dtypes.BY_NAME["ui8"]), shape, element)]
         if not file.is_npy:
             return [file.next_raw(shape, element)]
         array = with_element_type(file.next_array(), element)
@@ -108,9 +113,14 @@ def with_element_type(array: Any, element: dtypes.ElementType) -> Any:
     """Return the array's bytes as that type where they mean the same, or else the array itself."""
     import numpy as np
 
-    given = dtypes.BY_NUMPY_NAME.get(array.dtype.name)
+    given = element_type_of(array)
     if array.dtype == element.dtype or array.itemsize != element.size:
         return array
+    if given and (given.name in PACKED or element.name in PACKED):
+        # Results and .npy files hold packed integers as bytes.
+        both_integer = given.is_integer and element.is_integer
+        converted = array.astype("i2").astype(element.dtype) if both_integer else array
+        return converted if (converted.astype("f4") == array.astype("f4")).all() else array
     if given is None:
         # An .npy file cannot name bf16 or an 8-bit float, so it holds them as opaque bytes.
         is_opaque = array.dtype.type is np.void and not array.dtype.names
@@ -145,9 +155,12 @@ def format_value(value: Any, limit: int = 1024) -> str:
     return f"{type_text(value)}={body}{ellipsis}"
 
 
+def element_type_of(array: Any) -> dtypes.ElementType | None:
+    return dtypes.BY_NUMPY_NAME.get(array.dtype.name) or packed_type_of(array)
+
+
 def type_text(array: Any) -> str:
-    element = dtypes.BY_NUMPY_NAME.get(array.dtype.name, array.dtype.name)
-    return "x".join(map(str, [*array.shape, element]))
+    return "x".join(map(str, [*array.shape, element_type_of(array) or array.dtype.name]))
 
 
 def _unquoted(text: str) -> str:
@@ -178,7 +191,7 @@ def _first_word(text: str) -> str:
 
 def _parse_type(text: str) -> tuple[tuple[int, ...], dtypes.ElementType]:
     extents, name = re.fullmatch(r"((?:[0-9]+x)*)(.*)", text, re.S).groups()  # type: ignore[union-attr]
-    element = dtypes.BY_NAME.get(_ALIASES.get(name, name))
+    element = dtypes.BY_NAME.get(_ALIASES.get(name, name)) or PACKED.get(name)
     if "?" in name:
         raise ValueError("it needs a number for each dimension, also a dynamic one")
     if element is None:
@@ -189,8 +202,10 @@ def _parse_type(text: str) -> tuple[tuple[int, ...], dtypes.ElementType]:
 def _parse_elements(text: str, shape: tuple[int, ...], element: dtypes.ElementType) -> Any:
     import numpy as np
 
-    count = prod(shape)
-    numbers = [parse_number(word, element) for word in re.findall(r"[^][(),\s]+", text)] or [0]
+    count, words = prod(shape), re.findall(r"[^][(),\s]+", text)
+    if element.name in PACKED and words and all(map(_HEX_BYTE.fullmatch, words)):
+        return _parse_packed_bytes(words, shape, element)
+    numbers = [parse_number(word, element) for word in words] or [0]
     values = to_elements(numbers, element)
     if element.kind == dtypes.Kind.COMPLEX and ("(" in text or len(values) not in (1, count)):
         if len(values) % 2 or text.count("(") not in (0, len(values) // 2):
@@ -201,3 +216,19 @@ def _parse_elements(text: str, shape: tuple[int, ...], element: dtypes.ElementTy
     if len(values) != count:
         raise ValueError(f"it has {len(values)} elements, and its shape needs {count}, or one")
     return values.reshape(shape)
+
+
+def _parse_packed_bytes(
+    words: list[str], shape: tuple[int, ...], element: dtypes.ElementType
+) -> Any:
+    """IREE takes one byte for all, and prints as many as there are elements, the spare ones 0."""
+    size = packed_size(prod(shape), element.bits)
+    data = bytes.fromhex("".join(words * size if len(words) == 1 else words))
+    if len(data) < size or any(data[size:]):
+        raise ValueError(f"pairs of digits are packed bytes in hex, and its shape needs {size}")
+    return _unpacked(data, shape, element)
+
+
+def _unpacked(data: Any, shape: tuple[int, ...], element: dtypes.ElementType) -> Any:
+    values = unpack(data, prod(shape), element.bits, signed=element.kind != dtypes.Kind.UNSIGNED)
+    return values.astype(element.dtype).reshape(shape)

@@ -10,6 +10,7 @@ from irscope.vm.hal.device import Batch, Command, Device, Memory, Range
 from irscope.vm.hal.flags import WHOLE, element_type_text
 from irscope.vm.objects import Object, Registry, check_range
 from irscope.vm.observer import Allocated
+from irscope.vm.packed import packed_size, unpack
 from irscope.vm.state import State
 from irscope.vm.status import Status, Trap
 
@@ -253,13 +254,11 @@ class BufferView(Object):
         if element is None or min(self.shape, default=0) < 0:
             raise Trap(Status.UNIMPLEMENTED, f"cannot read a tensor of type {self.type_text}")
         count = prod(self.shape)
-        data = self.buffer.peek(0, -(-count * bits // 8))
+        data = self.buffer.peek(0, packed_size(count, bits))
         if is_packed:
-            # The first element is in the low bits. Shifting it down from the top extends its sign.
-            shifts = np.arange(8 - bits, -1, -bits, dtype=np.uint8)
-            tops = np.frombuffer(data, np.uint8)[:, None] << shifts
-            values = np.asarray(tops.view(element.dtype) >> 8 - bits)
-            return values.reshape(-1)[:count].reshape(self.shape)
+            return np.reshape(
+                unpack(data, count, bits, signed=kind != dtypes.Kind.UNSIGNED), self.shape
+            )
         if element.bits == 1:
             return np.asarray(np.frombuffer(data, np.uint8).reshape(self.shape) != 0)
         array = np.frombuffer(data, element.dtype).reshape(self.shape)
