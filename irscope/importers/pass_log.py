@@ -3,6 +3,7 @@
 Only offsets are stored. The text stays in the log, and is read when a snapshot is opened.
 """
 
+import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -15,6 +16,7 @@ from irscope.capture.writer import CaptureWriter
 from irscope.importers.formats.diagnostics import Message, quoted_ops, read_messages
 from irscope.importers.formats.lowered_ir import ERROR
 from irscope.importers.formats.mlir_dumps import DumpScanner, Header, tree_files
+from irscope.importers.formats.mlir_scopes import dispatch_of
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import UsageError
 from irscope.support.mapping import map_text
@@ -23,6 +25,7 @@ _FLUSH_SECONDS = 0.2
 MAX_DIAGNOSTICS = 10_000
 MAX_SOURCE_BYTES = 4 << 20
 MAX_OUTPUT_BYTES = 64 << 20
+_SYMBOL = re.compile(r"['@]([\w$.]+)")
 _ROWS_AT_ONCE = 96
 """Before 3.32, SQLite takes at most 999 parameters in a statement."""
 _CELLS = 10
@@ -81,6 +84,31 @@ class _Scope(Struct):
     """The first snapshot that had the text of the last."""
 
 
+class _RunningPasses:
+    """The pass that began last on each executable or function, which threads compile at once."""
+
+    def __init__(self) -> None:
+        self._latest: dict[str, Header] = {}
+        self._last_part = ""
+        self._is_threaded = False
+
+    def begin(self, scope: tuple[str, ...], header: Header) -> None:
+        part = scope[0] if scope else ""
+        if not part:
+            self._latest.clear()
+            self._is_threaded = False
+        elif part != self._last_part and part in self._latest:
+            self._is_threaded = True
+        self._latest[part], self._last_part = header, part
+
+    def blamed_by(self, message: str) -> Header | None:
+        """Return the pass that an error came from, or None if it may be any of several."""
+        for symbol in _SYMBOL.findall(message):
+            if header := self._latest.get(dispatch_of(symbol) or f"@{symbol}"):
+                return header
+        return None if self._is_threaded else self._latest[self._last_part]
+
+
 class PassLog:
     """Appends what it reads to a capture, flushing often enough to be watched."""
 
@@ -96,6 +124,7 @@ class PassLog:
         self._failed: Header | None = None
         self._last: Header | None = None
         self._has_dumps_before = False
+        self._running = _RunningPasses()
         self.count = writer.capture.count(Snapshot)
         self._scopes[()] = _Scope("", "", self.count)
 
@@ -123,6 +152,7 @@ class PassLog:
                     self._writer.put_blob(f"snapshot/{index}", text)
             if header.before:
                 self._has_dumps_before = True
+                self._running.begin(place, header)
             if header.failed:
                 self._failed = self._failed or header
             if time.monotonic() >= self._next_flush:
@@ -162,7 +192,7 @@ class PassLog:
             return None
         lines = list(error.lines) if error else ["the log does not say why"]
         if failed is None and last and last.before:
-            failed = last
+            failed = self._running.blamed_by(lines[0])
         elif failed is None and last:
             lines.append(f"the last pass to finish was {last.name}")
         return Failure(

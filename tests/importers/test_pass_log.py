@@ -10,6 +10,7 @@ from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
 from irscope.importers import pass_log as importer
+from irscope.importers.formats import mlir_dumps
 from irscope.importers.formats.lowered_ir import is_ir_dump
 from irscope.support import mapping
 from tests.analysis.captures import (
@@ -80,7 +81,8 @@ def test_a_dump_is_compared_with_the_last_of_its_scope(tmp_path, line_end):
 
 
 def test_dumps_larger_than_the_window_are_searched_and_compared_whole(tmp_path, monkeypatch):
-    monkeypatch.setattr(mapping, "WINDOW_BYTES", 7)
+    for module in (mapping, mlir_dumps):
+        monkeypatch.setattr(module, "WINDOW_BYTES", 7)
     log = dump("a", F2) + dump("b", F2) + dump("c", F2.replace("return", "retURN"))
     assert [changed for _, _, changed, _ in rows(pass_log(tmp_path, log))] == [True, False, True]
 
@@ -107,6 +109,15 @@ def test_a_crash_is_put_down_to_the_pass_that_had_begun(tmp_path):
     failure = pass_log(tmp_path, log).failure
     assert failure.pass_name == "b"
     assert "out of luck" in failure.message
+
+
+@pytest.mark.parametrize(
+    "message, blamed", [("function 'f' is wrong", "b"), ("@g is wrong", "c"), ("wrong", None)]
+)
+def test_an_error_among_threads_is_put_down_to_the_pass_on_its_function(tmp_path, message, blamed):
+    order = [("a", F), ("a", G), ("b", F), ("b", G), ("c", G)]
+    log = "".join(dump(name, text, "Before") for name, text in order)
+    assert pass_log(tmp_path, f"{log}a.mlir:1:1: error: {message}\n").failure.pass_name == blamed
 
 
 def test_a_log_that_is_cut_keeps_what_it_has(tmp_path):

@@ -9,7 +9,7 @@ from typing import NamedTuple
 
 from irscope.capture.reader import COLOUR
 from irscope.importers.formats.mlir_scopes import REST_OF_ALIAS, Scopes
-from irscope.support.mapping import Text, find, find_all, windows
+from irscope.support.mapping import WINDOW_BYTES, Text, find, find_all, windows
 from irscope.support.text import natural_order
 
 
@@ -53,6 +53,7 @@ class DumpScanner:
         self._scope_of: dict[int, tuple[str, ...]] = {}
         """By digest."""
         self._headers: dict[bytes, Header] = {}
+        self._last_text = b""
 
     def scan(self, data: Text, on_diagnostics: Callable[[str], None]) -> Iterator[Dump]:
         """Yield the dumps, and pass on what lies between them: diagnostics, crashes, timings."""
@@ -93,9 +94,14 @@ class DumpScanner:
         return self._headers[line]
 
     def _dump(self, data: Text, header: Header, start: int, end: int) -> Dump:
-        digest = 0
-        for window in windows(data, start, end):
-            digest = hash((digest, data[window.start : window.stop]))
+        if end - start > WINDOW_BYTES:
+            parts = (data[window.start : window.stop] for window in windows(data, start, end))
+            digest = hash(tuple(map(hash, parts)))
+        else:
+            # To compare is several times quicker than to hash, and bytes keep their hash.
+            if (text := data[start:end]) != self._last_text:
+                self._last_text = text
+            digest = hash(self._last_text)
         if (scope := self._scope_of.get(digest)) is None:
             scope = self._scope_of[digest] = self._scopes.of(data, start, end)
         return header, scope, digest, start, end - start
