@@ -20,7 +20,7 @@ from irscope.support.errors import UsageError
 def headless(
     file: str | InputFile, options: Options, output: Path | None = None
 ) -> Iterator[Session]:
-    """A session, not yet begun, whose notes and breakpoint hits go to stderr."""
+    """Yield a session, not yet begun, whose notes and breakpoint hits go to stderr."""
     with Session(file, options, output=output) as session:
 
         def log(point: Breakpoint, hit: Hit) -> bool:
@@ -34,7 +34,7 @@ def headless(
 
 @contextmanager
 def recorded(file: str | InputFile, options: Options) -> Iterator[Session]:
-    """A session at the end of its run, whether or not that went well; see its `exit_status`."""
+    """Yield a session at the end of its run. Its `exit_status` tells how that went."""
     with headless(file, options) as session:
         if session.resume().reason == "interrupted":
             raise KeyboardInterrupt
@@ -58,14 +58,14 @@ def _activity(session: Session) -> str:
 
 
 def require_run(session: Session, command: str) -> None:
-    """A capture may hold only a compile."""
+    """Refuse a capture that holds only a compile."""
     file = session.recording.file
     if file.kind == "capture" and not (session.capture.step_count or session.failure):
         raise UsageError(f"{file.name} holds passes but no run; {command} needs one")
 
 
 def tell_failure(session: Session) -> None:
-    """Wrong usage is raised instead, since there is then nothing to report on."""
+    """Print the session's failure. Raise wrong usage, which leaves nothing to report on."""
     if not (failure := session.failure):
         return
     if session.exit_status == UsageError.exit_status:

@@ -14,7 +14,7 @@ from irscope.support.text import did_you_mean
 
 
 def samples() -> dict[str, Path]:
-    """They are inside the package in a wheel, and beside it in a checkout."""
+    """Return the samples, which are in the package in a wheel and beside it in a checkout."""
     package = Path(irscope.__file__).parent
     folder = package / "samples" if (package / "samples").is_dir() else package.parent / "samples"
     return {path.stem: path for path in sorted(folder.glob("*.mlir"))}
@@ -67,7 +67,7 @@ def _summary(path: Path) -> str:
 
 
 def _flags_of(path: Path) -> list[str]:
-    """From the flag file beside it, whose `@` paths are relative to their folder."""
+    """Return the flags in the sample's flag file, whose `@` paths are relative to it."""
     file = path.with_suffix(".flags")
     flags = flags_in(file) if file.exists() else ()
     return [flag.replace("=@", f"=@{path.parent}/") for flag in flags]

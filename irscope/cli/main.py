@@ -61,7 +61,7 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> object:
-        """Click would make a closed pipe look like a program that failed."""
+        """Run the command. Click would make a closed pipe look like a program that failed."""
         try:
             return super().invoke(ctx)
         except BrokenPipeError:
@@ -123,7 +123,7 @@ def main() -> NoReturn:
 
 
 def _leave_tidily(number: int, _frame: object) -> NoReturn:
-    """Unwinding removes scratch files and restores the terminal."""
+    """Exit by unwinding, which removes scratch files and restores the terminal."""
     sys.exit(128 + number)
 
 

@@ -23,7 +23,7 @@ _PLAIN = b"\t\n" + bytes(range(0x20, 0x7F))
 
 
 def safe(text: str) -> str:
-    """With its line ends and tabs, but no other control character."""
+    """Return the text with its line ends and tabs, but no other control character."""
     if text.isascii() and not text.encode().translate(None, _PLAIN):
         return text
     lines = text.replace("\r\n", "\n").split("\n")
@@ -42,7 +42,7 @@ def echo_json(document: object) -> None:
 
 
 def tell(text: str) -> None:
-    """To stderr, after whatever has gone to stdout."""
+    """Print to stderr, after whatever has gone to stdout."""
     with out_of_the_way():
         sys.stdout.flush()
         sys.stderr.write(safe(text) + "\n")
@@ -54,7 +54,7 @@ def note(text: str) -> None:
 
 @contextmanager
 def writing(path: Path | None, saver: "Saver") -> Iterator[IO[bytes]]:
-    """Stdout for None or `-`. A file that exists is replaced only once the new one is whole."""
+    """Yield stdout for None or `-`, and else a draft that replaces the file once it is whole."""
     if path is None or str(path) == "-":
         sys.stdout.flush()
         yield sys.stdout.buffer
@@ -74,13 +74,13 @@ def writing_text(path: Path | None, saver: "Saver") -> Iterator[TextIO]:
 
 
 def abandon_stdout() -> None:
-    """Python flushes it once more as it exits, and would complain again."""
+    """Point stdout at nothing, since Python flushes it as it exits and would complain again."""
     with suppress(OSError, ValueError):
         os.dup2(os.open(os.devnull, os.O_WRONLY), sys.stdout.fileno())
 
 
 def exit_status_of(work: Callable[[], Any]) -> int:
-    """Whatever `work` raises becomes one message and a status, never a traceback."""
+    """Return the exit status of `work`. What it raises becomes one message, not a traceback."""
     if isinstance(sys.stdout, io.TextIOWrapper):
         sys.stdout.reconfigure(errors="backslashreplace")
     try:

@@ -42,7 +42,7 @@ def progress(activity: str | Callable[[], str]) -> Iterator[None]:
 
 @contextmanager
 def out_of_the_way() -> Iterator[None]:
-    """For whoever else writes to the terminal."""
+    """Erase the line, and keep it away while something else writes to the terminal."""
     with _lock:
         _draw("")
         yield

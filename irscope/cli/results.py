@@ -40,7 +40,7 @@ class Delivery:
             )
 
     def deliver(self, values: Sequence[Any]) -> int:
-        """Gives the exit status."""
+        """Print, write or check each result, and return the exit status."""
         for value, spec in zip(values, [*self._outputs, *"-" * len(values)]):
             self._write(value, spec)
         differences = [

@@ -53,7 +53,7 @@ def write_text(session: Session, only: Sequence[str], out: IO[str]) -> Stop:
 
 
 def write_jsonl(session: Session, only: Sequence[str], out: IO[str]) -> Stop:
-    """Hits go to stderr as well, for a person to read."""
+    """Write a line of JSON for each step. Hits also go to stderr, for a person to read."""
     hits: defaultdict[int, list[object]] = defaultdict(list)
     log = session.on_hit
 
@@ -76,7 +76,7 @@ def write_jsonl(session: Session, only: Sequence[str], out: IO[str]) -> Stop:
 
 
 def _chosen(capture: Capture, globs: Sequence[str]) -> set[int] | None:
-    """The instructions whose op or callee matches; None is all."""
+    """Return the instructions whose op or callee matches, or None for all."""
 
     @cache
     def matches(name: str | None) -> bool:
@@ -87,7 +87,7 @@ def _chosen(capture: Capture, globs: Sequence[str]) -> set[int] | None:
 
 
 def _results_of_functions(capture: Capture) -> dict[int, list[Reading]]:
-    """By the step of the call, what each of the module's own functions gave back."""
+    """Return the results of the module's own functions, by the step of each call."""
     results: dict[int, list[Reading]] = {}
     if not capture.query("SELECT 1 FROM instructions WHERE callee NOTNULL AND NOT is_import"):
         return results
@@ -133,7 +133,7 @@ def _argument(argument: Argument) -> dict[str, object]:
 
 
 def _number(value: object) -> object:
-    """JSON has no NaN and no infinity, so those are strings."""
+    """Return the value for JSON, in which NaN and the infinities must be strings."""
     return str(value) if isinstance(value, float) and not math.isfinite(value) else value
 
 

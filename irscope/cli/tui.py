@@ -35,7 +35,7 @@ def command(file: str, options: Options) -> None:
 
 
 def _require_terminal() -> None:
-    """If the file came through stdin, the keys must come from the terminal itself."""
+    """Make sure that keys come from a terminal, also if the file came through stdin."""
     hint = "without one, use `irscope debug`, `trace`, `report` or `check`"
     if not sys.stdout.isatty():
         raise UsageError("the TUI needs a terminal", hint=hint)

@@ -31,7 +31,7 @@ def places(console: Console) -> list[str]:
 
 
 def _every_import() -> list[str]:
-    """Until there is a module, whose own imports are fewer."""
+    """Return all the imports that the VM has, to suggest until there is a module."""
     from irscope.vm.imports import NATIVES
 
     return list(NATIVES)

@@ -54,7 +54,7 @@ def find_command(word: str) -> Command:
 
 
 def by_prefix(word: str, choices: Mapping[str, T], what: str) -> T:
-    """As in gdb, any start of a name will do if no other name shares it."""
+    """Return the choice that the word names. As in gdb, any unique start of a name will do."""
     matches = [word] if word in choices else [name for name in choices if name.startswith(word)]
     if len(matches) > 1:
         raise UsageError(f"'{word}' could be {', '.join(matches)}")

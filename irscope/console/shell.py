@@ -76,7 +76,7 @@ class Console:
             self._write(Line(printable(line), style))
 
     def execute(self, line: str) -> None:
-        """Raises an `IrscopeError` if the command cannot be done."""
+        """Do a command, or raise an `IrscopeError` if it cannot be done."""
         if not (match := re.match(r"([^\s/#]+)\s*(.*)", line.strip() or self._repeated, re.DOTALL)):
             return
         found, argument = find_command(match[1]), match[2]
@@ -89,7 +89,7 @@ class Console:
             self.say(text)
 
     def attempt(self, line: str) -> IrscopeError | None:
-        """As `execute`, but an error is shown and returned."""
+        """Do a command. If it fails, show the error and return it."""
         try:
             self.execute(line)
         except Exception as raised:
@@ -115,7 +115,7 @@ class Console:
             self._script_depth -= 1
 
     def complete(self, line: str) -> list[str]:
-        """The whole lines that `line` could become."""
+        """Return the whole lines that `line` could become."""
         word, space, _ = line.lstrip().partition(" ")
         if not space:
             return sorted(name for name in COMMANDS if name.startswith(word))
@@ -135,7 +135,7 @@ class Console:
         self._enqueue("run" if self.session.breakpoints.enabled() else "start")
 
     def submit(self, line: str) -> None:
-        """Lines are done in order, on another thread."""
+        """Queue a line. Another thread does the lines in order."""
         if line.strip() and self.history[-1:] != [line]:
             self.history.append(line)
         self._enqueue(line)

@@ -16,7 +16,7 @@ _OPSET = 17
 
 
 def binary_to_text(name: str, path: Path, head: bytes, folder: Path) -> Path | None:
-    """None unless it is MLIR bytecode or an ONNX model."""
+    """Return a text copy of MLIR bytecode or an ONNX model, and None for any other file."""
     output = folder / "converted.mlir"
     if head.startswith(b"ML\xefR"):
         flags = ["--allow-unregistered-dialect", "--mlir-print-debuginfo"]
@@ -29,7 +29,7 @@ def binary_to_text(name: str, path: Path, head: bytes, folder: Path) -> Path | N
 
 
 def _import_onnx(what: str, path: Path, output: Path) -> None:
-    """`--large-model` skips ONNX's checker, which refuses some of onnxruntime's own ops."""
+    """Convert the model, at last without ONNX's checker, which refuses onnxruntime's own ops."""
     failures = []
     for flags in [f"--opset-version={_OPSET}"], [], ["--large-model"]:
         try:
@@ -40,7 +40,7 @@ def _import_onnx(what: str, path: Path, output: Path) -> None:
 
 
 def lower_tosa(name: str, path: Path, folder: Path) -> Path:
-    """Each op's `loc(...)` then holds its place in the TOSA file."""
+    """Return a lowered copy, in which each op's `loc(...)` holds its place in the TOSA file."""
     output = folder / "lowered.mlir"
     flags = ["--iree-tosa-input-transformation-pipeline", "--mlir-print-debuginfo"]
     _convert(f"{name} is in the TOSA dialect", "iree-opt", path, output, *flags)
@@ -58,9 +58,9 @@ def _convert(what: str, tool: str, path: Path, output: Path, *flags: str) -> Non
     command = [program, *flags, f"./{path}" if str(path)[0] == "-" else path, "-o", output]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
-        said = done.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"]
-        if any("No module named 'onnx'" in line for line in said):
+        diagnostics = done.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"]
+        if any("No module named 'onnx'" in line for line in diagnostics):
             raise UsageError(f"{what}, which needs the package onnx to be read", hint=_INSTALL)
-        cause = next((line for line in said if "error:" in line), said[-1])[:1000]
+        cause = next((line for line in diagnostics if "error:" in line), diagnostics[-1])[:1000]
         failure = CompileError if "TOSA" in what else UsageError
         raise failure(f"{what} that {tool} cannot read: {cause}")

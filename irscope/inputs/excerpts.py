@@ -11,6 +11,7 @@ from typing import NamedTuple
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.errors import UsageError
+from irscope.support.text import count
 
 _FUNCTIONS = ("func.func", "util.func")
 _PRIVATE = re.compile(r'\s*private\b|.*\bsym_visibility = "private"')
@@ -24,7 +25,7 @@ class Excerpt(NamedTuple):
 
 
 def modules_in(text: str) -> list[Excerpt]:
-    """One for each part between `// -----` lines, or just one if they fit together as a module."""
+    """Return each part between `// -----` lines, or the whole if they fit as one module."""
     lines = text.split("\n")
     cuts = [n for n, line in enumerate(lines) if line.rstrip() == "// -----"]
     spans = [range(a + 1, b) for a, b in zip([-1, *cuts], [*cuts, len(lines)])]
@@ -41,7 +42,7 @@ def modules_in(text: str) -> list[Excerpt]:
 
 
 def chosen_module(name: str, text: str, function: str | None, part: int | None) -> str:
-    """The `part`th, counting from 1, or else the only one that has the function."""
+    """Return the `part`th module, counting from 1, or else the only one that has the function."""
     modules = modules_in(text)
     if part is None:
         wanted = (function or "main").lstrip("@")
@@ -52,13 +53,13 @@ def chosen_module(name: str, text: str, function: str | None, part: int | None) 
         return chosen[0].text
     listed = (f"{n} (@{', @'.join(m.functions[:3])})" for n, m in enumerate(modules[:12], start=1))
     raise UsageError(
-        f"{name} holds {len(modules)} module{'s' * (len(modules) > 1)}, parted by `// -----`",
+        f"{name} holds {count(len(modules), 'module')}, parted by `// -----`",
         hint=f"choose with --function NAME, or with --part {', '.join(listed).replace(' (@)', '')}",
     )
 
 
 def only_function(text: str, name: str) -> str:
-    """Without the other functions, but for those that it or an initializer calls."""
+    """Return the text without other functions, but for those that it or an initializer calls."""
     lines = text.split("\n")
     unused = {op.symbol: op for op in _functions(Skeleton(lines))}
     inside = {n for op in unused.values() for n in range(op.line, op.end_line + 1)}

@@ -38,12 +38,12 @@ def repairs_for(sample: bytes, *, is_whole: bool) -> list[Repair]:
 
 
 def _without_prefix(pattern: bytes, lines: bytes) -> bytes:
-    """A search skips quickly to a line feed, where it would try `^` at every byte."""
+    """Strip each line's prefix. A search finds a line feed far sooner than it finds `^`."""
     return re.sub(b"(?m)\n" + pattern, b"\n", b"\n" + lines)[1:]
 
 
 def _without_stamps(lines: bytes) -> bytes:
-    return _without_prefix(_JOB_AND_STEP * (b"\t" in lines) + _TIME, lines)
+    return _without_prefix(_JOB_AND_STEP + _TIME if b"\t" in lines else _TIME, lines)
 
 
 def _is_stamped(sample: bytes) -> bool:
@@ -52,7 +52,7 @@ def _is_stamped(sample: bytes) -> bool:
 
 
 def _prefix_of_dumps(sample: bytes) -> bytes | None:
-    """What Docker, CTest, pytest or a quotation put before a header and the IR below it alike."""
+    """Return a pattern for what Docker, CTest or a quotation put before each line of a dump."""
     sample = _COLOUR.sub(b"", sample)
     starts = (sample.rfind(b"\n", 0, mark.start()) + 1 for mark in re.finditer(b"IR Dump ", sample))
     header = next(filter(None, (_PREFIXED_HEADER.match(sample, start) for start in starts)), None)

@@ -43,7 +43,7 @@ def without_functions(path: Path, folder: Path) -> Path:
 
 
 def _has_functions(path: Path) -> bool:
-    """Without reading the weights. A model's own fields are all numbers or have lengths."""
+    """Return whether the model has functions, skipping over its weights by their lengths."""
     size = path.stat().st_size
     with path.open("rb") as file:
         while tag := _number(file):
@@ -56,7 +56,7 @@ def _has_functions(path: Path) -> bool:
 
 
 def _number(file: BinaryIO) -> int:
-    """A varint, or 0 at the end."""
+    """Return the next varint, or 0 at the end."""
     number = 0
     for shift in range(0, 70, 7):
         (byte,) = file.read(1) or b"\0"

@@ -71,7 +71,7 @@ def read_sample(path: Path) -> bytes:
 
 
 def write_copy(blocks: Iterable[bytes], folder: Path) -> Path:
-    """Under a new name each time, since an earlier copy may still be mapped."""
+    """Return a file of the blocks. Each has a new name, since an earlier one may be mapped."""
     room = shutil.disk_usage(folder).free - _SPARE_DISK_BYTES
     with tempfile.NamedTemporaryFile(dir=folder, prefix="input-", delete=False) as file:
         for block in blocks:

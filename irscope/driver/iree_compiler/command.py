@@ -3,6 +3,7 @@
 import shutil
 import sys
 from collections.abc import Sequence
+from contextlib import suppress
 from pathlib import Path
 
 from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, target_flags
@@ -34,8 +35,16 @@ def iree_command(options: Options, target: Target, note: Note = ignore) -> list[
                 f"{flag} is an option of irscope's own compiler",
                 hint="with --compiler iree, put iree-compile's flags after --",
             )
-    program = find_iree_compile(options.iree_compile)
+    program = _find(options.iree_compile)
     return [program, *iree_flags(options.compiler_arguments, target, program, note)]
+
+
+def flags_to_show(options: Options, target: Target) -> list[str]:
+    """Return the flags for a printed command, which suit the installed release, if any."""
+    program = None
+    with suppress(UsageError):
+        program = _find(options.iree_compile)
+    return iree_flags(options.compiler_arguments, target, program)
 
 
 def iree_flags(
@@ -73,7 +82,7 @@ def phase_flags(folder: Path) -> list[str]:
     ]
 
 
-def find_iree_compile(given: Path | None) -> str:
+def _find(given: Path | None) -> str:
     if given is not None:
         found = shutil.which(given.absolute()) or shutil.which(given)
         if found is None:

@@ -64,10 +64,10 @@ def _phase(folder: Path, name: str) -> str:
 
 
 def _compile(command: Sequence[str]) -> None:
-    status, said = _run(command)
+    status, diagnostics = _run(command)
     if status:
-        errors = [message for message in read_messages(said) if message.severity == "error"]
-        error = errors[0] if errors else _unexplained(status, said)
+        errors = [message for message in read_messages(diagnostics) if message.severity == "error"]
+        error = errors[0] if errors else _unexplained(status, diagnostics)
         raise CompileError("\n".join(error.lines), at=next(iter(error.origins), None))
 
 
@@ -99,7 +99,7 @@ def record_passes(
         flags.append(phase_flags(work)[0])
     files = [str(source), "-o", str(output)]
     try:
-        status, said = _run([*command, *flags, *files], poll)
+        status, diagnostics = _run([*command, *flags, *files], poll)
     except UsageError as refusal:
         if not any(flag.partition("=")[0] in refusal.message for flag in flags):
             raise
@@ -107,7 +107,7 @@ def record_passes(
         printed = work / "passes.log"
         status, _ = _run([*command, *OLD_DUMP_FLAGS, *files], on_poll, printed)
         log.read(printed, keep=True)
-        said = ""
+        diagnostics = ""
     if wants_kernels:
         sources = _phase(work, "executable-sources").encode()
         writer.put_blob(KERNEL_SOURCES, without_large_constants(sources))
@@ -116,10 +116,13 @@ def record_passes(
     # Locations end up in the module, so the one that is debugged must come from the input itself.
     # Nor is a failure before the first pass certain to be the input's, if it was the copy's.
     if tagger.needs_copy and (not status or log.count == 1):
-        status, said = _run([*command, str(file.path), "-o", str(output)], on_poll)
-    log.note(replace(m, origins=tuple(map(tagger.restore, m.origins))) for m in read_messages(said))
+        status, diagnostics = _run([*command, str(file.path), "-o", str(output)], on_poll)
+    log.note(
+        replace(m, origins=tuple(map(tagger.restore, m.origins)))
+        for m in read_messages(diagnostics)
+    )
     if status:
-        raise _failure(log, status, said)
+        raise _failure(log, status, diagnostics)
     if flag := next((flag for flag in command if flag.lstrip("-").startswith(_NO_MODULE)), None):
         raise UsageError(f"with {flag}, iree-compile makes no module to debug", hint="leave it out")
     module = with_declarations(vmfb.read(output), file)
@@ -160,13 +163,13 @@ def _run(
     command: Sequence[str], poll: Callable[[], None] = lambda: None, kept: Path | None = None
 ) -> tuple[int, str]:
     """Return the exit status, and the start of what the compiler printed. `kept` gets it all."""
-    with kept.open("w+b") if kept else tempfile.TemporaryFile() as said:
+    with kept.open("w+b") if kept else tempfile.TemporaryFile() as diagnostics:
         try:
             process = subprocess.Popen(
                 command,
                 stdin=subprocess.DEVNULL,
-                stdout=said,
-                stderr=said,
+                stdout=diagnostics,
+                stderr=diagnostics,
             )
         except OSError as error:
             raise UsageError(f"cannot run {command[0]}: {error.strerror}") from error
@@ -177,16 +180,16 @@ def _run(
         finally:
             process.kill()
             process.wait()
-        said.seek(0)
-        text = said.read(MAX_OUTPUT_LENGTH).decode(errors="replace")
+        diagnostics.seek(0)
+        text = diagnostics.read(MAX_OUTPUT_LENGTH).decode(errors="replace")
     if process.returncode and "Unknown command line argument" in text[:2000]:
         raise UsageError(text.partition("\n")[0])
     return process.returncode, text
 
 
-def _failure(log: PassLog, status: int, said: str) -> CompileError:
+def _failure(log: PassLog, status: int, diagnostics: str) -> CompileError:
     if not log.has_error:
-        log.note([_unexplained(status, said)])
+        log.note([_unexplained(status, diagnostics)])
     failure = log.failure()
     assert failure
     error = CompileError(failure.message, at=next(iter(failure.origins), None))
@@ -194,7 +197,7 @@ def _failure(log: PassLog, status: int, said: str) -> CompileError:
     return error
 
 
-def _unexplained(status: int, said: str) -> Message:
+def _unexplained(status: int, diagnostics: str) -> Message:
     # The Python wrapper of the wheel passes a signal on as a negative status, modulo 256.
-    death = describe_death(status - 256 if status > 192 else status, said[-2000:])
+    death = describe_death(status - 256 if status > 192 else status, diagnostics[-2000:])
     return Message("error", [f"iree-compile {death.message}"])

@@ -13,7 +13,7 @@ _TENSOR = re.compile(r"!torch\.v?tensor<\[([\d?, ]*)\], ?(complex<\w+>|\w+)")
 
 
 def with_declarations(module: Module, source: InputFile) -> Module:
-    """So that inputs can be checked, or made up, as for any other function."""
+    """Return the module with its entry points' types, by which inputs are checked or made up."""
     with source.mapped() as data:
         headers = {name.decode(): rest for name, rest in _HEADER.findall(data)}
     functions = list(module.functions)

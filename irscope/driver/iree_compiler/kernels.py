@@ -76,7 +76,7 @@ class KernelSource:
         return max(ordinals, default=-1) + 1
 
     def scalar_function(self) -> str:
-        """From the dispatch's 32-bit constants to `scalars`."""
+        """Return a function from the dispatch's 32-bit constants to `scalars`."""
         words = ", ".join(f"%word_{n}: i32" for n in range(self.constant_count))
         lines = [line for op in self._scalars for line in self._scalar_lines(op)]
         return _function(words, lines, list(self.scalars.items()))
@@ -91,7 +91,7 @@ class KernelSource:
     def tensor_function(
         self, known: dict[str, str] | None = None, *, exact: bool = False, is_numbered: bool = False
     ) -> str:
-        """From the tensors that are read to those that are written.
+        """Return a function from the tensors that are read to those that are written.
 
         `known` has the text of a value for each of `scalars`; without it they are arguments too.
         If `exact`, IREE must keep the ops in one dispatch, and their tensors in the same layouts.
@@ -126,7 +126,7 @@ class KernelSource:
         return text + self._resources_of(text)
 
     def _resources_of(self, text: str) -> str:
-        """The data of the small weights that IREE has put in the kernel itself."""
+        """Return the data of the small weights that IREE has put in the kernel itself."""
         starts = tuple(f'{name}: "0x' for name in re.findall(r"dense_resource<(.*?)> :", text))
         stripped = (line.strip(" ,") for line in self._skeleton.lines) if starts else ()
         if not (entries := ",\n      ".join(line for line in stripped if line.startswith(starts))):
@@ -134,7 +134,7 @@ class KernelSource:
         return _RESOURCES.replace("ENTRIES", entries)
 
     def _held(self, whole: Subspan) -> str:
-        """The type that the kernel's ops give it, which may have an encoding."""
+        """Return the type that the kernel's ops give it, which may have an encoding."""
         for op in self._body:
             if (match := _ACCESS.search(self._text(op))) and match[2] == whole.name:
                 part = _part_type(match)
@@ -192,7 +192,7 @@ class KernelSource:
         return [match for match in found if match and match[2] == name]
 
     def _is_overwritten(self, whole: Subspan) -> bool:
-        """By a value of its very type, which can then stand for it."""
+        """Return whether a value of its very type replaces it, and so can stand for it."""
         return all(match[6].startswith(f"{whole.type} ->") for match in self._stores(whole.name))
 
     def _subspan(self, op: Op) -> Subspan | None:
@@ -227,7 +227,7 @@ class KernelSource:
 
 
 def kernel_sources(text: str) -> dict[str, KernelSource]:
-    """By the name of the export."""
+    """Return the IR of each kernel, by the name of its export."""
     skeleton = Skeleton(text.split("\n"))
     return {
         op.symbol: KernelSource(skeleton, op)
@@ -239,7 +239,7 @@ def kernel_sources(text: str) -> dict[str, KernelSource]:
 
 
 def _function(arguments: str, lines: Sequence[str], pairs: list[tuple[str, str]]) -> str:
-    """`pairs` are the name and the type of each result."""
+    """Return the text of a function. `pairs` are the name and the type of each result."""
     names, types = (", ".join(pair[side] for pair in pairs) for side in (0, 1))
     body = "\n  ".join([*lines, f"return {names} : {types}" if pairs else "return"])
     return f"func.func @main({arguments}) -> ({types}) {{\n  {body}\n}}\n"
@@ -266,7 +266,7 @@ def _shape(type: str) -> list[str]:
 
 
 def _part_type(access: re.Match[str]) -> str:
-    """Of the tensor that is loaded or stored."""
+    """Return the type of the tensor that is loaded or stored."""
     types, is_load = access[6], access[1] is None
     start = types.index("-> tensor<") + len("-> ") if is_load else 0
     return types[start : closing(types, types.index("<", start))]
@@ -292,7 +292,7 @@ def _without_locations(line: str) -> str:
 
 
 def _with_aliases(text: str) -> str:
-    """An encoding is far longer than the rest of its line."""
+    """Give each encoding an alias, since one is far longer than the rest of its line."""
     encodings: list[str] = []
     while found := re.search(r"#iree_encoding\.\w+<", text):
         encodings.append(text[found.start() : closing(text, found.end() - 1)])
@@ -301,7 +301,7 @@ def _with_aliases(text: str) -> str:
 
 
 def _plain_types(text: str) -> str:
-    """An encoding changes where the elements lie, and not what they are."""
+    """Drop the encodings, which change where the elements lie and not what they are."""
     position = 0
     while found := _TENSOR.search(text, position):
         position, end = found.end(), closing(text, found.end() - 1)

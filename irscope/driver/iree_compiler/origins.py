@@ -43,7 +43,7 @@ class Tagger:
         return [(self._by_line[n],) if n in self._by_line else () for n in numbers]
 
     def restore(self, origin: Origin) -> Origin:
-        """A position that IREE printed, with the `loc(...)` that the op has in the input."""
+        """Return a position that IREE printed, with the `loc(...)` of its op in the input."""
         known = self._by_line.get(origin.line) if origin.file == self._file.name else None
         return origin._replace(loc=known.loc) if known else origin
 
@@ -77,7 +77,7 @@ def _relocated(line: bytes, shortened: str, origin: Origin) -> bytes:
 
 
 def instruction_origins(module: Module, vm_ir: str, tagger: Tagger, target: str) -> DebugInfo:
-    """The debug database is broken from IREE 3.11, but the last IR has an op an instruction."""
+    """Return origins from the last IR, as the debug database is broken from IREE 3.11."""
     skeleton = Skeleton(vm_ir.split("\n"))
     bodies = [op for op in skeleton.ops if op.name == "vm.func"]
     named = {op.symbol: op for op in bodies}

@@ -41,7 +41,7 @@ class Passed(NamedTuple):
         return f"{{{', '.join(self.subspan.sizes)}}}" if self.subspan.sizes else ""
 
     def encoding_op(self, name: str, source: str) -> str:
-        """The sizes of the loops only guide the choice of tiles, so any size stands for them."""
+        """Return the op that encodes. Loop sizes only guide tiling, so any size stands for them."""
         loops = re.search(r"iteration_sizes = \[(.*?)\]", self.type)
         guides = [(*self.subspan.sizes, "%any_size")[0]] * (loops[1].count("?") if loops else 0)
         dims = f" encoding_dims{{{', '.join(guides)}}}" if guides else ""
@@ -51,7 +51,7 @@ class Passed(NamedTuple):
 def in_one_region(
     tensors: Sequence[Passed], body: Sequence[str], latest: Mapping[str, str]
 ) -> tuple[list[str], list[tuple[str, str]]]:
-    """The lines and the results of a function on plain tensors that runs `body` so."""
+    """Return the lines and results of a function on plain tensors with `body` as one region."""
     lines, results = [], []
     for each in (each for each in tensors if each.subspan.reads and each.is_encoded):
         encode = each.encoding_op("set_encoding", each.subspan.name)
@@ -71,7 +71,7 @@ def in_one_region(
         if each.is_encoded:
             decode = each.encoding_op("unset_encoding", name)
             lines.append(f"{name}_plain = {decode} : {each.type} -> {plain}{each.sizes}")
-        results.append((name + "_plain" * each.is_encoded, plain))
+        results.append((f"{name}_plain" if each.is_encoded else name, plain))
     if any("%any_size" in line for line in lines):
         lines.insert(0, "%any_size = arith.constant 64 : index")
     return lines, results

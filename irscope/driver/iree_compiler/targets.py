@@ -93,7 +93,7 @@ def _flags(target: Target, name: str) -> list[str]:
 
 @cache
 def _knows(program: str, target: Target, name: str) -> bool:
-    """IREE cannot list its targets, and takes some names that it then cannot compile for."""
+    """Return whether a trial compiles. IREE cannot list its targets, and takes some in vain."""
     command = [program, "-", backend_flag(target), *_flags(target, name), "-o", os.devnull]
     try:
         trial = subprocess.run(command, input=_TRIAL, capture_output=True)

@@ -9,7 +9,7 @@ import numpy as np
 from msgspec.structs import replace
 
 from irscope.analysis.wording import location
-from irscope.driver.iree_compiler.command import iree_flags
+from irscope.driver.iree_compiler.command import flags_to_show
 from irscope.driver.options import Note, Options
 from irscope.evaluator import Reference
 from irscope.inputs.files import InputFile
@@ -151,7 +151,7 @@ def _commands(options: Options, target: Target, form: Standalone) -> Iterator[st
     yield shlex.join(["irscope", "run", PROGRAM, *arguments])
     yield shlex.join(["irscope", "compare", PROGRAM, *arguments])
     if form.is_portable:
-        flags = iree_flags(options.compiler_arguments, target)
+        flags = flags_to_show(options, target)
         yield shlex.join(["iree-compile", PROGRAM, *flags, "-o", "dispatch.vmfb"])
         device = f"--device={_IREE_DEVICES[target.backend]}"
         given = (f"--input={spec}" for spec in options.inputs)

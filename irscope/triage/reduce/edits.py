@@ -35,7 +35,7 @@ class Editor(Struct, frozen=True):
         return Program(copy.module, copy.entry).tidy()
 
     def merged(self) -> Program:
-        """Exporters give each op constants and lists of its own."""
+        """Return the program with equal constants and lists merged, which exporters repeat."""
         copy, _ = self.program.copy()
         known: dict[object, Value] = {}
         for op in copy.top_level:
@@ -46,7 +46,7 @@ class Editor(Struct, frozen=True):
         return copy.tidy(arguments=self.adds_arguments)
 
     def cuttable(self) -> list[Op]:
-        """Sizes, lists and small constants are not: they stay for as long as they are used."""
+        """Return the ops that may be cut. Sizes, lists and small constants stay while in use."""
 
         def is_cuttable(op: Op) -> bool:
             if not any(value.users for value in op.results):
@@ -58,7 +58,7 @@ class Editor(Struct, frozen=True):
         return list(filter(is_cuttable, self.program.top_level))
 
     def cut(self, ops: Collection[Op]) -> Program:
-        """Their users get stand-ins, and what only they used is returned instead."""
+        """Remove the ops. Their users get stand-ins, and what only they used is returned."""
         copy, twins = self.program.copy()
         gone, rw = {twins[op] for op in ops}, Rewriter()
         returned = [v for v in copy.results if isinstance(v.owner, Op) and v.owner not in gone]
@@ -96,7 +96,7 @@ class Editor(Struct, frozen=True):
         return copy.tidy(arguments=self.adds_arguments)
 
     def bypassable(self) -> list[Op]:
-        """At any depth."""
+        """Return the ops, at any depth, whose operands could stand for their results."""
         ops = (op for op in self.program.module.walk() if Trait.TERMINATOR not in op.traits)
         return [op for op in ops if not isinstance(op, Symbol) and _bypass_of(op) is not None]
 
@@ -113,7 +113,7 @@ class Editor(Struct, frozen=True):
         return list(filter(has_weights, self.program.module.walk()))
 
     def flatten(self, ops: Collection[Op]) -> Program:
-        """Their weights become all ones."""
+        """Return the program with the weights of these ops set to all ones."""
         copy, twins = self.program.copy()
         for op in ops:
             for key, held in constants_of(op).items():
@@ -122,7 +122,7 @@ class Editor(Struct, frozen=True):
 
 
 def _bypass_of(op: Op) -> list[tuple[Value, Value]] | None:
-    """For each result that is used, an operand of its type. Never one that holds nothing."""
+    """Pair each result that is used with an operand of its type that holds something."""
     operands = [value for value in op.operands if not isinstance(value.owner, _UNSET)]
     pairs = []
     for result in (value for value in op.results if value.users):

@@ -28,7 +28,7 @@ _HIDDEN_SIZE = "11"
 def begin(
     file: InputFile, options: Options, ways: Sequence[Observe], folder: Path
 ) -> Search | None:
-    """A search for the first of those ways in which the program goes wrong, if there is one."""
+    """Return a search for the first of those ways in which the program goes wrong, if any."""
     try:
         module = parse_module(file.mapped(), file.name)
     except CompileError as error:
@@ -70,7 +70,7 @@ def _entry(module: Module, name: str | None) -> str:
 
 
 def _holder(module: Module, search: Search) -> str | None:
-    """A compile may fail in any public function, and not only in the one that would run."""
+    """Return the public function with the blamed op, which need not be the one that runs."""
     blamed = set(search.blamed[:1])
     public = (op for op in module.body.ops if isinstance(op, func.Function) and op.is_public)
     for function in public:
@@ -80,7 +80,7 @@ def _holder(module: Module, search: Search) -> str | None:
 
 
 def _arguments(program: Program, given: Sequence[Any], is_fixed: bool) -> list[Any] | None:
-    """What a run of it is given: the user's inputs, or else the seeded examples."""
+    """Return what a run of it is given: the user's inputs, or else the seeded examples."""
     declared = []
     for type in program.function.signature.inputs:
         if tensor := tensor_of(type):

@@ -41,7 +41,7 @@ class Program:
         self.function = function
 
     def copy(self) -> tuple["Program", dict[Op, Op]]:
-        """With the copy of each op."""
+        """Return a copy of the program, and the copy of each op."""
         twin = self.module.clone({})
         return Program(twin, self.entry), dict(zip(self.module.walk(), twin.walk()))
 
@@ -88,7 +88,7 @@ class Program:
         return self.code + resources.getvalue()
 
     def origins_on(self, lines: Iterable[int]) -> list[Origin]:
-        """Where in the original the ops on those lines of `text` came from."""
+        """Return where in the original the ops on those lines of `text` came from."""
         known = self._printer.line_origins
         return [each for line in lines if 0 < line <= len(known) for each in known[line - 1][:1]]
 
@@ -124,7 +124,7 @@ class Program:
         return self
 
     def _unused_symbols(self) -> list[Symbol]:
-        """Going by the text, since any dialect's attribute may name one."""
+        """Return the symbols that the text never uses, since any attribute may name one."""
         others = [op for op in self.module.body.ops if isinstance(op, Symbol)]
         others.remove(self.function)
         mentions = Counter(_SYMBOL.findall(print_op(self.module)) if others else ())

@@ -40,7 +40,8 @@ def reduce(
     test_inputs = _inputs_in(wanted.test or "")
     saver = Saver.of(file.given, options, test_inputs)
     for word in _words_of(wanted.test or "", with_script=False):
-        saver.protect(Path(word.rpartition("=")[2]))
+        if os.path.isfile(path := word.rpartition("=")[2]):
+            saver.protect(Path(path))
     saver.check(output)
     options = replace(options, inputs=options.inputs or test_inputs)
     search = None

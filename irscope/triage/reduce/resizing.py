@@ -19,7 +19,7 @@ Sizes = Mapping[int, int]
 
 
 def smaller_sizes(program: Program) -> Iterator[Sizes]:
-    """Boldest first. Sizes that are sums or products of others can only shrink with them."""
+    """Yield smaller sizes, boldest first. A sum or product of others shrinks only with them."""
     known = sorted({size for size in program.extents if size > 2}, reverse=True)
     for size in known:
         for new in dict.fromkeys((2, size // 8, size // 2)):

@@ -48,7 +48,7 @@ class Search:
         self.blamed = program.origins_on(self.symptom.lines if self.symptom else ())
 
     def run(self) -> None:
-        """Until no one edit makes it smaller."""
+        """Shrink the program until no one edit makes it smaller."""
         self._attempt(self._editor.tidied)
         self._attempt(self._editor.inlined)
         # Arguments read better than constants, but get other elements than the real ones.
@@ -121,7 +121,7 @@ class Search:
         ]
 
     def _takes_other_inputs(self) -> bool:
-        """Not if they are given, here or somewhere in the user's test."""
+        """Return whether the fault shows with one more argument, which given inputs prevent."""
         copy, _ = self.best.copy()
         types = (value.type for op in copy.function.walk() for value in op.operands)
         if (type := next(filter(tensor_of, types), None)) is None:
@@ -131,7 +131,7 @@ class Search:
         return self._shows_it(copy)
 
     def _focus(self) -> None:
-        """The fault is often in the ops around the one that is blamed."""
+        """Try to keep only the ops around the one that is blamed, where the fault often is."""
         editor, near = self._editor, set(self._blamed_ops())
         links = [(op, maker) for op in self.best.top_level for maker in _makers(op)]
         links = [(op, maker) for op, maker in links if maker.operands]

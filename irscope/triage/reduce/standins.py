@@ -27,7 +27,7 @@ MAX_SHAPE_LENGTH = 8
 def real_values(
     program: Program, arguments: Sequence[Any] | None, parameters: Parameters
 ) -> dict[Value, Array]:
-    """What the reference computes for each tensor, as far as it gets."""
+    """Return what the reference computes for each tensor, as far as it gets."""
     ops = program.top_level
     given = zip(program.function.entry.arguments, arguments or ())
     found = {value: array for value, array in given if isinstance(array, np.ndarray)}
@@ -59,7 +59,7 @@ def _values_of(
 
 
 def is_shape(value: Value, array: Array | None) -> bool:
-    """Compilers need to see sizes and axes, which the front ends pass as small tensors."""
+    """Return whether it may be sizes or axes, which compilers need to see as constants."""
     type = tensor_of(value.type)
     is_short = bool(type and type.is_static and type.rank <= 1 and type.count <= MAX_SHAPE_LENGTH)
     is_integer = bool(type and isinstance(type.element, Integer))
@@ -67,7 +67,7 @@ def is_shape(value: Value, array: Array | None) -> bool:
 
 
 def as_constant(rw: Rewriter, value: Value, array: Array | None) -> Value:
-    """One that no compiler can fold, so that the ops that use it are still compiled."""
+    """Return a constant that no compiler can fold, so that its users are still compiled."""
     type = tensor_of(value.type)
     assert type
     rw.origins = ()
