@@ -1,6 +1,8 @@
 """`iree-compile` is given the nearest target that it knows."""
 
 import json
+import subprocess
+import sys
 
 from irscope.driver.iree_compiler.command import iree_flags
 from irscope.targets import find_target
@@ -28,9 +30,11 @@ def test_sm_90_compiles(irscope):
     assert (status, json.loads(out)["findings"]) == (0, [])
 
 
-def test_a_vulkan_device_with_i64_gets_a_target_with_i64(irscope):
+def test_a_vulkan_device_with_i64_gets_a_target_with_i64():
     tool("iree-compile")
     require_device("vulkan")
     flags = "--compiler=iree", "--device=vulkan", "--input=2x512xi64=4294967296"
-    status, out, _ = irscope("run", WRONG / "add_i64.mlir", *flags, "--input=2x512xi64=1")
-    assert status == 0 and out.count("4294967297") == 1024
+    # A fork of this process, which has loaded the Vulkan driver, would lack the driver's threads.
+    command = [sys.executable, "-m", "irscope", "run", WRONG / "add_i64.mlir", *flags]
+    out = subprocess.check_output([*command, "--input=2x512xi64=1"], text=True, timeout=120)
+    assert out.count("4294967297") == 1024
