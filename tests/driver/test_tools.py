@@ -44,7 +44,7 @@ def test_compare_takes_arrays_and_text():
     inputs = [np.full(16, 3, np.float32), np.ones(16, np.float32)]
     result = irscope.compare(SUBTRACT, ADD.read_text(), inputs=inputs)
     first = result.first_difference
-    assert not result.equal and (first.dispatch, first.max_abs_error) == (0, 2)
+    assert not result.equal and (first.dispatch, first.max_abs_error) == (0, abs((1 - 3) - (1 + 3)))
     assert (first.origins[0].file, first.origins[0].line) == (str(SUBTRACT), 2)
     assert result.changes.dispatches == (1, 1)
 
