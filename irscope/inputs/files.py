@@ -1,6 +1,5 @@
 """Telling what a file is from its content."""
 
-import mmap
 import re
 from collections.abc import Iterator
 from contextlib import suppress
@@ -13,10 +12,11 @@ from msgspec.structs import replace
 from irscope.capture.kinds import FileKind
 from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters
+from irscope.inputs.excerpts import chosen_module
 from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import UsageError
-from irscope.support.mapping import find, map_text
+from irscope.support.mapping import Text, find, map_text
 from irscope.support.text import did_you_mean, format_bytes
 
 MAX_SOURCE_LINE_BYTES = 2000
@@ -88,21 +88,21 @@ class InputFile(Struct, frozen=True):
         wanted = " or ".join(filter(None, (", ".join(others), last)))
         raise UsageError(f"{self.name} is {KIND_NAMES[self.kind]}; {command} needs {wanted}")
 
-    def mapped(self) -> mmap.mmap:
-        with self.path.open("rb") as file:
-            return mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ)
+    def mapped(self) -> Text:
+        return map_text(self.path)
 
     def text(self) -> str:
         """Return the text to show and to record: with no weights, and with long lines cut."""
-        return "\n".join(_cut_lines(without_large_constants(map_text(self.path))))
+        return "\n".join(_cut_lines(without_large_constants(self.mapped())))
 
 
 def open_input(
     name: str, folder: Path, options: Selection, *, to_compile: bool = False, whole: bool = False
 ) -> InputFile:
-    """`folder` takes copies. Text `to_compile` is a program, however far it has been lowered.
+    """Return the file, unpacked or converted into `folder` if need be.
 
-    Unless `whole`, one is chosen of the modules that `// -----` lines part.
+    Text `to_compile` is a program, however far it has been lowered. Unless `whole`, one is chosen
+    of the modules that `// -----` lines part.
     """
     shown = "<stdin>" if name == "-" else name
     try:
@@ -128,7 +128,7 @@ def open_input(
 
 
 def read_source(name: str, near: Path) -> str | None:
-    """The MLIR file that a location names, if it is here or beside the module."""
+    """Return the text of the MLIR file that a location names, here or beside the module."""
     for path in (Path(name), near / name, near / Path(name).name):
         with suppress(OSError, ValueError):
             if path.suffix == ".mlir" and path.is_file():
@@ -154,8 +154,6 @@ def _chosen_module(file: InputFile, options: Selection, folder: Path) -> InputFi
     is_parted = find(whole, _SEPARATOR, 0, len(whole)) >= 0
     if not (is_parted or options.part):
         return file
-    from irscope.inputs.excerpts import chosen_module
-
     text = file.path.read_text("utf-8", "surrogateescape")
     part = chosen_module(file.name, text, options.function, options.part)
     if part == text:

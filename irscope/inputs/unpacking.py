@@ -1,6 +1,5 @@
 """From a file as people keep it to its plain content. The file itself is never changed."""
 
-import mmap
 import os
 import re
 import shutil
@@ -16,6 +15,7 @@ from xopen import xopen
 
 from irscope.inputs.line_repairs import repairs_for
 from irscope.inputs.markdown import fenced_ir
+from irscope.support.mapping import find, map_text
 from irscope.support.text import format_bytes
 
 MAX_UNPACKED_BYTES = 64 << 30
@@ -62,11 +62,11 @@ def read_sample(path: Path) -> bytes:
         return head
     if _STARTS_AS_IR.match(head):
         return head
-    with path.open("rb") as file, mmap.mmap(file.fileno(), 0, access=mmap.ACCESS_READ) as data:
-        for mark in _LOG_MARKS:
-            if (found := data.find(mark)) >= 0:
-                start = data.rfind(b"\n", found - 1000, found) + 1 or found - 1000
-                return data[start : start + HEAD_BYTES]
+    data = map_text(path)
+    for mark in _LOG_MARKS:
+        if (found := find(data, mark, 0, len(data))) >= 0:
+            start = data.rfind(b"\n", found - 1000, found) + 1 or found - 1000
+            return data[start : start + HEAD_BYTES]
     return head
 
 

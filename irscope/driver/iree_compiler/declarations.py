@@ -14,8 +14,7 @@ _TENSOR = re.compile(r"!torch\.v?tensor<\[([\d?, ]*)\], ?(complex<\w+>|\w+)")
 
 def with_declarations(module: Module, source: InputFile) -> Module:
     """Return the module with its entry points' types, by which inputs are checked or made up."""
-    with source.mapped() as data:
-        headers = {name.decode(): rest for name, rest in _HEADER.findall(data)}
+    headers = {name.decode(): rest for name, rest in _HEADER.findall(source.mapped())}
     functions = list(module.functions)
     for export, ordinal in module.exports.items():
         header, function = headers.get(export.removesuffix("$async")), functions[ordinal]
