@@ -95,3 +95,10 @@ def test_a_recorded_log_with_its_diagnostics_and_its_source(irscope, tmp_path):
     held = contents(capture)
     assert held.count(b"a.constant") > 2 * len(ops) and b"cannot fold" in held
     assert not LEAK.search(held)
+
+
+def test_a_module_may_keep_its_small_resources():
+    uses = "dense_resource<a> : tensor<8xf32>\ndense_resource<ba> : tensor<65xi8>\n"
+    text = f'{uses} a: "0x04000000{"AB" * 32}",\n ba: "0x01000000{"CD" * 65}"'.encode()
+    kept = without_large_constants(text, keeps_small_resources=True)
+    assert b"AB" * 32 in kept and b"CD" not in kept

@@ -110,7 +110,9 @@ def record_passes(
         diagnostics = ""
     if wants_kernels:
         sources = _phase(work, "executable-sources").encode()
-        writer.put_blob(KERNEL_SOURCES, without_large_constants(sources))
+        writer.put_blob(
+            KERNEL_SOURCES, without_large_constants(sources, keeps_small_resources=True)
+        )
     dumps.take(settled_only=False)
     shutil.rmtree(dumps.folder, ignore_errors=True)
     # Locations end up in the module, so the one that is debugged must come from the input itself.

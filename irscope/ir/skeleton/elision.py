@@ -22,18 +22,24 @@ _MANY_ITEMS = re.compile(rb'(?:[^,]*+,){%d}|[^"]*+"0x' % MAX_ELEMENTS)
 _NUMBERS = re.compile(rb"(?:%b%b)*+" % (_GAP, _NUMBER))
 _WRAPPED_DIGITS = re.compile(rb"[0-9A-Fa-f]*+(?:\s*\n\s*[0-9A-Fa-f]++(?=[\"\r\n]|\Z))*+")
 _SHAPE = re.compile(rb'"\s*>\s*:\s*(?:tensor|vector)<((?:\d{1,19}x){0,32})[a-z]')
+_RESOURCE = re.compile(rb"dense_resource<([^>\n]*+)> : tensor<((?:\d{1,19}x){0,32})[a-z]")
 _NEWLINE = re.compile(rb"\n")
 
 
-def without_large_constants(data: Text) -> bytes:
-    """Return the text with no constant of over `MAX_ELEMENTS`. Each line keeps its number."""
+def without_large_constants(data: Text, *, keeps_small_resources: bool = False) -> bytes:
+    """Return the text with no constant of over `MAX_ELEMENTS`. Each line keeps its number.
+
+    A resource's type is given at its uses, so only a whole module can keep its small ones.
+    """
+    kept = _small_resources(data) if keeps_small_resources else ()
     pieces = []
     copied = position = 0
     while match := _START.search(data, position):
         start = position = match.end()
         if match[0] == b'"0x':
             position = _end_of_digits(data, start)
-            is_large, marker = _is_large_blob(data, start, position), _ELIDED
+            is_kept = any(data[start - len(head) : start] == head for head in kept)
+            is_large, marker = not is_kept and _is_large_blob(data, start, position), _ELIDED
         elif match[0] == b"[":
             position = _end(_NUMBERS, data, start)
             # The brackets that close inner lists follow the last number, and stay.
@@ -50,6 +56,16 @@ def without_large_constants(data: Text) -> bytes:
             pieces += [data[copied:start], marker, *newlines]
             copied = position
     return b"".join([*pieces, data[copied:]])
+
+
+def _small_resources(data: Text) -> set[bytes]:
+    """Return the text before the digits of each resource that is used as a small tensor."""
+    uses = _RESOURCE.findall(data)
+    return {b' %b: "0x' % name for name, shape in uses if _count(shape) <= MAX_ELEMENTS}
+
+
+def _count(shape: bytes) -> int:
+    return math.prod(map(int, shape.split(b"x")[:-1]))
 
 
 def _end(pattern: re.Pattern[bytes], data: Text, start: int) -> int:
@@ -70,4 +86,4 @@ def _is_large_blob(data: Text, start: int, stop: int) -> bool:
     if stop - start <= MAX_SCALAR_DIGITS:
         return False
     shape = _SHAPE.match(data, stop)
-    return not shape or math.prod(map(int, shape[1].split(b"x")[:-1])) > MAX_ELEMENTS
+    return not shape or _count(shape[1]) > MAX_ELEMENTS
