@@ -4,10 +4,9 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
-from irscope.capture.listing import executables_of
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
-from irscope.vm.executables import cuda, elf, hip, metal, read_exports, vulkan
+from irscope.vm.executables import cuda, elf, executables_of, hip, metal, read_exports, vulkan
 from irscope.vm.module import Module
 
 _ARCHITECTURES = {

@@ -12,14 +12,9 @@ from irscope.capture.registers import Register, View
 from irscope.ir.skeleton.elision import MAX_ELEMENTS
 from irscope.vm import isa, vmfb
 from irscope.vm.debug_info import DebugInfo, Site
+from irscope.vm.executables import format_of
 from irscope.vm.module import Function, Module, Rodata, origins_of
 
-_GPU_FORMATS = {
-    b"CDA1": "cuda-nvptx-fb",
-    b"VKE1": "vulkan-spirv-fb",
-    b"HIP1": "rocm-hsaco-fb",
-    b"MTL1": "metal-msl-fb",
-}
 MAX_KEPT_STRING_LENGTH = 256
 """Names and messages are shorter than this; weights are not."""
 
@@ -65,13 +60,6 @@ def global_of(name: str | None, mnemonic: str) -> Register | None:
     return register._replace(view=cast(View, mnemonic[-3:])) if register else None
 
 
-def executables_of(module: Module) -> Iterator[tuple[str, memoryview]]:
-    """Yield the format and the bytes of each executable among the constants."""
-    for rodata in module.rodata:
-        if format := _executable_format(rodata):
-            yield format, rodata.data
-
-
 def without_weights(module: Module) -> bytes:
     """Return the module as a file, with each large constant left empty."""
     kept = [Rodata([b""]) if _may_be_weights(part) else part for part in module.rodata]
@@ -82,18 +70,9 @@ def without_weights(module: Module) -> bytes:
 
 def _may_be_weights(rodata: Rodata) -> bool:
     """Return False for executables, for messages and names, and for what has few elements."""
-    if rodata.size <= MAX_ELEMENTS or _executable_format(rodata):
+    if rodata.size <= MAX_ELEMENTS or format_of(rodata):
         return False
     if rodata.size > MAX_KEPT_STRING_LENGTH:
         return True
     data = b"".join(rodata.read())
     return not (data.isascii() and data.decode().isprintable())
-
-
-def _executable_format(rodata: Rodata) -> str | None:
-    first = memoryview(next(rodata.read(), b""))
-    head = first.cast("B")[:8].tobytes() if first.nbytes else b""
-    if head.startswith(b"\x7fELF"):
-        return "embedded-elf-*64" if head[4:5] == b"\2" else "embedded-elf-*32"
-    # Before IREE 3.9 a GPU executable is a bare FlatBuffer, with its magic second.
-    return _GPU_FORMATS.get(head[:4]) or _GPU_FORMATS.get(head[4:])

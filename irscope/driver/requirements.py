@@ -2,9 +2,9 @@
 
 import re
 
-from irscope.capture.listing import executables_of
 from irscope.targets import GPU_TARGETS, Target
 from irscope.vm.debug_info import DebugInfo
+from irscope.vm.executables import executables_of
 from irscope.vm.module import Module
 
 _FORMAT = re.compile(rb"(?:embedded|system|vmvx|cuda|vulkan|rocm|amdgcn|metal|webgpu)-\w+-[\w-]+")

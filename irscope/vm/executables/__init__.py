@@ -3,9 +3,12 @@
 Each format has a module with `exports(data: memoryview) -> tuple[Export, ...]`.
 """
 
+from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from importlib import import_module
 from typing import NamedTuple
+
+from irscope.vm.module import Module, Rodata
 
 
 class Export(NamedTuple):
@@ -32,6 +35,29 @@ _READERS = {
     "rocm-hsaco-fb": "hip",
     "metal-msl-fb": "metal",
 }
+_GPU_FORMATS = {
+    b"CDA1": "cuda-nvptx-fb",
+    b"VKE1": "vulkan-spirv-fb",
+    b"HIP1": "rocm-hsaco-fb",
+    b"MTL1": "metal-msl-fb",
+}
+
+
+def executables_of(module: Module) -> Iterator[tuple[str, memoryview]]:
+    """Yield the format and the bytes of each executable among the constants."""
+    for rodata in module.rodata:
+        if format := format_of(rodata):
+            yield format, rodata.data
+
+
+def format_of(rodata: Rodata) -> str | None:
+    """Return the format of the executable that a constant holds, if it holds one."""
+    first = memoryview(next(rodata.read(), b""))
+    head = first.cast("B")[:8].tobytes() if first.nbytes else b""
+    if head.startswith(b"\x7fELF"):
+        return "embedded-elf-*64" if head[4:5] == b"\2" else "embedded-elf-*32"
+    # Before IREE 3.9 a GPU executable is a bare FlatBuffer, with its magic second.
+    return _GPU_FORMATS.get(head[:4]) or _GPU_FORMATS.get(head[4:])
 
 
 def read_exports(format: str, data: memoryview) -> tuple[Export, ...] | None:

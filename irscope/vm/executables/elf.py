@@ -60,7 +60,7 @@ class Library:
             for segment in file.iter_segments():
                 if isinstance(segment, DynamicSegment):
                     self.relocations.update(self._read_relocations(segment))
-        self._root, self._layout = self._find_root()
+        self._root, self.version = self._find_root()
         (count,) = self._load("I", self._root + _COUNT)
         table = self.relocations.get(self._root + _FUNCTIONS, 0)
         self.functions = [self._function(table + 8 * index) for index in range(count)]
@@ -128,7 +128,7 @@ class Library:
             for each in self.segments
         )
 
-    def _find_root(self) -> tuple[int, _Layout]:
+    def _find_root(self) -> tuple[int, int]:
         """Find the library's root, which points first to a header that begins with the version, and
         later to its functions.
         """
@@ -137,7 +137,7 @@ class Library:
             if self._is_code(self.relocations.get(functions)) and 0 <= header <= self.size - 4:
                 (version,) = self._load("I", header)
                 if version in _LAYOUTS and root + _COUNT not in self.relocations:
-                    return root, _LAYOUTS[version]
+                    return root, version
         raise MalformedModule("the ELF holds no library of kernels of version 5 or 6")
 
     def _function(self, pointer: int) -> int:
@@ -146,7 +146,7 @@ class Library:
         return self.relocations[pointer]
 
     def _export(self, index: int) -> Export:
-        layout = self._layout
+        layout = _LAYOUTS[self.version]
         names, attributes, sources = (
             self.relocations.get(self._root + field)
             for field in (layout.names, _ATTRIBUTES, layout.sources)

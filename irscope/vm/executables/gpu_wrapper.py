@@ -22,6 +22,11 @@ def unwrap(data: memoryview, magic: bytes) -> Table:
     raise MalformedModule(f"an executable does not begin with its mark, {magic.decode()}")
 
 
+def has_header(data: memoryview) -> bool:
+    """Return whether it begins with a header, whose version of 0 stands where the magic was."""
+    return not any(data[4:8])
+
+
 def wrap(root: Fields, magic: bytes, *, header: bool) -> bytes:
     body = build(root, magic)
     return _HEADER.pack(magic, 0, len(body)) + body if header else body
