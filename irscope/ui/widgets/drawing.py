@@ -1,6 +1,7 @@
 """A widget that shows lines of styled text, through Textual's Line API."""
 
 from collections.abc import Callable, Sequence
+from itertools import zip_longest
 
 from textual import events
 from textual.geometry import Region, Size
@@ -11,13 +12,14 @@ from irscope.capture.schema import DamagedCapture
 from irscope.support.errors import IrscopeError
 from irscope.ui.models.spans import Line, wrapped
 from irscope.ui.widgets.loader import explained
-from irscope.ui.widgets.styles import style_cache
+from irscope.ui.widgets.styles import StyleCache, style_cache
 
 
 class Drawing(Widget):
     """Its lines are made to its size, once for each frame in which they may have changed."""
 
     ALLOW_SELECT = False
+    _role_styles: StyleCache
 
     def __init__(
         self,
@@ -38,20 +40,36 @@ class Drawing(Widget):
         """Make the lines again for the next frame, since what they show may have changed."""
         if not self._is_outdated:
             self._is_outdated = True
+            self.call_later(self._repaint_changes)
+
+    def _repaint_changes(self) -> None:
+        """Repaint only the lines that differ, since a step changes few of them."""
+        if not self._is_outdated:
+            return
+        if not self.is_on_screen or self.size != self._drawn_size:
+            self._drawn_size = Size(0, 0)  # It is drawn whole when it is next shown.
             self.refresh()
+            return
+        before = self._drawn
+        self._draw_to(self.size)
+        pairs = enumerate(zip_longest(before, self._drawn))
+        if changed := [Region(0, y, self.size.width, 1) for y, (old, new) in pairs if old != new]:
+            self.refresh(*changed)
 
     @property
     def has_been_drawn(self) -> bool:
         return bool(self._drawn_size)
 
     def render_lines(self, crop: Region) -> list[Strip]:
-        if self._is_outdated or self.size != self._drawn_size:
+        if self.size != self._drawn_size:
             self._draw_to(self.size)
+        # Textual works `rich_style` out anew each time, so it is asked for once a frame.
+        self._role_styles = style_cache(self.app.theme, self.rich_style)
         return super().render_lines(crop)
 
     def render_line(self, y: int) -> Strip:
         line = self._drawn[y] if y < len(self._drawn) else ()
-        return style_cache(self.app.theme, self.rich_style).strip(line, self._drawn_size.width)
+        return self._role_styles.strip(line, self._drawn_size.width)
 
     def _draw_to(self, size: Size) -> None:
         # Scrolling to fit a new size is part of this drawing, and must not ask for another.
