@@ -60,7 +60,7 @@ class ResourceUsage(Struct, frozen=True):
 
     @property
     def occupancy(self) -> Occupancy | None:
-        """On CUDA. It is an upper bound while `registers` is unknown."""
+        """The occupancy on CUDA, which is an upper bound while `registers` is unknown."""
         if not self.target or not self.workgroup_size or self.shared_memory_bytes is None:
             return None
         x, y, z = self.workgroup_size

@@ -201,6 +201,11 @@ def test_a_wide_constant_may_go_without_being_narrowed(tmp_path, before, after):
 @pytest.mark.parametrize(
     "wide, narrow, values",
     [
+        (
+            f"dense<{2**32}> : tensor<{2**62}x8xi64>",
+            f"dense<0> : tensor<{2**62}x8xi32>",
+            "6 into 0",
+        ),
         ("1.0E+300 : f64", "0x7F800000 : f32", "1e+300 into inf"),
         ("dense<[1, -4294967296]> : tensor<2xi64>", "dense<[1, 0]> : tensor<2xi32>", "6 into 0"),
         (

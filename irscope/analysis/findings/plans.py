@@ -17,7 +17,7 @@ def _has_no_run(capture: Capture) -> bool:
 
 @rule("allocation-over-limit", subject="allocation sizes", needs=needs.plan, applies=_has_no_run)
 def planned_allocation_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]:
-    """A log does not tell a device's largest allocation, so that needs `--target`."""
+    """Report sizes that are negative, or more than the largest allocation of `--target`."""
     model, target = memory(capture), capture.program.target
     limit = target.max_allocation_bytes if target else None
     if target is None:

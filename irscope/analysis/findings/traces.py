@@ -16,7 +16,7 @@ def _is_trace(capture: Capture) -> bool:
 
 @rule("truncated-trace-value", subject="printed values", applies=_is_trace)
 def truncated_trace_value(capture: Capture) -> Iterator[Finding]:
-    """One finding for each value, the largest first. That -1 reads 4294967295 misleads nobody."""
+    """Report each value once, the largest first. That -1 reads 4294967295 misleads nobody."""
     by_value: dict[int, list[Truncation]] = {}
     for truncation in capture.select(Truncation, "WHERE value != -1 ORDER BY 1"):
         by_value.setdefault(truncation.value, []).append(truncation)

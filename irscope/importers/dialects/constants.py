@@ -119,11 +119,12 @@ def _constant(op: Op) -> _Constant | None:
         type = _TYPE_IN_NAME.get(op.name.rpartition(".")[2], value.type)
         elements = np.array([value.value])
     elif isinstance(value, Elements) and value.type.count:
+        if value.is_splat:
+            value = value.reshaped(value.type.with_shape(()))
         try:
-            type, array = value.type.element, value.array
+            type, elements = value.type.element, value.array.ravel()
         except IrscopeError:  # its data was left out, or is damaged
             return None
-        elements = array.flat[:1] if value.is_splat else array.ravel()
     else:
         return None
     functions = (parent.symbol for parent in op.ancestors() if parent.name.endswith("func"))

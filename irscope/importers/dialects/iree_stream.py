@@ -31,7 +31,7 @@ _KERNEL = re.compile(r"@([\w$.]+)(?![\w$.]|::|>)")
 
 
 def planned_activity(capture: Capture) -> Activity | None:
-    """For a capture with no run: what the last snapshot in the `stream` dialect would do."""
+    """Return what the last snapshot in the `stream` dialect would do, if the capture has no run."""
     return None if capture.step_count else _read_plan(capture)
 
 
@@ -52,7 +52,7 @@ def _read_plan(capture: Capture) -> Activity | None:
 
 
 class _Plan:
-    """Reads each op once, in the order of the text: a loop counts as one round."""
+    """Reads each op once, in the order of the text: a loop counts as one iteration."""
 
     def __init__(
         self, skeleton: Skeleton, line_origins: list[Origins], known: dict[str, int]
@@ -121,7 +121,7 @@ class _Plan:
         size = size if (fixed := evaluate(size, {})) is None else fixed
         number = evaluate(size, self.known)
         category = cast(Category, lifetime) if lifetime in get_args(Category) else None
-        info = category and AllocationInfo(category, size, ())
+        info = AllocationInfo(category, size, ()) if category else None
         id = self.buffers[_result(op, result)] = len(self.buffers) + 1
         allocated = events.BufferAllocated(
             id=id,
@@ -160,7 +160,7 @@ class _Plan:
         return tuple(self._fence_of(use, op.line + 1) for use in uses)
 
     def _fence_of(self, use: Use, line: int) -> int:
-        """A timepoint that no submission makes is an argument, a global or an immediate."""
+        """Return the number of a timepoint. A new one is an argument, a global or an immediate."""
         key = _key(use)
         if key not in self.fences:
             defined = use.value.at.line + 1 if use.value else line
@@ -176,7 +176,7 @@ class _Plan:
 
 
 def _described(op: Op) -> tuple[str, Formula | None] | None:
-    """The lifetime and the size of an allocation, as our own compiler's ops state them."""
+    """Return the lifetime and the size of an allocation, as our own compiler's ops state them."""
     if match := _CONTENTS.search(op.text):
         return match[1], match[2]
     if op.name == "stream.tensor.import" and " as tensor<" in op.text:
@@ -189,5 +189,5 @@ def _key(use: Use) -> object:
 
 
 def _result(op: Op, position: int) -> object:
-    """As `_key`. Results have a name each, or one for the group."""
+    """Return the `_key` of a result. Results have a name each, or one for the group."""
     return (op.results[position], 0) if position < len(op.results) else (op.results[-1], position)
