@@ -1,5 +1,7 @@
 """Doing a command's work in a fork, so that a crash in native code still ends in a message."""
 
+import os
+import signal
 from collections.abc import Callable
 from pathlib import Path
 from typing import TYPE_CHECKING, TypeVar
@@ -20,12 +22,12 @@ Verdict = TypeVar("Verdict", "CompareResult", "BisectResult")
 def guarded(work: Callable[[Path], int | None]) -> int:
     """Return the exit status of `work`, which is given a scratch folder and prints for itself."""
     with Task(lambda parent: exit_status_of(lambda: work(parent.folder)), fork=True) as task:
-        return task.result()
+        return _wait_for(task)
 
 
 def result_of(tool: "Tool[Result]", file: str, options: Options) -> Result:
     with tool.start(file, options, note, fork=True) as task, progress(lambda: task.activity):
-        return task.result()
+        return _wait_for(task)
 
 
 def print_verdict(
@@ -44,3 +46,18 @@ def print_verdict(
     else:
         echo("\n".join(result.lines()))
     return 0 if result.equal else 1
+
+
+def _wait_for(task: Task[Result]) -> Result:
+    """Return the task's result. Ctrl-Z is passed on, since the terminal does not reach a child."""
+
+    def suspend(*_: object) -> None:
+        os.killpg(task.pid, signal.SIGSTOP)
+        os.kill(os.getpid(), signal.SIGSTOP)
+        os.killpg(task.pid, signal.SIGCONT)
+
+    earlier = signal.signal(signal.SIGTSTP, suspend)
+    try:
+        return task.result()
+    finally:
+        signal.signal(signal.SIGTSTP, earlier)

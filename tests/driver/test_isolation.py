@@ -76,3 +76,21 @@ def test_ctrl_c_in_an_endless_kernel_ends_with_130(tmp_path, words):
             process.kill()
         assert "Traceback" not in (said := process.stderr.read()) and "never-gets" not in said
     assert not processes_using(scratch) and not list(scratch.iterdir())
+
+
+def test_ctrl_z_suspends_the_kernel_too(tmp_path):
+    def stopped():
+        states = (Path(f"/proc/{pid}/stat").read_text() for pid in processes_using(scratch))
+        return sum(state.split()[2] == "T" for state in states)
+
+    (scratch := tmp_path / "scratch").mkdir()
+    command = [sys.executable, "-m", "irscope", "run", stirs(tmp_path, 1 << 60)]
+    with subprocess.Popen(command, env={**os.environ, "TMPDIR": str(scratch)}) as process:
+        try:
+            wait_for(lambda: jobs.is_in_a_kernel(scratch))
+            process.send_signal(signal.SIGTSTP)
+            wait_for(lambda: stopped() == 2)
+        finally:
+            process.send_signal(signal.SIGCONT)
+            wait_for(lambda: stopped() == 0)
+            process.terminate()
