@@ -8,8 +8,7 @@ def input_dimensions(capture: Capture) -> dict[str, int]:
     known: dict[str, int] = {}
     specs = [f"{t.type}={t.text.rpartition('=')[2]}" for t in capture.inputs()]
     # Where nothing ran, the shapes that were asked for size the plan.
-    given = (option.partition("--input=")[2] for option in capture.program.options)
-    for index, spec in enumerate(specs or filter(None, given)):
+    for index, spec in enumerate(specs or capture.program.given("--input")):
         sizes = [part for part in spec.partition("=")[0].split("x")[:-1] if part.isdecimal()]
         known |= {f"arg{index}.dim{axis}": int(size) for axis, size in enumerate(sizes)}
         scalar = spec.rpartition("=")[2]

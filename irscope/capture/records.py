@@ -59,6 +59,11 @@ class Program(Struct, frozen=True):
     """Nothing more will be appended, and the recording was not cut short."""
     checks: tuple[RunCheck, ...] = ()
 
+    def given(self, flag: str) -> list[str]:
+        """Return each value that the user gave for a flag such as `--input`."""
+        pairs = (option.partition("=") for option in self.options)
+        return [value for name, _, value in pairs if name == flag]
+
 
 @table("sources")
 class Source(Struct, frozen=True):

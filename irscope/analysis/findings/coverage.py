@@ -70,8 +70,7 @@ def _other_functions(capture: Capture) -> Iterator[Omission]:
 
 def _has_made_up_inputs(capture: Capture) -> bool:
     program = capture.program
-    are_given = any(option.startswith("--input=") for option in program.options)
-    return program.kind != "trace-log" and not are_given and bool(capture.inputs())
+    return program.kind != "trace-log" and not program.given("--input") and bool(capture.inputs())
 
 
 def _why_unfinished(capture: Capture) -> str | None:

@@ -74,8 +74,7 @@ def _width_message(is_wait: bool, fences: Sequence[object]) -> str:
 
 
 def _advice(capture: Capture, fences: Sequence[object]) -> str:
-    flags = (option.partition("=") for option in capture.program.options)
-    skipped = [f"`{value}`" for flag, _, value in flags if flag == "--skip-pass"]
+    skipped = [f"`{name}`" for name in capture.program.given("--skip-pass")]
     if skipped and len(set(fences)) <= MAX_JOIN_WIDTH:
         return f"do not skip {some(skipped)}: one of the passes merges equal fences"
     return (
