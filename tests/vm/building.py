@@ -2,6 +2,7 @@
 
 import io
 import lzma
+from types import MappingProxyType
 
 import pytest
 
@@ -92,7 +93,10 @@ class IreeVm:
 
 
 class Script:
-    """A straight run of import calls, whose arguments are given by name and default to zero."""
+    """A straight run of import calls, whose arguments are given by name, or are zero."""
+
+    DEFAULTS = MappingProxyType({"categories": 3, "memory_type": 48, "usage": 3075, "affinity": -1})
+    """Transfers and dispatches, on the device's own memory and on any queue."""
 
     def __init__(self):
         self._ops, self._imports, self._rodata = [], {}, []
@@ -102,7 +106,7 @@ class Script:
 
     def call(self, name, /, **given):
         native = imports.lookup(name)
-        given = {"device": getattr(self, "device", None), **given}
+        given = {"device": getattr(self, "device", None), **self.DEFAULTS, **given}
         operands, segments = [], []
         for parameter in native.parameters:
             value = given.get(parameter.name)
@@ -122,8 +126,8 @@ class Script:
     def fence(self):
         return self.call("hal.fence.create")
 
-    def allocate(self, size):
-        return self.call("hal.allocator.allocate", allocator=self.allocator, size=size)
+    def allocate(self, size, **given):
+        return self.call("hal.allocator.allocate", allocator=self.allocator, size=size, **given)
 
     def wait(self, *fences, timeout_ms=-1):
         return self.call("hal.fence.await", timeout_ms=timeout_ms, fences=fences)

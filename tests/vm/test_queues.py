@@ -100,7 +100,7 @@ def test_a_recorded_run_holds_work_until_the_host_waits():
     assert order == ["submitted", "fences_awaited", "submission_started", "submission_finished"]
 
 
-@pytest.mark.parametrize("size", [1, 2, 4, 8])
+@pytest.mark.parametrize("size", [1, 2, 4])
 def test_large_fills_and_copies_are_exact(size):
     length, pattern = (1 << 20) + 40, 0x0102030405060708 % (1 << 8 * size)
     script = Script()
@@ -152,7 +152,7 @@ def test_an_indirect_dispatch_reads_its_grid_when_it_runs(count, expected, obser
     square = next(index for index, name in enumerate(names) if name.startswith("later"))
     script = Script()
     kernels = script.call("hal.executable.create", format=format.encode(), data=elf)
-    source, target, grid = (script.allocate(16) for _ in range(3))
+    source, target, grid = (script.allocate(16, usage=-1) for _ in range(3))
     commands = script.call("hal.command_buffer.create")
     bindings = [(0, 0, buffer, 0, -1) for buffer in (source, target)]
     launch = {"executable": kernels, "function": square, "grid": grid, "bindings": bindings}

@@ -8,6 +8,7 @@ from irscope.support.text import exact_bytes
 from irscope.vm.debug_info import Category, Site
 from irscope.vm.hal.device import Batch, Command, Device, Memory, Range
 from irscope.vm.hal.flags import WHOLE, element_type_text
+from irscope.vm.hal.permissions import UNRESTRICTED, Permissions
 from irscope.vm.objects import Object, Registry, check_range
 from irscope.vm.observer import Allocated
 from irscope.vm.packed import packed_size, unpack
@@ -134,13 +135,20 @@ class Buffer(Object):
 class Allocation(Buffer):
     """A buffer with memory of its own, from `commit` until `release` or its last reference."""
 
-    def __init__(self, owner: DeviceHandle, size: int, category: Category) -> None:
+    def __init__(
+        self,
+        owner: DeviceHandle,
+        size: int,
+        category: Category,
+        permissions: Permissions = UNRESTRICTED,
+    ) -> None:
         self._memory: Memory | None = None
         owner.check_size(size)
         super().__init__(owner.state.registry)
         self.owner = owner
         self.size = size
         self.category = category
+        self.permissions = permissions
         self.site = owner.state.site
         self.imported = False
         self.guard_bytes = 0

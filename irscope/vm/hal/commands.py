@@ -9,13 +9,18 @@ from irscope.vm.debug_info import Site
 from irscope.vm.executables import Export
 from irscope.vm.hal.buffers import Allocation, Buffer, DeviceHandle, Span
 from irscope.vm.hal.device import Barrier, Batch, Command, Copy, Fill, Kernel, Range, Update
-from irscope.vm.hal.flags import WHOLE
+from irscope.vm.hal.flags import TRANSFER, WHOLE, CommandBufferMode, CommandCategory
 from irscope.vm.objects import Object, check_range
 from irscope.vm.observer import Access
 from irscope.vm.status import Status, Trap
 
 Table = Sequence[Span | None]
 """What the slots of a command buffer stand for in one submission."""
+
+_ONE_SHOT = int(CommandBufferMode.ONE_SHOT)
+_INLINE = int(CommandBufferMode.ALLOW_INLINE_EXECUTION)
+_UNVALIDATED = int(CommandBufferMode.UNVALIDATED)
+_TRANSFERS, _DISPATCHES = int(CommandCategory.TRANSFER), int(CommandCategory.DISPATCH)
 
 
 class Executable(Object):
@@ -64,6 +69,8 @@ class Place(NamedTuple):
     offset: int
     length: int
     writes: bool | None
+    usage: int = TRANSFER
+    """What the buffer must have been allocated for."""
 
 
 class Launch(NamedTuple):
@@ -84,10 +91,13 @@ class Recorded(Struct, eq=False):
     def spans(self, table: Table) -> list[Span]:
         spans = []
         try:
-            for buffer, slot, offset, length, writes in self.places:
+            for buffer, slot, offset, length, writes, usage in self.places:
                 span = buffer.span(offset, length) if buffer else _part(table, slot, offset, length)
+                allocation = span.allocation
+                if usage & ~allocation.permissions.on_device and length:
+                    raise allocation.permissions.refusal(allocation, usage)
                 if writes:
-                    span.allocation.check_writable()
+                    allocation.check_writable()
                 spans.append(span)
         except Trap as trap:
             trap.cause = self.site
@@ -114,20 +124,35 @@ def _part(table: Table, slot: int, offset: int, length: int) -> Span:
 
 
 def fill(site: Site | None, target: Place, pattern: int, size: int) -> Recorded:
-    if size not in (1, 2, 4, 8):
-        raise Trap(Status.INVALID_ARGUMENT, f"a fill pattern cannot have {size} bytes")
+    if size not in (1, 2, 4):
+        raise Trap(Status.INVALID_ARGUMENT, f"a fill pattern has 1, 2 or 4 bytes, and not {size}")
     data = (pattern % (1 << 8 * size)).to_bytes(size, "little")
 
-    def command(where: Range) -> Fill:
-        if where.offset % size or where.length % size:
-            message = f"{where.length} bytes at {where.offset} are no whole number of {size}"
+    def check_alignment(offset: int, length: int) -> None:
+        if offset % size or length % size:
+            message = f"{length} bytes at {offset} are no whole number of {size}"
             raise Trap(Status.INVALID_ARGUMENT, f"cannot fill: {message}")
+
+    def command(where: Range) -> Fill:
+        check_alignment(where.offset, where.length)
         return Fill(where, data)
 
+    if target.length > 0:
+        check_alignment(target.offset, target.length)
     return Recorded(site, [target], command)
 
 
 def copy(site: Site | None, source: Place, target: Place) -> Recorded:
+    if source.buffer and target.buffer and source.buffer.allocation is target.buffer.allocation:
+        read = source.buffer.span(source.offset, source.length)
+        written = target.buffer.span(target.offset, target.length)
+        if abs(read.offset - written.offset) < read.length:
+            raise Trap(
+                Status.INVALID_ARGUMENT,
+                f"cannot copy {read.length} bytes of {read.allocation} from offset {read.offset} "
+                f"to {written.offset}: the two ranges overlap",
+            )
+
     def command(origin: Range, where: Range) -> Copy:
         check_range("the target", where.length, 0, origin.length)
         return Copy(origin, where._replace(length=origin.length))
@@ -147,9 +172,15 @@ class CommandBuffer(Object):
     kind = "commands"
     type_name = "!hal.command_buffer"
 
-    def __init__(self, owner: DeviceHandle) -> None:
+    def __init__(self, owner: DeviceHandle, mode: int, categories: int, capacity: int) -> None:
+        if mode & _INLINE and (capacity or not mode & _ONE_SHOT):
+            message = "an inline command buffer must be one-shot, and can have no binding table"
+            raise Trap(Status.INVALID_ARGUMENT, message)
         super().__init__(owner.state.registry)
         self.site = owner.state.site
+        self._mode, self._categories, self._capacity = mode, categories, capacity
+        self._slot_count = 0
+        self.open_groups = 0
         self.commands: list[Recorded] = []
         self.is_final = False
         self.allocations: dict[Allocation, None] = {}
@@ -159,14 +190,60 @@ class CommandBuffer(Object):
         """Its last few bound forms, by the memory that they are bound to."""
 
     def record(self, command: Recorded) -> None:
-        if self.is_final:
-            raise Trap(Status.FAILED_PRECONDITION, f"{self} is already finalized")
-        for buffer, _, offset, length, _ in command.places:
+        self._check_recording()
+        action = command.action
+        if isinstance(action, Launch):
+            self.has_indirect_grid |= action.grid is None
+            # IREE drops a command that has nothing to do before it looks at it.
+            if action.grid != (0, 0, 0):
+                self.validate(command.places, is_dispatch=True)
+        elif command.places and command.places[0].length:
+            self.validate(command.places, is_dispatch=False)
+        for buffer, _, offset, length, _, _ in command.places:
             if buffer:
                 self.allocations[buffer.span(offset, length).allocation] = None
-        if isinstance(command.action, Launch) and command.action.grid is None:
-            self.has_indirect_grid = True
         self.commands.append(command)
+
+    def validate(self, places: Sequence[Place], *, is_dispatch: bool) -> None:
+        """Refuse a command as IREE does while recording. A slot's buffer is checked when bound."""
+        if self._mode & _UNVALIDATED:
+            return
+        if not self._categories & (_DISPATCHES if is_dispatch else _TRANSFERS):
+            category = "DISPATCH" if is_dispatch else "TRANSFER"
+            message = f"{self} was created without the category {category}"
+            raise Trap(Status.FAILED_PRECONDITION, message)
+        for buffer, slot, _, _, _, usage in places:
+            if buffer:
+                if usage & ~(permissions := buffer.allocation.permissions).on_device:
+                    raise permissions.refusal(buffer, usage)
+            elif slot >= self._slot_count:
+                if slot >= self._capacity:
+                    message = f"slot {slot} is beyond the {self._capacity} that {self} has room for"
+                    raise Trap(Status.OUT_OF_RANGE, message)
+                self._slot_count = slot + 1
+
+    def finalize(self) -> None:
+        self._check_recording()
+        if self.open_groups and not self._mode & _UNVALIDATED:
+            message = f"the debug groups that {self} begins and ends do not balance"
+            raise Trap(Status.FAILED_PRECONDITION, message)
+        self.is_final = True
+
+    def check_submission(self, table_length: int, *, waits: bool) -> None:
+        if not self.is_final:
+            raise Trap(Status.FAILED_PRECONDITION, f"{self} is submitted while still recording")
+        if waits and self._mode & _INLINE:
+            raise Trap(Status.INVALID_ARGUMENT, f"{self} is inline, so it cannot wait for a fence")
+        if table_length < self._slot_count:
+            raise Trap(
+                Status.OUT_OF_RANGE if table_length else Status.INVALID_ARGUMENT,
+                f"slot {self._slot_count - 1} of the binding table is empty: "
+                f"the table's length is {table_length}",
+            )
+
+    def _check_recording(self) -> None:
+        if self.is_final:
+            raise Trap(Status.FAILED_PRECONDITION, f"{self} is already finalized")
 
     def describe(self) -> str:
         return f"{self} of {len(self.commands)}" + ("" if self.is_final else ", recording")

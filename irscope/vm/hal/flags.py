@@ -41,6 +41,11 @@ class BufferUsage(IntFlag):
     MAPPING_ACCESS_SEQUENTIAL_WRITE = 1 << 28
 
 
+TRANSFER = int(BufferUsage.TRANSFER_SOURCE | BufferUsage.TRANSFER_TARGET)
+STORAGE = int(BufferUsage.DISPATCH_STORAGE_READ | BufferUsage.DISPATCH_STORAGE_WRITE)
+"""Plain numbers, since each operation on a flag costs about a microsecond."""
+
+
 class CommandBufferMode(IntFlag):
     ONE_SHOT = 1 << 0
     ALLOW_INLINE_EXECUTION = 1 << 4

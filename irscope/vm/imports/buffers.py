@@ -8,6 +8,7 @@ from irscope.support import dtypes
 from irscope.vm.debug_info import Category
 from irscope.vm.hal import flags
 from irscope.vm.hal.buffers import Allocation, Allocator, Buffer, BufferView, DeviceHandle, Subspan
+from irscope.vm.hal.permissions import granted
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.arguments import Affinity, ElementCode, Flags, MemoryType, Size, Usage
 from irscope.vm.imports.native import I32, I64, U32, export
@@ -30,6 +31,13 @@ def category_of(memory_type: int, usage: int, otherwise: Category) -> Category:
     return "staging" if memory_type & _HOST_LOCAL else otherwise
 
 
+def new_allocation(
+    device: DeviceHandle, size: int, memory_type: int, usage: int, otherwise: Category = "variable"
+) -> Allocation:
+    category = category_of(memory_type, usage, otherwise)
+    return Allocation(device, size, category, granted(memory_type, usage))
+
+
 @export("hal.allocator.select", "device", "affinity")
 def select(
     hal: Runtime, memory_type: MemoryType, usage: Usage, flags: Flags, among: Sequence[Candidate]
@@ -48,7 +56,7 @@ def allocate(
     usage: Usage,
     size: Size,
 ) -> Buffer:
-    buffer = Allocation(allocator.owner, size, category_of(memory_type, usage, "variable"))
+    buffer = new_allocation(allocator.owner, size, memory_type, usage)
     buffer.commit()
     return buffer
 
@@ -71,7 +79,7 @@ def import_bytes(
     memory = allocator.owner.device.import_bytes(data) if in_place else None
     if memory is None and may_fail:
         return None
-    buffer = Allocation(allocator.owner, len(data), category)
+    buffer = new_allocation(allocator.owner, len(data), memory_type, usage)
     buffer.commit(memory)
     if memory is None:
         buffer.write(0, data)
@@ -104,12 +112,13 @@ def assert_buffer(
     memory_type: MemoryType,
     usage: Usage,
 ) -> None:
-    """Fail if a buffer is too short.
-
-    Every buffer of ours allows every usage, so only its length can be wrong.
-    """
     if not 0 <= minimum_length <= buffer.size:
         raise _mismatch(message, "length in bytes", minimum_length, buffer.size)
+    allowed = buffer.allocation.permissions
+    if missing := memory_type & ~allowed.memory_type:
+        raise _lacks(message, f"the memory type {flags.flags_text(flags.MemoryType, missing)}")
+    if missing := usage & ~allowed.usage:
+        raise _lacks(message, f"the usage {flags.flags_text(flags.BufferUsage, missing)}")
 
 
 @export("hal.buffer.length", "length")
@@ -211,6 +220,10 @@ def _within_a_word(length: int) -> int:
 def _signless(code: int) -> int:
     is_integer = dtypes.Kind.INTEGER <= code >> 24 <= dtypes.Kind.BOOLEAN
     return dtypes.Kind.INTEGER << 24 | code & 0xFF if is_integer else code
+
+
+def _lacks(message: Bytes, what: str) -> Trap:
+    return Trap(Status.PERMISSION_DENIED, f"{message.text}: it was allocated without {what}")
 
 
 def _mismatch(message: Bytes, what: str, expected: object, actual: object) -> Trap:

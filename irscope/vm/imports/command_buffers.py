@@ -7,6 +7,7 @@ from typing import NamedTuple
 from irscope.vm.hal import commands as record
 from irscope.vm.hal.buffers import Buffer, DeviceHandle
 from irscope.vm.hal.commands import CommandBuffer, Executable, Launch, Place, Recorded
+from irscope.vm.hal.flags import STORAGE, BufferUsage
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.arguments import (
     Affinity,
@@ -22,7 +23,10 @@ from irscope.vm.imports.native import I32, I64, U32, export
 from irscope.vm.objects import Bytes
 from irscope.vm.status import Status, Trap
 
+MAX_BINDINGS = 32
+"""IREE's runtime refuses more in one dispatch."""
 _GRID_BYTES = 12
+_GRID_USAGE = int(BufferUsage.DISPATCH_INDIRECT_PARAMETERS)
 
 
 class Binding(NamedTuple):
@@ -42,22 +46,22 @@ def create(
     affinity: Affinity,
     binding_capacity: U32,
 ) -> CommandBuffer:
-    return CommandBuffer(device)
+    return CommandBuffer(device, mode, categories, binding_capacity)
 
 
 @export("hal.command_buffer.finalize")
 def finalize(hal: Runtime, commands: CommandBuffer) -> None:
-    commands.is_final = True
+    commands.finalize()
 
 
 @export("hal.command_buffer.begin_debug_group")
 def begin_debug_group(hal: Runtime, commands: CommandBuffer, label: Bytes) -> None:
-    """Do nothing: a group is only a label, which the trace shows."""
+    commands.open_groups += 1
 
 
 @export("hal.command_buffer.end_debug_group")
 def end_debug_group(hal: Runtime, commands: CommandBuffer) -> None:
-    """Do nothing: a group is only a label, which the trace shows."""
+    commands.open_groups -= 1
 
 
 @export("hal.command_buffer.advise_buffer")
@@ -70,7 +74,8 @@ def advise_buffer(
     second: I64,
     slot: U32,
 ) -> None:
-    """Do nothing, since a device is free to ignore advice."""
+    """Record nothing, since a device is free to ignore advice."""
+    commands.validate([Place(buffer, slot, 0, 0, writes=False, usage=0)], is_dispatch=False)
 
 
 @export("hal.command_buffer.execution_barrier")
@@ -162,7 +167,10 @@ def dispatch_indirect(
     bindings: Sequence[Binding],
 ) -> None:
     launch, places = _launch(executable, function, None, constants, bindings)
-    places.append(Place(grid, grid_slot, grid_offset, _GRID_BYTES, writes=False))
+    if grid_offset % 4:
+        message = f"a grid is read at offset {grid_offset}, which is no multiple of 4"
+        raise Trap(Status.INVALID_ARGUMENT, message)
+    places.append(Place(grid, grid_slot, grid_offset, _GRID_BYTES, writes=False, usage=_GRID_USAGE))
     commands.record(Recorded(hal.state.site, places, launch))
 
 
@@ -174,16 +182,22 @@ def _launch(
     bindings: Sequence[Binding],
 ) -> tuple[Launch, list[Place]]:
     export, kernel = executable.kernel(function)
+    if len(bindings) > MAX_BINDINGS:
+        message = f"{export.name} is given {len(bindings)} bindings, and may have {MAX_BINDINGS}"
+        raise Trap(Status.OUT_OF_RANGE, message)
     for what, given, needed in (
         ("constants", len(constants), export.constant_count),
         ("bindings", len(bindings), export.binding_count),
     ):
-        if needed is not None and given < needed:
+        if needed is None or given == needed:
+            continue
+        # Of IREE's devices, only the CPU minds being given too many.
+        if given < needed or executable.format.startswith("embedded"):
             message = f"{export.name} takes {needed} {what}, and is given {given}"
             raise Trap(Status.INVALID_ARGUMENT, message)
     writes = chain((not each for each in export.read_only or ()), repeat(None))
     places = [
-        Place(buffer, slot, offset, length, written)
+        Place(buffer, slot, offset, length, written, STORAGE)
         for (_, slot, buffer, offset, length), written in zip(bindings, writes)
     ]
     return Launch(executable, export, kernel, grid, tuple(constants)), places

@@ -1,4 +1,4 @@
-"""The imports of fences. A null fence is one that has always been reached."""
+"""The imports of fences. In a join or a wait, a null fence has always been reached."""
 
 from collections.abc import Sequence
 
@@ -24,20 +24,18 @@ def join(hal: Runtime, flags: LaterFlags, fences: Sequence[Fence | None]) -> Fen
 
 
 @export("hal.fence.query", "status")
-def query(hal: Runtime, fence: Fence | None) -> StatusCode:
-    return hal.queue.query(fence) if fence else Status.OK
+def query(hal: Runtime, fence: Fence) -> StatusCode:
+    return hal.queue.query(fence)
 
 
 @export("hal.fence.signal")
-def signal(hal: Runtime, fence: Fence | None) -> None:
-    if fence:
-        hal.queue.signal(fence)
+def signal(hal: Runtime, fence: Fence) -> None:
+    hal.queue.signal(fence)
 
 
 @export("hal.fence.fail")
-def fail(hal: Runtime, fence: Fence | None, status: StatusCode) -> None:
-    if fence:
-        hal.queue.signal(fence, Status(status) or Status.UNKNOWN)
+def fail(hal: Runtime, fence: Fence, status: StatusCode) -> None:
+    hal.queue.signal(fence, Status(status) or Status.UNKNOWN)
 
 
 @export("hal.fence.await", "status")

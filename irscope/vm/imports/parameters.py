@@ -5,12 +5,12 @@ from collections.abc import Sequence
 from functools import partial
 from typing import NamedTuple
 
-from irscope.vm.hal.buffers import Allocation, Buffer, DeviceHandle, Span
+from irscope.vm.hal.buffers import Buffer, DeviceHandle, Span
 from irscope.vm.hal.device import Fill
 from irscope.vm.hal.queue import Fence
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.arguments import Affinity, MemoryType, Usage
-from irscope.vm.imports.buffers import category_of
+from irscope.vm.imports.buffers import new_allocation
 from irscope.vm.imports.native import export
 from irscope.vm.imports.queues import accesses_of
 from irscope.vm.objects import Bytes, List
@@ -44,7 +44,7 @@ def load(
     buffers, uploads = [], []
     for piece in _pieces(hal, scope, key_table, key_data, spans):
         parameter, (_, offset, length) = piece.parameter, piece.request
-        buffer = Allocation(device, length, category_of(memory_type, usage, "variable"))
+        buffer = new_allocation(device, length, memory_type, usage)
         memory = None
         if buffer.category == "constant" and not parameter.is_splat:
             memory = device.device.import_bytes(parameter.data[offset : offset + length])

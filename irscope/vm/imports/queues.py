@@ -19,7 +19,7 @@ from irscope.vm.imports.arguments import (
     Size,
     Usage,
 )
-from irscope.vm.imports.buffers import category_of
+from irscope.vm.imports.buffers import new_allocation
 from irscope.vm.imports.native import I32, I64, U32, export
 from irscope.vm.objects import Bytes, Object
 from irscope.vm.observer import Access
@@ -63,7 +63,9 @@ def alloca(
     size: Size,
     flags: LaterFlags,
 ) -> Buffer:
-    buffer = Allocation(device, size, category_of(memory_type, usage, "transient"))
+    if pool:
+        raise Trap(Status.UNIMPLEMENTED, f"there is no pool {pool}; a module can name only pool 0")
+    buffer = new_allocation(device, size, memory_type, usage, "transient")
     if wait is None or wait.status is not None:
         buffer.commit()
     accesses = partial(_writes_all, hal, buffer)
@@ -295,8 +297,7 @@ def _execute(
     table: Table,
 ) -> None:
     for commands in buffers:
-        if not commands.is_final:
-            raise Trap(Status.FAILED_PRECONDITION, f"{commands} is submitted while still recording")
+        commands.check_submission(len(table), waits=wait is not None)
 
     parts = [Work(commands, table) for commands in buffers]
 
