@@ -43,7 +43,7 @@ def section(title: str, names: set[str], note: str = "") -> str:
 def page() -> str:
     sections = [INTRODUCTION]
     for name in sorted((each.lowering for each in FRONT_ENDS), key=list(TITLES).index):
-        names = importlib.import_module(f"irscope.compiler.input.{name}").supported_ops()
+        names = importlib.import_module(f"irscope.compiler.frontends.{name}").supported_ops()
         sections.append(section(TITLES[name], set(names), NOTES.get(name, "")))
     prefixes = tuple(INPUT_PARTS.get(dialect, f"{dialect}.") for dialect in OWN_DIALECTS)
     own = {name for name in all_ops() if name.startswith(prefixes)}

@@ -79,5 +79,5 @@ def test_a_mismatch_is_named(tmp_path, scope, weights, message):
 def test_a_cut_file_is_refused(files, kind, tmp_path):
     for length in (0, 7, 20, 100, 300):
         (tmp_path / "cut").write_bytes(files[kind].read_bytes()[:length])
-        with pytest.raises(UsageError, match=r"cut or corrupt|is neither"):
+        with pytest.raises(UsageError, match=r"cut or corrupt|is not an .irpa"):
             read_parameters(tmp_path / "cut")

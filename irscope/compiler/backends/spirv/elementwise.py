@@ -81,7 +81,10 @@ def _cast(code: Code, op: arith.Cast, value: Id, source: Scalar, made: Scalar) -
         if not isinstance(made, Integer):
             return code.value("ConvertSToF" if is_signed else "ConvertUToF", holder, value)
         result = Integers(code, made.bits)
-        return result.wrap(code.cast("SConvert" if is_signed else "UConvert", value, result.type))
+        if is_signed and code.width(result.type) > code.width(value.type):
+            # lavapipe 22.3 gets the order of a constant and an OpSConvert's result wrong.
+            value = code.join([value, code.op("ShiftRightArithmetic", value, 31)], result.type)
+        return result.wrap(value)
     if isinstance(made, Integer):
         result = Integers(code, made.bits)
         name = "ConvertFToS" if isinstance(op, arith.FPToSI) else "ConvertFToU"
