@@ -8,8 +8,9 @@ from msgspec.structs import replace
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
 from irscope.importers.dialects.iree_kernels import kernels_in_snapshots
-from irscope.importers.dialects.iree_stream import planned_activity
+from irscope.importers.dialects.triton import triton_kernels
 from irscope.importers.formats.mlir_scopes import dispatch_of
+from irscope.importers.plans import planned_activity
 from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit
 from irscope.support.origin import Origins
 
@@ -64,7 +65,7 @@ def _usages(capture: Capture) -> list[ResourceUsage]:
     for position, usage in enumerate(usages) if failed else ():
         if dispatch_of(usage.kernel) == failed[0].scope.partition("/")[0] and capture.failure:
             usages[position] = replace(usage, origins=usage.origins or capture.failure.origins)
-    return usages
+    return [*usages, *triton_kernels(capture)]
 
 
 def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:

@@ -8,7 +8,7 @@ from msgspec import Struct
 from irscope.capture.activity import Activity
 from irscope.capture.reader import Capture
 from irscope.capture.records import Fence, Submission, Wait
-from irscope.importers.dialects.iree_stream import planned_activity
+from irscope.importers.plans import planned_activity
 from irscope.support.origin import Origins
 from irscope.support.text import some
 

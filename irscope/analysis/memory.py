@@ -16,7 +16,7 @@ from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Object
 from irscope.capture.registers import Ref, Register
-from irscope.importers.dialects.iree_stream import planned_activity
+from irscope.importers.plans import planned_activity
 from irscope.support.formulas import evaluate
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo

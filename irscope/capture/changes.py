@@ -8,7 +8,9 @@ from collections.abc import Iterator
 from textwrap import dedent
 from typing import TYPE_CHECKING
 
+from irscope.capture.llvm_changes import neighbouring_text
 from irscope.capture.records import Snapshot
+from irscope.ir.skeleton.languages import Language, language_of_scope
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 
@@ -34,6 +36,8 @@ _BATCH = 200
 
 def covers(outer: str, inner: str) -> bool:
     """Return whether a dump with the scope `outer` shows all that one with `inner` does."""
+    if language_of_scope(outer) is not language_of_scope(inner):
+        return False
     if outer in ("", inner):
         return True
     if outer == "vm.module":
@@ -51,9 +55,12 @@ def text_before(capture: "Capture", snapshot: Snapshot) -> str:
     """Return the IR that a snapshot's pass was given, or nothing if no dump shows it."""
     if snapshot.before:
         return capture.snapshot_text(snapshot.index)
-    dumps = list(_neighbours(capture, snapshot, later=False))
+    if snapshot.language is Language.LLVM:
+        return neighbouring_text(capture, snapshot, later=False) or ""
+    is_mlir = snapshot.language is Language.MLIR
+    dumps = list(_neighbours(capture, snapshot, later=False)) if is_mlir else []
     if not (dumps and covers(dumps[-1].scope, snapshot.scope)):
-        return ""
+        return capture.snapshot_text(snapshot.previous) if snapshot.previous else ""
     *inner, outer = dumps
     text = _part(capture, outer, snapshot.scope)
     if text is None:
@@ -65,6 +72,8 @@ def text_after(capture: "Capture", snapshot: Snapshot) -> str | None:
     """Return the IR that a snapshot's pass made, or None if no dump shows it."""
     if not snapshot.before:
         return capture.snapshot_text(snapshot.index)
+    if snapshot.language is Language.LLVM:
+        return neighbouring_text(capture, snapshot, later=True)
     dumps = list(_neighbours(capture, snapshot, later=True))
     if not dumps:
         return None

@@ -44,8 +44,7 @@ def _module(capture: "Capture", snapshot: Snapshot, later: bool) -> str | None:
     low, high = sorted((snapshot.index, whole.index))
     sql = 'SELECT DISTINCT scope FROM snapshots WHERE "index" BETWEEN ? AND ?'
     dumped = {
-        scope.removeprefix(_PREFIX).partition("/%")[0]
-        for (scope,) in capture.query(sql, low, high)
+        scope.removeprefix(_PREFIX).partition("/%")[0] for (scope,) in capture.query(sql, low, high)
     }
 
     def nearest(function: re.Match[str]) -> str:

@@ -40,6 +40,7 @@ from irscope.capture.registers import NULL, Reading, Ref
 from irscope.capture.state import VmState
 from irscope.capture.steps import Step, StepLog
 from irscope.capture.tables import Tables
+from irscope.ir.skeleton.pretty_locations import with_standard_locations
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origins
@@ -114,7 +115,7 @@ class Capture(Tables):
                     data = COLOUR.sub(b"", file.read(snapshot.length)).replace(b"\r\n", b"\n")
             except OSError as error:
                 raise UsageError(f"cannot read the log {log}: {error.strerror}") from error
-        return (data or b"").decode(errors="replace")
+        return with_standard_locations((data or b"").decode(errors="replace"))
 
     def snapshot_origins(self, index: int) -> list[Origins]:
         """Return the origins of the op that starts on each line, or nothing if none has any."""

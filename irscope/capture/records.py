@@ -12,6 +12,7 @@ from msgspec import Struct
 
 from irscope.capture.kinds import FileKind
 from irscope.capture.registers import Register
+from irscope.ir.skeleton.languages import Language, language_of_scope
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origin, Origins
 from irscope.targets import Target
@@ -58,6 +59,8 @@ class Program(Struct, frozen=True):
     finished: bool = False
     """Nothing more will be appended, and the recording was not cut short."""
     checks: tuple[RunCheck, ...] = ()
+    read_only: str | None = None
+    """Why the file was not compiled, though it is no log, and what its user can do instead."""
 
     def given(self, flag: str) -> list[str]:
         """Return each value that the user gave for a flag such as `--input`."""
@@ -99,6 +102,10 @@ class Snapshot(Struct, frozen=True):
     """Where the text lies in `Program.log`, if it is not in the capture."""
     file: str | None = None
     """The file to read in place of `Program.log`, when each dump has one of its own."""
+
+    @property
+    def language(self) -> Language:
+        return language_of_scope(self.scope)
 
 
 @table("rewrites")

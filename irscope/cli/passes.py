@@ -11,6 +11,7 @@ import click
 from irscope.cli.options import json_option, program_options
 from irscope.cli.output import echo, echo_json, note, safe
 from irscope.driver.options import Options
+from irscope.ir.skeleton.languages import Language
 from irscope.support.errors import UsageError
 
 if TYPE_CHECKING:
@@ -95,7 +96,7 @@ def _list(capture: "Capture") -> None:
             effect = "changed" if changed else ""
             if failed:
                 effect = "FAILED"
-            elif before and changed is None:
+            elif changed is None and (before or place.startswith(Language.LLVM)):
                 effect = "?"
             line = f"{index:5}  {title:{name_width}}  {place:{place_width}}  {cost}{effect}"
             lines.append(line.rstrip())

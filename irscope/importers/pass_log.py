@@ -10,14 +10,16 @@ from pathlib import Path
 
 from msgspec import Struct
 
-from irscope.capture.changes import MARK_CHANGES
+from irscope.capture.changes import MARK_CHANGES, text_before
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
 from irscope.capture.writer import CaptureWriter
 from irscope.importers.formats.diagnostics import Message, quoted_ops, read_messages
 from irscope.importers.formats.lowered_ir import ERROR
 from irscope.importers.formats.mlir_dumps import DumpScanner, Header, tree_files
 from irscope.importers.formats.mlir_scopes import dispatch_of
+from irscope.ir.skeleton.diff import diff
 from irscope.ir.skeleton.elision import without_large_constants
+from irscope.ir.skeleton.languages import Language
 from irscope.support.errors import UsageError
 from irscope.support.mapping import map_text
 
@@ -25,6 +27,8 @@ _FLUSH_SECONDS = 0.2
 MAX_DIAGNOSTICS = 10_000
 MAX_SOURCE_BYTES = 4 << 20
 MAX_OUTPUT_BYTES = 64 << 20
+MAX_COMPARED_BYTES = 1 << 20
+"""Of the dumps whose `changed` only a diff can tell, so many are compared during the import."""
 _SYMBOL = re.compile(r"['@]([\w$.]+)")
 _ROWS_AT_ONCE = 96
 """Before 3.32, SQLite takes at most 999 parameters in a statement."""
@@ -37,6 +41,10 @@ _INSERT = """
         nullif(column7, 0), nullif(column4, 0), column8, column9, nullif(column10, '')
     FROM (VALUES {})"""
 """To make a `Snapshot` and insert it alone, with its Nones and bools, costs five times as much."""
+_DOUBT_CHANGES = f"""
+    UPDATE snapshots SET changed = NULL
+    WHERE changed AND scope GLOB '{Language.LLVM}/*' AND previous IS NOT "index" - 1"""
+"""Between two of LLVM's dumps of one scope, a pass over another may have changed the same code."""
 _ROW = f"({', '.join('?' * _CELLS)})"
 
 
@@ -183,7 +191,23 @@ class PassLog:
         self.flush()
         if self._has_dumps_before:
             self._writer.execute(MARK_CHANGES)
-            self._writer.flush()
+        if any(place[:1] == (Language.LLVM,) for place in self._scopes):
+            self._compare_across_scopes()
+        self._writer.flush()
+
+    def _compare_across_scopes(self) -> None:
+        self._writer.execute(_DOUBT_CHANGES)
+        capture, budget = self._writer.capture, MAX_COMPARED_BYTES
+        doubtful = "WHERE changed IS NULL AND NOT before AND scope GLOB ? ORDER BY 1 LIMIT 200"
+        for snapshot in capture.select(Snapshot, doubtful, f"{Language.LLVM}/*"):
+            if (budget := budget - (snapshot.length or 0)) < 0:
+                break
+            if before := text_before(capture, snapshot):
+                changes = diff(
+                    before.split("\n"), capture.snapshot_text(snapshot.index).split("\n")
+                )
+                has_changed = any(row.kind != "same" and row.text for row in changes.rows)
+                self._writer.update(Snapshot, snapshot.index, changed=has_changed)
 
     def failure(self) -> Failure | None:
         """Return the first error, with the innermost pass that failed: the others pass it on."""

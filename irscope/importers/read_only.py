@@ -7,7 +7,7 @@ from pathlib import Path
 
 from irscope.capture.records import Snapshot
 from irscope.capture.writer import CaptureWriter
-from irscope.importers.formats.xla_dumps import BUFFER_ASSIGNMENT, DumpFile, jax_programs
+from irscope.importers.formats.xla_dumps import BUFFER_ASSIGNMENT, DumpFile, jax_programs, xla_files
 from irscope.ir.skeleton.languages import Language, language_of_text
 from irscope.support.errors import UsageError
 from irscope.support.mapping import Text, find_all, map_text
@@ -17,7 +17,22 @@ _SEPARATOR = re.compile(rb"\n// -----[ \t]*\r?(?:\n|\Z)")
 _CODE = re.compile(rb"^[ \t]*[^\s/#!]", re.MULTILINE)
 
 
-def import_text(path: Path, writer: CaptureWriter) -> None:
+def import_read_only(
+    path: Path, writer: CaptureWriter, function: str | None, note: Callable[[str], None]
+) -> None:
+    """Import a file of IR, or a folder of XLA's or JAX's. `function` chooses a module of XLA's."""
+    try:
+        if not path.is_dir():
+            _import_text(path, writer)
+        elif files := xla_files(path):
+            _import_xla_dump(files, writer, function, note)
+        else:
+            _import_jax_dump(path, writer)
+    except OSError as error:
+        raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
+
+
+def _import_text(path: Path, writer: CaptureWriter) -> None:
     """Import IR as one snapshot, or as one for each part between `// -----` lines."""
     data = map_text(path)
     writer.update_program(log=str(path.absolute()))
@@ -53,7 +68,7 @@ def _parts(data: Text) -> Iterator[tuple[int, int]]:
         yield start, len(data)
 
 
-def import_jax_dump(folder: Path, writer: CaptureWriter) -> None:
+def _import_jax_dump(folder: Path, writer: CaptureWriter) -> None:
     """Import each program that JAX compiled as a snapshot. None has to do with another."""
     for index, path in enumerate(jax_programs(folder), 1):
         writer.put(
@@ -69,7 +84,7 @@ def import_jax_dump(folder: Path, writer: CaptureWriter) -> None:
     writer.flush()
 
 
-def import_xla_dump(
+def _import_xla_dump(
     files: list[DumpFile], writer: CaptureWriter, function: str | None, note: Callable[[str], None]
 ) -> None:
     """Import the passes of each module, or of those that have the name `function`."""
@@ -105,9 +120,7 @@ def import_xla_dump(
 def _of_module(files: list[DumpFile], name: str) -> list[DumpFile]:
     """Return the files of `module_0003.jit_f`, which may be called by either half, or `f`."""
     chosen = [
-        file
-        for file in files
-        if {name, f"jit_{name}"} & {file.module, *file.module.split(".")}
+        file for file in files if {name, f"jit_{name}"} & {file.module, *file.module.split(".")}
     ]
     if not chosen:
         modules = list(dict.fromkeys(file.module for file in files))

@@ -2,6 +2,7 @@
 
 from collections import Counter
 from collections.abc import Iterable, Iterator
+from pathlib import PurePath
 from typing import Literal
 
 from msgspec import Struct
@@ -32,6 +33,10 @@ class ResourceUsage(Struct, frozen=True):
     schedule: str = ""
     ir: str = ""
     origins: Origins = ()
+    is_lower_bound: bool = False
+    """The shared memory is that of the buffers alone, to which its compiler may yet add scratch."""
+    stages_option: str | None = None
+    """What its author sets to choose the number of pipeline stages, if they can."""
 
     @classmethod
     def of(cls, kernel: KernelInfo, target: Target | None) -> "ResourceUsage":
@@ -97,8 +102,19 @@ def total(buffers: tuple[LocalBuffer, ...], space: Literal["shared", "stack"]) -
 
 def items(buffers: Iterable[LocalBuffer], space: str) -> Iterator[str]:
     """Yield a line for each kind of buffer in that space."""
-    lines = Counter(f"{each.type}: {itemise(each)}" for each in buffers if each.space == space)
+    lines = Counter(
+        f"{each.type}: {itemise(each)}{_named(each.origins)}"
+        for each in buffers
+        if each.space == space
+    )
     return (line + (f"; {times} of these" if times > 1 else "") for line, times in lines.items())
+
+
+def _named(origins: Origins) -> str:
+    """Return whose a buffer is, if its location has a name, as a variable of Triton's has."""
+    if not (origins and origins[0].name):
+        return ""
+    return f", for {origins[0].name} at {PurePath(origins[0].file).name}:{origins[0].line}"
 
 
 def itemise(buffer: LocalBuffer) -> str:
@@ -106,10 +122,9 @@ def itemise(buffer: LocalBuffer) -> str:
     shaped = shaped_type(buffer.type)
     if buffer.bytes is None:
         return "sized at run time"
-    if shaped is None or 1 < shaped.element.bits < 8:
-        return exact_bytes(buffer.bytes)
-    text = f"{'x'.join(map(str, shaped.shape)) or 1} x {shaped.element.bytes} B"
-    text += f" = {exact_bytes(buffer.bytes)}"
+    text = exact_bytes(buffer.bytes)
+    if shaped is not None and not 1 < shaped.element.bits < 8:
+        text = f"{'x'.join(map(str, shaped.shape)) or 1} x {shaped.element.bytes} B = {text}"
     if buffer.copies > 1:
         text += f", as {buffer.copies} copies"
     if buffer.padding_bytes:

@@ -8,6 +8,7 @@ from weakref import WeakKeyDictionary
 from irscope.capture.changes import pass_that_made
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
+from irscope.ir.skeleton.languages import Language
 
 T = TypeVar("T")
 
@@ -28,8 +29,9 @@ def once_per_compile(function: Callable[[Capture], T]) -> Callable[[Capture], T]
 
 @once_per_compile
 def distinct_snapshots(capture: Capture) -> list[Snapshot]:
-    """Return the snapshots whose text differs from the last of their scope."""
-    return capture.select(Snapshot, "WHERE text_of IS NULL ORDER BY 1")
+    """Return the snapshots of MLIR whose text differs from the last of their scope."""
+    snapshots = capture.select(Snapshot, "WHERE text_of IS NULL ORDER BY 1")
+    return [each for each in snapshots if each.language is Language.MLIR]
 
 
 def backwards(capture: Capture, last: int | None = None) -> Iterator[Snapshot]:

@@ -11,11 +11,11 @@ from msgspec.structs import replace
 
 from irscope.capture.kinds import FileKind
 from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
-from irscope.inputs import converters
+from irscope.inputs import converters, read_only
 from irscope.inputs.excerpts import chosen_module
 from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
 from irscope.ir.skeleton.elision import without_large_constants
-from irscope.support.errors import UsageError
+from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.mapping import Text, find, map_text
 from irscope.support.text import did_you_mean, format_bytes
 
@@ -41,14 +41,12 @@ _OTHER_FILES = {
     rb"\x7fELF|\x03\x02\x23\x07": "a compiled kernel or program; give the .vmfb that holds it",
 }
 _OTHER_TEXTS = {
-    rb"\s*HloModule ": "HLO; export StableHLO instead, as `jax.jit(f).lower(x).as_text()` does",
-    rb"\s*(?:; ModuleID|source_filename|target (?:triple|datalayout)|define )": "LLVM IR, not MLIR",
     rb'#!/|(?:\s|#[^\n]*+)*+(?:import \w|from [\w.]+ import |""")': (
         "a script; export its model to MLIR with iree-turbine, torch-mlir or JAX"
     ),
     rb'\s*[\[{]\s*[{"]': "JSON, not MLIR",
 }
-_PASS_HEADER = re.compile(rb"// (?:-----// |\*\*\* )IR Dump (?:After|Before)")
+_PASS_HEADER = re.compile(rb"(?:// -----// |\*\*\* )IR Dump (?:After|Before)")
 _TRACE_LINE = re.compile(rb"\[[\w.$@-]+\+[0-9A-F]{8}\][ \t]")
 _RUNTIME_STATUS = re.compile(rb"^(?:\S{1,500}:\d+: )?[A-Z_]{7,19}; ", re.MULTILINE)
 _SEPARATOR = b"\n// -----"
@@ -75,10 +73,14 @@ class InputFile(Struct, frozen=True):
     """It is what `iree-compile --compile-to` wrote, which is read as a log of one snapshot."""
     given: str = ""
     """What `open_input` was given, which may be `-`."""
+    read_only: str | None = None
+    """Why it is only read, though it is no log, and what its user can do instead."""
 
     def require(self, command: str, *kinds: FileKind) -> None:
         if self.kind in kinds:
             return
+        if self.read_only:
+            raise UsageError(f"{command} cannot take {self.name}", hint=self.read_only)
         if self.is_single_dump:
             raise UsageError(
                 f"{self.name} is IR that a compiler has lowered already; {command} cannot take it",
@@ -114,14 +116,21 @@ def open_input(
         file = InputFile(shown, path, _kind(shown, head), given=name)
         if file.kind != "mlir":
             return file
+        reason = read_only.why_not_mlir(head)
+        if reason := reason or (None if to_compile else read_only.why_no_compiler_takes(head)):
+            return replace(file, kind="pass-log", read_only=reason)
         is_for_us = to_compile and (whole or not holds_iree_kernels(head))
         if not (is_for_us or options.compiler == "iree") and is_ir_dump(head):
             return replace(file, kind="pass-log", is_single_dump=True)
-        file = file if whole else _chosen_module(file, options, folder)
-        if options.compiler != "iree" and converters.is_tosa(head):
-            lowered = converters.lower_tosa(shown, file.path, folder)
-            return replace(file, name=f"{shown}<linalg>", path=lowered)
-        return file
+        try:
+            return _program(
+                file if whole else _chosen_module(file, options, folder), options, folder
+            )
+        except IrscopeError as error:
+            if to_compile or options.function or options.part:
+                raise
+            reason = "; ".join(filter(None, (error.message, error.hint)))
+            return replace(file, kind="pass-log", read_only=reason)
     except OSError as error:
         cause = error.strerror or error
         raise UsageError(f"cannot read {shown}: {cause}", hint=_nearest(name)) from error
@@ -144,9 +153,23 @@ def _nearest(name: str) -> str | None:
 
 
 def _dump_tree(name: str) -> InputFile:
+    if reason := read_only.why_only_read(Path(name)):
+        return InputFile(name, Path(name), "pass-log", read_only=reason)
     if not any(Path(name).glob("*/[0-9]*_*.mlir")) and not any(Path(name).glob("[0-9]*_*.mlir")):
-        raise UsageError(f"{name} is a directory, and not one of --mlir-print-ir-tree-dir")
+        raise UsageError(
+            f"{name} is a directory, and holds no dumps",
+            hint="give a file, or the folder of --mlir-print-ir-tree-dir, --xla_dump_to "
+            "or JAX_DUMP_IR_TO",
+        )
     return InputFile(name, Path(name), "pass-log")
+
+
+def _program(file: InputFile, options: Selection, folder: Path) -> InputFile:
+    """Return the file itself, or a lowered copy if our compiler needs one."""
+    if options.compiler == "iree" or not converters.is_tosa(head_of(file.path)):
+        return file
+    lowered = converters.lower_tosa(file.name, file.path, folder)
+    return replace(file, name=f"{file.name}<linalg>", path=lowered)
 
 
 def _chosen_module(file: InputFile, options: Selection, folder: Path) -> InputFile:

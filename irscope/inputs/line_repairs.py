@@ -16,7 +16,9 @@ _TIME = (
 _NO_BREAK_SPACE = "\N{NO-BREAK SPACE}".encode()
 _STRING_OR_SPACE = re.compile(rb'("(?:[^"\\\n]++|\\.)*+")|' + _NO_BREAK_SPACE)
 _COLOUR = re.compile(rb"\x1b\[[0-9;]*m")
-_PREFIXED_HEADER = re.compile(rb"^([^\n]{1,200}?)// (?:-----// |\*\*\* )IR Dump .*\n", re.MULTILINE)
+_PREFIXED_HEADER = re.compile(
+    rb"^([^\n]{1,200}?)(?:// -----// |(?://|;|#) \*\*\* )IR Dump .*\n", re.MULTILINE
+)
 
 
 def repairs_for(sample: bytes, *, is_whole: bool) -> list[Repair]:

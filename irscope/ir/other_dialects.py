@@ -32,9 +32,7 @@ _ADVICE = {
         "export the model to StableHLO or TOSA"
     ),
 }
-_OP = re.compile(
-    r'^ *(?:%[^=\n]*= )?"?([a-z]\w*)\.[A-Za-z_][\w.]*+(?! =)[ "(<\r\n]', re.MULTILINE
-)
+_OP = re.compile(r'^ *(?:%[^=\n]*= )?"?([a-z]\w*)\.[A-Za-z_][\w.]*+(?! =)[ "(<\r\n]', re.MULTILINE)
 _RESOURCES = "\n{-#"
 
 

@@ -7,7 +7,7 @@ from irscope.analysis.findings.finding import NotChecked, rule
 from irscope.analysis.findings.verdict import Omission
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Gap, Snapshot
-from irscope.importers.dialects.census import stops_early, unread_dialects
+from irscope.importers.dialects.census import other_languages, stops_early, unread_dialects
 from irscope.support.text import count
 from irscope.vm import vmfb
 from irscope.vm.signature import INITIALIZER, entry_points
@@ -46,9 +46,10 @@ def of_the_input(capture: Capture) -> Iterator[Omission]:
 
 
 def _of_pass_log(capture: Capture) -> Iterator[Omission]:
-    dialects = unread_dialects(capture)
-    for dialect in dialects:
-        yield Omission(f"dialect {dialect}", needs.no_rule_reads(dialects))
+    for dialect in unread_dialects(capture):
+        yield Omission(f"dialect {dialect}", needs.why_unread(capture))
+    for language in other_languages(capture):
+        yield Omission(language.value, needs.why_unread(capture))
     if not capture.failure and stops_early(capture):
         last = capture.snapshot(capture.count(Snapshot))
         reason = f"the log is cut short, at {last.name}; check a whole log, or the program itself"

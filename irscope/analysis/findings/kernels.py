@@ -8,9 +8,10 @@ from irscope.analysis.dispatches import Launch, kernel_usages, launches
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, Severity, rule
 from irscope.analysis.findings.tiles import fitting_tile
-from irscope.analysis.wording import SourceText
+from irscope.analysis.wording import SourceText, short_location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Failure, Snapshot
+from irscope.importers.dialects import triton
 from irscope.importers.dialects.iree_kernels import kernels_in_snapshots, pass_that_broke, tile_of
 from irscope.importers.dialects.local_memory import allocations_in, buffers_in
 from irscope.importers.facts import LocalAllocation
@@ -62,6 +63,9 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
         if not usage.target and limit == MAX_SHARED_MEMORY:
             target = "the largest GPU that irscope knows"
         as_buffers = f", in {count(len(buffers), 'buffer')}" if buffers else ""
+        needed = ("at least " if usage.is_lower_bound else "") + exact_bytes(
+            usage.shared_memory_bytes
+        )
         evidence = _items(capture, buffers)
         if tile:
             evidence.append(f"they are sized by the tile {tile.text}")
@@ -69,7 +73,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
         yield Finding(
             _SHARED,
             "error",
-            f"{usage.kernel} needs {exact_bytes(usage.shared_memory_bytes)} of shared memory"
+            f"{usage.kernel} needs {needed} of shared memory"
             f"{as_buffers}, and {target} has {exact_bytes(limit)}",
             tuple(evidence),
             hint or fitting_tile(usage, tile),
@@ -87,10 +91,18 @@ def _unmeasured(usages: Sequence[ResourceUsage]) -> Iterator[NotChecked]:
     """Say which kernels could not be held against a limit."""
     if any(usage.shared_memory_bytes and usage.shared_memory_limit is None for usage in usages):
         yield NotChecked("the file does not name its target; add --target")
+    if any(usage.is_lower_bound for usage in usages):
+        yield NotChecked(
+            "the buffers fit, but the IR ends before Triton adds its scratch; "
+            "check the log of MLIR_ENABLE_DUMP=1"
+        )
     on_gpu = (usage for usage in usages if not usage.target or usage.target.is_gpu)
     if unknown := {usage.kernel for usage in on_gpu if usage.shared_memory_bytes is None}:
         part = f"shared memory of {count(len(unknown), 'kernel')}"
-        yield NotChecked(needs.NO_BUFFERS, part if len(unknown) < len(usages) else None)
+        reason = needs.NO_BUFFERS
+        if any(usage.stages_option for usage in usages):
+            reason = "the IR ends before Triton allocates it; check the log of MLIR_ENABLE_DUMP=1"
+        yield NotChecked(reason, part if len(unknown) < len(usages) else None)
 
 
 @rule(_STACK, subject="stack", needs=needs.kernel_buffers)
@@ -150,13 +162,16 @@ def _items(capture: Capture, buffers: Sequence[LocalBuffer]) -> list[str]:
     lines = []
     for buffer in buffers[:12]:
         name = source.name(buffer.origins)
-        lines.append(f"{buffer.type}: {itemise(buffer)}" + (f", for {name}" if name else ""))
+        owner = f", for {name}" if name else ""
+        if buffer.origins and source.line(buffer.origins) is None:
+            owner += f" at {short_location(buffer.origins)}"
+        lines.append(f"{buffer.type}: {itemise(buffer)}{owner}")
     return lines
 
 
 def _pass_over_shared_limit(capture: Capture, usage: ResourceUsage) -> Snapshot | None:
     limit = usage.shared_memory_limit or 0
-    return pass_that_broke(
+    return triton.pass_over_limit(capture, usage) or pass_that_broke(
         capture, usage, lambda ir: (total(buffers_in(ir), "shared") or 0) > limit
     )
 

@@ -3,8 +3,10 @@
 from irscope.analysis.dispatches import kernel_usages
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
-from irscope.importers.dialects.census import is_readable, unread_dialects
-from irscope.importers.dialects.iree_stream import planned_activity
+from irscope.importers.dialects.census import is_readable, other_languages, unread_dialects
+from irscope.importers.dialects.triton import triton_kernels
+from irscope.importers.plans import assigned_buffers, planned_activity
+from irscope.ir.other_dialects import advice_of_owner
 from irscope.support.text import some
 
 NO_BUFFERS = "the file does not show the kernels' buffers; check the program's source"
@@ -21,14 +23,19 @@ def ir(capture: Capture) -> str | None:
     if capture.program.kind in ("module", "trace-log"):
         return "the file holds no IR; check the program's source"
     if not is_readable(capture):
-        return no_rule_reads(unread_dialects(capture))
+        return why_unread(capture)
     if not (capture.count(Snapshot) or capture.failure):
         return "no pass was recorded"
     return None
 
 
-def no_rule_reads(dialects: list[str]) -> str:
-    return f"no rule reads {some(dialects)}; `irscope passes` shows the IR"
+def why_unread(capture: Capture) -> str:
+    """Return why the rules pass over some or all of the IR, and what can be done instead."""
+    dialects = unread_dialects(capture)
+    if reason := capture.program.read_only or advice_of_owner(dialects):
+        return reason
+    unread = [*dialects, *other_languages(capture)]
+    return f"no rule reads {some(unread)}; `irscope passes` shows the IR"
 
 
 def passes(capture: Capture) -> str | None:
@@ -47,14 +54,23 @@ def plan(capture: Capture) -> str | None:
 
 
 def run_or_plan(capture: Capture) -> str | None:
-    return None if capture.step_count else plan(capture)
+    if capture.step_count:
+        return None
+    # XLA's plan has allocations alone.
+    return why_unread(capture) if assigned_buffers(capture) else plan(capture)
 
 
 def kernels(capture: Capture) -> str | None:
-    return None if capture.step_count else kernel_buffers(capture)
+    if capture.step_count:
+        return None
+    if any(usage.shared_memory_bytes is not None for usage in triton_kernels(capture)):
+        return None
+    return kernel_buffers(capture)
 
 
 def kernel_buffers(capture: Capture) -> str | None:
+    if not is_readable(capture):
+        return why_unread(capture)
     usages = kernel_usages(capture).values()
     if any(usage.stack_bytes is not None or usage.buffers for usage in usages):
         return None
@@ -66,6 +82,8 @@ def kernel_buffers(capture: Capture) -> str | None:
 def run(capture: Capture) -> str | None:
     if capture.step_count:
         return None
+    if not is_readable(capture):
+        return why_unread(capture)
     if capture.program.kind == "pass-log":
         return "a log of passes holds no run; check the program itself"
     return _failed_compile(capture) or "nothing was run"

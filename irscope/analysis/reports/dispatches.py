@@ -31,6 +31,7 @@ def _launch(launch: Launch) -> dict[str, Any]:
         "workgroup_count": launch.workgroup_count,
         "workgroup_size": usage.workgroup_size,
         "shared_memory_bytes": usage.shared_memory_bytes,
+        "shared_memory_is_lower_bound": usage.is_lower_bound,
         "shared_memory_limit": usage.shared_memory_limit,
         "stack_bytes": usage.stack_bytes,
         "stack_limit": usage.stack_limit,
@@ -43,6 +44,7 @@ def _launch(launch: Launch) -> dict[str, Any]:
                 "space": buffer.space,
                 "padding_bytes": buffer.padding_bytes,
                 "copies": buffer.copies,
+                "location": location(buffer.origins),
             }
             for buffer in usage.buffers
         ],
@@ -110,6 +112,8 @@ def _usage(usage: ResourceUsage) -> Iterator[str]:
         ("stack", usage.stack_bytes, usage.stack_limit),
     ):
         buffers = [buffer for buffer in usage.buffers if buffer.space == space]
+        if space == "shared" and usage.is_lower_bound:
+            yield "  at least this, for its compiler may add scratch:"
         if used is not None and limit is not None and (used or buffers):
             yield f"  {space:6} {_bar(used, limit)}" + ("  OVER THE LIMIT" if used > limit else "")
         elif used or buffers:

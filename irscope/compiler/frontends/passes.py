@@ -1,13 +1,13 @@
 """The dialects that models arrive in, and the one message for ops that nothing lowers."""
 
 import importlib
-import shlex
 from typing import ClassVar
 
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Op
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.func import Function
+from irscope.ir.other_dialects import advice_for_ops
 from irscope.ir.text.unknown_ops import describe_unsupported
 from irscope.support.errors import CompileError
 from irscope.support.origin import Origin
@@ -89,9 +89,8 @@ def unsupported(ops: list[Op]) -> CompileError:
         places += origins[:1]
         numbers = lines.setdefault(op.known_as, [])
         numbers += [origin.line for origin in origins[:1] if origin.line not in numbers]
-    file = shlex.quote(places[0].file) if places else "FILE"
     return CompileError(
         describe_unsupported(lines),
         at=places[0] if places else None,
-        hint=f"IREE's compiler may take it: irscope tui {file} --compiler iree",
+        hint=advice_for_ops((op.op_name for op in ops), places[0].file if places else "FILE"),
     )

@@ -71,9 +71,17 @@ class Job:
             self._recorder.record_frees()
         if failure:
             self._writer.put(failure)
+            self._record_unparsed_input(failure)
         self._writer.update_program(finished=failure is None or failure.stage != "engine")
         self._writer.flush()
         return failure or self._writer.capture.failure
+
+    def _record_unparsed_input(self, failure: records.Failure) -> None:
+        """Make the input a snapshot if no pass left one, so that it can be read and searched."""
+        capture = self._writer.capture
+        if failure.stage == "compile" and not capture.count(records.Snapshot):
+            for source in capture.sources()[:1] if self._launch.file.kind == "mlir" else ():
+                self._writer.put_snapshot(records.Snapshot(1, "input", changed=True), source.text)
 
     def _compile_and_run(self) -> None:
         from irscope.capture.listing import list_code

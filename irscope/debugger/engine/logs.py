@@ -5,6 +5,7 @@ from collections.abc import Callable
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Launch
 from irscope.importers.pass_log import import_ir_dump, import_pass_log
+from irscope.importers.read_only import import_read_only
 from irscope.targets import find_target
 
 
@@ -17,8 +18,13 @@ def import_log(launch: Launch, writer: CaptureWriter, note: Callable[[str], None
         return
     if launch.options.target:
         writer.update_program(target=find_target(launch.options.target))
-    read = import_ir_dump if file.is_single_dump else import_pass_log
-    read(file.path, writer)
+    if file.read_only:
+        writer.update_program(read_only=file.read_only)
+        import_read_only(file.path, writer, launch.options.function, note)
+    elif file.is_single_dump:
+        import_ir_dump(file.path, writer)
+    else:
+        import_pass_log(file.path, writer)
     if file.is_single_dump and writer.capture.failure is None:
         note(f"{file.name} is lowered IR, so it is only read; to go on, add --compiler iree")
     if launch.capture.parent != launch.folder:

@@ -52,7 +52,7 @@ def kernels_in_snapshots(capture: Capture) -> list[Kernel]:
             snapshot.scope or "executable.binary" not in text
         )
         for function, target in reversed(functions_with_targets(capture, text)):
-            if (key := (function.name, target)) in seen or function.dialect == "vm":
+            if (key := (function.name, target)) in seen or function.dialect in ("vm", "tt"):
                 continue
             if function.dialect in _LOWERED:
                 lowered.setdefault(key, (snapshot, function))

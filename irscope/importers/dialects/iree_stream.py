@@ -30,13 +30,9 @@ _AWAITED = re.compile(r"await\(([^)]*)\)")
 _KERNEL = re.compile(r"@([\w$.]+)(?![\w$.]|::|>)")
 
 
-def planned_activity(capture: Capture) -> Activity | None:
-    """Return what the last snapshot in the `stream` dialect would do, if the capture has no run."""
-    return None if capture.step_count else _read_plan(capture)
-
-
 @once_per_compile
-def _read_plan(capture: Capture) -> Activity | None:
+def stream_plan(capture: Capture) -> Activity | None:
+    """Return what the last snapshot in the `stream` dialect would do."""
     known = input_dimensions(capture)
     for snapshot in backwards(capture):
         if not snapshot.scope and _HAS_STREAMS.search(

@@ -8,9 +8,9 @@ import re
 from irscope.ir.skeleton.languages import Language
 from irscope.support.mapping import Text
 
-HEADER = re.compile(
-    rb"(?P<comment>[;#] )?\*\*\* IR Dump (?:At Start|(?P<when>Before|After) (?P<title>.+?)"
-    rb"(?: on (?P<unit>.+?)| \((?P<flag>[\w.-]+)\))?) \*\*\*"
+_HEADER = re.compile(
+    rb"(?P<comment>[;#] |// )?\*\*\* IR Dump (?:At Start|(?P<when>Before|After) (?P<title>.+?)"
+    rb"(?: on (?:(?! \([\w.-]+\) \*).)+| \((?P<flag>[\w.-]+)\))?) \*\*\*"
 )
 """The new pass manager says what a pass ran `on`; the legacy one gives the pass's flag."""
 
@@ -37,9 +37,16 @@ _NOT_IR = re.compile(
 _END_OF_MACHINE_CODE = b"\n# End machine code"
 
 
-def is_mlir(data: Text, start: int) -> bool:
-    """Return whether a dump is MLIR's, whose oldest headers are spelt as the legacy ones are."""
-    return _IS_MLIR.match(data, start, start + _HEAD) is not None
+def read_header(line: bytes, data: Text, body: int) -> tuple[str, bool] | None:
+    """Return a header's pass and whether it is yet to run, or None if the header is not LLVM's."""
+    match = _HEADER.search(line)
+    if match is None or match["comment"] == b"// ":
+        return None
+    # The oldest of MLIR's headers are spelt as the legacy pass manager's are.
+    if not match["comment"] and _IS_MLIR.match(data, body, body + _HEAD):
+        return None
+    name = match["flag"] or match["title"] or b"input"
+    return name.decode(errors="replace"), match["when"] == b"Before"
 
 
 def end_of_dump(data: Text, start: int, stop: int) -> int:

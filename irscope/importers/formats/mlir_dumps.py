@@ -3,11 +3,12 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import takewhile
+from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from irscope.capture.reader import COLOUR
+from irscope.importers.formats import llvm_dumps
 from irscope.importers.formats.mlir_scopes import REST_OF_ALIAS, Scopes
 from irscope.support.mapping import WINDOW_BYTES, Text, find, find_all, windows
 from irscope.support.text import natural_order
@@ -27,7 +28,9 @@ Dump = tuple[Header, tuple[str, ...], int, int, int]
 MARK = b"IR Dump "
 
 MAX_HEADER_LENGTH = 100_000
-MAX_OPENING_LENGTH = 40
+MAX_HEADERS = 50_000
+"""How many are remembered. LLVM's name a function, so a log may have millions."""
+MAX_OPENING_LENGTH = 64
 """What comes before the mark in a header, with any colour codes."""
 MAX_GAP_LENGTH = 4
 """Of the blank lines between two dumps."""
@@ -39,6 +42,8 @@ _HEADER = re.compile(
     rb"(?P<late_failed> Failed)?(?: \('[^']+' operation(?:: @(?P<symbol>.*))?\))?"
     rb" (?://----- //|\*\*\*)"
 )
+_STEP_HEADER = re.compile(rb"// -----// (?P<owner>\w+) internal IR Dump After: (?P<step>\w+)")
+"""Triton's pipeliner and warp specializer dump the IR between their own steps."""
 _COUNTERS = re.compile(r"[0-9]+_")
 _USUAL_END = re.compile(rb"(?:\n\}|#-\}|[^(]\))\r?\n((?:\r?\n){1,2})\Z")
 _RESUMES = re.compile(rb"[\r\n]*(?: +\S|[}^]|\{-#|#-\}|#loc)")
@@ -52,59 +57,79 @@ class DumpScanner:
         self._scopes = Scopes()
         self._scope_of: dict[int, tuple[str, ...]] = {}
         """By digest."""
-        self._headers: dict[bytes, Header] = {}
+        self._llvm_scopes = llvm_dumps.LlvmScopes()
+        self._headers: dict[bytes, tuple[Header, bool]] = {}
+        """Each with whether it is LLVM's."""
         self._last_text = b""
 
     def scan(self, data: Text, on_diagnostics: Callable[[str], None]) -> Iterator[Dump]:
         """Yield the dumps, and pass on what lies between them: diagnostics, crashes, timings."""
         size, headers = len(data), self._headers
-        header, body, searched = None, 0, 0
-        for mark in find_all(data, MARK, 0, size):
+        header, opening, is_llvm, body, searched = None, b"", False, 0, 0
+        # The end of the log closes the last dump, as a header does each of the others.
+        for mark in chain(find_all(data, MARK, 0, size), [size]):
             if mark < searched:
                 continue
-            first, last = max(body, mark - MAX_OPENING_LENGTH), mark + MAX_HEADER_LENGTH
-            stop = data.rfind(b"\n", first, mark) + 1 or first
-            searched = data.find(b"\n", mark, last) + 1 or min(size, last)
-            line = data[stop:searched]
-            if (following := headers.get(line) or self._header(line)) is None:
-                continue
-            if header:
+            stop, line, following = size, b"", None
+            if mark < size:
+                first, last = max(body, mark - MAX_OPENING_LENGTH), mark + MAX_HEADER_LENGTH
+                stop = data.rfind(b"\n", first, mark) + 1 or first
+                searched = data.find(b"\n", mark, last) + 1 or min(size, last)
+                line = data[stop:searched]
+                if (following := headers.get(line) or self._header(line, data, searched)) is None:
+                    continue
+            if header and is_llvm:
+                end = llvm_dumps.end_of_dump(data, body, stop)
+                if scope := self._llvm_scopes.of(opening, data, body, end):
+                    yield header, scope, self._digest(data, body, end), body, end - body
+                body = end
+            elif header:
                 # Nearly always the next header follows at once, and nothing need be searched.
-                gap = _usual_gap(data[stop - 8 : stop]) if stop - body > 8 else 0
+                gap = _usual_gap(data[stop - 8 : stop]) if following and stop - body > 8 else 0
                 end = stop - gap if gap else _end_of_ir(data, body, stop)
-                yield self._dump(data, header, body, end)
+                digest = self._digest(data, body, end)
+                if (scope := self._scope_of.get(digest)) is None:
+                    scope = self._scope_of[digest] = self._scopes.of(data, body, end)
+                yield header, scope, digest, body, end - body
                 body = end
             if stop - body > MAX_GAP_LENGTH:
                 on_diagnostics(_between_dumps(data, body, stop))
-            header, body = following, searched
-        if header:
-            end = _end_of_ir(data, body, size)
-            yield self._dump(data, header, body, end)
-            body = end
-        if size - body > MAX_GAP_LENGTH:
-            on_diagnostics(_between_dumps(data, body, size))
+            if following:
+                (header, is_llvm), opening, body = following, line, searched
 
-    def _header(self, line: bytes) -> Header | None:
-        if (match := _HEADER.search(COLOUR.sub(b"", line))) is None:
+    def _header(self, line: bytes, data: Text, body: int) -> tuple[Header, bool] | None:
+        plain = COLOUR.sub(b"", line)
+        if (llvm := llvm_dumps.read_header(plain, data, body)) is not None:
+            name, before = llvm
+            found = Header(name, int(before), 0), True
+        elif header := _mlir_header(plain):
+            found = header, False
+        else:
             return None
-        name = (match["flag"] or match["old_flag"] or match["title"]).decode(errors="replace")
-        failed = bool(match["failed"] or match["late_failed"])
-        before = match["when"] == b"Before" and not failed
-        self._headers[line] = Header(name, int(before), int(failed))
-        return self._headers[line]
+        if len(self._headers) >= MAX_HEADERS:
+            self._headers.clear()
+        self._headers[line] = found
+        return found
 
-    def _dump(self, data: Text, header: Header, start: int, end: int) -> Dump:
+    def _digest(self, data: Text, start: int, end: int) -> int:
         if end - start > WINDOW_BYTES:
             parts = (data[window.start : window.stop] for window in windows(data, start, end))
-            digest = hash(tuple(map(hash, parts)))
-        else:
-            # To compare is several times quicker than to hash, and bytes keep their hash.
-            if (text := data[start:end]) != self._last_text:
-                self._last_text = text
-            digest = hash(self._last_text)
-        if (scope := self._scope_of.get(digest)) is None:
-            scope = self._scope_of[digest] = self._scopes.of(data, start, end)
-        return header, scope, digest, start, end - start
+            return hash(tuple(map(hash, parts)))
+        # To compare is several times quicker than to hash, and bytes keep their hash.
+        if (text := data[start:end]) != self._last_text:
+            self._last_text = text
+        return hash(self._last_text)
+
+
+def _mlir_header(line: bytes) -> Header | None:
+    if step := _STEP_HEADER.search(line):
+        return Header(f"{step['owner'].decode()}.{step['step'].decode()}", 0, 0)
+    if (match := _HEADER.search(line)) is None:
+        return None
+    name = (match["flag"] or match["old_flag"] or match["title"]).decode(errors="replace")
+    failed = bool(match["failed"] or match["late_failed"])
+    before = match["when"] == b"Before" and not failed
+    return Header(name, int(before), int(failed))
 
 
 @lru_cache(1024)

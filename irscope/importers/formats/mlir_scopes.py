@@ -4,8 +4,8 @@ import re
 
 from irscope.support.mapping import Text
 
-REST_OF_ALIAS = rb"[^\n]*+(?:(?<=\[)(?:\n [^\n]*+)*+\n\][^\n]*+)?"
-"""Most take one line, but `#util.composite` lists its parts below."""
+REST_OF_ALIAS = rb"[^\n]*+(?:(?<=\[)(?:\n [^\n]*+)*+\n\][^\n]*+)?(?:\n at [^\n]*+)*+"
+"""Most take one line, but `#util.composite` lists its parts, and a pretty location its callers."""
 
 _FIRST_OP = re.compile(
     rb"(?:\s*+(?:[#!]|//)" + REST_OF_ALIAS + rb")*+\s*+(?:\x1b\[[\d;]*m)*"

@@ -8,11 +8,7 @@ import re
 from collections.abc import Iterator
 
 from irscope.capture import events
-from irscope.capture.activity import Activity
-from irscope.capture.reader import Capture
-from irscope.capture.records import Snapshot
 from irscope.importers.formats.xla_dumps import BUFFER_ASSIGNMENT
-from irscope.importers.snapshots import once_per_compile
 from irscope.support.origin import Origin
 from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo
 
@@ -37,33 +33,20 @@ _FILE_LOCATION = re.compile(
 _FRAME = re.compile(r"^(\d+) \{file_location_id=(\d+) ", re.MULTILINE)
 
 
-@once_per_compile
-def assigned_buffers(capture: Capture) -> Activity | None:
-    """Return the plan of the module that takes the most memory, of those that a dump holds."""
-    clause = "WHERE scope GLOB ? ORDER BY 1"
-    assignments = capture.select(Snapshot, clause, f"HLO/*/{BUFFER_ASSIGNMENT}")
-
-    def total(snapshot: Snapshot) -> int:
-        allocations = _ALLOCATION.finditer(capture.snapshot_text(snapshot.index))
-        return sum(int(allocation["bytes"]) for allocation in allocations)
-
-    if (largest := max(assignments, key=total, default=None)) is None:
-        return None
-    module = largest.scope.rpartition("/")[0]
-    last = capture.select(Snapshot, "WHERE scope = ? ORDER BY 1 DESC LIMIT 1", module)
-    sources = _sources(capture.snapshot_text(last[0].index)) if last else {}
-    plan = list(_allocations(capture.snapshot_text(largest.index), sources))
-    return Activity.of_plan(plan, largest.index) if plan else None
+def total_bytes(text: str) -> int:
+    return sum(int(allocation["bytes"]) for allocation in _ALLOCATION.finditer(text))
 
 
-def _allocations(text: str, sources: dict[str, Origin]) -> Iterator[tuple[int, events.Event]]:
+def allocations(text: str, module: str) -> Iterator[tuple[int, events.Event]]:
+    """Yield each allocation with its line. The HLO of the `module` tells its values' sources."""
+    sources = _sources(module)
     line, counted = 1, 0
     for allocation in _ALLOCATION.finditer(text):
         line, counted = line + text.count("\n", counted, allocation.start()), allocation.start()
         tensors = []
         for number, value in enumerate(_VALUE.finditer(allocation["values"]), line + 1):
             origin = sources.get(value["name"], Origin(BUFFER_ASSIGNMENT, number, 1))
-            origin = origin._replace(name=f"%{value['name']}{value['index'] or ''}")
+            origin = origin._replace(loc=f'"%{value["name"]}{value["index"] or ""}"')
             offset, size = int(value["offset"]), int(value["bytes"])
             tensors.append(TensorInfo(value["type"], (origin,), offset, size))
         size, category = int(allocation["bytes"]), _category(allocation["traits"])

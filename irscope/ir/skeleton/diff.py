@@ -24,7 +24,10 @@ _OUTSIDE: _Definition = (-1, 0)
 """For a value that no earlier line defines."""
 
 _NAME = re.compile(f"({VALUE})")
-_NUMBERED = re.compile(rf"{VALUE}|\^[\w$.\-]+|// (?:\d+ preds|pred):.*")
+_NUMBERED = re.compile(
+    rf"{VALUE}|\^[\w$.\-]+|// (?:\d+ preds|pred):.*"
+    r"|^\d+(?=:)|^\d+B(?=\t)| +; preds = .*|!\d+"  # LLVM's labels, slot indexes and metadata
+)
 _ALIAS = re.compile(r"[#!][\w$]+(?![\w$.<])")
 _ALIAS_DEFINITION = re.compile(r"([#!][\w$]+) = (.*)")
 _LOCATION = re.compile(rf' ?\bloc\((?:{STRING}|[^()"]++|\((?:{STRING}|[^()"]++)*+\))*+\)')

@@ -1,8 +1,10 @@
-"""Tokens of one line of MLIR, for highlighting. Any text is accepted."""
+"""Tokens of one line of MLIR, LLVM's IRs or HLO, for highlighting. Any text is accepted."""
 
 import re
 from enum import StrEnum
 from typing import NamedTuple
+
+from irscope.ir.skeleton.languages import Language
 
 MAX_LINE_LENGTH = 4000
 """Characters of a line that are lexed; one constant can fill megabytes."""
@@ -55,18 +57,58 @@ _PATTERNS = {
     TokenKind.LOCATION: r"loc\(",
     TokenKind.TEXT: r"[A-Za-z_][\w$.]*",
 }
-_TOKEN = re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in _PATTERNS.items()))
+_LLVM_PATTERNS = {
+    TokenKind.COMMENT: r";.*|^# .*",
+    TokenKind.STRING: STRING,
+    TokenKind.BLOCK: r"^[\w$.\-]+:(?= |$)|(?<=label )%[\w$.\-]+|%?\bbb\.\d[\w.\-]*",
+    TokenKind.VALUE: rf"%(?:[\w$.\-]+|{STRING})|\$\w+",
+    TokenKind.SYMBOL: _PATTERNS[TokenKind.SYMBOL],
+    TokenKind.ATTRIBUTE: r"![\w.]+|#\d+",
+    TokenKind.TYPE: r"(?:i\d+|ptr|void|half|bfloat|float|double|fp128|label)\b|(?<=\d:)[a-z]\w*",
+    TokenKind.NUMBER: _PATTERNS[TokenKind.NUMBER] + r"|(?:null|poison|undef|zeroinitializer)\b",
+    TokenKind.TEXT: _PATTERNS[TokenKind.TEXT],
+}
+_HLO_PATTERNS = {
+    TokenKind.COMMENT: r"/\*.*?\*/|\bmetadata=\{(?:" + STRING + r"|[^}])*+\}?",
+    TokenKind.STRING: STRING,
+    TokenKind.SYMBOL: rf"(?:^|(?<=ENTRY )|(?<=\w=)){VALUE}",
+    TokenKind.VALUE: VALUE,
+    TokenKind.TYPE: r"(?:pred|token|b?[sufc]\d+\w*)\[[^\]]*\](?:\{[^}]*\})?",
+    TokenKind.ATTRIBUTE: r"\w+(?==)",
+    TokenKind.NUMBER: _PATTERNS[TokenKind.NUMBER],
+    TokenKind.TEXT: r"[A-Za-z_][\w$.\-]*",
+}
+_TOKENS = {
+    language: re.compile("|".join(f"(?P<{kind}>{pattern})" for kind, pattern in patterns.items()))
+    for language, patterns in {
+        Language.MLIR: _PATTERNS,
+        Language.LLVM: _LLVM_PATTERNS,
+        Language.MACHINE: _LLVM_PATTERNS,
+        Language.HLO: _HLO_PATTERNS,
+    }.items()
+}
+_OP_STARTS = {
+    Language.MLIR: OP_START,
+    Language.LLVM: re.compile(r"(?: +(?:%\S+ = )?(?:\w*tail )?|(?=de))(?P<name>[a-z_]+)(?= |$)"),
+    Language.MACHINE: re.compile(
+        r"(?:\d+B)?\s+(?:[^=;]* = )?(?:[a-z-]+ )*+(?P<name>[A-Zt]\w+)(?= |$)"
+    ),
+    Language.HLO: re.compile(r" +(?:ROOT )?\S+ = .*? (?P<name>[a-z][a-z\d-]*)(?=\()"),
+}
+"""Each finds the name of the op on a line."""
 _BRACKET = re.compile(rf"{STRING}|->|>=|[()\[\]{{}}<>]")
 
 
-def tokenize(line: str, limit: int = MAX_LINE_LENGTH) -> list[Token]:
+def tokenize(
+    line: str, limit: int = MAX_LINE_LENGTH, language: Language = Language.MLIR
+) -> list[Token]:
     """Return tokens that spell `line` up to `limit` characters; an ellipsis counts the rest."""
     cut, line = len(line) - limit, line[:limit]
-    start = OP_START.match(line)
+    start, token = _OP_STARTS[language].match(line), _TOKENS[language]
     name_at = start.start("name") if start else -1
     tokens: list[Token] = []
     emitted = position = 0
-    while match := _TOKEN.search(line, position):
+    while match := token.search(line, position):
         kind, position = TokenKind(match.lastgroup or "text"), match.end()
         if start and match.start() == name_at:
             kind, position = TokenKind.OP, start.end("name")

@@ -2,10 +2,10 @@
 
 import difflib
 import re
-import shlex
 from typing import NoReturn
 
 from irscope.ir.definition import all_ops, find_op
+from irscope.ir.other_dialects import advice_for_ops
 from irscope.ir.text.scanner import Scanner
 from irscope.support.text import some
 
@@ -24,8 +24,7 @@ def report_unknown_ops(scanner: Scanner, name: str, start: int) -> NoReturn:
         if find_op(found[1]) is None:
             line, _ = scanner.source.line_and_column(found.start(1))
             lines.setdefault(found[1], []).append(line)
-    fallback = f"irscope tui {shlex.quote(scanner.source.path)} --compiler iree"
-    hint = f"IREE's compiler may take it: {fallback}"
+    hint = advice_for_ops(lines, scanner.source.path)
     if close := difflib.get_close_matches(name, all_ops(), 1, 0.85):
         hint = f"did you mean '{close[0]}'? If not, {hint}"
     scanner.fail(describe_unsupported(lines), start, hint)

@@ -51,8 +51,10 @@ class Changes(Rows):
 
     def _row(self, index: int, room: int | None) -> Row:
         def spelt(at: int) -> Line:
-            text = self.diff.rows[at].text
-            return highlighted(text) if room is None else highlighted_briefly(text, room)
+            text, language = self.diff.rows[at].text, self._new.language
+            if room is None:
+                return highlighted(text, language)
+            return highlighted_briefly(text, room, language)
 
         if isinstance(at := self._shown[index], range):
             gap = [("faint", f"⋯ {len(at):,} unchanged")]

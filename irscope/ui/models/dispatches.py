@@ -230,9 +230,13 @@ def _space(usage: ResourceUsage, space: Space) -> Iterator[Note | Line]:
         ]
     else:
         total = [("strong", exact_bytes(used))]
+    if space == "shared" and usage.is_lower_bound:
+        total = [*total, ("muted", ", before any scratch")]
     yield cells.field(space, total)
     for buffer in sorted(buffers, key=lambda buffer: -(buffer.bytes or 0)):
-        type = buffer.type.partition(",")[0].removeprefix("memref<").removesuffix(">")
+        type = buffer.type
+        if not type.startswith("!"):
+            type = type.partition(",")[0].removeprefix("memref<").removesuffix(">")
         facts: list[Line] = [
             [("", itemise(buffer))],
             # Where the size is known, the sum has given the shape.

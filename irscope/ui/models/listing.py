@@ -1,9 +1,10 @@
-"""MLIR text, coloured one line at a time."""
+"""The text of IR, coloured one line at a time."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
 
+from irscope.ir.skeleton.languages import Language
 from irscope.ir.skeleton.ops import Position
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import tokenize
@@ -20,16 +21,16 @@ _OP_WITH_RESULTS = re.compile(r"\s*(?:%[^=(]*=|(?P<function>\w+\.func\b))")
 MAX_BODY_LENGTH = 200
 
 
-def highlighted(text: str) -> Line:
+def highlighted(text: str, language: Language = Language.MLIR) -> Line:
     more = len(text) - MAX_LINE_LENGTH
-    line = tokenize(text[:MAX_LINE_LENGTH].expandtabs(4))
+    line = tokenize(text[:MAX_LINE_LENGTH].expandtabs(4), language=language)
     return [*line, ("faint", f"… {more:,} more characters")] if more > 0 else line
 
 
-def highlighted_briefly(text: str, room: int) -> Line:
+def highlighted_briefly(text: str, room: int, language: Language) -> Line:
     """Return a coloured line, in shorthand if it would not fit otherwise."""
-    if not room < len(text) <= MAX_LINE_LENGTH:
-        return highlighted(text)
+    if language is not Language.MLIR or not room < len(text) <= MAX_LINE_LENGTH:
+        return highlighted(text, language)
     short = shortened(text.expandtabs(4))
     return marked(tokenize(short), SHORTHAND.finditer(short), "attribute")
 
@@ -41,8 +42,13 @@ def split_lines(text: str) -> list[str]:
 
 
 class Listing(Rows):
-    def __init__(self, lines: Sequence[str] = (), origins: Sequence[Origins] = ()) -> None:
-        self.lines = lines
+    def __init__(
+        self,
+        lines: Sequence[str] = (),
+        origins: Sequence[Origins] = (),
+        language: Language = Language.MLIR,
+    ) -> None:
+        self.lines, self.language = lines, language
         self._origins = origins
         self.read_origins: Callable[[], Sequence[Origins]] | None = None
         """Set while the origins are still to be found, which means parsing the text."""
@@ -52,11 +58,12 @@ class Listing(Rows):
         return len(self.lines)
 
     def row(self, index: int, width: int) -> Row:
-        return Row(highlighted(self.lines[index]), self._gutter(index))
+        return Row(highlighted(self.lines[index], self.language), self._gutter(index))
 
     def brief_row(self, index: int, width: int) -> Row:
         gutter = self._gutter(index)
-        return Row(highlighted_briefly(self.lines[index], width - width_of(gutter)), gutter)
+        room = width - width_of(gutter)
+        return Row(highlighted_briefly(self.lines[index], room, self.language), gutter)
 
     def _gutter(self, index: int) -> Line:
         return [self.number(index)]

@@ -53,7 +53,9 @@ class Snapshots:
         self, text_of: Callable[[Capture, Snapshot], str | None], snapshot: Snapshot
     ) -> Listing:
         text = text_of(self.capture, snapshot)
-        return self.listing(snapshot.index) if text is None else Listing(split_lines(text))
+        if text is None:
+            return self.listing(snapshot.index)
+        return Listing(split_lines(text), language=snapshot.language)
 
     def earlier_runs(self, snapshot: Snapshot) -> int:
         return sum(
@@ -67,9 +69,10 @@ class Snapshots:
     def _read(self, index: int | None) -> Listing:
         if not index:
             return Listing()
-        listing = Listing(split_lines(self.capture.snapshot_text(index)))
+        snapshot = self.capture.snapshot(index)
+        listing = Listing(split_lines(self.capture.snapshot_text(index)), (), snapshot.language)
         listing.read_origins = partial(self.capture.snapshot_origins, index)
-        if len(listing) < _PARSED_AT_ONCE or self.capture.snapshot(index).phase:
+        if len(listing) < _PARSED_AT_ONCE or snapshot.phase:
             listing.locate()
         return listing
 

@@ -140,7 +140,9 @@ def _offer(
 ) -> None:
     columns: list[Column[int]] = [
         Column("line", 6, lambda line: cells.integer(line + 1, "faint"), right=True),
-        Column("", 30, lambda line: highlighted(listing.lines[line].lstrip()), grow=1),
+        Column(
+            "", 30, lambda line: highlighted(listing.lines[line].lstrip(), listing.language), grow=1
+        ),
     ]
 
     def show(lines: list[int]) -> None:
