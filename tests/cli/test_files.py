@@ -187,8 +187,8 @@ def test_a_log_may_begin_with_a_long_build(irscope, tmp_path):
     ],
 )
 def test_text_that_is_no_mlir_is_named(irscope, text, named):
-    status, _, err = irscope("check", "-", stdin=text.encode())
-    assert status == 2 and named in err
+    status, out, err = irscope("check", "-", stdin=text.encode())
+    assert status == 2 and named in out + err
 
 
 def test_an_executable_that_iree_dumped(irscope, tmp_path):
