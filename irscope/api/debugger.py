@@ -8,7 +8,7 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self
 
-from irscope.analysis.reports import by_name
+from irscope.analysis.reports import by_name, findings
 from irscope.api.settings import Source, file_of, log, options_of
 from irscope.capture.registers import NULL, Ref
 from irscope.console import Console, describe
@@ -16,6 +16,7 @@ from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import parse
+from irscope.debugger.full_check import check_in_full
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit, Stop
 from irscope.support.errors import UsageError
@@ -129,9 +130,6 @@ class Debugger:
 
     def check(self) -> dict[str, Any]:
         """Return what `irscope check --json` prints, running again without any edits."""
-        from irscope.analysis.reports import findings
-        from irscope.debugger.full_check import check_in_full
-
         verdict = check_in_full(self._session)
         assert self._session.stop
         self._reason(self._session.stop)

@@ -109,28 +109,17 @@ class StepRecorder(HalObserver):
     def writing(
         self, step: Step, frame: Frame, written: Sequence[isa.Register], emptied: Sequence[int]
     ) -> Step:
-        words, append = _word_cells(frame, written), self._events.append
-        refs = indices_of(written, emptied)[1] if emptied or len(words) < len(written) else ()
+        words = _word_cells(frame, written)
+        _, refs = indices_of(written, emptied)
 
-        def any_writes() -> int:
+        def recorded() -> int:
             following = step()
             self._write_refs(frame, refs)
             for code, (bank, index) in words:
-                append(code)
-                append(bank[index])
+                self._events += (code, bank[index])
             return following
 
-        if refs or len(words) != 1:
-            return any_writes
-        ((code, (bank, index)),) = words
-
-        def one_number() -> int:
-            following = step()
-            append(code)
-            append(bank[index])
-            return following
-
-        return one_number
+        return recorded
 
     def jumping(self, step: Step, branch: isa.Branch) -> Step:
         moves, record = _move_events(branch), self._events.extend

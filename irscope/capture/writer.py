@@ -11,13 +11,12 @@ from typing import Any, Self
 import msgspec
 
 from irscope.capture import leftovers, schema, steps
-from irscope.capture.origin_ids import OriginIds
 from irscope.capture.reader import Capture
 from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
 from irscope.capture.registers import Register, Value, encode
 from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, VmState, write_code
 from irscope.ir.skeleton.elision import without_large_constants
-from irscope.support.origin import Origins
+from irscope.support.origin import Origin, Origins
 
 CHECKPOINT_INTERVAL = 512
 """Going to a step replays at most this many."""
@@ -53,7 +52,8 @@ class CaptureWriter:
             raise schema.CaptureWriteError(path, error) from error
         self.capture = Capture(path, self._connection)
         """A reader that also sees the rows not yet flushed."""
-        self._origin_ids = OriginIds(self.capture.query("SELECT * FROM origins"), self.execute)
+        stored = self.capture.query("SELECT * FROM origins")
+        self._origin_ids = {Origin(*fields): id for id, *fields in stored}
         self._infos: dict[int, tuple[int, object]] = {}
         """By `id`, as they are slow to hash: the number of each, and itself to keep that valid."""
         self.events: list[int] = []
@@ -102,8 +102,8 @@ class CaptureWriter:
         if text is not None:
             self._put_text(snapshot, text)
         if line_origins:
-            ids = self._origin_ids.text_of_lines(line_origins)
-            self.put_blob(f"origins/{snapshot.index}", ids.encode())
+            ids = [self._ids_of(origins) for origins in line_origins]
+            self.put_blob(f"origins/{snapshot.index}", _to_json(ids))
 
     def _put_text(self, snapshot: Snapshot, text: str) -> None:
         data = without_large_constants(text.encode(errors="replace"))
@@ -205,6 +205,15 @@ class CaptureWriter:
         if time.monotonic() > self._flushed_at + MAX_LAG_SECONDS:
             self.flush()
 
+    def _ids_of(self, origins: Origins) -> list[int]:
+        """Return the ids by which rows and lines refer to origins, each of which is stored once."""
+        known = self._origin_ids
+        for origin in origins:
+            if origin not in known:
+                self.execute("INSERT INTO origins VALUES (?, ?, ?, ?, ?)", len(known), *origin)
+                known[origin] = len(known)
+        return [known[origin] for origin in origins]
+
     def _encode(self, cells: list[Any], encoded: _Encoded) -> list[Any]:
         for index, storage in encoded:
             if (value := cells[index]) is None:
@@ -212,7 +221,7 @@ class CaptureWriter:
             if storage == "info":
                 cells[index] = self.put_info(value)
             elif storage == "origins":
-                cells[index] = self._origin_ids.text(value)
+                cells[index] = _to_json(self._ids_of(value)).decode()
             else:
                 cells[index] = _to_json(value).decode()
         return cells

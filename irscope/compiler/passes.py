@@ -13,8 +13,7 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.flow import Kernel
 from irscope.ir.patterns import PatternSet
 from irscope.ir.rewriter import Rewriter
-from irscope.ir.text.printer import print_op
-from irscope.ir.text.reprinter import Reprinter
+from irscope.ir.text.printer import Printer, print_op
 from irscope.ir.verifier import verify
 from irscope.support.errors import CompileError
 from irscope.support.origin import Origins
@@ -91,8 +90,7 @@ class PassManager:
         self._before_pass = before_pass
         self.observer = observer
         self._verify_each = verify_each
-        self._printer: Reprinter | None = None
-        """That of the last snapshot with a text."""
+        self._op_count = 0
 
     def run(self, module: Module, passes: Iterable[Pass], phase: str) -> None:
         for step in passes:
@@ -130,9 +128,9 @@ class PassManager:
             return
         seconds, text, origins = time.perf_counter() - start, None, []
         if changed:
-            self._printer = Reprinter(module, self._printer)
-            text, origins = self._printer.text, self._printer.line_origins
-        op_count = self._printer.op_count if self._printer else 0
+            printer = Printer()
+            printer.op(module)
+            text, origins, self._op_count = printer.text, printer.line_origins, printer.op_count
         self.observer.pass_finished(
-            Snapshot(name, phase, seconds, changed, op_count, text, origins, failed)
+            Snapshot(name, phase, seconds, changed, self._op_count, text, origins, failed)
         )

@@ -10,6 +10,7 @@ from msgspec import Struct
 from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import BeforePass, Pass, PassManager
+from irscope.compiler.vm.serialize import serialize
 from irscope.ir.dialects import builtin
 from irscope.ir.text.printer import Printer
 from irscope.ir.text.reading import parse_module
@@ -58,8 +59,6 @@ def compile_source(
     if options.compile_to:
         _note_progress(module, options.compile_to, options)
         return Compilation(module, None)
-    from irscope.compiler.vm.serialize import serialize
-
     return Compilation(module, serialize(module, options))
 
 

@@ -10,6 +10,7 @@ from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
 from irscope.console.values import displayed
 from irscope.debugger.stops import PassStop, Stop
+from irscope.ir.skeleton.diff import diff
 
 _MAX_DIFF_LINES = 60
 
@@ -38,8 +39,6 @@ def report(console: Console, stop: Stop) -> Iterator[str]:
 
 
 def _inside_pass(console: Console, stop: PassStop) -> Iterator[str]:
-    from irscope.ir.skeleton.diff import diff
-
     before, console.last_ir = console.last_ir, stop.text
     if stop.pattern is None:
         yield f"before pass {stop.name}"

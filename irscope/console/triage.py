@@ -7,9 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from irscope.analysis.reports import by_name
+from irscope.analysis.reports import by_name, findings
 from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
+from irscope.debugger.full_check import check_in_full
 from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.isolation import Result
@@ -32,9 +33,6 @@ def check(console: Console, text: str) -> Iterator[str]:
         hint = "try --full, --values or --sanitize"
         raise UsageError(f"check does not take '{unknown[0]}'", hint=hint)
     if "--full" in given or (session.stop is None and not given):
-        from irscope.analysis.reports import findings
-        from irscope.debugger.full_check import check_in_full
-
         verdict = check_in_full(session)
         if session.is_interrupted:
             console.say("Interrupted.", "note")

@@ -8,8 +8,9 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, NamedTuple, Self
+from typing import Any, NamedTuple, Self
 
+import numpy as np
 from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
@@ -29,9 +30,6 @@ from irscope.driver.saving import Saver
 from irscope.inputs.files import KIND_NAMES, InputFile, open_input
 from irscope.support.errors import INTERRUPTED, UsageError
 
-if TYPE_CHECKING:
-    import numpy as np
-
 
 class Status(StrEnum):
     NEW = "new"
@@ -43,7 +41,7 @@ class Status(StrEnum):
 
 
 class Contents(NamedTuple):
-    array: "np.ndarray[Any, Any]"
+    array: np.ndarray[Any, Any]
     rerun_to: Position | None
     """How far the program was run again to get them, if the engine is elsewhere."""
 

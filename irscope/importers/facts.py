@@ -5,16 +5,15 @@ Lines count from 0, within a snapshot. None is what the text does not tell.
 
 from __future__ import annotations
 
-from typing import TYPE_CHECKING, Literal, NamedTuple
+from typing import Literal, NamedTuple
 
 from msgspec import Struct
 
-if TYPE_CHECKING:
-    from irscope.capture.records import Snapshot
-    from irscope.importers.resource_usage import ResourceUsage
-    from irscope.ir.types import Scalar, Shaped
-    from irscope.support.origin import Origins
-    from irscope.vm.debug_info import LocalBuffer
+from irscope.capture.records import Snapshot
+from irscope.importers.resource_usage import ResourceUsage
+from irscope.ir.types import Scalar, Shaped
+from irscope.support.origin import Origins
+from irscope.vm.debug_info import LocalBuffer
 
 
 class LocalAllocation(Struct, frozen=True):

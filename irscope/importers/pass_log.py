@@ -30,22 +30,16 @@ MAX_OUTPUT_BYTES = 64 << 20
 MAX_COMPARED_BYTES = 1 << 20
 """Of the dumps whose `changed` only a diff can tell, so many are compared during the import."""
 _SYMBOL = re.compile(r"['@]([\w$.]+)")
-_ROWS_AT_ONCE = 96
-"""Before 3.32, SQLite takes at most 999 parameters in a statement."""
-_CELLS = 10
 _INSERT = """
     INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
         offset, length, file)
-    SELECT column1, column2, column3, CASE WHEN NOT column2 THEN column4 = 0 END,
-        column5, CASE WHEN column5 != '' THEN column6 END,
-        nullif(column7, 0), nullif(column4, 0), column8, column9, nullif(column10, '')
-    FROM (VALUES {})"""
+    VALUES (?1, ?2, ?3, CASE WHEN NOT ?2 THEN ?4 = 0 END, ?5, CASE WHEN ?5 != '' THEN ?6 END,
+        nullif(?7, 0), nullif(?4, 0), ?8, ?9, nullif(?10, ''))"""
 """To make a `Snapshot` and insert it alone, with its Nones and bools, costs five times as much."""
 _DOUBT_CHANGES = f"""
     UPDATE snapshots SET changed = NULL
     WHERE changed AND scope GLOB '{Language.LLVM}/*' AND previous IS NOT "index" - 1"""
 """Between two of LLVM's dumps of one scope, a pass over another may have changed the same code."""
-_ROW = f"({', '.join('?' * _CELLS)})"
 
 
 def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
@@ -124,8 +118,8 @@ class PassLog:
         self._writer = writer
         self._scanner = DumpScanner()
         self._scopes: dict[tuple[str, ...], _Scope] = {}
-        self._pending: list[int | str] = []
-        """The cells of `_INSERT`, for one row after another."""
+        self._pending: list[tuple[object, ...]] = []
+        """The rows for `_INSERT`."""
         self._next_flush = 0.0
         self._diagnostics = 0
         self._first_error: Message | None = None
@@ -150,8 +144,9 @@ class PassLog:
             if (scope := scopes.get(place)) is None:
                 scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
             same_as = scope.text_of if digest == scope.digest else 0
-            pending += header
-            pending += (same_as, scope.name, scope.parent, scope.latest, offset, length, name)
+            pending.append(
+                (*header, same_as, scope.name, scope.parent, scope.latest, offset, length, name)
+            )
             scope.latest, self._last = index, header
             if not same_as:
                 scope.digest, scope.text_of = digest, index
@@ -177,13 +172,8 @@ class PassLog:
                 self._writer.put(row)
 
     def flush(self) -> None:
-        cells, width = self._pending, _CELLS * _ROWS_AT_ONCE
-        whole = len(cells) - len(cells) % width
-        for count, start, stop in ((_ROWS_AT_ONCE, 0, whole), (1, whole, len(cells))):
-            step = count * _CELLS
-            if batches := [cells[first : first + step] for first in range(start, stop, step)]:
-                self._writer.execute_many(_INSERT.format(", ".join([_ROW] * count)), batches)
-        cells.clear()
+        self._writer.execute_many(_INSERT, self._pending)
+        self._pending.clear()
         self._writer.flush()
         self._next_flush = time.monotonic() + _FLUSH_SECONDS
 

@@ -106,9 +106,7 @@ class Op:
         origins: Origins = (),
     ) -> None:
         self.operands = tuple(operands)
-        self.results: list[Value] = []
-        for type in result_types:  # A comprehension would cost a call, for one result or none.
-            self.results.append(Value(type, self, len(self.results)))
+        self.results = [Value(type, self, index) for index, type in enumerate(result_types)]
         self.attributes = {} if attributes is None else attributes
         self.regions = list(regions)
         self.successors = tuple(successors)

@@ -1,7 +1,12 @@
 """What to say when the fault is irscope's own."""
 
 import os
+import platform
+import shlex
 import sys
+import tempfile
+import traceback
+from importlib.metadata import version
 
 from irscope.support.errors import IrscopeError
 
@@ -18,12 +23,6 @@ def internal_error(error: BaseException) -> IrscopeError:
     """One line for the user, with the traceback saved for a report."""
     if isinstance(error, MemoryError):
         return IrscopeError("out of memory")
-    import platform
-    import shlex
-    import tempfile
-    import traceback
-    from importlib.metadata import version
-
     packages = ", ".join(f"{name} {version(name)}" for name in ("irscope", "numpy", "llvmlite"))
     system = f"{packages}, Python {platform.python_version()}, {platform.platform()}"
     command = shlex.join(sys.argv)

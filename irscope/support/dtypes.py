@@ -1,10 +1,10 @@
 """Element types, under each of their names: MLIR's, the HAL's and NumPy's."""
 
 from enum import IntEnum
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
 
-if TYPE_CHECKING:
-    import numpy as np
+import ml_dtypes
+import numpy as np
 
 
 class Kind(IntEnum):
@@ -47,14 +47,8 @@ class ElementType(NamedTuple):
         return self.kind <= Kind.BOOLEAN
 
     @property
-    def dtype(self) -> "np.dtype[Any]":
-        import numpy as np
-
-        if not hasattr(np, self.numpy_name):
-            import ml_dtypes
-
-            scalar: type[np.generic] = getattr(ml_dtypes, self.numpy_name)
-            return np.dtype(scalar)
+    def dtype(self) -> np.dtype[Any]:
+        """NumPy's type, which `ml_dtypes` supplies for bf16 and the narrower ones."""
         return np.dtype(self.numpy_name)
 
     def __str__(self) -> str:
@@ -90,17 +84,11 @@ BY_NUMPY_NAME = {element.numpy_name: element for element in reversed(ELEMENT_TYP
 """Keyed by `dtype.name`."""
 
 
-def epsilon(dtype: "np.dtype[Any]") -> float:
+def epsilon(dtype: np.dtype[Any]) -> float:
     """The gap between 1 and the next number of that type; 0 for integers."""
     return 0.0 if dtype.kind in "iub" else float(float_limits(dtype).eps)
 
 
-def float_limits(dtype: "np.dtype[Any]") -> Any:
+def float_limits(dtype: np.dtype[Any]) -> Any:
     """Return the `finfo` of a float or complex type, whether it is NumPy's own or not."""
-    import numpy as np
-
-    if dtype.type.__module__ == "numpy":
-        return np.finfo(dtype)
-    import ml_dtypes
-
     return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]

@@ -4,6 +4,8 @@ import struct
 from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
+from flatbuffers import Builder
+
 from irscope.vm.status import MalformedModule
 
 
@@ -122,8 +124,6 @@ Value = Inline | Vector | str | Fields | Sequence["Fields | None"] | None
 
 
 def build(root: Fields, identifier: bytes, *, size_prefix: bool = False) -> bytes:
-    from flatbuffers import Builder
-
     builder = Builder(1 << 16)
     finish = builder.FinishSizePrefixed if size_prefix else builder.Finish
     finish(_write(builder, root), identifier)

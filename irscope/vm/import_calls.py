@@ -1,7 +1,7 @@
 """Binds a call of an import to the registers of a frame."""
 
 from collections.abc import Callable, Sequence
-from functools import cache, partial
+from functools import partial
 from operator import call, getitem
 from types import NoneType
 from typing import Any
@@ -84,10 +84,8 @@ def _describer(
     banks: Sequence[Any],
     indices: Sequence[int],
 ) -> Callable[[], tuple[Argument, ...]]:
-    if not registers:
-        return tuple
     names, shows = [slot.name for slot in slots], [slot.scalar.show for slot in slots]
-    register_names = list(map(_name_of, registers))
+    register_names = [str(each._replace(move=False)) for each in registers]
     refs = [position for position, slot in enumerate(slots) if slot.kind]
 
     def describe() -> tuple[Argument, ...]:
@@ -98,11 +96,6 @@ def _describer(
         return tuple(map(Argument, names, register_names, values, texts))
 
     return describe
-
-
-@cache
-def _name_of(register: Register) -> str:
-    return str(register._replace(move=False))
 
 
 def _flattened(

@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from decimal import Decimal, InvalidOperation
 from typing import Any
 
+import numpy as np
+
 from irscope.support.dtypes import ElementType, Kind
 
 NUMBER = re.compile(r"[-+]?(0x[0-9a-f.]+(p[-+]?[0-9]+)?|[0-9.e+-]+|inf|nan)|true|false", re.I)
@@ -46,8 +48,6 @@ def parse_number(text: str, element: ElementType | None = None) -> int | float:
 
 def to_elements(numbers: Sequence[int | float], element: ElementType) -> Any:
     """Return a flat array, or raise a ValueError. A complex type takes each as a real part."""
-    import numpy as np
-
     if element.is_integer:
         # A signless integer may be written as signed or as unsigned.
         lowest = 0 if element.kind == Kind.UNSIGNED else -(1 << element.bits - 1)

@@ -5,33 +5,19 @@ at which a buffer is freed a property of the program, provided that objects form
 """
 
 import json
-import weakref
 from collections import defaultdict
-from collections.abc import Iterator, Mapping
-from functools import partial
 from typing import Any, ClassVar, TypeVar
+from weakref import WeakValueDictionary
 
 from irscope.vm.status import Status, Trap
 
 
-class Registry(Mapping[str, "Object"]):
+class Registry(WeakValueDictionary[str, "Object"]):
     """The live objects of one machine by name, numbered from 1 within each kind."""
 
     def __init__(self) -> None:
-        # A `WeakValueDictionary` would run Python code at each birth and death.
-        self.live: dict[str, weakref.ref[Object]] = {}
+        super().__init__()
         self.counts: defaultdict[str, int] = defaultdict(int)
-
-    def __getitem__(self, name: str) -> "Object":
-        if (found := self.live[name]()) is None:
-            raise KeyError(name)
-        return found
-
-    def __iter__(self) -> Iterator[str]:
-        return iter(list(self.live))
-
-    def __len__(self) -> int:
-        return len(self.live)
 
 
 class Object:
@@ -41,7 +27,7 @@ class Object:
     def __init__(self, registry: Registry) -> None:
         self.id = registry.counts[self.kind] = registry.counts[self.kind] + 1
         self.name = f"{self.kind}#{self.id}"
-        registry.live[self.name] = weakref.ref(self, partial(registry.live.pop, self.name))
+        registry[self.name] = self
 
     def describe(self) -> str:
         """Return one line with the object's name, and what is worth knowing at a glance."""

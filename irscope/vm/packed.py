@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from irscope.support.dtypes import ElementType, Kind
 
 PACKED = {
@@ -26,16 +28,12 @@ def packed_size(count: int, bits: int) -> int:
 
 def pack(array: Any, bits: int) -> Any:
     """Return the bytes that hold those elements."""
-    import numpy as np
-
     fields = np.unpackbits(array.astype("u1").reshape(-1, 1), axis=1, count=bits, bitorder="little")
     return np.packbits(fields, bitorder="little")
 
 
 def unpack(data: Any, count: int, bits: int, *, signed: bool) -> Any:
     """Return the first `count` elements of those bytes, as `int8` or `uint8`."""
-    import numpy as np
-
     # Shifting an element down from the top of a byte extends its sign.
     tops = np.frombuffer(data, "u1")[:, None] << np.arange(8 - bits, -1, -bits, dtype="u1")
     return (tops.view("i1" if signed else "u1") >> 8 - bits).reshape(-1)[:count]

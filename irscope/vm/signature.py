@@ -7,6 +7,7 @@ from functools import lru_cache
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
 from msgspec import Struct
 
 from irscope.support import dtypes, text
@@ -70,8 +71,6 @@ class Signature(Struct, frozen=True):
 
         Integers are 0 or 1, so that they are valid as indices; dynamic dimensions are 8.
         """
-        import numpy as np
-
         random = np.random.default_rng(seed)
         inputs: list[Any] = []
         room = MAX_RANDOM_ELEMENTS
@@ -174,8 +173,6 @@ def _example(declared: Declared) -> str:
 
 def _fit(value: Any, declared: Declared) -> Any:
     """Return a value as its declared type, or raise a ValueError that says what the value is."""
-    import numpy as np
-
     if declared.code != "r":
         return _fit_number(value, declared)
     shape, element = declared.shape, declared.element
@@ -198,8 +195,6 @@ def _fit(value: Any, declared: Declared) -> Any:
 
 
 def _fit_number(value: Any, declared: Declared) -> int | float:
-    import numpy as np
-
     if isinstance(value, np.ndarray | np.generic):
         if value.ndim:
             raise ValueError(f"tensor<{type_text(value)}>")

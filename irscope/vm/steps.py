@@ -1,6 +1,6 @@
 """Binds an instruction to the registers of a frame, as a closure that does no more decoding."""
 
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from typing import Any
 
 from irscope.vm.convention import Register
@@ -53,7 +53,8 @@ def indices_of(
 def behaviour_step(state: State, frame: Frame, instruction: Instruction, following: int) -> Step:
     """Bind an instruction whose row has a behaviour of its own."""
     row = instruction.row
-    assert row.behaviour
+    behaviour = row.behaviour
+    assert behaviour
     operands = iter(instruction.operands.values())
     sources = [
         _source(frame, mark, next(operands))
@@ -66,12 +67,16 @@ def behaviour_step(state: State, frame: Frame, instruction: Instruction, followi
     mask = (
         mask_of(result, bits=field.unsigned) if result and isinstance(field, RegisterField) else 0
     )
-    target = frame.cell(result, bits=bool(mask)) if result else ([None], 0)
+    out, at = frame.cell(result, bits=bool(mask)) if result else ([None], 0)
     emptied = moved(instruction.reads)
-    if mask and not emptied and 1 <= len(sources) <= 3:
-        step = _integer_step(row.behaviour, sources, target, mask, following)
-    else:
-        step = _any_step(row.behaviour, sources, target, mask, following, frame.refs, emptied)
+
+    def step() -> int:
+        value = behaviour(*[bank[index] for bank, index in sources])
+        for number in emptied:
+            frame.refs[number] = None
+        out[at] = value & mask if mask else value
+        return following
+
     return reporting(step, state, frame, [result] if result else [], emptied)
 
 
@@ -83,52 +88,6 @@ def _source(frame: Frame, field: Field, operand: Any) -> Cell:
     return (operand,), 0
 
 
-def _integer_step(
-    behaviour: Callable[..., int], sources: Sequence[Cell], target: Cell, mask: int, following: int
-) -> Step:
-    """Bind an integer instruction.
-
-    These are nearly all that a host program computes, so each arity has a closure.
-    """
-    out, at = target
-    (a, i), (b, j), (c, k) = [*sources, target, target, target][:3]
-
-    def unary() -> int:
-        out[at] = behaviour(a[i]) & mask
-        return following
-
-    def binary() -> int:
-        out[at] = behaviour(a[i], b[j]) & mask
-        return following
-
-    def ternary() -> int:
-        out[at] = behaviour(a[i], b[j], c[k]) & mask
-        return following
-
-    return (unary, binary, ternary)[len(sources) - 1]
-
-
-def _any_step(
-    behaviour: Callable[..., Any],
-    sources: Sequence[Cell],
-    target: Cell,
-    mask: int,
-    following: int,
-    refs: list[Any],
-    emptied: Sequence[int],
-) -> Step:
-    out, at = target
-
-    def step() -> int:
-        result = behaviour(*[bank[index] for bank, index in sources])
-        for number in emptied:
-            refs[number] = None
-        out[at] = result & mask if mask else result
-        return following
-
-    return step
-
-
 def jump_step(state: State, frame: Frame, branch: Branch, blocks: Mapping[int, int]) -> Step:
     """Make a branch's moves, and go to its block."""
     following = blocks[branch.target]
@@ -137,19 +96,15 @@ def jump_step(state: State, frame: Frame, branch: Branch, blocks: Mapping[int, i
     word_moves = [(source.number, target.number) for source, target in moves if not source.is_ref]
     ref_moves = [(each.number, target.number, each.move) for each, target in moves if each.is_ref]
 
-    def move_words() -> int:
-        for source, target in word_moves:
-            words[target] = words[source]
-        return following
-
-    def move_all() -> int:
+    def step() -> int:
         for source, target, empties in ref_moves:
             refs[target] = refs[source]
             if empties:
                 refs[source] = None
-        return move_words()
+        for source, target in word_moves:
+            words[target] = words[source]
+        return following
 
-    step = move_all if ref_moves else move_words
     return state.observer.jumping(step, branch) if state.observer else step
 
 
@@ -157,16 +112,12 @@ def branch_step(
     state: State, frame: Frame, instruction: Instruction, blocks: Mapping[int, int]
 ) -> Step:
     """Bind an instruction that only picks a branch. Yields and breaks have nobody to stop for."""
-    branches = instruction.branches
-    jumps = [jump_step(state, frame, branch, blocks) for branch in branches]
+    jumps = [jump_step(state, frame, branch, blocks) for branch in instruction.branches]
     if len(jumps) == 1:
         return jumps[0]
     words, number = frame.words, instruction.reads[0].number
     if instruction.mnemonic != "vm.cond_br":
         default, *cases = jumps
         return lambda: cases[words[number]]() if words[number] < len(cases) else default()
-    if any(branch.moves for branch in branches):
-        if_true, if_false = jumps
-        return lambda: if_true() if words[number] else if_false()
-    taken, not_taken = (blocks[branch.target] for branch in branches)
-    return lambda: taken if words[number] else not_taken
+    if_true, if_false = jumps
+    return lambda: if_true() if words[number] else if_false()

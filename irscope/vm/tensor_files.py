@@ -5,6 +5,9 @@ from math import prod
 from tokenize import TokenError
 from typing import Any
 
+import numpy as np
+from numpy.lib import format as npy
+
 from irscope.support.dtypes import ElementType, Kind
 from irscope.support.mapping import map_file
 
@@ -25,8 +28,6 @@ class TensorFile:
 
     def next_array(self) -> Any:
         """Return the next `.npy` record, in this machine's byte order."""
-        from numpy.lib import format as npy
-
         if not self.is_npy:
             raise ValueError("it is not an .npy file; raw bytes need a type, as in 2x3xf32=@file")
         if self.position == len(self.data):
@@ -53,8 +54,6 @@ class TensorFile:
         return array
 
     def _take(self, count: int, dtype: Any) -> Any:
-        import numpy as np
-
         start, end = self.position, self.position + count * dtype.itemsize
         if end > len(self.data):
             raise ValueError(f"it needs {end} bytes; the file has {len(self.data)}")

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+import numpy as np
+
 from irscope.support import dtypes
 from irscope.support.errors import UsageError
 from irscope.vm.hal.buffers import Allocation, Buffer, BufferView
@@ -15,8 +17,6 @@ from irscope.vm.values import Opaque
 
 
 def to_machine(runtime: Runtime, value: Any, declared: Declared) -> Any:
-    import numpy as np
-
     registry = runtime.state.registry
     if isinstance(value, list):
         items = [to_machine(runtime, item, Declared("r")) for item in value]
@@ -44,8 +44,6 @@ def to_machine(runtime: Runtime, value: Any, declared: Declared) -> Any:
 
 
 def to_host(runtime: Runtime, value: Any, depth: int = 0) -> Any:
-    import numpy as np
-
     if isinstance(value, List) and depth < 32:  # a list may hold itself
         return [to_host(runtime, item, depth + 1) for item in value.items]
     if isinstance(value, Bytes):

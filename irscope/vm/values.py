@@ -5,6 +5,8 @@ from collections.abc import Iterable
 from math import prod
 from typing import Any, NamedTuple
 
+import numpy as np
+
 from irscope.support import dtypes
 from irscope.support.errors import UsageError
 from irscope.vm.numbers import NUMBER, parse_number, to_elements
@@ -97,10 +99,6 @@ def parse_values(specs: Iterable[str], codes: str = "") -> list[Any]:
     return values
 
 
-def parse_value(spec: str) -> Any:
-    return parse_values([spec])[0]
-
-
 def file_named_in(spec: str) -> str | None:
     """Return the file that a spec reads, if any. A plus sign may also begin a number."""
     match = _FILE.fullmatch(_unquoted(spec))
@@ -111,8 +109,6 @@ def file_named_in(spec: str) -> str | None:
 
 def with_element_type(array: Any, element: dtypes.ElementType) -> Any:
     """Return the array's bytes as that type where they mean the same, or else the array itself."""
-    import numpy as np
-
     given = element_type_of(array)
     if array.dtype == element.dtype or array.itemsize != element.size:
         return array
@@ -139,8 +135,6 @@ def format_value(value: Any, limit: int = 1024) -> str:
 
     Elements past `limit` are left out, and `...` says so.
     """
-    import numpy as np
-
     if isinstance(value, Opaque):
         return value.text
     if isinstance(value, list):
@@ -200,8 +194,6 @@ def _parse_type(text: str) -> tuple[tuple[int, ...], dtypes.ElementType]:
 
 
 def _parse_elements(text: str, shape: tuple[int, ...], element: dtypes.ElementType) -> Any:
-    import numpy as np
-
     count, words = prod(shape), re.findall(r"[^][(),\s]+", text)
     if element.name in PACKED and words and all(map(_HEX_BYTE.fullmatch, words)):
         return _parse_packed_bytes(words, shape, element)

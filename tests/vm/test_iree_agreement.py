@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from irscope.vm.status import Trap
-from irscope.vm.values import format_value, parse_value
+from irscope.vm.values import format_value, parse_values
 from tests.support import LOGS, cases, run_tool
 from tests.vm.building import Log, fixture, machine_on
 
@@ -49,7 +49,7 @@ def test_a_run_follows_irees_trace(name, inputs):
     trace = (LOGS / f"{name}.iree-3.4.trace.log").read_text()
     with machine_on("cpu", LOGS / f"{name}.iree-3.4.vmfb", observer=(log := Log())) as machine:
         try:
-            results = machine.call(None, [*map(parse_value, inputs)])
+            results = machine.call(None, parse_values(inputs))
         except Trap as trap:
             assert f"{trap.status.name}; {trap.message};" in trace
             results = []
@@ -130,7 +130,7 @@ def test_hal_calls_agree_with_irees_replay(function, inputs, tmp_path):
     options = [f"--module={module}", f"--function={function}", f"--device_replay_output={replay}"]
     run_tool("iree-run-module", "--device=local-sync", *options, *(f"--input={i}" for i in inputs))
     with machine_on("cpu", module, observer=(log := Log())) as machine:
-        machine.call(function, [*map(parse_value, inputs)])
+        machine.call(function, parse_values(inputs))
     ours, theirs = list(our_calls(log)), list(replayed_calls(replay))
     assert ours == theirs[: len(ours)]
     # The rest is the tool's own copy of the result to the host.

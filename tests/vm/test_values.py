@@ -6,10 +6,14 @@ import pytest
 
 from irscope.support.errors import UsageError
 from irscope.vm.signature import Declared, Signature
-from irscope.vm.values import format_value, parse_value
+from irscope.vm.values import format_value, parse_values
 from tests.vm.building import fixture, machine_on
 
 X = np.arange(8, dtype="f4").reshape(2, 4)
+
+
+def parse_value(spec):
+    return parse_values([spec])[0]
 
 
 @pytest.fixture(scope="module")

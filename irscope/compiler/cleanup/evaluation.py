@@ -15,6 +15,7 @@ from irscope.ir.dialects import arith, math
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import F64, Float, Integer, Scalar, element_of
+from irscope.support.dtypes import float_limits
 
 Function = Callable[..., Any]
 
@@ -168,10 +169,8 @@ def _count_zeros(count: Callable[[int, int], int]) -> Function:
 
 
 def _is_normal(op: Op, type: Scalar, values: Array) -> Any:
-    import ml_dtypes
-
     sizes = abs(as_double(values, type))
-    limits = ml_dtypes.finfo(values.dtype)  # type: ignore[no-untyped-call]
+    limits = float_limits(values.dtype)
     return [np.isfinite(sizes) & (sizes >= float(limits.smallest_normal))]
 
 

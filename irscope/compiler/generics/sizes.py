@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Iterable, Sequence
 
 from irscope.compiler.generics.polynomials import (
@@ -73,10 +74,7 @@ def known(size: Size) -> Size:
 
 
 def estimate(sizes: Iterable[Size | None]) -> int:
-    total = 1
-    for size in sizes:
-        total *= size if isinstance(size, int) else TYPICAL_SIZE
-    return total
+    return math.prod(size if isinstance(size, int) else TYPICAL_SIZE for size in sizes)
 
 
 def as_value(build: Builder, size: Size) -> Value:

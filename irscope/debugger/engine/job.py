@@ -4,37 +4,39 @@ from collections import Counter
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
-from typing import TYPE_CHECKING, Literal
+from typing import Literal
 
 import msgspec
 from msgspec.structs import replace
 
 from irscope.capture import records
+from irscope.capture.listing import Row, list_code, without_weights
 from irscope.capture.schema import CaptureWriteError
 from irscope.capture.writer import CaptureWriter
+from irscope.debugger.engine.compiling import PausingCompileRecorder
 from irscope.debugger.engine.control import Control, Query
+from irscope.debugger.engine.logs import import_log
+from irscope.debugger.engine.pausing import PausingRecorder
 from irscope.debugger.engine.protocol import Launch, Read, SaveModule
 from irscope.debugger.stops import Stop
+from irscope.driver.building import CompiledProgram, Watch, build
+from irscope.driver.devices import device_names
+from irscope.driver.running import requested_calls, run
 from irscope.inputs.files import read_source
 from irscope.support.bugs import as_user_error
 from irscope.support.errors import CompileError, IrscopeError, UsageError
+from irscope.targets import Target
+from irscope.vm import vmfb
+from irscope.vm.debug_info import DebugInfo
+from irscope.vm.hal import cpu
+from irscope.vm.module import Module
+from irscope.vm.signature import entry_points
 from irscope.vm.status import Trap
-
-if TYPE_CHECKING:
-    from irscope.capture.listing import Row
-    from irscope.debugger.engine.compiling import PausingCompileRecorder
-    from irscope.debugger.engine.pausing import PausingRecorder
-    from irscope.driver.building import CompiledProgram
-    from irscope.targets import Target
-    from irscope.vm.debug_info import DebugInfo
-    from irscope.vm.module import Module
 
 MAX_SOURCES = 16
 
 
 class Job:
-    """What it imports depends on the file, since a log needs neither NumPy nor LLVM."""
-
     def __init__(self, connection: Connection, launch: Launch) -> None:
         self._launch = launch
         self._writer = CaptureWriter(launch.capture)
@@ -52,8 +54,6 @@ class Job:
             if self._launch.file.kind in ("mlir", "module"):
                 self._compile_and_run()
             else:
-                from irscope.debugger.engine.logs import import_log
-
                 import_log(self._launch, self._writer, self.control.note)
         except (EOFError, ConnectionError):
             raise
@@ -84,10 +84,6 @@ class Job:
                 self._writer.put_snapshot(records.Snapshot(1, "input", changed=True), source.text)
 
     def _compile_and_run(self) -> None:
-        from irscope.capture.listing import list_code
-        from irscope.vm.debug_info import DebugInfo
-        from irscope.vm.signature import entry_points
-
         launch, writer = self._launch, self._writer
         is_first = not writer.capture.count(records.Instruction)
         program = self._build(is_first)
@@ -104,15 +100,11 @@ class Job:
         else:
             self.control.note("the module has no public function, so nothing is run")
 
-    def _build(self, is_recorded: bool) -> "CompiledProgram":
-        from irscope.debugger.engine.compiling import PausingCompileRecorder
-        from irscope.driver.building import Watch, build
-        from irscope.vm.hal import cpu
-
+    def _build(self, is_recorded: bool) -> CompiledProgram:
         launch, writer, watch = self._launch, self._writer, None
         file, options = launch.file, launch.options
 
-        def record_target(target: "Target") -> None:
+        def record_target(target: Target) -> None:
             # The user's flags for IREE may choose another target than the device implies.
             is_known = options.target or not options.compiler_arguments
             writer.put(records.Source(file.name, file.text()))
@@ -138,11 +130,7 @@ class Job:
             )
         return build(file, options, launch.folder, self.control.note, watch)
 
-    def _record_module(
-        self, module: "Module", info: "DebugInfo | None", code: "list[list[Row]]"
-    ) -> None:
-        from irscope.capture.listing import without_weights
-
+    def _record_module(self, module: Module, info: DebugInfo | None, code: list[list[Row]]) -> None:
         writer, rows = self._writer, [row for function in code for _, row in function]
         writer.put_many(rows)
         for name, kernel in info.kernels.items() if info else ():
@@ -155,12 +143,8 @@ class Job:
                     writer.put(records.Source(path, text))
 
     def _make_calls(
-        self, program: "CompiledProgram", info: "DebugInfo | None", code: "list[list[Row]]"
+        self, program: CompiledProgram, info: DebugInfo | None, code: list[list[Row]]
     ) -> None:
-        from irscope.debugger.engine.pausing import PausingRecorder
-        from irscope.driver.devices import device_names
-        from irscope.driver.running import requested_calls, run
-
         options, writer = self._launch.options, self._writer
         calls = requested_calls(program)
         devices = program.hardware.open_devices(program.module, may_simulate=True)
@@ -185,8 +169,6 @@ class Job:
 
     def _answer(self, query: Query) -> bytes | None:
         if isinstance(query, SaveModule) and self._module:
-            from irscope.vm import vmfb
-
             try:
                 with query.path.open("wb") as file:
                     vmfb.write(self._module, file)

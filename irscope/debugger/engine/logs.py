@@ -6,14 +6,13 @@ from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Launch
 from irscope.importers.pass_log import import_ir_dump, import_pass_log
 from irscope.importers.read_only import import_read_only
+from irscope.importers.trace_log import import_trace_log
 from irscope.targets import find_target
 
 
 def import_log(launch: Launch, writer: CaptureWriter, note: Callable[[str], None]) -> None:
     file = launch.file
     if file.kind == "trace-log":
-        from irscope.importers.trace_log import import_trace_log
-
         import_trace_log(file.path, writer, launch.options.with_module)
         return
     if launch.options.target:

@@ -22,8 +22,6 @@ from irscope.ir.types import F64, I64, Complex, Scalar
 _HASHED = re.compile(r"#[\w$.-]+")
 _STRING_OR_HASHED = re.compile(rf'"[^"\n]*"|{_HASHED.pattern}')
 MAX_EXPANSION_LENGTH = 1 << 20
-_FLAT_MAP = re.compile(r"affine_map<[^<>]*->[^<>]*>")
-_FLAT_DICTIONARY = re.compile(r"\{[^{}\n]{0,2000}\}")
 _TYPE_SUFFIX = re.compile(r":\s*(?=[A-Za-z!])")
 
 
@@ -31,7 +29,7 @@ class AttributeParser(TypeParser):
     def __init__(self, source: Source) -> None:
         super().__init__(source)
         self.known_attributes: dict[str, Attribute] = {"true": True, "false": False, "unit": UNIT}
-        """By their text; aliases too. Models repeat a few maps and dictionaries very often."""
+        """The keywords and the aliases."""
         self.locations = LocationParser(self)
         self._elements = ElementsParser(self)
 
@@ -55,16 +53,7 @@ class AttributeParser(TypeParser):
         return self._worded()
 
     def dictionary(self) -> Dictionary:
-        flat = _FLAT_DICTIONARY.match(self.text, self.position)
-        known = flat and self.known_attributes.get(flat[0])
-        if flat and isinstance(known, Dictionary):
-            self.seek(flat.end())
-            return known
-        entries = Dictionary(self.delimited("{", "}", self._entry))
-        # A brace inside a string would end the match early.
-        if flat and not self.text[flat.end() : self.position].strip():
-            self.known_attributes[flat[0]] = entries
-        return entries
+        return Dictionary(self.delimited("{", "}", self._entry))
 
     def number(self, type: Scalar) -> int | float:
         start = self.position
@@ -127,7 +116,8 @@ class AttributeParser(TypeParser):
     def _worded(self) -> Attribute:
         word = self.peek_word()
         if word == "affine_map":
-            return self._affine_map()
+            self.word()
+            return parse_affine_map(self)
         if word in self.known_attributes:
             return self.known_attributes[self.word()]
         if word in ("dense", "dense_resource"):
@@ -143,14 +133,3 @@ class AttributeParser(TypeParser):
         if not word and not self.peek(("!", "(")):
             self.expected("an attribute")
         return self.type()
-
-    def _affine_map(self) -> Attribute:
-        flat = _FLAT_MAP.match(self.text, self.position)
-        if flat and flat[0] in self.known_attributes:
-            self.seek(flat.end())
-            return self.known_attributes[flat[0]]
-        self.word()
-        parsed = parse_affine_map(self)
-        if flat:
-            self.known_attributes[flat[0]] = parsed
-        return parsed

@@ -49,23 +49,6 @@ def number_text(value: Any, type: Scalar) -> str:
     return f"{mantissa}{'' if '.' in mantissa else '.0'}{e}{exponent}"
 
 
-def is_told_by_equality(value: object) -> bool:
-    """Return whether all values that equal this one print as it does.
-
-    0.0 does not, nor do weights, which are renamed.
-    """
-    match value:
-        case tuple():
-            return all(map(is_told_by_equality, value))
-        case Dictionary():
-            return all(map(is_told_by_equality, value.values()))
-        case DenseArray():
-            return is_told_by_equality(value.values)
-        case Elements():
-            return not value.is_weights
-    return not isinstance(value, float)
-
-
 class AttributePrinter:
     def __init__(self) -> None:
         self.resources: dict[Elements, str] = {}

@@ -9,7 +9,6 @@ MAX_FRAMES = 3
 
 _DEFINITION = re.compile(r"^[ \t]*+(#[\w$.-]+)\s*=\s*loc(?=\()", re.MULTILINE)
 _ALIAS = re.compile(r"#[\w$.-]+")
-_ONLY_ALIAS = re.compile(rf"loc\(({_ALIAS.pattern})\)")
 _QUOTED = re.compile(r'"[^"\\\n]*(?:\\.[^"\\\n]*)*"')
 _POSITION = re.compile(r":\d+(?::\d+)?(?: to (?:\d+)?:\d+)?")
 
@@ -20,16 +19,11 @@ class LocationParser:
         # Aliases are used before they are defined, at the end of the file.
         self._definitions = {found[1]: found.end() for found in _DEFINITION.finditer(scanner.text)}
         self._aliases: dict[str, list[str]] = {}
-        self._stacks: dict[str, str] = {}
 
     def parse(self) -> str:
         """Parse the `loc(...)` that is next, if there is one."""
         if not self._scanner.peek("loc("):
             return ""
-        if (alias := self._scanner.match(_ONLY_ALIAS)) is not None:
-            if alias[1] not in self._stacks:
-                self._stacks[alias[1]] = _call_stack(self._alias(alias[1]))
-            return self._stacks[alias[1]]
         self._scanner.expect("loc")
         return _call_stack(self._parenthesized())
 

@@ -23,7 +23,6 @@ _PROPERTIES = re.compile(r"<\w+ = ")
 _NAME = re.compile(r"%[\w$.-]+")
 _USE = re.compile(r"%[\w$.-]+(?:#\d+)?")
 _RESULT = re.compile(r"(%[\w$.-]+)(?:\s*:\s*(\d{1,6}))?")
-_ONLY_RESULT = re.compile(r"(%[\w$.-]+) =")
 _LABEL = re.compile(r"\^[\w$.-]+")
 _SEGMENT_KEYS = ("operandSegmentSizes", "operand_segment_sizes")
 
@@ -50,13 +49,10 @@ class Parser(AttributeParser):
         self._op_start = 0
 
     def forget(self, alias: str) -> None:
-        """Forget each type and attribute that is cached by a text in which `alias` meant something
-        else.
-        """
+        """Forget each type that is cached by a text in which `alias` meant something else."""
         if alias in self.known_types or alias in self.known_attributes:
-            for known in (self.known_types, self.known_attributes):
-                for text in [text for text in known if alias in text and text[-1] in ">}]"]:
-                    del known[text]
+            for text in [text for text in self.known_types if alias in text and text[-1] == ">"]:
+                del self.known_types[text]
 
     def operand(self) -> Value:
         start = self.position
@@ -222,8 +218,6 @@ class Parser(AttributeParser):
         return find_op(name) or report_unknown_ops(self, name, start)
 
     def _result_names(self) -> list[str]:
-        if only := self.match(_ONLY_RESULT):
-            return [only[1]]
         names = []
         for found in self.separated(lambda: self.require(_RESULT, "a name such as %0")):
             names += [found[1], *(f"{found[1]}#{i}" for i in range(1, int(found[2] or 1)))]

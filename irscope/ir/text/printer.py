@@ -2,34 +2,19 @@
 
 from __future__ import annotations
 
-from collections.abc import Container, Hashable, Iterable, Sequence
-from typing import NamedTuple, TextIO
+from collections.abc import Container, Iterable, Sequence
+from typing import TextIO
 
 import numpy as np
 
 from irscope.ir.attributes import Attribute, DenseArray
 from irscope.ir.core import Block, Op, Region, Trait, Value
-from irscope.ir.text.attribute_printer import AttributePrinter, is_told_by_equality
+from irscope.ir.text.attribute_printer import AttributePrinter
 from irscope.ir.types import I32, FunctionType, Type
 from irscope.support.origin import Origins
 
 _HEX_CHUNK_BYTES = 1 << 20
 _SHORT_NAMES = {"builtin.module": "module", "func.return": "return"}
-MAX_FORMS = 20_000
-# No decoded text holds these, so they can stand for the braces of `str.format`.
-_OPENING, _CLOSING = "\ud800", "\ud801"
-
-
-class _Form(NamedTuple):
-    """How ops print that differ only in their values. A model's layers and passes repeat them."""
-
-    template: str
-    """The op's text, with a numbered field for each operand."""
-    stem: str
-    """The stem of its results' name."""
-
-
-_FORMS: dict[Hashable, _Form] = {}
 
 
 class Printer(AttributePrinter):
@@ -55,11 +40,11 @@ class Printer(AttributePrinter):
             if isinstance(value.owner, Block):
                 self._names[value] = self._fresh("%arg")
             else:
-                self._name_results(value.owner, _stem(value.owner))
+                self._name_results(value.owner)
         return self._names[value]
 
     def names(self, values: Iterable[Value]) -> str:
-        return ", ".join([self._names.get(value) or self.name(value) for value in values])
+        return ", ".join(map(self.name, values))
 
     def share_names(self, named: Iterable[Value], others: Iterable[Value]) -> None:
         """Give two blocks' arguments the same names, for a syntax that names them at once."""
@@ -119,23 +104,13 @@ class Printer(AttributePrinter):
 
     def op(self, op: Op) -> None:
         self.op_count += 1
-        form = None if op.regions or op.successors or self._generic else _form_of(op)
-        names, results = self._names, ""
-        if op.results:
-            first = op.results[0]
-            name = names.get(first) or self._name_results(op, form.stem if form else _stem(op))
-            if len(op.results) > 1:
-                name = f"{name.removesuffix('#0')}:{len(op.results)}"
-            results = f"{name} = "
-        if form:
-            operands = []
-            for value in op.operands:
-                operands.append(names.get(value) or self.name(value))
-            self.write(f"\n{self._indent}{results}{form.template.format(*operands)}")
-            self.line_origins.append(op.origins)
-        else:
-            self.new_line(results, op.origins)
-            self._spell(op)
+        results = ""
+        if len(op.results) > 1:
+            results = f"{self.name(op.results[0]).removesuffix('#0')}:{len(op.results)} = "
+        elif op.results:
+            results = f"{self.name(op.result)} = "
+        self.new_line(results, op.origins)
+        self._spell(op)
         if self._locations and op.origins and op.origins[0].loc:
             self.write(f" loc({op.origins[0].loc})")
 
@@ -187,52 +162,16 @@ class Printer(AttributePrinter):
         value: Attribute = op.attributes[key]
         return field.kind.encode(value) if field else value
 
-    def _name_results(self, op: Op, stem: str) -> str:
-        """Name an op's results, and return the first one's name."""
-        name = self._fresh(stem)
-        if len(op.results) == 1:
-            self._names[op.results[0]] = name
-            return name
+    def _name_results(self, op: Op) -> None:
+        hint = op.result_hint()
+        name = self._fresh(f"%{hint}_" if hint else "%")
         for value in op.results:
-            self._names[value] = f"{name}#{value.index}"
-        return f"{name}#0"
+            self._names[value] = name if len(op.results) == 1 else f"{name}#{value.index}"
 
     def _fresh(self, stem: str) -> str:
         count = self._counts.get(stem, 0)
         self._counts[stem] = count + 1
         return f"{stem}{count}" if count or stem[-1] != "_" else stem[:-1]
-
-
-def _stem(op: Op) -> str:
-    hint = op.result_hint()
-    return f"%{hint}_" if hint else "%"
-
-
-def _form_of(op: Op) -> _Form | None:
-    parts: list[object] = [type(op), op.segments, len(op.results), *op.attributes.items()]
-    for value in op.operands:
-        parts.append(value.type)
-    for value in op.results:
-        parts.append(value.type)
-    key = tuple(parts)
-    form = _FORMS.get(key)
-    if form is None and all(map(is_told_by_equality, op.attributes.values())):
-        if len(_FORMS) >= MAX_FORMS:
-            _FORMS.clear()
-        form = _FORMS[key] = _Form(_template(op), _stem(op))
-    return form
-
-
-def _template(op: Op) -> str:
-    """Return an op's text with a field for each operand.
-
-    A copy is printed, since the op itself may use one value twice.
-    """
-    printer, fields = Printer(), Block(_types(op.operands)).arguments
-    printer._names = {field: f"{_OPENING}{field.index}{_CLOSING}" for field in fields}
-    printer._spell(type(op)(fields, _types(op.results), op.attributes, segments=op.segments))
-    escaped = "".join(printer._pieces).replace("{", "{{").replace("}", "}}")
-    return escaped.replace(_OPENING, "{").replace(_CLOSING, "}")
 
 
 def _types(values: Iterable[Value]) -> tuple[Type, ...]:

@@ -1,7 +1,9 @@
 """Devices as the program sees them, and the buffers that it allocates on them."""
 
 from math import prod
-from typing import TYPE_CHECKING, Any, NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from irscope.support import dtypes
 from irscope.support.text import exact_bytes
@@ -14,9 +16,6 @@ from irscope.vm.observer import Allocated
 from irscope.vm.packed import packed_size, unpack
 from irscope.vm.state import State
 from irscope.vm.status import Status, Trap
-
-if TYPE_CHECKING:
-    import numpy as np
 
 
 class DeviceHandle(Object):
@@ -252,10 +251,8 @@ class BufferView(Object):
     def type_text(self) -> str:
         return "x".join([*map(str, self.shape), element_type_text(self.element_code)])
 
-    def to_array(self) -> "np.ndarray[Any, Any]":
+    def to_array(self) -> np.ndarray[Any, Any]:
         """Return a copy of the contents. Packed integers are widened to a byte each."""
-        import numpy as np
-
         kind, bits = divmod(self.element_code, 1 << 24)
         is_packed = dtypes.Kind.INTEGER <= kind <= dtypes.Kind.UNSIGNED and bits in (1, 2, 4)
         element = dtypes.BY_CODE.get(kind << 24 | (8 if is_packed else bits))

@@ -8,14 +8,12 @@ failed and `allocation-over-limit` if memory ran out.
 
 from collections.abc import Sequence
 from importlib import import_module
-from typing import TYPE_CHECKING, Any, NamedTuple, Protocol, runtime_checkable
+from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
 from irscope.support.errors import UsageError
-
-if TYPE_CHECKING:
-    from irscope.targets import Target
+from irscope.targets import Target
 
 Memory = Any
 """One allocation, in whatever form its device likes. Hashable; equal only if interchangeable."""
@@ -78,7 +76,7 @@ class Batch(Struct, eq=False, weakref=True):
 class Device(Protocol):
     name: str
     """Its name, as `--device` spells it."""
-    target: "Target"
+    target: Target
     """Its features and limits."""
 
     def accepts_id(self, pattern: str) -> bool:
@@ -153,7 +151,7 @@ def device_name(spelling: str) -> str:
     return name
 
 
-def open_device(spelling: str, target: "Target | None" = None) -> Device:
+def open_device(spelling: str, target: Target | None = None) -> Device:
     """Open a device, and only now import its driver.
 
     Each package has `open_device(index, target)`: `index` is the N of `cuda://N`, or None for the

@@ -2,6 +2,8 @@
 
 from typing import Annotated, Any
 
+import numpy as np
+
 from irscope.vm.hal.buffers import BufferView, DeviceHandle
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.imports.native import F32, I32, Later, export
@@ -44,8 +46,6 @@ def expect_almost_equal(
     atol: Annotated[F32, Later(1e-4)],
     rtol: Annotated[F32, Later(0.0)],
 ) -> None:
-    import numpy as np
-
     left, right = _arrays(hal, "expect_almost_eq", actual, expected)
     wide = np.complex128 if left.dtype.kind == "c" else np.float64
     close = np.isclose(left.astype(wide), right.astype(wide), rtol, atol, equal_nan=True)
@@ -60,8 +60,6 @@ def _arrays(hal: Runtime, check: str, actual: BufferView, expected: BufferView) 
 
 
 def _require_all(check: str, passed: Any, actual: Any, expected: Any) -> None:
-    import numpy as np
-
     misses = np.argwhere(~np.asarray(passed))
     if len(misses):
         first = tuple(misses[0].tolist())

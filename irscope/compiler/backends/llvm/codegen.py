@@ -3,6 +3,8 @@
 from functools import cache
 from typing import Any, NamedTuple
 
+import llvmlite.binding as llvm
+
 
 class Machine(NamedTuple):
     triple: str
@@ -19,8 +21,6 @@ class Job(NamedTuple):
 
 
 def run(job: Job) -> bytes:
-    import llvmlite.binding as llvm
-
     machine = _target_machine(job.machine)
     header = f'target triple = "{machine.triple}"\ntarget datalayout = "{machine.target_data}"\n'
     with llvm.create_context() as context, llvm.parse_assembly(header + job.source, context) as ir:
@@ -35,8 +35,6 @@ def _optimize(ir: Any, machine: Any) -> None:
 
     Kernels arrive tiled, unrolled and in vectors, so LLVM's pipeline has little left to find.
     """
-    import llvmlite.binding as llvm
-
     passes = llvm.create_new_module_pass_manager()
     passes.add_always_inliner_pass()
     passes.add_sroa_pass()
@@ -46,8 +44,6 @@ def _optimize(ir: Any, machine: Any) -> None:
 
 @cache
 def _target_machine(machine: Machine) -> Any:
-    import llvmlite.binding as llvm
-
     llvm.initialize_all_targets()
     llvm.initialize_all_asmprinters()
     return llvm.Target.from_triple(machine.triple).create_target_machine(

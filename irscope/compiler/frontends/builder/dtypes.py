@@ -6,7 +6,8 @@ from typing import Any
 import numpy as np
 
 from irscope.ir.numbers import numpy_type
-from irscope.ir.types import F32, F64, I1, Complex, Float, Integer, Scalar
+from irscope.ir.types import F32, I1, Complex, Float, Integer, Scalar
+from irscope.support.dtypes import float_limits
 
 U8, U16, U32, U64 = (Integer(bits, "u") for bits in (8, 16, 32, 64))
 
@@ -60,8 +61,4 @@ def worst(dtype: Scalar, *, largest: bool) -> float:
 
 
 def float_info(dtype: Scalar) -> Any:
-    if dtype in (F32, F64):
-        return np.finfo(numpy_type(dtype))
-    import ml_dtypes
-
-    return ml_dtypes.finfo(numpy_type(dtype))  # type: ignore[no-untyped-call]
+    return float_limits(numpy_type(dtype))

@@ -10,6 +10,7 @@ from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, math, vector
 from irscope.ir.numbers import bits_of, float_from_bits, numpy_type
 from irscope.ir.types import BF16, F16, F32, F64, I32, Float, Integer, Scalar, element_of, like
+from irscope.support.dtypes import float_limits
 from irscope.targets import Target
 
 _SIGN = 1 << 31
@@ -96,9 +97,7 @@ class _Format(NamedTuple):
 
 @cache
 def _format(type: Scalar) -> _Format:
-    import ml_dtypes
-
-    facts = ml_dtypes.finfo(numpy_type(type))  # type: ignore[no-untyped-call]
+    facts = float_limits(numpy_type(type))
     sign = 0 if facts.nexp == type.bits else 1 << type.bits - 1
     return _Format(
         facts.nmant,
