@@ -110,11 +110,11 @@ class _Wanted(Struct):
     depth: int
 
 
-def derive(capture: Capture, step: int, register: Register, frame: int = -1) -> Derivation:
-    """Explain what a register holds just before `step`; `frame` is as for `VmState.read`."""
+def derive(capture: Capture, step: int, register: Register) -> Derivation:
+    """Explain what a register holds just before `step`."""
     state = capture.state(step)
-    root = Derivation(Reading(register, state.read(register, frame)))
-    depth = frame % len(state.frames) + 1 if state.frames else 1
+    root = Derivation(Reading(register, state.read(register)))
+    depth = len(state.frames) or 1
     wanted, nodes = [_Wanted(root, register, depth)], 1
     entry = state.frames[0].entered_at if state.frames else -1
     for earlier in _backwards(capture, step):

@@ -1,7 +1,6 @@
 """How records become SQLite rows, and how a capture's file is opened and closed."""
 
 import sqlite3
-import threading
 from functools import cache
 from pathlib import Path
 from types import NoneType, UnionType
@@ -24,9 +23,6 @@ INSERT_CHUNK = "INSERT INTO steps VALUES (?, ?, ?, ?)"
 INSERT_BLOB = "INSERT OR REPLACE INTO blobs VALUES (?, ?)"
 
 _PLAIN = {bool: "INTEGER", int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
-_COMPRESSOR, _COMPRESSING = zstandard.ZstdCompressor(1), threading.Lock()
-"""To make one costs more than to compress the steps between two calls."""
-
 _BULK_TABLES = """
 CREATE TABLE origins (id INTEGER PRIMARY KEY, file TEXT, line INTEGER, "column" INTEGER, loc TEXT);
 CREATE TABLE infos (id INTEGER PRIMARY KEY, json TEXT);
@@ -114,8 +110,7 @@ def connect(path: Path, mode: Literal["ro", "rw"]) -> sqlite3.Connection:
 
 
 def compress(data: bytes) -> bytes:
-    with _COMPRESSING:
-        return _COMPRESSOR.compress(data)
+    return zstandard.compress(data, 1)
 
 
 def decompress(data: bytes) -> bytes:

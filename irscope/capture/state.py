@@ -115,11 +115,6 @@ class VmState(Struct):
             if code == STEP:
                 frame.instruction = value
                 frame.step = step = step + 1
-            elif code & 0xFF == I32:
-                frame.words[code >> 8] = (I32, value & 0xFFFFFFFF)
-            elif code & 0xFF == I64:
-                frame.words[number := code >> 8] = (I64, value & 0xFFFFFFFF)
-                frame.words[number + 1] = (_HIGH, value >> 32)
             elif (kind := code & KIND) < REF:
                 words = self.globals.words if code & GLOBAL else frame.words
                 words[code >> 8] = (kind, None if code & UNKNOWN else value & 0xFFFFFFFF)

@@ -96,8 +96,6 @@ class Affine(Struct, frozen=True, dict=True):
     def __add__(self, other: Affine | int) -> Affine:
         if isinstance(other, int):
             return Affine(self.terms, self.constant + other) if other else self
-        if not (self.terms and other.terms):
-            return Affine(self.terms or other.terms, self.constant + other.constant)
         factors = dict(self.terms)
         for atom, factor in other.terms:
             factors[atom] = factors.get(atom, 0) + factor
@@ -111,8 +109,6 @@ class Affine(Struct, frozen=True, dict=True):
             if not other.is_constant:
                 return term(Compound("*", self, other))
             other = other.constant
-        if other == 1:
-            return self
         terms = tuple((atom, factor * other) for atom, factor in self.terms) if other else ()
         return Affine(terms, self.constant * other)
 
@@ -254,11 +250,6 @@ class AffineMap(Struct, frozen=True, dict=True):
     def inverse(self) -> AffineMap:
         assert self.picked is not None and self.is_permutation
         return AffineMap.picking(self.dim_count, map(self.picked.index, range(self.dim_count)))
-
-    def after(self, inner: AffineMap) -> AffineMap:
-        """Return the map that applies `inner`, then this one."""
-        results = tuple(result.substitute(inner.results) for result in self.results)
-        return AffineMap(inner.dim_count, results, max(self.symbol_count, inner.symbol_count))
 
     @cached_property
     def _text(self) -> str:

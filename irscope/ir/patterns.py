@@ -73,8 +73,8 @@ class PatternSet:
             touched.clear()
         rw.touched = outer
 
-    def sweep(self, root: Op, rw: Rewriter, *, backwards: bool = False) -> None:
-        """Offer each op to the patterns once, after what it uses and holds (or else before).
+    def sweep(self, root: Op, rw: Rewriter) -> None:
+        """Offer each op to the patterns once, after what it uses and holds.
 
         Ops that the patterns make are not offered, so these need not settle.
         """
@@ -82,7 +82,7 @@ class PatternSet:
         outer = rw.touched
         touched = rw.touched = order.copy()
         _erase_dead(touched, rw)
-        for op in reversed(order) if backwards else order:
+        for op in order:
             if op.parent is not None and self._rewrite(op, rw):
                 _erase_dead(touched, rw)
         rw.touched = outer

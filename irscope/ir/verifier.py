@@ -1,63 +1,50 @@
 """Checks ops against their declarations, and values against the rules of SSA."""
 
-from collections.abc import Sequence
-from operator import attrgetter
+from collections.abc import Callable, Sequence
+from typing import TypeVar
 
 from irscope.ir.core import Block, Op, Region, Trait, Value
 from irscope.ir.fields import ValueField
 from irscope.ir.types import Type
 
-_type_of = attrgetter("type")
+T = TypeVar("T")
 
 
 def verify(root: Op) -> None:
     """Raise a `CompileError` at the first op at fault."""
-    _verify_op(root, set(), set())
+    _verify_op(root, set())
 
 
-def _verify_op(op: Op, visible: set[Value], sound: set[object]) -> None:
-    """Verify one op.
-
-    `sound` has all that a declaration asks about, for each op that has passed its own.
-    """
+def _verify_op(op: Op, visible: set[Value]) -> None:
     for position, value in enumerate(op.operands):
         if value not in visible:
             op.fail(f"uses operand {position} where it is not yet, or not always, defined")
-    outline = (
-        *(type(op), op.segments, len(op.successors), len(op.operands), len(op.results)),
-        *map(_type_of, (*op.operands, *op.results)),
-        *[len(region.blocks) for region in op.regions],
-        *op.attributes,
-    )
-    if outline not in sound:
-        check_declaration(op)
-        sound.add(outline)
-    if op.regions:
-        inner = set() if Trait.ISOLATED in op.traits else visible
-        for region in op.regions:
-            if region.blocks:
-                _verify_tree(op, region.entry, dominated_blocks(region), inner, sound)
+    _check_declaration(op)
+    inner = set() if Trait.ISOLATED in op.traits else visible
+    for region in op.regions:
+        walk_dominators(region, lambda block: _verify_block(op, block, inner), inner.discard)
     op.verify()
 
 
-def _verify_tree(
-    owner: Op,
-    entry: Block,
-    children: dict[Block, list[Block]],
-    visible: set[Value],
-    sound: set[object],
+def walk_dominators(
+    region: Region, enter: Callable[[Block], list[T]], forget: Callable[[T], object]
 ) -> None:
-    """Walk down the dominator tree, without recursion since it can be as deep as it is long."""
-    work: list[Block | list[Value]] = [entry]
+    """Enter each block after those that dominate it.
+
+    What `enter` returns is forgotten once the blocks that it dominates are done. This does not
+    recurse, since the tree can be as deep as it is long.
+    """
+    children = dominated_blocks(region)
+    work: list[Block | list[T]] = [*region.blocks[:1]]
     while work:
-        item = work.pop()
-        if isinstance(item, list):
-            visible.difference_update(item)
+        if isinstance(item := work.pop(), Block):
+            work += [enter(item), *children.get(item, ())]
         else:
-            work += [_verify_block(owner, item, visible, sound), *children.get(item, ())]
+            for each in item:
+                forget(each)
 
 
-def _verify_block(owner: Op, block: Block, visible: set[Value], sound: set[object]) -> list[Value]:
+def _verify_block(owner: Op, block: Block, visible: set[Value]) -> list[Value]:
     defined = list(block.arguments)
     visible.update(defined)
     ends = block.last is not None and Trait.TERMINATOR in block.last.traits
@@ -66,7 +53,7 @@ def _verify_block(owner: Op, block: Block, visible: set[Value], sound: set[objec
     for op in block.ops:
         if op.next is not None and Trait.TERMINATOR in op.traits:
             op.fail("must be the last op of its block")
-        _verify_op(op, visible, sound)
+        _verify_op(op, visible)
         visible.update(op.results)
         defined += op.results
     return defined
@@ -89,7 +76,7 @@ def reachable_blocks(region: Region) -> list[Block]:
 
 def dominated_blocks(region: Region) -> dict[Block, list[Block]]:
     """Return the dominator tree, as each block's children."""
-    if len(region.blocks) == 1:
+    if len(region.blocks) <= 1:
         return {}
     order = reachable_blocks(region)
     rank = {block: position for position, block in enumerate(order)}
@@ -119,7 +106,7 @@ def _successors(block: Block) -> tuple[Block, ...]:
     return block.last.successors if block.last else ()
 
 
-def check_declaration(op: Op) -> None:
+def _check_declaration(op: Op) -> None:
     definition = op.definition
     if op.segments is None:
         _check_count(op, "operands", len(op.operands), definition.operands)

@@ -6,6 +6,7 @@ from functools import cache
 from operator import methodcaller
 from pathlib import Path
 
+import llvmlite
 import numpy as np
 
 from irscope.compiler.backends.llvm import codegen, cpu, ptx
@@ -95,6 +96,4 @@ def _key(job: Job) -> bytes:
 @cache
 def _toolchain() -> bytes:
     """Return all else that the code depends on: LLVM's release, and what we ask of it."""
-    import llvmlite
-
     return f"{llvmlite.__version__}\n".encode() + Path(codegen.__file__).read_bytes()

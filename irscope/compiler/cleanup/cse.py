@@ -9,7 +9,7 @@ from irscope.ir.dialects import cf
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.effects import is_dead, is_pure
 from irscope.ir.rewriter import Rewriter
-from irscope.ir.verifier import dominated_blocks
+from irscope.ir.verifier import walk_dominators
 
 Known = dict[Hashable, Op]
 
@@ -27,17 +27,7 @@ def merge_equal_ops(root: Op, rw: Rewriter, known: Known | None = None) -> None:
     if known is None or Trait.ISOLATED in root.traits:
         known = {}
     for region in root.regions:
-        if not region.blocks:
-            continue
-        children = dominated_blocks(region)
-        work: list[Block | list[Hashable]] = [region.entry]
-        while work:
-            item = work.pop()
-            if isinstance(item, Block):
-                work += [_merge_in_block(item, rw, known), *children.get(item, ())]
-            else:
-                for key in item:
-                    del known[key]
+        walk_dominators(region, lambda block: _merge_in_block(block, rw, known), known.pop)
 
 
 def _merge_in_block(block: Block, rw: Rewriter, known: Known) -> list[Hashable]:

@@ -227,15 +227,10 @@ class GenericBuilder:
             outputs,
             types=[value.type for value in outputs],
             regions=[self._body],
-            maps=tuple([_map(count, position) for position in positions]),
+            maps=tuple([AffineMap(count, position) for position in positions]),
             iterators=("parallel",) * len(self.parallel) + ("reduction",) * self.reductions,
             windows=tuple([value.index for value in arguments if value in self._windows]),
         )
-
-
-def _map(count: int, position: Position) -> AffineMap:
-    identity = AffineMap.identity(count)
-    return identity if position == identity.results else AffineMap(count, position)
 
 
 def copy(rw: Rewriter, value: Value, sizes: Sequence[Size]) -> Value:

@@ -1,15 +1,15 @@
 """Lowers each `stream` op to the calls of the HAL that carry it out."""
 
-from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from collections.abc import Sequence
 from functools import singledispatchmethod
 
+from irscope.compiler.generics.scalar_loops import only_if
 from irscope.compiler.hal.executables import evaluate, kernels_of
 from irscope.compiler.hal.setup import Setup
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.compiler.stream.cfg import Host, erase_dead, host_code, host_ops, set_signature
 from irscope.compiler.stream.scalars import Scalars, known
-from irscope.ir.core import Block, Op, Region, Value
+from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import arith, flow, func, hal, scf, stream, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.tensor import mixed
@@ -89,14 +89,6 @@ class _Conversion:
         if isinstance(part := buffer.owner, hal.Subspan):
             return part.source, self.scalars.add(part.offset, offset)
         return buffer, offset
-
-    @contextmanager
-    def _only_if(self, condition: Value) -> Iterator[None]:
-        body = Block()
-        self.rw.create(scf.If, condition, regions=[body, Region()])
-        with self.rw.inside(body):
-            yield
-            self.rw.create(scf.Yield)
 
     @singledispatchmethod
     def _convert(self, op: Op) -> Results:
@@ -191,9 +183,9 @@ class _Conversion:
         """
         rw, of = self.rw, self.scalars.of
         is_simulated = self.setup.is_simulated(op.device, self.scalars)
-        with self._only_if(rw(arith.XOrI, is_simulated, of(1, I1))):
+        with only_if(self.rw, rw(arith.XOrI, is_simulated, of(1, I1))):
             site = rw(hal.Load, op.status, of(_SITE), type=I32)
-            with self._only_if(rw(arith.CmpI, site, of(0, I32), predicate="ne")):
+            with only_if(self.rw, rw(arith.CmpI, site, of(0, I32), predicate="ne")):
                 compared = [self._read(op.status, of(at), I64) for at in (_LEFT, _RIGHT)]
                 rw.create(hal.Store, of(0, I32), op.status, of(_SITE))
                 for each in op.walk(stream.Assertion):

@@ -88,16 +88,10 @@ def window_of(
     return generic.result
 
 
-def insert_window(
-    rw: Rewriter,
-    part: Value,
-    target: Value,
-    offsets: Sequence[Size],
-    strides: Sequence[Size] = (),
-) -> Value:
+def insert_window(rw: Rewriter, part: Value, target: Value, offsets: Sequence[Size]) -> Value:
     """Return `target` with `part`, which has the same rank, written into it."""
     sizes = sizes_of(rw, part)
-    groups = offsets, sizes, strides or [1] * len(sizes)
+    groups = offsets, sizes, [1] * len(sizes)
     names = ("static_offsets", "static_sizes", "static_strides")
     static = {name: static_part(group) for name, group in zip(names, groups)}
     part = reshape(rw, part, sizes)

@@ -1,6 +1,7 @@
 """Which timepoints are worth a wait."""
 
 from collections.abc import Iterable, Sequence
+from functools import partial
 from itertools import islice
 
 from irscope.compiler.passes import Pass, PassRewriter
@@ -9,7 +10,7 @@ from irscope.ir.core import Block, Value
 from irscope.ir.dialects import stream
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
-from irscope.ir.verifier import dominated_blocks
+from irscope.ir.verifier import walk_dominators
 
 _FURTHEST_LOOK = 32
 
@@ -19,14 +20,8 @@ class ElideTimepoints(Pass, name="elide-timepoints", optional=True):
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         for host in host_code(module):
-            children = dominated_blocks(host.body)
             reached: set[Value] = set()
-            work: list[Block | list[Value]] = [host.body.entry]
-            while work:
-                if isinstance(item := work.pop(), Block):
-                    work += [_elide_in(item, reached, rw), *children.get(item, ())]
-                else:
-                    reached.difference_update(item)
+            walk_dominators(host.body, partial(_elide_in, reached=reached, rw=rw), reached.discard)
             erase_dead(host, rw)
 
 

@@ -35,6 +35,3 @@ class Read(Struct, frozen=True):
 
 class SaveModule(Struct, frozen=True):
     path: Path
-
-
-Request = Launch | RunUntil | Read | Edit | SaveModule

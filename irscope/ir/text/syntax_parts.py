@@ -6,6 +6,8 @@ import re
 from collections.abc import Sequence
 from typing import TYPE_CHECKING, Any
 
+from msgspec import Struct
+
 from irscope.ir import fields
 from irscope.ir.core import Block, Op, Region, Value
 from irscope.ir.kinds import FLAG
@@ -18,17 +20,14 @@ if TYPE_CHECKING:
 _TYPE_START = re.compile(r"[!(]|[a-z]\w*+(?!\.)")
 
 
-class Parsed:
+class Parsed(Struct):
     """What the parts have read so far, by field name."""
 
-    __slots__ = ("attributes", "regions", "successors", "types", "values")
-
-    def __init__(self) -> None:
-        self.values: dict[str, list[Value]] = {}
-        self.types: dict[str, Sequence[Type]] = {}
-        self.attributes: dict[str, Any] = {}
-        self.regions: dict[str, Region] = {}
-        self.successors: list[Block] = []
+    values: dict[str, list[Value]] = {}
+    types: dict[str, Sequence[Type]] = {}
+    attributes: dict[str, Any] = {}
+    regions: dict[str, Region] = {}
+    successors: list[Block] = []
 
 
 class Part:
@@ -128,8 +127,6 @@ class Attributes(Part):
         parsed.attributes |= parser.attributes("attributes" if self.with_keyword else None)
 
     def text(self, op: Op, printer: Printer) -> str:
-        if not op.attributes:
-            return ""
         keyword = "attributes" if self.with_keyword else ""
         return printer.attributes(op, self.shown_elsewhere, keyword)
 

@@ -112,8 +112,7 @@ class Buffer(Object):
     def span(self, offset: int = 0, length: int = WHOLE) -> Span:
         if length == WHOLE:
             length = self.size - offset
-        if not 0 <= offset <= offset + length <= self.size:
-            check_range(self, self.size, offset, length)
+        check_range(self, self.size, offset, length)
         return Span(self.allocation, self.offset + offset, length)
 
     def read(self, offset: int = 0, length: int = WHOLE) -> bytes:

@@ -1,7 +1,7 @@
 """Kernels written as loops over buffers, for what no generic op can say, such as scatters."""
 
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import ExitStack, contextmanager
+from contextlib import AbstractContextManager, ExitStack, contextmanager
 
 from msgspec import Struct
 
@@ -9,7 +9,8 @@ from irscope.compiler.frontends.builder.array import Array, Index, MismatchError
 from irscope.compiler.frontends.builder.builder import TensorBuilder
 from irscope.compiler.frontends.builder.loops import regrouped, tensors_of
 from irscope.compiler.frontends.builder.sizes import Size
-from irscope.ir.core import Block, Region, Value
+from irscope.compiler.generics.scalar_loops import only_if
+from irscope.ir.core import Block, Value
 from irscope.ir.dialects import flow, memref, scf
 from irscope.ir.types import I1, INDEX, MemRef
 
@@ -59,10 +60,9 @@ def looped(
     return regrouped(op.results, targets)
 
 
-def uninitialized(like: Array, shape: Sequence[Size] | None = None) -> Array:
+def uninitialized(like: Array) -> Array:
     """Return a target of which `looped` will write every element."""
-    shape = like.shape if shape is None else shape
-    return regrouped([like.builder.empty(shape, like.dtype) for _ in like.parts], [like], shape)[0]
+    return regrouped([like.builder.empty(like.shape, like.dtype) for _ in like.parts], [like])[0]
 
 
 @contextmanager
@@ -99,11 +99,6 @@ def grid(
         tb.rw.create(scf.Parallel, *bounds, regions=[block])
 
 
-@contextmanager
-def when(condition: Array) -> Iterator[None]:
-    tb, block = condition.builder, Block()
-    value = tb.item(condition.parts[0], I1)
-    with tb.rw.inside(block):
-        yield
-        tb.rw.create(scf.Yield)
-    tb.rw.create(scf.If, value, regions=[block, Region()])
+def when(condition: Array) -> AbstractContextManager[None]:
+    tb = condition.builder
+    return only_if(tb.rw, tb.item(condition.parts[0], I1))

@@ -122,8 +122,8 @@ def _scan_in_blocks(
     return narrow(flatten(elementwise(combine, before, within)[0], -2), -1, 0, x.shape[-1])
 
 
-def cumulative_sum(x: Array, axis: int, *, reverse: bool = False, exclusive: bool = False) -> Array:
-    return scan(add, x, 0, axis, reverse=reverse, exclusive=exclusive)
+def cumulative_sum(x: Array, axis: int, *, exclusive: bool = False) -> Array:
+    return scan(add, x, 0, axis, exclusive=exclusive)
 
 
 def sort_by(precedes: Precedes, arrays: Sequence[Array], axis: int) -> list[Array]:

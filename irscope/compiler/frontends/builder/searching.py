@@ -55,6 +55,6 @@ def coordinates(flat: Array, shape: Sequence[Size]) -> list[Array]:
     return [flat, *found[::-1]]
 
 
-def true_places(mask: Array, total: Size | None = None) -> list[Array]:
+def true_places(mask: Array) -> list[Array]:
     """Return, for each axis, where along it the true elements are."""
-    return coordinates(repeated_positions(flatten(mask.astype(I1)), total), mask.shape)
+    return coordinates(repeated_positions(flatten(mask.astype(I1))), mask.shape)

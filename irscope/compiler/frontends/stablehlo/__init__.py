@@ -1,7 +1,7 @@
-"""The front end for StableHLO, mhlo and CHLO."""
+"""The front end for StableHLO, mhlo and CHLO. Importing a module of rules registers them."""
 
 from irscope.compiler.frontends.passes import unsupported
-from irscope.compiler.frontends.stablehlo import (
+from irscope.compiler.frontends.stablehlo import (  # noqa: F401
     checks,
     control,
     custom_calls,
@@ -19,20 +19,6 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.dialects.stablehlo.base import HloOp, is_nested
 from irscope.ir.dialects.stablehlo.regions import CustomCall, Return
 from irscope.ir.rewriter import Rewriter
-
-__all__ = [
-    "checks",
-    "control",
-    "elementwise",
-    "indexing",
-    "lower",
-    "movement",
-    "numerics",
-    "randomness",
-    "reductions",
-    "shapes",
-    "supported_ops",
-]
 
 
 def lower(module: Module, rw: Rewriter) -> None:
