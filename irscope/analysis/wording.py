@@ -2,10 +2,13 @@
 
 import re
 from collections.abc import Iterator
+from typing import TYPE_CHECKING
 
-from irscope.capture.reader import Capture
 from irscope.ir.skeleton.tokens import OP_START
 from irscope.support.origin import Origins
+
+if TYPE_CHECKING:
+    from irscope.capture.reader import Capture
 
 _SYMBOL = re.compile(r'@(?:[\w$.\-]+|"[^"]*")')
 
@@ -29,7 +32,7 @@ def plan_note(snapshot: int | None) -> Iterator[str]:
 class SourceText:
     """The input's lines, to call things by the names that their author gave them."""
 
-    def __init__(self, capture: Capture) -> None:
+    def __init__(self, capture: "Capture") -> None:
         self._files = {source.path: source.text.split("\n") for source in capture.sources()}
 
     def line(self, origins: Origins) -> str | None:

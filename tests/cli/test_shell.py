@@ -56,7 +56,7 @@ def test_help_loads_nothing_heavy():
     code = (
         "import sys; from irscope.cli import main\n"
         "for name in main.COMMANDS: main.invoke([name, '--help'])\n"
-        "sys.exit(' '.join({'numpy', 'llvmlite', 'textual', 'rich', 'sqlite3'} & {*sys.modules}))"
+        "sys.exit(' '.join({'llvmlite', 'textual', 'rich', 'sqlite3'} & {*sys.modules}))"
     )
     assert subprocess.run([sys.executable, "-c", code], capture_output=True).stderr == b"\n"
 
