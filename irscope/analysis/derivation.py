@@ -4,6 +4,7 @@ from collections.abc import Iterator, Sequence
 
 from msgspec import Struct
 
+from irscope.analysis.host_reads import LOAD, InputElement, input_element
 from irscope.capture.reader import Capture
 from irscope.capture.records import Instruction
 from irscope.capture.registers import Reading, Register
@@ -46,6 +47,8 @@ class Derivation(Struct, eq=False):
     """Its position, if it is an argument of the entry point."""
     inputs: list["Derivation"] = []
     """One for each operand of the instruction."""
+    element: InputElement | None = None
+    """The element of an input that it is, if the host read it from a buffer."""
 
     @property
     def operation(self) -> str:
@@ -60,10 +63,17 @@ class Derivation(Struct, eq=False):
         """The same value, before it was widened, narrowed or passed through a global."""
         node = self
         while node.instruction and node.instruction.op.startswith(_TRANSPARENT) and node.inputs:
-            if node.inputs[0].reading.value is None:
+            if node.element or node.inputs[0].reading.value is None:
                 break
             node = node.inputs[0]
         return node
+
+    @property
+    def element_text(self) -> str:
+        assert self.element
+        if kernel := self.element.kernel:
+            return f"{self.reading.text} equals {self.element}, and came through {kernel.name}"
+        return f"{self.reading.text} is {self.element}"
 
     def walk(self) -> Iterator["Derivation"]:
         yield self
@@ -84,6 +94,8 @@ class Derivation(Struct, eq=False):
         else:
             how = "comes from further back"
         line = f"{indent}{self.reading.register} = {self.reading.text}  {how}"
+        if self.element:
+            return [line, f"{indent}  {self.element_text}"]
         return [line, *(text for node in self.inputs for text in node.lines(indent + "  "))]
 
     def term(self) -> Term:
@@ -91,6 +103,8 @@ class Derivation(Struct, eq=False):
         node = self.source
         if node.argument is not None:
             return f"arg{node.argument}"
+        if node.element and node.element.kernel is None:
+            return f"arg{node.element.input}[{node.element.element}]"
         match node.operation, [operand.term() for operand in node.inputs]:
             case "hal.buffer_view.dim", [tensor, _]:
                 if isinstance(axis := node.inputs[1].reading.value, int):
@@ -122,6 +136,8 @@ def derive(capture: Capture, step: int, register: Register) -> Derivation:
             if _follow(want, earlier):
                 wanted.remove(want)
                 want.node.step, want.node.instruction = earlier.number, earlier.instruction
+                if earlier.instruction.callee == LOAD:
+                    continue  # What was in the buffer explains the value; its address does not.
                 if nodes < MAX_NODES:
                     want.node.inputs = [Derivation(operand) for operand in earlier.operands]
                     nodes += len(want.node.inputs)
@@ -134,7 +150,33 @@ def derive(capture: Capture, step: int, register: Register) -> Derivation:
             break
     if step == entry + 1:
         _claim_arguments(capture, wanted)
+    _follow_loads(capture, root)
     return root
+
+
+def _follow_loads(capture: Capture, node: Derivation) -> None:
+    """Make each integer that the host read from a buffer a leaf, with its element if it has one."""
+    if (load := _load_of(capture, node)) and isinstance(node.reading.value, int):
+        node.element = input_element(capture, *load, node.reading.value)
+        node.inputs = []
+    for operand in node.inputs:
+        _follow_loads(capture, operand)
+
+
+def _load_of(capture: Capture, node: Derivation) -> tuple[int, int] | None:
+    """Return the step that loads a value's first byte, and its width in bytes.
+
+    A load gives one word, so a 64-bit value is `low | high << 32`.
+    """
+    if node.operation == LOAD and node.step is not None and (call := capture.call(node.step)):
+        width = call.arguments[2].value
+        return (node.step, width) if isinstance(width, int) else None
+    halves = sorted((each.source for each in node.inputs), key=lambda half: half.operation != LOAD)
+    if node.operation != "or" or [half.operation for half in halves] != [LOAD, "shl"]:
+        return None
+    low, shifted = halves
+    is_pair = [each.source.operation for each in shifted.inputs][:1] == [LOAD]
+    return (low.step, 8) if is_pair and low.step is not None else None
 
 
 def _backwards(capture: Capture, before: int) -> Iterator[Step]:

@@ -42,6 +42,18 @@ is filled with it, and outputs have guard bytes. `empty-reads`: any read of a `t
 """
 
 
+class IreeRuntime(Struct, frozen=True):
+    """The runtime of IREE's that the user would run the module with."""
+
+    version: str | None = None
+    is_named: bool = False
+    """The user named it. Otherwise it is the one that was installed beside irscope."""
+    has_workers: bool = True
+    """Kernels run on the threads of `local-task`, and not on the caller's, as with `local-sync`."""
+    worker_stack_bytes: int | None = None
+    """None for IREE's default."""
+
+
 @table("program")
 class Program(Struct, frozen=True):
     """What was recorded. There is one row."""
@@ -61,6 +73,7 @@ class Program(Struct, frozen=True):
     checks: tuple[RunCheck, ...] = ()
     read_only: str | None = None
     """Why the file was not compiled, though it is no log, and what its user can do instead."""
+    iree_runtime: IreeRuntime = IreeRuntime()
 
     def given(self, flag: str) -> list[str]:
         """Return each value that the user gave for a flag such as `--input`."""

@@ -35,6 +35,8 @@ def command(file: str, options: Options, kernel: str | None) -> int:
         from irscope.analysis.kernel_code import kernel_listings
 
         module, code = _load(file, options, folder)
+        if module and kernel is None and not options.function:
+            _print_versions(module)
         if kernel is None:
             _print_code(code, options.function)
         elif module is None:
@@ -90,6 +92,12 @@ def _print_code(code: "Iterable[Instruction]", only: str | None) -> None:
         echo()
     if only and only.lstrip("@") not in names:
         raise UsageError(f"there is no function '{only}'", hint=f"there are {', '.join(names)}")
+
+
+def _print_versions(module: "Module") -> None:
+    from irscope.vm.releases import Versions
+
+    echo(f"// {Versions.of(module)}\n")
 
 
 def _print_kernels(module: "Module") -> None:

@@ -19,6 +19,7 @@ from irscope.debugger.engine.protocol import Launch, Read, SaveModule
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.deaths import ProcessDied
+from irscope.driver.iree_runtime import runtime_for
 from irscope.driver.isolation import Child
 from irscope.driver.options import Options, ignore
 from irscope.driver.saving import Saver
@@ -55,7 +56,8 @@ class Recording:
             return
         path = output or folder / f"{next(_serial)}.irscope"
         compiler = options.compiler if file.kind == "mlir" else None
-        _create(path, Program(file.name, file.kind, compiler=compiler, options=options.arguments()))
+        program = Program(file.name, file.kind, compiler=compiler, options=options.arguments())
+        _create(path, replace(program, iree_runtime=runtime_for(file, options)))
         self.capture = Capture.open(path, live=True)
 
     def advance(self, until: RunUntil) -> Stop:

@@ -92,6 +92,14 @@ class Options(Struct, frozen=True, kw_only=True):
         Flag("--compiler", "With iree, arguments after -- go to iree-compile.", _MLIR),
     ] = "irscope"
     iree_compile: Annotated[Path | None, Flag("--iree-compile", "The iree-compile to use.")] = None
+    iree_runtime: Annotated[
+        str | None,
+        Flag("--iree-runtime RELEASE", "The IREE, or its iree-run-module, that is to run it."),
+    ] = None
+    task_worker_stack_size: Annotated[
+        Positive | None,
+        Flag("--task-worker-stack-size BYTES", "Of that runtime's workers. Default: 131072."),
+    ] = None
     compiler_arguments: Annotated[tuple[str, ...], Flag("--compiler-argument")] = ()
     skip_passes: Annotated[
         tuple[str, ...], Flag("--skip-pass NAME", "Leave a pass out.", _MLIR)

@@ -14,13 +14,14 @@ from irscope.vm.hal.device import Device
 from irscope.vm.hal.runtime import Runtime
 from irscope.vm.interpreter import Interpreter
 from irscope.vm.isa import Instruction
-from irscope.vm.module import Module, origins_of
+from irscope.vm.module import HAL_VERSION, Module, origins_of
 from irscope.vm.objects import Object
 from irscope.vm.observer import Observer, Plain
 from irscope.vm.parameters import Parameters, Path
+from irscope.vm.releases import RELEASES
 from irscope.vm.signature import INITIALIZER, Signature, entry_point
 from irscope.vm.state import State, global_name, plain
-from irscope.vm.status import Status, Trap
+from irscope.vm.status import Status, Trap, VersionMismatch
 
 
 class Machine:
@@ -188,6 +189,14 @@ def _check_imports(module: Module) -> None:
         for name, convention, optional in module.imports
         if not optional and imports.find(name, convention) is None
     ]
+    hal = next((version for name, version, _ in module.dependencies if name == "hal"), HAL_VERSION)
+    if missing and not RELEASES[0].hal <= hal <= HAL_VERSION:
+        raise VersionMismatch(
+            f"the module cannot be run, since it is for HAL {hal}, and irscope has versions "
+            f"{RELEASES[0].hal} to {HAL_VERSION}\nirscope has no import {', '.join(missing)}",
+            hint="compile it again with irscope, or with an IREE from 20241104.1068 to 3.14; "
+            "`irscope disasm` still reads this one",
+        )
     if missing:
         raise UsageError(
             f"the module cannot be run, since irscope has no import {', '.join(missing)}",

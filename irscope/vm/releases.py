@@ -40,6 +40,9 @@ RELEASES = (
     Release("3.14", 17, 7, 6, True, True),
 )
 
+WORKER_STACK_BYTES = 131072
+"""What each worker of the device `local-task` has, unless `--task_worker_stack_size` says more."""
+
 CHANGED_IMPORTS = {
     6: (
         *("hal.channel.create", "hal.channel.split", "hal.executable.create"),

@@ -64,5 +64,11 @@ class Trap(IrscopeError):
         return self.cause or next(iter(self.backtrace), None)
 
 
+class VersionMismatch(UsageError):
+    """A module is older or newer than those that irscope loads."""
+
+    rule = "version-mismatch"
+
+
 class MalformedModule(UsageError):
     """A module, or an executable within it, is cut or corrupt."""

@@ -7,6 +7,7 @@ from irscope.analysis.findings import (
     coverage,
     demotion,
     fences,
+    iree_runtime,
     kernels,
     parameters,
     plans,
@@ -16,6 +17,7 @@ from irscope.analysis.findings import (
 )
 from irscope.analysis.findings.finding import Finding, NotChecked, Rule, Severity
 from irscope.analysis.findings.verdict import Omission, Verdict
+from irscope.analysis.module_facts import versions
 from irscope.capture.reader import Capture
 
 __all__ = ["Finding", "Severity", "Verdict", "find_all", "verdict_of"]
@@ -30,6 +32,10 @@ RULES = (
     fences.wide_fence_join,
     traces.truncated_trace_value,
     parameters.parameter_mismatch,
+    iree_runtime.version_mismatch,
+    iree_runtime.worker_stack_overflow,
+    iree_runtime.garbled_call,
+    fences.double_release,
     fences.unordered_access,
     fences.deadlock,
     compiling.compile_failed,
@@ -62,7 +68,8 @@ def verdict_of(capture: Capture, rules: Sequence[Rule] = RULES) -> Verdict:
             omissions.append(Omission(each.subject or rule.subject, each.reason))
     left_out = {omission.subject for omission in omissions}
     checked = dict.fromkeys(rule.subject for rule in applied if rule.subject not in left_out)
-    return Verdict(tuple(findings), tuple(checked), tuple(dict.fromkeys(omissions)))
+    module = versions(capture) if capture.program.kind == "module" else None
+    return Verdict(tuple(findings), tuple(checked), tuple(dict.fromkeys(omissions)), module)
 
 
 def find_all(capture: Capture) -> list[Finding]:

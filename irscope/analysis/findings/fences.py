@@ -9,7 +9,7 @@ from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.ordering import Touch, conflicts
 from irscope.analysis.wording import SourceText, location
 from irscope.capture.reader import Capture
-from irscope.capture.records import Buffer, Dispatch, Gap, Snapshot
+from irscope.capture.records import Buffer, Dispatch, Gap, Snapshot, Submission
 from irscope.importers.dialects.iree_fences import makers_of, widest_join
 from irscope.importers.facts import Join
 from irscope.importers.snapshots import backwards, brought_in_by
@@ -203,6 +203,9 @@ def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
         yield NotChecked(reason, "order of a buffer's later writes")
     source, reported = SourceText(capture), set()
     for earlier, later, after_release in conflicts(fence_graph(capture), submissions):
+        kinds = earlier.submission.kind, later.submission.kind
+        if kinds == ("dealloca", "dealloca"):
+            continue  # No fence cures that; `double_release` reports it.
         # A loop makes the same mistake in each iteration.
         pair = [
             (t.submission.kind, t.submission.origins or t.submission.id) for t in (earlier, later)
@@ -211,17 +214,18 @@ def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
             continue
         reported.add(tuple(pair))
         first, second = submission_name(earlier.submission), submission_name(later.submission)
-        buffer = capture.get(Buffer, later.access.buffer)
-        name = source.name(buffer.origins) if buffer else None
-        what = f"buffer#{later.access.buffer}" + (f" ({name})" if name else "")
-        signals = earlier.submission.signals
+        what = _buffer_name(capture, source, later.access.buffer)
         if after_release:
             message = f"{second} uses {what} after {first} released it"
-            advice = f"make {first} wait for {second}"
         else:
             message = (
                 f"{first} and {second} touch the same bytes of {what}, and no fence orders them"
             )
+        # Whichever was queued first, a use belongs after the allocation and before the release.
+        if kinds[0] == "dealloca" or kinds[1] == "alloca":
+            advice = f"make {first} wait for {second}"
+        else:
+            signals = earlier.submission.signals
             advice = f"make {second} wait for " + (f"fence#{signals[0]}" if signals else first)
         yield Finding(
             "unordered-access",
@@ -237,6 +241,46 @@ def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
         )
         if len(reported) == MAX_FINDINGS:
             return
+
+
+@rule("double-release", subject="queue order", needs=needs.run)
+def double_release(capture: Capture) -> Iterator[Finding]:
+    """Report each buffer that is given to a second `dealloca`, ordered or not."""
+    if capture.count(Gap):
+        return  # `unordered_access` says that the subject is not checked.
+    source, reported = SourceText(capture), set()
+    released: dict[int, Touch] = {}
+    for submission in capture.select(Submission, "WHERE kind = 'dealloca' ORDER BY 1"):
+        for access in submission.accesses:
+            again = Touch(submission, access)
+            first = released.setdefault(access.buffer, again)
+            step = capture.step(submission.queued_at) if first is not again else None
+            # A loop makes the same mistake in each iteration.
+            if step is None or step.instruction.id in reported:
+                continue
+            reported.add(step.instruction.id)
+            names = [submission_name(each.submission) for each in (first, again)]
+            yield Finding(
+                "double-release",
+                "error",
+                f"{_buffer_name(capture, source, access.buffer)} is released twice, "
+                f"by {' and by '.join(names)}",
+                (_describe(capture, first), _describe(capture, again)),
+                "remove one of the two, and make the other wait for every use of the buffer",
+                submission.origins,
+                panel="fences",
+                step=submission.queued_at,
+                buffer=access.buffer,
+                fence=next(iter(submission.signals), None),
+            )
+            if len(reported) == MAX_FINDINGS:
+                return
+
+
+def _buffer_name(capture: Capture, source: SourceText, id: int) -> str:
+    buffer = capture.get(Buffer, id)
+    name = source.name(buffer.origins) if buffer else None
+    return f"buffer#{id}" + (f" ({name})" if name else "")
 
 
 def _describe(capture: Capture, touch: Touch) -> str:

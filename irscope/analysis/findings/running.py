@@ -17,6 +17,8 @@ from irscope.importers.resource_usage import items
 from irscope.support.formulas import Dimension
 from irscope.support.text import exact_bytes
 from irscope.vm.assertions import FailedAssertion
+from irscope.vm.hal.flags import WHOLE
+from irscope.vm.status import Status
 
 _COMPARISONS = ("eq", "ne", "lt", "lte")
 _LOGIC = ("and", "or", "xor", "not", "nz", "select", "ext", "trunc")
@@ -150,14 +152,18 @@ def _compares_flag(node: Derivation) -> bool:
 
 
 def _is_computed(node: Derivation) -> bool:
-    return any(part.argument is not None for part in node.walk())
+    return any(part.argument is not None or part.element for part in node.walk())
 
 
 def _whence(node: Derivation) -> str:
     """Say where a value came from, as in `4 is arg0.dim0: dimension 0 of input0`."""
     value, term, source = node.reading.text, node.term(), node.source
     origins = source.instruction.origins if source.instruction else ()
+    if source.element:
+        origins = source.element.origins or origins
     place = f", at {location(origins)}" if origins else ""
+    if source.element:
+        return source.element_text + place
     if source.argument is not None:
         return f"{value} is input{source.argument}"
     if isinstance(term, Dimension) and (input := source.inputs[0].source.argument) is not None:
@@ -192,17 +198,7 @@ def _allocation(capture: Capture, failure: Failure, finding: Finding) -> Finding
         types = ", ".join(tensor.type for tensor in refused.tensors[:3])
         held = " : ".join(filter(None, (refused.name, types)))
         finding = _add(finding, f"it was to hold {held}")
-    call = capture.call(step) if step is not None else None
-    for argument in call.arguments if call else ():
-        is_size = argument.name.endswith(("size", "length")) or argument.name.startswith("shape")
-        negative = isinstance(argument.value, int) and argument.value < 0
-        if call and (argument.name == "size" or (is_size and negative)):
-            node = _derive_argument(capture, call, argument.name)
-            if node is None or node.reading.value is None:
-                continue
-            finding = _add(finding, *(_intermediates(node.source) or [_whence(node)]))
-            finding = _blame_negative(finding, node)
-            break
+    finding = _explain_size(capture, capture.call(step) if step is not None else None, finding)
     live = model.live_at(failure.step if failure.step is not None else capture.step_count)
     total = sum(allocation.bytes or 0 for allocation in live)
     largest = [
@@ -219,11 +215,44 @@ def _allocation(capture: Capture, failure: Failure, finding: Finding) -> Finding
     )
 
 
+def _negative_size(capture: Capture, failure: Failure, finding: Finding) -> Finding:
+    """Explain a call that failed for a negative size, or a result that has a negative extent."""
+    call = capture.call(finding.step) if finding.step is not None else None
+    if call is None and failure.status == Status.UNIMPLEMENTED.name:
+        call = next(filter(_negative_argument, capture.calls("hal.buffer_view.create")), None)
+    return _explain_size(capture, call, finding) if call and _negative_argument(call) else finding
+
+
+def _negative_argument(call: Call) -> str | None:
+    for name, _, value, _ in call.arguments:
+        is_size = name.endswith(("size", "offset")) or name.startswith("shape")
+        # As a length, -1 stands for the rest of the buffer.
+        is_length = name.endswith("length") and value != WHOLE
+        if (is_size or is_length) and isinstance(value, int) and value < 0:
+            return name
+    return None
+
+
+def _explain_size(capture: Capture, call: Call | None, finding: Finding) -> Finding:
+    """Add the computation behind a call's negative argument, or else behind its `size`."""
+    node = _derive_argument(capture, call, _negative_argument(call) or "size") if call else None
+    if node is None or node.reading.value is None:
+        return finding
+    return _blame_negative(_add(finding, *(_intermediates(node.source) or [_whence(node)])), node)
+
+
 def _blame_negative(finding: Finding, size: Derivation) -> Finding:
     """Move a finding to the step at which a size first became negative, if it did."""
     if (cause := _first_negative(size)) is None:
         return finding
     origins = cause.instruction.origins if cause.instruction else ()
+    if element := cause.element:
+        return replace(
+            finding,
+            message=f"{finding.message}, because {element} is {cause.reading.text}",
+            origins=element.origins or origins or finding.origins,
+            next_step=f"the module takes {element} for a size as it is: give one that is not negative",
+        )
     return replace(
         finding,
         message=f"{finding.message}, because {cause.formula()} is {cause.reading.text}",
@@ -278,6 +307,7 @@ def _bindings(capture: Capture, dispatch: Dispatch) -> Iterator[str]:
 
 
 _EXPLANATIONS: dict[str, Callable[[Capture, Failure, Finding], Finding]] = {
+    "run-failed": _negative_size,
     "assertion-failed": _assertion,
     "allocation-over-limit": _allocation,
     "shared-memory-over-limit": _shared_memory,

@@ -5,6 +5,7 @@ from typing import NamedTuple
 from msgspec import Struct
 
 from irscope.analysis.findings.finding import Finding
+from irscope.vm.releases import Versions
 
 
 class Omission(NamedTuple):
@@ -17,6 +18,8 @@ class Verdict(Struct, frozen=True):
     findings: tuple[Finding, ...]
     checked: tuple[str, ...]
     not_checked: tuple[Omission, ...]
+    module: Versions | None = None
+    """If the file was a module, what it asks of a runtime."""
 
     @property
     def has_errors(self) -> bool:

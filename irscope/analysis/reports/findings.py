@@ -7,6 +7,7 @@ from typing import Any
 from irscope.analysis.findings import Finding, Verdict
 from irscope.analysis.wording import location
 from irscope.support.text import count, some
+from irscope.vm.releases import Versions
 
 MAX_SUBJECTS = 12
 
@@ -28,7 +29,13 @@ def document(verdict: Verdict) -> dict[str, Any]:
         ],
         "checked": list(verdict.checked),
         "not_checked": [omission._asdict() for omission in verdict.not_checked],
+        "module": _versions(verdict.module) if verdict.module else None,
     }
+
+
+def _versions(module: Versions) -> dict[str, Any]:
+    releases = [release.name for release in module.loaded_by()]
+    return {"bytecode": module.bytecode, "hal": module.hal, "releases": releases}
 
 
 def _body(finding: Finding) -> Iterator[str]:
@@ -55,6 +62,8 @@ def lines(verdict: Verdict) -> Iterator[str]:
     severities = Counter(finding.severity for finding in verdict.findings)
     totals = ", ".join(count(number, name) for name, number in severities.items())
     yield totals or ("nothing could be checked" if verdict.is_empty else "no findings")
+    if verdict.module:
+        yield f"module: {verdict.module}"
     if verdict.checked:
         yield f"checked: {', '.join(verdict.checked)}"
     if verdict.not_checked:

@@ -31,7 +31,7 @@ from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal import cpu
 from irscope.vm.module import Module
 from irscope.vm.signature import entry_points
-from irscope.vm.status import Trap
+from irscope.vm.status import Trap, VersionMismatch
 
 MAX_SOURCES = 16
 
@@ -198,6 +198,8 @@ class Job:
             return replace(failure, stage="engine")
         if isinstance(error, CompileError):
             return replace(failure, rule=error.rule, pass_name=error.pass_name)
+        if isinstance(error, VersionMismatch):
+            return replace(failure, rule=error.rule)
         if not (isinstance(error, Trap) and self._recorder):
             return failure
         if error.rule == "allocation-over-limit":

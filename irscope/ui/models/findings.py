@@ -47,6 +47,8 @@ def explanation(finding: Finding, enter: str) -> Iterator[Note | Line]:
 def coverage(verdict: Verdict) -> Iterator[Note]:
     """What was checked; then what was not, with each reason once."""
     field = partial(cells.field, width=12)
+    if verdict.module:
+        yield field("module", str(verdict.module))
     yield field("checked", ", ".join(verdict.checked) or "nothing")
     for reason, subjects in verdict.subjects_by_reason().items():
         yield field("not checked", [("warning", some(subjects, MAX_SUBJECTS)), ("", f": {reason}")])

@@ -122,7 +122,7 @@ class Library:
                 if entry["r_info_type"]:
                     yield address, target
 
-    def _is_code(self, address: int | None) -> bool:
+    def is_code(self, address: int | None) -> bool:
         return address is not None and any(
             each.flags & EXECUTE and 0 <= address - each.address < each.size
             for each in self.segments
@@ -134,14 +134,14 @@ class Library:
         """
         for root, header in self.relocations.items():
             functions = self.relocations.get(root + _FUNCTIONS, -1)
-            if self._is_code(self.relocations.get(functions)) and 0 <= header <= self.size - 4:
+            if self.is_code(self.relocations.get(functions)) and 0 <= header <= self.size - 4:
                 (version,) = self._load("I", header)
                 if version in _LAYOUTS and root + _COUNT not in self.relocations:
                     return root, version
         raise MalformedModule("the ELF holds no library of kernels of version 5 or 6")
 
     def _function(self, pointer: int) -> int:
-        if not self._is_code(self.relocations.get(pointer)):
+        if not self.is_code(self.relocations.get(pointer)):
             raise MalformedModule(f"the pointer at {pointer:#x} does not lead to a kernel")
         return self.relocations[pointer]
 

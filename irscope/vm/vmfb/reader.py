@@ -6,7 +6,6 @@ from collections.abc import Mapping
 
 from msgspec.structs import replace
 
-from irscope.support.errors import UsageError
 from irscope.support.mapping import map_file
 from irscope.vm.convention import parse_convention
 from irscope.vm.flatbuffer import Table
@@ -20,7 +19,7 @@ from irscope.vm.module import (
     Module,
     Rodata,
 )
-from irscope.vm.status import MalformedModule
+from irscope.vm.status import MalformedModule, VersionMismatch
 from irscope.vm.vmfb import debug_database
 from irscope.vm.vmfb.schema import DESCRIPTOR, IDENTIFIER, OPTIONAL, Slot, aligned
 
@@ -97,7 +96,7 @@ def _bytecode_version(root: Table) -> tuple[int, int]:
         # Up to version 13 the table was shorter, and had its version in this slot.
         major, minor = divmod(root.scalar(Slot.STATE, "I"), 1 << 16)
     if not _OLDEST_VERSION <= major <= BYTECODE_VERSION:
-        raise UsageError(
+        raise VersionMismatch(
             f"this module has bytecode version {major}.{minor}, "
             f"and irscope reads versions {_OLDEST_VERSION} to {BYTECODE_VERSION}",
             hint="compile it again with irscope, or with an IREE from 20241104.1068 to 3.14",
