@@ -37,13 +37,12 @@ def _version_of(runtime: str) -> str | None:
     except InvalidVersion:
         if not (tool := shutil.which(runtime)):
             return None
-    # A script lies in an environment's `bin`, and the program itself in `iree/_runtime_libs`.
-    root = Path(tool).absolute().parent.parent
-    folders = [
-        *root.glob("lib/python*/site-packages"),
-        root.parent if root.name == "iree" else root,
-    ]
-    return _installed_in(list(map(str, folders)))
+    folder = Path(tool).absolute().parent
+    if folder == Path(sys.executable).parent:
+        return _installed_in(sys.path)
+    if folder.name == "_runtime_libs":
+        return _installed_in([str(folder.parent.parent)])
+    return _installed_in(list(map(str, folder.parent.glob("lib/python*/site-packages"))))
 
 
 def _installed_in(folders: list[str]) -> str | None:

@@ -251,7 +251,7 @@ def _blame_negative(finding: Finding, size: Derivation) -> Finding:
             finding,
             message=f"{finding.message}, because {element} is {cause.reading.text}",
             origins=element.origins or origins or finding.origins,
-            next_step=f"the module takes {element} for a size as it is: give one that is not negative",
+            next_step=f"the module takes {element} as a size: give one that is not negative",
         )
     return replace(
         finding,
