@@ -70,6 +70,8 @@ class Capture(Tables):
 
     def __init__(self, path: Path, connection: sqlite3.Connection) -> None:
         super().__init__(path, connection)
+        self.opened_as: str | None = None
+        """The name that the user gave, if the capture is itself the file that was opened."""
         self._instructions: dict[int, Instruction] = {}
         self.step_log = StepLog(self, self.instruction)
 

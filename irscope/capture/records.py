@@ -74,6 +74,8 @@ class Program(Struct, frozen=True):
     read_only: str | None = None
     """Why the file was not compiled, though it is no log, and what its user can do instead."""
     iree_runtime: IreeRuntime = IreeRuntime()
+    operand: str = ""
+    """The file as it was written on the command line, where `path` is its name in messages."""
 
     def given(self, flag: str) -> list[str]:
         """Return each value that the user gave for a flag such as `--input`."""
@@ -151,6 +153,15 @@ class Diagnostic(Struct, frozen=True):
     origins: Origins = ()
     snapshot: int | None = None
     """The last one before it."""
+
+
+@table("trials")
+class Trial(Struct, frozen=True):
+    """What our own compiler made of a program that another could not lower."""
+
+    path: str
+    target: str | None = None
+    error: str | None = None
 
 
 @table("kernels")

@@ -52,12 +52,13 @@ class Recording:
             if output:
                 raise UsageError(f"{file.name} is a capture already", hint="copy the file")
             self.capture = Capture.open(file.path)
+            self.capture.opened_as = file.given or file.name
             self.stop = _end_of(self.capture, self.capture.failure)
             return
         path = output or folder / f"{next(_serial)}.irscope"
         compiler = options.compiler if file.kind == "mlir" else None
         program = Program(file.name, file.kind, compiler=compiler, options=options.arguments())
-        _create(path, replace(program, iree_runtime=runtime_for(file, options)))
+        _create(path, replace(program, iree_runtime=runtime_for(file, options), operand=file.given))
         self.capture = Capture.open(path, live=True)
 
     def advance(self, until: RunUntil) -> Stop:

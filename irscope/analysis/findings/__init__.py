@@ -3,6 +3,7 @@
 from collections.abc import Sequence
 
 from irscope.analysis.findings import (
+    blame,
     compiling,
     coverage,
     demotion,
@@ -38,6 +39,7 @@ RULES = (
     fences.double_release,
     fences.unordered_access,
     fences.deadlock,
+    blame.op_refused,
     compiling.compile_failed,
     values.poison_used,
     values.nan_origin,

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
+from irscope.analysis.next_steps import command_line
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Snapshot
@@ -61,7 +62,8 @@ def compile_failed(capture: Capture) -> Iterator[Finding]:
         )
     next_step = failure.hint
     if next_step is None and failed:
-        next_step = f"see the IR as the pass left it: `irscope passes FILE --show {failed.index}`"
+        show = command_line(capture, "passes", "--show", failed.index)
+        next_step = f"see the IR as the pass left it: {show}"
     yield Finding(
         failure.rule or "compile-failed",
         "error",

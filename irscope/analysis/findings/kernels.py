@@ -12,6 +12,7 @@ from irscope.analysis.wording import SourceText, short_location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Failure, Snapshot
 from irscope.importers.dialects import triton
+from irscope.importers.dialects.functions import OpText
 from irscope.importers.dialects.iree_kernels import kernels_in_snapshots, pass_that_broke, tile_of
 from irscope.importers.dialects.local_memory import allocations_in, buffers_in
 from irscope.importers.facts import LocalAllocation
@@ -57,7 +58,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
         buffers = [buffer for buffer in usage.buffers if buffer.space == "shared"]
         culprit = tile = None
         if number < MAX_KERNELS:
-            culprit = _pass_over_shared_limit(capture, usage)
+            culprit = pass_over_limit(capture, usage, "shared")
             tile = tile_of(capture, usage)
         target = usage.target_name or "the target"
         if not usage.target and limit == MAX_SHARED_MEMORY:
@@ -120,7 +121,7 @@ def unbounded_stack_allocation(capture: Capture) -> Iterator[Finding]:
         reported += 1
         culprit = tile = None
         if reported <= MAX_KERNELS:
-            culprit = _pass_over_stack_limit(capture, usage)
+            culprit = pass_over_limit(capture, usage, "stack")
             tile = tile_of(capture, kernel_usages(capture).get(usage.kernel, usage))
         first = faulty[0]
         evidence = list(_stack_evidence(faulty))
@@ -169,18 +170,17 @@ def _items(capture: Capture, buffers: Sequence[LocalBuffer]) -> list[str]:
     return lines
 
 
-def _pass_over_shared_limit(capture: Capture, usage: ResourceUsage) -> Snapshot | None:
-    limit = usage.shared_memory_limit or 0
-    return triton.pass_over_limit(capture, usage) or pass_that_broke(
-        capture, usage, lambda ir: (total(buffers_in(ir), "shared") or 0) > limit
-    )
+def pass_over_limit(capture: Capture, usage: ResourceUsage, space: str) -> Snapshot | None:
+    """Return the pass since which a kernel has taken too much `shared` memory or `stack`."""
 
+    def is_faulty(function: OpText) -> bool:
+        if space == "stack":
+            return bool(_stack_faults(allocations_in(function), usage.stack_limit or 0))
+        return (total(buffers_in(function), "shared") or 0) > (usage.shared_memory_limit or 0)
 
-def _pass_over_stack_limit(capture: Capture, usage: ResourceUsage) -> Snapshot | None:
-    limit = usage.stack_limit or 0
-    return pass_that_broke(
-        capture, usage, lambda ir: bool(_stack_faults(allocations_in(ir), limit))
-    )
+    if space == "shared" and (of_triton := triton.pass_over_limit(capture, usage)):
+        return of_triton
+    return pass_that_broke(capture, usage, is_faulty)
 
 
 def _stack_faults(items: Sequence[LocalAllocation], limit: int) -> list[LocalAllocation]:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from irscope.analysis.findings.finding import Finding, rule
+from irscope.analysis.next_steps import command_line
 from irscope.capture.reader import Capture
 from irscope.capture.records import Gap, Truncation
 from irscope.support.text import count, exact_bytes, some
@@ -37,7 +38,7 @@ def truncated_trace_value(capture: Capture) -> Iterator[Finding]:
             "warning",
             f"{first.argument} of {first.callee} is {value}, but is printed as {first.printed}",
             tuple(evidence),
-            "read the log through `irscope trace FILE`, which puts the halves back together",
+            f"{command_line(capture, 'trace')} shows the log with the halves put back together",
             step.instruction.origins if step else (),
             panel="bytecode",
             step=first.step,

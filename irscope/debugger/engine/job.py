@@ -18,6 +18,7 @@ from irscope.debugger.engine.control import Control, Query
 from irscope.debugger.engine.logs import import_log
 from irscope.debugger.engine.pausing import PausingRecorder
 from irscope.debugger.engine.protocol import Launch, Read, SaveModule
+from irscope.debugger.engine.trial import trial_after
 from irscope.debugger.stops import Stop
 from irscope.driver.building import CompiledProgram, Watch, build
 from irscope.driver.devices import device_names
@@ -74,7 +75,11 @@ class Job:
             self._record_unparsed_input(failure)
         self._writer.update_program(finished=failure is None or failure.stage != "engine")
         self._writer.flush()
-        return failure or self._writer.capture.failure
+        failure = failure or self._writer.capture.failure
+        if failure and (trial := trial_after(failure, self._launch)):
+            self._writer.put(trial)
+            self._writer.flush()
+        return failure
 
     def _record_unparsed_input(self, failure: records.Failure) -> None:
         """Make the input a snapshot if no pass left one, so that it can be read and searched."""

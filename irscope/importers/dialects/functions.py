@@ -41,12 +41,16 @@ class OpText(Struct, frozen=True):
         return expand_aliases(text, _aliases(self.whole))
 
     def skeleton(self) -> Skeleton:
-        skeleton = Skeleton(self.text.split("\n"))
-        skeleton.aliases.update(_aliases(self.whole))
+        return self.skeleton_of(self.text.split("\n"))
+
+    def skeleton_of(self, lines: list[str]) -> Skeleton:
+        """Return the skeleton of some of its lines, with the aliases of the snapshot."""
+        skeleton = Skeleton(lines)
+        skeleton.aliases = _aliases(self.whole)
         return skeleton
 
 
-@lru_cache(maxsize=1)
+@lru_cache(maxsize=2)
 def _aliases(text: str) -> dict[str, str]:
     return dict(_ALIAS.findall("\n" + text))
 

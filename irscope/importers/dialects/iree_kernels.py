@@ -113,7 +113,7 @@ def tile_of(capture: Capture, usage: ResourceUsage) -> Tile | None:
         if snapshot.scope and usage.kernel not in text:
             skipped.add(snapshot.scope)
         function = _function_of(capture, text, usage) if "lowering_config" in text else None
-        if function and (tiles := list(_tiles_in(function))):
+        if function and (tiles := list(tiles_in(function.text, function.expand))):
             return max(tiles, key=lambda tile: (bool(tile.reduction), len(tile.text)))
     return None
 
@@ -209,11 +209,11 @@ def _reported_limits(capture: Capture) -> set[ExceededLimit]:
     return {limit for each in capture.diagnostics() if (limit := exceeded_limit(each.message))}
 
 
-def _tiles_in(function: OpText) -> Iterator[Tile]:
-    text = function.text
+def tiles_in(text: str, expand: Callable[[str], str] = str) -> Iterator[Tile]:
+    """Yield the tile of each `lowering_config` in some IR. `expand` spells its aliases out."""
     for match in _CONFIGURATION.finditer(text):
         end = closing(text, match.end()) if text.startswith("<", match.end()) else match.end()
-        found = _LEVEL.findall(function.expand(text[match.start(1) : end]))
+        found = _LEVEL.findall(expand(text[match.start(1) : end]))
         if levels := {name: sizes for name, sizes in found if name not in _NOT_TILES}:
             # The older form lists the levels without names, and a reduction comes last.
             last_level = levels.get("reduction") or levels.get("tile_sizes", "")

@@ -85,7 +85,9 @@ class DumpScanner:
                 body = end
             elif header:
                 # Nearly always the next header follows at once, and nothing need be searched.
-                gap = _usual_gap(data[stop - 8 : stop]) if following and stop - body > 8 else 0
+                # An error comes before a failed dump, and may end just as an op does.
+                is_usual = following and not following.failed and stop - body > 8
+                gap = _usual_gap(data[stop - 8 : stop]) if is_usual else 0
                 end = stop - gap if gap else _end_of_ir(data, body, stop)
                 digest = self._digest(data, body, end)
                 if (scope := self._scope_of.get(digest)) is None:

@@ -1,0 +1,37 @@
+"""The commands that findings advise, spelt out so that they run as they stand."""
+
+from pathlib import Path
+
+from irscope.capture.reader import Capture
+from irscope.capture.records import Trial
+from irscope.support.commands import Invocation
+
+_FOR_THE_CALL = ("--function=", "--part=", "--input=", "--parameters=", "--device=", "--target=")
+
+
+def command_line(capture: Capture, command: str, *arguments: object) -> str:
+    """Return a command that reads the same file, which may be the saved capture itself."""
+    if capture.opened_as:
+        return Invocation(capture.opened_as).line(command, *arguments)
+    return _recorded(capture).line(command, *arguments)
+
+
+def source_command_line(capture: Capture, command: str, *arguments: object) -> str | None:
+    """Return a command that compiles the program again, or None if its source is not at hand."""
+    recorded = _recorded(capture)
+    is_gone = capture.opened_as is not None and not Path(recorded.file).is_file()
+    if capture.program.kind != "mlir" or is_gone:
+        return None
+    return recorded.line(command, *arguments)
+
+
+def own_compiler_line(capture: Capture, trial: Trial) -> str:
+    """Return the command that checks the program as the trial compiled it."""
+    options = _recorded(capture).own_options
+    kept = tuple(option for option in options if option.startswith(_FOR_THE_CALL))
+    return Invocation(trial.path, kept).line("check")
+
+
+def _recorded(capture: Capture) -> Invocation:
+    program = capture.program
+    return Invocation(program.operand or program.path, program.options)
