@@ -166,6 +166,14 @@ class Reduce(Tool[ReduceResult], frozen=True, kw_only=True):
         wanted = Wanted(self.finding, self.test, self.match, _findings, _comparison)
         return reduce(file, options, wanted, self.output, self.time_limit, parent)
 
+    def _open(self, source: Source, options: Options, parent: Parent) -> InputFile:
+        """A test gets the text as it stands, as IREE would, however far it has been lowered."""
+        if not self.test:
+            return super()._open(source, options, parent)
+        if isinstance(source, InputFile) and source.is_single_dump:
+            source = replace(source, kind="mlir", is_single_dump=False)
+        return super()._open(source, replace(options, compiler="iree"), parent)
+
 
 def _findings(path: Path, options: Options, _: Parent) -> "tuple[Finding, ...]":
     from irscope.debugger.full_check import check_in_full, with_full_check

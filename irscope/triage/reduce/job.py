@@ -13,10 +13,12 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.text.reading import parse_module
 from irscope.ir.types import Float, Scalar
 from irscope.support.errors import CompileError, UsageError
+from irscope.triage.reduce.module_search import ModuleSearch
 from irscope.triage.reduce.program import Program, tensor_of
-from irscope.triage.reduce.search import Search
 from irscope.triage.reduce.standins import real_values
 from irscope.triage.reduce.symptoms import Observe
+from irscope.triage.reduce.text_program import TextProgram
+from irscope.triage.reduce.text_search import TextSearch
 from irscope.vm.parameters import Parameters
 from irscope.vm.signature import Declared, Signature
 from irscope.vm.values import parse_values
@@ -27,49 +29,57 @@ _HIDDEN_SIZE = "11"
 
 def begin(
     file: InputFile, options: Options, ways: Sequence[Observe], folder: Path
-) -> Search | None:
-    """Return a search for the first of those ways in which the program goes wrong, if any."""
-    try:
+) -> ModuleSearch | TextSearch | None:
+    """Return a search for the first of those ways in which the program goes wrong, if any.
+
+    The text itself is edited if our parser cannot read it, or if printing it again hides the fault.
+    """
+    path = folder / "candidate.mlir"
+    module = None
+    with suppress(CompileError):
         module = parse_module(file.mapped(), file.name)
-    except CompileError as error:
-        error.hint = "reduce edits the IR, so it needs a program that irscope can read"
-        raise
+    if module and _functions(module) and (parsed := _of_module(module, options, ways, path)):
+        return parsed
+    lines = file.path.read_text("utf-8", "replace").split("\n")
+    searches = (TextSearch(TextProgram(file.name, lines), observe, path) for observe in ways)
+    return next((search for search in searches if search.symptom), None)
+
+
+def _of_module(
+    module: Module, options: Options, ways: Sequence[Observe], path: Path
+) -> ModuleSearch | None:
     parameters = Parameters(parameter_files(options))
     given = parse_values(options.inputs)
     program = Program(module, _entry(module, options.function))
     for observe in ways:
-        search = Search(
+        search = ModuleSearch(
             program,
             observe,
-            folder / "candidate.mlir",
+            path,
             lambda each, is_fixed: real_values(each, _arguments(each, given, is_fixed), parameters),
         )
         if search.symptom:
             if not options.function:
                 search.best = Program(module, _holder(module, search) or program.entry)
             return search
-    for observe in ways:
-        if observe(file.path, None):
-            raise UsageError(
-                f"{file.name} no longer goes wrong once irscope has read and printed it",
-                hint="the fault may depend on its layout, or on a tensor's encoding",
-            )
     return None
 
 
+def _functions(module: Module) -> list[func.Function]:
+    return [op for op in module.body.ops if isinstance(op, func.Function) and op.body.blocks]
+
+
 def _entry(module: Module, name: str | None) -> str:
-    defined = [op for op in module.body.ops if isinstance(op, func.Function) and op.body.blocks]
-    names = [
-        op.name for op in sorted(defined, key=lambda op: (op.name != "main", not op.is_public))
-    ]
-    if name is None and names:
+    defined = sorted(_functions(module), key=lambda op: (op.name != "main", not op.is_public))
+    names = [op.name for op in defined]
+    if name is None:
         return names[0]
-    if name is None or (name := name.removeprefix("@").removeprefix("module.")) not in names:
-        raise UsageError(f"the module has no function {name!r}" if name else "it has no function")
+    if (name := name.removeprefix("@").removeprefix("module.")) not in names:
+        raise UsageError(f"the module has no function {name!r}")
     return name
 
 
-def _holder(module: Module, search: Search) -> str | None:
+def _holder(module: Module, search: ModuleSearch) -> str | None:
     """Return the public function with the blamed op, which need not be the one that runs."""
     blamed = set(search.blamed[:1])
     public = (op for op in module.body.ops if isinstance(op, func.Function) and op.is_public)

@@ -13,6 +13,7 @@ from irscope.ir.effects import is_dead
 from irscope.ir.elements import Elements
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.text.printer import Printer, print_op
+from irscope.ir.text.reading import parse_module
 from irscope.ir.types import FunctionType, Tensor, Type
 from irscope.support.origin import Origin
 
@@ -91,6 +92,9 @@ class Program:
         """Return where in the original the ops on those lines of `text` came from."""
         known = self._printer.line_origins
         return [each for line in lines if 0 < line <= len(known) for each in known[line - 1][:1]]
+
+    def verify(self) -> None:
+        parse_module(self.code)
 
     def set_results(self, values: Iterable[Value]) -> None:
         self.function.entry.terminator.set_operands(list(values))

@@ -3,7 +3,7 @@
 import itertools
 import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping
 
 from irscope.ir.dialects import func
 from irscope.ir.elements import Elements
@@ -18,9 +18,9 @@ _STRING_OR_SIZES = re.compile(r'"[^"\n]*"|(?<![\w.%#^@$+-])(?:(?:(?:\d+|\?)x)+|\
 Sizes = Mapping[int, int]
 
 
-def smaller_sizes(program: Program) -> Iterator[Sizes]:
+def smaller_sizes(extents: Iterable[int]) -> Iterator[Sizes]:
     """Yield smaller sizes, boldest first. A sum or product of others shrinks only with them."""
-    known = sorted({size for size in program.extents if size > 2}, reverse=True)
+    known = sorted({size for size in extents if size > 2}, reverse=True)
     for size in known:
         for new in dict.fromkeys((2, size // 8, size // 2)):
             if new >= 2:
@@ -29,6 +29,15 @@ def smaller_sizes(program: Program) -> Iterator[Sizes]:
     for factor in sorted(factors - {1}, reverse=True):
         for divisor in (n for n in dict.fromkeys((factor // 2, 2)) if n > 1 and not factor % n):
             yield {size: size // divisor for size in known if not size % factor}
+
+
+def resized_text(text: str, sizes: Sizes) -> str:
+    def shrink(match: re.Match[str]) -> str:
+        if match[0].startswith('"'):
+            return match[0]
+        return re.sub(r"\d{1,30}", lambda size: str(sizes.get(int(size[0]), size[0])), match[0])
+
+    return _STRING_OR_SIZES.sub(shrink, text)
 
 
 def resized(editor: Editor, sizes: Sizes) -> Program:
@@ -50,13 +59,7 @@ def resized(editor: Editor, sizes: Sizes) -> Program:
     ]
     for op, constants in zip(ops, set_aside):
         op.attributes |= {key: Elements.of(held.type, 0) for key, held in constants.items()}
-
-    def shrink(match: re.Match[str]) -> str:
-        if match[0].startswith('"'):
-            return match[0]
-        return re.sub(r"\d+", lambda size: str(sizes.get(int(size[0]), size[0])), match[0])
-
-    made = Program(parse_module(_STRING_OR_SIZES.sub(shrink, copy.code)), copy.entry)
+    made = Program(parse_module(resized_text(copy.code, sizes)), copy.entry)
     for new, old, constants in zip(made.module.walk(), ops, set_aside):
         new.origins = old.origins
         if isinstance(new, func.Function):

@@ -10,10 +10,11 @@ from pathlib import Path
 from typing import NamedTuple
 
 from irscope.analysis.findings import Finding
-from irscope.driver.building import preload_compiler
+from irscope.driver.building import build, preload_compiler
 from irscope.driver.isolation import Parent, Task
 from irscope.driver.options import Options
-from irscope.support.errors import IrscopeError, UsageError
+from irscope.inputs.files import InputFile
+from irscope.support.errors import CompileError, IrscopeError, UsageError
 from irscope.support.origin import Origins
 from irscope.triage.results import CompareResult
 
@@ -71,7 +72,11 @@ class Wanted(NamedTuple):
             if self.finding in (None, DIFFERENCE):
                 preload_compiler()
                 tries.append(partial(self._of_difference, options))
-        return [partial(_observe, each) for each in tries]
+        ways: list[Observe] = [partial(_observe, each) for each in tries]
+        if options.compiler == "iree" and not self.test:
+            screen = partial(_observe, partial(_of_compile, options))
+            ways = [_Screened(screen, way) for way in ways]
+        return ways
 
     def not_shown_by(self, name: str) -> UsageError:
         if self.test:
@@ -110,6 +115,32 @@ class Wanted(NamedTuple):
         elif first.kind == "failure":
             text = _gist(first.message)
         return [Symptom(text, _lines_in(path, first.origins), is_at_one_op=True)]
+
+
+class _Screened:
+    """If the first program does not compile, the others must fail with the same error.
+
+    That keeps one fault from turning into another, and most tries then need only a plain compile.
+    """
+
+    def __init__(self, screen: Observe, observe: Observe) -> None:
+        self._screen, self._observe = screen, observe
+        self._wanted: list[Symptom] = []
+
+    def __call__(self, path: Path, seconds: float | None) -> list[Symptom]:
+        if seconds is None:
+            self._wanted = self._screen(path, None)
+        elif self._wanted and self._screen(path, seconds) != self._wanted:
+            return []
+        return self._observe(path, seconds)
+
+
+def _of_compile(options: Options, path: Path, parent: Parent) -> list[Symptom]:
+    try:
+        build(InputFile(str(path), path, "mlir"), options, parent.folder)
+    except CompileError as error:
+        return [Symptom(_gist(error.message.partition(": %")[0].partition("\n")[0]))]
+    return []
 
 
 def _observe(attempt: _Try, path: Path, seconds: float | None) -> list[Symptom]:
