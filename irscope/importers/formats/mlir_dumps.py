@@ -86,7 +86,7 @@ class DumpScanner:
             elif header:
                 # Nearly always the next header follows at once, and nothing need be searched.
                 # An error comes before a failed dump, and may end just as an op does.
-                is_usual = following and not following.failed and stop - body > 8
+                is_usual = following and not following[0].failed and stop - body > 8
                 gap = _usual_gap(data[stop - 8 : stop]) if is_usual else 0
                 end = stop - gap if gap else _end_of_ir(data, body, stop)
                 digest = self._digest(data, body, end)
