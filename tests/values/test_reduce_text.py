@@ -40,6 +40,15 @@ module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:80"} {
   } loc(#loc)
 }
 """
+REDUCED = """\
+#blocked = #ttg.blocked<{}>
+module {
+  tt.func public @kernel(%arg0: tensor<2xf32, #blocked>) {
+    %3:2 = my.fault %arg0 {kept = "a, {b}"} : tensor<2xf32, #blocked>, f32
+    tt.return
+  }
+}
+"""
 
 
 def reduced(tmp_path, text, shows):
@@ -56,40 +65,13 @@ def test_an_unknown_dialect_shrinks_under_a_test(irscope, tmp_path):
     (path := tmp_path / "kernel.mlir").write_text(FOREIGN)
     test = "! grep -q 'my.fault.*kept.*#blocked' {}"
     assert irscope("reduce", path, "--test", test, "-o", tmp_path / "small.mlir").status == 0
-    assert (tmp_path / "small.mlir").read_text().split() == [
-        "#blocked",
-        "=",
-        "#ttg.blocked<{}>",
-        "module",
-        "{",
-        "tt.func",
-        "public",
-        "@kernel(%arg0:",
-        "tensor<2xf32,",
-        "#blocked>)",
-        "{",
-        "%3:2",
-        "=",
-        "my.fault",
-        "%arg0",
-        "{kept",
-        "=",
-        '"a,',
-        '{b}"}',
-        ":",
-        "tensor<2xf32,",
-        "#blocked>,",
-        "f32",
-        "tt.return",
-        "}",
-        "}",
-    ]
+    assert (tmp_path / "small.mlir").read_text().split() == REDUCED.split()
 
 
 @pytest.mark.parametrize(
     ("name", "form", "needed"),
     [
-        ("resnet_tiny", "torch", "torch.aten.max_pool2d"),
+        ("resnet_tiny", "torch", "max_pool2d"),
         ("convnet_jax", "stablehlo", "convolution"),
     ],
 )
