@@ -1,7 +1,6 @@
 """Everything that a capture can tell."""
 
 import os
-import re
 import sqlite3
 from collections.abc import Container, Iterator
 from functools import cached_property
@@ -44,11 +43,9 @@ from irscope.ir.skeleton.pretty_locations import with_standard_locations
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origins
+from irscope.support.text import COLOUR
 from irscope.vm.debug_info import KernelInfo
 from irscope.vm.signature import INITIALIZER
-
-COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
-"""What a log holds if it was written for a terminal."""
 
 
 class Capture(Tables):

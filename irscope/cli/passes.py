@@ -47,7 +47,7 @@ def command(
     except re.error as error:
         raise UsageError(f"cannot read the regular expression '{grep}': {error}") from error
     with headless(file, options) as session:
-        session.recording.file.require("passes", "mlir", "pass-log", "capture")
+        session.recording.file.require("passes", "mlir", "pass-log", "terminal", "capture")
         if session.compile().reason == "interrupted":
             raise KeyboardInterrupt
         tell_failure(session)

@@ -137,7 +137,12 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = MAX_STEPS
     cache: Annotated[bool, Flag("--no-cache", "Ignore every cache.")] = True
     with_module: Annotated[
-        Path | None, Flag("--with-module", "The .vmfb that a trace log came from.", ("trace-log",))
+        Path | None,
+        Flag(
+            "--with-module",
+            "The .vmfb behind a trace log or an error; or an error's .mlir.",
+            ("trace-log", "terminal"),
+        ),
     ] = None
     also_read: Annotated[tuple[Path, ...], Flag("--also-read")] = ()
     """The files that the request itself came from, such as flag files. No output replaces one."""

@@ -13,8 +13,7 @@ from msgspec import Struct
 from irscope.capture.changes import MARK_CHANGES, text_before
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
 from irscope.capture.writer import CaptureWriter
-from irscope.importers.formats.diagnostics import Message, quoted_ops, read_messages
-from irscope.importers.formats.lowered_ir import ERROR
+from irscope.importers.formats.diagnostics import Message, read_messages
 from irscope.importers.formats.mlir_dumps import DumpScanner, Header, tree_files
 from irscope.importers.formats.mlir_scopes import dispatch_of
 from irscope.ir.skeleton.diff import diff
@@ -26,7 +25,6 @@ from irscope.support.mapping import map_text
 _FLUSH_SECONDS = 0.2
 MAX_DIAGNOSTICS = 10_000
 MAX_SOURCE_BYTES = 4 << 20
-MAX_OUTPUT_BYTES = 64 << 20
 MAX_COMPARED_BYTES = 1 << 20
 """Of the dumps whose `changed` only a diff can tell, so many are compared during the import."""
 _SYMBOL = re.compile(r"['@]([\w$.]+)")
@@ -43,19 +41,10 @@ _DOUBT_CHANGES = f"""
 
 
 def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
-    """Import what `--compile-to` wrote, or the errors of a compile that dumped nothing."""
-    with path.open("rb") as file:
-        head = file.read(MAX_OUTPUT_BYTES)
+    """Import what `--compile-to` wrote, as one snapshot."""
     writer.update_program(log=str(path.absolute()))
-    if not ERROR.search(head):
-        writer.put(Snapshot(1, "input", changed=True, offset=0, length=path.stat().st_size))
-        writer.flush()
-        return
-    # The ops that the errors quote are all the IR that there is.
-    for index, (start, end) in enumerate(quoted_ops(head), 1):
-        scope = f"quotation {index}"
-        writer.put(Snapshot(index, "error", scope=scope, offset=start, length=end - start))
-    import_pass_log(path, writer)
+    writer.put(Snapshot(1, "input", changed=True, offset=0, length=path.stat().st_size))
+    writer.flush()
 
 
 def import_pass_log(path: Path, writer: CaptureWriter) -> None:
@@ -123,6 +112,7 @@ class PassLog:
         self._next_flush = 0.0
         self._diagnostics = 0
         self._first_error: Message | None = None
+        self._named_pass: str | None = None
         self._failed: Header | None = None
         self._last: Header | None = None
         self._has_dumps_before = False
@@ -165,6 +155,7 @@ class PassLog:
         for message in messages:
             if message.severity == "error":
                 self._first_error = self._first_error or message
+                self._named_pass = self._named_pass or message.pass_name
             if self._diagnostics < MAX_DIAGNOSTICS:
                 self._diagnostics += 1
                 text, after = "\n".join(message.lines), self.count or None
@@ -213,7 +204,7 @@ class PassLog:
             "compile",
             "\n".join(lines),
             origins=error.origins if error else (),
-            pass_name=failed.name if failed else None,
+            pass_name=failed.name if failed else self._named_pass,
         )
 
 

@@ -8,7 +8,6 @@ from pathlib import Path
 from typing import Any, cast
 
 from irscope.capture.events import CallBegan, CallEnded
-from irscope.capture.reader import COLOUR
 from irscope.capture.records import Argument, Call, Gap, Instruction, Truncation
 from irscope.capture.registers import NULL, Register, Value, decode, format_value
 from irscope.capture.writer import CaptureWriter
@@ -22,6 +21,7 @@ from irscope.importers.trace.shadow import Effects, Shadow
 from irscope.importers.trace.traced_module import TracedModule
 from irscope.importers.trace.values import WORD, Cell, Cells, bits_of
 from irscope.support.errors import UsageError
+from irscope.support.text import COLOUR
 from irscope.vm.imports.native import Slot
 from irscope.vm.objects import quote
 from irscope.vm.signature import INITIALIZER

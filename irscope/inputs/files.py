@@ -10,10 +10,12 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.capture.kinds import FileKind
+from irscope.importers.formats import terminal
 from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters, read_only
 from irscope.inputs.excerpts import chosen_module
-from irscope.inputs.unpacking import head_of, plain_file, read_sample, write_copy
+from irscope.inputs.markdown import fenced_ir
+from irscope.inputs.unpacking import HEAD_BYTES, head_of, plain_file, read_sample, write_copy
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.mapping import Text, find, map_text
@@ -26,6 +28,7 @@ KIND_NAMES: dict[FileKind, str] = {
     "module": "a .vmfb module",
     "pass-log": "a pass log",
     "trace-log": "a trace log",
+    "terminal": "a terminal's text",
     "capture": "a capture",
 }
 
@@ -48,7 +51,6 @@ _OTHER_TEXTS = {
 }
 _PASS_HEADER = re.compile(rb"(?:// -----// |\*\*\* )IR Dump (?:After|Before)")
 _TRACE_LINE = re.compile(rb"\[[\w.$@-]+\+[0-9A-F]{8}\][ \t]")
-_RUNTIME_STATUS = re.compile(rb"^(?:\S{1,500}:\d+: )?[A-Z_]{7,19}; ", re.MULTILINE)
 _SEPARATOR = b"\n// -----"
 
 
@@ -75,6 +77,8 @@ class InputFile(Struct, frozen=True):
     """What `open_input` was given, which may be `-`."""
     read_only: str | None = None
     """Why it is only read, though it is no log, and what its user can do instead."""
+    report: Path | None = None
+    """The Markdown that it was taken from, if that shows a failure too."""
 
     def require(self, command: str, *kinds: FileKind) -> None:
         if self.kind in kinds:
@@ -112,8 +116,9 @@ def open_input(
             return _dump_tree(name)
         path = plain_file(name, folder)
         path = converters.binary_to_text(shown, path, head_of(path, 8), folder) or path
+        path, report = _out_of_markdown(path, folder)
         head = read_sample(path)
-        file = InputFile(shown, path, _kind(shown, head), given=name)
+        file = InputFile(shown, path, _kind(shown, path, head), given=name, report=report)
         if file.kind != "mlir":
             return file
         reason = read_only.why_not_mlir(head)
@@ -184,7 +189,16 @@ def _chosen_module(file: InputFile, options: Selection, folder: Path) -> InputFi
     return replace(file, path=write_copy([part.encode(errors="surrogateescape")], folder))
 
 
-def _kind(name: str, head: bytes) -> FileKind:
+def _out_of_markdown(path: Path, folder: Path) -> tuple[Path, Path | None]:
+    """Return a file of the IR in a bug report, and the report itself if it shows a failure."""
+    text = head_of(path)
+    if len(text) == HEAD_BYTES or b"\0" in text[:4096] or (ir := fenced_ir(text)) is None:
+        return path, None
+    is_log = _PASS_HEADER.search(ir) or _TRACE_LINE.search(ir)
+    return write_copy([ir], folder), path if not is_log and terminal.shows_failure(text) else None
+
+
+def _kind(name: str, path: Path, head: bytes) -> FileKind:
     if not head.strip():
         raise UsageError(f"{name} is empty")
     if head.startswith(b"SQLite format 3\0"):
@@ -201,13 +215,29 @@ def _kind(name: str, head: bytes) -> FileKind:
         return "pass-log"
     if _TRACE_LINE.search(head):
         return "trace-log"
-    _refuse_any_of(_OTHER_TEXTS, name, head)
-    if _RUNTIME_STATUS.search(head, 0, 1 << 16) and not is_ir_dump(head):
-        raise UsageError(
-            f"{name} has an error of IREE's runtime, but no trace of the run",
-            hint="run the module here: `irscope check` takes iree-run-module's flags",
-        )
+    # A script may hold an error's words in a string. Its traceback may be pasted below it, though.
+    if b"\nTraceback (most recent call last):" not in head:
+        _refuse_any_of(_OTHER_TEXTS, name, head)
+    if terminal.shows_failure(map_text(path)):
+        return "terminal"
+    if not (terminal.starts_as_ir(head) or read_only.why_not_mlir(head)):
+        _refuse_unknown_text(name, head)
     return "mlir"
+
+
+def _refuse_unknown_text(name: str, head: bytes) -> None:
+    """Refuse text that does not start as IR does, unless it is a dump after a tool's warnings."""
+    line = terminal.first_line_of_ir(head)
+    if line is None:
+        raise UsageError(
+            f"{name} is not MLIR, and shows no compiler's or runtime's failure of a known kind",
+            hint="give the program, a log of its passes, or all that the failing command printed",
+        )
+    if not is_ir_dump(head):
+        raise UsageError(
+            f"{name} does not start as MLIR does, though line {line} looks like it",
+            hint="remove what comes before the program, or put the program between ``` lines",
+        )
 
 
 def _refuse_any_of(kinds: dict[bytes, str], name: str, head: bytes) -> None:

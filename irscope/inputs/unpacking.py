@@ -14,7 +14,6 @@ import webencodings
 from xopen import xopen
 
 from irscope.inputs.line_repairs import repairs_for
-from irscope.inputs.markdown import fenced_ir
 from irscope.support.mapping import find, map_text
 from irscope.support.text import format_bytes
 
@@ -44,10 +43,7 @@ def plain_file(name: str, folder: Path) -> Path:
     head = head_of(path)
     if b"\0" in head[:4096] or head.startswith(_PROTOBUF):
         return path
-    path = _with_clean_lines(path, folder)
-    if path.stat().st_size < HEAD_BYTES and (ir := fenced_ir(path.read_bytes())):
-        return write_copy([ir], folder)
-    return path
+    return _with_clean_lines(path, folder)
 
 
 def head_of(path: Path, size: int = HEAD_BYTES) -> bytes:

@@ -12,6 +12,9 @@ _VISIBLE = {
     ord("\t"): ord(" "),
 }
 
+COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
+"""What a log holds if it was written for a terminal."""
+
 BYTE_UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
 
 

@@ -19,6 +19,7 @@ from irscope.compiler.vm.serialize import serialize
 from irscope.debugger.session import Session
 from irscope.driver.options import Options
 from irscope.importers.pass_log import import_ir_dump, import_pass_log
+from irscope.importers.terminal_text import import_terminal_text
 from irscope.importers.trace_log import import_trace_log
 from irscope.ir.text.reading import parse_module
 from irscope.targets import find_target
@@ -72,6 +73,10 @@ def pass_log(folder, content):
 
 def single_dump(folder, content, *options):
     return _imported(folder, content, "pass-log", import_ir_dump, options=options)
+
+
+def terminal_text(folder, content, given=None):
+    return _imported(folder, content, "terminal", import_terminal_text, given)
 
 
 def trace_log(folder, content, module=None):

@@ -19,6 +19,7 @@ from tests.analysis.captures import (
     recorded,
     rules,
     single_dump,
+    terminal_text,
 )
 from tests.support import FAULTS, run_tool
 
@@ -59,7 +60,7 @@ def test_oversized_tiles_in_generic_form_after_failure_alone(tmp_path):
 
 def test_an_error_alone_still_names_the_rule(tmp_path):
     said = "m.mlir:2:3: error: function 'k' uses 9 bytes of shared memory; exceeded the limit of 8"
-    assert rules(single_dump(tmp_path, said)) == ["shared-memory-over-limit", "compile-failed"]
+    assert rules(terminal_text(tmp_path, said)) == ["shared-memory-over-limit", "compile-failed"]
 
 
 def test_more_shared_memory_than_any_gpu_has_in_a_log_with_no_limit(tmp_path):

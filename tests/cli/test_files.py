@@ -9,7 +9,9 @@ import numpy as np
 import pytest
 import zstandard
 
+from irscope.driver.options import Options
 from irscope.inputs import converters, unpacking
+from irscope.inputs.files import open_input
 from tests.support import LOGS, run_tool
 
 PROGRAM = """\
@@ -57,7 +59,7 @@ def test_a_program(irscope, tmp_path, way):
 def test_a_log_is_restored_line_for_line(tmp_path, way):
     log = (LOGS / "shape_assert.iree-3.4.trace.log").read_text()
     (file := tmp_path / "log").write_bytes(WAYS[way](log))
-    plain = unpacking.plain_file(str(file), tmp_path).read_text()
+    plain = open_input(str(file), tmp_path, Options()).path.read_text()
     assert plain.strip().splitlines() == log.strip().splitlines()
 
 
@@ -183,7 +185,7 @@ def test_a_log_may_begin_with_a_long_build(irscope, tmp_path):
         ("HloModule jit_f\n", "StableHLO"),
         ("define i32 @f() { ret i32 0 }", "LLVM IR"),
         ('{"inputs": []}', "JSON"),
-        ("EXEC @main\nhal/module.c:11: OUT_OF_RANGE; count 90 of iree_hal_fence > 32", "no trace"),
+        ("EXEC @main\nresult[0]: i32=3", "is not MLIR"),
     ],
 )
 def test_text_that_is_no_mlir_is_named(irscope, text, named):

@@ -11,7 +11,6 @@ from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
 from irscope.importers import pass_log as importer
 from irscope.importers.formats import mlir_dumps
-from irscope.importers.formats.lowered_ir import is_ir_dump
 from irscope.support import mapping
 from tests.analysis.captures import (
     AFTER_CHANGE,
@@ -22,7 +21,7 @@ from tests.analysis.captures import (
     mutated,
     new_writer,
     pass_log,
-    single_dump,
+    terminal_text,
 )
 from tests.support import tool
 
@@ -176,8 +175,7 @@ def test_the_log_of_another_tool_and_pipeline(tmp_path):
 def test_an_error_with_no_dump_gives_the_op_that_it_quotes(tmp_path):
     quoted = '"func.func"() <{sym_name = "f"}> ({\n  "toy.bad"() : () -> ()\n}) : () -> ()\n'
     said = f"a.mlir:1:1: error: bad\na.mlir:1:1: note: see current operation: \n{quoted}done\n"
-    assert is_ir_dump(said.encode())
-    capture = single_dump(tmp_path, said)
+    capture = terminal_text(tmp_path, said)
     assert (capture.snapshot_text(1), capture.failure.message) == (quoted, "bad")
 
 

@@ -14,6 +14,7 @@ from irscope.analysis.findings import (
     plans,
     running,
     traces,
+    transcripts,
     values,
 )
 from irscope.analysis.findings.finding import Finding, NotChecked, Rule, Severity
@@ -44,6 +45,7 @@ RULES = (
     values.poison_used,
     values.nan_origin,
     running.run_failed,
+    transcripts.shown_failures,
     traces.incomplete_trace,
     coverage.capacity,
     coverage.bounds,

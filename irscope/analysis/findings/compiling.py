@@ -2,13 +2,15 @@
 
 from collections.abc import Iterator
 
-from irscope.analysis.findings import needs
+from irscope.analysis.findings import needs, transcripts
 from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.next_steps import command_line
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
-from irscope.capture.records import Diagnostic, Snapshot
+from irscope.capture.records import Diagnostic, Failure, Snapshot
 from irscope.importers.formats.diagnostics import exceeded_limit
+from irscope.importers.incidents import CompilerError
+from irscope.importers.terminal_text import transcript_of
 
 MAX_MESSAGE_LENGTH = 400
 _RULE_OF_SPACE = {"shared": "shared-memory-over-limit", "stack": "unbounded-stack-allocation"}
@@ -50,6 +52,14 @@ def compile_failed(capture: Capture) -> Iterator[Finding]:
     failure = capture.failure
     if failure is None or failure.stage != "compile":
         return
+    if capture.program.kind != "terminal":
+        yield _of_failure(capture, failure)
+    elif transcript := transcript_of(capture):
+        for error in (each for each in transcript.incidents if isinstance(each, CompilerError)):
+            yield transcripts.explained(_of_failure(capture, failure), transcript, error)
+
+
+def _of_failure(capture: Capture, failure: Failure) -> Finding:
     failed = next(iter(capture.select(Snapshot, "WHERE failed ORDER BY 1 LIMIT 1")), None)
     headline, *evidence = failure.message.split("\n")
     if (line := SourceText(capture).line(failure.origins)) and line.strip() not in failure.message:
@@ -64,7 +74,7 @@ def compile_failed(capture: Capture) -> Iterator[Finding]:
     if next_step is None and failed:
         show = command_line(capture, "passes", "--show", failed.index)
         next_step = f"see the IR as the pass left it: {show}"
-    yield Finding(
+    return Finding(
         failure.rule or "compile-failed",
         "error",
         _cut(f"{failure.pass_name} failed: {headline}" if failure.pass_name else headline),

@@ -14,12 +14,15 @@ NOT_WATCHED = (
     "this run did not look; `irscope check` of the program does, without --quick "
     "(in the console, `check --full`)"
 )
+ONLY_THE_ERROR = "a terminal's text shows only the error; check the program itself"
 NO_KERNEL_IR = "a module holds no IR of its kernels; check its source"
 UNEVALUABLE = "the reference evaluator cannot run their kernels; try `irscope compare --against`"
 NO_LAYOUTS = "the module does not say what its bindings hold; check its source (--compiler iree)"
 
 
 def ir(capture: Capture) -> str | None:
+    if capture.program.kind == "terminal":
+        return ONLY_THE_ERROR
     if capture.program.kind in ("module", "trace-log"):
         return "the file holds no IR; check the program's source"
     if not is_readable(capture):
@@ -82,6 +85,8 @@ def kernel_buffers(capture: Capture) -> str | None:
 def run(capture: Capture) -> str | None:
     if capture.step_count:
         return None
+    if capture.program.kind == "terminal":
+        return ONLY_THE_ERROR
     if not is_readable(capture):
         return why_unread(capture)
     if capture.program.kind == "pass-log":

@@ -36,6 +36,7 @@ def run_failed(capture: Capture) -> Iterator[Finding]:
     if (
         failure is None
         or failure.stage == "compile"
+        or capture.program.kind == "terminal"
         or (failure.stage == "usage" and not failure.rule)
     ):
         return

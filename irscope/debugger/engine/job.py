@@ -52,6 +52,10 @@ class Job:
         """Do the job, and then stay for good, so that the session can look at what is left."""
         failure = None
         try:
+            if report := self._launch.file.report:
+                from irscope.importers.terminal_text import import_report
+
+                import_report(report, self._writer)
             if self._launch.file.kind in ("mlir", "module"):
                 self._compile_and_run()
             else:

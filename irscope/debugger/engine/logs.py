@@ -17,7 +17,11 @@ def import_log(launch: Launch, writer: CaptureWriter, note: Callable[[str], None
         return
     if launch.options.target:
         writer.update_program(target=find_target(launch.options.target))
-    if file.read_only:
+    if file.kind == "terminal":
+        from irscope.importers.terminal_text import import_terminal_text
+
+        import_terminal_text(file.path, writer, launch.options.with_module)
+    elif file.read_only:
         writer.update_program(read_only=file.read_only)
         import_read_only(file.path, writer, launch.options.function, note)
     elif file.is_single_dump:

@@ -7,7 +7,8 @@ from typing import Literal, cast
 from msgspec import Struct
 
 from irscope.importers.facts import ExceededLimit
-from irscope.importers.formats.stack_dumps import crash_cause
+from irscope.importers.formats.reproducers import failed_pass
+from irscope.importers.formats.stack_dumps import announces_crash, read_crash
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.ir.skeleton.locations import positions
 from irscope.support.origin import Origin, Origins
@@ -18,9 +19,11 @@ MAX_LINE_LENGTH = 2000
 MAX_NOTES = 6
 _DIAGNOSTIC = re.compile(
     r"(?:(?P<file>[^\s\"].{0,1000}?):(?P<line>\d{1,9})(?::(?P<column>\d{1,9}))?: "
-    r"|loc\((?P<loc>.*?)\): |[\w-]+: )?(?P<severity>error|warning|note|remark): (?P<message>.*)"
+    r"|loc\((?P<loc>.*?)\): |(?:[\w.-]+: ){1,3}| )?"
+    r"(?P<severity>error|warning|note|remark): (?P<message>.*)"
 )
-_LOCATED = re.compile(r"loc\((?P<loc>.*?)\): (?P<message>.*)")
+_LOCATED = re.compile(r'(?:loc\((?P<loc>.*?)\)|(?P<bare>"[^"]*":\d+:\d+)|unknown): (?P<message>.*)')
+"""MLIR's Python bindings put the place after the severity."""
 _SHARED_MEMORY = re.compile(
     r"(?:function '(?P<kernel>[^']*)' )?uses \d+ bytes of shared memory; exceed"
     r"(?:.* limit of (?P<limit>\d{1,19}))?"
@@ -34,6 +37,9 @@ class Message(Struct):
     lines: list[str]
     """The message, then the source line that it quotes, and its notes."""
     origins: Origins = ()
+    pass_name: str | None = None
+    """The pass that a reproducer's note or a stack dump names."""
+    is_crash: bool = False
 
 
 def read_messages(text: str) -> Iterator[Message]:
@@ -48,6 +54,7 @@ def read_messages(text: str) -> Iterator[Message]:
             if match["severity"] == "note" and current:
                 # An error inside an inlined call may have no place but its caller's.
                 current.origins = current.origins or origins
+                current.pass_name = current.pass_name or failed_pass(message)
                 if _is_telling(message) and len(current.lines) < MAX_NOTES:
                     current.lines.append(message)
                 continue
@@ -56,11 +63,12 @@ def read_messages(text: str) -> Iterator[Message]:
             current = Message(cast(Severity, match["severity"]), [message], origins)
             if [caret.strip() for caret in lines[number + 2 : number + 3]] == ["^"]:
                 current.lines.append(f"the source line: {lines[number + 1].strip()}")
-        elif not crashed and (cause := crash_cause(line)) is not None:
+        elif not crashed and announces_crash(line):
             crashed = True
             if current:
                 yield current
-            current = Message("error", ["the compiler crashed" + (f": {cause}" if cause else "")])
+            crash = read_crash(lines[number:])
+            current = Message("error", crash.lines, pass_name=crash.pass_name, is_crash=True)
     if current:
         yield current
 
@@ -92,7 +100,9 @@ def _is_telling(note: str) -> bool:
 def _place(match: re.Match[str]) -> tuple[str, Origins]:
     message, location = match["message"], match["loc"]
     if inner := _LOCATED.match(message):
-        message, location = inner["message"], inner["loc"]
+        message, location = inner["message"], inner["loc"] or inner["bare"]
     if match["file"] and int(match["line"]):
-        return message, (Origin(match["file"], int(match["line"]), int(match["column"] or 0)),)
+        # The name of a Python exception may come first.
+        file = match["file"].rpartition(": ")[2]
+        return message, (Origin(file, int(match["line"]), int(match["column"] or 0)),)
     return message, positions(location or "")

@@ -2,7 +2,6 @@
 
 import re
 
-ERROR = re.compile(rb"^(?:\x1b\[[\d;]*m)*\S{1,999}:\d+:\d+: (?:\x1b\[[\d;]*m)*error: ", re.M)
 _IREE_KERNELS = re.compile(
     rb'executable\.(?:variant|export)(?:"| public @)|hal\.interface\.binding\.subspan'
 )
@@ -17,14 +16,11 @@ _LOWERED = re.compile(
 
 
 def is_ir_dump(head: bytes) -> bool:
-    """Return whether text is what `--compile-to` wrote or a failed compile printed."""
+    """Return whether text is what `--compile-to` wrote."""
     if _OURS in head:
         return False
-    return (
-        _shows(_LOWERED, head, b".target<", b".stub", b"vm.module", b"= stream.")
-        or holds_iree_kernels(head)
-        or _shows(ERROR, head, b"error: ")
-    )
+    clues = (b".target<", b".stub", b"vm.module", b"= stream.")
+    return _shows(_LOWERED, head, *clues) or holds_iree_kernels(head)
 
 
 def holds_iree_kernels(head: bytes) -> bool:

@@ -7,11 +7,10 @@ from itertools import chain, takewhile
 from pathlib import Path
 from typing import NamedTuple
 
-from irscope.capture.reader import COLOUR
 from irscope.importers.formats import llvm_dumps
 from irscope.importers.formats.mlir_scopes import REST_OF_ALIAS, Scopes
 from irscope.support.mapping import WINDOW_BYTES, Text, find, find_all, windows
-from irscope.support.text import natural_order
+from irscope.support.text import COLOUR, natural_order
 
 
 class Header(NamedTuple):
