@@ -4,6 +4,9 @@ import re
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
 
+from rapidfuzz.fuzz import ratio
+from rapidfuzz.process import extractOne
+
 from irscope.capture.records import Snapshot
 from irscope.ir.skeleton.languages import Language
 
@@ -16,8 +19,11 @@ _FUNCTION = re.compile(
 )
 _BLOCK = re.compile(r"^(?P<label>[^\s:;]+):.*(?:\n .*)*", re.MULTILINE)
 _DEFINITION = re.compile(r"^(?:  %(\S+) = |([^\s:;]+):)", re.MULTILINE)
+_VALUE = re.compile(r"[%!][\w$.\-]+")
 _PREFIX = f"{Language.LLVM}/"
 _BATCH = 50
+MIN_SIMILARITY = 30
+"""The percentage of their instructions that two states of one block have in common."""
 
 
 def neighbouring_text(capture: "Capture", snapshot: Snapshot, *, later: bool) -> str | None:
@@ -64,7 +70,23 @@ def _loop(
     if (whole := _function(capture, snapshot, function, later)) is None:
         return None
     blocks = _blocks(whole)
-    return _BLOCK.sub(lambda block: blocks.get(block["label"], ""), text)
+    return _BLOCK.sub(lambda block: _counterpart(block["label"], block[0], blocks), text)
+
+
+def _counterpart(label: str, block: str, blocks: dict[str, str]) -> str:
+    """Return the block of that name. A number is no name, so then return the most similar one."""
+    if not label.isdecimal() and label in blocks:
+        return blocks[label]
+    numbered = [each for name, each in blocks.items() if name.isdecimal()]
+    # Of blocks that read alike, the one whose number is the same comes first.
+    numbered.sort(key=lambda each: not each.startswith(f"{label}:"))
+    best = extractOne(block, numbered, scorer=ratio, processor=_shape, score_cutoff=MIN_SIMILARITY)
+    return best[0] if best else ""
+
+
+def _shape(block: str) -> list[str]:
+    """Return a block's instructions without the names of their values."""
+    return _VALUE.sub("", block).split("\n")[1:]
 
 
 def _function(capture: "Capture", snapshot: Snapshot, name: str, later: bool) -> str | None:

@@ -26,8 +26,10 @@ _OUTSIDE: _Definition = (-1, 0)
 _NAME = re.compile(f"({VALUE})")
 _NUMBERED = re.compile(
     rf"{VALUE}|\^[\w$.\-]+|// (?:\d+ preds|pred):.*"
-    r"|^\d+(?=:)|^\d+B(?=\t)| +; preds = .*|!\d+"  # LLVM's labels, slot indexes and metadata
+    r"|^\d+(?=:)| +; preds = .*|!\d+"  # LLVM's labels and metadata
 )
+_SLOT_INDEX = re.compile(r"^\d+B\t")
+"""What machine IR has before each instruction while registers are allocated."""
 _ALIAS = re.compile(r"[#!][\w$]+(?![\w$.<])")
 _ALIAS_DEFINITION = re.compile(r"([#!][\w$]+) = (.*)")
 _LOCATION = re.compile(rf' ?\bloc\((?:{STRING}|[^()"]++|\((?:{STRING}|[^()"]++)*+\))*+\)')
@@ -126,7 +128,7 @@ class _Side:
 
     def _shape_of(self, line: str) -> _Shape:
         alias = _ALIAS_DEFINITION.match(line)
-        text = _NUMBERED.sub("%", alias[2] if alias else line).strip()
+        text = _NUMBERED.sub("%", alias[2] if alias else _SLOT_INDEX.sub("", line)).strip()
         if self._aliases:
             text = _ALIAS.sub(lambda name: self._aliases.get(name[0], name[0]), text)
         if alias:
