@@ -1,11 +1,9 @@
 """What a pass of LLVM's was given or made, where its neighbours dump a module, function or loop."""
 
 import re
+from collections import Counter
 from collections.abc import Iterator
 from typing import TYPE_CHECKING
-
-from rapidfuzz.fuzz import ratio
-from rapidfuzz.process import extractOne
 
 from irscope.capture.records import Snapshot
 from irscope.ir.skeleton.languages import Language
@@ -21,9 +19,9 @@ _BLOCK = re.compile(r"^(?P<label>[^\s:;]+):.*(?:\n .*)*", re.MULTILINE)
 _DEFINITION = re.compile(r"^(?:  %(\S+) = |([^\s:;]+):)", re.MULTILINE)
 _VALUE = re.compile(r"[%!][\w$.\-]+")
 _PREFIX = f"{Language.LLVM}/"
-_BATCH = 50
-MIN_SIMILARITY = 30
-"""The percentage of their instructions that two states of one block have in common."""
+_BATCH = 10
+MIN_SIMILARITY = 0.2
+"""The share of their instructions that two states of one block have in common."""
 
 
 def neighbouring_text(capture: "Capture", snapshot: Snapshot, *, later: bool) -> str | None:
@@ -77,16 +75,19 @@ def _counterpart(label: str, block: str, blocks: dict[str, str]) -> str:
     """Return the block of that name. A number is no name, so then return the most similar one."""
     if not label.isdecimal() and label in blocks:
         return blocks[label]
-    numbered = [each for name, each in blocks.items() if name.isdecimal()]
-    # Of blocks that read alike, the one whose number is the same comes first.
-    numbered.sort(key=lambda each: not each.startswith(f"{label}:"))
-    best = extractOne(block, numbered, scorer=ratio, processor=_shape, score_cutoff=MIN_SIMILARITY)
-    return best[0] if best else ""
+    own = _instructions(block)
+
+    def likeness(name: str) -> tuple[float, bool]:
+        other = _instructions(blocks[name])
+        return (own & other).total() / max((own | other).total(), 1), name == label
+
+    best = max(filter(str.isdecimal, blocks), key=likeness, default=None)
+    return blocks[best] if best and likeness(best)[0] >= MIN_SIMILARITY else ""
 
 
-def _shape(block: str) -> list[str]:
+def _instructions(block: str) -> Counter[str]:
     """Return a block's instructions without the names of their values."""
-    return _VALUE.sub("", block).split("\n")[1:]
+    return Counter(_VALUE.sub("", block).split("\n")[1:])
 
 
 def _function(capture: "Capture", snapshot: Snapshot, name: str, later: bool) -> str | None:

@@ -183,11 +183,12 @@ class PassLog:
         for snapshot in capture.select(Snapshot, doubtful, f"{Language.LLVM}/*"):
             if (budget := budget - (snapshot.length or 0)) < 0:
                 break
-            if before := text_before(capture, snapshot):
-                changes = diff(
-                    before.split("\n"), capture.snapshot_text(snapshot.index).split("\n")
-                )
-                has_changed = any(row.kind != "same" and row.text for row in changes.rows)
+            if not (before := text_before(capture, snapshot)):
+                continue
+            changes = diff(before.split("\n"), capture.snapshot_text(snapshot.index).split("\n"))
+            has_changed = any(row.kind != "same" and row.text for row in changes.rows)
+            # The dump of a loop may not show all that its pass did, and the rest shows here.
+            if not (has_changed and "/%" in capture.snapshot(snapshot.index - 1).scope):
                 self._writer.update(Snapshot, snapshot.index, changed=has_changed)
 
     def failure(self) -> Failure | None:

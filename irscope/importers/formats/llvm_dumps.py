@@ -49,8 +49,15 @@ def read_header(line: bytes, data: Text, body: int) -> tuple[str, bool] | None:
     return name.decode(errors="replace"), match["when"] == b"Before"
 
 
+def without_unit(line: bytes) -> bytes:
+    """Return a header up to what its pass ran on, by which a log's million headers are few."""
+    return line.partition(b" on ")[0] if line.startswith(b"; ") else line
+
+
 def end_of_dump(data: Text, start: int, stop: int) -> int:
     """Return where a dump ends. It has blank lines within, and none need follow it."""
+    if data[stop - 3 : stop] == b"\n}\n":
+        return stop
     last_line = data[max(start, stop - _ENDING) : stop].rstrip().rpartition(b"\n")[2]
     if _USUAL_END.fullmatch(last_line):
         return stop

@@ -27,8 +27,6 @@ Dump = tuple[Header, tuple[str, ...], int, int, int]
 MARK = b"IR Dump "
 
 MAX_HEADER_LENGTH = 100_000
-MAX_HEADERS = 50_000
-"""How many are remembered. LLVM's name a function, so a log may have millions."""
 MAX_OPENING_LENGTH = 64
 """What comes before the mark in a header, with any colour codes."""
 MAX_GAP_LENGTH = 4
@@ -65,6 +63,7 @@ class DumpScanner:
         """Yield the dumps, and pass on what lies between them: diagnostics, crashes, timings."""
         size, headers = len(data), self._headers
         header, opening, is_llvm, body, searched = None, b"", False, 0, 0
+        llvm_digest, llvm_scope = None, None
         # The end of the log closes the last dump, as a header does each of the others.
         for mark in chain(find_all(data, MARK, 0, size), [size]):
             if mark < searched:
@@ -79,8 +78,10 @@ class DumpScanner:
                     continue
             if header and is_llvm:
                 end = llvm_dumps.end_of_dump(data, body, stop)
-                if scope := self._llvm_scopes.of(opening, data, body, end):
-                    yield header, scope, self._digest(data, body, end), body, end - body
+                if (digest := self._digest(data, body, end)) != llvm_digest:
+                    llvm_digest, llvm_scope = digest, self._llvm_scopes.of(opening, data, body, end)
+                if llvm_scope:
+                    yield header, llvm_scope, digest, body, end - body
                 body = end
             elif header:
                 # Nearly always the next header follows at once, and nothing need be searched.
@@ -99,6 +100,8 @@ class DumpScanner:
                 (header, is_llvm), opening, body = following, line, searched
 
     def _header(self, line: bytes, data: Text, body: int) -> tuple[Header, bool] | None:
+        if known := self._headers.get(key := llvm_dumps.without_unit(line)):
+            return known
         plain = COLOUR.sub(b"", line)
         if (llvm := llvm_dumps.read_header(plain, data, body)) is not None:
             name, before = llvm
@@ -107,9 +110,7 @@ class DumpScanner:
             found = header, False
         else:
             return None
-        if len(self._headers) >= MAX_HEADERS:
-            self._headers.clear()
-        self._headers[line] = found
+        self._headers[key] = found
         return found
 
     def _digest(self, data: Text, start: int, end: int) -> int:
