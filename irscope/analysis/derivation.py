@@ -145,11 +145,11 @@ def derive(capture: Capture, step: int, register: Register) -> Derivation:
                         _Wanted(n, n.reading.register, earlier.depth) for n in want.node.inputs
                     )
         if earlier.number == entry + 1:
-            wanted = _claim_arguments(capture, wanted)
+            wanted = _claim_arguments(capture, entry + 1, wanted)
         if not wanted:
             break
     if step == entry + 1:
-        _claim_arguments(capture, wanted)
+        _claim_arguments(capture, entry + 1, wanted)
     _follow_loads(capture, root)
     return root
 
@@ -220,11 +220,11 @@ def _passed(operands: Sequence[Reading], position: int, written: Reading) -> Reg
     return next((o.register for o in candidates if o.value == written.value), None)
 
 
-def _claim_arguments(capture: Capture, wanted: list[_Wanted]) -> list[_Wanted]:
+def _claim_arguments(capture: Capture, step: int, wanted: list[_Wanted]) -> list[_Wanted]:
     """At the start of the entry point, what is still wanted is an argument, or a global."""
     positions: dict[tuple[bool, int], int] = {}
     refs = words = 0
-    for position, tensor in enumerate(capture.inputs()):
+    for position, tensor in enumerate(capture.inputs(capture.call_at(step))):
         if tensor.buffer is not None:
             positions[True, refs] = position
             refs += 1

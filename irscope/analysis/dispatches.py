@@ -6,7 +6,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
-from irscope.capture.records import Dispatch, DispatchValues, Snapshot
+from irscope.capture.records import Dispatch, DispatchValues, FunctionCall, Snapshot
 from irscope.importers.dialects.iree_kernels import kernels_in_snapshots
 from irscope.importers.dialects.triton import triton_kernels
 from irscope.importers.formats.mlir_scopes import dispatch_of
@@ -68,7 +68,9 @@ def _usages(capture: Capture) -> list[ResourceUsage]:
     return [*usages, *triton_kernels(capture)]
 
 
-def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
+def launches(
+    capture: Capture, call: FunctionCall | None = None, *, only_first: bool = False
+) -> Sequence[Launch]:
     """Return the launches. With `only_first`, a kernel's later ones on a device may be left out."""
     usages = kernel_usages(capture)
     plan = planned_activity(capture)
@@ -76,6 +78,8 @@ def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
     completed: dict[tuple[str, str | None, int | None], ResourceUsage] = {}
     clause = _FIRST_OF_EACH if only_first else "ORDER BY 1"
     dispatches = plan.dispatches if plan else capture.select(Dispatch, clause)
+    if call:
+        dispatches = [each for each in dispatches if call.holds(each.ran_at)]
     sites = {} if plan else _sites(capture, dispatches)
     values = {row.dispatch: row for row in capture.select(DispatchValues)}
     result = []
@@ -112,7 +116,7 @@ def launches(capture: Capture, *, only_first: bool = False) -> Sequence[Launch]:
                 values=values.get(dispatch.index),
             )
         )
-    if plan or not result:
+    if plan or not (result or call):
         launched = {launch.name for launch in result}
         for usage in _usages(capture):
             if usage.kernel not in launched or usage != usages[usage.kernel]:

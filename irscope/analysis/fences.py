@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from irscope.capture.activity import Activity
 from irscope.capture.reader import Capture
-from irscope.capture.records import Fence, Submission, Wait
+from irscope.capture.records import Fence, FunctionCall, Submission, Wait
 from irscope.importers.plans import planned_activity
 from irscope.support.origin import Origins
 from irscope.support.text import some
@@ -80,7 +80,8 @@ class FenceGraph(Struct, frozen=True):
         return list({other.key: other for other in nodes}.values())
 
 
-def fence_graph(capture: Capture) -> FenceGraph:
+def fence_graph(capture: Capture, call: FunctionCall | None = None) -> FenceGraph:
+    """Return the graph of the whole run, or of what one call made."""
     activity = planned_activity(capture) or Activity(
         fences=capture.fences(), submissions=capture.submissions(), waits=capture.waits()
     )
@@ -93,7 +94,10 @@ def fence_graph(capture: Capture) -> FenceGraph:
             nodes.append(node_of.setdefault(fence.id, _fence(fence, node_of, planned)))
     nodes += (_wait(wait, planned) for wait in activity.waits)
     nodes.sort(key=lambda node: (node.step, node.kind == "wait"))
-    statuses = {id: _status(fence, node_of[id]) for id, fence in fences.items()}
+    if call:
+        nodes = [node for node in nodes if call.holds(node.step)]
+        node_of = {id: node for id, node in node_of.items() if call.holds(node.step)}
+    statuses = {id: _status(fence, node_of[id]) for id, fence in fences.items() if id in node_of}
     lanes = (HOST, *sorted({node.lane for node in nodes} - {HOST}))
     return FenceGraph(nodes, statuses, node_of, lanes, activity.snapshot)
 

@@ -3,8 +3,9 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterator, Mapping, Sequence
-from functools import cached_property
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import cache, cached_property, partial
+from itertools import accumulate
 from typing import NamedTuple, get_args
 
 from msgspec import Struct
@@ -14,12 +15,12 @@ from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.wording import SourceText
 from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
-from irscope.capture.records import Buffer, Object
+from irscope.capture.records import Buffer, FunctionCall, Object
 from irscope.capture.registers import Ref, Register
 from irscope.importers.plans import planned_activity
 from irscope.support.formulas import evaluate
 from irscope.support.origin import Origins
-from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo
+from irscope.vm.debug_info import Category, TensorInfo
 
 CATEGORIES: tuple[Category | None, ...] = (*get_args(Category), None)
 """The order of `Sample.by_category`; None is a category that the file does not tell."""
@@ -90,6 +91,14 @@ class Timeline(Struct, frozen=True):
     at_peak: tuple[Allocation, ...]
     """The largest first."""
 
+    @property
+    def peak_by_category(self) -> dict[str, int]:
+        """The bytes of each category at the peak, the largest first."""
+        totals = Counter[str]()
+        for allocation in self.at_peak:
+            totals[allocation.category or "unknown"] += allocation.bytes or 0
+        return dict(totals.most_common())
+
 
 class Memory(Struct, frozen=True):
     allocations: Sequence[Allocation]
@@ -123,17 +132,19 @@ class TensorPlacer:
 
     def __init__(self, capture: Capture) -> None:
         self.source = SourceText(capture)
-        self._capture, self._known = capture, input_dimensions(capture)
-        self._planned: dict[AllocationInfo, list[PlacedTensor]] = {}
+        self._capture = capture
+        self._dimensions = cache(partial(input_dimensions, capture))
+        self._planned: dict[object, list[PlacedTensor]] = {}
 
     def tensors(self, buffer: Buffer) -> list[PlacedTensor]:
         """Return those that the compiler planned for it, or else its buffer views."""
         if not (buffer.info and buffer.info.tensors):
             return list(self._views.get(buffer.id, ()))
-        if buffer.info not in self._planned:
-            placed = [_place(info, self._known, self.source) for info in buffer.info.tensors]
-            self._planned[buffer.info] = list(_with_sharing(placed))
-        return self._planned[buffer.info]
+        known = self._dimensions(self._capture.call_at(buffer.allocated_at))
+        if (key := (buffer.info, *known.items())) not in self._planned:
+            placed = [_place(info, known, self.source) for info in buffer.info.tensors]
+            self._planned[key] = list(_with_sharing(placed))
+        return self._planned[key]
 
     @cached_property
     def _views(self) -> dict[int | None, dict[PlacedTensor, None]]:
@@ -144,9 +155,12 @@ class TensorPlacer:
         return views
 
 
-def memory(capture: Capture) -> Memory:
+def memory(capture: Capture, call: FunctionCall | None = None) -> Memory:
+    """Return the memory of the whole run, or only what is live during one call."""
     plan = planned_activity(capture)
     buffers = plan.buffers if plan else capture.buffers()
+    if call:
+        buffers = list(live_during(capture, call, buffers))
     allocations = {a.id: a for a in _allocations(capture, buffers, recorded=plan is None)}
     devices = dict.fromkeys(buffer.device for buffer in buffers)
     return Memory(
@@ -156,6 +170,18 @@ def memory(capture: Capture) -> Memory:
         plan.snapshot if plan else None,
         is_known=bool(plan or capture.step_count),
     )
+
+
+def live_during(
+    capture: Capture, call: FunctionCall, buffers: Iterable[Buffer]
+) -> Iterator[Buffer]:
+    # A call's inputs get their memory in the last step of the call before it.
+    next_inputs = {tensor.buffer for tensor in capture.inputs(call.index + 1)}
+    for buffer in buffers:
+        is_gone = buffer.freed_at is not None and buffer.freed_at < call.first_step
+        is_later = call.last_step is not None and buffer.allocated_at > call.last_step
+        if not (is_gone or is_later or buffer.id in next_inputs):
+            yield buffer
 
 
 def size_derivation(capture: Capture, step: int | None) -> Derivation | None:
@@ -265,7 +291,14 @@ def _leaked(capture: Capture, buffers: Sequence[Buffer]) -> set[int]:
     }
 
 
-def _timeline(buffers: Sequence[Buffer], allocations: Mapping[int, Allocation]) -> Timeline:
+def peak_of(buffers: Sequence[Buffer]) -> int:
+    sizes = {buffer.id: buffer.bytes or 0 for buffer in buffers}
+    steps = (-sizes[id] if frees else sizes[id] for _, _, frees, id, _ in _changes(buffers))
+    return max(accumulate(steps), default=0)
+
+
+def _changes(buffers: Sequence[Buffer]) -> list[tuple[int, int, int, int, int]]:
+    """Return each allocation and release in order: step, order, 1 if it frees, id, category."""
     changes = []
     for buffer in buffers:
         if buffer.bytes is not None and not buffer.refused:
@@ -273,7 +306,11 @@ def _timeline(buffers: Sequence[Buffer], allocations: Mapping[int, Allocation]) 
             changes.append((buffer.allocated_at, buffer.allocated_order, 0, buffer.id, slot))
             if buffer.freed_at is not None:
                 changes.append((buffer.freed_at, buffer.freed_order or 0, 1, buffer.id, slot))
-    changes.sort()
+    return sorted(changes)
+
+
+def _timeline(buffers: Sequence[Buffer], allocations: Mapping[int, Allocation]) -> Timeline:
+    changes = _changes(buffers)
     levels, samples = [0] * len(CATEGORIES), []
     for step, order, frees, id, slot in changes:
         levels[slot] += (allocations[id].bytes or 0) * (-1 if frees else 1)

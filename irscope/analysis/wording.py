@@ -1,16 +1,21 @@
 """Phrases that the reports and the findings share."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from irscope.ir.skeleton.tokens import OP_START
 from irscope.support.origin import Origins
+from irscope.support.text import format_bytes
 
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture
 
 _SYMBOL = re.compile(r'@(?:[\w$.\-]+|"[^"]*")')
+
+
+def sizes_by_name(sizes: Mapping[str, int]) -> str:
+    return ", ".join(f"{name} {format_bytes(size)}" for name, size in sizes.items())
 
 
 def location(origins: Origins) -> str | None:

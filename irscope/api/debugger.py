@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from irscope.analysis.reports import by_name, findings
-from irscope.api.settings import Source, file_of, log, options_of
+from irscope.api.settings import Source, file_of, input_specs, log, options_of
 from irscope.capture.registers import NULL, Ref
 from irscope.console import Console, describe
 from irscope.debugger.breakpoints import Breakpoint
@@ -19,6 +19,7 @@ from irscope.debugger.expressions.syntax import parse
 from irscope.debugger.full_check import check_in_full
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit, Stop
+from irscope.driver.options import CallSpec
 from irscope.support.errors import UsageError
 
 Callback = Callable[["Debugger"], bool | None]
@@ -79,6 +80,11 @@ class Debugger:
     def goto(self, step: int) -> str:
         return self._reason(self._session.goto(step))
 
+    def call(self, function: str, *inputs: Any) -> str:
+        """Call a function after the calls so far, and go on to a breakpoint or the end."""
+        folder = Path(tempfile.mkdtemp(dir=self._session.recording.folder))
+        return self._reason(self._session.call(CallSpec(function, input_specs(inputs, folder))))
+
     def execute(self, command: str) -> str:
         """Do a console command, and return what it prints."""
         start = len(self._lines)
@@ -117,16 +123,20 @@ class Debugger:
 
     @property
     def results(self) -> list[Any]:
-        """What the function returned, which is nothing until it has."""
-        return [self[result.name] for result in self._session.capture.results()]
+        """What the cursor's call returned, which is nothing until it has."""
+        capture = self._session.capture
+        rows = capture.results(capture.call_at(self._session.cursor))
+        return [self[result.name] for result in rows]
 
-    def report(self, subject: Literal["memory", "fences", "dispatches", "check"]) -> dict[str, Any]:
+    def report(
+        self, subject: Literal["memory", "fences", "dispatches", "calls", "check"]
+    ) -> dict[str, Any]:
         """Return what `--json` prints. If nothing has run yet, first run to the end."""
         if self._session.stop is None:
             if subject == "check":
                 return self.check()
             self._reason(self._session.run_to_end())
-        return by_name.document(self._session.capture, subject)
+        return by_name.document(self._session.capture, subject, self._session.options.at_call)
 
     def check(self) -> dict[str, Any]:
         """Return what `irscope check --json` prints, running again without any edits."""

@@ -33,7 +33,7 @@ def options_of(keywords: Mapping[str, Any], folder: Path) -> Options:
     for name in given.keys() & {"input", "inputs"}:
         values = given[name] if isinstance(given[name], Sequence) else [given[name]]
         if not isinstance(values, str):
-            given[name] = [_spec(value, folder / f"input{n}.npy") for n, value in enumerate(values)]
+            given[name] = input_specs(values, folder)
     options = options.updated(given)
     Hardware(options)  # It refuses a device or a target that does not exist, and opens none.
     return options
@@ -49,6 +49,11 @@ def file_of(
         return os.fspath(source)
     path = write_copy([source.encode()], folder)
     return replace(open_input(str(path), folder, options, to_compile=to_compile), name="<text>")
+
+
+def input_specs(values: Sequence[Any], folder: Path) -> tuple[str, ...]:
+    """Return the values as `--input` takes them. Arrays are saved in `folder`."""
+    return tuple(_spec(value, folder / f"input{n}.npy") for n, value in enumerate(values))
 
 
 def _spec(value: Any, path: Path) -> str:

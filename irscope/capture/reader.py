@@ -51,6 +51,9 @@ from irscope.vm.signature import INITIALIZER
 class Capture(Tables):
     """A method that gives a list reads a whole table; `get`, `count` and `select` read less."""
 
+    memory_limit: int | None = None
+    """The most that a device may hold, if whoever opened the capture has said."""
+
     @classmethod
     def open(cls, path: Path, *, live: bool = False) -> Self:
         """Open a capture to read. Unless our engine is writing it `live`, first make it whole."""
@@ -228,11 +231,20 @@ class Capture(Tables):
         begun = self.select(FunctionCall, "WHERE first_step <= ? ORDER BY 1 DESC LIMIT 1", step)
         return begun[0].index if begun else 0
 
-    def inputs(self, call: int = 1) -> list[Tensor]:
-        return self.select(Tensor, "WHERE name GLOB ? ORDER BY rowid", tensor_name(call, "input*"))
+    def call_at(self, step: int) -> int:
+        """Return the call whose tensors matter at a step; during start-up, that is the first."""
+        return max(self.call_number(step), 1)
 
-    def results(self, call: int = 1) -> list[Tensor]:
-        return self.select(Tensor, "WHERE name GLOB ? ORDER BY rowid", tensor_name(call, "result*"))
+    def inputs(self, call: int | None = None) -> list[Tensor]:
+        """Return the inputs of a call, or of all calls in order."""
+        return self._tensors(call, "input*")
+
+    def results(self, call: int | None = None) -> list[Tensor]:
+        return self._tensors(call, "result*")
+
+    def _tensors(self, call: int | None, glob: str) -> list[Tensor]:
+        glob = f"*{glob}" if call is None else tensor_name(call, glob)
+        return self.select(Tensor, "WHERE name GLOB ? ORDER BY rowid", glob)
 
     def edits(self) -> list[Edit]:
         return self.select(Edit)

@@ -204,6 +204,11 @@ class FunctionCall(Struct, frozen=True):
     status: CallStatus | None = None
     """None until it has ended."""
 
+    def holds(self, step: int | None) -> bool:
+        if step is None:
+            return False
+        return self.first_step <= step and (self.last_step is None or step <= self.last_step)
+
 
 @table("calls")
 class Call(Struct, frozen=True):

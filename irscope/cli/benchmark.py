@@ -17,15 +17,16 @@ MIN_CALLS = 5
 
 @click.command()
 @program_options
-@click.option("--calls", type=click.IntRange(1), help="Time exactly this many calls.")
+@click.option("--calls", "count", type=click.IntRange(1), help="Time exactly this many calls.")
 @click.option(
     "--seconds", type=click.FloatRange(0), default=1.0, help="Else go on for this long. Default: 1."
 )
 @json_option
-def command(file: str, options: Options, calls: int | None, seconds: float, as_json: bool) -> int:
+def command(file: str, options: Options, count: int | None, seconds: float, as_json: bool) -> int:
     """Time calls of a function, after one that warms up. Nothing is recorded.
 
-    A call includes copying the inputs to the device, and the results back.
+    A call includes copying the inputs to the device, and the results back. Several --call are
+    timed together.
 
     \b
     Example:
@@ -43,17 +44,18 @@ def command(file: str, options: Options, calls: int | None, seconds: float, as_j
         with prepared(source, options, folder) as program:
             if all(device.name == "sim" for device in program.run.machine.devices):
                 raise UsageError("the device sim runs no kernel, so there is nothing to time")
-            program.call()
+            list(program.results())
             times: list[float] = []
-            deadline = time.perf_counter() + (0 if calls else seconds)
-            while len(times) < (calls or MIN_CALLS) or time.perf_counter() < deadline:
+            deadline = time.perf_counter() + (0 if count else seconds)
+            while len(times) < (count or MIN_CALLS) or time.perf_counter() < deadline:
                 start = time.perf_counter()
-                program.call()
+                list(program.results())
                 times.append((time.perf_counter() - start) * 1000)
         if as_json:
             echo_json({"min_ms": min(times), "median_ms": median(times), "calls": len(times)})
         else:
             figures = f"min {min(times):.4g} ms, median {median(times):.4g} ms"
-            echo(f"@{program.signature.name}: {figures}, {len(times)} calls")
+            unit = "times" if program.calls[1:] else "calls"
+            echo(f"{program.title}: {figures}, {len(times)} {unit}")
 
     return guarded(work)

@@ -2,27 +2,32 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import chain
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from irscope.cli.output import note
 from irscope.cli.progress import progress
 from irscope.driver.building import build
+from irscope.driver.calls import RequestedCall, requested_calls
 from irscope.driver.options import Options
-from irscope.driver.running import Run, requested_call, run, with_types
+from irscope.driver.running import Run, run
 from irscope.inputs.files import InputFile
-from irscope.vm.signature import Signature
 from irscope.vm.status import Trap
 
 
 class Prepared(NamedTuple):
     run: Run
-    signature: Signature
-    arguments: list[Any]
+    calls: list[RequestedCall]
 
-    def call(self) -> list[Any]:
-        results = self.run.call(self.signature.name, self.arguments)
-        return with_types(results, self.signature.results)
+    @property
+    def title(self) -> str:
+        """`@main`, or for a sequence, `3 calls`."""
+        return f"{len(self.calls)} calls" if self.calls[1:] else f"@{self.calls[0].signature.name}"
+
+    def results(self) -> Iterator[Any]:
+        """Make the calls, and yield each result of each."""
+        return chain.from_iterable(self.run.make(self.calls))
 
 
 @contextmanager
@@ -33,10 +38,10 @@ def prepared(file: InputFile, options: Options, folder: Path) -> Iterator[Prepar
         note("--sanitize is ignored: with --compiler iree, it needs `irscope check`")
     with progress(f"compiling {file.name}"):
         program = build(file, options, folder, note)
-    signature, arguments = requested_call(program)
+    calls = requested_calls(program)
     try:
-        with run(program) as calls:
-            yield Prepared(calls, signature, arguments)
+        with run(program) as started:
+            yield Prepared(started, calls)
     except Trap as trap:
         if trap.rule and not trap.hint:
             trap.hint = "`irscope check` with the same options explains it"

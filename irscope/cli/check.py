@@ -2,7 +2,7 @@
 
 import click
 
-from irscope.cli.options import json_option, program_options, value_options
+from irscope.cli.options import at_call_option, json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
@@ -16,6 +16,7 @@ from irscope.support.errors import UsageError
     help="Leave out --values and --sanitize, unless they are given.",
 )
 @value_options
+@at_call_option
 @json_option
 def command(file: str, options: Options, quick: bool, as_json: bool) -> int:
     """Compile and run, or read a log, and explain what is wrong and what was not checked.
@@ -30,15 +31,14 @@ def command(file: str, options: Options, quick: bool, as_json: bool) -> int:
       irscope check model.mlir --compiler iree -- --iree-opt-level=O3
       irscope check compile.log.xz --json
     """
-    from irscope.analysis.findings import verdict_of
     from irscope.analysis.reports.findings import document, lines
     from irscope.cli.common import headless, tell_failure
-    from irscope.debugger.full_check import check_in_full, with_full_check
+    from irscope.debugger.full_check import check_in_full, verdict_so_far, with_full_check
 
     with headless(file, options if quick else with_full_check(options)) as session:
         if session.resume().reason == "interrupted":
             raise KeyboardInterrupt
-        verdict = verdict_of(session.capture) if quick else check_in_full(session)
+        verdict = verdict_so_far(session) if quick else check_in_full(session)
         if session.is_interrupted:
             raise KeyboardInterrupt
         # Any other failure is a finding. What the compile showed holds though the run is refused.

@@ -6,7 +6,7 @@ import click
 from msgspec.structs import replace
 
 from irscope.cli.guard import print_verdict
-from irscope.cli.options import FILE, json_option, program_options
+from irscope.cli.options import FILE, at_call_option, json_option, program_options
 from irscope.debugger.tools import Compare
 from irscope.driver import flags
 from irscope.driver.options import Options
@@ -14,6 +14,7 @@ from irscope.driver.options import Options
 
 @click.command()
 @program_options
+@at_call_option
 @click.argument("other", type=FILE, required=False)
 @flags.declare(Compare)
 @json_option

@@ -16,11 +16,14 @@ PATH = click.Path(path_type=Path)
 FILE = click.Path(allow_dash=True, readable=False)
 
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
+at_call_option = flags.declare(Options, ["at_call"])
 sanitize_option = flags.declare(Options, ["sanitize"])
 value_options = flags.declare(Options, ["values", "sanitize"])
 """For the commands that record a run."""
 
-_SHARED = [name for name in flags.fields_of(Options) if name not in ("values", "sanitize")]
+_SHARED = [
+    name for name in flags.fields_of(Options) if name not in ("values", "sanitize", "at_call")
+]
 
 
 def program_options(command: Command) -> Command:

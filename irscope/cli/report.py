@@ -5,7 +5,7 @@ from typing import TYPE_CHECKING, Any
 
 import click
 
-from irscope.cli.options import json_option, program_options, value_options
+from irscope.cli.options import at_call_option, json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json, note
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
@@ -15,12 +15,13 @@ if TYPE_CHECKING:
 
 
 @click.command()
-@click.argument("subject", type=click.Choice(["memory", "fences", "dispatches"]))
+@click.argument("subject", type=click.Choice(["memory", "fences", "dispatches", "calls"]))
 @program_options
 @value_options
 @click.option("--format", type=click.Choice(["text", "json", "dot"]), default="text")
-@click.option("--all", "unfolded", is_flag=True, help="Fences: fold neither joins nor repeats.")
+@click.option("--all", "unfolded", is_flag=True, help="Fences, calls: fold nothing.")
 @click.option("--limits-of", metavar="TARGET", help="Dispatches: use this target's limits.")
+@at_call_option
 @json_option
 def command(
     subject: str,
@@ -31,7 +32,7 @@ def command(
     limits_of: str | None,
     as_json: bool,
 ) -> int:
-    """Tables of the allocations, the fences or the dispatches of a run.
+    """Tables of the allocations, the fences, the dispatches or the calls of a run.
 
     For a pass log or an IR dump, they show what the IR plans.
 
@@ -52,7 +53,7 @@ def command(
     with recorded(file, options) as session:
         for caveat in caveats(session.capture):
             note(caveat)
-        report = _report(session.capture, subject, format, unfolded, limits_of)
+        report = _report(session.capture, subject, format, unfolded, limits_of, options.at_call)
         if isinstance(report, dict):
             echo_json(report)
         else:
@@ -62,25 +63,35 @@ def command(
 
 
 def _report(
-    capture: "Capture", subject: str, format: str, unfolded: bool, limits_of: str | None
+    capture: "Capture",
+    subject: str,
+    format: str,
+    unfolded: bool,
+    limits_of: str | None,
+    at_call: int | None,
 ) -> dict[str, Any] | Iterator[str]:
     from msgspec.structs import replace
 
+    from irscope.analysis.calls import calls_of, numbered_call
     from irscope.analysis.dispatches import launches
     from irscope.analysis.fences import fence_graph
     from irscope.analysis.memory import memory as memory_of
-    from irscope.analysis.reports import dispatches, fences, memory
+    from irscope.analysis.reports import calls, dispatches, fences, memory
     from irscope.targets import find_target
 
+    call = numbered_call(capture, at_call)
+    if subject == "calls":
+        run = calls_of(capture, call)
+        return calls.document(run) if format == "json" else calls.lines(run, unfolded)
     if subject == "memory":
-        model = memory_of(capture)
+        model = memory_of(capture, call)
         return memory.document(model) if format == "json" else memory.lines(model)
     if subject == "fences":
-        graph = fence_graph(capture)
+        graph = fence_graph(capture, call)
         if format == "json":
             return fences.document(graph)
         return fences.dot(graph) if format == "dot" else fences.lines(graph, unfolded)
-    rows = launches(capture)
+    rows = launches(capture, call)
     if limits_of:
         target = find_target(limits_of)
         rows = [replace(row, usage=row.usage.against(target)) for row in rows]

@@ -2,6 +2,7 @@
 
 import os
 from collections.abc import Sequence
+from itertools import chain, repeat
 from pathlib import Path
 from typing import Any
 
@@ -39,10 +40,13 @@ class Delivery:
                 hint="write (ignored) for a result that need not be checked",
             )
 
+    def write(self, values: Sequence[Any]) -> None:
+        for value, spec in zip(values, chain(self._outputs, repeat("-"))):
+            self._write(value, spec)
+
     def deliver(self, values: Sequence[Any]) -> int:
         """Print, write or check each result, and return the exit status."""
-        for value, spec in zip(values, [*self._outputs, *"-" * len(values)]):
-            self._write(value, spec)
+        self.write(values)
         differences = [
             f"result {index} differs: {difference}"
             for index, (value, wanted) in enumerate(zip(values, self._expected))

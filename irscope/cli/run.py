@@ -14,7 +14,7 @@ from irscope.cli.output import tell
 from irscope.cli.progress import progress
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver
-from irscope.support.errors import INTERRUPTED
+from irscope.support.errors import INTERRUPTED, IrscopeError
 
 if TYPE_CHECKING:
     from irscope.cli.results import Delivery
@@ -108,9 +108,15 @@ def command(
         if trace_execution or options.breaks or source.kind == "capture":
             return _run_recorded(source, options, delivery, trace_execution, print_statistics)
         with prepared(source, options, folder) as program:
-            delivery.check_count(len(program.signature.results))
-            with progress(f"running @{program.signature.name}"):
-                results = program.call()
+            delivery.check_count(sum(len(call.signature.results) for call in program.calls))
+            results = []
+            try:
+                with progress(f"running {program.title}"):
+                    for result in program.results():
+                        results.append(result)
+            except IrscopeError:
+                delivery.write(results)  # What the earlier calls gave is not lost.
+                raise
             status = delivery.deliver(results)
             handles = program.run.machine.runtime.devices if print_statistics else ()
             for name, each in zip(device_names(program.run.machine.devices), handles):

@@ -93,6 +93,8 @@ def place(state: ProgramState) -> Iterator[str]:
 def failure(capture: Capture, failure: Failure) -> str:
     message, *rest = str(failure).split("\n")
     during = f" (in pass {failure.pass_name})" if failure.pass_name else ""
+    if failure.step is not None and len(calls := capture.function_calls()) > 1:
+        during = f" (in call {calls[-1].index}, of @{calls[-1].function})"
     # Where the file is not at hand, a place alone would only repeat the message.
     quoted = [line for line in source_line(capture, failure.origins) if "  " in line.lstrip()]
     details = (line if line.startswith(" ") else f"  {line}" for line in rest)

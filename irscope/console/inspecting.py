@@ -106,7 +106,8 @@ def _edits(console: Console) -> Iterator[str]:
 
 def _tensors(console: Console) -> Iterator[str]:
     capture = console.session.capture
-    return map(describe.tensor, (*capture.inputs(), *capture.results()))
+    call = capture.call_at(console.session.cursor)
+    return map(describe.tensor, (*capture.inputs(call), *capture.results(call)))
 
 
 TOPICS: dict[str, Callable[[Console], Iterator[str]]] = {
@@ -116,6 +117,7 @@ TOPICS: dict[str, Callable[[Console], Iterator[str]]] = {
     "buffers": _buffers,
     "fences": _fences,
     "breakpoints": breakpoint_table,
+    "calls": lambda console: by_name.lines(console.session.capture, "calls"),
     "dispatches": _dispatches,
     "imports": _imports,
     "passes": _passes,
@@ -135,11 +137,13 @@ def info(console: Console, topic: str) -> list[str]:
     return list(by_prefix(_TOPIC_ALIASES.get(topic, topic), TOPICS, "topic")(console)) or ["None."]
 
 
-@command("report SUBJECT", complete=lambda _: [*by_name.SUBJECTS][:-1])
-def report(console: Console, subject: str) -> Iterator[str]:
-    """Show the table of memory, fences or dispatches, for all that has been recorded."""
+@command("report SUBJECT [CALL]", complete=lambda _: [*by_name.SUBJECTS][:-1])
+def report(console: Console, text: str) -> Iterator[str]:
+    """Show the table of memory, fences, dispatches or calls, for the whole run or one call."""
+    subject, _, call = text.partition(" ")
+    at_call = whole_number(call.strip()) if call else console.session.options.at_call
     name = by_prefix(subject, {name: name for name in by_name.SUBJECTS}, "report")
-    return by_name.lines(console.session.state().capture, name)
+    return by_name.lines(console.session.state().capture, name, at_call)
 
 
 @command("record FILE")

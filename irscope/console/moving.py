@@ -10,6 +10,7 @@ from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
 from irscope.console.values import displayed
 from irscope.debugger.stops import PassStop, Stop
+from irscope.driver.options import parse_call
 from irscope.ir.skeleton.diff import diff
 
 _MAX_DIFF_LINES = 60
@@ -29,7 +30,7 @@ def report(console: Console, stop: Stop) -> Iterator[str]:
         yield "Interrupted." if stop.reason == "interrupted" else "At the beginning."
     elif stop.reason == "finished":
         yield f"Finished after {session.cursor} steps." if stop.position else "There is no run."
-        yield from map(describe.tensor, session.capture.results())
+        yield from map(describe.tensor, session.capture.results(session.state().call))
     if stop.pass_stop:
         yield from _inside_pass(console, stop.pass_stop)
     elif stop.position:
@@ -68,6 +69,15 @@ def start(console: Console, _: str) -> Iterator[str]:
 def resume(console: Console, _: str) -> Iterator[str]:
     """Go on until a breakpoint or the end."""
     return report(console, console.session.resume())
+
+
+@command("call NAME [INPUT...]", complete=lambda console: console.session.capture.functions())
+def call(console: Console, text: str) -> Iterator[str]:
+    """Call a function after the calls so far, with the globals as they left them.
+
+    An input is spelt as for --input, or is an earlier result: `call decode call1.result0`.
+    """
+    return report(console, console.session.call(parse_call(text)))
 
 
 @command("until SPEC [if CONDITION]", "u", "advance", complete=places)
@@ -130,12 +140,14 @@ def reverse_continue(console: Console, _: str) -> Iterator[str]:
     return report(console, console.session.reverse_continue())
 
 
-@command("goto STEP", "g", complete=lambda _: ["end", "dispatch"])
+@command("goto STEP", "g", complete=lambda _: ["end", "dispatch", "call"])
 def goto(console: Console, where: str) -> Iterator[str]:
-    """Go to a step, to `dispatch N` or to the `end`, passing over breakpoints."""
+    """Go to a step, to `dispatch N`, to `call N` or to the `end`, passing over breakpoints."""
     session = console.session
     if where == "end":
         return report(console, session.run_to_end())
+    if where.startswith("call"):
+        return report(console, session.goto_call(whole_number(where[4:].lstrip(" :#"))))
     if where.startswith("dispatch"):
         index = whole_number(where.removeprefix("dispatch").lstrip(" :#"))
         return report(console, session.goto_dispatch(index))

@@ -27,10 +27,11 @@ EXPRESSION_HELP = """\
 size, shape[1]       an argument of the import about to be called (see `info args`)
 %i3, %i12:13, %r2    registers; `%i3 as f32` reads the bits as another type
 global.i8, global.r0 globals
-step, depth, function, pc, op, callee
+step, call, depth, function, pc, op, callee
 buffer#3, fence#7    objects; a buffer's indices are bytes; `fence#7.state == pending`
 buffer#3 as 2x4xf32  typed contents; `as f32` or `as ?x4xf32` takes as many as fit
 input0, result0      tensors, as are buffer views and, at a dispatch, binding0, binding1, ...
+call2.result0        those of another call than the cursor's
 %scores, @cache      a tensor by its name in the source; buffer#3.tensor2 is one by its place
 T[0, 2:6]            indexing and slicing; T.shape .size .min .max .mean .nans .infs
 4GiB, 0x40, 1e-3     numbers, with the units B KiB MiB GiB TiB KB MB GB TB; "text"; null

@@ -18,11 +18,12 @@ from irscope.support.origin import Origins
 from irscope.support.text import did_you_mean
 from irscope.vm.debug_info import VARIANT_MARK
 
-Kind = Literal["name", "offset", "line", "dispatch", "pass", "failure", "watch"]
+Kind = Literal["name", "offset", "line", "dispatch", "call", "pass", "failure", "watch"]
 
 _FORMS: dict[Kind, re.Pattern[str]] = {
     "failure": re.compile(r"(fail(?:ure)?)()"),
     "dispatch": re.compile(r"dispatch:(\S+)()"),
+    "call": re.compile(r"call:(\S+)()"),
     "pass": re.compile(r"pass[: ]\s*(\S+)()"),
     "offset": re.compile(r"@?(\S+)\+((?:0[xX])?[0-9a-fA-F]{1,16})"),
     "line": re.compile(r"(?:(.+?):)?(\d{1,9})(?::\d+)?"),
@@ -30,7 +31,7 @@ _FORMS: dict[Kind, re.Pattern[str]] = {
 }
 SPEC_HINT = (
     "give an import, a function or an op (or a glob of them), function+PC, file:line, "
-    "dispatch:GLOB, pass:GLOB or failure"
+    "dispatch:GLOB, call:N, pass:GLOB or failure"
 )
 
 
@@ -70,6 +71,8 @@ class Breakpoint(Struct):
     def instruction_ids(self, capture: Capture) -> set[int]:
         if self.kind == "name":
             return set(self._named(capture))
+        if self.kind == "call":
+            return {capture.code(function)[0].id for function in capture.functions()}
         if self.kind == "offset":
             return set(self._at_offset(capture))
         return set(self._on_line(capture)) if self.kind == "line" else set()
@@ -93,6 +96,14 @@ class Breakpoint(Struct):
             return self.covers_line(dispatch.origins)
         names = (dispatch.name, dispatch.name.rsplit(VARIANT_MARK, 1)[0], str(dispatch.index))
         return self.kind == "dispatch" and any(fnmatchcase(n, self.pattern) for n in names)
+
+    def covers_step(self, capture: Capture, step: int) -> bool:
+        """Return whether it holds at a step that runs one of its `instruction_ids`."""
+        if self.kind != "call":
+            return True
+        begun = [call for call in capture.function_calls() if call.first_step == step]
+        names = [name for call in begun for name in (str(call.index), call.function)]
+        return any(fnmatchcase(name, self.pattern) for name in names)
 
     def covers_pass(self, name: str) -> bool:
         return self.kind == "pass" and fnmatchcase(name, self.pattern)

@@ -2,6 +2,7 @@
 
 from msgspec.structs import replace
 
+from irscope.analysis.calls import numbered_call
 from irscope.analysis.findings import Verdict, verdict_of
 from irscope.analysis.findings.values import EMPTY_READS, needs_sanitized_build
 from irscope.debugger.session import Session
@@ -14,6 +15,13 @@ def with_full_check(options: Options) -> Options:
     return replace(options, full_check=True, sanitize=False)
 
 
+def verdict_so_far(session: Session) -> Verdict:
+    capture, number = session.capture, session.options.at_call
+    # A failure before the chosen call is what the user must hear of.
+    is_cut_short = capture.failure and len(capture.function_calls()) < (number or 0)
+    return verdict_of(capture, None if is_cut_short else numbered_call(capture, number))
+
+
 def check_in_full(session: Session) -> Verdict:
     """Run the unchanged code to its end under inspection, and then what `--sanitize` changes.
 
@@ -23,7 +31,7 @@ def check_in_full(session: Session) -> Verdict:
     if session.is_live and session.options != (wanted := with_full_check(session.options)):
         session.recompile(wanted)
     is_whole = session.run_to_end().is_final
-    unchanged = verdict_of(session.capture)
+    unchanged = verdict_so_far(session)
     if not (is_whole and session.is_live and needs_sanitized_build(session.capture)):
         return unchanged
     on_note, session.on_note = session.on_note, lambda _: None  # They would all be repeats.
@@ -34,7 +42,7 @@ def check_in_full(session: Session) -> Verdict:
         session.on_note = on_note
     if not (is_whole and session.capture.step_count):
         return unchanged
-    return _merged(unchanged, verdict_of(session.capture))
+    return _merged(unchanged, verdict_so_far(session))
 
 
 def _merged(unchanged: Verdict, sanitized: Verdict) -> Verdict:
@@ -42,4 +50,4 @@ def _merged(unchanged: Verdict, sanitized: Verdict) -> Verdict:
     reads = [finding for finding in sanitized.findings if finding.rule == _RULE]
     others = [finding for finding in unchanged.findings if not (reads and finding.rule == _RULE)]
     omissions = [each for each in unchanged.not_checked if each.subject != EMPTY_READS]
-    return Verdict((*reads, *others), unchanged.checked, tuple(omissions))
+    return replace(unchanged, findings=(*reads, *others), not_checked=tuple(omissions))

@@ -64,6 +64,11 @@ class ProgramState(Struct, dict=True):
         return self.capture.instruction(self.vm.frames[-1 - self.frame].instruction)
 
     @cached_property
+    def call(self) -> int:
+        """The number of the call that `input0` and `result0` belong to."""
+        return self.capture.call_at(self.position.step)
+
+    @cached_property
     def dispatch(self) -> Dispatch | None:
         index = self.position.dispatch
         return None if index is None else self.capture.get(Dispatch, index)
@@ -74,7 +79,7 @@ class ProgramState(Struct, dict=True):
         tensors = self.dispatch.info.bindings if self.dispatch and self.dispatch.info else ()
         if not any("?" in tensor.type for tensor in tensors):
             return [tensor.type for tensor in tensors]
-        known, types = input_dimensions(self.capture), []
+        known, types = input_dimensions(self.capture, self.call), []
         for tensor in tensors:
             words = tensor.type.removeprefix("tensor<").removesuffix(">").split("x")
             for axis, formula in enumerate(tensor.shape[: len(words) - 1]):

@@ -15,7 +15,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.process import serve
-from irscope.debugger.engine.protocol import Launch, Read, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Launch, Read, SaveModule
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.deaths import ProcessDied
@@ -25,6 +25,7 @@ from irscope.driver.options import Options, ignore
 from irscope.driver.saving import Saver
 from irscope.inputs.files import InputFile
 from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.text import parse_size
 
 _serial = count()
 
@@ -53,6 +54,7 @@ class Recording:
                 raise UsageError(f"{file.name} is a capture already", hint="copy the file")
             self.capture = Capture.open(file.path)
             self.capture.opened_as = file.given or file.name
+            self.capture.memory_limit = parse_size(options.memory) if options.memory else None
             self.stop = _end_of(self.capture, self.capture.failure)
             return
         path = output or folder / f"{next(_serial)}.irscope"
@@ -84,6 +86,13 @@ class Recording:
     def edit(self, edit: Edit) -> None:
         self._ask(edit)
         self.edits += (edit,)
+
+    def add_call(self, options: Options) -> None:
+        """Have the engine make one more call, which is the last of `options`."""
+        self._ask(AddCall(options.calls[-1], options.arguments()))
+        self.options = options
+        if self.stop and self.stop.reason == "finished":
+            self.stop = Stop("arrived", self.stop.position)
 
     def save_module(self) -> Path | None:
         """Return a file of the module, so that another engine need not compile, if there is one."""
@@ -140,7 +149,7 @@ class Recording:
         stop: Stop = self.engine.ask(replace(launch, edits=self.edits))
         return stop
 
-    def _ask(self, request: Read | Edit | SaveModule) -> bytes:
+    def _ask(self, request: AddCall | Read | Edit | SaveModule) -> bytes:
         if self.engine is None:
             raise UsageError("the program is not running")
         try:

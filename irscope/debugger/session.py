@@ -25,7 +25,7 @@ from irscope.debugger.recording import Recording
 from irscope.debugger.stop_conditions import RunUntil, StopConditions
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.driver.isolation import Child, Result, Task
-from irscope.driver.options import Options
+from irscope.driver.options import CallSpec, Options
 from irscope.driver.saving import Saver
 from irscope.inputs.files import KIND_NAMES, InputFile, open_input
 from irscope.support.errors import INTERRUPTED, UsageError
@@ -253,6 +253,36 @@ class Session:
                 if (dispatch := self.capture.get(Dispatch, index)) is None:
                     raise UsageError(f"the run ended before dispatch {index}")
             return self.goto(Position(dispatch.ran_at, index, done))
+
+    def goto_call(self, number: int) -> Stop:
+        """Go to the first step of a call, passing over breakpoints."""
+        with self._lock:
+            if len(self.capture.function_calls()) < number:
+                self._forwards(RunUntil((Breakpoint(0, "", "call", str(number)),)))
+            if not 1 <= number <= len(calls := self.capture.function_calls()):
+                raise UsageError(f"there is no call {number}", hint="see `info calls`")
+            return self.goto(calls[number - 1].first_step)
+
+    def call(self, spec: CallSpec) -> Stop:
+        """Add a call after the others, on the same machine, and go on to a breakpoint or the end.
+
+        It is the first call if the options name none, and nothing has been called yet.
+        """
+        with self._lock:
+            self.require_live("call")
+            options, calls = self.options, self.capture.function_calls()
+            if self.failure and self.exit_status != UsageError.exit_status:
+                raise UsageError("the run has failed, so no call can follow", hint="see `check`")
+            if not (options.function or options.inputs or options.calls):
+                if not calls:
+                    self.recompile(replace(options, calls=(spec,)))
+                    return self.resume()
+                options = replace(options, function=calls[0].function)
+            if self.stop is None or self.stop.position is None:
+                self.goto(0)
+            self.recording.add_call(replace(options, calls=(*options.calls, spec)))
+            self.memory.close()
+            return self.resume()
 
     def interrupt(self) -> None:
         self._interrupt.set()

@@ -101,7 +101,8 @@ class StopConditions:
         position = state.position
         if position.dispatch is None:
             for point in self.by_instruction.get(state.vm.frames[-1].instruction, ()):
-                yield point, ""
+                if point.covers_step(state.capture, position.step):
+                    yield point, ""
         elif not position.done:
             for point in self.until.breakpoints:
                 if state.dispatch and point.covers_dispatch(state.dispatch):

@@ -32,7 +32,16 @@ Source = str | InputFile
 NotNegative = Annotated[float, Meta(ge=0)]
 
 _TOLERANCE = "Default: each element's own error bound."
-_OF_THE_CALL = ("function", "part", "inputs", "parameters", "iree_compile", "cache")
+_OF_THE_CALL = (
+    "function",
+    "part",
+    "inputs",
+    "calls",
+    "at_call",
+    "parameters",
+    "iree_compile",
+    "cache",
+)
 """Both sides share these. The other side has none of the other options unless it is given them."""
 
 
@@ -103,7 +112,7 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
             theirs = shared.updated(keywords)
         except (ValueError, UsageError) as error:
             raise UsageError(f"cannot read --against '{self.against}': {error}") from error
-        if operands or theirs.inputs != ours.inputs:
+        if operands or (theirs.inputs, theirs.calls) != (ours.inputs, ours.calls):
             raise UsageError("--against takes options of the build; both sides get the same inputs")
         return theirs
 
@@ -130,7 +139,9 @@ class Bisect(Tool[BisectResult], frozen=True, kw_only=True):
 class Extract(Tool[ExtractResult], frozen=True, kw_only=True):
     name = "extract"
 
-    dispatch: Annotated[int, Meta(ge=0), Flag("--dispatch N", "From 0.")]
+    dispatch: Annotated[
+        int, Meta(ge=0), Flag("--dispatch N", "From 0; with --at-call, within that call.")
+    ]
     output: Annotated[Path, Flag("-o --output", "The folder to write.")]
 
     def run(self, file: InputFile, options: Options, parent: Parent) -> ExtractResult:

@@ -1,5 +1,6 @@
 """What users can ask of any command that compiles or runs."""
 
+import re
 from collections.abc import Callable, Mapping
 from pathlib import Path
 from typing import Annotated, Any, Literal, Self
@@ -11,6 +12,7 @@ from irscope.driver import flags
 from irscope.driver.flags import Flag
 from irscope.inputs.files import KIND_NAMES, InputFile
 from irscope.support.errors import UsageError
+from irscope.support.text import parse_size
 
 Tile = tuple[str, tuple[int, ...]]
 Positive = Annotated[int, Meta(ge=1)]
@@ -19,6 +21,8 @@ Note = Callable[[str], None]
 
 MAX_STEPS = 100_000_000
 
+_WORD = re.compile(r"""(?:\[[^]]*]|"[^"]*"|'[^']*'|\S)+""")
+"""Spaces part the inputs of a call, except within brackets or quotes."""
 _MLIR = ("mlir",)
 _PROGRAMS = ("mlir", "module")
 
@@ -54,10 +58,23 @@ def _target_names() -> list[str]:
     return ["host", *GPU_TARGETS]
 
 
-class LaterCall(Struct, frozen=True):
+class CallSpec(Struct, frozen=True):
     function: str
     inputs: tuple[str, ...] = ()
-    """Spelt as for `--input`."""
+    """Spelt as for `--input`, or as an earlier call's result, such as `call2.result0`."""
+
+    def __str__(self) -> str:
+        inputs = (each if _WORD.fullmatch(each) else f'"{each}"' for each in self.inputs)
+        return " ".join([self.function, *inputs])
+
+
+def parse_call(text: str) -> CallSpec:
+    if not (words := _WORD.findall(text)) or "=" in words[0]:
+        raise UsageError(
+            f"cannot read the call '{text}'",
+            hint="write a function and its inputs, as in 'decode 1x1xi64=7 call1.result0'",
+        )
+    return CallSpec(words[0], tuple(word.strip("\"'") for word in words[1:]))
 
 
 class Options(Struct, frozen=True, kw_only=True):
@@ -71,6 +88,18 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Flag("--input SPEC", "2x512xi64=3, 4xf32=1,2,3,4, 3 or @x.npy.", (*_PROGRAMS, "pass-log")),
     ] = ()
+    calls: Annotated[
+        tuple[CallSpec, ...],
+        Flag(
+            "--call CALL",
+            "'NAME INPUT...', made in turn on one machine. An input may be call2.result0.",
+            _PROGRAMS,
+            read=parse_call,
+        ),
+    ] = ()
+    at_call: Annotated[Positive | None, Flag("--at-call N", "Of several calls, only this one.")] = (
+        None
+    )
     parameters: Annotated[
         tuple[str, ...],
         Flag("--parameters [SCOPE=]FILE", "Weights, in .irpa, .safetensors or .gguf.", _PROGRAMS),
@@ -135,6 +164,9 @@ class Options(Struct, frozen=True, kw_only=True):
     max_steps: Annotated[
         Positive, Flag("--max-steps N", f"Record no more than this. Default: {MAX_STEPS:,}.")
     ] = MAX_STEPS
+    memory: Annotated[
+        str | None, Flag("--memory SIZE", "What a device may hold, such as 8GiB, for `check`.")
+    ] = None
     cache: Annotated[bool, Flag("--no-cache", "Ignore every cache.")] = True
     with_module: Annotated[
         Path | None,
@@ -146,14 +178,19 @@ class Options(Struct, frozen=True, kw_only=True):
     ] = None
     also_read: Annotated[tuple[Path, ...], Flag("--also-read")] = ()
     """The files that the request itself came from, such as flag files. No output replaces one."""
-    later_calls: tuple[LaterCall, ...] = ()
-    """What a session calls after `function`, on the same machine."""
     full_check: bool = False
     """The first run of `check`: all that `values` and `sanitize` do without changing the code."""
 
     @property
     def watches_tensors(self) -> bool:
         return self.values or self.sanitize or self.full_check
+
+    @property
+    def all_calls(self) -> tuple[CallSpec, ...]:
+        """The calls of a run. `--function` and `--input` make the first; "" is the default one."""
+        if self.calls and not (self.function or self.inputs):
+            return self.calls
+        return CallSpec(self.function or "", self.inputs), *self.calls
 
     def updated(self, keywords: Mapping[str, Any]) -> Self:
         """Return these options with the user's changes. Skipped passes and tiles add up."""
@@ -163,6 +200,8 @@ class Options(Struct, frozen=True, kw_only=True):
         options = replace(self, **changes)
         if options.compiler_arguments and options.compiler != "iree":
             raise UsageError("arguments after -- are for iree-compile", hint="add --compiler iree")
+        if options.memory:
+            parse_size(options.memory)
         return options
 
     def arguments(self) -> tuple[str, ...]:

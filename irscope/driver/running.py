@@ -1,22 +1,23 @@
 """Running a program that has been built."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from pathlib import Path
 from typing import Any, Self
 
 import numpy as np
 
 from irscope.driver.building import CompiledProgram
+from irscope.driver.calls import RequestedCall
 from irscope.driver.options import Options, parse_parameters
 from irscope.support.dtypes import BY_NAME
+from irscope.support.errors import IrscopeError
 from irscope.vm.convention import VIEWS
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import Device
 from irscope.vm.isa import Instruction
 from irscope.vm.machine import Machine
 from irscope.vm.observer import Observer
-from irscope.vm.parameters import Parameters, some_keys
-from irscope.vm.signature import Declared, Signature, entry_point
+from irscope.vm.signature import Declared
 from irscope.vm.status import Trap
 
 
@@ -37,6 +38,18 @@ class Run:
                 same = (each for each in known if not trap.at or each[:3] == trap.at[:3])
                 trap.at = next(same, trap.at)
             raise
+
+    def make(self, calls: Sequence[RequestedCall]) -> Iterator[list[Any]]:
+        """Make the calls in turn, and yield the results of each, with numbers as typed arrays."""
+        results: list[list[Any]] = []
+        for call in calls:
+            try:
+                results.append(self.call(call.signature.name, call.arguments(results)))
+            except IrscopeError as error:
+                if len(calls) > 1:
+                    error.message += f" (in call {len(results) + 1}, of @{call.signature.name})"
+                raise
+            yield with_types(results[-1], call.signature.results)
 
     def close(self) -> None:
         self.machine.close()
@@ -62,32 +75,6 @@ def run(
     module, parameters = program.module, parameter_files(program.options)
     devices = devices or program.hardware.open_devices(module)
     return Run(Machine(module, devices, parameters=parameters, observer=observer, decoded=decoded))
-
-
-def requested_call(program: CompiledProgram) -> tuple[Signature, list[Any]]:
-    """Return the function that the options name, and its inputs or else seeded examples."""
-    module, options, name = program.module, program.options, program.options.function
-    if name and name not in module.exports:
-        name = name.removeprefix(f"{module.name}.")
-    signature = entry_point(module, name)
-    if len(options.parameters) > 1:
-        for path, keys in Parameters(parameter_files(options)).shadowed:
-            ignored = f"{some_keys(keys)} in {path} is ignored"
-            program.note(f"{ignored}: the first file that has a key wins")
-    if options.inputs or not signature.arguments:
-        return signature, signature.parse(options.inputs)
-    examples = signature.example_inputs()
-    program.note(f"no --input was given, so seeded example inputs are used for {signature}")
-    return signature, examples
-
-
-def requested_calls(program: CompiledProgram) -> list[tuple[Signature, list[Any]]]:
-    """Return every call of the run. A mistake in any of them is found before the first is made."""
-    calls = [requested_call(program)]
-    for call in program.options.later_calls:
-        signature = entry_point(program.module, call.function)
-        calls.append((signature, signature.parse(call.inputs)))
-    return calls
 
 
 def parameter_files(options: Options) -> list[tuple[str, Path]]:

@@ -28,7 +28,10 @@ class Saver:
         named = [
             program,
             *external_data(program),
-            *map(file_named_in, (*options.inputs, *values)),
+            *map(
+                file_named_in,
+                (*(spec for call in options.all_calls for spec in call.inputs), *values),
+            ),
             *(parse_parameters(text)[1] for text in options.parameters),
             options.with_module,
             options.iree_compile,

@@ -2,7 +2,10 @@
 
 import re
 from collections.abc import Iterable, Sequence
+from decimal import Decimal
 from difflib import get_close_matches
+
+from irscope.support.errors import UsageError
 
 # Control characters would reach the terminal as commands, and bidirectional overrides reorder text.
 _VISIBLE = {
@@ -16,6 +19,8 @@ COLOUR = re.compile(rb"\x1b\[[0-9;]*[A-Za-z]")
 """What a log holds if it was written for a terminal."""
 
 BYTE_UNITS = {"B": 1, "KiB": 1 << 10, "MiB": 1 << 20, "GiB": 1 << 30, "TiB": 1 << 40}
+SIZE_UNITS = BYTE_UNITS | {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+_SIZE = re.compile(r"([0-9]{1,19}(?:\.[0-9]+)?) ?([A-Za-z]*)")
 
 
 def printable(text: str) -> str:
@@ -46,6 +51,13 @@ def count(number: int, noun: str) -> str:
 def some(items: Sequence[str], most: int = 4) -> str:
     more = f" and {len(items) - most} more" if len(items) > most else ""
     return ", ".join(items[:most]) + more
+
+
+def parse_size(text: str) -> int:
+    match = _SIZE.fullmatch(text.strip())
+    if not match or (unit := match[2] or "B") not in SIZE_UNITS:
+        raise UsageError(f"cannot read the size '{text}'", hint="write it as 8GiB, 1.5GB or 4096")
+    return int(Decimal(match[1]) * SIZE_UNITS[unit])
 
 
 def did_you_mean(word: str, choices: Iterable[str]) -> str | None:

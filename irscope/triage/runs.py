@@ -12,6 +12,7 @@ from msgspec import Struct, field
 from irscope.compiler.passes import BeforePass
 from irscope.driver import running
 from irscope.driver.building import Watch, build
+from irscope.driver.calls import requested_calls
 from irscope.driver.options import Note, Options
 from irscope.evaluator import Fault, Perturbation
 from irscope.inputs.files import InputFile
@@ -75,9 +76,7 @@ class Build:
 
     @cached_property
     def call(self) -> Call:
-        signature, arguments = running.requested_call(self._program)
-        is_made_up = bool(arguments) and not self.options.inputs
-        return Call(signature.name, arguments, self.parameters, is_made_up)
+        return Call.of(requested_calls(self._program), self.parameters, self.options.at_call)
 
     @cached_property
     def parameters(self) -> Parameters:
@@ -93,8 +92,13 @@ class Build:
             raise UsageError("the device sim computes no values", hint="use a real device")
         with running.run(self._program, watcher, devices=devices) as calls:
             watcher.machine = calls.machine
-            results = calls.call(call.function, call.arguments)
-            return running.with_types(results, entry_point(self.module, call.function).results)
+
+            def invoke(name: str, arguments: Sequence[Any], is_judged: bool) -> list[Any]:
+                watcher.is_judging = is_judged
+                results = calls.call(name, arguments)
+                return running.with_types(results, entry_point(self.module, name).results)
+
+            return call.make(invoke)
 
 
 def _with_later_kernels(stage: builtin.Module, later: builtin.Module) -> builtin.Module:
@@ -195,7 +199,8 @@ class _Checker(Watcher):
         self._outputs.append((operand, array.copy()))
 
     def buffer_returned(self, buffer: int) -> None:
-        self.returned.append(sorted(self._places[each] for each in self.writers_of(buffer)))
+        if self.is_judging:
+            self.returned.append(sorted(self._places[each] for each in self.writers_of(buffer)))
 
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
         super().dispatch_finished(event, seconds)
@@ -212,6 +217,8 @@ class _Checker(Watcher):
             )
         inputs, outputs = self._inputs, [array for _, array in self._outputs]
         self._inputs, self._sources, self._outputs = [], [], []
+        if not self.is_judging:
+            return
         try:
             if found := wrong_output(self._kernels, event, inputs, outputs, self._limits):
                 run.wrong.append(WrongDispatch(event, inputs, outputs, found[1], first + found[0]))

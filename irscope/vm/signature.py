@@ -99,16 +99,19 @@ class Signature(Struct, frozen=True):
         """Return the arguments that those `--input` specs give."""
         return self.check(parse_values(specs, "".join(each.code for each in self.arguments)))
 
-    def check(self, values: Sequence[Any]) -> list[Any]:
-        """Return the values as the function takes them: numbers, arrays, lists and None."""
-        if len(values) != len(self.arguments):
+    def check_count(self, given: int) -> None:
+        if given != len(self.arguments):
             count = len(self.arguments)
             spelt = " ".join(f"--input {_example(each)}" for each in self.arguments)
             raise UsageError(
-                f"{self} takes {text.count(count, 'input')}, and is given {len(values)}",
+                f"{self} takes {text.count(count, 'input')}, and is given {given}",
                 at=self.origin,
                 hint=f"for example {spelt}" if 0 < count <= 8 else None,
             )
+
+    def check(self, values: Sequence[Any]) -> list[Any]:
+        """Return the values as the function takes them: numbers, arrays, lists and None."""
+        self.check_count(len(values))
         checked = []
         for position, (value, declared) in enumerate(zip(values, self.arguments)):
             try:

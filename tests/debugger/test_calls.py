@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from irscope.debugger.session import Session
-from irscope.driver.options import LaterCall, Options
+from irscope.driver.options import CallSpec, Options
 
 COUNTER = """
 util.global private mutable @total = dense<100> : tensor<4xi32>
@@ -30,7 +30,7 @@ def session_of(tmp_path):
     (source := tmp_path / "counter.mlir").write_text(COUNTER)
 
     def make(*later):
-        return Session(source, Options(function="add", inputs=("4xi32=1",), later_calls=later))
+        return Session(source, Options(function="add", inputs=("4xi32=1",), calls=later))
 
     return make
 
@@ -40,7 +40,7 @@ def elements(rows):
 
 
 def test_calls_share_their_globals_and_each_has_its_own_steps_and_tensors(session_of):
-    later = LaterCall("add", ("4xi32=1,2,3,4",)), LaterCall("scaled", ("4xi32=2", "1"))
+    later = CallSpec("add", ("4xi32=1,2,3,4",)), CallSpec("scaled", ("4xi32=2", "1"))
     with session_of(*later) as session:
         assert session.start().position.call == 0
         assert session.run_to_end().reason == "finished"
@@ -70,7 +70,7 @@ def test_calls_share_their_globals_and_each_has_its_own_steps_and_tensors(sessio
 
 
 def test_a_tensor_of_an_earlier_call_is_reached_by_running_the_calls_again(session_of):
-    with session_of(LaterCall("add", ("4xi32=5",)), LaterCall("add", ("4xi32=7",))) as session:
+    with session_of(CallSpec("add", ("4xi32=5",)), CallSpec("add", ("4xi32=7",))) as session:
         session.run_to_end()
         capture = session.capture
         (second, *_) = (d for d in capture.dispatches() if capture.call_number(d.ran_at) == 2)
@@ -82,7 +82,7 @@ def test_a_tensor_of_an_earlier_call_is_reached_by_running_the_calls_again(sessi
 
 
 def test_a_call_that_fails_ends_the_run(session_of):
-    later = LaterCall("scaled", ("4xi32=2", "0")), LaterCall("add", ("4xi32=1",))
+    later = CallSpec("scaled", ("4xi32=2", "0")), CallSpec("add", ("4xi32=1",))
     with session_of(*later) as session:
         stop = session.run_to_end()
         assert (stop.position.call, stop.failure.rule) == (2, "assertion-failed")
@@ -93,7 +93,7 @@ def test_a_call_that_fails_ends_the_run(session_of):
 
 
 def test_a_mistake_in_a_later_call_is_found_before_anything_runs(session_of):
-    with session_of(LaterCall("subtract")) as session:
+    with session_of(CallSpec("subtract")) as session:
         failure = session.run_to_end().failure
         assert failure.stage == "usage" and "subtract" in failure.message
         assert session.capture.step_count == 0

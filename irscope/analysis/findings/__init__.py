@@ -2,12 +2,15 @@
 
 from collections.abc import Sequence
 
+from msgspec.structs import replace
+
 from irscope.analysis.findings import (
     blame,
     compiling,
     coverage,
     demotion,
     fences,
+    footprint,
     iree_runtime,
     kernels,
     parameters,
@@ -21,6 +24,7 @@ from irscope.analysis.findings.finding import Finding, NotChecked, Rule, Severit
 from irscope.analysis.findings.verdict import Omission, Verdict
 from irscope.analysis.module_facts import versions
 from irscope.capture.reader import Capture
+from irscope.capture.records import FunctionCall
 
 __all__ = ["Finding", "Severity", "Verdict", "find_all", "verdict_of"]
 
@@ -42,6 +46,8 @@ RULES = (
     fences.deadlock,
     blame.op_refused,
     compiling.compile_failed,
+    footprint.memory_over_capacity,
+    footprint.memory_growth,
     values.poison_used,
     values.nan_origin,
     running.run_failed,
@@ -53,8 +59,13 @@ RULES = (
 """Causes come before their effects."""
 
 
-def verdict_of(capture: Capture, rules: Sequence[Rule] = RULES) -> Verdict:
-    """Apply the rules, and gather what they found and what they covered."""
+def verdict_of(
+    capture: Capture, call: FunctionCall | None = None, *, rules: Sequence[Rule] = RULES
+) -> Verdict:
+    """Apply the rules, and gather what they found and what they covered.
+
+    With `call`, the findings of other calls are left out, and those of the program itself stay.
+    """
     applied = [rule for rule in rules if rule.applies(capture)]
     findings: list[Finding] = []
     missed: dict[Rule, list[NotChecked]] = {}
@@ -72,8 +83,22 @@ def verdict_of(capture: Capture, rules: Sequence[Rule] = RULES) -> Verdict:
             omissions.append(Omission(each.subject or rule.subject, each.reason))
     left_out = {omission.subject for omission in omissions}
     checked = dict.fromkeys(rule.subject for rule in applied if rule.subject not in left_out)
-    module = versions(capture) if capture.program.kind == "module" else None
-    return Verdict(tuple(findings), tuple(checked), tuple(dict.fromkeys(omissions)), module)
+    findings = [_with_call(capture, finding) for finding in findings]
+    if call:
+        findings = [finding for finding in findings if finding.call in (None, call.index)]
+    return Verdict(
+        tuple(findings),
+        tuple(checked),
+        tuple(dict.fromkeys(omissions)),
+        versions(capture) if capture.program.kind == "module" else None,
+        len(capture.function_calls()),
+    )
+
+
+def _with_call(capture: Capture, finding: Finding) -> Finding:
+    if finding.call or finding.step is None:
+        return finding
+    return replace(finding, call=capture.call_number(finding.step) or None)
 
 
 def find_all(capture: Capture) -> list[Finding]:

@@ -8,7 +8,7 @@ from irscope.analysis.findings.verdict import Omission
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Gap, Snapshot
 from irscope.importers.dialects.census import other_languages, stops_early, unread_dialects
-from irscope.support.text import count
+from irscope.support.text import count, some
 from irscope.vm import vmfb
 from irscope.vm.signature import INITIALIZER, entry_points
 
@@ -63,15 +63,24 @@ def _other_functions(capture: Capture) -> Iterator[Omission]:
     if data is None or called is None:
         return
     # `main$async` is the same code as `main`, behind another calling convention.
+    names = [called, *(call.function for call in capture.function_calls())]
+    made = list(dict.fromkeys(name.removesuffix("$async") for name in names))
     exports = entry_points(vmfb.read(memoryview(data)))
     for name in dict.fromkeys(export.removesuffix("$async") for export in exports):
-        if name != called.removesuffix("$async"):
-            yield Omission(f"@{name}", f"not run, only @{called} was; choose with --function")
+        if name not in made:
+            others = f"{some([f'@{each}' for each in made])} {'were' if made[1:] else 'was'}"
+            yield Omission(f"@{name}", f"not run, only {others}; choose with --function or --call")
 
 
 def _has_made_up_inputs(capture: Capture) -> bool:
     program = capture.program
-    return program.kind != "trace-log" and not program.given("--input") and bool(capture.inputs())
+    if program.kind == "trace-log":
+        return False
+    # A call that is given by `--call` has inputs if any word follows the function's name.
+    has_inputs = [len(call.split()) > 1 for call in program.given("--call")]
+    if program.given("--function") or program.given("--input") or not has_inputs:
+        has_inputs.insert(0, bool(program.given("--input")))
+    return any(capture.inputs(n) for n, is_given in enumerate(has_inputs, 1) if not is_given)
 
 
 def _why_unfinished(capture: Capture) -> str | None:

@@ -27,6 +27,8 @@ class Finding(Struct, frozen=True):
     snapshot: int | None = None
     line: int | None = None
     """In that snapshot, from 0."""
+    call: int | None = None
+    """The call of the run, from 1. It follows from the step, so a rule need not give it."""
     step: int | None = None
     dispatch: int | None = None
     kernel: str | None = None

@@ -20,6 +20,8 @@ class Verdict(Struct, frozen=True):
     not_checked: tuple[Omission, ...]
     module: Versions | None = None
     """If the file was a module, what it asks of a runtime."""
+    calls: int = 0
+    """How many calls the run made."""
 
     @property
     def has_errors(self) -> bool:

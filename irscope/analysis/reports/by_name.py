@@ -4,34 +4,37 @@ from collections.abc import Callable, Iterator
 from types import ModuleType
 from typing import Any
 
+from irscope.analysis.calls import calls_of, numbered_call
 from irscope.analysis.dispatches import launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import verdict_of
 from irscope.analysis.memory import memory as memory_of
-from irscope.analysis.reports import dispatches, fences, findings, memory
+from irscope.analysis.reports import calls, dispatches, fences, findings, memory
 from irscope.capture.reader import Capture
+from irscope.capture.records import FunctionCall
 from irscope.support.errors import UsageError
 
-SUBJECTS: dict[str, tuple[Callable[[Capture], Any], ModuleType]] = {
+SUBJECTS: dict[str, tuple[Callable[[Capture, FunctionCall | None], Any], ModuleType]] = {
     "memory": (memory_of, memory),
     "fences": (fence_graph, fences),
     "dispatches": (launches, dispatches),
+    "calls": (calls_of, calls),
     "check": (verdict_of, findings),
 }
 """For each, the analysis and the module that words its result."""
 
 
-def document(capture: Capture, subject: str) -> dict[str, Any]:
+def document(capture: Capture, subject: str, at_call: int | None = None) -> dict[str, Any]:
     analyse, report = _find(subject)
-    return dict(report.document(analyse(capture)))
+    return dict(report.document(analyse(capture, numbered_call(capture, at_call))))
 
 
-def lines(capture: Capture, subject: str) -> Iterator[str]:
+def lines(capture: Capture, subject: str, at_call: int | None = None) -> Iterator[str]:
     analyse, report = _find(subject)
-    yield from report.lines(analyse(capture))
+    yield from report.lines(analyse(capture, numbered_call(capture, at_call)))
 
 
-def _find(subject: str) -> tuple[Callable[[Capture], Any], ModuleType]:
+def _find(subject: str) -> tuple[Callable[[Capture, FunctionCall | None], Any], ModuleType]:
     if subject not in SUBJECTS:
         raise UsageError(f"there is no report '{subject}'", hint=f"there are {', '.join(SUBJECTS)}")
     return SUBJECTS[subject]

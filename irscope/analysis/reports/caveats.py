@@ -13,7 +13,7 @@ from irscope.ir.skeleton.languages import Language
 
 
 def caveats(capture: Capture) -> Iterator[str]:
-    for finding in verdict_of(capture, [incomplete_trace]).findings:
+    for finding in verdict_of(capture, rules=[incomplete_trace]).findings:
         yield f"{finding.message}; {finding.next_step}"
     if capture.step_count:
         return

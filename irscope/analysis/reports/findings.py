@@ -21,6 +21,7 @@ def document(verdict: Verdict) -> dict[str, Any]:
                 "message": "\n".join(_body(finding)),
                 "location": location(finding.origins),
                 "pass": finding.pass_name,
+                "call": finding.call,
                 "step": finding.step,
                 "dispatch": finding.dispatch,
                 "snapshot": finding.snapshot,
@@ -54,6 +55,7 @@ def lines(verdict: Verdict) -> Iterator[str]:
             "at": location(finding.origins),
             "pass": finding.pass_name,
             "see": finding.snapshot and f"snapshot {finding.snapshot}{line}",
+            "call": finding.call if verdict.calls > 1 else None,
             "step": finding.step,
             "next": finding.next_step,
         }

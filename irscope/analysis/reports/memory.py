@@ -5,7 +5,7 @@ from textwrap import shorten
 from typing import Any
 
 from irscope.analysis.memory import Allocation, Memory, PlacedTensor, Timeline
-from irscope.analysis.wording import location, plan_note, short_location
+from irscope.analysis.wording import location, plan_note, short_location, sizes_by_name
 from irscope.support.tables import table
 from irscope.support.text import count, exact_bytes
 
@@ -19,6 +19,7 @@ def document(memory: Memory) -> dict[str, Any]:
     return {
         "peak_bytes": memory.peak_bytes,
         "peak_step": memory.total.peak_step if recorded else None,
+        "peak_by_category": memory.total.peak_by_category,
         "live_at_peak": [allocation.id for allocation in memory.total.at_peak],
         "devices": [
             {"name": name, "peak_bytes": t.peak_bytes} for name, t in memory.devices.items()
@@ -98,6 +99,7 @@ def _peak(timeline: Timeline, where: str, unit: str, incomplete: int) -> Iterato
     yield ""
     size = ("at least " if incomplete else "") + exact_bytes(timeline.peak_bytes)
     yield f"peak{where}: {size}, at {unit} {timeline.peak_step}"
+    yield f"  by category: {sizes_by_name(timeline.peak_by_category)}"
     for allocation in timeline.at_peak[:MAX_AT_PEAK]:
         share = (allocation.bytes or 0) / max(timeline.peak_bytes, 1)
         if [tensor.bytes for tensor in allocation.tensors] == [allocation.bytes]:

@@ -91,7 +91,7 @@ def window_of(
 def insert_window(rw: Rewriter, part: Value, target: Value, offsets: Sequence[Size]) -> Value:
     """Return `target` with `part`, which has the same rank, written into it."""
     sizes = sizes_of(rw, part)
-    groups = offsets, sizes, [1] * len(sizes)
+    groups: list[Sequence[Size]] = [offsets, sizes, [1] * len(sizes)]
     names = ("static_offsets", "static_sizes", "static_strides")
     static = {name: static_part(group) for name, group in zip(names, groups)}
     part = reshape(rw, part, sizes)

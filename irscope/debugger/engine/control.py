@@ -5,13 +5,13 @@ from multiprocessing.connection import Connection
 
 from irscope.capture.records import Edit
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.engine.protocol import Read, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Read, SaveModule
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Stop
 from irscope.driver.isolation import Notice
-from irscope.support.errors import IrscopeError
+from irscope.support.errors import IrscopeError, UsageError
 
-Query = Read | Edit | SaveModule
+Query = AddCall | Read | Edit | SaveModule
 
 
 class Control:
@@ -42,7 +42,8 @@ class Control:
             try:
                 reply: bytes | IrscopeError | None = self.answer(request)
             except IrscopeError as error:
-                reply = IrscopeError(error.message, hint=error.hint)
+                kind = UsageError if isinstance(error, UsageError) else IrscopeError
+                reply = kind(error.message, hint=error.hint)
             self._connection.send(reply)
         self.until, self.interrupted = request, False
 

@@ -1,6 +1,7 @@
 """All that one engine does: import a log, or compile a program and run it."""
 
 from collections import Counter
+from collections.abc import Callable
 from contextlib import suppress
 from multiprocessing.connection import Connection
 from pathlib import Path
@@ -17,12 +18,14 @@ from irscope.debugger.engine.compiling import PausingCompileRecorder
 from irscope.debugger.engine.control import Control, Query
 from irscope.debugger.engine.logs import import_log
 from irscope.debugger.engine.pausing import PausingRecorder
-from irscope.debugger.engine.protocol import Launch, Read, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Launch, Read, SaveModule
 from irscope.debugger.engine.trial import trial_after
 from irscope.debugger.stops import Stop
 from irscope.driver.building import CompiledProgram, Watch, build
+from irscope.driver.calls import RequestedCall, requested_call, requested_calls
 from irscope.driver.devices import device_names
-from irscope.driver.running import requested_calls, run
+from irscope.driver.running import run
+from irscope.importers.terminal_text import import_report
 from irscope.inputs.files import read_source
 from irscope.support.bugs import as_user_error
 from irscope.support.errors import CompileError, IrscopeError, UsageError
@@ -45,31 +48,46 @@ class Job:
         self.control.answer = self._answer
         self._stage: Literal["compile", "run"] = "compile"
         self._module: Module | None = None
+        self._program: CompiledProgram | None = None
+        self._calls: list[RequestedCall] = []
         self._compile: PausingCompileRecorder | None = None
         self._recorder: PausingRecorder | None = None
 
     def run(self) -> None:
         """Do the job, and then stay for good, so that the session can look at what is left."""
+        failure = self._attempt(self._begin)
+        while True:
+            self.control.serve(Stop("failed" if failure else "finished", None, failure=failure))
+            if self._recorder and self._calls[len(self._recorder.live.results) :] and not failure:
+                failure = self._attempt(self._resume)
+
+    def _begin(self) -> None:
+        if report := self._launch.file.report:
+            import_report(report, self._writer)
+        if self._launch.file.kind in ("mlir", "module"):
+            self._compile_and_run()
+        else:
+            import_log(self._launch, self._writer, self.control.note)
+
+    def _resume(self) -> None:
+        """Make the calls that were added after the run had finished."""
+        assert self._recorder
+        self._writer.update_program(finished=False)
+        self._recorder.take_up_request()
+        self._make_calls()
+
+    def _attempt(self, work: Callable[[], None]) -> records.Failure | None:
         failure = None
         try:
-            if report := self._launch.file.report:
-                from irscope.importers.terminal_text import import_report
-
-                import_report(report, self._writer)
-            if self._launch.file.kind in ("mlir", "module"):
-                self._compile_and_run()
-            else:
-                import_log(self._launch, self._writer, self.control.note)
+            work()
         except (EOFError, ConnectionError):
             raise
         except Exception as error:
             failure = self._failure_of(error)
         try:
-            failure = self._conclude(failure)
+            return self._conclude(failure)
         except CaptureWriteError as error:
-            failure = failure or self._failure_of(error)
-        while True:
-            self.control.serve(Stop("failed" if failure else "finished", None, failure=failure))
+            return failure or self._failure_of(error)
 
     def _conclude(self, failure: records.Failure | None) -> records.Failure | None:
         if self._recorder:
@@ -105,7 +123,8 @@ class Job:
         while self.control.until.compiler_unit == "module":
             self.control.pause(Stop("arrived", None))
         if entry_points(module) or launch.options.function:
-            self._make_calls(program, info, code)
+            self._start_machine(program, info, code)
+            self._make_calls()
         else:
             self.control.note("the module has no public function, so nothing is run")
 
@@ -151,16 +170,16 @@ class Job:
                 if text := read_source(path, Path(self._launch.file.name).parent):
                     writer.put(records.Source(path, text))
 
-    def _make_calls(
+    def _start_machine(
         self, program: CompiledProgram, info: DebugInfo | None, code: list[list[Row]]
     ) -> None:
         options, writer = self._launch.options, self._writer
-        calls = requested_calls(program)
+        self._program, self._calls = program, requested_calls(program)
         devices = program.hardware.open_devices(program.module, may_simulate=True)
         names = device_names(devices)
         writer.put_many([records.Device(name, each.target) for name, each in zip(names, devices)])
         target = writer.capture.program.target or devices[0].target
-        first, _ = calls[0]
+        first = self._calls[0].signature
         writer.update_program(function=first.name, signature=str(first), target=target)
         is_ours = self._launch.file.kind == "mlir" and options.compiler == "irscope"
         writer.update_program(checks=("indices",) if is_ours else ())
@@ -173,8 +192,14 @@ class Job:
             from irscope.debugger.engine.watching import watch_values
 
             recorder.watcher = watch_values(machine, info, self._launch, self.control)
-        for signature, arguments in calls:
-            recorder.live.call(signature, arguments)
+
+    def _make_calls(self) -> None:
+        """Make each call that has not been made. More may be added while one is paused."""
+        assert self._recorder
+        live = self._recorder.live
+        while len(live.results) < len(self._calls):
+            call = self._calls[len(live.results)]
+            live.call(call.signature, call.arguments(live.results))
 
     def _answer(self, query: Query) -> bytes | None:
         if isinstance(query, SaveModule) and self._module:
@@ -183,6 +208,10 @@ class Job:
                     vmfb.write(self._module, file)
             except OSError as error:
                 raise IrscopeError(f"cannot write {query.path}: {error.strerror}") from error
+        elif isinstance(query, AddCall) and self._program:
+            self._calls.append(requested_call(self._program, query.call, self._calls))
+            self._writer.update_program(options=query.options)
+            self._writer.flush()
         elif isinstance(query, Read) and self._recorder:
             return self._recorder.live.read(query.source, query.offset, query.length)
         elif isinstance(query, records.Edit) and self._recorder:

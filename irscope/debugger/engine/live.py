@@ -25,6 +25,8 @@ class LiveMachine:
         self._tensors: dict[str, np.ndarray[Any, Any]] = {}
         """The inputs and results that are too large for the capture."""
         self._user_edited = False
+        self.results: list[list[Any]] = []
+        """Those of each call that has returned, which a later call may take as inputs."""
 
     def call(self, signature: Signature, arguments: Sequence[Any]) -> None:
         """Make the next call of the run. The module starts up before the first."""
@@ -41,6 +43,7 @@ class LiveMachine:
                 recorder.emit(events.CallEnded(failed=results is None))
         finally:
             self._writer.put_many(parameter_rows(machine.runtime.parameters))
+        self.results.append(results)
         prefix = records.tensor_name(number, "result")
         self._put_tensors(prefix, results, signature.results)
         tensors = [index for index, result in enumerate(signature.results) if result.code == "r"]

@@ -40,6 +40,10 @@ class PausingRecorder(StepRecorder):
         self._aim(None)
         control.on_interrupt = self._stop_soon
 
+    def take_up_request(self) -> None:
+        """Follow the session's latest request, after a pause between calls."""
+        self._aim(self._state(Position(self.writer.step + 1)))
+
     def step_reached(self, step: int) -> None:
         self._consider(Position(step))
 

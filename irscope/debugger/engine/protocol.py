@@ -9,7 +9,7 @@ from msgspec import Struct
 
 from irscope.capture.records import Edit
 from irscope.debugger.stop_conditions import RunUntil
-from irscope.driver.options import Options
+from irscope.driver.options import CallSpec, Options
 from irscope.inputs.files import InputFile
 
 
@@ -31,6 +31,12 @@ class Read(Struct, frozen=True):
     source: str
     offset: int
     length: int
+
+
+class AddCall(Struct, frozen=True):
+    call: CallSpec
+    options: tuple[str, ...]
+    """The command line that repeats the run with this call."""
 
 
 class SaveModule(Struct, frozen=True):

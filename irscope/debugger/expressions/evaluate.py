@@ -8,7 +8,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from irscope.capture.records import Access, Argument, Buffer, Fence, Object, Tensor
+from irscope.capture.records import Access, Argument, Buffer, Fence, Object, Tensor, tensor_name
 from irscope.capture.registers import NULL, Ref, Register
 from irscope.capture.state import VIEWS
 from irscope.debugger.expressions import placed, syntax
@@ -30,6 +30,7 @@ CONSTANTS: dict[str, Value] = {
     "inf": math.inf,
     **{state: state for state in ("pending", "signalled", "failed")},
 }
+_CALL = re.compile(r"call([0-9]{1,9})")
 TENSOR_ATTRIBUTES = ("shape", "size", "min", "max", "mean", "nans", "infs")
 
 
@@ -115,8 +116,9 @@ def register_named(expression: Expression, state: ProgramState) -> Register | No
 
 def names(state: ProgramState) -> list[str]:
     """Return all that a bare name can be here."""
-    tensors = state.capture.query("SELECT name FROM tensors")
-    return [*state.arguments, *_surroundings(state), *(name for (name,) in tensors)]
+    tensors = *state.capture.inputs(state.call), *state.capture.results(state.call)
+    own = (tensor.name.rpartition(".")[2] for tensor in tensors)
+    return [*state.arguments, *_surroundings(state), *own]
 
 
 def evaluate(expression: Expression, state: ProgramState) -> Value:
@@ -131,6 +133,8 @@ def evaluate(expression: Expression, state: ProgramState) -> Value:
             return _lookup(name, state)
         case syntax.Operation(symbol, operands):
             return _operate(symbol, operands, state)
+        case syntax.Attribute(syntax.Name(base), name) if call := _CALL.fullmatch(base):
+            return _of_call(int(call[1]), name, state)
         case syntax.Attribute(base, name):
             return _attribute(evaluate(base, state), name, state)
         case syntax.Subscript(base, indices):
@@ -188,6 +192,7 @@ def _argument_value(argument: Argument) -> Value:
 
 def _surroundings(state: ProgramState) -> dict[str, Value]:
     found: dict[str, Value] = {"step": state.position.step, "depth": len(state.vm.frames)}
+    found["call"] = state.capture.call_number(state.position.step)
     if instruction := state.instruction:
         found |= {"function": instruction.function, "pc": instruction.offset, "op": instruction.op}
         found |= {"callee": instruction.callee} if instruction.callee else {}
@@ -212,13 +217,23 @@ def _binding(index: int, access: Access, state: ProgramState) -> Region:
     return replace(region.typed(state.binding_types[index]), tensor=name, absence=absence)
 
 
+def _kept(tensor: Tensor) -> Value:
+    region = Region.of_bytes(tensor.name, 0, tensor.bytes)
+    return region.cast(tensor.type) if tensor.type else tensor.text
+
+
+def _of_call(call: int, name: str, state: ProgramState) -> Value:
+    if tensor := state.capture.get(Tensor, tensor_name(call, name)):
+        return _kept(tensor)
+    raise UnknownName(f"no call{call}.{name} has been recorded", hint="see `info calls`")
+
+
 def _lookup(name: str, state: ProgramState) -> Value:
     known = CONSTANTS | _surroundings(state)
     if name in known:
         return known[name]
-    if tensor := state.capture.get(Tensor, name):
-        region = Region.of_bytes(name, 0, tensor.bytes)
-        return region.cast(tensor.type) if tensor.type else tensor.text
+    if tensor := state.capture.get(Tensor, tensor_name(state.call, name)):
+        return _kept(tensor)
     for spelt in dict.fromkeys((name, name.removeprefix("%").strip('"'))):
         if named := placed.tensor_named(spelt, state):
             return named

@@ -7,9 +7,7 @@ from msgspec import Struct
 
 from irscope.capture.registers import REF_KINDS, Ref, Register
 from irscope.support.errors import UsageError
-from irscope.support.text import BYTE_UNITS, did_you_mean
-
-UNITS = BYTE_UNITS | {"KB": 10**3, "MB": 10**6, "GB": 10**9, "TB": 10**12}
+from irscope.support.text import SIZE_UNITS, did_you_mean
 
 PRECEDENCE = {
     operator: level
@@ -28,7 +26,7 @@ _TOKEN = re.compile(
       | (?P<register>(?:%|global\.)(?:[rR]\d+|i\d+(?::\d+)?))(?!\w)
       | (?P<ref>[a-z_]+\#\d{{1,14}})
       | (?P<number>0[xX][0-9a-fA-F]{{1,32}}|\d{{1,40}}(?:\.\d+)?(?:[eE][-+]?\d{{1,3}})?)
-        (?:\s*(?P<unit>{"|".join(UNITS)})\b)?(?!\w)
+        (?:\s*(?P<unit>{"|".join(SIZE_UNITS)})\b)?(?!\w)
       | "(?P<string>[^"]*)" | '(?P<quoted>[^']*)'
       | \$?(?P<name>[A-Za-z_]\w*)
       | (?P<symbol>\|\||&&|[=!<>]=|<<|>>|[-+*/%@&|^~!<>()\[\]:,.])
@@ -205,5 +203,5 @@ def _number(digits: str, unit: str | None) -> int | float:
         value = int(digits) if digits.isdecimal() else float(digits)
     if unit is None:
         return value
-    scaled = value * UNITS[unit]
+    scaled = value * SIZE_UNITS[unit]
     return int(scaled) if scaled % 1 == 0 else scaled

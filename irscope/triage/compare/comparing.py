@@ -23,7 +23,6 @@ from irscope.triage.numerics.tolerance import Limits, Mismatch
 from irscope.triage.numerics.traces import Call, Evaluation, Trace
 from irscope.triage.results import Kind, NotChecked
 from irscope.triage.runs import Build, Run, examine
-from irscope.vm.signature import entry_point
 
 
 class Side(NamedTuple):
@@ -164,12 +163,12 @@ def _call(sides: list[Side], builds: list[Build | None]) -> Call | None:
     if (build := next(filter(None, builds), None)) is None:
         return None
     for side in sides:
-        if side.file.kind == "capture" and not build.options.inputs:
+        if side.file.kind == "capture" and not (build.options.inputs or build.options.calls):
             with Capture.open(side.file.path) as capture:
-                inputs = saved.saved_inputs(capture, side.file.name)
-                function = build.options.function or capture.program.function
-            signature = entry_point(build.module, function)
-            return Call(signature.name, signature.check(inputs), build.parameters)
+                calls = saved.saved_calls(
+                    capture, side.file.name, build.module, build.options.function
+                )
+            return Call.of(calls, build.parameters, build.options.at_call)
     return build.call
 
 
@@ -177,7 +176,7 @@ def _run(side: Side, build: Build | None, call: Call | None, limits: Limits, not
     if build and call:
         return examine(build, call, limits)
     with Capture.open(side.file.path) as capture:
-        run = saved.saved_run(capture, side.file.name)
+        run = saved.saved_run(capture, side.file.name, side.options.at_call)
         inputs = saved.saved_inputs(capture, side.file.name) if call else []
     if call and not all(map(_is_same, inputs, call.arguments)):
         note(f"{side.file.name} was recorded with other inputs")

@@ -16,8 +16,10 @@ def of_call(build: Build, call: Call) -> Iterator[NotChecked]:
     if call.is_made_up:
         yield NotChecked("real inputs", "these were made up; give yours with --input")
     names = dict.fromkeys(name.removesuffix("$async") for name in entry_points(build.module))
-    if others := [f"@{name}" for name in names if name != call.function.removesuffix("$async")]:
-        yield NotChecked(some(others, 8), f"only @{call.function} was run; choose with --function")
+    made = list(dict.fromkeys(name.removesuffix("$async") for name in call.functions))
+    if others := [f"@{name}" for name in names if name not in made]:
+        only = f"only {some([f'@{name}' for name in made])} {'were' if made[1:] else 'was'} run"
+        yield NotChecked(some(others, 8), f"{only}; choose with --function or --call")
 
 
 def of_front_ends(build: Build) -> Iterator[NotChecked]:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues, Tensor, TensorValues
+from irscope.driver.calls import RequestedCall
 from irscope.ir.elements import Array
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.triage.inspection.statistics import summarise
@@ -15,10 +16,11 @@ from irscope.triage.inspection.watcher import Writer
 from irscope.triage.numerics.tolerance import Tolerance
 from irscope.triage.numerics.traces import ObservedTensor, Trace
 from irscope.triage.runs import Launched, Run
-from irscope.vm.signature import Declared
+from irscope.vm.module import Module
+from irscope.vm.signature import Declared, entry_point
 
 
-def saved_run(capture: Capture, name: str) -> Run:
+def saved_run(capture: Capture, name: str, at_call: int | None) -> Run:
     if not (capture.step_count or capture.failure):
         raise UsageError(f"{name} holds passes but no run; compare needs one")
     run, places = Run(), dict[Writer, int]()
@@ -44,7 +46,7 @@ def saved_run(capture: Capture, name: str) -> Run:
                     output.elements,
                 )
             )
-    for array in (_array(row, name) for row in capture.results()):
+    for array in (_array(row, name) for row in capture.results(at_call)):
         run.trace.results.append(ObservedTensor(array, Tolerance(array.dtype)))
     if failure := capture.failure:
         run.trace.failure = IrscopeError(failure.message, at=next(iter(failure.origins), None))
@@ -52,8 +54,22 @@ def saved_run(capture: Capture, name: str) -> Run:
     return run
 
 
-def saved_inputs(capture: Capture, name: str) -> list[Any]:
-    return [_array(row, name) for row in capture.inputs()]
+def saved_inputs(capture: Capture, name: str, call: int = 1) -> list[Any]:
+    return [_array(row, name) for row in capture.inputs(call)]
+
+
+def saved_calls(
+    capture: Capture, name: str, module: Module, first: str | None
+) -> list[RequestedCall]:
+    """Return the calls that the capture holds. `first` renames the first one's function."""
+    functions = [
+        first or capture.program.function,
+        *(call.function for call in capture.function_calls()[1:]),
+    ]
+    return [
+        RequestedCall(entry_point(module, function), saved_inputs(capture, name, number))
+        for number, function in enumerate(functions, 1)
+    ]
 
 
 def as_statistics(trace: Trace) -> Trace:

@@ -43,6 +43,8 @@ class _Catcher(Watcher):
         self.event: Dispatched | None = None
         self.inputs: list[Array] = []
         self.outputs: list[Array] = []
+        self.launches = 0
+        """Of the calls that are judged."""
         self._index, self._before = index, before
 
     def read(self, operand: Operand, array: Array, writers: frozenset[Writer]) -> None:
@@ -52,13 +54,15 @@ class _Catcher(Watcher):
         self.outputs.append(array.copy())
 
     def dispatch_started(self, event: Dispatched) -> None:
-        self.event = event
-        if event.index == self._index:
+        if not self.is_judging:
+            return
+        self.event, self.launches = event, self.launches + 1
+        if self.launches > self._index:
             super().dispatch_started(event)
             self._before(event)
 
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
-        if event.index == self._index:
+        if self.launches > self._index:
             super().dispatch_finished(event, seconds)
             raise _Extracted
 
@@ -90,7 +94,7 @@ def extract(
             raise
         note(f"it fails: {trap.message}")
     if (event := catcher.event) is None or not forms:
-        made = count(event.index + 1 if event else 0, "dispatch")
+        made = count(catcher.launches, "dispatch")
         hint = "`irscope report dispatches` lists them, from 0"
         raise UsageError(f"there is no dispatch {index}; the program makes {made}", hint=hint)
     form, actual, expected = forms[0], catcher.outputs, []
@@ -124,7 +128,9 @@ def _save(
     place = location(build.kernels.origins(event)) or build.file.name
     title = " ".join(f"dispatch {event.index} ({event.export.name}) of {place}".split())
     inputs = tuple(save_tensors(output, "input", form.arguments))
-    alone = replace(options, inputs=inputs, function=None, part=None, parameters=())
+    alone = replace(
+        options, inputs=inputs, function=None, calls=(), at_call=None, part=None, parameters=()
+    )
     commands = list(_commands(alone, build.hardware.target, form))
     output.write_text(PROGRAM, f"// {title}\n{form.text}")
     output.write_text(README, _readme(title, commands))

@@ -31,6 +31,9 @@ class Watcher(Observer):
     machine: Machine
     """This is set later, since a machine needs its observer first."""
 
+    is_judging = True
+    """False during calls that only prepare the state for the one that `--at-call` names."""
+
     def __init__(self, layouts: Layouts, *, poisons: bool = False) -> None:
         self.layouts = layouts
         self.poisons = poisons

@@ -1,15 +1,17 @@
 """All that one run computed, on a device or in the reference, and where each value came from."""
 
 from collections import Counter
-from collections.abc import Container, Sequence
+from collections.abc import Callable, Container, Sequence
 from contextlib import suppress
 from functools import cache
-from typing import Any
+from itertools import chain
+from typing import Any, Self
 
 import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
+from irscope.driver.calls import RequestedCall
 from irscope.evaluator import Fault, Perturbation, Reference, UnevaluableError
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import tensor
@@ -17,8 +19,9 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Scalar, Tensor, element_of
-from irscope.support.errors import CompileError, IrscopeError
+from irscope.support.errors import CompileError, IrscopeError, UsageError
 from irscope.support.origin import Origins
+from irscope.support.text import count
 from irscope.triage.numerics.tolerance import Tolerance
 from irscope.vm.parameters import Parameters
 
@@ -71,6 +74,36 @@ class Call(Struct, frozen=True):
     parameters: Parameters
     is_made_up: bool = False
     """The user gave no inputs."""
+    later: Sequence[RequestedCall] = ()
+    """The calls that follow on the same machine."""
+    only_last: bool = False
+    """The calls before the last only prepare its state."""
+
+    @classmethod
+    def of(
+        cls, calls: Sequence[RequestedCall], parameters: Parameters, at_call: int | None
+    ) -> Self:
+        if at_call and at_call > len(calls):
+            raise UsageError(f"there is no call {at_call}: the run has {count(len(calls), 'call')}")
+        first, *later = calls[:at_call]
+        is_made_up = any(each.is_made_up for each in calls[:at_call])
+        return cls(
+            first.signature.name, first.arguments(()), parameters, is_made_up, later, bool(at_call)
+        )
+
+    @property
+    def functions(self) -> list[str]:
+        return [self.function, *(each.signature.name for each in self.later)]
+
+    def make(self, invoke: Callable[[str, Sequence[Any], bool], list[Any]]) -> list[Any]:
+        """Make each call, telling `invoke` whether it is judged. Return the results that are."""
+        results: list[list[Any]] = []
+        for number, function in enumerate(self.functions):
+            arguments = self.later[number - 1].arguments(results) if number else self.arguments
+            results.append(
+                invoke(function, arguments, not self.only_last or number == len(self.later))
+            )
+        return results[-1] if self.only_last else list(chain.from_iterable(results))
 
 
 class Evaluation:
@@ -92,7 +125,7 @@ class Evaluation:
             raise UnevaluableError(message, at=error.at) from error
         self._reference.on_results, self._reference.ops_left = self._note, _MAX_OPS
         try:
-            self._note_results(self._reference.call(call.function, call.arguments))
+            call.make(self._invoke)
         except Fault as fault:
             self.trace.failure, self.trace.failed_on = fault, self._sources(fault.op.operands)
         self._ops_run = _MAX_OPS - self._reference.ops_left
@@ -114,12 +147,17 @@ class Evaluation:
         # With errors added, a loop that runs until it converges may never end, or a check may fail.
         reference.on_results, reference.ops_left = note, 4 * self._ops_run
         with suppress(Fault, UnevaluableError):
-            samples = reference.call(self._call.function, self._call.arguments)
+            samples = self._call.make(lambda name, arguments, _: reference.call(name, arguments))
             for result, sample in zip(self.trace.results, samples):
                 result.widen(sample)
 
-    def _note_results(self, results: list[Array]) -> None:
-        function = self._reference.symbols[self._call.function]
+    def _invoke(self, name: str, arguments: Sequence[Any], is_judged: bool) -> list[Array]:
+        results = self._reference.call(name, arguments)
+        if is_judged:
+            self._note_results(self._reference.symbols[name], results)
+        return results
+
+    def _note_results(self, function: Op, results: list[Array]) -> None:
         returned = function.regions[0].blocks[-1].terminator.operands
         for number, array in enumerate(map(np.asarray, results)):
             sources = self._sources(returned[number : number + 1])

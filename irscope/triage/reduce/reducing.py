@@ -36,6 +36,10 @@ def reduce(
     """Write the smallest program that shows the fault. This is the work of a child process."""
     if str(output) == "-":
         raise UsageError("-o needs a file, which is written again each time the program shrinks")
+    if options.calls:
+        raise UsageError(
+            "reduce works on one call", hint="`extract --at-call N` makes a program of one"
+        )
     observers = wanted.observers(replace(options, part=None))
     test_inputs = _inputs_in(wanted.test or "")
     saver = Saver.of(file.given, options, test_inputs)

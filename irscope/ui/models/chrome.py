@@ -5,7 +5,7 @@ from itertools import islice
 from pathlib import PurePath
 
 from irscope.analysis.wording import short_location
-from irscope.capture.records import Failure, Program, Snapshot
+from irscope.capture.records import Failure, FunctionCall, Program, Snapshot
 from irscope.debugger.session import Session, Status
 from irscope.support.text import count
 from irscope.ui.keys import ACTIONS, GROUPS, PANELS, Keymap, key_labels
@@ -29,7 +29,7 @@ def status_line(session: Session, program: Program, width: int, notice: Line) ->
     what: list[Line] = [
         [("strong", f" {PurePath(session.recording.file.name).name}")],
         [("muted", target)] if target else [],
-        [("symbol", f"@{program.function}")] if program.function else [],
+        _call(session),
         [("warning", ", ".join(changes))] if changes else [],
     ]
     state = notice or _state(session)
@@ -38,6 +38,16 @@ def status_line(session: Session, program: Program, width: int, notice: Line) ->
     while len(what) > 1 and width_of(joined(what, _GAP)) > room:
         what.pop(1)
     return spread(joined([clipped(joined(what, _GAP), room), state], _GAP), right, width)
+
+
+def _call(session: Session) -> Line:
+    """Return the function that is being called and, if there are several calls, which it is."""
+    capture = session.capture
+    if (made := capture.count(FunctionCall)) < 2:
+        return [("symbol", f"@{capture.program.function}")] if capture.program.function else []
+    if (call := capture.get(FunctionCall, capture.call_number(session.cursor))) is None:
+        return [("muted", "start-up")]
+    return [("muted", f"call {call.index}/{made} "), ("symbol", f"@{call.function}")]
 
 
 def _state(session: Session) -> Line:

@@ -33,9 +33,10 @@ def candidates(state: ProgramState, memory: Memory) -> Iterator[Candidate]:
             use = {True: "written", False: "read", None: ""}[access.writes]
             type, origins = (cells.bare_type(info.type), info.origins) if info else ("", ())
             yield Candidate(name, name, type, access.length, use, origins, access.buffer)
-    results = () if state.vm.frames else capture.results()
-    for tensor in (*results, *capture.inputs()):
-        yield Candidate(tensor.name, tensor.name, tensor.type, tensor.bytes, is_kept=True)
+    results = () if state.vm.frames else capture.results(state.call)
+    for tensor in (*results, *capture.inputs(state.call)):
+        name = tensor.name.rpartition(".")[2]
+        yield Candidate(name, name, tensor.type, tensor.bytes, is_kept=True)
     live = memory.live_at(state.position.step)
     for allocation in sorted(live, key=lambda allocation: allocation.category == "constant"):
         if (buffer := capture.get(Buffer, allocation.id)) and state.is_live(buffer):

@@ -80,7 +80,7 @@ class Bytecode(Panel[dict[str, Code]]):
         self._arguments.retitle(call.callee if call else "Operands" if instruction else "Results")
         self._arguments.empty = "None."
         self._arguments.show(
-            argument_table(arguments) if instruction else result_notes(capture.results())
+            argument_table(arguments) if instruction else result_notes(capture.results(state.call))
         )
         written = [reading.register for reading in before.writes] if before else []
         written += [destination for _, destination in before.moves] if before else []
