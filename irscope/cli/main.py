@@ -5,13 +5,14 @@ import os
 import signal
 import sys
 from importlib import import_module
+from itertools import pairwise
 from pathlib import Path
 from typing import TYPE_CHECKING, NoReturn
 
 import click
 
 from irscope.cli.output import BROKEN_PIPE, abandon_stdout, exit_status_of, note
-from irscope.driver import spelling
+from irscope.driver import pasting, spelling
 from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -45,6 +46,7 @@ Examples:
   irscope model.mlir                        open the debugger
   irscope run model.mlir --input 4xf32=1    compile and run
   irscope check model.vmfb                  find what is wrong
+  irscope iree-compile model.mlir ...       check a pasted command line
   irscope passes compile.log --grep alloca  the pass that brought it in
 """
 
@@ -133,6 +135,9 @@ def _with_command(arguments: list[str]) -> list[str]:
     word = arguments[0]
     if word == "help":
         return [*arguments[1:], "--help"]
+    for previous, each in pairwise(["", *arguments]):
+        if previous != "--iree-compile" and (tool := pasting.tool_of(each)):
+            return ["test" if tool == pasting.CHECK_MODULE else "check", *arguments]
     if word.isalpha() and not Path(word).exists():
         hint = did_you_mean(word, COMMANDS) or "see `irscope --help`"
         raise click.UsageError(f"'{word}' is neither a command nor a file; {hint}")

@@ -39,6 +39,7 @@ _OF_THE_CALL = (
     "calls",
     "at_call",
     "parameters",
+    "linked",
     "iree_compile",
     "cache",
 )

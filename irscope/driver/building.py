@@ -22,6 +22,7 @@ from irscope.support.mapping import map_file
 from irscope.targets import Target, find_target
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
+from irscope.vm.linking import link
 from irscope.vm.module import Module
 
 if TYPE_CHECKING:
@@ -65,13 +66,12 @@ class CompiledProgram:
     def module(self) -> Module:
         if isinstance(self._output, Module):
             module = self._output.settled()
-        elif self.options.compiler == "iree":
-            module = with_declarations(vmfb.read(self._output), self.file)
         else:
             module = vmfb.read(self._output)
         if self.file.kind == "mlir":
+            module = with_declarations(module, self.file)
             self._note_unused_tiles(module)
-        return module
+        return link(module, self.options.linked) if self.options.linked else module
 
     def write(self, file: IO[bytes]) -> None:
         """Write the compiler's output as it is, without holding all the weights in memory."""

@@ -4,19 +4,27 @@ from collections.abc import Sequence
 from functools import cached_property
 
 from irscope.driver import requirements
+from irscope.driver.device_uris import DeviceUri
 from irscope.driver.options import Note, Options, ignore
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.targets import Target, find_target
-from irscope.vm.hal.device import Device, device_name, open_device
+from irscope.vm.debug_info import DebugInfo
+from irscope.vm.hal.device import Device, open_device
 from irscope.vm.module import Module
+from irscope.vm.status import Status, Trap
+
+_USUAL_TARGETS = {"cuda": "sm_80", "vulkan": "vulkan-baseline"}
+"""For a GPU that is not here to be asked."""
 
 
 class Hardware:
     """The target and the devices. Each defaults from the other, and is found only when needed."""
 
     def __init__(self, options: Options, note: Note = ignore) -> None:
-        self._spellings, self.note = options.devices, note
-        self._names = [device_name(spelling) for spelling in options.devices]
+        self._options, self.note = options, note
+        self._uris = [DeviceUri.parse(text) for text in options.devices]
+        self._names = [uri.kind for uri in self._uris]
+        self._may_be_elsewhere = any(uri.may_be_elsewhere for uri in self._uris)
         self._named = find_target(options.target) if options.target else None
         self._opened: list[Device] = []
         """The devices that were opened to learn the target, until a machine takes them over."""
@@ -31,17 +39,28 @@ class Hardware:
     def target(self) -> Target:
         if self._named or not self._names or self._names[0] == "cpu":
             return self._named or find_target("host")
-        self._opened = self._open_given()
+        try:
+            self._opened = self._open_given()
+        except IrscopeError:
+            if not self._may_be_elsewhere:
+                raise
+            target = find_target(_USUAL_TARGETS.get(self._names[0], "host"))
+            if self._options.compiler == "irscope":
+                self.note(f"{self._uris[0].text} is not here, so the target is {target.name}")
+            return target
         return self._opened[0].target
 
     def open_devices(self, module: Module, *, may_simulate: bool = False) -> list[Device]:
         """Return the devices for one machine, which will close them.
 
-        With `may_simulate`, `sim` stands in for a device that is only implied, and is not here.
+        With `may_simulate`, `sim` stands in for a device that is not here, if it is only implied
+        or is given as a URI.
         """
         if self._names not in ([], ["sim"]):
             if len(set(self._names)) > 1 and requirements.runs_on_one_device(module):
                 self.note(f"the program runs on only one of the devices {', '.join(self._names)}")
+            if may_simulate and self._may_be_elsewhere:
+                return self._given_or_simulated(module)
             return self._open_given()
         first = self._simulator(module) if self._names else self._implied(module, may_simulate)
         # Any number of these can be had, unlike GPUs.
@@ -50,7 +69,29 @@ class Hardware:
 
     def _open_given(self) -> list[Device]:
         opened, self._opened = self._opened, []
-        return opened or [open_device(spelling, self._named) for spelling in self._spellings]
+        return opened or [open_device(uri.spelling(), self._named) for uri in self._uris]
+
+    def _given_or_simulated(self, module: Module) -> list[Device]:
+        formats = requirements.formats(module)
+        suited = [each for each in formats if any(uri.could_load(each) for uri in self._uris)]
+        try:
+            devices = self._open_given()
+        except IrscopeError as error:
+            is_ours = self._options.compiler == "irscope" and DebugInfo.of(module)
+            if formats and not suited and not is_ours:
+                # `sim` takes any kernel, and would hide that the real device does not.
+                raise _mismatch(formats, self._uris[0]) from None
+            reason = error.message
+        else:
+            is_accepted = any(device.accepts_format(each) for device in devices for each in suited)
+            if is_accepted or not suited:
+                return devices
+            for device in devices:
+                device.close()
+            reason = f"the module's kernels are {' or '.join(suited)}"
+        self.note(f"using the device sim, which runs no kernel, because {reason}")
+        count = max(len(self._uris), requirements.device_count(module))
+        return [self._simulator(module) for _ in range(count)]
 
     def _simulator(self, module: Module) -> Device:
         return open_device("sim", self._named or requirements.gpu(module))
@@ -71,6 +112,17 @@ class Hardware:
             reason = f"the module's kernels are {' or '.join(formats)}"
         self.note(f"using the device sim, which runs no kernel, because {reason}")
         return self._simulator(module)
+
+
+def _mismatch(formats: list[str], uri: DeviceUri) -> Trap:
+    return Trap(
+        Status.INCOMPATIBLE,
+        f"the module's kernels are {' or '.join(formats)}, which {uri.text} cannot load",
+        rule="device-mismatch",
+        hint="pass a --device that fits, or compile it for this one",
+        needs=formats,
+        device=uri.text,
+    )
 
 
 def device_names(devices: Sequence[Device]) -> list[str]:

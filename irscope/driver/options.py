@@ -104,11 +104,15 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Flag("--parameters [SCOPE=]FILE", "Weights, in .irpa, .safetensors or .gguf.", _PROGRAMS),
     ] = ()
+    linked: Annotated[
+        tuple[Path, ...],
+        Flag("--link FILE", "A .vmfb whose functions the program imports.", _PROGRAMS),
+    ] = ()
     devices: Annotated[
         tuple[str, ...],
         Flag(
             "--device DEVICE",
-            "cpu, cuda, vulkan or sim.",
+            "cpu, cuda, vulkan, sim, or a URI of IREE's.",
             suggest=lambda: ("cpu", "cuda", "vulkan", "sim"),
         ),
     ] = ()
@@ -197,9 +201,12 @@ class Options(Struct, frozen=True, kw_only=True):
         changes = flags.checked(type(self), keywords)
         for name in changes.keys() & {"skip_passes", "tiles", "also_read"}:
             changes[name] = getattr(self, name) + changes[name]
+        if changes.get("compiler_arguments"):
+            changes.setdefault("compiler", "iree")
         options = replace(self, **changes)
         if options.compiler_arguments and options.compiler != "iree":
-            raise UsageError("arguments after -- are for iree-compile", hint="add --compiler iree")
+            message = f"{options.compiler_arguments[0]} is for iree-compile"
+            raise UsageError(message, hint="use --compiler iree, or leave it out")
         if options.memory:
             parse_size(options.memory)
         return options

@@ -33,6 +33,7 @@ class Saver:
                 (*(spec for call in options.all_calls for spec in call.inputs), *values),
             ),
             *(parse_parameters(text)[1] for text in options.parameters),
+            *options.linked,
             options.with_module,
             options.iree_compile,
             *(word.rpartition("=")[2].removeprefix("@") for word in options.compiler_arguments),

@@ -2,27 +2,17 @@
 
 import re
 from collections.abc import Callable, Iterator
-from fnmatch import fnmatchcase
 from pathlib import Path
 
 import click
 import webencodings
 
+from irscope.driver import pasting
+from irscope.driver.tool_flags import COMPILER, TUNING, is_flag, is_one_of, is_value_of, long_name
 from irscope.support.errors import UsageError
 
 _MAX_FLAGFILE_DEPTH = 16
 _BOOLEANS = {"true": True, "1": True, "false": False, "0": False}
-_OTHER_NAMES = {
-    "--module-file": "--module",
-    "--entry-function": "--function",
-    "--function-input": "--input",
-    "--expected-rtol": "--rtol",
-}
-_TUNING = (
-    *("--task-*", "--cuda-*", "--hip-*", "--vulkan-*", "--device-allocator", "--module-mode"),
-    *("--parameter-mode", "--benchmark-*", "--batch-size", "--time-unit", "--device-profiling-*"),
-)
-"""Options of IREE's runtime that change no result."""
 _FOR_RUN = (
     "--expected-output",
     "--print-statistics",
@@ -39,23 +29,25 @@ def normalise(
 ) -> list[str]:
     """Return the same request, spelt as `command` declares its options."""
     options = {name: p for p in command.params if isinstance(p, click.Option) for name in p.opts}
-    split = arguments.index("--") if "--" in arguments else len(arguments)
     flagfiles: list[str] = []
-    words = list(_expand_flagfiles(arguments[:split], 0, flagfiles))[::-1]
+    before, _ = _parted(arguments)
+    expanded = [*_expand_flagfiles(before, 0, flagfiles), *arguments[len(before) :]]
+    words, passed_on = _parted(pasting.translate(expanded, options, note))
+    words.reverse()
     spelt = [f"--also-read={path}" for path in flagfiles if "--also-read" in options]
     given: dict[click.Option, str | bool] = {}
     operands: list[str] = []
     modules: list[str] = []
+    tuning: list[str] = []
+    compiler_flags: list[str] = []
     while words:
         word = words.pop()
-        name, equals, value = word.partition("=")
-        if name.startswith("--"):
-            name = name.replace("_", "-")
-            name = _OTHER_NAMES.get(name, name)
-        elif name not in options and word[:2] in options and not options[word[:2]].is_flag:
-            name, equals, value = word[:2], "=", word[2:]
+        name, equals, value = _name_and_value(word, options)
         option = options.get(name)
-        if not word.startswith("-") or word == "-":
+        is_foreign = is_flag(word) and not option and is_one_of(name, (*COMPILER, *TUNING))
+        if is_foreign and not equals and words and is_value_of(name, words[-1]):
+            equals, value = "=", words.pop()
+        if not is_flag(word):
             operands.append(word)
         elif name == "--module" and (equals or words):
             modules.append(value if equals else words.pop())
@@ -71,15 +63,17 @@ def normalise(
         elif option and not option.is_flag and (equals or words):
             spelt += [name, value if equals else words.pop()]
             _give_once(given, option, spelt[-1])
-        elif not option and any(fnmatchcase(name, pattern) for pattern in _TUNING):
-            note(f"{word} tunes IREE's runtime, and is ignored")
-        elif not option and name.startswith(("--iree-", "--mlir-")):
-            hint = f"to use IREE's compiler, write --compiler iree -- {word}"
-            raise UsageError(f"{name} is an option of iree-compile", hint=hint)
+        elif is_foreign and is_one_of(name, TUNING):
+            tuning.append(word)
+        elif is_foreign and "--compiler" in options:
+            compiler_flags.append(name + equals + value)
         else:
             spelt.append(name + equals + value)
-    if modules[1:]:
-        raise UsageError("only one --module can be loaded")
+    if tuning:
+        verbs = "tune IREE's runtime, and are" if tuning[1:] else "tunes IREE's runtime, and is"
+        note(f"{', '.join(tuning)} {verbs} ignored")
+    spelt += (f"--link={path}" for path in modules[:-1])
+    modules = modules[-1:]
     if any(parameter.nargs == -1 for parameter in command.params) or len(operands) < sum(
         isinstance(parameter, click.Argument) for parameter in command.params
     ):
@@ -88,10 +82,31 @@ def normalise(
         spelt.append(f"--with-module={modules[0]}")
         if option := options.get("--with-module"):
             _give_once(given, option, modules[0])
-    passed_on = arguments[split + 1 :]
     if not operands:
         return [*spelt, "--", *passed_on] if passed_on else spelt
-    return [*operands, *(f"--compiler-argument={word}" for word in passed_on), *spelt]
+    compiler_flags += passed_on
+    if compiler_flags and "--compiler" in options and options["--compiler"] not in given:
+        spelt.append("--compiler=iree")
+    return [*operands, *spelt, *(f"--compiler-argument={word}" for word in compiler_flags)]
+
+
+def _parted(words: list[str]) -> tuple[list[str], list[str]]:
+    """Return the words before the first `--`, and those after it."""
+    split = words.index("--") if "--" in words else len(words)
+    return words[:split], words[split + 1 :]
+
+
+def _name_and_value(word: str, options: dict[str, click.Option]) -> tuple[str, str, str]:
+    """Return a flag's name, its `=` if it has a value, and that value."""
+    name, equals, value = word.partition("=")
+    if name in options or not is_flag(word):
+        return name, equals, value
+    long = long_name(name)
+    if name.startswith("--") or is_one_of(long, (*options, "--module", *COMPILER, *TUNING)):
+        return long, equals, value
+    if word[:2] in options and not options[word[:2]].is_flag:
+        return word[:2], "=", word[2:]
+    return name, equals, value
 
 
 def _give_once(
@@ -116,7 +131,7 @@ def _is_only_for_run(
     if option:
         return name == "--output" and command.name != "run" and value.startswith(("@", "+"))
     has_no_operand = bool(value) or name in _FOR_RUN[1:3]
-    return has_no_operand and any(fnmatchcase(name, pattern) for pattern in _FOR_RUN)
+    return has_no_operand and is_one_of(name, _FOR_RUN)
 
 
 def _expand_flagfiles(words: list[str], depth: int, read: list[str]) -> Iterator[str]:

@@ -147,6 +147,7 @@ class Job:
 
         if launch.module:
             file = replace(file, path=launch.module, kind="module")
+            options = replace(options, linked=())  # It was saved with them.
         elif is_recorded:
             self._compile = PausingCompileRecorder(self.control)
             watch = Watch(
@@ -238,8 +239,10 @@ class Job:
             return replace(failure, rule=error.rule, pass_name=error.pass_name)
         if isinstance(error, VersionMismatch):
             return replace(failure, rule=error.rule)
-        if not (isinstance(error, Trap) and self._recorder):
+        if not isinstance(error, Trap):
             return failure
+        if not self._recorder:
+            return replace(failure, rule=error.rule)
         if error.rule == "allocation-over-limit":
             with suppress(CaptureWriteError):
                 self._recorder.allocation_refused(error)

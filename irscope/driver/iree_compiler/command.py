@@ -6,6 +6,8 @@ from collections.abc import Sequence
 from contextlib import suppress
 from pathlib import Path
 
+from irscope.driver.device_uris import DeviceUri
+from irscope.driver.iree_compiler.renamed_flags import respelt
 from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, target_flags
 from irscope.driver.options import Note, Options, ignore
 from irscope.support.errors import UsageError
@@ -19,6 +21,7 @@ _PRINT_FLAGS = (
 OLD_DUMP_FLAGS = (*_PRINT_FLAGS, "--mlir-elide-elementsattrs-if-larger=16")
 """Those of `dump_flags` that every release has."""
 _CHOOSES_TARGET = ("iree-hal-target-device", "iree-hal-target-backends")
+_OTHER_BACKENDS = {"hip": "rocm", "metal": "metal-spirv", "webgpu": "webgpu-spirv"}
 
 
 def iree_command(options: Options, target: Target, note: Note = ignore) -> list[str]:
@@ -36,7 +39,7 @@ def iree_command(options: Options, target: Target, note: Note = ignore) -> list[
                 hint="with --compiler iree, put iree-compile's flags after --",
             )
     program = _find(options.iree_compile)
-    return [program, *iree_flags(options.compiler_arguments, target, program, note)]
+    return [program, *iree_flags(_given_flags(options), target, program, note)]
 
 
 def flags_to_show(options: Options, target: Target) -> list[str]:
@@ -44,18 +47,34 @@ def flags_to_show(options: Options, target: Target) -> list[str]:
     program = None
     with suppress(UsageError):
         program = _find(options.iree_compile)
-    return iree_flags(options.compiler_arguments, target, program)
+    return iree_flags(_given_flags(options), target, program)
 
 
 def iree_flags(
     theirs: Sequence[str], target: Target, program: str | None = None, note: Note = ignore
 ) -> list[str]:
     """Return the user's flags, after ours for the target unless they choose one."""
-    named = {flag.lstrip("-").partition("=")[0] for flag in theirs}
+    if program:
+        theirs = respelt(theirs, program, note)
+    named = _names(theirs)
     if named.intersection(_CHOOSES_TARGET):
         return list(theirs)
-    ours = [] if TARGET_FLAGS[target.backend] in named else target_flags(program, target, note)
+    is_chosen = named & {TARGET_FLAGS[target.backend], "iree-llvmcpu-target-triple"}
+    ours = [] if is_chosen else target_flags(program, target, note)
     return [backend_flag(target), *ours, *theirs]
+
+
+def _given_flags(options: Options) -> Sequence[str]:
+    """Return the user's flags, with the back end of a device that irscope has no target for."""
+    kind = DeviceUri.parse(options.devices[0]).kind if options.devices else None
+    given = options.compiler_arguments
+    if kind not in _OTHER_BACKENDS or _names(given).intersection(_CHOOSES_TARGET):
+        return given
+    return [f"--iree-hal-target-backends={_OTHER_BACKENDS[kind]}", *given]
+
+
+def _names(flags: Sequence[str]) -> set[str]:
+    return {flag.lstrip("-").partition("=")[0] for flag in flags}
 
 
 def dump_flags(folder: Path, *, keeps_kernel_constants: bool = False) -> list[str]:

@@ -10,17 +10,25 @@ _COMMENT = re.compile(rb"(?m)^[ \t]*//.*")
 _OURS = b"irscope.phase = "
 """Our compiler can go on from what it wrote."""
 _LOWERED = re.compile(
-    rb"#hal\.(?:executable|device)\.target<|iree\.abi\.stub|\bvm\.module\b"
+    rb"#hal\.(?:executable|device)\.target<|\bvm\.module\b"
     rb"|= stream\.(?:cmd\.execute|tensor\.import) "
 )
+_AFTER_INPUT = re.compile(
+    rb"\b(?:flow\.(?:dispatch|executable)|stream\.(?:async|cmd|tensor|resource)\."
+    rb"|hal\.(?:command_buffer|device\.queue|buffer_view\.assert))"
+)
+"""What makes an entry point of IREE's ABI more than a program, as its input phase leaves one."""
 
 
 def is_ir_dump(head: bytes) -> bool:
     """Return whether text is what `--compile-to` wrote."""
     if _OURS in head:
         return False
-    clues = (b".target<", b".stub", b"vm.module", b"= stream.")
-    return _shows(_LOWERED, head, *clues) or holds_iree_kernels(head)
+    return (
+        _shows(_LOWERED, head, b".target<", b"vm.module", b"= stream.")
+        or (b"iree.abi.stub" in head and _shows(_AFTER_INPUT, head, b"flow.", b"stream.", b"hal."))
+        or holds_iree_kernels(head)
+    )
 
 
 def holds_iree_kernels(head: bytes) -> bool:
