@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Any, Literal, Self
 
 from irscope.analysis.reports import by_name, findings
-from irscope.api.settings import Source, file_of, input_specs, log, options_of
+from irscope.api.settings import Source, file_of, input_specs, log, options_of, unpasted
 from irscope.capture.registers import NULL, Ref
 from irscope.console import Console, describe
 from irscope.debugger.breakpoints import Breakpoint
@@ -34,6 +34,7 @@ def open(source: Source, inputs: Sequence[Any] = (), **options: Any) -> "Debugge
         folder = Path(cleanup.enter_context(tempfile.TemporaryDirectory(prefix="irscope-")))
         if not isinstance(inputs, Sequence) or len(inputs):
             options["inputs"] = inputs
+        source, options = unpasted(source, options)
         settings = options_of(options, folder)
         file = file_of(source, folder, settings, to_compile=False)
         session = cleanup.enter_context(Session(file, settings))

@@ -5,7 +5,7 @@ import tempfile
 from pathlib import Path
 from typing import Any, Self
 
-from irscope.api.settings import Source, file_of, log, options_of
+from irscope.api.settings import Source, file_of, log, options_of, unpasted
 from irscope.driver.building import CompiledProgram, build
 from irscope.driver.running import Run, run
 from irscope.driver.saving import Saver
@@ -17,6 +17,7 @@ from irscope.vm.signature import entry_points
 
 def compile(source: Source, **options: Any) -> "Program":
     """Compile MLIR, given as a path or as text, or load a `.vmfb`."""
+    source, options = unpasted(source, options)
     with tempfile.TemporaryDirectory(prefix="irscope-") as name:
         settings = options_of(options, folder := Path(name))
         if settings.inputs or settings.breaks:

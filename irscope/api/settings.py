@@ -12,17 +12,28 @@ from msgspec.structs import replace
 from irscope.driver import flags
 from irscope.driver.devices import Hardware
 from irscope.driver.options import Options
+from irscope.driver.pasting import tool_of
 from irscope.inputs.files import InputFile, open_input
 from irscope.inputs.unpacking import write_copy
 from irscope.support.errors import UsageError
 from irscope.vm.values import type_text
 
 Source = str | os.PathLike[str]
-"""A path; or MLIR text, which is told from one by its braces."""
+"""A path; a command line of IREE's tools; or MLIR text, which has braces."""
 
 
 def log(text: str) -> None:
     logging.getLogger("irscope").warning("%s", text)
+
+
+def unpasted(source: Source, keywords: dict[str, Any]) -> tuple[Source, dict[str, Any]]:
+    """Return the file and the keywords that a command line stands for. Those given override it."""
+    if not (isinstance(source, str) and tool_of(source)):
+        return source, keywords
+    file, pasted = flags.parse_line(source, [Options], log)
+    fields = flags.keywords_of(Options)
+    overridden = {fields.get(keyword) for keyword in keywords}
+    return file, {name: pasted[name] for name in pasted.keys() - overridden} | keywords
 
 
 def options_of(keywords: Mapping[str, Any], folder: Path) -> Options:

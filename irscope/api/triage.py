@@ -6,7 +6,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
-from irscope.api.settings import Source, file_of, log, options_of
+from irscope.api.settings import Source, file_of, log, options_of, unpasted
 from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.isolation import Result
@@ -38,6 +38,7 @@ def reduce(source: Source, output: Source, **options: Any) -> ReduceResult:
 def _run(
     tool: Tool[Result], source: Source, keywords: dict[str, Any], other: Source | None = None
 ) -> Result:
+    source, keywords = unpasted(source, keywords)
     with tempfile.TemporaryDirectory(prefix="irscope-") as name:
         options = options_of(keywords, folder := Path(name))
         if other is not None:

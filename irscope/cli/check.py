@@ -2,6 +2,7 @@
 
 import click
 
+from irscope.cli.expectations import Tolerance, expectation_options, read_expectations
 from irscope.cli.options import at_call_option, json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json
 from irscope.driver.options import Options
@@ -17,8 +18,16 @@ from irscope.support.errors import UsageError
 )
 @value_options
 @at_call_option
+@expectation_options
 @json_option
-def command(file: str, options: Options, quick: bool, as_json: bool) -> int:
+def command(
+    file: str,
+    options: Options,
+    quick: bool,
+    expected: tuple[str, ...],
+    tolerance: Tolerance,
+    as_json: bool,
+) -> int:
     """Compile and run, or read a log, and explain what is wrong and what was not checked.
 
     Wherever kernels run, it also does all that --values and --sanitize do. The exit status is 1
@@ -33,14 +42,18 @@ def command(file: str, options: Options, quick: bool, as_json: bool) -> int:
     """
     from irscope.analysis.reports.findings import document, lines
     from irscope.cli.common import headless, tell_failure
+    from irscope.cli.expected_results import with_expectations
     from irscope.debugger.full_check import check_in_full, verdict_so_far, with_full_check
 
+    expectations = read_expectations(expected)
     with headless(file, options if quick else with_full_check(options)) as session:
         if session.resume().reason == "interrupted":
             raise KeyboardInterrupt
         verdict = verdict_so_far(session) if quick else check_in_full(session)
         if session.is_interrupted:
             raise KeyboardInterrupt
+        if expectations:
+            verdict = with_expectations(verdict, session, expectations, tolerance)
         # Any other failure is a finding. What the compile showed holds though the run is refused.
         is_refused = session.exit_status == UsageError.exit_status
         if verdict.findings or not is_refused:

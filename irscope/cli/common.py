@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from contextlib import contextmanager
 from pathlib import Path
+from typing import Any
 
 from irscope.capture.records import Dispatch, Snapshot
 from irscope.cli.output import note, tell
@@ -14,6 +15,7 @@ from irscope.debugger.stops import Hit
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
 from irscope.support.errors import UsageError
+from irscope.vm.values import Opaque
 
 
 @contextmanager
@@ -62,6 +64,12 @@ def require_run(session: Session, command: str) -> None:
     file = session.recording.file
     if file.kind == "capture" and not (session.capture.step_count or session.failure):
         raise UsageError(f"{file.name} holds passes but no run; {command} needs one")
+
+
+def results_of(session: Session) -> list[Any]:
+    """Return what the finished run returned, as arrays where they have contents."""
+    rows = session.capture.results()
+    return [session.read_tensor(row.name).array if row.type else Opaque(row.text) for row in rows]
 
 
 def tell_failure(session: Session) -> None:

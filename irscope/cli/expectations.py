@@ -1,9 +1,14 @@
 """Whether a result is what `--expected-output` says, by the rules of `iree-run-module`."""
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from functools import wraps
 from typing import Any, NamedTuple
 
+import click
+
+from irscope.cli.options import Command
 from irscope.support.dtypes import BY_NUMPY_NAME, ElementType, Kind
+from irscope.support.errors import UsageError
 from irscope.vm.numbers import to_elements
 from irscope.vm.values import ValueReader, format_value, type_text, with_element_type
 
@@ -68,6 +73,65 @@ class Expectation(NamedTuple):
             f"{wrong.sum()} of {result.size} elements are wrong, by up to {largest:.6g}; "
             f"the first, {list(first)}, is {result[first]!s}, not {wanted[first]!s}"
         )
+
+
+def expectation_options(command: Command) -> Command:
+    """Add `--expected-output` and its limits. The command gets `expected` and `tolerance`."""
+
+    @click.option(
+        "--expected-output",
+        "expected",
+        multiple=True,
+        metavar="SPEC",
+        help="For each result, spelt as an input, or (ignored). The status is 1 if one differs.",
+    )
+    @click.option("--rtol", type=click.FloatRange(0), help="Default: 1e-5 for floats.")
+    @click.option(
+        "--atol", type=click.FloatRange(0), help="For each float type with no threshold given."
+    )
+    @_threshold_options
+    @click.option(
+        "--equality-mode",
+        type=click.Choice(["approximate", "exact"]),
+        default="approximate",
+        help="With exact, the bytes must be equal.",
+    )
+    @wraps(command)
+    def with_tolerance(
+        rtol: float | None, atol: float | None, equality_mode: str, **given: Any
+    ) -> int | None:
+        thresholds = {name: given.pop(name) for name in THRESHOLDS}
+        tolerance = Tolerance(rtol, atol, thresholds, is_exact=equality_mode == "exact")
+        return command(tolerance=tolerance, **given)
+
+    return with_tolerance
+
+
+def _threshold_options(command: Command) -> Command:
+    for name, default in reversed(THRESHOLDS.items()):
+        help = f"The absolute tolerance for {name} alone. Default: {default:g}."
+        flag = f"--expected-{name}-threshold"
+        command = click.option(flag, name, type=click.FloatRange(0), help=help)(command)
+    return command
+
+
+def check_count(expected: Sequence[Expectation], count: int) -> None:
+    if len(expected) not in (0, count):
+        raise UsageError(
+            f"there are {len(expected)} of --expected-output, for {count} results",
+            hint="write (ignored) for a result that need not be checked",
+        )
+
+
+def differences(
+    results: Sequence[Any], expected: Sequence[Expectation], tolerance: Tolerance
+) -> list[str]:
+    """Return a sentence for each result that is not as expected."""
+    return [
+        f"result {index} differs: {difference}"
+        for index, (result, wanted) in enumerate(zip(results, expected))
+        if (difference := wanted.difference(result, tolerance))
+    ]
 
 
 def read_expectations(specs: tuple[str, ...]) -> list[Expectation]:

@@ -8,7 +8,7 @@ from typing import Any
 
 import numpy as np
 
-from irscope.cli.expectations import Tolerance, read_expectations
+from irscope.cli.expectations import Tolerance, check_count, differences, read_expectations
 from irscope.cli.output import echo, note, tell
 from irscope.debugger.tensors import portable
 from irscope.driver.saving import Saver
@@ -34,11 +34,7 @@ class Delivery:
     def check_count(self, count: int) -> None:
         if len(self._outputs) > count:
             raise UsageError(f"there are {len(self._outputs)} of --output, for {count} results")
-        if len(self._expected) not in (0, count):
-            raise UsageError(
-                f"there are {len(self._expected)} of --expected-output, for {count} results",
-                hint="write (ignored) for a result that need not be checked",
-            )
+        check_count(self._expected, count)
 
     def write(self, values: Sequence[Any]) -> None:
         for value, spec in zip(values, chain(self._outputs, repeat("-"))):
@@ -47,16 +43,12 @@ class Delivery:
     def deliver(self, values: Sequence[Any]) -> int:
         """Print, write or check each result, and return the exit status."""
         self.write(values)
-        differences = [
-            f"result {index} differs: {difference}"
-            for index, (value, wanted) in enumerate(zip(values, self._expected))
-            if (difference := wanted.difference(value, self._tolerance))
-        ]
-        for difference in differences:
+        wrong = differences(values, self._expected, self._tolerance)
+        for difference in wrong:
             tell(f"error: {difference}")
-        if self._expected and not differences:
+        if self._expected and not wrong:
             note("every result is as expected")
-        return int(bool(differences))
+        return int(bool(wrong))
 
     def _write(self, value: Any, spec: str) -> None:
         if spec == "-":

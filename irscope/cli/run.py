@@ -7,9 +7,9 @@ from typing import TYPE_CHECKING
 import click
 from msgspec import Struct
 
-from irscope.cli.expectations import THRESHOLDS, Tolerance
+from irscope.cli.expectations import Tolerance, expectation_options
 from irscope.cli.guard import guarded
-from irscope.cli.options import Command, program_options, sanitize_option
+from irscope.cli.options import program_options, sanitize_option
 from irscope.cli.output import tell
 from irscope.cli.progress import progress
 from irscope.driver.options import Options
@@ -35,14 +35,6 @@ class _Account(Struct, frozen=True):
         return f"{self.device}: {', '.join(figures)}"
 
 
-def _threshold_options(command: Command) -> Command:
-    for name, default in reversed(THRESHOLDS.items()):
-        help = f"The absolute tolerance for {name} alone. Default: {default:g}."
-        flag = f"--expected-{name}-threshold"
-        command = click.option(flag, name, type=click.FloatRange(0), help=help)(command)
-    return command
-
-
 @click.command()
 @program_options
 @click.option(
@@ -52,24 +44,7 @@ def _threshold_options(command: Command) -> Command:
     metavar="SPEC",
     help="For each result: @F.npy, @F for raw bytes, +F to append, - to print, or empty to drop.",
 )
-@click.option(
-    "--expected-output",
-    "expected",
-    multiple=True,
-    metavar="SPEC",
-    help="For each result, spelt as an input, or (ignored). The status is 1 if one differs.",
-)
-@click.option("--rtol", type=click.FloatRange(0), help="Default: 1e-5 for floats.")
-@click.option(
-    "--atol", type=click.FloatRange(0), help="For each float type with no threshold given."
-)
-@_threshold_options
-@click.option(
-    "--equality-mode",
-    type=click.Choice(["approximate", "exact"]),
-    default="approximate",
-    help="With exact, the bytes must be equal.",
-)
+@expectation_options
 @click.option("--output-max-element-count", "limit", type=click.IntRange(0), default=1024)
 @click.option("--print-statistics", is_flag=True, help="Say how much memory each device used.")
 @click.option("--trace-execution", is_flag=True, help="Print the trace to stderr.")
@@ -79,13 +54,10 @@ def command(
     options: Options,
     outputs: tuple[str, ...],
     expected: tuple[str, ...],
-    rtol: float | None,
-    atol: float | None,
-    equality_mode: str,
+    tolerance: Tolerance,
     limit: int,
     print_statistics: bool,
     trace_execution: bool,
-    **thresholds: float | None,
 ) -> int:
     """Call a function and print its results as IREE does; for a capture, those that it holds.
 
@@ -103,7 +75,6 @@ def command(
 
         source = open_input(file, folder, options, to_compile=True)
         source.require("run", "mlir", "module", "capture")
-        tolerance = Tolerance(rtol, atol, thresholds, is_exact=equality_mode == "exact")
         delivery = Delivery(outputs, expected, tolerance, limit, Saver.of(file, options, expected))
         if trace_execution or options.breaks or source.kind == "capture":
             return _run_recorded(source, options, delivery, trace_execution, print_statistics)
@@ -129,9 +100,8 @@ def command(
 def _run_recorded(
     source: "InputFile", options: Options, delivery: "Delivery", trace: bool, statistics: bool
 ) -> int:
-    from irscope.cli.common import headless, require_run, tell_failure
+    from irscope.cli.common import headless, require_run, results_of, tell_failure
     from irscope.cli.trace_formats import write_text
-    from irscope.vm.values import Opaque
 
     with headless(source, options) as session:
         require_run(session, "run")
@@ -139,9 +109,8 @@ def _run_recorded(
         tell_failure(session)
         if stop.reason != "finished":
             return session.exit_status if stop.failure else INTERRUPTED
-        rows = session.capture.results()
-        delivery.check_count(len(rows))
-        results = [session.read_tensor(r.name).array if r.type else Opaque(r.text) for r in rows]
+        results = results_of(session)
+        delivery.check_count(len(results))
         status = delivery.deliver(results)
         if statistics:
             from irscope.analysis.memory import memory

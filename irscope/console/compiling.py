@@ -7,6 +7,7 @@ from msgspec.structs import replace
 from irscope.console.commands import command
 from irscope.console.moving import report
 from irscope.console.shell import Console
+from irscope.driver import flags
 from irscope.driver.options import Options, parse_tile
 from irscope.support.errors import UsageError
 
@@ -35,6 +36,19 @@ def _recompile(console: Console, options: Options) -> Iterator[str]:
 def reload(console: Console, _: str) -> Iterator[str]:
     """Read the file again, compile it, and stop before the first instruction."""
     return _recompile(console, console.session.options)
+
+
+@command("open FILE [OPTIONS]")
+def open_file(console: Console, line: str) -> Iterator[str]:
+    """Go on with another file, or with a command line of IREE's tools as a bug report has it.
+
+    It takes what `irscope debug` does. Before a tool's name, the word `open` may be left out:
+    `iree-run-module --module=m.vmfb --input=4xf32=1`. Breakpoints stay.
+    """
+    session = console.session
+    name, keywords = flags.parse_line(line, [Options], session.on_note)
+    session.load(name, Options().updated(keywords))
+    return report(console, session.start())
 
 
 @command("skip PASS", complete=_pass_names)

@@ -13,6 +13,7 @@ from irscope.console.commands import COMMANDS, command, find_command
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit
+from irscope.driver.pasting import tool_of
 from irscope.support.bugs import as_user_error
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.tables import table
@@ -78,6 +79,8 @@ class Console:
 
     def execute(self, line: str) -> None:
         """Do a command, or raise an `IrscopeError` if it cannot be done."""
+        if tool_of(line):
+            line = f"open {line}"
         if not (match := re.match(r"([^\s/#]+)\s*(.*)", line.strip() or self._repeated, re.DOTALL)):
             return
         found, argument = find_command(match[1]), match[2]

@@ -355,6 +355,22 @@ class Session:
             self.stop = None
             self.generation += 1
 
+    def load(self, name: str, options: Options) -> None:
+        """Begin again with another file. If it cannot be opened, nothing changes."""
+        with self._lock:
+            file = open_input(name, Path(self._scratch.name), options)
+            old, memory = self.recording, self.memory
+            self._open(file, options, None)
+            self._name = name
+            self._stamp = self._source_stamp()
+            self.saver.inputs += Saver.of(name, options).inputs
+            memory.close()
+            old.discard()
+            self.stop = None
+            self.generation += 1
+            for spec in options.breaks:
+                self.breakpoints.add(spec)
+
     def require_live(self, action: str) -> None:
         if not self.is_live:
             file = self.recording.file
@@ -366,8 +382,8 @@ class Session:
         folder = Path(self._scratch.name)
         self._stamp = self._source_stamp()
         file = file or open_input(self._name, folder, options)
-        self.recording = Recording(file, options, folder, self._note, output)
-        self.memory = Memory(self.recording)
+        self.recording: Recording = Recording(file, options, folder, self._note, output)
+        self.memory: Memory = Memory(self.recording)
         self._unsaid = options.ignored_for(file)
         self._checked = 0
 

@@ -45,7 +45,7 @@ class DeviceUri(NamedTuple):
         """Return what `open_device` takes, or raise an error that says why there is nothing."""
         if self.kind not in DEVICE_NAMES:
             raise UsageError(
-                f"irscope cannot run kernels on {self.text}: it has no {self.kind} device",
+                f"irscope has no driver for {self.text}",
                 hint="`irscope check` follows such a run on the device sim; "
                 "for results, compile for cpu, cuda or vulkan",
             )
@@ -53,7 +53,7 @@ class DeviceUri(NamedTuple):
             return self.kind
         if not self.path.isdecimal():
             raise UsageError(
-                f"irscope cannot find {self.text}: it knows a GPU by its number",
+                f"irscope knows a GPU by its number, and not as {self.text}",
                 hint=f"write {self.kind}://0; `irscope devices` lists them",
             )
         return f"{self.kind}://{self.path}"

@@ -13,7 +13,7 @@ import click
 import msgspec
 from msgspec import Struct, inspect
 
-from irscope.driver import spelling
+from irscope.driver import pasting, spelling
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
@@ -139,6 +139,17 @@ def parse(
         if context.get_parameter_source(name) != default
     }
     return list(given.pop("operands"))[1:], given
+
+
+def parse_line(
+    line: str, records: Sequence[type[Struct]], note: Callable[[str], None]
+) -> tuple[str, dict[str, Any]]:
+    """Return the file and the keywords of `FILE [OPTIONS]`, or of a pasted command line."""
+    operands, keywords = parse(pasting.split_line(line), records, note)
+    if len(operands) != 1 or operands == ["-"]:
+        named = " and ".join(operands) or "none"
+        raise UsageError(f"the line must name one file, and it names {named}")
+    return os.path.expanduser(operands[0]), keywords
 
 
 def declare(record: type[Struct], names: Sequence[str] = ()) -> Callable[[Command], Command]:

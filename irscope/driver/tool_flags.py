@@ -27,7 +27,13 @@ TUNING = (
 """Flags of IREE's runtime and of Google Benchmark that change no result."""
 COMPILER_OUTPUT = (
     *("-o", "--o", "*-dump-*", "*-output-file", "*-output-path", "*-to", "*-reproducer"),
-    *("*-source-listing", "*-statistics*", "*remarks-*", "*-keep-linker-artifacts", "*-link-static"),
+    *(
+        "*-source-listing",
+        "*-statistics*",
+        "*remarks-*",
+        "*-keep-linker-artifacts",
+        "*-link-static",
+    ),
     *("*-export-parameter*", "*-splat-parameter*", "*-parameter-export*", "*-parameter-splat"),
     *("*-parameter-archive-export-*", "*-parameter-encoder-*", "*-output-format"),
     *("--mlir-print-*", "--mlir-elide-*", "--mlir-pretty-*", "--mlir-timing*", "--print-*"),

@@ -97,7 +97,12 @@ class Signature(Struct, frozen=True):
 
     def parse(self, specs: Sequence[str]) -> list[Any]:
         """Return the arguments that those `--input` specs give."""
-        return self.check(parse_values(specs, "".join(each.code for each in self.arguments)))
+        values = parse_values(specs, "".join(each.code for each in self.arguments))
+        spare = values[len(self.arguments) :]
+        has_fences = self.is_async or self.name.endswith("$async")
+        if has_fences and len(spare) == 2 and all(each is None for each in spare):
+            del values[-2:]  # They stand for the fences, which the machine supplies.
+        return self.check(values)
 
     def check_count(self, given: int) -> None:
         if given != len(self.arguments):

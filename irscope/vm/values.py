@@ -54,7 +54,7 @@ class ValueReader:
 
     def _read(self, text: str, as_number: bool) -> list[Any]:
         if text in ("(null)", "(ignored)"):
-            return [None]
+            return [0 if as_number else None]
         head, equals, body = text.removeprefix("&").partition("=")
         is_empty_tensor = head.startswith("0x") and head[2:] in dtypes.BY_NAME
         if not equals and NUMBER.fullmatch(head) and (as_number or not is_empty_tensor):

@@ -17,6 +17,7 @@ EVERY_OPTION = Options(
     part=2,
     inputs=("4xf32=1 2 3 4", "-1"),
     parameters=("model=w.irpa",),
+    linked=(Path("lib.vmfb"),),
     devices=("cpu", "sim"),
     target="sm_80",
     compiler="iree",

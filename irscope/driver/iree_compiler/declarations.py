@@ -26,6 +26,9 @@ def with_declarations(module: Module, source: InputFile) -> Module:
             )
             function = functions[module.exports[name]]
             attrs = {**function.attrs, DECLARATION: f"func @{name}({inputs}) -> ({outputs})"}
+            # IREE keeps this mark only where the source has it in `iree.reflection`.
+            if name in types and types[name].inputs[-2:] == ["!hal.fence"] * 2:
+                attrs.setdefault("iree.abi.model", "coarse-fences")
             functions[module.exports[name]] = replace(function, attrs=attrs)
     return replace(module, functions=functions)
 

@@ -41,10 +41,17 @@ _SWITCHES = {
 """Flags that were true or false, each with its successor and that one's value for either."""
 _BACKENDS = {
     **dict.fromkeys(("dylib-llvm-aot", "dylib", "llvm-aot", "llvm-ir", "cpu"), "llvm-cpu"),
-    **{"vmla": "vmvx", "vulkan": "vulkan-spirv", "metal": "metal-spirv", "webgpu": "webgpu-spirv"},
+    "vmla": "vmvx",
+    "vulkan": "vulkan-spirv",
+    "metal": "metal-spirv",
+    "webgpu": "webgpu-spirv",
 }
 _INPUT_TYPES = {"mhlo": "stablehlo", "xla": "stablehlo_xla"}
-_VULKAN_ARCHITECTURES = {"m1": "apple", "valhall": "valhall1", "unknown": "vp_android_baseline_2022"}
+_VULKAN_ARCHITECTURES = {
+    "m1": "apple",
+    "valhall": "valhall1",
+    "unknown": "vp_android_baseline_2022",
+}
 _ALWAYS_ON = (
     *("--iree-mlir-to-vm-bytecode-module", "--iree-vm-target-extension-i64"),
     *("--iree-rocm-link-bc", "--iree-vm-bytecode-module-optimize"),
@@ -90,7 +97,7 @@ def respelt(words: Sequence[str], program: str, note: Callable[[str], None]) -> 
     if unknown:
         raise UsageError(
             f"this iree-compile has no {', and no '.join(unknown)}",
-            hint="change it or leave it out, or name a release that has it with --iree-compile PATH",
+            hint="change it, leave it out, or name its release with --iree-compile PATH",
         )
     return spelt
 
