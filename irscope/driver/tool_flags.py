@@ -27,23 +27,18 @@ TUNING = (
 """Flags of IREE's runtime and of Google Benchmark that change no result."""
 COMPILER_OUTPUT = (
     *("-o", "--o", "*-dump-*", "*-output-file", "*-output-path", "*-to", "*-reproducer"),
-    *(
-        "*-source-listing",
-        "*-statistics*",
-        "*remarks-*",
-        "*-keep-linker-artifacts",
-        "*-link-static",
-    ),
+    *("*-source-listing", "*-statistics*", "*remarks-*", "*-output-format"),
     *("*-export-parameter*", "*-splat-parameter*", "*-parameter-export*", "*-parameter-splat"),
-    *("*-parameter-archive-export-*", "*-parameter-encoder-*", "*-output-format"),
+    *("*-parameter-archive-export-*", "*-parameter-encoder-*"),
+    *("*-keep-linker-artifacts", "*-link-static", "--stack-usage-file"),
     *("--mlir-print-*", "--mlir-elide-*", "--mlir-pretty-*", "--mlir-timing*", "--print-*"),
     *("--stats*", "--time-passes*", "--debug", "--debug-only", "--split-input-file"),
 )
 """Flags of `iree-compile` that say what it is to write or print, where, and in which form."""
 _TAKE_A_PATH = (
     *("-o", "--o", "*-to", "*-from", "*-dir", "*-directory", "*-path", "*-file", "*-filename"),
-    *("*-library", "*-reproducer", "*-parameters", "*-listing", "*-out", "*-output", "*-with"),
-    *("*-parameter-export", "*-parameter-import", "*-parameter-splat", "*-bitcode", "*-plugin"),
+    *("*-library", "*-crash-reproducer", "*-parameters", "*-listing", "*-output", "*-with"),
+    *("*-parameter-export", "*-parameter-import", "*-parameter-splat", "*-link-bitcode"),
 )
 _PROGRAM_SUFFIXES = (".mlir", ".mlirbc", ".onnx", ".vmfb")
 

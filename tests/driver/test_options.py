@@ -72,7 +72,7 @@ def test_keywords_and_flags_agree(monkeypatch, tmp_path):
         ({"tiles": 4}, "tile"),
         ({"skip_passes": [1]}, "skip_passes"),
         ({"with_module": 3}, "with_module"),
-        ({"compiler_arguments": ["--iree-opt-level=O3"]}, "iree"),
+        ({"compiler": "irscope", "compiler_arguments": ["--iree-opt-level=O3"]}, "iree"),
         ({"inputs": [object()]}, "input"),
     ],
 )
