@@ -4,6 +4,7 @@ import re
 from collections.abc import Sequence
 from typing import Any, NamedTuple
 
+from irscope.driver.asserted_types import with_asserted_types
 from irscope.driver.building import CompiledProgram
 from irscope.driver.options import CallSpec, parse_parameters
 from irscope.support.errors import UsageError
@@ -64,6 +65,7 @@ def requested_call(
         name = name.removeprefix(f"{module.name}.")
     signature = entry_point(module, name)
     if signature.arguments and not spec.inputs:
+        signature = with_asserted_types(signature, module)
         examples = signature.example_inputs()
         if not any(call.is_made_up and call.signature == signature for call in earlier):
             program.note(f"no --input was given, so seeded example inputs are used for {signature}")

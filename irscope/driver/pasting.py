@@ -202,7 +202,7 @@ class _Line:
         elif option and equals and not name.startswith("--"):
             self._words += [name, value]
         else:
-            self._words.append(name + equals + value)
+            self._words.append(given + equals + value)
 
     def _has_value(self, name: str, option: click.Option | None) -> bool:
         if option or name in ("--module", "--output"):

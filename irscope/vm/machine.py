@@ -200,6 +200,6 @@ def _check_imports(module: Module) -> None:
     if missing:
         raise UsageError(
             f"the module cannot be run, since irscope has no import {', '.join(missing)}",
-            hint="modules of IREE 20241104.1068 to 3.14 run, unless they use collectives, "
-            "the inline HAL or custom modules; `irscope disasm` still reads this one",
+            hint="if another .vmfb exports it, add that with --link; collectives, the inline HAL "
+            "and native modules cannot run, but `irscope disasm` still reads this module",
         )
