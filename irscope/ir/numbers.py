@@ -24,7 +24,7 @@ def numpy_type(type: Scalar) -> np.dtype[Any]:
     if type.text in dtypes.BY_NAME:
         return dtypes.BY_NAME[type.text].dtype
     if isinstance(type, Float):
-        return np.dtype(f"float{type.bits}_{type.name[2:].lower()}")
+        return dtypes.dtype_named(f"float{type.bits}_{type.name[2:].lower()}")
     if not isinstance(type, Integer) or type.bits > 64:
         raise CompileError(f"{type} is not supported as the type of a constant")
     holder = next(bits for bits in (8, 16, 32, 64) if bits >= type.bits)

@@ -3,7 +3,6 @@
 from enum import IntEnum
 from typing import Any, NamedTuple
 
-import ml_dtypes
 import numpy as np
 
 
@@ -48,8 +47,7 @@ class ElementType(NamedTuple):
 
     @property
     def dtype(self) -> np.dtype[Any]:
-        """NumPy's type, which `ml_dtypes` supplies for bf16 and the narrower ones."""
-        return np.dtype(self.numpy_name)
+        return dtype_named(self.numpy_name)
 
     def __str__(self) -> str:
         return self.name
@@ -84,6 +82,19 @@ BY_NUMPY_NAME = {element.numpy_name: element for element in reversed(ELEMENT_TYP
 """Keyed by `dtype.name`."""
 
 
+def dtype_named(name: str) -> np.dtype[Any]:
+    """Return NumPy's type of that name, or else that of `ml_dtypes`, such as `bfloat16`."""
+    dtype: np.dtype[Any] = np.dtype(name if name in np.sctypeDict else getattr(_ml_dtypes(), name))
+    return dtype
+
+
+def _ml_dtypes() -> Any:
+    """Importing it takes up to a second, so only a program that has its types waits for it."""
+    import ml_dtypes
+
+    return ml_dtypes
+
+
 def epsilon(dtype: np.dtype[Any]) -> float:
     """The gap between 1 and the next number of that type; 0 for integers."""
     return 0.0 if dtype.kind in "iub" else float(float_limits(dtype).eps)
@@ -91,4 +102,4 @@ def epsilon(dtype: np.dtype[Any]) -> float:
 
 def float_limits(dtype: np.dtype[Any]) -> Any:
     """Return the `finfo` of a float or complex type, whether it is NumPy's own or not."""
-    return ml_dtypes.finfo(dtype)  # type: ignore[no-untyped-call]
+    return np.finfo(dtype) if dtype.type.__module__ == "numpy" else _ml_dtypes().finfo(dtype)

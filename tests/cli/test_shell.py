@@ -52,6 +52,14 @@ def test_help_has_examples_that_parse(irscope, name):
         command(name).make_context(name, words)
 
 
+def test_ml_dtypes_is_not_loaded_before_a_program_needs_it():
+    code = (
+        "import sys, irscope.debugger.engine.job, irscope.ui.app, irscope.triage.runs\n"
+        "sys.exit('ml_dtypes' in sys.modules)"
+    )
+    assert subprocess.run([sys.executable, "-c", code]).returncode == 0
+
+
 def test_help_loads_nothing_heavy():
     code = (
         "import sys; from irscope.cli import main\n"
