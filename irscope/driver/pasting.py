@@ -98,6 +98,7 @@ class _Line:
         self._modules: list[str] = []
         self._left_out: list[str] = []
         self._tools: list[str] = []
+        self._runtime: str | None = None
         self._has_output = False
         self._is_compiling = False
 
@@ -109,6 +110,8 @@ class _Line:
                 f"nothing is written or printed for {', '.join(self._left_out)}; "
                 "options for irscope's own output go before the tool's name"
             )
+        if self._runtime and "--iree-runtime" in self._options:
+            self._words.append(f"--iree-runtime={self._runtime}")
         is_compiled = any(tool in (*_COMPILERS, _RUN_MLIR) for tool in self._tools)
         if is_compiled:
             self._words.append("--compiler=iree")
@@ -158,6 +161,9 @@ class _Line:
                 self._words.append(f"--iree-compile={os.path.abspath(path)}")
             else:
                 self._note(f"{word} is not on this machine, so another iree-compile is used")
+        runtime = os.path.expanduser(word)
+        if not self._is_compiling and os.path.dirname(runtime) and shutil.which(runtime):
+            self._runtime = os.path.abspath(runtime)
 
     def _add_file(self, path: str) -> None:
         self._words.append(path)

@@ -126,6 +126,12 @@ def test_a_named_runtime_decides(check):
     assert severities("3.12.0rc20260822") == severities("./no/iree-run-module") == ([], False)
 
 
+def test_a_pasted_line_names_its_runtime_by_the_tools_path(check):
+    line = (f"--module={OLD[0]}", *OLD[1:], "--device=sim")
+    (finding,) = check(tool("iree-run-module"), *line)["findings"]
+    assert (finding["rule"], finding["severity"]) == ("version-mismatch", "error")
+
+
 @pytest.mark.parametrize("release", ["20230209.425", "20231113.707"])
 def test_a_module_too_old_for_irscope_is_a_mismatch(release, check, tmp_path):
     (path := tmp_path / "m.vmfb").write_bytes(fixture(f"square.cpu.{release}"))
