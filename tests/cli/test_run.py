@@ -96,7 +96,7 @@ def test_benchmark_counts_its_calls(irscope, model):
         (["--target", "sm_80", "--device", "cpu"], 2, ["cannot run code for"]),
         (["--skip-pass", "cze"], 2, ["did you mean 'cse'"]),
         (["--tile", "big"], 2, ["64,64,32"]),
-        (["--iree-opt-level=O3"], 2, ["--compiler iree"]),
+        (["--compiler=irscope", "--iree-opt-level=O3"], 2, ["--compiler iree"]),
         (["--flagfile", "absent"], 2, ["cannot read the flag file"]),
         (["--inptu", "1"], 2, ["--input"]),
         ([*INPUTS, "--output", "@no/folder.npy"], 2, ["cannot write no/folder.npy"]),

@@ -48,9 +48,8 @@ _BACKENDS = {
 }
 _INPUT_TYPES = {"mhlo": "stablehlo", "xla": "stablehlo_xla"}
 _VULKAN_ARCHITECTURES = {
-    "m1": "apple",
     "valhall": "valhall1",
-    "unknown": "vp_android_baseline_2022",
+    **dict.fromkeys(("unknown", "cpu", "m1"), "vp_android_baseline_2022"),
 }
 _ALWAYS_ON = (
     *("--iree-mlir-to-vm-bytecode-module", "--iree-vm-target-extension-i64"),
@@ -66,6 +65,8 @@ _RETIRED = (
     *("*-enable-hoist-padding", "*-hoist-encodings-for-constexpr", "*-enable-vector-p*ing"),
 )
 """Flags that steered code generation in a way that is gone. A program means the same without."""
+_MIN_LIKENESS = 0.67
+"""Most names begin alike, so below this they share nothing else."""
 
 
 def respelt(words: Sequence[str], program: str, note: Callable[[str], None]) -> list[str]:
@@ -157,7 +158,8 @@ def _with_known_value(name: str, value: str, program: str) -> str | None:
 
 
 def _with_closest(name: str, known: frozenset[str]) -> str:
-    closest = get_close_matches(name, [each for each in known if each.startswith("--iree-")], 1)
+    ours = [each for each in known if each.startswith("--iree-")]
+    closest = get_close_matches(name, ours, n=1, cutoff=_MIN_LIKENESS)
     return f"{name} (the closest is {closest[0]})" if closest else name
 
 
