@@ -40,7 +40,7 @@ class Site(NamedTuple):
     offset: int
 
 
-class TensorInfo(Struct, frozen=True):
+class TensorInfo(Struct, frozen=True, omit_defaults=True):
     """A tensor within an allocation or a binding."""
 
     type: str
@@ -50,6 +50,8 @@ class TensorInfo(Struct, frozen=True):
     shape: tuple[Formula | None, ...] = ()
     is_temporary: bool = False
     """It is not the result of its first origin, but something needed on the way to that."""
+    name: str | None = None
+    """What its compiler calls it, if that is not to be found from its origins."""
 
 
 class AllocationInfo(Struct, frozen=True):

@@ -8,7 +8,6 @@ import re
 from collections.abc import Iterator
 
 from irscope.capture import events
-from irscope.importers.formats.xla_dumps import BUFFER_ASSIGNMENT
 from irscope.support.origin import Origin
 from irscope.vm.debug_info import AllocationInfo, Category, TensorInfo
 
@@ -44,11 +43,11 @@ def allocations(text: str, module: str) -> Iterator[tuple[int, events.Event]]:
     for allocation in _ALLOCATION.finditer(text):
         line, counted = line + text.count("\n", counted, allocation.start()), allocation.start()
         tensors = []
-        for number, value in enumerate(_VALUE.finditer(allocation["values"]), line + 1):
-            origin = sources.get(value["name"], Origin(BUFFER_ASSIGNMENT, number, 1))
-            origin = origin._replace(loc=f'"%{value["name"]}{value["index"] or ""}"')
+        for value in _VALUE.finditer(allocation["values"]):
+            origins = (sources[value["name"]],) if value["name"] in sources else ()
+            name = f"%{value['name']}{value['index'] or ''}"
             offset, size = int(value["offset"]), int(value["bytes"])
-            tensors.append(TensorInfo(value["type"], (origin,), offset, size))
+            tensors.append(TensorInfo(value["type"], origins, offset, size, name=name))
         size, category = int(allocation["bytes"]), _category(allocation["traits"])
         space = _MEMORY_SPACE.search(allocation["traits"])
         yield (

@@ -127,6 +127,12 @@ def tokenize(
     return tokens
 
 
+def op_name(line: str, language: Language) -> str | None:
+    """Return the name of the op or instruction that starts on a line."""
+    start = _OP_STARTS[language].match(line, 0, MAX_LINE_LENGTH)
+    return start["name"] if start else None
+
+
 def token_at(line: str, column: int) -> Token | None:
     """Return the token that covers a column, counted from 0."""
     for token in tokenize(line, max(MAX_LINE_LENGTH, column + 200)):

@@ -8,9 +8,10 @@ from functools import lru_cache
 from itertools import groupby
 
 from irscope.ir.skeleton.diff import Diff, diff
-from irscope.ir.skeleton.tokens import OP_START
+from irscope.ir.skeleton.languages import Language
+from irscope.ir.skeleton.tokens import op_name
 from irscope.support.origin import Origins
-from irscope.ui.models.listing import MAX_LINE_LENGTH, Listing, highlighted, highlighted_briefly
+from irscope.ui.models.listing import Listing, highlighted, highlighted_briefly
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.spans import Line, marked, plain
 
@@ -38,7 +39,7 @@ class Changes(Rows):
         self._starts = [
             n for n, (was, now) in enumerate(zip([False, *changed], changed)) if now > was
         ]
-        self._twins = dict(_twins(found))
+        self._twins = dict(_twins(found, new.language))
 
     def __len__(self) -> int:
         return len(self._shown)
@@ -95,13 +96,12 @@ def _between(start: int, stop: int) -> Sequence[int | range]:
     return [range(start, stop)] if stop - start >= _CONTEXT else range(start, stop)
 
 
-def _twins(found: Diff) -> Iterator[tuple[int, int]]:
+def _twins(found: Diff, language: Language) -> Iterator[tuple[int, int]]:
     """Yield each removed op of a run of changes with the added one of its name, both ways round."""
     for is_same, run in groupby(enumerate(found.rows), lambda each: each[1].kind == "same"):
         removed: dict[str, deque[int]] = defaultdict(deque)
         for at, row in () if is_same else run:
-            op = OP_START.match(row.text, 0, MAX_LINE_LENGTH)
-            alike = removed[op["name"] if op else row.text.lstrip()[:1]]
+            alike = removed[op_name(row.text, language) or row.text.lstrip()[:1]]
             if row.kind == "removed":
                 alike.append(at)
             elif alike:

@@ -8,6 +8,7 @@ from irscope.capture.changes import text_after, text_before
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
 from irscope.debugger.stops import PassStop
+from irscope.ir.skeleton.languages import Language
 from irscope.ui.models import cells
 from irscope.ui.models.listing import Listing, split_lines
 from irscope.ui.models.spans import Line
@@ -77,16 +78,22 @@ class Snapshots:
         return listing
 
 
+def _depth(snapshot: Snapshot) -> int:
+    """Return how deep in its module the code of a snapshot lies."""
+    if snapshot.language is Language.MLIR:
+        return sum(bool(scope) for scope in (snapshot.scope, snapshot.parent_scope))
+    return sum(part.startswith(("@", "%")) for part in snapshot.scope.split("/"))
+
+
 def pass_table(snapshots: Snapshots, breaks_on: Callable[[str], bool]) -> Table[Snapshot]:
     every = snapshots.every
 
     def name(snapshot: Snapshot) -> Line:
         role = "error" if snapshot.failed else "faint" if snapshot.changed is False else ""
-        scopes = [scope for scope in (snapshot.scope, snapshot.parent_scope) if scope]
         earlier = every.get(snapshot.index - 1)
         enters_scope = snapshot.scope and (earlier is None or earlier.scope != snapshot.scope)
         return [
-            ("rule", "│ " * len(scopes)),
+            ("rule", "│ " * _depth(snapshot)),
             ("error", "✗ " if snapshot.failed else ""),
             ("error", "● " if breaks_on(snapshot.name) else ""),
             ("warning", "▶ " if snapshot is snapshots.paused else ""),
