@@ -115,9 +115,11 @@ def test_buffers_that_take_turns_are_not_added_up(tmp_path):
     )
     (file := tmp_path / "k.ttgir").write_text(
         'module attributes {"ttg.num-warps" = 4 : i32, ttg.target = "cuda:80"} {\n'
+        "  // CHECK-LABEL: tt.func public @k\n"
         f"  tt.func public @k() {{\n{body}    tt.return\n  }}\n}}\n"
     )
-    assert kernel_usages(read_only(tmp_path, file))["k"].shared_memory_bytes == 256 * 256 * 2
+    (usage,) = kernel_usages(read_only(tmp_path, file)).values()
+    assert usage.shared_memory_bytes == 256 * 256 * 2
 
 
 def test_pretty_locations(tmp_path):

@@ -37,7 +37,11 @@ _ATTRIBUTE = re.compile(
     r'|threads-per-warp)"? = (?:"([^"\n]*)"|(\d{1,18}))'
 )
 _MODULE = re.compile(r'^(?:module\b|"builtin\.module"|\}\) ).*', re.MULTILINE)
-_KERNEL = re.compile(r'tt\.func (?:public )?@"?([^\s("]+)|"tt\.func"[^\n]*?sym_name = "([^"]*)"')
+_KERNEL = re.compile(
+    r'^ *(?:tt\.func (?:public )?@"?([^\s("]+)'
+    r'|"tt\.func"(?![^\n]*sym_visibility = "private")[^\n]*?sym_name = "([^"]*)")',
+    re.MULTILINE,
+)
 _DESCRIPTOR = re.compile(r"(!\w+\.memdesc)<((?:\d+x)*)(!tt\.ptr<[^>]*>|\w+)")
 
 
