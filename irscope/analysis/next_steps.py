@@ -4,7 +4,7 @@ from pathlib import Path
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Trial
-from irscope.support.commands import Invocation
+from irscope.support.commands import Invocation, extract_arguments
 
 _FOR_THE_CALL = ("--function=", "--part=", "--input=", "--parameters=", "--device=", "--target=")
 
@@ -23,6 +23,21 @@ def source_command_line(capture: Capture, command: str, *arguments: object) -> s
     if capture.program.kind != "mlir" or is_gone:
         return None
     return recorded.line(command, *arguments)
+
+
+def how_to_extract(capture: Capture, dispatch: int) -> str:
+    line = source_command_line(capture, "extract", *extract_arguments(dispatch))
+    if line is None:
+        return "check the program's source, from which the dispatch can be extracted"
+    return f"{line} saves it with its inputs"
+
+
+def how_to_compare(capture: Capture, *, with_other_compiler: bool = False) -> str:
+    """Return advice to hold the results against the reference, or against the other compiler."""
+    other = "irscope" if capture.program.compiler == "iree" else "iree"
+    against = [f"--against=--compiler={other}"] if with_other_compiler else []
+    line = source_command_line(capture, "compare", *against)
+    return f"try {line}" if line else "compare the program's source"
 
 
 def own_compiler_line(capture: Capture, trial: Trial) -> str:

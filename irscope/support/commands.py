@@ -25,3 +25,7 @@ class Invocation(NamedTuple):
         file = f"./{self.file}" if is_like_a_flag else self.file
         options = [word for word in self.options if word not in _RECORDING_OPTIONS]
         return f"`{shlex.join(['irscope', command, file, *map(str, arguments), *options])}`"
+
+
+def extract_arguments(dispatch: int) -> tuple[str, ...]:
+    return "--dispatch", str(dispatch), "-o", f"dispatch{dispatch}"

@@ -30,7 +30,7 @@ def bounds(capture: Capture) -> Iterator[NotChecked]:
     elif "poison" not in program.checks:
         yield NotChecked(needs.NOT_WATCHED)
     elif missed := finished - len(capture.select(DispatchValues, "WHERE is_guarded")):
-        yield NotChecked(needs.UNEVALUABLE, f"bounds in {count(missed, 'dispatch')}")
+        yield NotChecked(needs.unevaluable(capture), f"bounds in {count(missed, 'dispatch')}")
 
 
 def of_the_input(capture: Capture) -> Iterator[Omission]:

@@ -16,7 +16,6 @@ NOT_WATCHED = (
 )
 ONLY_THE_ERROR = "a terminal's text shows only the error; check the program itself"
 NO_KERNEL_IR = "a module holds no IR of its kernels; check its source"
-UNEVALUABLE = "the reference evaluator cannot run their kernels; try `irscope compare --against`"
 NO_LAYOUTS = "the module does not say what its bindings hold; check its source (--compiler iree)"
 
 

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.wording import location
+from irscope.analysis.next_steps import how_to_compare, how_to_extract
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, DispatchValues, Tensor, TensorValues
 from irscope.capture.registers import Reading, Register
@@ -37,7 +38,7 @@ class _Values:
             "error",
             message,
             evidence,
-            f"`irscope extract --dispatch {row.dispatch}` saves it with its inputs",
+            how_to_extract(self._capture, row.dispatch),
             row.origins,
             panel="dispatches",
             step=dispatch.ran_at if dispatch else None,
@@ -111,7 +112,8 @@ def _unsearched(capture: Capture, values: _Values) -> Iterator[NotChecked]:
     rows = values.rows.values()
     finished = len(capture.select(Dispatch, "WHERE finished"))
     if (missed := finished - sum(row.is_searched for row in rows)) > 0:
-        reason = needs.NO_KERNEL_IR if capture.program.kind == "module" else needs.UNEVALUABLE
+        is_module = capture.program.kind == "module"
+        reason = needs.NO_KERNEL_IR if is_module else needs.unevaluable(capture)
         yield NotChecked(reason, f"NaNs hidden within {count(missed, 'dispatch')}")
     for row in rows:
         if any(t.nans > t.poisoned and not (t.writers or t.is_updated) for t in row.inputs):
@@ -203,7 +205,7 @@ def poison_used(capture: Capture) -> Iterator[Finding | NotChecked]:
     elif values.rows and "empty-reads" not in capture.program.checks:
         yield NotChecked(needs.NO_KERNEL_IR, EMPTY_READS)
     if any(_may_hide_poison(tensor) for row in values.rows.values() for tensor in row.inputs):
-        reason = "under 8 bytes of poison look like data; `irscope compare` shows any effect"
+        reason = f"under 8 bytes of poison look like data; {how_to_compare(capture)}"
         yield NotChecked(reason, "small gaps in 8- and 16-bit tensors")
     if row := next(filter(_uses_poison, values.rows.values()), None):
         yield _poison_finding(values, row)
