@@ -4,7 +4,7 @@ An op is known by its name, the type of its result and its location. Passes' nam
 """
 
 from collections import Counter
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator
 from functools import partial
 from typing import Literal
 
@@ -117,8 +117,9 @@ def _follow(
     while step := dumps.previous(op.function):
         snapshot, function = step
         earlier = find(function, op) if function else []
-        if counts and earlier and len(earlier) < len(group) and not _has_twin(op, earlier):
-            if all(_has_twin(each, group) for each in earlier):
+        structures = {each.structure: each for each in reversed(earlier)}
+        if counts and 0 < len(earlier) < len(group) and op.structure not in structures:
+            if structures.keys() <= {each.structure for each in group}:
                 earlier = []
             elif not op.origins:
                 return Lineage("ambiguous", op, shown_in)
@@ -137,8 +138,7 @@ def _follow(
             maker = pass_that_made(capture, shown_in, snapshot.scope)
             replaced = _replaced(function, function_in(capture, shown_in, op.function), op)
             return Lineage("made" if maker else "ambiguous", op, shown_in, maker, replaced)
-        twins = [each for each in earlier if each.structure == op.structure]
-        op, shown_in, group = (twins or earlier)[0], snapshot, earlier
+        op, shown_in, group = structures.get(op.structure, earlier[0]), snapshot, earlier
     return Lineage("first-dump", op, shown_in)
 
 
@@ -152,10 +152,6 @@ def _alike(function: OpText, op: ShownOp) -> list[ShownOp]:
 
 def _with_vector(elements: int, function: OpText, _: ShownOp) -> list[ShownOp]:
     return list(ops_with_vectors(function, elements))
-
-
-def _has_twin(op: ShownOp, others: Sequence[ShownOp]) -> bool:
-    return op.structure in (other.structure for other in others)
 
 
 def _replaced(before: OpText | None, after: OpText | None, op: ShownOp) -> tuple[ShownOp, ...]:

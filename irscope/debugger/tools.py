@@ -98,9 +98,8 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
             theirs = Side(self._open(self.other or file, others, parent), others)
         with _or_no_verdict():
             ours = Side(file, options)
-            return result_of(
-                compare(ours, theirs, parent.folder, parent.note, limits, wide=self.f64)
-            )
+            comparison = compare(ours, theirs, parent.folder, parent.note, limits, wide=self.f64)
+            return result_of(comparison, (ours, theirs))
 
     def other_options(self, ours: Options, note: Note) -> Options:
         if self.against is None:

@@ -49,12 +49,17 @@ def advice_of_owner(dialects: Iterable[str]) -> str | None:
 
 def advice_for_ops(names: Iterable[str], path: str) -> str:
     """Return the next step for a file with ops that our compiler does not take."""
-    dialects, file = {name.partition(".")[0] for name in names if "." in name}, shlex.quote(path)
+    dialects = {name.partition(".")[0] for name in names if "." in name}
+    # A name such as `<stdin>` stands for text that no command can be given again.
+    file = shlex.quote(path) if path and not path.endswith(">") else None
     if advice := advice_of_owner(dialects):
         return advice
     if lacking := sorted(name for name in dialects - IREE_DIALECTS if not name.startswith("iree_")):
-        return (
+        advice = (
             f"IREE's compiler has no dialect {some(lacking)}; rewrite these ops with the tool that "
-            f"made them, or read the file with `irscope passes {file} --show 1`"
+            "made them"
         )
-    return f"IREE's compiler may take it: irscope tui {file} --compiler iree"
+        reading = f", or read the file with `irscope passes {file} --show 1`" if file else ""
+        return advice + reading
+    how = f"irscope tui {file} --compiler iree" if file else "add --compiler iree"
+    return f"IREE's compiler may take it: {how}"

@@ -45,6 +45,7 @@ class FirstDifference(Struct, frozen=True):
     """That side's other dispatches that are wrong on their own inputs."""
     handed_down: int
     """How many later dispatches differ though they are right on their own inputs."""
+    next_step: str | None = None
 
     @property
     def location(self) -> str | None:
@@ -71,10 +72,8 @@ class FirstDifference(Struct, frozen=True):
             yield f"  also wrong on their own inputs: {some(others, 12)}"
         if self.handed_down:
             yield f"  handed down to: {count(self.handed_down, 'later dispatch')}"
-        if self.kind == "kernel":
-            yield f"  next: `irscope extract --dispatch {self.dispatch}` saves it with its inputs"
-        elif self.kind == "rewritten":
-            yield "  next: `irscope bisect` names the pass, if it is one of irscope's"
+        if self.next_step:
+            yield f"  next: {self.next_step}"
 
 
 class WrongResult(Struct, frozen=True):

@@ -100,6 +100,12 @@ def test_a_failed_legalization_names_the_op_once_and_tries_our_compiler(with_ire
     assert "!torch.vtensor<[2,2],f32>" in message and "own compiler takes" in message
 
 
+def test_a_plain_compile_names_the_op_once_too(irscope):
+    tool("iree-compile")
+    status, _, err = irscope("run", FUSED_GEMM, "--compiler=iree")
+    assert status == 1 and err.count("onnx.FusedGemm") == 1 and "torch.operator" not in err
+
+
 def test_our_compiler_may_refuse_it_too(with_iree, tmp_path):
     (path := tmp_path / "m.mlir").write_text(FUSED_GEMM.read_text().replace("FusedGemm", "Unheard"))
     assert "refuses the program too" in with_iree(path)["message"]

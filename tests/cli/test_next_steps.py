@@ -6,7 +6,6 @@ import shutil
 
 import pytest
 
-from irscope.cli.main import main
 from tests.support import FAULTS, LOGS, ROOT, tool
 
 DATA = ROOT / "tests/data"
@@ -77,11 +76,11 @@ def test_a_capture_of_a_log_advises_itself(irscope, follow, tmp_path):
 
 
 def test_the_step_after_a_difference_runs(follow):
-    source = DATA / "faults/slice_to_end.mlir"
-    assert "bisect" in follow("compare", source, "--i64=truncate")
+    inputs = ["--input=2x512xi64=5000000000"] * 2
+    assert "bisect" in follow("compare", DATA / "wrong/add_i64.mlir", "--i64=truncate", *inputs)
 
 
 def test_no_advice_holds_a_placeholder_for_the_file():
-    placeholder = re.compile(rf"`irscope (?:{'|'.join(main.list_commands(None))}) FILE")
+    placeholder = re.compile(r"`irscope \w+ FILE")
     sources = [path for path in (ROOT / "irscope").rglob("*.py") if path.parent.name != "cli"]
     assert not [path.name for path in sources if placeholder.search(path.read_text())]

@@ -28,6 +28,7 @@ from irscope.importers.rejections import Rejection, rejection_in
 
 MAX_CANDIDATES = 8
 """An error may fit several ops. Up to so many are followed, to see if one pass made them all."""
+MAX_SOURCES = 3
 MAX_FAILED_DUMPS = 200
 MAX_LINE_LENGTH = 400
 
@@ -185,12 +186,14 @@ def _account(
 def _made(capture: Capture, trail: Lineage) -> _Account:
     assert trail.maker
     evidence = [f"{trail.maker.name} made {trail.op}"]
-    tiled = [(op, tile) for op in trail.replaced for tile in tiles_in(op.text)]
-    if len({(op.name, tile) for op, tile in tiled}) == 1:
-        op, tile = tiled[0]
-        evidence += [f"it was made from {op}", f"that op's tile is {tile.text}"]
-    elif len(set(map(str, trail.replaced))) == 1:
-        evidence.append(f"it was made from {trail.replaced[0]}")
+    # Of the ops that went, those with a tile did the work, and the others only served them.
+    tiled = [op for op in trail.replaced if any(tiles_in(op.text))]
+    sources = {str(op): op for op in tiled or trail.replaced}
+    if len(sources) <= MAX_SOURCES:
+        verb = "it may have been made" if len(sources) > 1 else "it was made"
+        for op in sources.values():
+            evidence.append(f"{verb} from {op}")
+            evidence += (f"that op's tile is {tile.text}" for tile in tiles_in(op.text))
     return _Account(evidence, trail.maker, trail.snapshot, trail.op.line)
 
 

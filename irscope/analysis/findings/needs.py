@@ -1,6 +1,7 @@
 """What rules need of a capture. Each function returns why it is missing, or None if it is there."""
 
 from irscope.analysis.dispatches import kernel_usages
+from irscope.analysis.next_steps import how_to_compare
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, DispatchValues, Snapshot
 from irscope.importers.dialects.census import is_readable, other_languages, unread_dialects
@@ -38,6 +39,11 @@ def why_unread(capture: Capture) -> str:
         return reason
     unread = [*dialects, *other_languages(capture)]
     return f"no rule reads {some(unread)}; `irscope passes` shows the IR"
+
+
+def unevaluable(capture: Capture) -> str:
+    advice = how_to_compare(capture, with_other_compiler=True)
+    return f"the reference evaluator cannot run their kernels; {advice}"
 
 
 def passes(capture: Capture) -> str | None:

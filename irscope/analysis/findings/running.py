@@ -9,6 +9,7 @@ from irscope.analysis.dispatches import kernel_usages
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
 from irscope.analysis.memory import memory
+from irscope.analysis.next_steps import how_to_extract
 from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Call, Dispatch, Failure
@@ -60,6 +61,9 @@ def run_failed(capture: Capture) -> Iterator[Finding]:
         finding = explain(capture, failure, finding)
     if failure.dispatch is not None and (dispatch := capture.get(Dispatch, failure.dispatch)):
         finding = _add(finding, *_bindings(capture, dispatch))
+        if "first_byte" in failure.evidence:
+            advice = how_to_extract(capture, dispatch.index)
+            finding = replace(finding, next_step=f"{finding.next_step}: {advice}")
         finding = replace(
             finding, origins=finding.origins or dispatch.origins, kernel=dispatch.name
         )

@@ -7,8 +7,8 @@ from msgspec.structs import replace
 
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
-from irscope.analysis.wording import location
 from irscope.analysis.next_steps import how_to_compare, how_to_extract
+from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, DispatchValues, Tensor, TensorValues
 from irscope.capture.registers import Reading, Register

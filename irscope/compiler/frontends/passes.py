@@ -92,5 +92,5 @@ def unsupported(ops: list[Op]) -> CompileError:
     return CompileError(
         describe_unsupported(lines),
         at=places[0] if places else None,
-        hint=advice_for_ops((op.op_name for op in ops), places[0].file if places else "FILE"),
+        hint=advice_for_ops((op.op_name for op in ops), places[0].file if places else ""),
     )

@@ -22,6 +22,7 @@ from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
 from irscope.importers.formats.diagnostics import Message, read_messages
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.importers.pass_log import PassLog
+from irscope.importers.rejections import rejection_in
 from irscope.inputs.files import InputFile
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import CompileError, UsageError
@@ -68,7 +69,11 @@ def _compile(command: Sequence[str]) -> None:
     if status:
         errors = [message for message in read_messages(diagnostics) if message.severity == "error"]
         error = errors[0] if errors else _unexplained(status, diagnostics)
-        raise CompileError("\n".join(error.lines), at=next(iter(error.origins), None))
+        message, hint = "\n".join(error.lines), None
+        if (rejection := rejection_in(message)) and rejection.is_unsupported and rejection.quoted:
+            message = f"iree-compile has no lowering for {rejection.quoted[0]}"
+            hint = "`irscope check`, with the same options, also tries irscope's own compiler"
+        raise CompileError(message, at=next(iter(error.origins), None), hint=hint)
 
 
 def record_passes(

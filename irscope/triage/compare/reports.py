@@ -3,15 +3,16 @@
 import re
 from collections import Counter
 
-from irscope.triage.compare.comparing import Comparison, Difference
+from irscope.support.commands import Invocation, extract_arguments
+from irscope.triage.compare.comparing import Comparison, Difference, Side
 from irscope.triage.results import Changes, CompareResult, FirstDifference, WrongResult
 from irscope.triage.runs import Run
 
 
-def result_of(comparison: Comparison) -> CompareResult:
+def result_of(comparison: Comparison, sides: tuple[Side, Side | None]) -> CompareResult:
     ours, theirs, first = comparison.ours, comparison.theirs, comparison.first
     return CompareResult(
-        first_difference=_first_difference(comparison, first) if first else None,
+        first_difference=_first_difference(comparison, first, sides) if first else None,
         result_count=len(ours.trace.results),
         results=[
             WrongResult(index, each.max_abs_error, each.text)
@@ -24,7 +25,9 @@ def result_of(comparison: Comparison) -> CompareResult:
     )
 
 
-def _first_difference(comparison: Comparison, first: Difference) -> FirstDifference:
+def _first_difference(
+    comparison: Comparison, first: Difference, sides: tuple[Side, Side | None]
+) -> FirstDifference:
     run = comparison.theirs if first.is_theirs and comparison.theirs else comparison.ours
     return FirstDifference(
         kind=first.kind,
@@ -36,7 +39,19 @@ def _first_difference(comparison: Comparison, first: Difference) -> FirstDiffere
         side="other" if first.is_theirs else "file",
         also_wrong=[each.event.index for each in run.wrong if each.event.index != first.dispatch],
         handed_down=comparison.handed_down,
+        next_step=_next_step(first, sides[1] if first.is_theirs and sides[1] else sides[0]),
     )
+
+
+def _next_step(first: Difference, side: Side) -> str | None:
+    """Return the command that goes on from a difference. Both need the side's source."""
+    if side.file.kind != "mlir":
+        return None
+    given = Invocation(side.file.given or side.file.name, side.options.arguments())
+    if first.kind == "kernel" and first.dispatch is not None:
+        line = given.line("extract", *extract_arguments(first.dispatch))
+        return f"{line} saves it with its inputs"
+    return f"{given.line('bisect')} names the pass" if first.kind == "rewritten" else None
 
 
 def _changes(ours: Run, theirs: Run) -> Changes:

@@ -139,8 +139,7 @@ def _out_of_bounds(event: Dispatched, tensor: _Extent, changed: range) -> Trap:
         f"binding {operand.binding}: it changed bytes {changed[0]} to {changed[-1]}, and the "
         f"tensor has {operand.size}",
         rule="out-of-bounds",
-        hint="if the program's own indices are in range, the kernel was miscompiled: "
-        f"`irscope extract --dispatch {event.index}` saves it with its inputs",
+        hint="if the program's own indices are in range, the kernel was miscompiled",
         binding=operand.binding,
         tensor=operand.type,
         tensor_bytes=operand.size,

@@ -83,7 +83,8 @@ class Wanted(NamedTuple):
             hint = "a test that succeeds on what you want to keep needs a `!` before it"
             return UsageError(f"the test does not fail on {name} as asked", hint=hint)
         if self.finding:
-            hint = "`irscope check` and `irscope compare` show what it has"
+            command = "compare" if self.finding == DIFFERENCE else "check"
+            hint = f"`irscope {command}`, with the same options, shows what it has"
             return UsageError(f"{name} has no {self.finding}", hint=hint)
         hint = "for any other fault, give a command that shows it as --test"
         return UsageError(f"neither check nor compare finds anything wrong with {name}", hint=hint)
@@ -139,7 +140,7 @@ def _of_compile(options: Options, path: Path, parent: Parent) -> list[Symptom]:
     try:
         build(InputFile(str(path), path, "mlir"), options, parent.folder)
     except CompileError as error:
-        return [Symptom(_gist(error.message.partition(": %")[0].partition("\n")[0]))]
+        return [Symptom(_gist(error.message.partition("\n")[0]))]
     return []
 
 
@@ -176,11 +177,19 @@ def _of_command(
         )
     if status in _CANNOT_RUN:
         raise UsageError(f"the test cannot be run: {complained.strip()[-300:]}")
-    if not status or (pattern and not pattern.search(f"{complained}\n{printed}")):
+    if not status:
         return []
-    complaints = filter(_COMPLAINT.search, complained.splitlines())
-    gist = "" if pattern else _gist(next(complaints, printed.strip().partition("\n")[0]))
-    named = re.findall(rf'{re.escape(path.name)}"?:(\d{{1,9}})\b', printed + complained)
+    if pattern:
+        output = f"{complained}\n{printed}"
+        if not (match := pattern.search(output)):
+            return []
+        gist, telling = "", output[output.rfind("\n", 0, match.start()) + 1 :]
+    else:
+        first = next(filter(_COMPLAINT.search, complained.splitlines()), None)
+        gist = _gist(first or printed.strip().partition("\n")[0])
+        telling = complained[complained.index(first) :] if first else printed
+    # What comes before the complaint, such as a warning, is of other ops.
+    named = re.findall(rf'{re.escape(path.name)}"?:(\d{{1,9}})\b', telling)
     text = f"status {status}, {gist}" if gist else f"status {status}"
     return [Symptom(text, list(dict.fromkeys(map(int, named))))]
 

@@ -34,6 +34,11 @@ class TextSearch(Search[TextProgram]):
                 self._remove(details.attributes, details.drop_attributes)
                 self._shrink()
 
+    def _shows_it(self, program: TextProgram) -> bool:
+        """Without the blamed op it would be another fault, so such a program is not even tried."""
+        kept = program.origins_on(range(1, len(program.lines) + 1))
+        return set(self.blamed[:1]) <= set(kept) and super()._shows_it(program)
+
     def _remove(
         self,
         units_of: Callable[[TextProgram], Sequence[Unit]],
