@@ -72,7 +72,7 @@ def test_an_unknown_dialect_shrinks_under_a_test(irscope, tmp_path):
     ("name", "form", "needed"),
     [
         ("resnet_tiny", "torch", "max_pool2d"),
-        ("convnet_jax", "stablehlo", "convolution"),
+        ("convnet_jax", "stablehlo", "maximum"),
     ],
 )
 def test_a_model_shrinks_to_valid_ir(tmp_path, name, form, needed):
@@ -127,3 +127,4 @@ def test_a_dumped_executable_still_fails_the_same_way(irscope, tmp_path):
     assert "exceeded stack allocation limit" in effect["message"]
     assert small.stat().st_size < EXECUTABLE.stat().st_size * 0.6
     assert "tensor<64x65536xf32>" not in small.read_text()
+    assert "_store() {" in small.read_text(), "a kernel takes no arguments"

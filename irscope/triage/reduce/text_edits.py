@@ -158,7 +158,7 @@ def _users(program: TextProgram) -> dict[Op, list[Op]]:
 
 def _is_pair(*ops: Op) -> bool:
     one, other = sorted(ops, key=lambda op: not op.name.endswith(".export"))
-    return one.name.endswith(".export") and one.parent in other.ancestors()
+    return one.name.endswith(".export") and any(one.parent is it for it in other.ancestors())
 
 
 def _alike(program: TextProgram, op: Op, use: Use) -> Use | Value | None:

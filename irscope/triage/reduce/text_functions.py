@@ -32,14 +32,14 @@ class Signature(NamedTuple):
 
 @lru_cache(maxsize=64)
 def signature_of(program: TextProgram, function: Op) -> Signature | None:
-    """Return a function's head, or None if it has another form, or callers that depend on it."""
+    """Return a function's head, or None if it has another form, or a call or an export names it."""
     if not (function.symbol and function.children and function.name.endswith("func")):
         return None
-    call = re.compile(rf'call[^@\n]*@"?{re.escape(function.symbol)}(?![\w$.])')
+    mentions = re.findall(rf'@"?{re.escape(function.symbol)}(?![\w$.])', program.code)
     lines = range(function.line, function.children[0].line)
     first, *others = (program.lines[number].rstrip() for number in lines) if lines else [""]
     head = " ".join([first, *map(str.strip, others)]).rstrip()
-    if not (name := _NAME.search(head)) or not head.endswith("{") or call.search(program.text):
+    if not (name := _NAME.search(head)) or not head.endswith("{") or mentions[1:]:
         return None
     position = end = closing(head, name.end())
     while (tail := _TAIL.search(head, position)) and tail[0][0] in '"(<':

@@ -10,7 +10,7 @@ from irscope.ir.skeleton.tokens import STRING, split_commas
 from irscope.support.errors import IrscopeError
 from irscope.support.origin import Origin
 
-_OPAQUE = re.compile(rf"{STRING}|//.*")
+_OPAQUE = re.compile(rf"@?{STRING}|//.*")
 _SHAPE = re.compile(r"(?<=<)(?:(?:\d{1,18}|\?)x)+|(?<=tensor<\[)[\d?,]{1,200}")
 _END_OF_TYPE = re.compile(r" loc\(| \{")
 _TERMINATOR = re.compile(r"return|yield|br$|switch$|condition|terminator|output|in_parallel")
@@ -46,7 +46,7 @@ class TextProgram:
     @cached_property
     def extents(self) -> list[int]:
         """Each static size of each shaped type."""
-        shapes = " ".join(_SHAPE.findall(self._code))
+        shapes = " ".join(_SHAPE.findall(self.code))
         return [int(size) for size in re.findall(r"\d+", shapes)]
 
     @cached_property
@@ -80,13 +80,14 @@ class TextProgram:
         return self.type_of(use.value, use.text) if use.value else None
 
     @cached_property
-    def _code(self) -> str:
-        return _OPAQUE.sub("", self.text)
+    def code(self) -> str:
+        """The text without comments, or strings other than the names of symbols."""
+        return _OPAQUE.sub(lambda match: match[0] if match[0][0] == "@" else "", self.text)
 
     @cached_property
     def _flaws(self) -> int:
         undefined = sum(use.value is None for op in self.skeleton.ops for use in op.operands)
-        return undefined + abs(self._code.count("{") - self._code.count("}"))
+        return undefined + abs(self.code.count("{") - self.code.count("}"))
 
 
 def is_terminator(op: Op) -> bool:
