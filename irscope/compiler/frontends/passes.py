@@ -15,7 +15,7 @@ from irscope.support.origin import Origin
 OWN_DIALECTS = {
     *("builtin", "func", "util", "ml_program", "scf", "cf", "check", "hal", "flow"),
     *("arith", "math", "complex", "affine", "tensor", "memref", "linalg", "iree_linalg_ext"),
-    "iree_encoding",
+    *("iree_encoding", "iree_tensor_ext"),
 }
 
 

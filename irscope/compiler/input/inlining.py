@@ -2,6 +2,7 @@
 
 from graphlib import CycleError, TopologicalSorter
 
+from irscope.compiler.input.iree_dispatches import inline_dispatches
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.attributes import Number
 from irscope.ir.core import Op
@@ -17,6 +18,7 @@ class InlineCalls(Pass, name="inline-calls"):
     """Copy each callee into its callers, unless it is recursive, branches, or says `noinline`."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
+        inline_dispatches(module, rw)
         symbols = module.symbols()
         calls = {op: op.walk(func.Call) for op in module.body.ops}
         callees: dict[Op, list[Op]] = {

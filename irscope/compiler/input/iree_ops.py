@@ -12,6 +12,7 @@ from irscope.ir.dialects import (
     flow_tensor,
     hal,
     iree_encoding,
+    iree_tensor_ext,
     util,
 )
 from irscope.ir.elements import Elements
@@ -62,8 +63,13 @@ def lower_splat(op: flow_tensor.Splat, rw: Rewriter) -> Value:
 
 
 @IREE_OPS.pattern
-def drop_tie(op: flow_tensor.TieShape | iree_encoding.Encode, rw: Rewriter) -> Value:
+def drop_tie(op: flow_tensor.TieShape | iree_encoding.Encode | iree_tensor_ext.WorkloadOrdinal, rw: Rewriter) -> Value:
     return op.source
+
+
+@IREE_OPS.pattern
+def refuse_stray_access(op: iree_tensor_ext.Access | flow_dispatch.TieShape, rw: Rewriter) -> None:
+    op.fail("is supported only directly within the body of a dispatch")
 
 
 @IREE_OPS.pattern

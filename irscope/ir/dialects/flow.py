@@ -3,6 +3,7 @@
 from irscope.ir.attributes import Number
 from irscope.ir.core import Op, Trait, Value
 from irscope.ir.definition import define
+from irscope.ir.dialects import flow_executable
 from irscope.ir.dialects.builtin import Symbol, SymbolUser
 from irscope.ir.dialects.func import Yielding
 from irscope.ir.dialects.tensor import Size, Sized, check_mixed, mixed
@@ -161,6 +162,13 @@ class Dispatch(SymbolUser):
     outputs = results(Tensor)
     syntax = """$kernel (`[` $arguments^ `:` type($arguments) `]`)? `(` $inputs `)`
         (`sizes` `(` $dynamic_sizes^ `)`)? attr-dict `:` functional-type($inputs, $outputs)"""
+
+    @classmethod
+    def parse(cls, parser: Parser) -> Op:
+        """Parse ours, or IREE's op of the same name, which names an export of an executable."""
+        if flow_executable.NESTED_SYMBOL.match(parser.text, parser.position):
+            return flow_executable.Dispatch.parse(parser)
+        return super().parse(parser)
 
     @property
     def target(self) -> str:
