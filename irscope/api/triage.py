@@ -2,7 +2,7 @@
 
 import tempfile
 from pathlib import Path
-from typing import Any
+from typing import Any, overload
 
 from msgspec.structs import replace
 
@@ -10,7 +10,13 @@ from irscope.api.settings import Source, file_of, log, options_of, unpasted
 from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.isolation import Result
-from irscope.triage.results import BisectResult, CompareResult, ExtractResult, ReduceResult
+from irscope.triage.results import (
+    BisectResult,
+    CompareResult,
+    ExtractResult,
+    ReduceResult,
+    ReleasesResult,
+)
 
 
 def compare(source: Source, other: Source | None = None, **options: Any) -> CompareResult:
@@ -18,8 +24,17 @@ def compare(source: Source, other: Source | None = None, **options: Any) -> Comp
     return _run(flags.take(Compare, options), source, options, other)
 
 
-def bisect(source: Source, **options: Any) -> BisectResult:
-    """Return the first pass after which the program computes something else."""
+@overload
+def bisect(source: Source, *, releases: str, **options: Any) -> ReleasesResult: ...
+@overload
+def bisect(source: Source, *, releases: None = None, **options: Any) -> BisectResult: ...
+def bisect(source: Source, **options: Any) -> BisectResult | ReleasesResult:
+    """Return the first pass after which the program computes something else.
+
+    With `releases="OLD..NEW"`, return the first release of IREE that has the fault.
+    """
+    if options.get("releases"):
+        options.setdefault("compiler", "iree")
     return _run(flags.take(Bisect, options), source, options)
 
 

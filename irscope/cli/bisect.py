@@ -18,10 +18,15 @@ from irscope.driver.options import Options
 def command(file: str, options: Options, as_json: bool, **own: Any) -> int:
     """Find the first pass after which the program computes something else, and the op.
 
-    The exit status is 1 if there is one, and 2 if the program could not be run.
+    With --releases, find the first release of IREE that computes wrong values, or fails to compile
+    or to run. The exit status is 1 if there is a fault, and 2 if there is no verdict.
 
     \b
-    Example:
+    Examples:
       irscope bisect model.mlir --input 1x4xi64=1 --i64 truncate
+      irscope bisect model.mlir --compiler iree -- --iree-opt-level=O3
+      irscope bisect model.mlir --releases 3.5..3.14
     """
-    return print_verdict(flags.take(Bisect, own), file, options, as_json, ["pass", "location"])
+    tool = flags.take(Bisect, own)
+    fields = ["release", "previous"] if tool.releases else ["pass", "location"]
+    return print_verdict(tool, file, options, as_json, fields)

@@ -14,9 +14,9 @@ from irscope.support.errors import CompileError, NoVerdict
 
 if TYPE_CHECKING:
     from irscope.debugger.tools import Tool
-    from irscope.triage.results import BisectResult, CompareResult
+    from irscope.triage.results import BisectResult, CompareResult, ReleasesResult
 
-Verdict = TypeVar("Verdict", "CompareResult", "BisectResult")
+Verdict = TypeVar("Verdict", bound="CompareResult | BisectResult | ReleasesResult")
 
 
 def guarded(work: Callable[[Path], int | None]) -> int:

@@ -16,7 +16,7 @@ from irscope.driver import flags
 from irscope.driver.isolation import Result
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
-from irscope.triage.results import BisectResult, CompareResult
+from irscope.triage.results import BisectResult, CompareResult, ReleasesResult
 
 _CHECKS = ("--values", "--sanitize")
 
@@ -71,11 +71,16 @@ def compare(console: Console, text: str) -> Iterator[str]:
 
 @command("bisect [OPTIONS]")
 def bisect(console: Console, text: str) -> Iterable[str]:
-    """Find the first pass after which the program computes something else."""
+    """Find the first pass after which the program computes something else.
+
+    `bisect --releases 3.5..3.14` finds the first release of IREE that has the fault.
+    """
     words, as_json = _without_json(text)
     operands, keywords = flags.parse(words, [Options, Bisect], console.session.on_note)
     if operands:
         raise UsageError("usage: bisect [OPTIONS]")
+    if keywords.get("releases"):
+        keywords.setdefault("compiler", "iree")
     result = _run(console, flags.take(Bisect, keywords), keywords)
     return _verdict(result, as_json) if result else ()
 
@@ -119,7 +124,7 @@ def _run(console: Console, tool: Tool[Result], changes: dict[str, object]) -> Re
         return None
 
 
-def _verdict(result: CompareResult | BisectResult, as_json: bool) -> Iterable[str]:
+def _verdict(result: CompareResult | BisectResult | ReleasesResult, as_json: bool) -> Iterable[str]:
     return [json.dumps(result.document(), indent=2)] if as_json else result.lines()
 
 

@@ -22,7 +22,13 @@ from irscope.driver.options import Note, Options
 from irscope.driver.saving import Saver
 from irscope.inputs.files import InputFile, open_input
 from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
-from irscope.triage.results import BisectResult, CompareResult, ExtractResult, ReduceResult
+from irscope.triage.results import (
+    BisectResult,
+    CompareResult,
+    ExtractResult,
+    ReduceResult,
+    ReleasesResult,
+)
 
 if TYPE_CHECKING:
     from irscope.analysis.findings import Finding
@@ -117,23 +123,32 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
         return theirs
 
 
-class Bisect(Tool[BisectResult], frozen=True, kw_only=True):
+class Bisect(Tool[BisectResult | ReleasesResult], frozen=True, kw_only=True):
     name = "bisect"
 
+    releases: Annotated[
+        str | None, Flag("--releases OLD..NEW", "Search IREE's releases, which pip installs.")
+    ] = None
     rtol: Annotated[NotNegative | None, Flag("--rtol", _TOLERANCE)] = None
     atol: Annotated[NotNegative | None, Flag("--atol", _TOLERANCE)] = None
 
-    def run(self, file: InputFile, options: Options, parent: Parent) -> BisectResult:
+    def run(
+        self, file: InputFile, options: Options, parent: Parent
+    ) -> BisectResult | ReleasesResult:
         from irscope.triage.compare.bisecting import bisect_passes
+        from irscope.triage.compare.iree_passes import bisect_iree_passes
+        from irscope.triage.compare.iree_releases import bisect_releases
         from irscope.triage.numerics.tolerance import Limits
 
         limits = Limits(self.rtol, self.atol)
+        if self.releases is not None:
+            return bisect_releases(file, options, self.releases, parent, limits)
         with _or_no_verdict():
-            found, not_checked = bisect_passes(file, options, parent.folder, parent.note, limits)
-        if found is None:
-            return BisectResult(True, not_checked)
-        culprit = found.pass_name, found.text, found.origins, found.dispatch
-        return BisectResult(False, not_checked, *culprit)
+            if options.compiler == "iree":
+                bisection = bisect_iree_passes(file, options, parent, limits)
+            else:
+                bisection = bisect_passes(file, options, parent.folder, parent.note, limits)
+        return bisection.result()
 
 
 class Extract(Tool[ExtractResult], frozen=True, kw_only=True):

@@ -3,7 +3,7 @@
 These hold no tensor and need no compiler, so they pass cheaply from one process to another.
 """
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Sequence
 from pathlib import Path
 from typing import Any, Literal, NamedTuple
 
@@ -16,6 +16,8 @@ from irscope.support.text import count, exact_bytes, some
 
 Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure"]
 """`kernel` is wrong on its own inputs; `rewritten` does as its IR says, and that is wrong."""
+Outcome = Literal["introduced", "mended", "always", "never"]
+"""`always` and `never` say that the oldest and the newest release are both bad, or both good."""
 
 _VERDICTS = {
     "kernel": "it is wrong on its own inputs",
@@ -155,10 +157,14 @@ class BisectResult(Struct, frozen=True):
     """No pass changes what the program computes."""
     not_checked: list[NotChecked]
     pass_name: str | None = None
-    """None also if the results differ in a phase whose IR the reference does not run."""
+    """None also if the fault lies among passes whose IR the reference does not run."""
     message: str | None = None
     origins: Origins = ()
     dispatch: int | None = None
+    candidates: Sequence[str] = ()
+    """Where no one pass can be named, those that remain, in the order in which they ran."""
+    last_right: str | None = None
+    """With IREE's compiler, the last pass whose IR is known to be right."""
 
     @property
     def location(self) -> str | None:
@@ -169,6 +175,8 @@ class BisectResult(Struct, frozen=True):
         return {
             "equal": self.equal,
             "pass": self.pass_name,
+            "candidates": list(self.candidates),
+            "last_right": self.last_right,
             "location": self.location,
             "locations": list(map(str, self.origins)),
             "dispatch": self.dispatch,
@@ -180,11 +188,73 @@ class BisectResult(Struct, frozen=True):
         if self.equal:
             yield "no pass changes what the program computes"
         else:
-            name = self.pass_name or "a pass that the reference cannot follow"
-            yield f"first wrong after: {name}"
+            yield f"first wrong after: {self.pass_name or self._range}"
             yield from (f"    {line}" for line in (self.message or "").split("\n"))
             if self.origins:
                 yield f"  at: {self.location}"
+            if self.last_right:
+                yield f"  last right after: {self.last_right}"
+        yield from _not_checked_lines(self.not_checked)
+
+    @property
+    def _range(self) -> str:
+        if not self.candidates:
+            return "a pass that the reference cannot follow"
+        first, last = self.candidates[0], self.candidates[-1]
+        return f"one of {len(self.candidates)} passes, from {first} to {last}"
+
+
+class TriedRelease(NamedTuple):
+    release: str
+    verdict: Literal["good", "bad", "skipped"]
+    message: str
+
+
+class ReleasesResult(Struct, frozen=True):
+    outcome: Outcome
+    release: str | None
+    """The first that is known to have the fault; or, if it was mended, to be without it."""
+    previous: str | None
+    """The last before `release` that could be judged."""
+    candidates: list[str]
+    """Those between the two, which were skipped. The change may have come with any of them."""
+    fault: str | None
+    tried: list[TriedRelease]
+    """From the oldest to the newest."""
+    not_checked: list[NotChecked]
+
+    @property
+    def equal(self) -> bool:
+        return self.outcome == "never"
+
+    def document(self) -> dict[str, Any]:
+        """Return what `--json` prints."""
+        return {
+            "equal": self.equal,
+            **asdict(self),
+            "tried": [each._asdict() for each in self.tried],
+            "not_checked": [each._asdict() for each in self.not_checked],
+        }
+
+    def lines(self) -> Iterator[str]:
+        judged = [each.release for each in self.tried if each.verdict != "skipped"]
+        oldest, newest = judged[0], judged[-1]
+        if self.outcome == "introduced":
+            yield f"first bad release: {self.release}; the last good one is {self.previous}"
+        elif self.outcome == "mended":
+            yield f"mended in: {self.release}; the last bad release is {self.previous}"
+            yield f"    {oldest} is already bad, and {newest} is good"
+        elif self.outcome == "always":
+            yield f"no first bad release: {oldest} is already bad, and so is {newest}"
+        else:
+            yield f"no bad release: {oldest} and {newest} are both good"
+        if self.candidates:
+            yield f"    it may also be {some(self.candidates, 12)}, which had to be skipped"
+        if self.fault:
+            yield f"    the fault: {self.fault}"
+        width = max(len(each.release) for each in self.tried)
+        for release, verdict, message in self.tried:
+            yield f"  {release:{width}}  {verdict}: {message}"
         yield from _not_checked_lines(self.not_checked)
 
 

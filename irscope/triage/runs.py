@@ -34,7 +34,7 @@ from irscope.vm.parameters import Parameters
 from irscope.vm.signature import entry_point
 from irscope.vm.status import Status, Trap
 
-_NOT_THE_PROGRAMS = {
+NOT_THE_PROGRAMS = {
     *(Status.UNAVAILABLE, Status.UNIMPLEMENTED, Status.INCOMPATIBLE),
     *(Status.RESOURCE_EXHAUSTED, Status.NOT_FOUND),
 }
@@ -142,7 +142,7 @@ def examine(build: Build, call: Call, limits: Limits) -> Run:
     try:
         results = build.run(checker, call)
     except Trap as trap:
-        if trap.status in _NOT_THE_PROGRAMS:
+        if trap.status in NOT_THE_PROGRAMS:
             raise
         run.trace.failure = trap
         return run

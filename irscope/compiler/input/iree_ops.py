@@ -63,7 +63,9 @@ def lower_splat(op: flow_tensor.Splat, rw: Rewriter) -> Value:
 
 
 @IREE_OPS.pattern
-def drop_tie(op: flow_tensor.TieShape | iree_encoding.Encode | iree_tensor_ext.WorkloadOrdinal, rw: Rewriter) -> Value:
+def drop_tie(
+    op: flow_tensor.TieShape | iree_encoding.Encode | iree_tensor_ext.WorkloadOrdinal, rw: Rewriter
+) -> Value:
     return op.source
 
 

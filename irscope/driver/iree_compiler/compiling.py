@@ -1,5 +1,6 @@
 """Running `iree-compile`, with each pass entering the capture as its dump appears."""
 
+import os
 import shutil
 import subprocess
 import tempfile
@@ -20,7 +21,7 @@ from irscope.driver.iree_compiler.command import (
 from irscope.driver.iree_compiler.declarations import with_declarations
 from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
 from irscope.importers.formats.diagnostics import Message, read_messages
-from irscope.importers.formats.mlir_dumps import tree_files
+from irscope.importers.formats.mlir_dumps import MARK, tree_files
 from irscope.importers.pass_log import PassLog
 from irscope.importers.rejections import rejection_in
 from irscope.inputs.files import InputFile
@@ -41,8 +42,19 @@ MAX_OUTPUT_LENGTH = 16 << 20
 def compile_plainly(command: Sequence[str], file: InputFile, folder: Path) -> Path:
     """Return the file that IREE writes when it is run just as the user would run it."""
     output = Path(tempfile.mkdtemp(dir=folder)) / "module.vmfb"
-    _compile([*command, str(file.path), "-o", str(output)])
+    run_to_success([*command, str(file.path), "-o", str(output)])
     return output
+
+
+def refusal_of_input(command: Sequence[str], file: InputFile) -> str | None:
+    """Return why `iree-compile` stops before its first pass: at a flag, or at the input's text."""
+    flags = ["--compile-to=input", "--mlir-print-ir-after-failure"]
+    status, diagnostics = _run([*command, *flags, str(file.path), "-o", os.devnull])
+    # A crash is a fault, wherever it happens.
+    if status != 1 or MARK.decode() in diagnostics:
+        return None
+    errors = (each.lines[0] for each in read_messages(diagnostics) if each.severity == "error")
+    return next(errors, diagnostics.strip().partition("\n")[0] or "it gives no reason")
 
 
 def compile_with_sources(
@@ -53,7 +65,7 @@ def compile_with_sources(
     source, output = file.path, work / "module.vmfb"
     if tagger.needs_copy:
         tagger.write_copy(source := work / "tagged.mlir")
-    _compile([*command, *phase_flags(work), str(source), "-o", str(output)])
+    run_to_success([*command, *phase_flags(work), str(source), "-o", str(output)])
     module = with_declarations(vmfb.read(output), file)
     info = instruction_origins(module, _phase(work, "vm"), tagger, target.name)
     module = replace(module, attrs={**module.attrs, ATTRIBUTE: encode(info)})
@@ -64,8 +76,9 @@ def _phase(folder: Path, name: str) -> str:
     return "".join(path.read_text(errors="replace") for path in folder.glob(f"*.{name}.mlir"))
 
 
-def _compile(command: Sequence[str]) -> None:
-    status, diagnostics = _run(command)
+def run_to_success(command: Sequence[str], poll: Callable[[], None] = lambda: None) -> None:
+    """Run `iree-compile`, and raise its first error if it fails."""
+    status, diagnostics = _run(command, poll)
     if status:
         errors = [message for message in read_messages(diagnostics) if message.severity == "error"]
         error = errors[0] if errors else _unexplained(status, diagnostics)

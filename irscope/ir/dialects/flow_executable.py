@@ -66,7 +66,9 @@ class Dispatch(Launch, SymbolUser):
         parser.expect("::")
         export, call = parser.symbol(), cls.parse_call(parser)
         groups = call.arguments, call.sizes
-        return build(cls, *groups, tied=call.tied, types=call.types, executable=executable, export=export)
+        return build(
+            cls, *groups, tied=call.tied, types=call.types, executable=executable, export=export
+        )
 
     def print(self, printer: Printer) -> None:
         printer.write(f" {printer.symbol(self.executable)}::{printer.symbol(self.export)}")

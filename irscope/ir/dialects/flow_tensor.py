@@ -112,7 +112,10 @@ class Trace(Op):
         printer.write(printer.attributes(self, ("key",)))
 
 
-@define("flow.tensor.reshape", also=["flow.tensor.bitcast", "flow.tensor.encode", "iree_tensor_ext.bitcast"])
+@define(
+    "flow.tensor.reshape",
+    also=["flow.tensor.bitcast", "flow.tensor.encode", "iree_tensor_ext.bitcast"],
+)
 class Reshape(Sized):
     source = operand(Tensor)
     source_sizes = operands(INDEX)

@@ -1,0 +1,194 @@
+"""The IR after each of IREE's passes, whole and with its constants, so that it can be evaluated.
+
+IREE dumps only the op that a pass ran on, which is mostly one function. Asking it for the whole
+module each time would repeat the weights for each kernel of each constant that it folds.
+"""
+
+import re
+import shutil
+import tempfile
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
+from itertools import groupby
+from pathlib import Path
+from typing import NamedTuple
+
+from irscope.driver.iree_compiler.compiling import run_to_success
+from irscope.driver.iree_compiler.origins import Tagger
+from irscope.importers.formats.mlir_dumps import tree_files
+from irscope.inputs.files import InputFile
+from irscope.ir.dialects.builtin import Module
+from irscope.ir.skeleton.elision import without_large_constants
+from irscope.ir.skeleton.locations import positions
+from irscope.ir.skeleton.skeleton import Skeleton
+from irscope.ir.text.reading import parse_module
+from irscope.support.errors import CompileError, NoVerdict
+from irscope.support.text import format_bytes
+
+MAX_DUMP_BYTES = 16 << 30
+MAX_RESOURCE_LENGTH = 1024
+"""A longer resource is left out of each dump, and taken from the input, which has it by name."""
+
+_DUMPING = (
+    *("--mlir-print-ir-after-all", "--mlir-print-ir-after-change", "--mlir-print-debuginfo"),
+    f"--mlir-elide-resource-strings-if-larger={MAX_RESOURCE_LENGTH}",
+)
+_CONTAINERS = ("iree-op-pipeline-adaptor", "iree-util-fixed-point-iterator")
+"""These passes only run others."""
+_FUNCTIONS = ("func_func_", "util_func_")
+_INITIALIZERS = "util_initializer_"
+_EXECUTABLES = "hal_executable_"
+_COUNTERS = re.compile(r"^(?:\d+_)+")
+_MEMREF_LAYOUT = re.compile(
+    rb"(memref<[^,<>]*(?:<\w+>)?)(?:, (?:strided<[^<>]*>|#[\w.]+<\w+>|\d+))+>"
+)
+
+
+class Snapshot(NamedTuple):
+    pass_name: str
+    text: Callable[[], bytes]
+    """This raises `CompileError` if the dumps do not tell what the IR was."""
+
+    @property
+    def is_container(self) -> bool:
+        return self.pass_name in _CONTAINERS
+
+
+class Snapshots:
+    """Has `iree-compile` dump its passes, which it does into files under `folder`."""
+
+    def __init__(self, command: Sequence[str], file: InputFile, folder: Path) -> None:
+        self._command, self._file, self._folder = command, file, folder
+        self._tagger, self._source = Tagger(file), file.path
+        if self._tagger.needs_copy:
+            self._source = Path(tempfile.mkdtemp(dir=folder)) / "tagged.mlir"
+            self._tagger.write_copy(self._source)
+
+    def of_program(self) -> list[Snapshot]:
+        """Return the whole program after each pass that changes it, to the end of `flow`."""
+        root = self._dump("flow")
+        snapshots: list[Snapshot] = []
+        dumps = [(path, path.relative_to(root).parts) for path in tree_files(root)]
+        # A module within the program's is one that IREE compiles and runs to fold constants.
+        outer = [
+            path
+            for path, parts in dumps
+            if len(parts) == 2 or parts[1].startswith((*_FUNCTIONS, _INITIALIZERS))
+        ]
+        module = self._source
+        for is_module, paths in groupby(outer, lambda path: path.parent.parent == root):
+            if is_module:
+                for module in paths:
+                    snapshots.append(Snapshot(_pass_name(module), partial(self._whole, module, ())))
+            else:
+                snapshots += self._of_functions(module, list(paths))
+        return snapshots
+
+    def of_kernel(self, name: str) -> list[Snapshot]:
+        """Return the function of one export after each pass that changes it."""
+        root = self._dump("executable-targets", "--mlir-elide-elementsattrs-if-larger=1024")
+        snapshots, previous = [], b""
+        for path in tree_files(root):
+            if path.relative_to(root).parts[1].startswith(_EXECUTABLES):
+                text = _kernel_function(_body(path), name)
+                if text and text != previous:
+                    snapshots.append(Snapshot(_pass_name(path), partial(self._kernel, text)))
+                    previous = text
+        return snapshots
+
+    def parse(self, snapshot: Snapshot) -> Module:
+        """Return a snapshot's IR, in which each op has its origins in the input."""
+        module = parse_module(snapshot.text(), f"<after {snapshot.pass_name}>")
+        for op in module.walk():
+            places = positions(op.origins[0].loc) if op.origins else ()
+            op.origins = tuple(map(self._tagger.restore, places))
+        return module
+
+    def _dump(self, phase: str, *flags: str) -> Path:
+        work = Path(tempfile.mkdtemp(dir=self._folder))
+        root, free = work / "passes", shutil.disk_usage(work).free
+        limit = min(MAX_DUMP_BYTES, free // 2)
+
+        def check_size() -> None:
+            is_suspect = free - shutil.disk_usage(work).free > limit
+            if is_suspect and sum(path.stat().st_size for path in root.rglob("*.mlir")) > limit:
+                raise NoVerdict(
+                    f"IREE's dumps of this program take more than {format_bytes(limit)}",
+                    hint="make it smaller first: irscope reduce --finding difference",
+                )
+
+        dumping = [*_DUMPING, *flags, f"--mlir-print-ir-tree-dir={root}", f"--compile-to={phase}"]
+        files = [str(self._source), "-o", str(work / "output.mlir")]
+        run_to_success([*self._command, *dumping, *files], check_size)
+        return root
+
+    def _of_functions(self, module: Path, dumps: list[Path]) -> Iterator[Snapshot]:
+        """Yield a snapshot for each dump of a function between two dumps of the module.
+
+        Passes on functions are independent, so any function may be taken to have come first.
+        Initializers come last: they have no names, so their dumps overwrite each other.
+        """
+        latest: dict[Path, Path] = {}
+        for dump in sorted(dumps, key=_is_of_initializer):
+            latest[dump.parent] = dump
+            yield Snapshot(_pass_name(dump), partial(self._whole, module, tuple(latest.values())))
+
+    def _whole(self, module: Path, functions: Sequence[Path]) -> bytes:
+        """Return the input or a dump of the module, with later dumps of its functions."""
+        text = module.read_bytes() if module == self._source else _body(module)
+        if functions:
+            text = _with_functions(text, [_body(dump) for dump in functions])
+        return self._with_resources(text)
+
+    def _kernel(self, function: bytes) -> bytes:
+        # A view's layout follows from the ops that make it, and its memory space has no effect.
+        return self._with_resources(_MEMREF_LAYOUT.sub(rb"\1>", function))
+
+    def _with_resources(self, text: bytes) -> bytes:
+        source = self._file.mapped()
+        if b"dense_resource<" not in text or (start := source.rfind(b"{-#")) < 0:
+            return text
+        # The parser takes one section, and finds the entries anywhere within it.
+        head, opening, rest = text.partition(b"{-#")
+        own = rest.partition(b"#-}")[0] if opening else b""
+        return b"".join([head, b"\n{-#", own, source[start + len(b"{-#") :]])
+
+
+def _pass_name(dump: Path) -> str:
+    return _COUNTERS.sub("", dump.stem)
+
+
+def _body(dump: Path) -> bytes:
+    return dump.read_bytes().partition(b"\n")[2]
+
+
+def _is_of_initializer(dump: Path) -> bool:
+    return dump.parent.name.startswith(_INITIALIZERS)
+
+
+def _skeleton(text: bytes) -> Skeleton:
+    return Skeleton(without_large_constants(text).decode(errors="replace").split("\n"))
+
+
+def _with_functions(module: bytes, functions: Sequence[bytes]) -> bytes:
+    """Return the module with each of the functions in place of the one of the same name."""
+    root = _skeleton(module).root
+    wrappers = [op for op in root.children if op.name == "builtin.module"]
+    members, lines = (wrappers[0] if wrappers else root).children, module.split(b"\n")
+    for function in functions:
+        new = _skeleton(function.partition(b"\n")[0]).ops[0]
+        old = [op for op in members if (op.name, op.symbol) == (new.name, new.symbol)]
+        if len(old) != 1:
+            raise CompileError("its dump does not tell which function or initializer it ran on")
+        first, last = old[0].line, old[0].end_line
+        lines[first : last + 1] = [function, *[b""] * (last - first)]
+    return b"\n".join(lines)
+
+
+def _kernel_function(dump: bytes, name: str) -> bytes | None:
+    """Return a kernel's function, without indents, from a dump of it or of an op around it."""
+    head = rb"^( *)\w+\.func @%b\(.*\{$" % re.escape(name.encode())
+    if start := re.search(head, dump, re.MULTILINE):
+        end = re.compile(rb"\n%b\}.*\n" % start[1]).search(dump, start.end())
+        return re.sub(rb"(?m)^ +", b"", dump[start.start() : end.end()]) if end else None
+    return None

@@ -1,0 +1,2 @@
+def outputs_of(*a):
+    raise NotImplementedError
