@@ -99,6 +99,8 @@ class Frame(Struct):
     arguments: Sequence[Array] = ()
     grid: tuple[int, ...] = (1, 1, 1)
     workgroup_size: tuple[int, ...] = (1, 1, 1)
+    workgroup: tuple[int, ...] = (0, 0, 0)
+    """The one that is running, in a kernel of IREE's. Those of our own all run at once."""
 
     def run(self, block: Block, arguments: Iterable[Any] = ()) -> list[Any]:
         """Run a block, and return the operands of its terminator."""

@@ -9,17 +9,23 @@ from typing import Any
 import numpy as np
 
 from irscope.compiler.cleanup.evaluation import can_evaluate
+from irscope.compiler.frontends.passes import LowerComposites
+from irscope.compiler.input.affine_ops import LowerAffine
 from irscope.compiler.input.bounds_checks import CheckBounds
+from irscope.compiler.input.extensions import LowerExtensions
+from irscope.compiler.input.loops import LowerLoops
+from irscope.compiler.input.named_ops import GeneralizeOps
 from irscope.compiler.input.pipeline import passes
+from irscope.compiler.input.tensor_ops import LowerTensorOps
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.evaluator.control import run_region
-from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule, rule_for
+from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule, rule_for, unevaluable
 from irscope.evaluator.kernels import launch
 from irscope.evaluator.rounding import Perturbation, Rounder
 from irscope.ir.attributes import DialectAttribute, Number
 from irscope.ir.core import Op, Trait
-from irscope.ir.dialects import flow, func, util
+from irscope.ir.dialects import flow, func, gpu, util
 from irscope.ir.dialects.builtin import Module, Symbol
 from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import numpy_type
@@ -93,6 +99,34 @@ class Reference:
         (held,) = self._parameters.find(scope, [Request(key, 0, size)])
         data = np.frombuffer(held.data, np.uint8)
         return np.resize(data, size) if held.is_splat else data[:size]
+
+
+def launch_iree_kernel(
+    module: Module,
+    grid: tuple[int, ...],
+    words: Sequence[Array],
+    bindings: Sequence[Array],
+    max_ops: int,
+) -> None:
+    """Run the module's one function on arrays of bytes, and write to them as it does."""
+    lowering = [LowerLoops(), LowerAffine(), LowerComposites(), LowerExtensions(), LowerTensorOps()]
+    PassManager().run(module, [*lowering, GeneralizeOps()], "input")
+    for op in module.walk():
+        # The rules for these take the threads of one of our own kernels to be running.
+        needs_threads = op.op_name.startswith(("gpu.", "vector.")) and not isinstance(
+            op, gpu.Barrier
+        )
+        if needs_threads or not _has_rule(op):
+            unevaluable(op)
+    program = Reference(module, max_ops=max_ops)
+    function = module.walk(func.Function)[0]
+    # Until its work is shared out, one run of a kernel does it all.
+    is_shared_out = any(op.known_as == "hal.interface.workgroup.id" for op in function.walk())
+    frame = Frame(program, is_host=False, bindings=bindings, arguments=words, grid=grid)
+    with np.errstate(all="ignore"):
+        for workgroup in np.ndindex(grid if is_shared_out else (1, 1, 1)):
+            frame.workgroup = workgroup
+            run_region(frame, function.body, [])
 
 
 def lowered(module: Module, *, sanitize: bool = False) -> Module:

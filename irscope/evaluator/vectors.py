@@ -15,7 +15,7 @@ from irscope.ir.numbers import numpy_type
 from irscope.ir.types import F64, Float, element_of
 
 # fmt: off
-_COMBINERS: dict[str, Any] = {
+COMBINERS: dict[str, Any] = {
     "add": np.add, "mul": np.multiply, "and": np.bitwise_and, "or": np.bitwise_or,
     "xor": np.bitwise_xor, "minnumf": np.fmin, "maxnumf": np.fmax,
     **dict.fromkeys(("minui", "minsi", "minimumf"), np.minimum),
@@ -80,7 +80,7 @@ def _reduce(frame: Frame, op: vector.Reduction, source: Array) -> Array:
     element = element_of(op.output.type)
     element = F64 if frame.program.wide and isinstance(element, Float) else element
     lanes = (as_unsigned if op.kind.endswith("ui") else as_real)(source, element)
-    return stored(_COMBINERS[op.kind].reduce(lanes, -1, keepdims=True), element)
+    return stored(COMBINERS[op.kind].reduce(lanes, -1, keepdims=True), element)
 
 
 @rule(vector.VectorAccess)

@@ -129,7 +129,7 @@ def test_a_miscompile_in_iree_is_named_and_shown_alone(irscope, tmp_path, monkey
         (["extract", *MLP, "--dispatch=99", "-o", "none"], "there is no dispatch 99"),
         (["compare", *MLP, "--against=--nonsense"], "cannot read --against"),
         (["compare", *MLP, "--device=sim"], "computes no values"),
-        (["bisect", *MLP, "--compiler=iree"], "cannot run IREE's"),
+        (["bisect", *MLP, "--releases=3.5"], "not a range"),
     ],
 )
 def test_wrong_usage(irscope, tmp_path, monkeypatch, words, complaint):

@@ -17,6 +17,7 @@ from irscope.driver.iree_compiler.compiling import run_to_success
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.inputs.files import InputFile
+from irscope.ir.dialects import codegen
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.ir.skeleton.locations import positions
@@ -41,6 +42,11 @@ _EXECUTABLES = "hal_executable_"
 _COUNTERS = re.compile(r"^(?:\d+_)+")
 _MEMREF_LAYOUT = re.compile(
     rb"(memref<[^,<>]*(?:<\w+>)?)(?:, (?:strided<[^<>]*>|#[\w.]+<\w+>|\d+))+>"
+)
+_ON_BUFFERS = re.compile(rb"^(?=\w*linalg\w*\..* outs\([^:]*: memref<)", re.MULTILINE)
+_KERNEL_OP = re.compile(
+    rb"(?:^|(?<== )|(?<=\{ ))(?:%b)(?=[ [(])" % "|".join(map(re.escape, codegen.RESULTS)).encode(),
+    re.MULTILINE,
 )
 
 
@@ -98,7 +104,14 @@ class Snapshots:
 
     def parse(self, snapshot: Snapshot) -> Module:
         """Return a snapshot's IR, in which each op has its origins in the input."""
-        module = parse_module(snapshot.text(), f"<after {snapshot.pass_name}>")
+        text = snapshot.text()
+        try:
+            module = parse_module(text, f"<after {snapshot.pass_name}>")
+        except CompileError as error:
+            # The parser's message is about a line of a text that the user does not have.
+            op = _skeleton(text).op_at(error.at.line - 1) if error.at else None
+            what = f"op '{op.name.removeprefix(codegen.PREFIX)}'" if op else "text"
+            raise CompileError(f"irscope cannot read its {what}", at=error.at) from error
         for op in module.walk():
             places = positions(op.origins[0].loc) if op.origins else ()
             op.origins = tuple(map(self._tagger.restore, places))
@@ -142,7 +155,9 @@ class Snapshots:
 
     def _kernel(self, function: bytes) -> bytes:
         # A view's layout follows from the ops that make it, and its memory space has no effect.
-        return self._with_resources(_MEMREF_LAYOUT.sub(rb"\1>", function))
+        function = _MEMREF_LAYOUT.sub(rb"\1>", function)
+        function = _ON_BUFFERS.sub(f"{codegen.OnBuffers.op_name} ".encode(), function)
+        return self._with_resources(_KERNEL_OP.sub(codegen.PREFIX.encode() + rb"\g<0>", function))
 
     def _with_resources(self, text: bytes) -> bytes:
         source = self._file.mapped()

@@ -7,7 +7,7 @@ from collections.abc import Sequence
 from typing import NamedTuple
 
 from irscope.ir.core import Op, Trait, Value
-from irscope.ir.definition import build, define
+from irscope.ir.definition import build, define, find_op
 from irscope.ir.dialects import iree_tensor_ext
 from irscope.ir.dialects.tensor import Size, mixed
 from irscope.ir.fields import attribute, block, operand, operands, result, results, same_as
@@ -57,7 +57,8 @@ class Region(Op):
         types = []
         if parser.accept("->"):
             types = parser.delimited("(", ")", lambda: _sized_type(parser, sizes))
-        region = cls(sizes, types, parser.attributes("attributes"), [parser.region()])
+        attributes, terminator = parser.attributes("attributes"), find_op("flow.return")
+        region = cls(sizes, types, attributes, [parser.region(ends=terminator)])
         skip_count(parser, "count")
         return region
 

@@ -1,7 +1,7 @@
 """Structured control flow."""
 
-from irscope.ir.core import Op, Region, Trait, Value
-from irscope.ir.definition import define
+from irscope.ir.core import Block, Op, Region, Trait, Value
+from irscope.ir.definition import build, define
 from irscope.ir.dialects.func import Yielding
 from irscope.ir.dialects.tensor import (
     ParallelInsertSlice,
@@ -315,7 +315,11 @@ class Forall(Op):
         names, initial = parser.assignments() if parser.accept("shared_outs") else ([], [])
         types = _parse_arrow_types(parser)
         parser.check_types(initial, types)
-        body = parser.region([*((name, INDEX) for name in counters), *zip(names, types)])
+        body = parser.region(
+            [*((name, INDEX) for name in counters), *zip(names, types)], needs_block=True
+        )
+        if not (initial or isinstance(body.entry.last, InParallel)):
+            body.entry.insert(build(InParallel, regions=[Block()]))
         values, segments = cls.definition.flatten([*map(dynamic_part, bounds), initial])
         attributes = parser.attributes() | dict(zip(cls._KEYS, map(static_part, bounds)))
         return cls(values, types, attributes, [body], (), segments)

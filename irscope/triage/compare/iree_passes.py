@@ -13,7 +13,6 @@ from irscope.driver.iree_compiler.command import iree_command
 from irscope.driver.iree_compiler.snapshots import Snapshot, Snapshots
 from irscope.driver.isolation import Parent
 from irscope.driver.options import Options
-from irscope.evaluator import Fault
 from irscope.inputs.files import InputFile
 from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import IrscopeError, NoVerdict
@@ -59,8 +58,7 @@ class _Search:
             try:
                 return is_wrong(self.snapshots.parse(snapshot))
             except IrscopeError as error:
-                reason = error.message.removesuffix(":").replace(":\n ", ":").replace("\n ", ",")
-                self._skipped[reason].append(snapshot.pass_name)
+                self._skipped[" ".join(error.message.split())].append(snapshot.pass_name)
                 return None
 
         low, high = find_change(judge, -1, len(listed))
@@ -128,10 +126,8 @@ def _in_kernel(
     event, operands = wrong.event, build.kernels.operands(wrong.event)
 
     def is_wrong(module: Module) -> bool:
-        try:
-            outputs = outputs_of(module, event, operands, wrong.inputs)
-        except Fault:
-            return True
+        # An access out of bounds has the snapshot skipped: IREE makes some that are harmless.
+        outputs = outputs_of(module, event, operands, wrong.inputs)
         return bool(wrong_output(build.kernels, event, wrong.inputs, outputs, limits))
 
     found = search.among(search.snapshots.of_kernel(event.export.name), is_wrong)

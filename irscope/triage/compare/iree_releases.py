@@ -18,7 +18,7 @@ from irscope.driver.isolation import Parent, Task
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
 from irscope.ir.text.reading import parse_module
-from irscope.support.errors import CompileError, IrscopeError, NoVerdict
+from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
 from irscope.triage.compare.culprits import Original
 from irscope.triage.compare.searching import find_change
 from irscope.triage.numerics.tolerance import Limits, Tolerance
@@ -146,8 +146,8 @@ def _isolated(file: InputFile, options: Options, limits: Limits, parent: Parent)
 def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _Trial:
     try:
         program = build(file, options, parent.folder)
-    except UnknownFlag as error:
-        return _Trial(_Stage.READ, f"it has no flag {error.flag}")
+    except UsageError as error:
+        return _Trial(_Stage.READ, f"it refuses the command: {error.message}")
     except CompileError as error:
         if refusal := refusal_of_input(iree_command(options, Hardware(options).target), file):
             return _Trial(_Stage.READ, f"it refuses the input: {refusal}")
@@ -157,7 +157,7 @@ def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _
         module = program.module
         devices = program.hardware.open_devices(module)
     except IrscopeError as error:
-        return _Trial(_Stage.RUN, f"it compiles, but the module cannot run here: {error.message}")
+        return _cannot_run(error)
     # A mistake in the inputs is the user's, and ends the search.
     signature, arguments = running.requested_call(program)
     try:
@@ -165,9 +165,7 @@ def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _
             results = running.with_types(calls.call(signature.name, arguments), signature.results)
     except Trap as trap:
         if trap.status in NOT_THE_PROGRAMS:
-            return _Trial(
-                _Stage.RUN, f"it compiles, but the module cannot run here: {trap.message}"
-            )
+            return _cannot_run(trap)
         return _Trial(_Stage.RUN, f"the run fails: {trap.message}", is_fault=True)
     if any(device.name == "sim" for device in devices):
         return _Trial(_Stage.VALUES, "it runs, but the device sim computes no values")
@@ -184,3 +182,7 @@ def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _
     if change := original.change(actual):
         return _Trial(_Stage.VALUES, change, is_fault=True)
     return _Trial(_Stage.END, "its results are right")
+
+
+def _cannot_run(error: IrscopeError) -> _Trial:
+    return _Trial(_Stage.RUN, f"it compiles, but the module cannot run here: {error.message}")
