@@ -32,7 +32,11 @@ def kernel_rule(*names: str) -> Callable[[Rule], Rule]:
 def _run(frame: Frame, op: KernelOp, *operands: Any, **masking: Array) -> list[Any]:
     given = map(_as_array, operands)
     items = [_filled(item, given) for item in op.attributes["items"]]
-    made = _RULES[op.known_as](frame, op, *items, *given, **masking)
+    try:
+        made = _RULES[op.known_as](frame, op, *items, *given, **masking)
+    except (TypeError, ValueError, LookupError):
+        # The parser takes any release's spelling, so only the rule can find that it is another.
+        unevaluable(op, " in this form")
     if len(op.results) != 1:
         return list(made) if op.results else []
     if isinstance(op.result.type, MemRef):
@@ -115,7 +119,7 @@ def _subspan(frame: Frame, op: KernelOp, binding: int, *rest: Array) -> Array:
 
 def _window(op: KernelOp, whole: Array, *window: Sequence[int]) -> Array:
     """Return a view by offsets, sizes and strides."""
-    slices = []
+    slices: list[Any] = []
     for axis, (offset, size, stride) in enumerate(zip(*window)):
         last = offset + (size - 1) * stride
         if size and not 0 <= offset <= last < whole.shape[axis]:
@@ -183,6 +187,23 @@ def _collapse(frame: Frame, op: KernelOp, buffer: Array, groups: list[list[int]]
 @kernel_rule("memref.expand_shape")
 def _expand(frame: Frame, op: KernelOp, buffer: Array, _: Any, shape: list[int]) -> Array:
     return buffer.reshape(shape)
+
+
+@kernel_rule("memref.alloc", "memref.alloca")
+def _allocate(frame: Frame, op: KernelOp, sizes: list[int], *_: Any) -> Array:
+    dynamic, type = iter(sizes), op.result.shaped
+    shape = [next(dynamic) if size is None else size for size in type.shape]
+    return np.zeros(shape, numpy_type(type.element))
+
+
+@kernel_rule("bufferization.alloc_tensor")
+def _allocate_tensor(frame: Frame, op: KernelOp, sizes: list[int], *copied: Array) -> Array:
+    return copied[0] if copied else _allocate(frame, op, sizes)
+
+
+@kernel_rule("memref.get_global")
+def _global(frame: Frame, op: KernelOp) -> Array:
+    return np.ascontiguousarray(op.attributes["value"].array).reshape(shape_of(op))
 
 
 @kernel_rule("ub.poison")

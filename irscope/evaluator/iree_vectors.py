@@ -19,8 +19,9 @@ from irscope.ir.types import element_of
 _EVERY_LANE = np.asarray(True)
 
 
-def _numbers(op: KernelOp, key: str) -> list[int]:
-    return [each.value for each in op.attributes[key]]
+def _window(op: KernelOp, listed: Sequence[list[int]], *keys: str) -> Sequence[list[int]]:
+    """Return the lists of a strided slice, which older releases print as attributes."""
+    return listed[: len(keys)] or [[each.value for each in op.attributes[key]] for key in keys]
 
 
 def _kind(op: KernelOp) -> str:
@@ -287,14 +288,16 @@ def _insert(frame: Frame, op: KernelOp, part: Array, whole: Array, position: lis
 
 
 @kernel_rule("vector.extract_strided_slice")
-def _extract_slice(frame: Frame, op: KernelOp, source: Array) -> Array:
-    pairs = zip(_numbers(op, "offsets"), _numbers(op, "sizes"))
+def _extract_slice(frame: Frame, op: KernelOp, source: Array, *listed: list[int]) -> Array:
+    pairs = zip(*_window(op, listed, "offsets", "sizes"))
     return source[tuple(slice(offset, offset + size) for offset, size in pairs)]
 
 
 @kernel_rule("vector.insert_strided_slice")
-def _insert_slice(frame: Frame, op: KernelOp, part: Array, whole: Array) -> Array:
+def _insert_slice(
+    frame: Frame, op: KernelOp, part: Array, whole: Array, *listed: list[int]
+) -> Array:
     made, sizes = whole.copy(), (1,) * (whole.ndim - part.ndim) + part.shape
-    pairs = zip(_numbers(op, "offsets"), sizes)
+    pairs = zip(*_window(op, listed, "offsets"), sizes)
     made[tuple(slice(offset, offset + size) for offset, size in pairs)] = part
     return made

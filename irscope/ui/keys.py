@@ -100,6 +100,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         ),
         Action("compare", "=", "judge('compare')", "Go to the first wrong dispatch", "compare"),
         Action("bisect", "B", "judge('bisect')", "Find the pass that changes the results"),
+        Action("releases", "O", "releases", "Find the release of IREE that brought the fault"),
         Action("extract", "E", "extract", "Save this dispatch as a program, with its inputs"),
         Action("reduce", "M", "reduce", "Cut the program down to a small one that goes wrong"),
     ),

@@ -7,7 +7,7 @@ module each time would repeat the weights for each kernel of each constant that 
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from functools import partial
 from itertools import groupby
 from pathlib import Path
@@ -43,6 +43,8 @@ _COUNTERS = re.compile(r"^(?:\d+_)+")
 _MEMREF_LAYOUT = re.compile(
     rb"(memref<[^,<>]*(?:<\w+>)?)(?:, (?:strided<[^<>]*>|#[\w.]+<\w+>|\d+))+>"
 )
+_GLOBAL = re.compile(rb'memref\.global "private" constant (@\S+) : .*? = (dense\w*<[^>]*>)')
+_GLOBAL_USE = re.compile(rb"memref\.get_global (@\S+) : memref<(\w+)>")
 _ON_BUFFERS = re.compile(rb"^(?=\w*linalg\w*\..* outs\([^:]*: memref<)", re.MULTILINE)
 _KERNEL_OP = re.compile(
     rb"(?:^|(?<== )|(?<=\{ ))(?:%b)(?=[ [(])" % "|".join(map(re.escape, codegen.RESULTS)).encode(),
@@ -93,12 +95,14 @@ class Snapshots:
     def of_kernel(self, name: str) -> list[Snapshot]:
         """Return the function of one export after each pass that changes it."""
         root = self._dump("executable-targets", "--mlir-elide-elementsattrs-if-larger=1024")
-        snapshots, previous = [], b""
+        snapshots, previous, constants = [], b"", dict[bytes, bytes]()
         for path in tree_files(root):
             if path.relative_to(root).parts[1].startswith(_EXECUTABLES):
-                text = _kernel_function(_body(path), name)
+                text = _kernel_function(dump := _body(path), name)
                 if text and text != previous:
-                    snapshots.append(Snapshot(_pass_name(path), partial(self._kernel, text)))
+                    constants = constants | dict(_GLOBAL.findall(dump))
+                    readable = partial(self._kernel, text, constants)
+                    snapshots.append(Snapshot(_pass_name(path), readable))
                     previous = text
         return snapshots
 
@@ -109,8 +113,8 @@ class Snapshots:
             module = parse_module(text, f"<after {snapshot.pass_name}>")
         except CompileError as error:
             # The parser's message is about a line of a text that the user does not have.
-            op = _skeleton(text).op_at(error.at.line - 1) if error.at else None
-            what = f"op '{op.name.removeprefix(codegen.PREFIX)}'" if op else "text"
+            unread = _skeleton(text).op_at(error.at.line - 1) if error.at else None
+            what = f"op '{unread.name.removeprefix(codegen.PREFIX)}'" if unread else "text"
             raise CompileError(f"irscope cannot read its {what}", at=error.at) from error
         for op in module.walk():
             places = positions(op.origins[0].loc) if op.origins else ()
@@ -153,9 +157,16 @@ class Snapshots:
             text = _with_functions(text, [_body(dump) for dump in functions])
         return self._with_resources(text)
 
-    def _kernel(self, function: bytes) -> bytes:
+    def _kernel(self, function: bytes, constants: Mapping[bytes, bytes]) -> bytes:
+        """Return a kernel as the `codegen` dialect spells it, with its globals' values within."""
+
+        def with_value(use: re.Match[bytes]) -> bytes:
+            value = b"%b : tensor<%b>" % (constants.get(use[1], b"unknown"), use[2])
+            return b"memref.get_global {value = %b} : memref<%b>" % (value, use[2])
+
         # A view's layout follows from the ops that make it, and its memory space has no effect.
         function = _MEMREF_LAYOUT.sub(rb"\1>", function)
+        function = _GLOBAL_USE.sub(with_value, function)
         function = _ON_BUFFERS.sub(f"{codegen.OnBuffers.op_name} ".encode(), function)
         return self._with_resources(_KERNEL_OP.sub(codegen.PREFIX.encode() + rb"\g<0>", function))
 

@@ -31,10 +31,11 @@ RESULTS = {
     **_named("iree_codegen", "load_from_buffer", _LAST),
     **_named("iree_codegen", "workgroup_count_hint", None),
     **_named("iree_codegen", "store_to_buffer", None),
-    **_named("bufferization", "to_buffer to_memref", _LAST),
+    **_named("bufferization", "alloc_tensor to_buffer to_memref", _LAST),
     **_named("ub", "poison", _LAST),
     **_named("amdgpu", "fat_raw_buffer_cast", _LAST),
     **_named("memref", "assume_alignment cast collapse_shape dim expand_shape subview", _LAST),
+    **_named("memref", "alloc alloca get_global", _LAST),
     **_named("memref", "copy dealloc", None),
     **_named("vector", "broadcast constant_mask contract create_mask extract_strided_slice", _LAST),
     **_named("vector", "fma from_elements gather insert insert_strided_slice load mask", _LAST),
@@ -46,7 +47,7 @@ RESULTS = {
 }
 """For each op, which of the types after its colon is that of its result, if it has one."""
 
-_KEPT_FIELDS = ("binding", "ordinal", "offset")
+_KEPT_FIELDS = ("binding", "ordinal", "offset", "copy")
 _BINDING = re.compile(r"!\w+\.dispatch\.tensor<\w+:")
 _OUTPUTS = re.compile(r"outs\(([^:\n]*):")
 _NAMED_RESULT = re.compile(r"= [\w.]+\s*\Z")
@@ -66,7 +67,7 @@ class KernelOp(Op):
     def parse(cls, parser: Parser) -> Op:
         is_assigned = _NAMED_RESULT.search(parser.text, parser.position - 100, parser.position)
         values: list[Value] = []
-        items, attributes = [], {}
+        items, attributes = list[Any](), dict[str, Any]()
         if cls.op_name.endswith("workgroup_count_hint"):  # It alone has no types.
             parser.accept("sizes")
             parser.bracketed()
@@ -91,8 +92,9 @@ class KernelOp(Op):
 
 
 def _item(parser: Parser, values: list[Value]) -> Any:
-    if parser.peek("["):
-        return tuple(parser.delimited("[", "]", lambda: _item(parser, values)))
+    if parser.peek(("[", "(")):
+        brackets = "[]" if parser.peek("[") else "()"
+        return tuple(parser.delimited(brackets[0], brackets[1], lambda: _item(parser, values)))
     if parser.peek("%"):
         values.append(parser.operand())
         return None

@@ -167,6 +167,10 @@ class Dispatches(Panel[Sequence[Launch]]):
     def action_judge(self, command: str) -> None:
         self.workspace.submit(command)
 
+    def action_releases(self) -> None:
+        advice = "The range of IREE's releases, as OLD..NEW. pip installs each that is tried."
+        self._ask_where("Bisect", advice, "bisect --releases", "3.0..")
+
     def action_extract(self) -> None:
         if launch := self._table.at(self._list.cursor):
             advice = "The folder for the program, its inputs and what it wrote."
