@@ -13,6 +13,7 @@ from irscope.evaluator.frame import Frame, OutOfBounds, Rule, from_bytes, rule, 
 from irscope.evaluator.kernels import Memory
 from irscope.ir.dialects.codegen import KernelOp, Masked, OnBuffers
 from irscope.ir.elements import Array
+from irscope.ir.numbers import numpy_type
 from irscope.ir.types import MemRef, Shaped
 
 _RULES: dict[str, Callable[..., Any]] = {}
