@@ -41,7 +41,8 @@ _INITIALIZERS = "util_initializer_"
 _EXECUTABLES = "hal_executable_"
 _COUNTERS = re.compile(r"^(?:\d+_)+")
 _MEMREF_LAYOUT = re.compile(
-    rb"(memref<[^,<>]*(?:<\w+>)?)(?:, (?:strided<[^<>]*>|#[\w.]+<\w+>|\d+))+>"
+    rb"(memref<[^,<>]*(?:<\w+>)?)"
+    rb"(?:, (?:strided<[^<>]*>|affine_map<[^>]*->[^>]*>|#[\w.]+<\w+>|\d+))+>"
 )
 _GLOBAL = re.compile(rb'memref\.global "private" constant (@\S+) : .*? = (dense\w*<[^>]*>)')
 _GLOBAL_USE = re.compile(rb"memref\.get_global (@\S+) : memref<(\w+)>")

@@ -9,6 +9,7 @@ from msgspec.structs import replace
 
 from irscope.driver import running
 from irscope.driver.building import build
+from irscope.driver.calls import requested_calls
 from irscope.driver.deaths import ProcessDied
 from irscope.driver.devices import Hardware
 from irscope.driver.iree_compiler import releases
@@ -26,6 +27,7 @@ from irscope.triage.numerics.traces import Call, ObservedTensor, Trace
 from irscope.triage.results import NotChecked, Outcome, ReleasesResult, TriedRelease
 from irscope.triage.runs import NOT_THE_PROGRAMS
 from irscope.vm.parameters import Parameters
+from irscope.vm.signature import entry_point
 from irscope.vm.status import Trap
 
 
@@ -76,6 +78,10 @@ def bisect_releases(
         return NoVerdict(f"fewer than two releases in {span} could be judged:{listed}")
 
     forwards, backwards = range(len(names)), range(len(names))[::-1]
+    if trial(len(names) - 1).stage == _Stage.READ and trial(0) == trial(len(names) - 1):
+        # It is most likely a slip, which is not worth installing every release for.
+        message = f"{names[0]} and {names[-1]} agree: {trial(0).message}"
+        raise NoVerdict(message, hint="if a release between them takes it, make that one an end")
     ends = [first_known(places, _Stage.COMPILE) for places in (backwards, forwards)]
     reached = [trial(end) for end in ends if end is not None]
     if not reached:
@@ -129,7 +135,7 @@ def _not_checked(options: Options, ends: list[_Trial], fault: _Trial | None) -> 
     if not fault:
         unfinished = dict.fromkeys(each.message for each in ends if each.stage < _Stage.END)
         gaps += [NotChecked("the results", message) for message in unfinished]
-    if not options.inputs and not (fault and fault.stage == _Stage.COMPILE):
+    if not (options.inputs or options.calls) and not (fault and fault.stage == _Stage.COMPILE):
         gaps.append(NotChecked("real inputs", "any were made up; give yours with --input"))
     return gaps
 
@@ -147,7 +153,9 @@ def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _
     try:
         program = build(file, options, parent.folder)
     except UsageError as error:
-        return _Trial(_Stage.READ, f"it refuses the command: {error.message}")
+        # LLVM goes on to give the program's path, and the flag that it finds closest.
+        reason = error.message.partition(".  Try")[0].removeprefix("iree-compile: ")
+        return _Trial(_Stage.READ, f"it refuses the command: {reason}")
     except CompileError as error:
         if refusal := refusal_of_input(iree_command(options, Hardware(options).target), file):
             return _Trial(_Stage.READ, f"it refuses the input: {refusal}")
@@ -158,23 +166,29 @@ def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _
         devices = program.hardware.open_devices(module)
     except IrscopeError as error:
         return _cannot_run(error)
-    # A mistake in the inputs is the user's, and ends the search.
-    signature, arguments = running.requested_call(program)
+    parameters = Parameters(running.parameter_files(options))
+
+    def new_call() -> Call:
+        return Call.of(requested_calls(program), parameters, options.at_call)
+
+    call = new_call()  # A mistake in the inputs is the user's, and ends the search.
     try:
-        with running.run(program, devices=devices) as calls:
-            results = running.with_types(calls.call(signature.name, arguments), signature.results)
+        with running.run(program, devices=devices) as run:
+            results = call.make(
+                lambda name, arguments, _: running.with_types(
+                    run.call(name, arguments), entry_point(module, name).results
+                )
+            )
     except Trap as trap:
         if trap.status in NOT_THE_PROGRAMS:
             return _cannot_run(trap)
         return _Trial(_Stage.RUN, f"the run fails: {trap.message}", is_fault=True)
     if any(device.name == "sim" for device in devices):
         return _Trial(_Stage.VALUES, "it runs, but the device sim computes no values")
-    # The program may have written over the arguments that it was given.
-    parameters = Parameters(running.parameter_files(options))
-    call = Call(signature.name, running.requested_call(program)[1], parameters)
     try:
         source = parse_module(file.mapped(), file.name)
-        original = Original(source, call, limits, for_other_compiler=True)
+        # The program may have written over the arguments that it was given.
+        original = Original(source, new_call(), limits, for_other_compiler=True)
     except IrscopeError as error:
         return _Trial(_Stage.VALUES, f"it runs, but its results have no reference: {error.message}")
     arrays = (each for each in results if isinstance(each, np.ndarray))
