@@ -88,7 +88,7 @@ def test_the_reversed_scan_of_iree_3_5(irscope, tmp_path, monkeypatch):
     esac; done; cp "{tmp_path}/module.vmfb" "$word" """
     words = "m.mlir", "--input=@in.npy", "--compiler=iree", "--iree-compile"
     words += (script(tmp_path / "iree-compile", replay),)
-    assert "next: `irscope bisect`" in irscope("compare", *words).out
+    assert "next: `irscope bisect m.mlir" in irscope("compare", *words).out
     status, out, _ = irscope("bisect", *words, "--json")
     found = json.loads(out)
     assert status == 1 and found["not_checked"] == []

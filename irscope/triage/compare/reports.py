@@ -50,7 +50,7 @@ def _next_step(first: Difference, side: Side) -> str | None:
     given = Invocation(side.file.given or side.file.name, side.options.arguments())
     if first.kind == "kernel" and first.dispatch is not None:
         line = given.line("extract", *extract_arguments(first.dispatch))
-        return f"{line} saves it with its inputs"
+        return f"{line} saves it with its inputs, and {given.line('bisect')} names the pass"
     return f"{given.line('bisect')} names the pass" if first.kind == "rewritten" else None
 
 
