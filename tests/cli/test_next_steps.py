@@ -46,6 +46,8 @@ def follow(irscope, tmp_path, monkeypatch):
         ((DATA / "refused/unconverted_input.mlir", IREE, "--", "--iree-input-type=none"), "check"),
         ((DATA / "reports/verifier_blamed/m.iree-3.11.passes.log.xz",), "passes"),
         ((LOGS / "layer_norm.iree-20230404.passes.log.xz",), "passes"),
+        ((DATA / "tools/matmul.ttgir.xz",), "passes"),
+        ((DATA / "tools/llvm.log.xz",), "passes"),
         ((LOGS / "huge_allocation.iree-3.4.trace.log",), "trace"),
     ],
     ids=lambda each: each if isinstance(each, str) else each[0].name,
