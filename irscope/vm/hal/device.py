@@ -12,7 +12,6 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 
 from msgspec import Struct
 
-from irscope.support.errors import UsageError
 from irscope.targets import Target
 
 Memory = Any
@@ -139,28 +138,15 @@ class TimesMany(Protocol):
 
 
 DEVICE_NAMES = ("cpu", "cuda", "vulkan", "sim")
-_IREE_NAMES = {"local-task": "cpu", "local-sync": "cpu"}
-
-
-def device_name(spelling: str) -> str:
-    """Return our name for a device, given ours or IREE's, with or without a `://` suffix."""
-    driver = spelling.partition("://")[0]
-    name = _IREE_NAMES.get(driver, driver)
-    if name not in DEVICE_NAMES:
-        raise UsageError(f"unknown device '{spelling}'", hint=f"use {', '.join(DEVICE_NAMES)}")
-    return name
 
 
 def open_device(spelling: str, target: Target | None = None) -> Device:
-    """Open a device, and only now import its driver.
+    """Open one of `DEVICE_NAMES`, and only now import its driver.
 
     Each package has `open_device(index, target)`: `index` is the N of `cuda://N`, or None for the
     best one; `target` is what the user asked for, if anything.
     """
-    name = device_name(spelling)
-    path = spelling.partition("://")[2]
-    if path and not path.isdecimal():
-        raise UsageError(f"cannot read the device '{spelling}'", hint=f"write {name}://0")
+    name, _, path = spelling.partition("://")
     package = import_module(f"irscope.vm.hal.{name}")
     device: Device = package.open_device(int(path) if path else None, target)
     return device
