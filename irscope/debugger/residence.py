@@ -51,9 +51,7 @@ class ByteRange(Struct, frozen=True, dict=True):
         return self.capture.select(Dispatch, clause, submission.ran_at, submission.id)
 
     def is_being_computed(self, state: ProgramState) -> bool:
-        """Return whether its first contents are still to be written, or queued work will change
-        them.
-        """
+        """Return whether it has yet to be written, or queued work will change it."""
         queued = [each for each in self.submissions if state.has_passed(each.queued_at)]
         is_written = bool(queued) and all(state.has_passed(each.ran_at) for each in queued)
         return self.starts_blank and not is_written
@@ -70,7 +68,9 @@ class ByteRange(Struct, frozen=True, dict=True):
                 if is_between and any(map(self.may_be_written_by, dispatch.bindings)):
                     return True
             # A fill or a copy has no position of its own, so it may lie anywhere in its step.
-            if any(each.writes and self.may_be_written_by(each) for each in submission.accesses):
+            sites = {dispatch.recorded_at for dispatch in dispatches}
+            transfers = (each for each in submission.accesses if each.recorded_at not in sites)
+            if any(each.writes and self.may_be_written_by(each) for each in transfers):
                 return True
         return False
 

@@ -121,20 +121,20 @@ def _perturbed_sum(
 
     Each of n roundings is in proportion to a partial sum, and they add up as a random walk.
     """
-    type, length = element_of(plan.accumulator.type), math.prod(extents[loop] for loop in reduced)
+    declared, length = element_of(plan.accumulator.type), math.prod(extents[n] for n in reduced)
+    type = rounder.step_type(plan.combiner, declared)
     if rounder.perturbation.sums_in_order and length >= _MIN_DRIFTING_TERMS and type.bits > 8:
         left, right, *_ = *factors, np.ones([1] * len(extents), total.dtype)
         total = _contract(left, right, extents, reduced, partial(_multiply_in_order, type))
     squares = [np.square(each, dtype=np.float64) for each in factors]
     norm = np.sqrt(_reduce(np.add, squares, extents, reduced))
     size = norm + np.abs(total) + np.abs(start)
-    walk = rounding_error(type) * math.sqrt(length) / 3
-    error = size * max(walk, rounder.step_error(plan.combiner, type))
+    error = size * rounding_error(type) * max(math.sqrt(length) / 3, 1)
     if all(np.array_equal(each, np.rint(each)) for each in (start, *factors)):
         # Whole numbers add up exactly in any order, while the type holds every partial sum.
         is_exact = (norm * math.sqrt(length) + np.abs(start)) * epsilon(numpy_type(type)) <= 1
         error = np.where(is_exact, 0, error)
-    return rounder.moved(total.astype(np.float64) + start, error, type)
+    return rounder.moved(total.astype(np.float64) + start, error, declared)
 
 
 def _multiply_in_order(type: Scalar, first: Array, second: Array) -> Array:

@@ -80,8 +80,12 @@ class Rounder:
 
     def step_error(self, op: Op, type: Scalar) -> float:
         """Return the relative error that one rounding within `op` is given."""
-        half = self._halves.get(op.origins[0]) if op.origins else None
-        return max(rounding_error(type), rounding_error(half) if half else 0)
+        return rounding_error(self.step_type(op, type))
+
+    def step_type(self, op: Op, type: Scalar) -> Scalar:
+        """Return the coarsest type in which a compiler may take the steps of `op`."""
+        half = self._halves.get(op.origins[0], type) if op.origins else type
+        return max(type, half, key=rounding_error)
 
     def moved(self, exact: Array, error: Array, type: Scalar) -> Array:
         """Return `exact` as a `type`, with each element off by between half its error and all."""

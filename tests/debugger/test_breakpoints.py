@@ -91,7 +91,7 @@ def test_counts_temporary_and_logging_ones(debugger):
     assert stops(debugger) == [turn(3), turn(4)]
     rows = [line.split()[:3] for line in debugger.execute("info breakpoints").split("\n")[1:]]
     assert rows == [["1", "break", "5"], ["3", "log", "5"]]
-    assert "hal.fence.signal  5" in debugger.execute("info imports")
+    assert debugger.execute("info imports").split()[-2:] == ["hal.fence.signal", "5"]
 
 
 def test_next_finish_and_their_reverses_keep_to_frames(debugger):
