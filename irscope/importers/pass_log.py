@@ -27,6 +27,8 @@ MAX_DIAGNOSTICS = 10_000
 MAX_SOURCE_BYTES = 4 << 20
 MAX_COMPARED_BYTES = 1 << 20
 """Of the dumps whose `changed` only a diff can tell, so many are compared during the import."""
+MAX_COMPARED_LOG = 10_000
+"""In a log of more dumps none is, since that would settle too few to be worth the wait."""
 _SYMBOL = re.compile(r"['@]([\w$.]+)")
 _INSERT = """
     INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
@@ -178,6 +180,8 @@ class PassLog:
 
     def _compare_across_scopes(self) -> None:
         self._writer.execute(_DOUBT_CHANGES)
+        if self.count > MAX_COMPARED_LOG:
+            return
         capture, budget = self._writer.capture, MAX_COMPARED_BYTES
         doubtful = "WHERE changed IS NULL AND NOT before AND scope GLOB ? ORDER BY 1 LIMIT 200"
         for snapshot in capture.select(Snapshot, doubtful, f"{Language.LLVM}/*"):
