@@ -8,7 +8,7 @@ import pytest
 import irscope
 from irscope.cli.main import invoke
 from irscope.driver import flags
-from irscope.driver.options import Options
+from irscope.driver.options import CallSpec, Options
 from tests.support import ROOT
 
 ADD = ROOT / "tests/data/wrong/add.mlir"
@@ -16,6 +16,11 @@ EVERY_OPTION = Options(
     function="f",
     part=2,
     inputs=("4xf32=1 2 3 4", "-1"),
+    calls=(CallSpec("g", ("2x2xf32=[1 2][3 4]", "2xf32=1 2", "call1.result0")),),
+    at_call=2,
+    memory="1.5GiB",
+    iree_runtime="3.11.0",
+    task_worker_stack_size=1 << 20,
     parameters=("model=w.irpa",),
     linked=(Path("lib.vmfb"),),
     devices=("cpu", "sim"),
