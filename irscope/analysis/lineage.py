@@ -62,24 +62,22 @@ def function_in(capture: Capture, snapshot: Snapshot, name: str) -> OpText | Non
 
 def earlier_function(capture: Capture, snapshot: Snapshot, name: str) -> OpText | None:
     """Return a function as the last dump before a snapshot showed it."""
-    dumps = _Dumps(capture, snapshot)
-    return next((function for _, function in iter(lambda: dumps.previous(name), None)), None)
+    step = _Dumps(capture).previous(snapshot, name)
+    return step[1] if step else None
 
 
 class _Dumps:
-    """A cursor that moves back through the dumps. It reads a scope once to see what it holds."""
+    """The dumps of a capture, read backwards. A scope is read once to see what it holds."""
 
-    def __init__(self, capture: Capture, start: Snapshot) -> None:
+    def __init__(self, capture: Capture) -> None:
         self._capture = capture
         # The user's own text is spelt otherwise than the compiler prints it.
-        first = 2 if capture.program.kind == "mlir" else 1
-        self._left = [s for s in backwards(capture, start.index - 1) if s.index >= first][::-1]
+        self._first = 2 if capture.program.kind == "mlir" else 1
         self._functions_of: dict[str, set[str]] = {}
 
-    def previous(self, function: str) -> tuple[Snapshot, OpText | None] | None:
-        """Move to the last dump of a function, or of the whole program, which may lack it."""
-        while self._left:
-            snapshot = self._left.pop()
+    def previous(self, start: Snapshot, function: str) -> tuple[Snapshot, OpText | None] | None:
+        """Return the last dump of a function, or of the whole program, which may lack it."""
+        for snapshot in self._before(start):
             known = self._functions_of.get(snapshot.scope)
             if snapshot.scope and known is not None and function not in known:
                 continue
@@ -91,10 +89,10 @@ class _Dumps:
                 return snapshot, held.get(function)
         return None
 
-    def everything(self, current: Snapshot) -> Iterator[tuple[Snapshot, OpText]]:
-        """Yield each function as it was last dumped, from the dump that the cursor is at."""
+    def everything(self, start: Snapshot) -> Iterator[tuple[Snapshot, OpText]]:
+        """Yield each function as it was last dumped before a snapshot."""
         scopes, names = set[str](), set[str]()
-        for snapshot in (current, *reversed(self._left)):
+        for snapshot in self._before(start):
             if snapshot.scope not in scopes:
                 scopes.add(snapshot.scope)
                 fresh = [each for each in self._holders(snapshot) if each.name not in names]
@@ -102,6 +100,9 @@ class _Dumps:
                 yield from ((snapshot, each) for each in fresh)
             if not snapshot.scope:
                 return
+
+    def _before(self, start: Snapshot) -> Iterator[Snapshot]:
+        return (s for s in backwards(self._capture, start.index - 1) if s.index >= self._first)
 
     def _holders(self, snapshot: Snapshot) -> list[OpText]:
         return holders(self._capture.snapshot_text(snapshot.index))
@@ -111,31 +112,34 @@ def _follow(
     capture: Capture, shown_in: Snapshot, op: ShownOp, find: Finder, *, counts: bool
 ) -> Lineage:
     """With `counts`, an op is also new if all those like it in the dump before are still there."""
-    dumps = _Dumps(capture, shown_in)
+    dumps, snapshot = _Dumps(capture), shown_in
     holder = function_in(capture, shown_in, op.function)
     group = find(holder, op) if holder else [op]
-    while step := dumps.previous(op.function):
+    while step := dumps.previous(snapshot, op.function):
         snapshot, function = step
         earlier = find(function, op) if function else []
+        if not (earlier or op.function) and snapshot.scope:
+            continue  # Initializers have no names, so this may be a dump of another.
         structures = {each.structure: each for each in reversed(earlier)}
         if counts and 0 < len(earlier) < len(group) and op.structure not in structures:
             if structures.keys() <= {each.structure for each in group}:
                 earlier = []
             elif not op.origins:
                 return Lineage("ambiguous", op, shown_in)
-        # A pass may have renamed the function, outlined the op, or inlined a call.
-        if not earlier and (function is None or makes_calls(function)):
+        maker = None if earlier else pass_that_made(capture, shown_in, snapshot.scope)
+        # A pass may have renamed the function, inlined a call, or outlined or hoisted the op.
+        was_replaced = function is None or makes_calls(function)
+        if not earlier and (was_replaced or (maker and not maker.scope)):
             others = [
                 (dump, found)
-                for dump, each in dumps.everything(snapshot)
+                for dump, each in dumps.everything(shown_in)
                 if each.name != op.function and (found := find(each, op))
             ]
-            if others[1:] and not op.origins:
+            if others and not op.origins and (others[1:] or not was_replaced):
                 return Lineage("ambiguous", op, shown_in)
             if others:
                 snapshot, earlier = others[0]
         if not earlier:
-            maker = pass_that_made(capture, shown_in, snapshot.scope)
             replaced = _replaced(function, function_in(capture, shown_in, op.function), op)
             return Lineage("made" if maker else "ambiguous", op, shown_in, maker, replaced)
         op, shown_in, group = structures.get(op.structure, earlier[0]), snapshot, earlier

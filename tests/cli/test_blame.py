@@ -5,6 +5,7 @@ import lzma
 import random
 import re
 import shutil
+import textwrap
 
 import pytest
 
@@ -89,7 +90,7 @@ def test_an_op_that_no_longer_verifies_is_blamed_on_the_pass_that_just_ran(with_
     assert "demote-f64" in found["pass"] and "tensor<4xf64> to tensor<4xi64>" in found["message"]
 
 
-def test_an_illegal_op_of_the_input_is_followed_through_inlining_to_no_pass(with_iree):
+def test_an_illegal_op_of_the_input_is_blamed_on_no_pass(with_iree):
     found = with_iree(REFUSED / "unconverted_input.mlir", "--iree-input-type=none")
     assert found["pass"] is None and "came with the input" in found["message"]
 
@@ -156,6 +157,20 @@ def test_an_unknown_verifier_is_known_by_changing_nothing(tmp_path, dumps, maker
     assert failure_in(tmp_path, log_of(*dumps))[0].pass_name == maker
 
 
+def test_an_op_that_was_only_hoisted_is_followed_to_its_maker(tmp_path):
+    def dump(name, in_function, in_initializer):
+        ending = " Failed" if name == "check" else ""
+        return (
+            f"// -----// IR Dump After P{ending} ({name}) //----- //\n"
+            f"module {{\n  util.initializer {{\n    {in_initializer}\n  }}\n"
+            f"  func.func @f() {{\n    {in_function}\n  }}\n}}\n\n"
+        )
+
+    error = "a.mlir:2:3: error: 'x.bad' op is not to my taste\n"
+    log = dump("a", "x.y", "x.y") + dump("maker", HERE, "x.y") + dump("hoist", "x.y", HERE)
+    assert failure_in(tmp_path, log + error + dump("check", "x.y", HERE))[0].pass_name == "maker"
+
+
 def test_ops_that_cannot_be_told_apart_blame_no_pass(tmp_path):
     one, other = "%0 = x.bad {n = 1} : i32", "%1 = x.bad {n = 2} : i32"
     log = log_of(("a",), ("b", one), ("c", one, other), ("d", one, other))
@@ -174,3 +189,23 @@ def test_damaged_logs(tmp_path):
             continue
         blamed += any(finding.pass_name == VECTORIZATION for finding in findings)
     assert blamed >= 8
+
+
+def test_an_op_is_followed_through_inlining(tmp_path):
+    def dump(name, body, ending=""):
+        return f"// -----// IR Dump After P{ending} ({name}) //----- //\n{body}\n\n"
+
+    def function(name, op):
+        return f"func.func @{name}() {{\n  {op}\n}}"
+
+    def program(*functions):
+        return "module {\n" + textwrap.indent("\n".join(functions), "  ") + "\n}"
+
+    log = (
+        dump("a", program(function("f", "call @g()"), function("g", "x.y")))
+        + dump("maker", function("g", HERE))
+        + dump("within-the-inliner", function("f", HERE))
+        + "a.mlir:2:3: error: 'x.bad' op is not to my taste\n"
+        + dump("check", function("f", HERE), " Failed")
+    )
+    assert failure_in(tmp_path, log)[0].pass_name == "maker"

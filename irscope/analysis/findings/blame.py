@@ -160,9 +160,13 @@ def _account(
 ) -> _Account:
     unknown = "which pass made the op is not known"
     from_input = _Account(["the op came with the input"], is_from_input=True)
+    # No lowering fits the op's kind, so it is enough that the source has that kind at its place.
+    names = [op.source_name for op in (*rejection.quoted, *ops)]
+    if source and rejection.is_unsupported:
+        is_same = source.source_name == names[0] if names else source.name == rejection.name
+        if is_same:
+            return from_input
     if dump is None:
-        if source and source.name == rejection.name and rejection.is_unsupported:
-            return _Account(["the input has such an op at that place"], is_from_input=True)
         return _Account([f"{unknown}: no dump shows it; print with --mlir-print-ir-after-all"])
     if rejection.grounds == "large-vector":
         elements = min(op.largest_vector for op in rejection.quoted) or ops[0].largest_vector
