@@ -10,6 +10,7 @@ from irscope.support.text import format_bytes
 
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture
+    from irscope.capture.records import RunningPass
 
 _SYMBOL = re.compile(r'@(?:[\w$.\-]+|"[^"]*")')
 
@@ -27,6 +28,14 @@ def short_location(origins: Origins) -> str:
     if not origins:
         return ""
     return f"{origins[0].file.rpartition('/')[2]}:{origins[0].line}:{origins[0].column}"
+
+
+def running_pass(row: "RunningPass") -> str:
+    """Return where a compile is, as `in cse, on main_dispatch_0`."""
+    if row.name is None:
+        return "in a pass that it does not name"
+    where = f"in a pass after {row.name}" if row.has_finished else f"in {row.name}"
+    return f"{where}, on {row.part}" if row.part else where
 
 
 def plan_note(snapshot: int | None) -> Iterator[str]:

@@ -15,6 +15,7 @@ class CompileRecorder:
 
     def __init__(self, writer: CaptureWriter) -> None:
         self.pass_name = ""
+        self.running = records.RunningPass("", None)
         self._writer = writer
         self._finished = 0
         self._last_text = 0
@@ -24,6 +25,11 @@ class CompileRecorder:
 
     def pass_started(self, name: str, render: Callable[[], str]) -> None:
         self.pass_name, self._is_in_pass = name, True
+        self.kernel_started("")
+
+    def kernel_started(self, name: str) -> None:
+        self.running = records.RunningPass(name, self.pass_name)
+        self._writer.put_running_passes(self.running)
 
     def rewrote(self, pattern: str, origins: Origins) -> None:
         self._writer.put(
@@ -46,7 +52,7 @@ class CompileRecorder:
         )
         self._last_text = row.text_of or index
         self._writer.put_snapshot(row, snapshot.text, snapshot.line_origins)
-        self._writer.flush()
+        self._writer.put_running_passes(records.RunningPass("", snapshot.name, has_finished=True))
 
     def pass_crashed(self) -> str | None:
         """Record the running pass as failed, and return its name. The pass manager does not."""

@@ -123,6 +123,25 @@ class Snapshot(Struct, frozen=True):
         return language_of_scope(self.scope)
 
 
+@table("running_passes")
+class RunningPass(Struct, frozen=True):
+    """Where a compile is. The rows go when it ends, so any that are left show where it stopped."""
+
+    part: str
+    """The dispatch, or `@main` for a function; empty for the whole program."""
+    name: str | None
+    has_finished: bool = False
+    """The named pass is only the last that is known to have finished, and a later one runs."""
+    is_paused: bool = False
+    """The debugger holds it at a breakpoint or a step."""
+
+    @property
+    def dispatch(self) -> str | None:
+        """A part that has no symbol goes by its op's name, such as `util.initializer`."""
+        is_host_code = self.part.startswith(("@", "util.", "vm."))
+        return None if is_host_code else self.part or None
+
+
 @table("rewrites")
 class Rewrite(Struct, frozen=True):
     index: int

@@ -12,7 +12,7 @@ import msgspec
 
 from irscope.capture import leftovers, schema, steps
 from irscope.capture.reader import Capture
-from irscope.capture.records import RUN_TABLES, TABLES, Program, Snapshot
+from irscope.capture.records import RUN_TABLES, TABLES, Program, RunningPass, Snapshot
 from irscope.capture.registers import Register, Value, encode
 from irscope.capture.state import EDIT, ENTER, LEAVE, MOVE, STEP, UNKNOWN, VmState, write_code
 from irscope.ir.skeleton.elision import without_large_constants
@@ -93,6 +93,12 @@ class CaptureWriter:
 
     def delete_blob(self, name: str) -> None:
         self.execute("DELETE FROM blobs WHERE name = ?", name)
+
+    def put_running_passes(self, *rows: RunningPass) -> None:
+        """Replace the record of where the compile is, and commit it before a pass can hang."""
+        self.execute(f"DELETE FROM {TABLES[RunningPass]}")
+        self.put_many(rows)
+        self.flush()
 
     def put_snapshot(
         self, snapshot: Snapshot, text: str | None = None, line_origins: Sequence[Origins] = ()

@@ -6,7 +6,7 @@ from irscope.cli.expectations import Tolerance, expectation_options, read_expect
 from irscope.cli.options import at_call_option, json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json
 from irscope.driver.options import Options
-from irscope.support.errors import UsageError
+from irscope.support.errors import INTERRUPTED, UsageError
 
 
 @click.command()
@@ -40,14 +40,22 @@ def command(
       irscope check model.mlir --compiler iree -- --iree-opt-level=O3
       irscope check compile.log.xz --json
     """
+    from irscope.analysis.findings import Verdict
     from irscope.analysis.reports.findings import document, lines
     from irscope.cli.common import headless, tell_failure
     from irscope.cli.expected_results import with_expectations
     from irscope.debugger.full_check import check_in_full, verdict_so_far, with_full_check
 
+    def show(verdict: Verdict) -> None:
+        if as_json:
+            echo_json(document(verdict))
+        else:
+            echo("\n".join(lines(verdict)))
+
     expectations = read_expectations(expected)
-    with headless(file, options if quick else with_full_check(options)) as session:
-        if session.resume().reason == "interrupted":
+    options = options if quick else with_full_check(options)
+    with headless(file, options, on_unfinished=show) as session:
+        if session.resume().reason == "interrupted" or session.exit_status == INTERRUPTED:
             raise KeyboardInterrupt
         verdict = verdict_so_far(session) if quick else check_in_full(session)
         if session.is_interrupted:
@@ -57,10 +65,7 @@ def command(
         # Any other failure is a finding. What the compile showed holds though the run is refused.
         is_refused = session.exit_status == UsageError.exit_status
         if verdict.findings or not is_refused:
-            if as_json:
-                echo_json(document(verdict))
-            else:
-                echo("\n".join(lines(verdict)))
+            show(verdict)
         if is_refused:
             tell_failure(session)
     return UsageError.exit_status if verdict.is_empty else int(verdict.has_errors)

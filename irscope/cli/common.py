@@ -1,11 +1,16 @@
 """Sessions for the commands that run to the end with nobody at the console."""
 
-from collections.abc import Iterator
-from contextlib import contextmanager
+import sys
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any
 
-from irscope.capture.records import Dispatch, Snapshot
+from irscope.analysis.findings import Verdict, verdict_of
+from irscope.analysis.findings.unfinished import compile_unfinished
+from irscope.analysis.reports.findings import lines
+from irscope.analysis.wording import running_pass
+from irscope.capture.records import Dispatch, RunningPass, Snapshot
 from irscope.cli.output import note, tell
 from irscope.cli.progress import progress
 from irscope.console import describe
@@ -18,11 +23,22 @@ from irscope.support.errors import UsageError
 from irscope.vm.values import Opaque
 
 
+def _tell_verdict(verdict: Verdict) -> None:
+    tell("\n".join(lines(verdict)))
+
+
 @contextmanager
 def headless(
-    file: str | InputFile, options: Options, output: Path | None = None
+    file: str | InputFile,
+    options: Options,
+    output: Path | None = None,
+    *,
+    on_unfinished: Callable[[Verdict], None] = _tell_verdict,
 ) -> Iterator[Session]:
-    """Yield a session, not yet begun, whose notes and breakpoint hits go to stderr."""
+    """Yield a session, not yet begun, whose notes and breakpoint hits go to stderr.
+
+    If Ctrl-C or SIGTERM ends a compile, `on_unfinished` is given the verdict that says where.
+    """
     with Session(file, options, output=output) as session:
 
         def log(point: Breakpoint, hit: Hit) -> bool:
@@ -30,8 +46,16 @@ def headless(
             return False
 
         session.on_note, session.on_hit = note, log
+        session.recording.is_unattended = True
         show_progress(session)
-        yield session
+        try:
+            yield session
+        finally:
+            if session.is_interrupted or isinstance(sys.exception(), SystemExit):
+                verdict = verdict_of(session.capture, rules=[compile_unfinished])
+                if verdict.findings:
+                    with suppress(OSError):  # After SIGHUP there is no terminal.
+                        on_unfinished(verdict)
 
 
 @contextmanager
@@ -54,9 +78,12 @@ def _activity(session: Session) -> str:
         return "stopping"
     if steps := capture.step_count:
         return f"step {steps:,}, dispatch {capture.count(Dispatch):,}"
-    last = capture.select(Snapshot, "ORDER BY 1 DESC LIMIT 1")
     doing = f"{'compiling' if session.is_live else 'reading'} {session.recording.file.name}"
-    return f"{doing}: pass {last[0].index}, {last[0].name}" if last else doing
+    done = capture.select(Snapshot, "ORDER BY 1 DESC LIMIT 1")
+    if running := capture.select(RunningPass, "ORDER BY rowid"):
+        others = f", and {len(running) - 1} more" if running[1:] else ""
+        return f"{doing}: {running_pass(running[0])}{others}"
+    return f"{doing}: pass {done[0].index}, {done[0].name}" if done else doing
 
 
 def require_run(session: Session, command: str) -> None:

@@ -41,6 +41,9 @@ class CompileObserver(Protocol):
     def pass_started(self, name: str, render: Callable[[], str]) -> None:
         """`render` prints the IR as it is; call it only from here or from `rewrote`."""
 
+    def kernel_started(self, name: str) -> None:
+        """The current pass turns to one kernel, or with an empty name, to no one in particular."""
+
     def rewrote(self, pattern: str, origins: Origins) -> None:
         """A named pattern of the current pass has just changed the IR."""
 

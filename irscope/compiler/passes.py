@@ -27,6 +27,10 @@ class PassRewriter(Rewriter):
         self.pass_name = pass_name
         self.observer = observer
 
+    def turn_to(self, kernel: str) -> None:
+        if self.observer:
+            self.observer.kernel_started(kernel)
+
     def remark(
         self, rule: str, message: str, origins: Origins, has_signed_use: bool = False
     ) -> None:
@@ -70,6 +74,7 @@ class KernelPass(Pass):
     def run(self, module: Module, rw: PassRewriter) -> None:
         for op in module.body.ops:
             if isinstance(op, Kernel):
+                rw.turn_to(op.name)
                 self.run_on(op, rw)
 
     def run_on(self, kernel: Kernel, rw: PassRewriter) -> None:

@@ -12,7 +12,7 @@ from msgspec.structs import replace
 
 from irscope.capture import leftovers, recovery
 from irscope.capture.reader import Capture
-from irscope.capture.records import Dispatch, Edit, Failure, Program
+from irscope.capture.records import Dispatch, Edit, Failure, Program, RunningPass
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.process import serve
 from irscope.debugger.engine.protocol import AddCall, Launch, Read, SaveModule
@@ -24,7 +24,7 @@ from irscope.driver.isolation import Child
 from irscope.driver.options import Options, ignore
 from irscope.driver.saving import Saver
 from irscope.inputs.files import InputFile
-from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.errors import CompileUnfinished, IrscopeError, UsageError
 from irscope.support.text import parse_size
 
 _serial = count()
@@ -44,6 +44,8 @@ class Recording:
         self.file, self.options, self.folder = file, options, folder
         self.engine: Child | None = None
         self.was_ended_by_force = False
+        self.is_unattended = False
+        """Nobody will go on after an interrupt, so a compile need not be kept alive for it."""
         self.stop: Stop | None = None
         """Where the engine is; None until it has been launched."""
         self.module: Path | None = None
@@ -145,6 +147,7 @@ class Recording:
     def _launch(self, until: RunUntil) -> Stop:
         self.engine = Child(serve, self.folder, self._note)
         self.engine.warn = self._warn
+        self.engine.may_kill = lambda: self.is_unattended and self.capture.count(RunningPass) > 0
         launch = Launch(self.file, self.options, self.capture.path, self.folder, until, self.module)
         stop: Stop = self.engine.ask(replace(launch, edits=self.edits))
         return stop
@@ -183,6 +186,8 @@ class Recording:
             message = f"dispatch {dispatch.index}, {dispatch.name}, was running when the engine"
             failure = replace(failure, dispatch=dispatch.index, origins=dispatch.origins)
             failure = replace(failure, message=f"{message} {death.message}")
+        if self.capture.count(RunningPass):
+            failure = replace(failure, rule=CompileUnfinished.rule)
         if death.crashed and steps:
             hint = "a kernel may have gone outside its buffers: see `info args` at the dispatch"
             failure = replace(failure, stage="run", rule="kernel-fault", hint=death.hint or hint)

@@ -95,6 +95,8 @@ class Child:
         self.note = self.warn = note
         """`note` takes the child's notes, and `warn` what is said about the child."""
         self.activity = ""
+        self.may_kill: Callable[[], bool] = lambda: False
+        """Whether one interrupt that it does not answer is enough, since nothing would be lost."""
         self._progress = folder / f"{time.monotonic_ns()}.progress"
         self._interrupts: list[float] = []
         self._status: int | None = None
@@ -194,7 +196,7 @@ class Child:
             if deadline is not None and time.monotonic() > deadline:
                 raise TimeoutError
             if self._interrupts and time.monotonic() - self._interrupts[0] > INTERRUPT_TIMEOUT:
-                if len(self._interrupts) > 1:
+                if len(self._interrupts) > 1 or self.may_kill():
                     self._kill()
                 elif not has_warned:
                     self.warn(STILL_RUNNING)

@@ -3,7 +3,6 @@
 Only offsets are stored. The text stays in the log, and is read when a snapshot is opened.
 """
 
-import re
 import time
 from collections.abc import Iterable
 from pathlib import Path
@@ -11,16 +10,20 @@ from pathlib import Path
 from msgspec import Struct
 
 from irscope.capture.changes import MARK_CHANGES, text_before
+from irscope.capture.reader import Capture
 from irscope.capture.records import Diagnostic, Failure, Snapshot, Source
 from irscope.capture.writer import CaptureWriter
 from irscope.importers.formats.diagnostics import Message, read_messages
 from irscope.importers.formats.mlir_dumps import DumpScanner, Header, tree_files
-from irscope.importers.formats.mlir_scopes import dispatch_of
+from irscope.importers.formats.pipelines import FIRST_PASSES, is_cut, is_final, may_end_a_phase
+from irscope.importers.formats.shell import FAULTS, signal_in
+from irscope.importers.running_passes import RunningPasses
 from irscope.ir.skeleton.diff import diff
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.ir.skeleton.languages import Language
 from irscope.support.errors import UsageError
 from irscope.support.mapping import map_text
+from irscope.support.text import COLOUR
 
 _FLUSH_SECONDS = 0.2
 MAX_DIAGNOSTICS = 10_000
@@ -29,7 +32,7 @@ MAX_COMPARED_BYTES = 1 << 20
 """Of the dumps whose `changed` only a diff can tell, so many are compared during the import."""
 MAX_COMPARED_LOG = 10_000
 """In a log of more dumps none is, since that would settle too few to be worth the wait."""
-_SYMBOL = re.compile(r"['@]([\w$.]+)")
+_ENDING_BYTES = 2000
 _INSERT = """
     INSERT INTO snapshots (name, before, failed, changed, scope, parent_scope, previous, text_of,
         offset, length, file)
@@ -51,7 +54,7 @@ def import_ir_dump(path: Path, writer: CaptureWriter) -> None:
 
 def import_pass_log(path: Path, writer: CaptureWriter) -> None:
     """Import an uncompressed log, or the folder of `--mlir-print-ir-tree-dir`."""
-    log = PassLog(writer)
+    log, death = PassLog(writer), None
     try:
         if path.is_dir():
             for file in tree_files(path):
@@ -59,12 +62,36 @@ def import_pass_log(path: Path, writer: CaptureWriter) -> None:
         else:
             writer.update_program(log=str(path.absolute()))
             log.read(path)
+            death = _death_at_the_end(path)
     except OSError as error:
         raise UsageError(f"cannot read {error.filename or path}: {error.strerror}") from error
+    if death in FAULTS and not log.has_error:
+        log.note([Message("error", [f"the compiler crashed with {death}"], is_crash=True)])
     if failure := log.failure():
         writer.put(failure)
         _add_source(writer, failure, Path(writer.capture.program.path).parent)
     log.finish()
+    if not failure and _stops_within_a_pass(writer.capture, was_killed=death is not None):
+        writer.put_running_passes(*log.running.rows())
+
+
+def _death_at_the_end(path: Path) -> str | None:
+    """Return the signal that the shell reports below the last dump, if it does."""
+    ending = COLOUR.sub(b"", map_text(path)[-_ENDING_BYTES:]).decode(errors="replace")
+    return next(filter(None, map(signal_in, ending.splitlines()[-5:])), None)
+
+
+def _stops_within_a_pass(capture: Capture, *, was_killed: bool) -> bool:
+    """Return False unless it is certain. Any log may end because its pipeline has."""
+    if not (count := capture.count(Snapshot)):
+        return False
+    last, text = capture.snapshot(count), capture.snapshot_text(count)
+    if last.language is Language.MLIR and is_cut(text):
+        return True
+    if is_final(text):
+        return False
+    first = {each.name for each in capture.select(Snapshot, "ORDER BY 1 LIMIT 1000")}
+    return was_killed or (first.issuperset(FIRST_PASSES) and not may_end_a_phase(last.name))
 
 
 class _Scope(Struct):
@@ -77,36 +104,12 @@ class _Scope(Struct):
     """The first snapshot that had the text of the last."""
 
 
-class _RunningPasses:
-    """The pass that began last on each executable or function, which threads compile at once."""
-
-    def __init__(self) -> None:
-        self._latest: dict[str, Header] = {}
-        self._last_part = ""
-        self._is_threaded = False
-
-    def begin(self, scope: tuple[str, ...], header: Header) -> None:
-        part = scope[0] if scope else ""
-        if not part:
-            self._latest.clear()
-            self._is_threaded = False
-        elif part != self._last_part and part in self._latest:
-            self._is_threaded = True
-        self._latest[part], self._last_part = header, part
-
-    def blamed_by(self, message: str) -> Header | None:
-        """Return the pass that an error came from, or None if it may be any of several."""
-        for symbol in _SYMBOL.findall(message):
-            if header := self._latest.get(dispatch_of(symbol) or f"@{symbol}"):
-                return header
-        return None if self._is_threaded else self._latest[self._last_part]
-
-
 class PassLog:
     """Appends what it reads to a capture, flushing often enough to be watched."""
 
-    def __init__(self, writer: CaptureWriter) -> None:
-        self._writer = writer
+    def __init__(self, writer: CaptureWriter, *, is_live: bool = False) -> None:
+        """In a compile that `is_live`, a dump before a pass tells only that the pass has begun."""
+        self._writer, self._is_live = writer, is_live
         self._scanner = DumpScanner()
         self._scopes: dict[tuple[str, ...], _Scope] = {}
         self._pending: list[tuple[object, ...]] = []
@@ -118,7 +121,7 @@ class PassLog:
         self._failed: Header | None = None
         self._last: Header | None = None
         self._has_dumps_before = False
-        self._running = _RunningPasses()
+        self.running = RunningPasses(is_threaded=is_live)
         self.count = writer.capture.count(Snapshot)
         self._scopes[()] = _Scope("", "", self.count)
 
@@ -132,6 +135,9 @@ class PassLog:
         data = map_text(path)
         dumps = self._scanner.scan(data, lambda text: self.note(read_messages(text)))
         for header, place, digest, offset, length in dumps:
+            self.running.see(place, header)
+            if header.before and self._is_live:
+                continue
             self.count = index = self.count + 1
             if (scope := scopes.get(place)) is None:
                 scope = scopes[place] = _Scope("/".join(place), "".join(place[:-1]))
@@ -147,7 +153,6 @@ class PassLog:
                     self._writer.put_blob(f"snapshot/{index}", text)
             if header.before:
                 self._has_dumps_before = True
-                self._running.begin(place, header)
             if header.failed:
                 self._failed = self._failed or header
             if time.monotonic() >= self._next_flush:
@@ -201,8 +206,12 @@ class PassLog:
         if error is None and failed is None:
             return None
         lines = list(error.lines) if error else ["the log does not say why"]
+        begun = [row for row in self.running.rows() if not row.has_finished]
         if failed is None and last and last.before:
-            failed = self._running.blamed_by(lines[0])
+            failed = self.running.blamed_by(lines[0])
+        elif failed is None and error and error.is_crash and len(begun) == 1:
+            failed = Header(begun[0].name or "", before=1, failed=0)
+            lines += (f"it was compiling {row.part}" for row in begun if row.part)
         elif failed is None and last:
             lines.append(f"the last pass to finish was {last.name}")
         return Failure(

@@ -46,3 +46,9 @@ class CompileError(IrscopeError):
 
     rule = "compile-failed"
     """The finding rule that explains this kind of failure."""
+
+
+class CompileUnfinished(CompileError):
+    """Something outside the compiler ended it, so the program may well be right."""
+
+    rule = "compile-unfinished"

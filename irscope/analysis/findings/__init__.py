@@ -18,6 +18,7 @@ from irscope.analysis.findings import (
     running,
     traces,
     transcripts,
+    unfinished,
     values,
 )
 from irscope.analysis.findings.finding import Finding, NotChecked, Rule, Severity
@@ -44,6 +45,7 @@ RULES = (
     fences.double_release,
     fences.unordered_access,
     fences.deadlock,
+    unfinished.compile_unfinished,
     blame.op_refused,
     compiling.compile_failed,
     footprint.memory_over_capacity,

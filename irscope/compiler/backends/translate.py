@@ -35,37 +35,44 @@ class TranslateKernels(Pass, name="translate-kernels"):
             if not re.fullmatch(r"[A-Za-z_]\w*", kernel.name, re.ASCII):
                 kernel.fail(f"is named {kernel.name!r}, but a device needs a plain identifier")
         translate = {"cpu": self._objects, "cuda": self._ptx, "vulkan": self._spirv}
-        for kernel, code in zip(kernels, translate[self.options.target.backend](kernels)):
+        for kernel, code in zip(kernels, translate[self.options.target.backend](kernels, rw)):
             data = np.frombuffer(code, np.int8)
             rw.update(kernel, binary=Elements(Tensor(data.shape, I8), data, f"{kernel.name}_code"))
 
-    def _objects(self, kernels: Sequence[Kernel]) -> list[bytes]:
+    def _objects(self, kernels: Sequence[Kernel], rw: PassRewriter) -> list[bytes]:
         target = self.options.target
         jobs = [Job(cpu.machine(target), cpu.emit(kernel, target), False) for kernel in kernels]
         if self.options.dump_kernels:
-            listings = self._compile(kernels, [job._replace(as_text=True) for job in jobs])
+            listings = self._compile(kernels, [job._replace(as_text=True) for job in jobs], rw)
             self._dump(kernels, "s", list(map(_named, kernels, listings)))
-        return self._compile(kernels, jobs)
+        return self._compile(kernels, jobs, rw)
 
-    def _ptx(self, kernels: Sequence[Kernel]) -> list[bytes]:
+    def _ptx(self, kernels: Sequence[Kernel], rw: PassRewriter) -> list[bytes]:
         target = self.options.target
         jobs = [
             Job(ptx.machine(kernel, target), ptx.emit(kernel, target), True) for kernel in kernels
         ]
-        listings = list(map(_named, kernels, self._compile(kernels, jobs)))
+        listings = list(map(_named, kernels, self._compile(kernels, jobs, rw)))
         self._dump(kernels, "ptx", listings)
         return listings
 
-    def _spirv(self, kernels: Sequence[Kernel]) -> list[bytes]:
-        binaries = [emit(kernel, self.options.target) for kernel in kernels]
+    def _spirv(self, kernels: Sequence[Kernel], rw: PassRewriter) -> list[bytes]:
+        binaries = []
+        for kernel in kernels:
+            rw.turn_to(kernel.name)
+            binaries.append(emit(kernel, self.options.target))
         self._dump(kernels, "spv", binaries)
         return binaries
 
-    def _compile(self, kernels: Sequence[Kernel], jobs: Sequence[Job]) -> list[bytes]:
+    def _compile(
+        self, kernels: Sequence[Kernel], jobs: Sequence[Job], rw: PassRewriter
+    ) -> list[bytes]:
         if self.options.dump_kernels:
             self._dump(kernels, "ll", [_named(k, j.source.encode()) for k, j in zip(kernels, jobs)])
         found = {job: self.options.cache and bytes(KERNELS.get(_key(job)) or b"") for job in jobs}
-        made = run_all([job for job, code in found.items() if not code])
+        names: dict[Job | None, str] = {job: kernel.name for job, kernel in zip(jobs, kernels)}
+        missing = [job for job, code in found.items() if not code]
+        made = run_all(missing, lambda job: rw.turn_to(names.get(job, "")))
         if self.options.cache:
             for job, code in made.items():
                 KERNELS.put(_key(job), methodcaller("write", code))

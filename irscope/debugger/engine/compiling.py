@@ -2,6 +2,8 @@
 
 from collections.abc import Callable
 
+from msgspec.structs import replace
+
 from irscope.capture.compile_recorder import CompileRecorder
 from irscope.debugger.engine.control import Control
 from irscope.debugger.stops import Hit, PassStop, Reason, Stop
@@ -42,4 +44,7 @@ class PausingCompileRecorder(CompileRecorder):
         else:
             return
         inside = PassStop(self.pass_name, self._render(), pattern, origins)
+        writer = self._control.writer
+        writer.put_running_passes(replace(self.running, is_paused=reason != "interrupted"))
         self._control.pause(Stop(reason, None, hits, inside))
+        writer.put_running_passes(self.running)

@@ -28,7 +28,7 @@ from irscope.driver.running import run
 from irscope.importers.terminal_text import import_report
 from irscope.inputs.files import read_source
 from irscope.support.bugs import as_user_error
-from irscope.support.errors import CompileError, IrscopeError, UsageError
+from irscope.support.errors import CompileError, CompileUnfinished, IrscopeError, UsageError
 from irscope.targets import Target
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
@@ -95,6 +95,8 @@ class Job:
         if failure:
             self._writer.put(failure)
             self._record_unparsed_input(failure)
+            if failure.rule != CompileUnfinished.rule:
+                self._writer.put_running_passes()
         self._writer.update_program(finished=failure is None or failure.stage != "engine")
         self._writer.flush()
         failure = failure or self._writer.capture.failure
@@ -114,6 +116,7 @@ class Job:
         launch, writer = self._launch, self._writer
         is_first = not writer.capture.count(records.Instruction)
         program = self._build(is_first)
+        writer.put_running_passes()
         module = program.module
         self._module, info = module, DebugInfo.of(module)
         code = list(list_code(module, info))
@@ -137,7 +140,7 @@ class Job:
             is_known = options.target or not options.compiler_arguments
             writer.put(records.Source(file.name, file.text()))
             writer.update_program(target=target if is_known else None)
-            writer.flush()
+            writer.put_running_passes(records.RunningPass("", "parse"))
             if target.backend == "cpu":
                 cpu.prepare()
 

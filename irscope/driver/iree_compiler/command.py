@@ -10,9 +10,11 @@ from irscope.driver.device_uris import DeviceUri
 from irscope.driver.iree_compiler.renamed_flags import respelt
 from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, target_flags
 from irscope.driver.options import Note, Options, ignore
+from irscope.importers.formats.pipelines import KERNEL_PASSES
 from irscope.support.errors import UsageError
 from irscope.targets import Target
 
+MAX_LINES_FOR_EVERY_PASS = 200
 _PRINT_FLAGS = (
     "--mlir-print-ir-after-all",
     "--mlir-print-ir-after-change",
@@ -89,6 +91,17 @@ def dump_flags(folder: Path, *, keeps_kernel_constants: bool = False) -> list[st
         f"--mlir-elide-elementsattrs-if-larger={elements}",
         f"--mlir-elide-resource-strings-if-larger={characters}",
     ]
+
+
+def progress_flag(source_lines: int) -> str:
+    """Return the flag that makes passes announce themselves, which they do by printing the IR.
+
+    For every pass, that triples what a model's compile writes, so a large program has it only for
+    the passes that hold all the work on a dispatch.
+    """
+    if source_lines <= MAX_LINES_FOR_EVERY_PASS:
+        return "--mlir-print-ir-before-all"
+    return f"--mlir-print-ir-before={','.join(KERNEL_PASSES)}"
 
 
 def phase_flags(folder: Path) -> list[str]:

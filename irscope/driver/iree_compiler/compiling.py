@@ -10,13 +10,14 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from irscope.capture.records import Snapshot
+from irscope.capture.records import RunningPass, Snapshot
 from irscope.capture.writer import CaptureWriter
 from irscope.driver.deaths import describe_death
 from irscope.driver.iree_compiler.command import (
     OLD_DUMP_FLAGS,
     dump_flags,
     phase_flags,
+    progress_flag,
 )
 from irscope.driver.iree_compiler.declarations import with_declarations
 from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
@@ -26,7 +27,7 @@ from irscope.importers.pass_log import PassLog
 from irscope.importers.rejections import rejection_in
 from irscope.inputs.files import InputFile
 from irscope.ir.skeleton.elision import without_large_constants
-from irscope.support.errors import CompileError, UsageError
+from irscope.support.errors import CompileError, CompileUnfinished, UsageError
 from irscope.targets import Target
 from irscope.vm import vmfb
 from irscope.vm.debug_info import ATTRIBUTE, encode
@@ -79,6 +80,8 @@ def _phase(folder: Path, name: str) -> str:
 def run_to_success(command: Sequence[str], poll: Callable[[], None] = lambda: None) -> None:
     """Run `iree-compile`, and raise its first error if it fails."""
     status, diagnostics = _run(command, poll)
+    if unfinished := _ended_from_outside(status):
+        raise unfinished
     if status:
         errors = [message for message in read_messages(diagnostics) if message.severity == "error"]
         error = errors[0] if errors else _unexplained(status, diagnostics)
@@ -105,14 +108,17 @@ def record_passes(
     if tagger.needs_copy:
         tagger.write_copy(source := work / "tagged.mlir")
     writer.put_snapshot(Snapshot(1, "parse", changed=True), tagger.text, tagger.line_origins())
-    log = PassLog(writer)
+    log = PassLog(writer, is_live=True)
     dumps = _Dumps(work / "passes", log)
 
     def poll() -> None:
         dumps.take(settled_only=True)
+        if running := log.running.rows():
+            writer.put_running_passes(*running)
         on_poll()
 
     flags = dump_flags(dumps.folder, keeps_kernel_constants=wants_kernels)
+    flags.append(progress_flag(tagger.text.count("\n")))
     if wants_kernels:
         flags.append(phase_flags(work)[0])
     files = [str(source), "-o", str(output)]
@@ -123,6 +129,7 @@ def record_passes(
             raise
         # Releases before mid-2024 can dump only to stderr, so their passes come all at once.
         printed = work / "passes.log"
+        writer.put_running_passes(RunningPass("", None))
         status, _ = _run([*command, *OLD_DUMP_FLAGS, *files], on_poll, printed)
         log.read(printed, keep=True)
         diagnostics = ""
@@ -132,10 +139,12 @@ def record_passes(
             KERNEL_SOURCES, without_large_constants(sources, keeps_small_resources=True)
         )
     dumps.take(settled_only=False)
+    writer.put_running_passes(*log.running.rows() or [RunningPass("", None)])
     shutil.rmtree(dumps.folder, ignore_errors=True)
     # Locations end up in the module, so the one that is debugged must come from the input itself.
     # Nor is a failure before the first pass certain to be the input's, if it was the copy's.
     if tagger.needs_copy and (not status or log.count == 1):
+        writer.put_running_passes(RunningPass("", None))
         status, diagnostics = _run([*command, str(file.path), "-o", str(output)], on_poll)
     log.note(
         replace(m, origins=tuple(map(tagger.restore, m.origins)))
@@ -168,8 +177,9 @@ class _Dumps:
         for file, size in self._sizes.items():
             if settled_only and not (size == before.get(file) and _ends_line(file)):
                 break
-            self._log.read(file, keep=True)
-            file.unlink()
+            # Initializers share a folder and so may share a name, which the next would truncate.
+            taken = file.replace(self.folder.with_name("taken.mlir"))
+            self._log.read(taken, keep=True)
         self._log.flush()
 
 
@@ -208,6 +218,8 @@ def _run(
 
 
 def _failure(log: PassLog, status: int, diagnostics: str) -> CompileError:
+    if unfinished := _ended_from_outside(status):
+        return unfinished
     if not log.has_error:
         log.note([_unexplained(status, diagnostics)])
     failure = log.failure()
@@ -218,6 +230,17 @@ def _failure(log: PassLog, status: int, diagnostics: str) -> CompileError:
 
 
 def _unexplained(status: int, diagnostics: str) -> Message:
-    # The Python wrapper of the wheel passes a signal on as a negative status, modulo 256.
-    death = describe_death(status - 256 if status > 192 else status, diagnostics[-2000:])
-    return Message("error", [f"iree-compile {death.message}"])
+    death = describe_death(_signed(status), diagnostics[-2000:])
+    return Message("error", [f"iree-compile {death.message}"], is_crash=death.crashed)
+
+
+def _ended_from_outside(status: int) -> CompileUnfinished | None:
+    death = describe_death(_signed(status))
+    if _signed(status) >= 0 or death.crashed:
+        return None
+    return CompileUnfinished(f"iree-compile {death.message}", hint=death.hint)
+
+
+def _signed(status: int) -> int:
+    """The Python wrapper of the wheel passes a signal on as a negative status, modulo 256."""
+    return status - 256 if status > 192 else status

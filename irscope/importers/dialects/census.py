@@ -1,10 +1,12 @@
 """Which dialects a log is in, and how far its compile got."""
 
 import re
+from collections import Counter
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Snapshot
 from irscope.importers.dialects.functions import functions
+from irscope.importers.formats.pipelines import is_cut, is_final
 from irscope.importers.snapshots import distinct_snapshots, once_per_compile
 from irscope.ir.other_dialects import IREE_DIALECTS, dialects_in
 from irscope.ir.skeleton.languages import Language
@@ -13,8 +15,7 @@ _KNOWN = IREE_DIALECTS | {"index", "mhlo", "ptx", "sdy", "spv", "std", "x86vecto
 """With IREE's `iree_*`: those that the rules read, or that are lowered to or from them."""
 _READ_FUNCTIONS = ("func", "util", "gpu", "flow", "vm")
 _IREE = re.compile(r"\b(?:util\.func|iree\.abi|hal\.executable|hal\.buffer_view|stream\.cmd)\b")
-_FINAL = re.compile(r"\bvm\.\w")
-_STRING = re.compile(r'"(?:[^"\\\n]|\\.)*+"')
+_OP = re.compile(r'^ *(?:%[^=\n]*= )?"?([a-z]\w*\.[\w.]+)', re.MULTILINE)
 _SAMPLES = 4
 _SAMPLE_LENGTH = 1 << 20
 
@@ -53,9 +54,12 @@ def stops_early(capture: Capture) -> bool:
     if not count or capture.program.read_only:
         return False
     last = capture.snapshot_text(count)
-    code = _STRING.sub("", last)
-    if not code.strip() or code.count("{") > code.count("}"):
+    if is_cut(last):
         return True
     if capture.snapshot(count).language is not Language.MLIR:
         return any(map(_IREE.search, _samples(capture)))
-    return any(map(_IREE.search, _samples(capture))) and not _FINAL.search(last)
+    return any(map(_IREE.search, _samples(capture))) and not is_final(last)
+
+
+def op_counts(text: str) -> Counter[str]:
+    return Counter(_OP.findall(text))

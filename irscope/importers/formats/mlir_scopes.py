@@ -18,6 +18,7 @@ _FIRST_CODE = re.compile(
     rb'(?: (?:\w+ )*@"?|"[^\n]*?sym_name = ")(?P<symbol>[^\s(",]+))'
 )
 """It begins with one plain character, so that the search can skip to that."""
+_SYMBOL = re.compile(r"['@]([\w$.]+)")
 _DISPATCH = re.compile(r".*_(?:dispatch|encoding)_\d+")
 _HEAD = 1 << 16
 """How far into a dump to look for the function that tells whose it is."""
@@ -27,6 +28,10 @@ def dispatch_of(symbol: str) -> str | None:
     """Return `main_dispatch_0` for the kernel `main_dispatch_0_matmul_4x4_f32`."""
     match = _DISPATCH.match(symbol)
     return match[0] if match else None
+
+
+def symbols_in(message: str) -> list[str]:
+    return _SYMBOL.findall(message)
 
 
 class Scopes:

@@ -26,6 +26,8 @@ _CALL_FLAGS = ("--function=", "--input=", "--parameters=")
 _VALUED_FLAGS = ("--function", "--input", "--parameters", "--device", "--module")
 _END_OF_COMMAND = re.compile(r"\d?[|>&;<]")
 
+FAULTS = ("SIGSEGV", "SIGBUS", "SIGILL", "SIGFPE", "SIGABRT")
+"""The signals that a process brings on itself."""
 _SIGNALS = {
     "killed": "SIGKILL",
     "terminated": "SIGTERM",

@@ -4,8 +4,8 @@ from collections.abc import Sequence
 from itertools import islice
 from pathlib import PurePath
 
-from irscope.analysis.wording import short_location
-from irscope.capture.records import Failure, FunctionCall, Program, Snapshot
+from irscope.analysis.wording import running_pass, short_location
+from irscope.capture.records import Failure, FunctionCall, Program, RunningPass, Snapshot
 from irscope.debugger.session import Session, Status
 from irscope.support.text import count
 from irscope.ui.keys import ACTIONS, GROUPS, PANELS, Keymap, key_labels
@@ -55,7 +55,10 @@ def _state(session: Session) -> Line:
     if status in (Status.NEW, Status.COMPILING):
         doing = "compiling" if session.recording.file.kind == "mlir" else "reading"
         passes = session.capture.count(Snapshot)
-        return [("accent", f"◌ {doing}"), ("muted", f"  {count(passes, 'pass')}" if passes else "")]
+        running = session.capture.select(RunningPass, "ORDER BY rowid LIMIT 1")
+        done = [count(passes, "pass")] if passes else []
+        progress = ", ".join([*done, *map(running_pass, running)])
+        return [("accent", f"◌ {doing}"), ("muted", f"  {progress}" if progress else "")]
     if status is Status.RUNNING or stop is None:
         return [("accent", "▶ running"), ("muted", "  ctrl+c stops it")]
     if stop.failure:

@@ -8,7 +8,7 @@ import os
 import pickle
 import subprocess
 import sys
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -19,14 +19,23 @@ _SOURCE_BYTES_PER_WORKER = 100_000
 _MAX_WORKERS = 7
 
 
-def run_all(jobs: Sequence[Job]) -> dict[Job, bytes]:
-    """Return the code that each job makes."""
+def run_all(
+    jobs: Sequence[Job], on_job: Callable[[Job | None], None] = lambda _: None
+) -> dict[Job, bytes]:
+    """Return the code that each job makes.
+
+    `on_job` is given each job that this process begins, and None when it waits for the others.
+    """
     by_size = sorted(jobs, key=lambda job: len(job.source), reverse=True)
     processes = 1 + _worker_count(jobs)
     own, *shares = (by_size[first::processes] for first in range(processes))
     with ThreadPoolExecutor(processes) as threads:
         replies = threads.map(_run_in_worker, shares)
-        done = {job: run(job) for job in own}
+        done = {}
+        for job in own:
+            on_job(job)
+            done[job] = run(job)
+        on_job(None)
         for reply in replies:
             done |= reply
     # What a worker died on is done again here, where a failure can say what it is.
