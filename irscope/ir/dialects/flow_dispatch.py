@@ -144,6 +144,11 @@ class Launch(Op):
             self.fail("needs one size for each dynamic dimension of its results")
         if len(parameters) != len(self.arguments) + self.tied.count(-1):
             self.fail("needs a parameter for each operand, and for each result that is not tied")
+        untied = (value for value, tie in zip(self.outputs, self.tied) if tie < 0)
+        for parameter, value in zip(parameters, [*self.arguments, *untied]):
+            is_binding = isinstance(parameter.type, DialectType) and isinstance(value.type, Tensor)
+            if not (is_binding or parameter.type is value.type):
+                self.fail(f"cannot pass a {value.type} as a {parameter.type}")
 
 
 @define("flow.dispatch.workgroups")
