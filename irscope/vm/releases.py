@@ -6,6 +6,7 @@ from typing import NamedTuple
 from packaging.version import InvalidVersion, Version
 
 from irscope.vm.executables import elf, executables_of, gpu_wrapper
+from irscope.vm.imports import lookup
 from irscope.vm.module import Module
 from irscope.vm.status import MalformedModule
 
@@ -79,7 +80,7 @@ class Versions(NamedTuple):
                 cpu_library = _library_version(data)
         return cls(
             module.bytecode_version[0],
-            next((version for name, version, _ in module.dependencies if name == "hal"), None),
+            _hal_version(module),
             tuple(each.name for each in module.imports if not each.optional),
             cpu_library,
             has_gpu_header,
@@ -138,6 +139,22 @@ def release_named(version: str) -> Release | None:
         return None
     name = f"{parsed.major}.{parsed.minor}"
     return next((each for each in RELEASES if each.name == name and not parsed.is_prerelease), None)
+
+
+def _hal_version(module: Module) -> int | None:
+    """Return the version of the HAL whose signatures the module's imports have.
+
+    IREE states the highest minimum of the imports in use, and only those that record and dispatch
+    commands have one. Any other module states 0, whatever its age, so its signatures must tell.
+    """
+    stated = next((version for name, version, _ in module.dependencies if name == "hal"), None)
+    if stated != 0 or any(each.name == "hal.command_buffer.create" for each in module.imports):
+        return stated
+    changed = [each for each in module.imports if each.name in CHANGED_IMPORTS[6]]
+    forms = [each.convention == lookup(each.name).convention for each in changed]
+    if not forms:
+        return None
+    return 6 if all(forms) else 5
 
 
 def _library_version(data: memoryview) -> int | None:

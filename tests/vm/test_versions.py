@@ -1,6 +1,7 @@
 """Which releases load a module. Releases 3.5, 3.9, 3.11, 3.12 and 3.14 gave these answers."""
 
 import pytest
+from msgspec.structs import replace
 
 from irscope.vm import vmfb
 from irscope.vm.releases import Versions, release_named
@@ -33,3 +34,14 @@ def test_a_module_that_dispatches_nothing_outlives_its_hal():
 def test_only_a_known_release_has_a_row():
     assert release_named("3.11.0").hal == 6
     assert [release_named(each) for each in ("3.12.0rc20260822", "9.0", "main")] == [None] * 3
+
+
+@pytest.mark.parametrize(
+    ("name", "hal"), [("tour.cpu.3.1.0", 5), ("tour.cpu.3.4.0", 6), ("tour.cuda.3.14.0", 6)]
+)
+def test_signatures_date_a_module_that_records_no_commands(name, hal):
+    module = vmfb.read(fixture(name))
+    imports = [each for each in module.imports if "command_buffer" not in each.name]
+    dependencies = [(name, 0, flags) for name, _, flags in module.dependencies]
+    assert Versions.of(replace(module, imports=imports, dependencies=dependencies)).hal == hal
+    assert Versions.of(replace(module, imports=[], dependencies=dependencies)).hal is None
