@@ -6,6 +6,7 @@ from typing import Any, NamedTuple
 
 from irscope.driver.asserted_types import with_asserted_types
 from irscope.driver.building import CompiledProgram
+from irscope.driver.iree_compiler.declarations import narrowing_hint
 from irscope.driver.options import CallSpec, parse_parameters
 from irscope.support.errors import UsageError
 from irscope.support.text import count
@@ -71,7 +72,12 @@ def requested_call(
             program.note(f"no --input was given, so seeded example inputs are used for {signature}")
         return RequestedCall(signature, examples, is_made_up=True)
     if not any(map(_RESULT.fullmatch, spec.inputs)):
-        return RequestedCall(signature, signature.parse(spec.inputs))
+        try:
+            return RequestedCall(signature, signature.parse(spec.inputs))
+        except UsageError as error:
+            if program.file.kind == "mlir" and program.options.compiler == "iree":
+                error.hint = narrowing_hint(signature, program.file, spec.inputs) or error.hint
+            raise
     reader, inputs = ValueReader(), list[Any]()
     for text in spec.inputs:
         if match := _RESULT.fullmatch(text):

@@ -16,7 +16,7 @@ from irscope.compiler.generics.sizes import (
 )
 from irscope.ir.builder import Builder
 from irscope.ir.core import Op, Value
-from irscope.ir.dialects import arith, cf, tensor
+from irscope.ir.dialects import arith, cf, scf, tensor
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.types import I64, Shaped, Tensor
 from irscope.vm.debug_info import CheckKind
@@ -127,6 +127,18 @@ def require_not_negative(build: Builder, size: Size, what: str) -> None:
     if not (_is_measured(size) or (isinstance(size, int) and size >= 0)):
         holds = compare(build, size, "sge", 0)
         build.create(cf.Assert, holds, message=f"{what} is negative", check="size")
+
+
+def require_progress(build: Builder, loop: scf.For) -> None:
+    """Assert that a loop's step is positive, unless its range is empty."""
+    step = known(loop.step)
+    if isinstance(step, int) and step > 0:
+        return
+    advances = build(arith.CmpI, loop.step, build.constant(0, loop.step.type), predicate="sgt")
+    is_empty = build(arith.CmpI, loop.lower, loop.upper, predicate="sge")
+    what = step if isinstance(step, int) else "not positive"
+    message = f"the step of this loop is {what}, so it never reaches its upper bound"
+    build.create(cf.Assert, build(arith.OrI, advances, is_empty), message=message)
 
 
 def require_sizes(build: Builder, sizes: Sequence[Size], made: Tensor) -> None:
