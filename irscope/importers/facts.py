@@ -97,6 +97,7 @@ class ExceededLimit(NamedTuple):
     space: Literal["shared", "stack"]
     limit: int | None
     kernel: str | None
+    required: int | None = None
 
 
 class RuntimeStatus(NamedTuple):

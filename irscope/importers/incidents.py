@@ -18,6 +18,11 @@ CompileCause = Literal[
     "unknown-flag",
     "missing-file",
     "pass-failed",
+    "undefined-symbol",
+    "ptx-version",
+    "ptxas-target",
+    "ptx-feature",
+    "ptxas",
 ]
 RuntimeCause = Literal[
     "bytecode-version",
@@ -40,6 +45,7 @@ RuntimeCause = Literal[
     "size-overflow",
     "out-of-memory",
     "buffer-range",
+    "buffer-lifetime",
     "bad-address",
     "misaligned-address",
     "kernel-assertion",

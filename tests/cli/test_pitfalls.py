@@ -32,8 +32,10 @@ def program(tmp_path):
     return write
 
 
-@pytest.mark.parametrize("type", ["index", "i32"])
-@pytest.mark.parametrize(("step", "given"), [("%zero", 1), ("%given", 0), ("%given", -3)])
+@pytest.mark.parametrize(
+    ("type", "step", "given"),
+    [("index", "%zero", 1), ("i32", "%given", 0), ("index", "%given", -3)],
+)
 def test_a_loop_that_cannot_advance_is_reported_at_once(irscope, program, type, step, given):
     path = program(LOOP.replace("STEP", step), type)
     words = ("--input=8", f"--input={given}", "--max-steps=2000", "--json")

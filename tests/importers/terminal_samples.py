@@ -153,5 +153,38 @@ SAMPLES = {
         _RUN + "EXEC @main\nzsh: segmentation fault (core dumped)  iree-run-module\n",
         ("kernel-fault", "--task_worker_stack_size"),
     ),
+    "linker": (
+        "iree-lld: error: undefined symbol: __extendhfsf2\n>>> referenced by m.mlir:4\n"
+        "m.mlir:4:8: error: failed to link executable and generate target dylib\n",
+        ("compile-failed", "calls __extendhfsf2", "link-embedded=false"),
+    ),
+    "ptx version": (
+        "RuntimeError: Internal Triton PTX codegen error:\n"
+        "ptxas C:\\Temp\\k.ptx, line 5; fatal   : Unsupported .version 8.8; current version is "
+        "'8.4'\nptxas fatal   : Ptx assembly aborted due to errors\n",
+        ("compile-failed", "as PTX 8.8", "TRITON_PTXAS_PATH"),
+    ),
+    "ptxas target": (
+        "ptxas fatal   : Value 'sm_100' is not defined for option 'gpu-name'\n",
+        ("compile-failed", "older than sm_100"),
+    ),
+    "ptx feature": (
+        "ptxas /tmp/k.ptx, line 70; error   : Feature '.bf16' requires .target sm_80 or higher\n",
+        ("compile-failed", "its target GPU lacks"),
+    ),
+    "ptxas": (
+        "ptxas /tmp/k.ptx, line 9; error   : Unknown symbol 'table'\n",
+        ("compile-failed", "Unknown symbol 'table'", "assembler refused"),
+    ),
+    "wrapped after the code": (
+        "buffer.c:7: FAILED_PRECONDITION;\n  transient buffer has been queued\n"
+        "  for deallocation\n",
+        ("unordered-access", "after its dealloca"),
+    ),
+    "wrapped within the message": (
+        "cuda_device.c:9: RESOURCE_EXHAUSTED; CUDA driver error (2):\nout of memory; while "
+        "invoking native function hal.device.queue.alloca; while calling import;\n",
+        ("allocation-over-limit", "memory ran out", "temporaries", "report memory MODULE.vmfb"),
+    ),
     "killed alone": ("Killed\n", ("run-failed", "SIGKILL", "dmesg")),
 }

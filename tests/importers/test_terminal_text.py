@@ -204,3 +204,18 @@ def test_damaged_texts_are_read_or_refused(tmp_path):
                 assert find_all(capture)
             read += 1
     assert read > rounds // 2
+
+
+def test_a_link_error_of_a_c_build_is_no_failure_of_a_kernel():
+    assert not terminal.shows_failure(b"ld.lld: error: undefined symbol: sinf\n")
+
+
+def test_a_status_does_not_take_in_the_lines_after_it():
+    text = b"a.c:1: INTERNAL; it broke\nThen we were out of memory.\n"
+    assert terminal.read_transcript(text).incidents[0].message == "it broke"
+
+
+def test_an_error_about_shared_memory_tells_whose_limit_it_states(tmp_path):
+    error = "error: 'func.func' op uses 131072 bytes of shared memory; exceeded the limit of 101376"
+    said = finding_of(pasted(tmp_path, error), "shared-memory-over-limit")[1]
+    assert "limit of sm_86" in said and "fit sm_80" in said

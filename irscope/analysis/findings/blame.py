@@ -212,7 +212,8 @@ def _of_limit(capture: Capture, failure: Failure, limit: ExceededLimit) -> _Acco
         ):
             evidence = [f"{maker.name} made the buffers that are at fault"]
             return _Account(evidence, maker, maker)
-    return _Account(["which pass made the buffers is not known: no dump lacks them"])
+    reason = "no dump lacks them" if capture.program.kind != "terminal" else "the text has no dumps"
+    return _Account([f"which pass made the buffers is not known: {reason}"])
 
 
 def _restated(

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 
 from irscope.analysis.findings import needs, transcripts
 from irscope.analysis.findings.finding import Finding, rule
+from irscope.analysis.findings.runtime_errors import shared_memory_excess
 from irscope.analysis.next_steps import command_line
 from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
@@ -42,9 +43,11 @@ def reported_limits(capture: Capture) -> Iterator[Finding]:
         if exceeded := exceeded_limit(error.message):
             headline = _cut(error.message.partition("\n")[0])
             advice = "to see its buffers, compile the program with `--compiler iree`"
-            yield Finding(
-                _RULE_OF_SPACE[exceeded.space], "error", headline, (), advice, error.origins
-            )
+            evidence = []
+            if exceeded.space == "shared" and exceeded.required and exceeded.limit:
+                evidence = shared_memory_excess(exceeded.required, exceeded.limit)
+            name = _RULE_OF_SPACE[exceeded.space]
+            yield Finding(name, "error", headline, tuple(evidence), advice, error.origins)
 
 
 @rule("compile-failed", subject="compilation", needs=needs.ir)

@@ -27,9 +27,19 @@ def compile_again(transcript: Transcript) -> str:
 
 def run_again(transcript: Transcript) -> str:
     """Return the step that runs the module here, which shows the values behind the failure."""
+    purpose = "to see the values behind it" if transcript.module else "with the module at hand"
+    return f"{purpose}: {_on_the_module(transcript, ['check'])}"
+
+
+def memory_report(transcript: Transcript) -> str:
+    """Return the step that lists the module's allocations, on a device that has no limit."""
+    line = _on_the_module(transcript, ["report", "memory"], "--device=sim")
+    return f"to see each size and what is live, with no GPU: {line}"
+
+
+def _on_the_module(transcript: Transcript, name: list[str], *options: str) -> str:
     command = transcript.command("run")
     module = transcript.module.path if transcript.module else "MODULE.vmfb"
-    words = ["irscope", "check", module, *(command.call if command else ())]
-    purpose = "to see the values behind it" if transcript.module else "with the module at hand"
+    words = ["irscope", *name, module, *options, *(command.call if command else ())]
     lacking = "" if command else ", with the same --input flags"
-    return f"{purpose}: `{shlex.join(words)}`{lacking}"
+    return f"`{shlex.join(words)}`{lacking}"

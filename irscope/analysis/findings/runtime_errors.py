@@ -5,7 +5,7 @@ from typing import NamedTuple
 
 from irscope.analysis.findings import versions
 from irscope.analysis.findings.finding import Finding
-from irscope.analysis.findings.reproducing import compile_again, run_again
+from irscope.analysis.findings.reproducing import compile_again, memory_report, run_again
 from irscope.importers.incidents import RuntimeCause, RuntimeFailure, Transcript
 from irscope.support.text import count, exact_bytes, format_bytes, some
 from irscope.targets import GPU_TARGETS
@@ -23,6 +23,11 @@ _DEVICE_OF_FORMAT = {
     "metal": "metal",
 }
 """By the first word of an executable's format."""
+_ALLOCATED_BY = {
+    "hal.device.queue.alloca": "a call's temporaries or results, which the compiler packs into a "
+    "few large buffers that grow with the inputs' shapes",
+    "io_parameters.load": "the weights",
+}
 _SYNCHRONOUS = {"HIP": "AMD_SERIALIZE_KERNEL=3 AMD_LOG_LEVEL=3", "CUDA": "CUDA_LAUNCH_BLOCKING=1"}
 
 
@@ -189,9 +194,8 @@ def _wide_join(failure: RuntimeFailure, transcript: Transcript) -> _Account:
     return _Account("wide-fence-join", message, evidence, run_again(transcript))
 
 
-def _shared_memory(failure: RuntimeFailure, transcript: Transcript) -> _Account:
-    required, limit = int(failure.details["required"]), int(failure.details["limit"])
-    message = f"a kernel needs {exact_bytes(required)} of shared memory, and the GPU has {limit}"
+def shared_memory_excess(required: int, limit: int) -> list[str]:
+    """Return how far a kernel is over a limit, whose limit that is, and the GPUs that it fits."""
     sizes = {name: target.max_shared_memory_bytes for name, target in GPU_TARGETS.items()}
     share = limit / max(required, 1)
     evidence = [f"it must shrink by {format_bytes(required - limit)}, to {share:.0%} of its size"]
@@ -199,7 +203,13 @@ def _shared_memory(failure: RuntimeFailure, transcript: Transcript) -> _Account:
         evidence.append(f"that is the limit of {some(alike, 6)}")
     larger = [name for name, size in sizes.items() if size >= required]
     evidence.append(f"it would fit {some(larger, 6)}" if larger else "it fits no known GPU")
-    advice = compile_again(transcript)
+    return evidence
+
+
+def _shared_memory(failure: RuntimeFailure, transcript: Transcript) -> _Account:
+    required, limit = int(failure.details["required"]), int(failure.details["limit"])
+    message = f"a kernel needs {exact_bytes(required)} of shared memory, and the GPU has {limit}"
+    evidence, advice = shared_memory_excess(required, limit), compile_again(transcript)
     if failure.reporter == "Triton":
         evidence.append("a pipelined loop holds a copy of each tile that it loads for each stage")
         advice = f"lower num_stages or a block size; to see the buffers, {advice}"
@@ -221,8 +231,12 @@ def _allocation(failure: RuntimeFailure, transcript: Transcript) -> _Account:
             message = f"an allocation's size is negative: {size} bytes"
         evidence = ["memory has not run out: a size that was computed from the inputs is wrong"]
         return _Account("allocation-over-limit", message, evidence, advice)
-    message = f"there was no memory for {exact_bytes(size)}"
+    message = "memory ran out" if size is None else f"there was no memory for {exact_bytes(size)}"
     evidence = []
+    if failure.callee in _ALLOCATED_BY:
+        evidence.append(f"the request was for {_ALLOCATED_BY[failure.callee]}")
+    if failure.reporter == "IREE":
+        advice = memory_report(transcript)
     if size is not None and capacity is not None and size > capacity:
         evidence.append(f"that is more than the device's whole {format_bytes(capacity)}")
     elif capacity is not None and free is not None:
@@ -239,6 +253,15 @@ def _buffer_range(failure: RuntimeFailure, transcript: Transcript) -> _Account:
     message = "a range of bytes does not lie within its buffer"
     evidence = ["the host computed it from the inputs' shapes or values; no kernel went astray"]
     return _Account("out-of-bounds", message, evidence, run_again(transcript))
+
+
+def _buffer_lifetime(failure: RuntimeFailure, transcript: Transcript) -> _Account:
+    message = "a buffer was used after its dealloca, or before its alloca had run"
+    evidence = [
+        "the compiler places both, and the fences between them; the inputs are not at fault",
+        "if it is a result that the caller holds, the caller must first wait for the call's fence",
+    ]
+    return _Account("unordered-access", message, evidence, run_again(transcript))
 
 
 def _kernel_fault(failure: RuntimeFailure, transcript: Transcript) -> _Account:
@@ -291,6 +314,7 @@ _ACCOUNTS: dict[RuntimeCause | None, Callable[[RuntimeFailure, Transcript], _Acc
     "size-overflow": _allocation,
     "out-of-memory": _allocation,
     "buffer-range": _buffer_range,
+    "buffer-lifetime": _buffer_lifetime,
     "bad-address": _kernel_fault,
     "misaligned-address": _kernel_fault,
     "kernel-assertion": _kernel_fault,

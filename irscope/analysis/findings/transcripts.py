@@ -33,6 +33,16 @@ _MEANINGS: dict[CompileCause | None, str] = {
     "missing-file": "the compiler found no file to read, so nothing is known of the program",
     "pass-failed": "this says only that some pass failed; the pass's own error was printed to "
     "stderr, above the traceback",
+    "undefined-symbol": "a kernel calls {subject}, and IREE links kernels without a C library; "
+    "unless the program declares it, LLVM added the call for an op that the CPU has no instruction "
+    "for, which is a gap in the compiler",
+    "ptx-version": "the compiler marked its code as PTX {subject}, which is newer than the ptxas "
+    "that it called; every kernel would fail so, whatever it computes",
+    "ptxas-target": "the ptxas that was called is older than {subject}, or has dropped it; every "
+    "kernel would fail so, whatever it computes",
+    "ptx-feature": "the kernel uses an instruction or a type that its target GPU lacks, so "
+    "another ptxas would refuse it too",
+    "ptxas": "the passes have finished, and NVIDIA's assembler refused the PTX that they made",
 }
 _ADVICE: dict[CompileCause | None, str] = {
     "unknown-dialect": "lower that dialect with the tool that made the file",
@@ -43,7 +53,13 @@ _ADVICE: dict[CompileCause | None, str] = {
     "unknown-flag": "look for its new name in the tool's --help-hidden",
     "missing-file": "check the path, and the folder that the command ran in",
     "pass-failed": "run it again with `2>&1 | tee log.txt`, and check that file",
+    "undefined-symbol": "link with the system's libraries, by --iree-llvmcpu-link-embedded=false, "
+    "or try a newer compiler",
+    "ptx-version": "upgrade the compiler, or give it the ptxas of a newer CUDA toolkit",
+    "ptxas-target": "use the ptxas of a CUDA toolkit whose `ptxas --help` lists that GPU",
+    "ptx-feature": "use a type or an op that this GPU has, such as f16 for bf16 or an 8-bit float",
 }
+_OF_ANOTHER_PTXAS = ("ptx-version", "ptxas-target")
 _SIGNALS = {
     "SIGKILL": "if nobody killed it, the system or a container's limit did so for want of memory, "
     "and `dmesg` shows that",
@@ -102,6 +118,8 @@ def explained(finding: Finding, transcript: Transcript, error: CompilerError) ->
     if transcript.caller:
         evidence.append(f"called from {transcript.caller.file}, line {transcript.caller.line}")
     next_step = _ADVICE.get(error.cause) or compile_again(transcript)
+    if transcript.is_triton and error.cause in _OF_ANOTHER_PTXAS:
+        next_step += "; Triton takes the one in TRITON_PTXAS_PATH"
     snapshot = transcript.reproducer or finding.snapshot
     return replace(finding, evidence=tuple(evidence), next_step=next_step, snapshot=snapshot)
 

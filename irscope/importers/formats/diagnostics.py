@@ -25,7 +25,7 @@ _DIAGNOSTIC = re.compile(
 _LOCATED = re.compile(r'(?:loc\((?P<loc>.*?)\)|(?P<bare>"[^"]*":\d+:\d+)|unknown): (?P<message>.*)')
 """MLIR's Python bindings put the place after the severity."""
 _SHARED_MEMORY = re.compile(
-    r"(?:function '(?P<kernel>[^']*)' )?uses \d+ bytes of shared memory; exceed"
+    r"(?:function '(?P<kernel>[^']*)' )?uses (?P<required>\d{1,19}) bytes of shared memory; exceed"
     r"(?:.* limit of (?P<limit>\d{1,19}))?"
 )
 _STACK = re.compile(r"stack allocation(?: limit of (?P<limit>\d{1,19}))?")
@@ -78,7 +78,7 @@ def exceeded_limit(message: str) -> ExceededLimit | None:
     headline = message.partition("\n")[0]
     if match := _SHARED_MEMORY.search(headline):
         limit = int(match["limit"]) if match["limit"] else None
-        return ExceededLimit("shared", limit, match["kernel"])
+        return ExceededLimit("shared", limit, match["kernel"], int(match["required"]))
     if match := _STACK.search(headline):
         return ExceededLimit("stack", int(match["limit"]) if match["limit"] else None, None)
     return None

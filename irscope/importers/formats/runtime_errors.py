@@ -13,6 +13,7 @@ from irscope.support.text import BYTE_UNITS
 from irscope.vm.status import Status
 
 MAX_STATUS_LINES = 100
+MAX_WRAPPED_LINES = 5
 
 _CODES = "|".join(status.name for status in Status if status)
 _IREE = re.compile(rf"(?:^|: |\] )(?P<code>{_CODES}); *(?P<message>.*)")
@@ -78,6 +79,7 @@ _CAUSES: tuple[tuple[RuntimeCause, str], ...] = (
         r"(?i:out.?of.?(?:device.|host.)?memory)|allocator failed the request|failed to allocate",
     ),
     ("buffer-range", r"outside of the valid buffer range|off the end of the valid buffer range"),
+    ("buffer-lifetime", r"transient buffer has (?:not been committed|been queued for dealloc)"),
     (
         "bad-address",
         r"Memory access fault by GPU(?:.* on address (?P<address>0x[0-9a-f]{1,16}))?"
@@ -109,6 +111,7 @@ _FUNCTION = re.compile(r"invoking function '([^']*)'")
 _SIGNATURE = re.compile(r"`a?sync func @[^(`]*\((.*?)\) -> ")
 _ARGUMENT_TYPE = re.compile(r"%\w+: ([^\s,]+)")
 _CONTINUES = re.compile(r"\[ *\d+\] |\s")
+_NOT_PROSE = re.compile(r"\s*(?:\[ *\d+\] |```|\$ )")
 _FRAME = re.compile(
     r"\[ *\d+\] +bytecode [^\s.@]+\.?(?P<function>\S+):(?P<offset>\d{1,9})"
     r"(?: (?P<file>[^\s\[]\S*):(?P<line>\d{1,9}):(?P<column>\d{1,9}))?"
@@ -119,7 +122,10 @@ def runtime_failures(lines: Sequence[str]) -> Iterator[RuntimeFailure]:
     for number, line in enumerate(lines):
         if match := _IREE.search(line):
             following = lines[number + 1 : number + MAX_STATUS_LINES]
-            yield _status(match, "\n".join([line, *takewhile(_CONTINUES.match, following)]))
+            wrapped = _wrapped_lines(match["message"], following)
+            message = " ".join(part.strip() for part in [match["message"], *following[:wrapped]])
+            backtrace = takewhile(_CONTINUES.match, following[wrapped:])
+            yield _status(match["code"], message.strip(), "\n".join([message, *backtrace]))
         elif match := _XLA.search(line):
             yield _failure(RuntimeFailure("XLA", match["message"], match["code"]), line)
         elif match := _TRITON.search(line):
@@ -132,14 +138,30 @@ def runtime_failures(lines: Sequence[str]) -> Iterator[RuntimeFailure]:
                 yield failure
 
 
-def _status(match: re.Match[str], text: str) -> RuntimeFailure:
+def _wrapped_lines(message: str, following: Sequence[str]) -> int:
+    """Return how many of the lines after a status hold the rest of it, as a report wrapped it.
+
+    They do if they lead to the context that the runtime adds, or if the status has no words yet.
+    """
+    rest = [line.strip() for line in takewhile(_is_prose, following[:MAX_WRAPPED_LINES])]
+    for count in range(len(rest) + 1):
+        if _CONTEXT.search(" ".join([";", message.strip(), *rest[:count]])):
+            return count
+    return 0 if message.strip() else len(rest)
+
+
+def _is_prose(line: str) -> bool:
+    return bool(line.strip()) and not (_NOT_PROSE.match(line) or _IREE.search(line))
+
+
+def _status(code: str, said: str, text: str) -> RuntimeFailure:
     """Return one of IREE's errors. `text` holds its backtrace, and what is printed after that."""
-    message = _CONTEXT.split(f"; {match['message']}", maxsplit=1)[0].removeprefix("; ")
+    message = _CONTEXT.split(f"; {said}", maxsplit=1)[0].removeprefix("; ")
     callee, function, signature = (each.search(text) for each in (_CALLEE, _FUNCTION, _SIGNATURE))
     failure = RuntimeFailure(
         "IREE",
         message.partition(": #hal.device.target<")[0].rstrip("; "),
-        match["code"],
+        code,
         callee=callee[1] if callee else None,
         function=function[1] if function else None,
         input_types=tuple(_ARGUMENT_TYPE.findall(signature[1])) if signature else None,

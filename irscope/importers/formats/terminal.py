@@ -3,9 +3,12 @@
 import re
 from collections.abc import Iterator, Sequence
 
+from msgspec.structs import replace
+
 from irscope.importers.formats import shell
 from irscope.importers.formats.diagnostics import Message, read_messages
 from irscope.importers.formats.runtime_errors import runtime_failures
+from irscope.importers.formats.toolchain import toolchain_error
 from irscope.importers.incidents import (
     Command,
     CompileCause,
@@ -37,7 +40,7 @@ _PREFIX = re.compile(r"(?m)^(?:E {3,}|> ?|\[rank\d+\]: ?|\(\w+ pid=\d+\) )")
 """What pytest, a quotation, torchrun and Ray put before each line."""
 _OTHER_LANGUAGE = re.compile(r"\.(?:c|cc|cpp|cu|h|hpp|rs|java|go|td)$")
 _ABOUT_IR = re.compile(r"\b(?:op|operation|dialect|[Pp]ass|MLIR|IREE|tensor<|memref<)\b")
-_TRITON = re.compile(r"triton[/\\.](?:compiler|runtime)|Triton project|out of resource: ")
+_TRITON = re.compile(r"triton[/\\.](?:compiler|runtime)|Triton (?:project|PTX)|out of resource: ")
 
 _CAUSES: tuple[tuple[CompileCause, str], ...] = (
     ("crash", r"^the compiler crashed"),
@@ -125,7 +128,11 @@ def _compiler_errors(
     """Yield the first error, which the later ones usually follow from, with any crash after it."""
     has_compiled = any(command.role == "compile" for command in commands)
     errors = [each for each in read_messages(text) if each.severity == "error"]
-    if errors := [each for each in errors if _is_about_ir(each, has_compiled)]:
+    errors = [each for each in errors if _is_about_ir(each, has_compiled)]
+    if refusal := toolchain_error(lines):
+        yield replace(refusal, origins=next((each.origins for each in errors if each.origins), ()))
+        return
+    if errors:
         first, *later = errors
         told = [*first.lines, *(line for each in later if each.is_crash for line in each.lines)]
         named = next((each.pass_name for each in errors if each.pass_name), None)
