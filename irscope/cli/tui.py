@@ -27,10 +27,14 @@ def command(file: str, options: Options) -> None:
     """
     # Textual takes long to import, and --help and completion import every command.
     from irscope.debugger.session import Session
-    from irscope.ui import launch
 
     with Session(file, options) as session:
         _require_terminal()
+        session.recording.start_engine()  # It loads while Textual does.
+        # What a key reads off-thread comes a frame later, which at 60 a second can be felt.
+        os.environ.setdefault("TEXTUAL_FPS", "240")
+        from irscope.ui import launch
+
         launch.run(session)
 
 

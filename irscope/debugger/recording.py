@@ -43,6 +43,8 @@ class Recording:
     ) -> None:
         self.file, self.options, self.folder = file, options, folder
         self.engine: Child | None = None
+        self._ready: Child | None = None
+        """A process that has been started for the engine, and has no job yet."""
         self.was_ended_by_force = False
         self.is_unattended = False
         """Nobody will go on after an interrupt, so a compile need not be kept alive for it."""
@@ -64,6 +66,11 @@ class Recording:
         program = Program(file.name, file.kind, compiler=compiler, options=options.arguments())
         _create(path, replace(program, iree_runtime=runtime_for(file, options), operand=file.given))
         self.capture = Capture.open(path, live=True)
+
+    def start_engine(self) -> None:
+        """Start the engine's process early, if one will be needed. It waits for `advance`."""
+        if self.stop is None and not (self.engine or self._ready):
+            self._ready = Child(serve, self.folder, self._note)
 
     def advance(self, until: RunUntil) -> Stop:
         if self.stop and self.stop.is_final:
@@ -145,7 +152,8 @@ class Recording:
                 path.unlink()
 
     def _launch(self, until: RunUntil) -> Stop:
-        self.engine = Child(serve, self.folder, self._note)
+        self.engine = self._ready or Child(serve, self.folder, self._note)
+        self._ready = None
         self.engine.warn = self._warn
         self.engine.may_kill = lambda: self.is_unattended and self.capture.count(RunningPass) > 0
         launch = Launch(self.file, self.options, self.capture.path, self.folder, until, self.module)
@@ -170,9 +178,9 @@ class Recording:
             writer.flush()
 
     def _close_engine(self) -> None:
-        if self.engine:
-            self.engine.close()
-        self.engine = None
+        if child := self.engine or self._ready:
+            child.close()
+        self.engine = self._ready = None
 
     def _record_death(self, death: ProcessDied) -> Stop:
         self._close_engine()
