@@ -4,7 +4,7 @@ import numpy as np
 import pytest
 
 from tests.compiler.stablehlo.stored import assert_same
-from tests.support import load
+from tests.support import load, run
 
 PROGRAMS = Path(__file__).with_name("programs.mlir")
 RNG = np.random.default_rng(0)
@@ -104,3 +104,17 @@ def test_rng_follows_its_distributions_and_moves_on(machine):
     np.testing.assert_allclose(np.bincount(integers + 2), [800] * 5, atol=100)
     again = machine.call("random", [])[0]
     assert abs(np.corrcoef([uniform, normal, again])[0, 1:]).max() < 0.06
+
+
+@pytest.mark.parametrize("k", [1, 7])
+def test_top_k_is_in_total_order(k):
+    """The order is that of `jax.lax.top_k`."""
+    x = np.float32([np.inf, np.nan, -np.nan, -np.inf, 3, 0.0, -0.0])
+    types = f"tensor<{k}xf32>, tensor<{k}xi32>"
+    text = f"""func.func @main(%x: tensor<7xf32>) -> ({types}) {{
+      %values, %places = chlo.top_k(%x, k = {k}) : tensor<7xf32> -> ({types})
+      return %values, %places : {types}
+    }}"""
+    values, places = run(text, x)
+    assert places.tolist() == [1, 0, 4, 5, 6, 3, 2][:k]
+    assert values.tobytes() == x[places].tobytes()

@@ -1,10 +1,12 @@
 """StableHLO's check ops and custom calls pass and fail where its interpreter's do."""
 
+from contextlib import nullcontext
+
 import numpy as np
 import pytest
 
 from irscope.support.errors import IrscopeError
-from tests.support import load
+from tests.support import load, run
 
 T = "tensor<2xf32>"
 ONE = np.float32(1)
@@ -54,3 +56,15 @@ def test_each_holds_to_its_own_tolerance(line, expected, passing, failing):
         for actual in failing:
             with pytest.raises(IrscopeError, match=r"1 of 2 elements are wrong; \[1\]"):
                 check(actual)
+
+
+@pytest.mark.parametrize(("expected", "passes"), [(-2, True), (2, False)])
+def test_integers_narrower_than_a_byte(expected, passes):
+    text = f"""func.func @main() {{
+      %x = stablehlo.constant dense<[7, 1]> : tensor<2xi4>
+      %y = stablehlo.add %x, %x : tensor<2xi4>
+      check.expect_eq_const %y, dense<[{expected}, 2]> : tensor<2xi4>
+      return
+    }}"""
+    with nullcontext() if passes else pytest.raises(IrscopeError, match="is -2, not 2"):
+        assert run(text) == []

@@ -6,7 +6,7 @@ from irscope.compiler.frontends.stablehlo.custom_calls import call
 from irscope.compiler.frontends.stablehlo.translator import HloTranslator, rule
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import check
-from irscope.ir.types import I1, Integer
+from irscope.ir.types import F32, I1, I8, Integer
 
 _ANY_DISTANCE = 2**64 - 1
 
@@ -34,6 +34,17 @@ def _equal(tr: HloTranslator, op: Op, actual: Array, expected: Array) -> list[Ar
 @call("check.expect_close")
 def _expect_close(tr: HloTranslator, op: Op, actual: Array, expected: Array) -> list[Array]:
     return _expect_within(tr, actual, expected, 0, 3)
+
+
+@rule(check.ExpectEqualConstant)
+def _expect_constant(
+    tr: HloTranslator, op: check.ExpectEqualConstant, actual: Array
+) -> list[Array]:
+    expected = tr.constant(op.value)
+    tr.rw.create(
+        check.ExpectEqual, *_tensors(tr, tn.assume_shape(actual, expected.shape), expected)
+    )
+    return []
 
 
 @rule(check.ExpectUlps)
@@ -79,4 +90,7 @@ def _require_alike(actual: Array, expected: Array) -> None:
 
 def _tensors(tr: HloTranslator, actual: Array, expected: Array) -> list[Value]:
     _require_alike(actual, expected)
+    if 1 < actual.dtype.bits < 8:  # The runtime's checks take no such tensor.
+        wide = I8 if actual.is_integer else F32
+        actual, expected = actual.astype(wide), expected.astype(wide)
     return [tr.value_of(x, x.type) for x in (actual, expected)]

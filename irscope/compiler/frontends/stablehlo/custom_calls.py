@@ -8,7 +8,12 @@ from irscope.compiler.frontends import builder as tn
 from irscope.compiler.frontends.builder import Array, MismatchError
 from irscope.compiler.frontends.stablehlo.numerics import factor_of, solved
 from irscope.compiler.frontends.stablehlo.randomness import random_bits
-from irscope.compiler.frontends.stablehlo.reductions import over_windows, slides_of, sorted_by
+from irscope.compiler.frontends.stablehlo.reductions import (
+    over_windows,
+    slides_of,
+    sorted_by,
+    top_in_total_order,
+)
 from irscope.compiler.frontends.stablehlo.translator import (
     FUNCTIONS,
     HloTranslator,
@@ -109,7 +114,7 @@ def _function(tr: HloTranslator, op: CustomCall, x: Array) -> Array:
 @call("mhlo.topk", "stablehlo.dynamic_top_k")
 def _top_k(tr: HloTranslator, op: Op, x: Array, k: Array | None = None) -> list[Array]:
     count = _setting(op, "k") if k is None else tn.to_size(k, natural=True)
-    return list(tn.top_k(x, count, largest=_setting(op, "largest", True), dtype=I32))
+    return top_in_total_order(x, count, _setting(op, "largest", True))
 
 
 @call("TopK")
@@ -119,7 +124,7 @@ def _xla_top_k(tr: HloTranslator, op: Op, x: Array) -> list[Array]:
     k = values.shape[-1] if isinstance(values, Tensor) else None
     if k is None:
         raise MismatchError("needs a static k")
-    return list(tn.top_k(x, k, dtype=I32))
+    return top_in_total_order(x, k)
 
 
 @call("ApproxTopK", "stablehlo.dynamic_approx_top_k")

@@ -146,4 +146,13 @@ def sorted_by(
 
 @rule(chlo.TopK, mhlo.TopK)
 def top_k(tr: HloTranslator, op: chlo.TopK, x: Array) -> list[Array]:
-    return list(tn.top_k(x, op.k, largest=getattr(op, "largest", True), dtype=I32))
+    return top_in_total_order(x, op.k, getattr(op, "largest", True))
+
+
+def top_in_total_order(x: Array, k: Size, largest: bool = True) -> list[Array]:
+    """Return XLA's top k and their places. To it, -0 is less than 0, and -NaN the least of all."""
+    keys, places = tn.top_k(tn.ordered_bits(x), k, largest=largest, dtype=I32)
+    if not x.is_float:
+        return [keys, places]
+    # Flipping the bits of the negative keys again gives the floats back.
+    return [tn.bitcast(tn.ordered_bits(tn.bitcast(keys, x.dtype)), x.dtype), places]
