@@ -24,6 +24,7 @@ from irscope.ui.frame import Frame
 from irscope.ui.keys import PANELS, Action, bindings, textual_keys
 from irscope.ui.models.help import KeyHelp
 from irscope.ui.models.selection import Selection
+from irscope.ui.panels.calls import call_picker
 from irscope.ui.panels.imports import import_picker
 from irscope.ui.panels.panel import Select
 from irscope.ui.settings import Settings
@@ -218,6 +219,9 @@ class IrscopeApp(App[None], inherit_bindings=False):
 
     def action_imports(self) -> None:
         self.push_screen(import_picker(self.workspace))
+
+    def action_calls(self) -> None:
+        self.push_screen(call_picker(self.workspace))
 
     def action_interrupt(self) -> None:
         if self.workspace.busy or Loader.at_work:

@@ -35,6 +35,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("finish", "f", "console('finish')", "Run until this function returns"),
         Action("run", "r", "console('run')", "Run from the start"),
         Action("goto", "@", "prompt('goto ')", "Go to a step by its number"),
+        Action("calls", "K", "calls", "List the calls of the run, and go to one"),
         Action("break", "b", "break", "Set or clear a breakpoint on this row", "break"),
         Action("imports", "i", "imports", "Pick imports to break on, with their call counts"),
         Action("reload", "R", "console('reload')", "Compile the file again, keeping breakpoints"),
