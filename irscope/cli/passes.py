@@ -98,8 +98,8 @@ def _list(capture: "Capture") -> None:
                 effect = "FAILED"
             elif changed is None and (before or place.startswith(Language.LLVM)):
                 effect = "?"
-            line = f"{index:5}  {title:{name_width}}  {place:{place_width}}  {cost}{effect}"
-            lines.append(line.rstrip())
+            line = f"{index:5}  {title.ljust(name_width)}  {place.ljust(place_width)}  {cost}"
+            lines.append((line + effect).rstrip())
         sys.stdout.write(safe("\n".join(lines)) + "\n")
 
 

@@ -141,7 +141,8 @@ class Recording:
     def close(self) -> None:
         self._close_engine()
         self.capture.close()
-        if self.file.kind != "capture":
+        # A temporary capture is about to be deleted, so it need not be written out to the disk.
+        if self.file.kind != "capture" and self.capture.path.parent != self.folder:
             leftovers.make_whole(self.capture.path)
 
     def discard(self) -> None:

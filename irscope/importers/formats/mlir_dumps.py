@@ -3,13 +3,13 @@
 import re
 from collections.abc import Callable, Iterator
 from functools import lru_cache
-from itertools import chain, takewhile
+from itertools import takewhile
 from pathlib import Path
 from typing import NamedTuple
 
 from irscope.importers.formats import llvm_dumps
 from irscope.importers.formats.mlir_scopes import REST_OF_ALIAS, Scopes
-from irscope.support.mapping import WINDOW_BYTES, Text, find, find_all, windows
+from irscope.support.mapping import WINDOW_BYTES, Text, find, windows
 from irscope.support.text import COLOUR, natural_order
 
 
@@ -61,21 +61,9 @@ class DumpScanner:
 
     def scan(self, data: Text, on_diagnostics: Callable[[str], None]) -> Iterator[Dump]:
         """Yield the dumps, and pass on what lies between them: diagnostics, crashes, timings."""
-        size, headers = len(data), self._headers
-        header, opening, is_llvm, body, searched = None, b"", False, 0, 0
+        header, opening, is_llvm, body = None, b"", False, 0
         llvm_digest, llvm_scope = None, None
-        # The end of the log closes the last dump, as a header does each of the others.
-        for mark in chain(find_all(data, MARK, 0, size), [size]):
-            if mark < searched:
-                continue
-            stop, line, following = size, b"", None
-            if mark < size:
-                first, last = max(body, mark - MAX_OPENING_LENGTH), mark + MAX_HEADER_LENGTH
-                stop = data.rfind(b"\n", first, mark) + 1 or first
-                searched = data.find(b"\n", mark, last) + 1 or min(size, last)
-                line = data[stop:searched]
-                if (following := headers.get(line) or self._header(line, data, searched)) is None:
-                    continue
+        for stop, line, following in self._header_lines(data):
             if header and is_llvm:
                 end = llvm_dumps.end_of_dump(data, body, stop)
                 if (digest := self._digest(data, body, end)) != llvm_digest:
@@ -97,7 +85,26 @@ class DumpScanner:
             if stop - body > MAX_GAP_LENGTH:
                 on_diagnostics(_between_dumps(data, body, stop))
             if following:
-                (header, is_llvm), opening, body = following, line, searched
+                (header, is_llvm), opening, body = following, line, stop + len(line)
+
+    def _header_lines(self, data: Text) -> Iterator[tuple[int, bytes, tuple[Header, bool] | None]]:
+        """Yield where each header starts, its line and what it says; then the end of the log."""
+        size, body, searched = len(data), 0, 0
+        for window in windows(data, 0, size):
+            limit = window.stop + len(MARK) - 1
+            searched = max(searched, window.start)
+            while (mark := data.find(MARK, searched, limit)) >= 0:
+                first, last = max(body, mark - MAX_OPENING_LENGTH), mark + MAX_HEADER_LENGTH
+                start = data.rfind(b"\n", first, mark) + 1 or first
+                searched = data.find(b"\n", mark, last) + 1 or min(size, last)
+                line = data[start:searched]
+                if found := self._headers.get(line) or self._header(line, data, searched):
+                    yield start, line, found
+                    body = searched
+                    # A dump that repeats the last holds no header, and need not be searched.
+                    if data[body : body + len(self._last_text)] == self._last_text:
+                        searched += len(self._last_text)
+        yield size, b"", None
 
     def _header(self, line: bytes, data: Text, body: int) -> tuple[Header, bool] | None:
         if known := self._headers.get(key := llvm_dumps.without_unit(line)):
