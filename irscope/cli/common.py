@@ -7,6 +7,7 @@ from pathlib import Path
 from typing import Any
 
 from irscope.analysis.findings import Verdict, verdict_of
+from irscope.analysis.findings.looping import run_unfinished
 from irscope.analysis.findings.unfinished import compile_unfinished
 from irscope.analysis.reports.findings import lines
 from irscope.analysis.wording import running_pass
@@ -37,7 +38,7 @@ def headless(
 ) -> Iterator[Session]:
     """Yield a session, not yet begun, whose notes and breakpoint hits go to stderr.
 
-    If Ctrl-C or SIGTERM ends a compile, `on_unfinished` is given the verdict that says where.
+    If Ctrl-C or SIGTERM ends a compile or a loop, `on_unfinished` gets the verdict that says where.
     """
     with Session(file, options, output=output) as session:
 
@@ -52,7 +53,7 @@ def headless(
             yield session
         finally:
             if session.is_interrupted or isinstance(sys.exception(), SystemExit):
-                verdict = verdict_of(session.capture, rules=[compile_unfinished])
+                verdict = verdict_of(session.capture, rules=[compile_unfinished, run_unfinished])
                 if verdict.findings:
                     with suppress(OSError):  # After SIGHUP there is no terminal.
                         on_unfinished(verdict)

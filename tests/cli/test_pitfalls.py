@@ -4,6 +4,11 @@ import json
 
 import pytest
 
+from irscope.analysis.findings import verdict_of
+from irscope.analysis.findings.looping import run_unfinished
+from irscope.analysis.loops import running_loop
+from irscope.debugger.session import Session
+from irscope.driver.options import Options
 from tests.support import tool
 
 LOOP = """
@@ -48,6 +53,31 @@ def test_a_loop_that_advances_or_is_empty_runs(irscope, program, last, step, res
     path = program(LOOP.replace("STEP", "%given"), "index")
     status, out, _ = irscope("run", path, f"--input={last}", f"--input={step}")
     assert (status, out.split("=")[-1].strip()) == (0, result)
+
+
+@pytest.mark.parametrize(
+    ("step", "words"), [(0, "2 with 1000000 each time"), (1, "with 1000000 at first")]
+)
+def test_a_run_at_its_limit_tells_how_its_loop_advanced(irscope, program, step, words):
+    path = program(LOOP.replace("STEP", "%given"), "index")
+    options = ("--input=1000000", f"--input={step}", "--max-steps=500", "--skip-pass=check-sizes")
+    said = irscope("check", path, "--quick", *options).out
+    assert words in said and "m.mlir:6:" in said
+
+
+def test_a_loop_that_lost_its_test_has_no_exit(irscope, program):
+    text = "func.func @main() {\n  cf.br ^again\n^again:\n  cf.br ^again\n}\n"
+    assert "no exit" in irscope("check", program(text, ""), "--quick", "--max-steps=50").out
+
+
+def test_only_a_run_that_stopped_within_its_loop_is_unfinished(program):
+    path = program(LOOP.replace("STEP", "%given"), "index")
+    with Session(path, Options(inputs=("100", "1"), max_steps=100)) as session:
+        session.run()
+        assert running_loop(session.capture).iterations > 3
+    with Session(path, Options(inputs=("100", "1"))) as session:
+        session.run()
+        assert not verdict_of(session.capture, rules=[run_unfinished]).findings
 
 
 def test_an_input_that_iree_narrowed_names_the_flag(irscope, program):

@@ -8,6 +8,8 @@ from irscope.analysis.derivation import Derivation, derive
 from irscope.analysis.dispatches import kernel_usages
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, rule
+from irscope.analysis.findings.looping import with_loop
+from irscope.analysis.loops import running_loop
 from irscope.analysis.memory import memory
 from irscope.analysis.next_steps import how_to_extract
 from irscope.analysis.wording import location
@@ -53,6 +55,8 @@ def run_failed(capture: Capture) -> Iterator[Finding]:
         step=failure.step if failure.asked_at is None else failure.asked_at,
         dispatch=failure.dispatch,
     )
+    if "is_step_limit" in failure.evidence and (loop := running_loop(capture)):
+        finding = with_loop(capture, finding, loop)
     failed = FailedAssertion.among(failure.evidence)
     if failed and failed.kernel:
         yield _in_kernel(capture, failed, finding)

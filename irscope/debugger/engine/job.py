@@ -13,6 +13,7 @@ from msgspec.structs import replace
 from irscope.capture import records
 from irscope.capture.listing import Row, list_code, without_weights
 from irscope.capture.schema import CaptureWriteError
+from irscope.capture.step_recorder import StepLimit
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.compiling import PausingCompileRecorder
 from irscope.debugger.engine.control import Control, Query
@@ -242,6 +243,8 @@ class Job:
             return replace(failure, rule=error.rule, pass_name=error.pass_name)
         if isinstance(error, VersionMismatch):
             return replace(failure, rule=error.rule)
+        if isinstance(error, StepLimit):
+            return replace(failure, evidence={"is_step_limit": True})
         if not isinstance(error, Trap):
             return failure
         if not self._recorder:
