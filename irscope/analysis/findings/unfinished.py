@@ -79,6 +79,8 @@ def _growth(capture: Capture, history: Sequence[Snapshot]) -> Iterator[str]:
     dumps = by_scope.get(history[-1].scope, [])
     if len(dumps) > 1:
         yield f"its IR went from {_size_text(dumps[0])} to {_size_text(dumps[-1])}"
+    # A pass over a whole executable only runs those within it, which tell more.
+    steps = [pair for pair in steps if pair[1].parent_scope] or steps
     before, after = max(steps, key=lambda pair: _size(pair[1]) - _size(pair[0]))
     if (factor := _size(after) / _size(before)) < _NOTABLE_GROWTH:
         return

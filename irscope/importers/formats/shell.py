@@ -9,6 +9,8 @@ from typing import Literal
 from irscope.importers.incidents import Command, Death
 from irscope.support.origin import Origin
 
+MAX_COMMAND_LINES = 100
+
 _ROLES: dict[str, Literal["compile", "run"]] = {
     "iree-compile": "compile",
     "iree-opt": "compile",
@@ -57,11 +59,12 @@ _COMPILER_IN_PYTHON = re.compile(r"iree[/\\.]compiler|Error invoking IREE compil
 
 def commands_in(lines: Sequence[str]) -> Iterator[Command]:
     """Yield each command line of a known tool, after any prompt and with its continued lines."""
+    following = 0
     for number, line in enumerate(lines):
-        # `CompilerToolError` prints the tool's name, and then the whole command with its path.
-        if matches := list(_COMMAND.finditer(line)):
+        if number >= following and (matches := list(_COMMAND.finditer(line))):
+            # `CompilerToolError` prints the tool's name, and then the whole command with its path.
             text, following = line[matches[-1].end() :], number + 1
-            while text.endswith("\\") and following < len(lines):
+            while text.endswith("\\") and following < min(len(lines), number + MAX_COMMAND_LINES):
                 text, following = f"{text[:-1]} {lines[following]}", following + 1
             command = _command(matches[-1][1], _words(text), number)
             if command.file or any(word.startswith("--") for word in command.arguments):

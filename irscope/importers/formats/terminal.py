@@ -21,7 +21,8 @@ from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.mapping import Text, find
 from irscope.support.text import COLOUR
 
-EXCERPT_BYTES = 1 << 20
+EXCERPT_BYTES = 128 << 10
+MAX_OPENING_BYTES = 1 << 20
 MAX_LINE_LENGTH = 4000
 MAX_FAILURES = 5
 
@@ -89,11 +90,12 @@ def first_line_of_ir(head: bytes) -> int | None:
 
 def shows_failure(data: Text) -> bool:
     """Return whether text holds a failure of a known kind, other than in IR's own strings."""
-    if starts_as_ir(data[:EXCERPT_BYTES]):
+    if starts_as_ir(data[:MAX_OPENING_BYTES]):
         lines = _OUTSIDE_IR.findall(b"\n" + excerpt(data, search=False))
         return bool(lines and read_transcript(b"\n".join(lines)).incidents)
-    parts = (excerpt(data, search=search) for search in (False, True))
-    return any(read_transcript(part).incidents for part in parts)
+    if read_transcript(ends := excerpt(data, search=False)).incidents:
+        return True
+    return len(ends) < len(data) and bool(read_transcript(excerpt(data)).incidents)
 
 
 def plain_text(data: bytes) -> str:

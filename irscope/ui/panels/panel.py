@@ -140,6 +140,8 @@ class Panel(Container, Generic[Data]):
             return "Running…"
         if not self.is_current:
             return "Reading…"
+        if session.recording.file.kind == "terminal":
+            return f"This text shows no {things}. Press {key('findings')} to see what it means."
         if session.failure:
             return f"It failed before it made any {things}. Press {key('findings')} to see why."
         if not session.is_live:
