@@ -6,6 +6,7 @@ from typing import NamedTuple
 
 MAX_FRAMES = 4
 MAX_DUMP_LINES = 600
+MAX_TEMPLATE_DEPTH = 16
 
 _CAUSE = re.compile(
     r"LLVM ERROR: |.*Assertion (?:.* failed|failed: )|UNREACHABLE executed|terminate called"
@@ -77,8 +78,8 @@ def _shortened(frame: str) -> str:
     """Return a frame's function and file, without the types that may fill a screen."""
     place = _PLACE.search(frame)
     name = (frame[: place.start()] if place else frame).replace("(anonymous namespace)::", "")
-    while (shorter := _TEMPLATE.sub("", name)) != name:
-        name = shorter
+    for _ in range(MAX_TEMPLATE_DEPTH):
+        name = _TEMPLATE.sub("", name)
     before, parenthesis, _ = name.partition("(")
     if parenthesis and before.strip():
         name = f"{before.split()[-1]}()"
