@@ -23,6 +23,7 @@ _GROUNDS: dict[Grounds, re.Pattern[str]] = {
         r"|stack allocation|bytes of shared memory"
     ),
 }
+_DECLINED = re.compile(r"(?i)\b(?:not (?:yet )?|un)(?:supported|implemented|handled)\b")
 _NAMED = re.compile(r"failed to legalize operation '([\w$.]+)'|^'([\w$]+\.[\w$.]+)' op\b")
 _QUOTATION = re.compile(r"(?:see current operation: |marked illegal: |^\s+(?=%))(.+)")
 _SOURCE_LINE = "the source line: "
@@ -36,6 +37,8 @@ class Rejection(Struct, frozen=True):
     quoted: tuple[ShownOp, ...]
     """The ops that the error prints. One that has regions is left out."""
     source_line: str | None
+    is_declined: bool = False
+    """A pass says in its own words that it does not support this case."""
 
     @property
     def is_by_verifier(self) -> bool:
@@ -64,4 +67,5 @@ def rejection_in(message: str, origins: Origins = ()) -> Rejection | None:
         quoted = tuple(op for op in quoted if op.name == names[0])[:1]
     place = quoted[0].origins if quoted and quoted[0].origins else origins
     source_line = source.removeprefix(_SOURCE_LINE) if source else None
-    return Rejection(grounds or "unknown", names[0], place, quoted, source_line)
+    is_declined = bool(_DECLINED.search(lines[0]))
+    return Rejection(grounds or "unknown", names[0], place, quoted, source_line, is_declined)

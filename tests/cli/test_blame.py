@@ -126,6 +126,16 @@ def test_an_error_alone_is_tried_only_if_its_source_lies_beside_it_unchanged(irs
     assert "own compiler" not in irscope("check", log).out
 
 
+def test_a_case_that_a_pass_calls_unsupported_is_tried_too(irscope, tmp_path):
+    line = "  %0 = math.exp %x : tensor<4xf32>"
+    header = "func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {"
+    (tmp_path / "m.mlir").write_text(f"{header}\n{line}\n  return %0 : tensor<4xf32>\n}}\n")
+    error = f"m.mlir:2:8: error: 'math.exp' op this rank is not yet supported\n{line}\n       ^\n"
+    (log := tmp_path / "error.txt").write_text(error)
+    out = irscope("check", log).out
+    assert "this rank is not yet supported" in out and "own compiler takes" in out
+
+
 def log_of(*dumps, error="'x.bad' op is not to my taste"):
     """Each dump is a pass's name and the ops of `@f`. The last pass fails."""
     parts = []

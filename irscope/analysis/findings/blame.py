@@ -64,6 +64,8 @@ def _of_rejection(
     capture: Capture, plain: Finding, failure: Failure, rejection: Rejection
 ) -> Finding:
     dump, ops = _refused_ops(capture, failure, rejection)
+    if not rejection.is_unsupported:
+        plain = _with_trial(capture, plain)
     if dump and (own_work := _own_work(capture, dump, ops[0])) and not rejection.is_unsupported:
         return replace(plain, evidence=(own_work, *plain.evidence))
     # A function or a module that is refused stands for some fault within it.
@@ -232,16 +234,21 @@ def _restated(
     evidence = [f"its attributes are {op.attributes}"] if op.attributes else []
     if source and not account.is_from_input:
         evidence.append(f"the op in the source is {source}")
-    next_step = plain.next_step
+    restated = replace(
+        plain,
+        message=f"{plain.pass_name or 'the compiler'} {verb} {op}"[:MAX_LINE_LENGTH],
+        evidence=tuple(line[:MAX_LINE_LENGTH] for line in evidence),
+    )
+    return _with_trial(capture, restated)
+
+
+def _with_trial(capture: Capture, finding: Finding) -> Finding:
+    """Return the finding with what our own compiler made of the program, if it was tried."""
+    evidence, next_step = list(finding.evidence), finding.next_step
     for trial in capture.select(Trial):
         if trial.error is None:
             evidence.append(f"irscope's own compiler takes the program, for {trial.target}")
             next_step = f"run it with irscope's compiler: {own_compiler_line(capture, trial)}"
         else:
             evidence.append(f"irscope's own compiler refuses the program too: {trial.error}")
-    return replace(
-        plain,
-        message=f"{plain.pass_name or 'the compiler'} {verb} {op}"[:MAX_LINE_LENGTH],
-        evidence=tuple(line[:MAX_LINE_LENGTH] for line in evidence),
-        next_step=next_step,
-    )
+    return replace(finding, evidence=tuple(evidence), next_step=next_step)

@@ -18,7 +18,9 @@ MAX_ERROR_LENGTH = 300
 def trial_after(failure: Failure, launch: Launch) -> Trial | None:
     """Return what our compiler makes of the program, if that is of interest and it is at hand."""
     rejection = rejection_in(failure.message, failure.origins)
-    if failure.stage != "compile" or rejection is None or not rejection.is_unsupported:
+    if failure.stage != "compile" or rejection is None:
+        return None
+    if not (rejection.is_unsupported or rejection.is_declined):
         return None
     file, given = launch.file, launch.options
     options = Options(

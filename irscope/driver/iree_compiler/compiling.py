@@ -86,8 +86,10 @@ def run_to_success(command: Sequence[str], poll: Callable[[], None] = lambda: No
         errors = [message for message in read_messages(diagnostics) if message.severity == "error"]
         error = errors[0] if errors else _unexplained(status, diagnostics)
         message, hint = "\n".join(error.lines), None
-        if (rejection := rejection_in(message)) and rejection.is_unsupported and rejection.quoted:
+        rejection = rejection_in(message)
+        if rejection and rejection.is_unsupported and rejection.quoted:
             message = f"iree-compile has no lowering for {rejection.quoted[0]}"
+        if rejection and (rejection.is_unsupported or rejection.is_declined):
             hint = "`irscope check`, with the same options, also tries irscope's own compiler"
         raise CompileError(message, at=next(iter(error.origins), None), hint=hint)
 
