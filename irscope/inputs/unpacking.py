@@ -6,7 +6,7 @@ import shutil
 import sys
 import tempfile
 from collections.abc import Iterable
-from functools import partial
+from functools import lru_cache, partial
 from pathlib import Path
 from typing import IO
 
@@ -58,12 +58,19 @@ def read_sample(path: Path) -> bytes:
         return head
     if _STARTS_AS_IR.match(head):
         return head
+    status = path.stat()
+    return _later_log(path, (status.st_size, status.st_mtime_ns)) or head
+
+
+@lru_cache(1)
+def _later_log(path: Path, _version: tuple[int, int]) -> bytes | None:
+    """Return the start of a log that follows other text. It may take a search of the whole file."""
     data = map_text(path)
     for mark in _LOG_MARKS:
         if (found := find(data, mark, 0, len(data))) >= 0:
             start = data.rfind(b"\n", found - 1000, found) + 1 or found - 1000
             return data[start : start + HEAD_BYTES]
-    return head
+    return None
 
 
 def write_copy(blocks: Iterable[bytes], folder: Path) -> Path:

@@ -62,13 +62,13 @@ _UNDIAGNOSED: tuple[tuple[CompileCause, re.Pattern[str]], ...] = (
 """The failures that a compiler reports with no diagnostic."""
 
 
-def excerpt(data: Text, *, search: bool = True) -> bytes:
+def excerpt(data: Text, marks: Sequence[bytes] = _MARKS) -> bytes:
     """Return the text, or of a long one the two ends and what lies around the first failures."""
     size = len(data)
     if size <= 4 * EXCERPT_BYTES:
         return data[:]
-    marks = [find(data, mark, EXCERPT_BYTES, size) for mark in _MARKS] if search else []
-    starts = {0, size - EXCERPT_BYTES, *(mark - EXCERPT_BYTES // 2 for mark in marks if mark >= 0)}
+    found = (find(data, mark, EXCERPT_BYTES, size) for mark in marks)
+    starts = {0, size - EXCERPT_BYTES, *(at - EXCERPT_BYTES // 2 for at in found if at >= 0)}
     parts, end = [], 0
     for start in sorted(starts):
         if start > end:
@@ -91,11 +91,13 @@ def first_line_of_ir(head: bytes) -> int | None:
 def shows_failure(data: Text) -> bool:
     """Return whether text holds a failure of a known kind, other than in IR's own strings."""
     if starts_as_ir(data[:MAX_OPENING_BYTES]):
-        lines = _OUTSIDE_IR.findall(b"\n" + excerpt(data, search=False))
+        lines = _OUTSIDE_IR.findall(b"\n" + excerpt(data, marks=()))
         return bool(lines and read_transcript(b"\n".join(lines)).incidents)
-    if read_transcript(ends := excerpt(data, search=False)).incidents:
+    if read_transcript(ends := excerpt(data, marks=())).incidents:
         return True
-    return len(ends) < len(data) and bool(read_transcript(excerpt(data)).incidents)
+    # Each mark may take a search of the whole text, so the first that shows a failure is enough.
+    parts = (excerpt(data, [mark]) for mark in _MARKS)
+    return any(read_transcript(part).incidents for part in parts if part != ends)
 
 
 def plain_text(data: bytes) -> str:
