@@ -14,9 +14,23 @@ WORDING = {"message"}
 """Fields for people, which any release may improve."""
 
 
+def blame_the_maker(answer):
+    """A verifier's failure now has the pass that the release gave to its cause."""
+    cause, failure = answer["findings"]
+    failure |= {"pass": cause["pass"], "snapshot": cause["snapshot"]}
+
+
+UPGRADES = {("ca92808.tar.xz", "check stored/pass_log.irscope"): blame_the_maker}
+"""The answers that CHANGELOG.md says have changed, each with how."""
+
+
 def answers_in(archive):
     with tarfile.open(archive) as tar:
-        return json.load(tar.extractfile("stored/answers.json"))
+        answers = json.load(tar.extractfile("stored/answers.json"))
+    for (name, line), upgrade in UPGRADES.items():
+        if name == archive.name:
+            upgrade(answers[line])
+    return answers
 
 
 @pytest.fixture(scope="module")

@@ -60,12 +60,12 @@ def test_the_softmax_of_phi_is_explained_as_an_unbounded_stack_buffer():
     assert "torch.aten.softmax" in program.read_text().split("\n")[finding.origins[0].line - 1]
 
 
-def test_a_failed_compile_leads_to_the_failing_pass():
+def test_a_failed_compile_leads_to_the_pass_that_made_the_op():
     with with_iree("softmax_outs_aliases_input") as capture:
         finding, _ = finding_of(capture, "compile-failed")
         snapshot = capture.snapshot(finding.snapshot)
-    assert finding.pass_name == snapshot.name == "iree-codegen-verify-workgroup-distribution"
-    assert snapshot.failed
+    assert finding.pass_name == snapshot.name == "iree-codegen-iree-comprehensive-bufferize"
+    assert finding.message.startswith("iree-codegen-verify-workgroup-distribution failed")
     assert finding.origins[0].line == 7
 
 
