@@ -8,7 +8,17 @@ from typing import TYPE_CHECKING, Any
 from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
 
 if TYPE_CHECKING:
-    from irscope.api import Debugger, Program, bisect, compare, compile, extract, open, reduce
+    from irscope.api import (
+        Debugger,
+        Program,
+        bisect,
+        compare,
+        compile,
+        export,
+        extract,
+        open,
+        reduce,
+    )
 
 __all__ = [
     "CompileError",
@@ -20,6 +30,7 @@ __all__ = [
     "bisect",
     "compare",
     "compile",
+    "export",
     "extract",
     "open",
     "reduce",

@@ -3,5 +3,16 @@
 from irscope.api.debugger import Debugger, open
 from irscope.api.program import Program, compile
 from irscope.api.triage import bisect, compare, extract, reduce
+from irscope.frameworks.exporting import export
 
-__all__ = ["Debugger", "Program", "bisect", "compare", "compile", "extract", "open", "reduce"]
+__all__ = [
+    "Debugger",
+    "Program",
+    "bisect",
+    "compare",
+    "compile",
+    "export",
+    "extract",
+    "open",
+    "reduce",
+]

@@ -1,6 +1,11 @@
 """Provenance: where in the input file something came from."""
 
+import re
 from typing import NamedTuple
+
+from irscope.support.string_literals import unquote
+
+_NAME = re.compile(r'(?:callsite\(|fused\[)*("(?:[^"\\]|\\.)+")(?!:)')
 
 
 class Origin(NamedTuple):
@@ -19,6 +24,12 @@ class Origin(NamedTuple):
             return None
         name, _, rest = self.loc[1:].partition('"')
         return None if rest.startswith(":") else name
+
+    @property
+    def layer(self) -> str | None:
+        """The op's name in its framework, such as `layers.1.fc/linear_1`."""
+        found = _NAME.match(self.loc)
+        return unquote(found[1]) if found else None
 
     def __str__(self) -> str:
         position = f"{self.file}:{self.line}:{self.column}"

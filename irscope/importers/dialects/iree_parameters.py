@@ -4,10 +4,10 @@ import re
 
 from irscope.capture.reader import Capture
 from irscope.importers.facts import ParameterDeclaration
-from irscope.ir.skeleton.locations import unquote
 from irscope.ir.skeleton.parsing import shaped_type
 from irscope.ir.skeleton.tokens import OP_START, STRING
 from irscope.support.origin import Origin
+from irscope.support.string_literals import unquote
 
 _DECLARATION = re.compile(rf"#\w+\.parameter\.named<(?:({STRING})::)?({STRING})[^>]*> : ")
 

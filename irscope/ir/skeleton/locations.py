@@ -5,6 +5,7 @@ from collections.abc import Mapping
 
 from irscope.ir.skeleton.tokens import STRING, closing
 from irscope.support.origin import Origin, Origins
+from irscope.support.string_literals import unquote
 
 MAX_LENGTH = 30_000
 """Aliases of fused locations nest, and can spell out to gigabytes."""
@@ -13,7 +14,6 @@ MAX_DEPTH = 24
 _ALIAS = re.compile(rf"{STRING}|(#[\w$]+)(?![\w$.<])")
 _STRING = re.compile(rf"({STRING})(?::(\d{{1,10}})(?::(\d{{1,10}}))?)?")
 _LOC = re.compile(rf"{STRING}|\bloc\(")
-_ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
 
 
 def trailing_location(text: str) -> tuple[int, str] | None:
@@ -58,16 +58,3 @@ def positions(location: str) -> Origins:
             name = name or match[1]
     # Line 0 is the module that the parser made up.
     return tuple(origin for origin in found.values() if origin.line > 0)
-
-
-def unquote(string: str) -> str:
-    """Return the text that an MLIR string literal stands for."""
-
-    def unescape(match: re.Match[bytes]) -> bytes:
-        code = match[1]
-        if len(code) == 2:
-            return bytes([int(code, 16)])
-        return {b"n": b"\n", b"t": b"\t"}.get(code, code)
-
-    body = string[1:].removesuffix('"').encode(errors="replace")
-    return _ESCAPE.sub(unescape, body).decode(errors="replace")

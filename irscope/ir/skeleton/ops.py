@@ -6,8 +6,9 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
-from irscope.ir.skeleton.locations import trailing_location, unquote
+from irscope.ir.skeleton.locations import trailing_location
 from irscope.ir.skeleton.tokens import STRING, closing, split_commas
+from irscope.support.string_literals import unquote
 
 _SYMBOL = re.compile(rf"\s*(?:(?:public|private|nested|mutable)\s+)*@([\w$.\-]+|{STRING})")
 _GENERIC_SYMBOL = re.compile(rf"\bsym_name = ({STRING})")
