@@ -160,10 +160,16 @@ class _Conversion:
 
     @_convert.register
     def _parameter(self, op: stream.Parameter) -> Results:
-        device = self._device(op)
-        done = self.rw(hal.CreateFence, device)
-        named = {"scope": op.scope, "key": op.key, "size": op.size, "contents": op.contents}
-        buffer = self.rw(hal.LoadParameter, device, self._no_fence(), done, **named)
+        rw, device = self.rw, self._device(op)
+        done = rw(hal.CreateFence, device)
+        queue = device, self._no_fence(), done
+        named = {"scope": op.scope, "key": op.key, "size": op.size}
+        if op.contents.lifetime == "variable":
+            allocator, size = rw(hal.GetAllocator, device), self.scalars.of(op.size)
+            buffer = rw(hal.Allocate, allocator, size, contents=op.contents)
+            rw.create(hal.ReadParameter, *queue, buffer, **named)
+        else:
+            buffer = rw(hal.LoadParameter, *queue, contents=op.contents, **named)
         self._wait([done])
         return [buffer]
 

@@ -79,12 +79,26 @@ def _initial_value(variable: util.Global, rw: Rewriter) -> Value:
         pattern = bytes([_filling_byte(variable, value)]) * numpy_type(type.element).itemsize
         element = np.frombuffer(pattern, numpy_type(type.element))
         value = Elements.of(type.with_shape(size or 0 for size in type.shape), element)
+    elif variable.is_mutable:
+        value = _as_splat(value)
     constant = rw.constant(value)
     constant.origin = next(iter(variable.origins), None)
     if constant.type is type:
         return constant
     sizes = [rw.constant(value.type.static_shape[axis]) for axis in type.dynamic_axes]
     return rw(Reshape, constant, sizes, type=type)
+
+
+def _as_splat(value: Elements) -> Elements:
+    """Return a splat for data whose elements all have the same bits, and else the data.
+
+    Exporters write out a cache of zeros in full, which would stay in memory beside the cache.
+    """
+    if not (value.is_weights and value.has_data):
+        return value
+    elements = np.ascontiguousarray(value.array).reshape(-1)
+    bits = elements.view(np.uint8).reshape(elements.size, -1)
+    return Elements.of(value.type, elements[:1]) if (bits == bits[0]).all() else value
 
 
 def _filling_byte(variable: util.Global, value: DialectAttribute | None) -> int:

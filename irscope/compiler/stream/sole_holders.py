@@ -53,7 +53,7 @@ class SoleHolders:
 def _keeps_to_itself(access: Op) -> bool:
     if isinstance(access, util.GlobalStore):
         value = access.value
-        if isinstance(value.owner, Remade):
+        if isinstance(value.owner, Remade | stream.Parameter):
             return True
         if not isinstance(value.owner, stream.Async) or isinstance(value.owner, stream.Overwrite):
             return False

@@ -210,7 +210,19 @@ class Calls:
         return self._call(op, *arguments, table, name=f"{op.op_name}.indirect")
 
     @convert.register
-    def _parameter(self, op: hal.LoadParameter) -> Results:
+    def _load_parameter(self, op: hal.LoadParameter) -> Results:
+        emit = self.emit
+        arguments = *_queue(op), op.scope or None, _ANY_QUEUE, *_memory(op), *self._request(op)
+        (loaded,) = self._call(op, *arguments, name="io_parameters.load", gives=_LIST)
+        return emit.instruction("list.get.ref", [loaded, emit.value(0, "i32")], hal.BUFFER).results
+
+    @convert.register
+    def _read_parameter(self, op: hal.ReadParameter) -> Results:
+        arguments = *_queue(op), op.scope or None, op.target, *self._request(op)
+        return self._call(op, *arguments, name="io_parameters.gather")
+
+    def _request(self, op: hal.LoadParameter | hal.ReadParameter) -> tuple[Value, str, Value]:
+        """Return the table of keys, their text and the spans that ask for one whole parameter."""
         emit = self.emit
         key, span = (
             emit.rodata(emit.symbols.rodata(stem, values=(as_elements(data),)))
@@ -219,9 +231,7 @@ class Calls:
                 ("_span", struct.pack("<QQQ", 0, 0, op.size)),
             )
         )
-        arguments = *_queue(op), op.scope or None, _ANY_QUEUE, *_memory(op), key, op.key, span
-        (loaded,) = self._call(op, *arguments, name="io_parameters.load", gives=_LIST)
-        return emit.instruction("list.get.ref", [loaded, emit.value(0, "i32")], hal.BUFFER).results
+        return key, op.key, span
 
     @convert.register
     def _create_fence(self, op: hal.CreateFence) -> Results:
@@ -255,9 +265,8 @@ def _memory(op: hal.Allocating) -> tuple[int, int]:
     """Return an allocation's memory type and buffer usage."""
     if op.is_mappable:
         return _ON_HOST | MemoryType.DEVICE_VISIBLE, _USAGE | _MAPPING
-    if isinstance(op, hal.Alloca):
+    if isinstance(op, hal.Alloca) or op.contents.lifetime == "variable":
         return _ON_DEVICE, _USAGE
-    # What is loaded is never written: a variable gets other memory when it first changes.
     return _ON_DEVICE, _USAGE | BufferUsage.SHARING_IMMUTABLE
 
 

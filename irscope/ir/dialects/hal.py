@@ -332,6 +332,17 @@ class LoadParameter(Queued, Allocating):
     syntax = f"{_QUEUE} $scope `::` $key `for` $size attr-dict"
 
 
+@define("hal.parameter.read")
+class ReadParameter(Queued):
+    """Copies a parameter into a buffer. A load may give the file's own bytes, read-only."""
+
+    target = operand(BUFFER)
+    scope = attribute(STRING)
+    key = attribute(STRING)
+    size = attribute(INT)
+    syntax = f"{_QUEUE} $scope `::` $key `to` $target `for` $size attr-dict"
+
+
 class Flagged(Op):
     flags = optional_attribute(STRING)
 
