@@ -49,8 +49,12 @@ class Launch(Struct, frozen=True):
 
 def kernel_usages(capture: Capture) -> dict[str, ResourceUsage]:
     """Return the usage of each kernel by name; of one with several targets, for the first."""
+    return _first_by_name(_usages(capture))
+
+
+def _first_by_name(every: list[ResourceUsage]) -> dict[str, ResourceUsage]:
     usages: dict[str, ResourceUsage] = {}
-    for usage in _usages(capture):
+    for usage in every:
         usages.setdefault(usage.kernel, usage)
     return usages
 
@@ -72,7 +76,9 @@ def launches(
     capture: Capture, call: FunctionCall | None = None, *, only_first: bool = False
 ) -> Sequence[Launch]:
     """Return the launches. With `only_first`, a kernel's later ones on a device may be left out."""
-    usages = kernel_usages(capture)
+    # The capture may be growing, so its kernels are read only once.
+    every = _usages(capture)
+    usages = _first_by_name(every)
     plan = planned_activity(capture)
     targets = {device.name: device.target for device in capture.devices()}
     completed: dict[tuple[str, str | None, int | None], ResourceUsage] = {}
@@ -118,7 +124,7 @@ def launches(
         )
     if plan or not (result or call):
         launched = {launch.name for launch in result}
-        for usage in _usages(capture):
+        for usage in every:
             if usage.kernel not in launched or usage != usages[usage.kernel]:
                 result.append(Launch(len(result), usage.kernel, usage, usage.origins))
     return result

@@ -60,7 +60,8 @@ class Body(Container):
             return False
         if pane.region and not pane.has_been_drawn:
             return True
-        if len(pane.rows) and self.panel.has_been_filled:
+        may_grow = self._workspace.is_opening and pane.cursor == len(pane.rows) - 1
+        if len(pane.rows) and self.panel.has_been_filled and not may_grow:
             return False
         owners = Loader.at_work.values()
         is_reading = any(self.panel in owner.ancestors_with_self for owner in owners)

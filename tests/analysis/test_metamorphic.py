@@ -229,7 +229,8 @@ def places(capture):
 
 def test_reworded_errors_of_a_compiler(tmp_path):
     log = log_text("layer_norm")
-    reworded = re.sub(r"(?m)(?<=: error: ).*", "something else went wrong", log)
+    # MLIR itself, and not the pass, puts the op's name first.
+    reworded = re.sub(r"(: error: (?:'[\w.]+' op )?).*", r"\1something else went wrong", log)
     expected = places(pass_log(tmp_path, log))
     assert [each[0] for each in expected] == ["unbounded-stack-allocation", "compile-failed"]
     assert places(pass_log(tmp_path, reworded)) == expected

@@ -147,7 +147,8 @@ def test_with_its_module_a_log_tells_what_running_the_module_does(tmp_path):
             memory(capture).peak_bytes,
             [(f.waits_on, f.signalled_by) for f in fence_graph(capture).fences.values()],
             [(d.name, d.site, d.workgroup_count) for d in launches(capture)],
-            find_all(capture),
+            # Only a run asks whether the installed runtime would load this old module.
+            [finding for finding in find_all(capture) if finding.rule != "version-mismatch"],
         )
 
     module = module_of("carried_state")
