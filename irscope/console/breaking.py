@@ -37,6 +37,10 @@ def _every_import() -> list[str]:
     return list(NATIVES)
 
 
+def _in_condition(console: Console, line: str) -> list[str]:
+    return expression_words(console, line) if " if " in line else []
+
+
 def _numbers(console: Console) -> list[str]:
     return [str(point.number) for point in console.session.breakpoints]
 
@@ -59,7 +63,7 @@ def _add(console: Console, spec: str, **kind: bool) -> Iterator[str]:
     session.check_breakpoints()
 
 
-@command("break [SPEC [if CONDITION]]", "b", "br", complete=places)
+@command("break [SPEC [if CONDITION]]", "b", "br", complete=places, complete_word=_in_condition)
 def add(console: Console, spec: str) -> Iterator[str]:
     """Stop at an import, an instruction, a source line, a dispatch or a pass.
 
@@ -73,19 +77,19 @@ def add(console: Console, spec: str) -> Iterator[str]:
     return _add(console, spec)
 
 
-@command("tbreak [SPEC [if CONDITION]]", "tb", complete=places)
+@command("tbreak [SPEC [if CONDITION]]", "tb", complete=places, complete_word=_in_condition)
 def add_temporary(console: Console, spec: str) -> Iterator[str]:
     """As `break`, but deleted at its first hit."""
     return _add(console, spec, temporary=True)
 
 
-@command("log SPEC [if CONDITION]", complete=places)
+@command("log SPEC [if CONDITION]", complete=places, complete_word=_in_condition)
 def add_logging(console: Console, spec: str) -> Iterator[str]:
     """As `break`, but print each hit and go on."""
     return _add(console, spec, log_only=True)
 
 
-@command("watch EXPR [if CONDITION]", "w", complete=expression_words)
+@command("watch EXPR [if CONDITION]", "w", complete_word=expression_words)
 def watch(console: Console, spec: str) -> Iterator[str]:
     """Stop when a register, a global or a fence changes, or a buffer is written.
 
@@ -108,6 +112,9 @@ def watch(console: Console, spec: str) -> Iterator[str]:
         case syntax.Constant(Ref() as ref):
             watched = region_of(ref, state)
         case _ if isinstance(value := evaluate(expression, state), Region):
+            if value.data is not None:
+                hint = "watch one number that is made from it, such as max(...)"
+                raise UsageError("that tensor is not in the program's memory", hint=hint)
             watched = value
     frames, frame = state.vm.frames, None
     if not isinstance(watched, Region) and syntax.reads_frame(watched):

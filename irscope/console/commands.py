@@ -1,6 +1,7 @@
 """The table of console commands. A command's docstring is its help."""
 
 import inspect
+import re
 from collections.abc import Callable, Iterable, Mapping
 from typing import TYPE_CHECKING, TypeVar
 
@@ -16,6 +17,8 @@ T = TypeVar("T")
 Action = Callable[["Console", str], Iterable[str]]
 A = TypeVar("A", bound=Action)
 Completer = Callable[["Console"], Iterable[str]]
+WordCompleter = Callable[["Console", str], Iterable[str]]
+"""This is also given the line so far, for choices that depend on it, as files do."""
 
 
 class Command(Struct, frozen=True):
@@ -23,12 +26,19 @@ class Command(Struct, frozen=True):
     aliases: tuple[str, ...]
     action: Action
     completer: Completer | None
+    word_completer: WordCompleter | None
     repeats: bool
     """An empty line does it again."""
 
     @property
     def help(self) -> str:
         return inspect.cleandoc(self.action.__doc__ or "")
+
+    def choices(self, console: "Console", line: str) -> list[str]:
+        """Return what the last word of a line of this command could become."""
+        words = set(self.completer(console) if self.completer else ())
+        words.update(self.word_completer(console, line) if self.word_completer else ())
+        return sorted(word for word in words if word.startswith(last_word(line)))
 
     @property
     def needs_argument(self) -> bool:
@@ -39,10 +49,16 @@ COMMANDS: dict[str, Command] = {}
 
 
 def command(
-    usage: str, *aliases: str, complete: Completer | None = None, repeats: bool = False
+    usage: str,
+    *aliases: str,
+    complete: Completer | None = None,
+    complete_word: WordCompleter | None = None,
+    repeats: bool = False,
 ) -> Callable[[A], A]:
     def register(action: A) -> A:
-        COMMANDS[usage.split()[0]] = Command(usage, aliases, action, complete, repeats)
+        COMMANDS[usage.split()[0]] = Command(
+            usage, aliases, action, complete, complete_word, repeats
+        )
         return action
 
     return register
@@ -63,6 +79,10 @@ def by_prefix(word: str, choices: Mapping[str, T], what: str) -> T:
             f"unknown {what} '{word}'", hint=did_you_mean(word, choices) or "try `help`"
         )
     return choices[matches[0]]
+
+
+def last_word(line: str) -> str:
+    return re.split(r"[\s(,]", line)[-1]
 
 
 def whole_number(text: str, default: int | None = None) -> int:

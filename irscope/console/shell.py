@@ -9,7 +9,7 @@ from pathlib import Path
 from typing import Literal, NamedTuple
 
 from irscope.console import describe
-from irscope.console.commands import COMMANDS, command, find_command
+from irscope.console.commands import COMMANDS, command, find_command, last_word
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit
@@ -34,9 +34,16 @@ buffer#3 as 2x4xf32  typed contents; `as f32` or `as ?x4xf32` takes as many as f
 input0, result0      tensors, as are buffer views and, at a dispatch, binding0, binding1, ...
 call2.result0        those of another call than the cursor's
 %scores, @cache      a tensor by its name in the source; buffer#3.tensor2 is one by its place
-T[0, 2:6]            indexing and slicing; T.shape .size .min .max .mean .nans .infs
+@x.npy               a file; @acts.npz["name"] and @model.safetensors["name"] are one of several
+T[0, 2:6], T[T > 9]  NumPy's indexing; T.shape .size .min .max .mean .nans .infs
+abs(T - U) > 1e-3    operators work on each element, and broadcast as in NumPy; so do
+                     abs sqrt exp log tanh sin cos sign round floor ceil isnan isinf isfinite
+                     maximum minimum where isclose, and the conversions f16 bf16 f32 f64 i32 i64
+max(T, axis=1)       max min argmax argmin sum mean std norm any all count_nonzero
+allclose(T, U)       also cosine(T, U), matmul(T, U), argwhere(T), sort(T),
+                     reshape(T, 2, -1), reshape(T, U.shape) and transpose(T, 0, 2, 1)
 4GiB, 0x40, 1e-3     numbers, with the units B KiB MiB GiB TiB KB MB GB TB; "text"; null
-Operators are C's, except that comparisons bind loosest but for && and ||; also and, or, not."""
+Operators are C's, except that comparisons bind loosest but for && and ||; also ** and or not."""
 
 
 class Line(NamedTuple):
@@ -123,11 +130,9 @@ class Console:
         word, space, _ = line.lstrip().partition(" ")
         if not space:
             return sorted(name for name in COMMANDS if name.startswith(word))
-        last = re.split(r"[\s(]", line)[-1]
         with suppress(IrscopeError):
-            if completer := find_command(word).completer:
-                words = sorted({each for each in completer(self) if each.startswith(last)})
-                return [line.removesuffix(last) + printable(each) for each in words]
+            words = find_command(word).choices(self, line)
+            return [line.removesuffix(last_word(line)) + printable(each) for each in words]
         return []
 
     @property

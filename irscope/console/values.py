@@ -11,9 +11,9 @@ from irscope.analysis.derivation import derive
 from irscope.capture.records import Buffer, Edit, Fence, Object
 from irscope.capture.registers import Ref, encode, format_value
 from irscope.console import tensor_text
-from irscope.console.commands import command
+from irscope.console.commands import command, last_word
 from irscope.console.shell import Console
-from irscope.debugger.expressions import placed
+from irscope.debugger.expressions import files, placed, tensor_math
 from irscope.debugger.expressions.evaluate import (
     Value,
     argument_named,
@@ -22,6 +22,7 @@ from irscope.debugger.expressions.evaluate import (
     region_of,
     register_named,
     scalar,
+    single,
 )
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Constant, Name, parse
@@ -39,14 +40,19 @@ _FORMATTED = re.compile(r"^/([xdto])\s+(.*)")
 _FORMATS = {"x": "#x", "d": "d", "t": "#b", "o": "#o"}
 
 
-def expression_words(console: Console) -> list[str]:
+def expression_words(console: Console, line: str) -> list[str]:
+    """Return the words of an expression that the end of a line may become, and others."""
+    start = last_word(line)
+    words = [f"{name}(" for name in tensor_math.FUNCTIONS] if start else []
+    if start.startswith("@"):
+        words += files.completions(start)
     if console.busy or console.session.stop is None:
-        return []
+        return words
     state = console.session.state()
     readings = (*state.vm.registers(-1 - state.frame), *state.vm.global_registers())
     refs = [str(reading.value) for reading in readings if isinstance(reading.value, Ref)]
     registers = [str(reading.register) for reading in readings]
-    return [*names(state), *registers, *refs, *placed.tensor_names(state)]
+    return [*words, *names(state), *registers, *refs, *placed.tensor_names(state)]
 
 
 def show_ref(ref: Ref, state: ProgramState) -> str:
@@ -61,7 +67,7 @@ def show_ref(ref: Ref, state: ProgramState) -> str:
     return held.text if held else str(ref)
 
 
-@command("print EXPR", "p", "x", complete=expression_words)
+@command("print EXPR", "p", "x", complete_word=expression_words)
 def print_value(console: Console, text: str) -> Iterator[str]:
     """Show a value: `print size`, `print %scores`, `print buffer#3 as 2x4xf32`.
 
@@ -79,7 +85,7 @@ def print_value(console: Console, text: str) -> Iterator[str]:
     register = register_named(expression, state)
     owners = placed.owners_note(value, state) if isinstance(value, Region) else None
     if isinstance(value, Region) and not value.shape:
-        value = scalar(expression, state)
+        value = single(value, state)
     if isinstance(value, Region):
         yield from _tensor(text, value, state)
         if isinstance(expression, Name) and text.startswith("binding") and not state.binding_types:
@@ -100,7 +106,7 @@ def print_value(console: Console, text: str) -> Iterator[str]:
     _note_rerun(console)
 
 
-@command("display EXPR", complete=expression_words)
+@command("display EXPR", complete_word=expression_words)
 def display(console: Console, text: str) -> Iterator[str]:
     """Print a value at each stop where it has one, until `undisplay`."""
     parse(re.sub(_FORMATTED, r"\2", text))
@@ -140,21 +146,21 @@ def _note_rerun(console: Console) -> None:
         console.say(_RERUN_NOTE.format(where), "note")
 
 
-@command("histogram EXPR", complete=expression_words)
+@command("histogram EXPR", complete_word=expression_words)
 def histogram(console: Console, text: str) -> Iterator[str]:
     """Show how a tensor's elements are spread."""
     yield from tensor_text.histogram(console.session.read_tensor(text).array)
     _note_rerun(console)
 
 
-@command("heatmap EXPR", complete=expression_words)
+@command("heatmap EXPR", complete_word=expression_words)
 def heat_map(console: Console, text: str) -> Iterator[str]:
     """Draw a tensor, darker where it is greater; `!` marks a NaN or an infinity."""
     yield from tensor_text.heat_map(console.session.read_tensor(text).array)
     _note_rerun(console)
 
 
-@command("save EXPR FILE.npy", complete=expression_words)
+@command("save EXPR FILE.npy", complete_word=expression_words)
 def save(console: Console, argument: str) -> Iterator[str]:
     """Write a tensor to a NumPy file; bf16 and fp8 are widened to f32, which loses nothing."""
     if not (match := re.fullmatch(r'(.+?)\s+(?:"([^"]+)"|(\S+))', argument)):
@@ -166,7 +172,7 @@ def save(console: Console, argument: str) -> Iterator[str]:
     _note_rerun(console)
 
 
-@command("why EXPR", complete=expression_words)
+@command("why EXPR", complete_word=expression_words)
 def why(console: Console, text: str) -> Iterator[str]:
     """Show the instructions that made a register or an argument, back to inputs and constants.
 
@@ -193,14 +199,14 @@ def why(console: Console, text: str) -> Iterator[str]:
     yield from derivation.lines()
 
 
-@command("set EXPR = VALUE", complete=expression_words)
+@command("set EXPR = VALUE", complete_word=expression_words)
 def assign(console: Console, text: str) -> Iterator[str]:
     """Change a register, an argument, a global or tensor elements, here and when re-running.
 
     set size = 1MiB      set %i3 = 0      set binding0[2, 1] = nan      set binding0[2] = 0
     At an earlier step, the steps after it are forgotten. `unset` drops every change.
     """
-    sides = re.split(r"(?<![=!<>])=(?!=)", text.removeprefix("var "))
+    sides = re.split(r"(?<![=!<>])=(?!=)", text.removeprefix("var "), maxsplit=1)
     if len(sides) != 2:
         raise UsageError("usage: set EXPR = VALUE")
     session, state = console.session, console.session.state()
@@ -245,7 +251,8 @@ def _of_elements(edit: Edit, region: Region, value: Value) -> Edit:
         hint = "set it through its buffer view or a dispatch's binding"
         raise UsageError(f"{region.source} is a copy", hint=hint)
     if not isinstance(value, int | float):
-        raise UsageError(f"an element cannot be set to {value}")
+        shown = value.type if isinstance(value, Region) else value
+        raise UsageError(f"an element cannot be set to {shown}")
     if not region.is_dense or region.span > _MAX_SUMMARISED_BYTES:
         raise UsageError("only an element, or a modest slice with no gaps, can be set")
     element = region.element

@@ -4,6 +4,7 @@ import math
 import operator
 import re
 from collections.abc import Callable
+from types import EllipsisType
 from typing import Any
 
 from msgspec.structs import replace
@@ -11,11 +12,11 @@ from msgspec.structs import replace
 from irscope.capture.records import Access, Argument, Buffer, Fence, Object, Tensor, tensor_name
 from irscope.capture.registers import NULL, Ref, Register
 from irscope.capture.state import VIEWS
-from irscope.debugger.expressions import placed, syntax
+from irscope.debugger.expressions import files, placed, syntax, tensor_math
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
 from irscope.debugger.program_state import ProgramState
-from irscope.debugger.tensors import statistics
+from irscope.debugger.tensors import Array, statistics
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
@@ -59,6 +60,13 @@ def _shift_left(left: int, right: int) -> int:
     return left << right
 
 
+def _power(base: float, exponent: float) -> float:
+    """Return a power, exactly for modest integers. A float overflows where they would grow."""
+    approximate = math.pow(base, exponent)
+    is_whole = isinstance(base, int) and isinstance(exponent, int) and exponent >= 0
+    return base**exponent if is_whole else approximate
+
+
 MAX_SHIFT_LENGTH = 128
 _UNARY: dict[str, Callable[[Any], Any]] = {"-": operator.neg, "~": operator.invert}
 _BINARY: dict[str, Callable[[Any, Any], Any]] = {
@@ -81,12 +89,16 @@ _BINARY: dict[str, Callable[[Any, Any], Any]] = {
             ">>": operator.rshift,
             "%": lambda left, right: left - right * _divide(left, right),
             "<<": _shift_left,
+            "**": _power,
         }.items()
     },
 }
 
 
 def is_true(value: Value) -> bool:
+    if isinstance(value, Region):
+        hint = "write any(...) or all(...); & and | combine tensors element by element"
+        raise UsageError(f"a tensor of {value.type} is neither true nor false", hint=hint)
     return bool(value) and value != NULL
 
 
@@ -131,6 +143,12 @@ def evaluate(expression: Expression, state: ProgramState) -> Value:
             return value
         case syntax.Name(name):
             return _lookup(name, state)
+        case syntax.SourceName():
+            return _source_value(expression, state)
+        case syntax.File():
+            return files.tensor_in(expression)
+        case syntax.Call():
+            return _call(expression, state)
         case syntax.Operation(symbol, operands):
             return _operate(symbol, operands, state)
         case syntax.Attribute(syntax.Name(base), name) if call := _CALL.fullmatch(base):
@@ -146,7 +164,11 @@ def evaluate(expression: Expression, state: ProgramState) -> Value:
 
 def scalar(expression: Expression, state: ProgramState) -> Value:
     """Evaluate an expression, and read it if it is a tensor of one element."""
-    value = evaluate(expression, state)
+    return single(evaluate(expression, state), state)
+
+
+def single(value: Value, state: ProgramState) -> Value:
+    """Return the element of a tensor that has only one, and any other value as it is."""
     if isinstance(value, Region) and value.count == 1:
         element = value.load(state.read).item()
         return int(element) if value.element.is_integer else element
@@ -234,38 +256,87 @@ def _lookup(name: str, state: ProgramState) -> Value:
         return known[name]
     if tensor := state.capture.get(Tensor, tensor_name(state.call, name)):
         return _kept(tensor)
-    for spelt in dict.fromkeys((name, name.removeprefix("%").strip('"'))):
-        if named := placed.tensor_named(spelt, state):
-            return named
-    if name[0] in "%@":
-        hint = did_you_mean(name, placed.tensor_names(state))
-        hint = hint or "a value that is fused into a kernel has no memory; see `report memory`"
-        raise UnknownName(f"no tensor named {name} has had memory so far", hint=hint)
+    if named := placed.tensor_named(name, state):
+        return named
     choices = names(state)
     hint = did_you_mean(name, choices) or f"the names here are {', '.join(choices[:24])}"
     raise UnknownName(f"there is no '{name}' at this step", hint=hint)
 
 
+def _source_value(named: syntax.SourceName, state: ProgramState) -> Value:
+    for spelt in (named.sigil + named.name, named.name):
+        if region := placed.tensor_named(spelt, state):
+            return region
+    base, _, attribute = named.name.rpartition(".")
+    if base and attribute in TENSOR_ATTRIBUTES and not named.is_quoted:
+        return _attribute(_source_value(replace(named, name=base), state), attribute, state)
+    hint = did_you_mean(str(named), placed.tensor_names(state))
+    hint = hint or "a value that is fused into a kernel has no memory; see `report memory`"
+    raise UnknownName(f"no tensor named {named} has had memory so far", hint=hint)
+
+
+def _call(call: syntax.Call, state: ProgramState) -> Value:
+    tensor_math.function_named(call.function)
+    arguments = [_operand(evaluate(each, state), state) for each in call.arguments]
+    keywords = {name: _operand(scalar(each, state), state) for name, each in call.keywords}
+    return _computed(tensor_math.call(call.function, arguments, keywords), state)
+
+
+def _operand(value: Value, state: ProgramState) -> tensor_math.Operand:
+    if isinstance(value, int | float):
+        return value
+    if isinstance(value, tuple) and not isinstance(value, Ref):
+        return tuple(size for size in value if size is not None)
+    return tensor_math.widened(_elements(region_of(value, state), state))
+
+
+def _elements(region: Region, state: ProgramState) -> Array:
+    tensor_math.require_modest(region.shape)
+    return region.load(state.read)
+
+
+def _computed(array: Array, state: ProgramState) -> Value:
+    """Return the result of tensor arithmetic, as a number if it has no dimensions."""
+    region = Region.of_array("a computed tensor", array)
+    return region if array.ndim else single(region, state)
+
+
 def _operate(symbol: str, operands: tuple[Expression, ...], state: ProgramState) -> Value:
-    left = scalar(operands[0], state)
     if symbol in ("&&", "||"):
+        left = scalar(operands[0], state)
         decided = is_true(left) == (symbol == "||")
         return int(is_true(left if decided else scalar(operands[1], state)))
-    values = [left, *(scalar(operand, state) for operand in operands[1:])]
+    values = [evaluate(operand, state) for operand in operands]
     if None in values:
         return None
+    if _is_on_tensors(symbol, values):
+        arrays = [_operand(value, state) for value in values]
+        return _computed(tensor_math.operate(symbol, arrays), state)
+    return _on_single_values(symbol, [single(value, state) for value in values], state)
+
+
+def _is_on_tensors(symbol: str, values: list[Value]) -> bool:
+    """Return whether it works element by element. Buffer views compare as objects, as with null."""
+    if symbol in ("==", "!=", "!") and all(isinstance(value, Ref | str) for value in values):
+        return False
+    return any(
+        value.count != 1 if isinstance(value, Region) else value.kind == "view"
+        for value in values
+        if isinstance(value, Region | Ref)
+    )
+
+
+def _on_single_values(symbol: str, values: list[Value], state: ProgramState) -> Value:
     if symbol == "!":
-        return int(not is_true(left))
-    if any(isinstance(value, Region) for value in values):
-        raise UsageError(f"'{symbol}' needs single values", hint="index it, or take its .max")
+        return int(not is_true(values[0]))
     if any(isinstance(value, str) for value in values):
         values = [_as_text(value, state) for value in values]
     try:
-        result = _BINARY[symbol](*values) if values[1:] else _UNARY[symbol](left)
+        result = _BINARY[symbol](*values) if values[1:] else _UNARY[symbol](*values)
     except (TypeError, ValueError, ArithmeticError) as error:
         shown = " and ".join(map(str, values))
         raise UsageError(f"cannot apply '{symbol}' to {shown}: {error}") from error
-    return int(result) if isinstance(result, int) else float(result)
+    return int(result) if isinstance(result, int) else result
 
 
 def _as_text(value: Value, state: ProgramState) -> Value:
@@ -296,22 +367,42 @@ def _attribute(base: Value, name: str, state: ProgramState) -> Value:
     return value
 
 
-def _subscript(
-    base: Value, indices: tuple[Expression | syntax.Slice, ...], state: ProgramState
-) -> Value:
-    def integer(expression: Expression) -> int:
-        if not isinstance(value := scalar(expression, state), int):
-            raise UsageError(f"an index must be an integer, not {value}")
+def _subscript(base: Value, indices: tuple[syntax.Index, ...], state: ProgramState) -> Value:
+    keys = [_key(index, state) for index in indices]
+    if isinstance(base, tuple) and not isinstance(base, Ref):
+        match keys:
+            case [slice() as part]:
+                return base[part]
+            case [int(index)] if -len(base) <= index < len(base):
+                return base[index]
+        raise UsageError(f"that index is outside {base}")
+    region, plain = region_of(base, state), list[int | slice]()
+    for key in keys:
+        if isinstance(key, EllipsisType) and sum(each is ... for each in keys) == 1:
+            plain += [slice(None)] * (len(region.shape) - len(keys) + 1)
+        elif isinstance(key, int) or (isinstance(key, slice) and (key.step or 1) > 0):
+            plain.append(key)
+        else:
+            return _computed(tensor_math.gather(_elements(region, state), keys), state)
+    return region.subscript(plain)
+
+
+def _key(index: syntax.Index, state: ProgramState) -> tensor_math.Key:
+    def integer(value: Value) -> int:
+        if not isinstance(value := single(value, state), int):
+            shown = value.type if isinstance(value, Region) else value
+            raise UsageError(f"an index must be an integer, not {shown}")
         return value
 
-    keys = [
-        slice(*(None if end is None else integer(end) for end in (index.start, index.stop)))
-        if isinstance(index, syntax.Slice)
-        else integer(index)
-        for index in indices
-    ]
-    if isinstance(base, Ref) or not isinstance(base, tuple):
-        return region_of(base, state).subscript(keys)
-    if len(keys) > 1 or (isinstance(keys[0], int) and not -len(base) <= keys[0] < len(base)):
-        raise UsageError(f"that index is outside {base}")
-    return base[keys[0]]
+    if isinstance(index, EllipsisType):
+        return index
+    if isinstance(index, syntax.Slice):
+        ends = index.start, index.stop, index.step
+        part = slice(*(None if end is None else integer(evaluate(end, state)) for end in ends))
+        if part.step == 0:
+            raise UsageError("the step of a slice cannot be 0")
+        return part
+    value = evaluate(index, state)
+    if isinstance(value, Region) and value.element.is_integer and value.count != 1:
+        return _elements(value, state)
+    return integer(value)

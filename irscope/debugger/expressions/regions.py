@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.debugger.stops import Position
-from irscope.support.dtypes import BY_NAME, ElementType
+from irscope.support.dtypes import BY_NAME, BY_NUMPY_NAME, ElementType
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
@@ -28,7 +28,7 @@ class Absent(UsageError):
 
 class Region(Struct, frozen=True):
     source: str
-    """An allocation, `buffer#3`, or an input or result, `result0`."""
+    """An allocation, `buffer#3`; an input or result, `result0`; or what `data` came from."""
     offset: int
     element: ElementType
     shape: tuple[int, ...]
@@ -39,6 +39,14 @@ class Region(Struct, frozen=True):
     """Where to read that tensor, if its bytes may have been reused or freed since."""
     absence: str | None = None
     """Why that tensor cannot be read."""
+    data: memoryview | None = None
+    """The bytes of a tensor that is not in the program's memory: a file's, or a computed one."""
+
+    @classmethod
+    def of_array(cls, source: str, array: np.ndarray[Any, Any]) -> Self:
+        element = BY_NUMPY_NAME[array.dtype.name]
+        data = np.ascontiguousarray(array).reshape(-1).view(np.uint8).data
+        return cls(source, 0, element, array.shape, _strides(array.shape, element), data=data)
 
     @classmethod
     def of_bytes(cls, source: str, offset: int, length: int) -> Self:
@@ -82,8 +90,7 @@ class Region(Struct, frozen=True):
             raise UsageError(f"no tensor is as large as {type}")
         row = prod(int(size) for size in sizes if size != "?") * element.size
         shape = tuple(self.span // max(row, 1) if size == "?" else int(size) for size in sizes)
-        strides = tuple(prod(shape[axis + 1 :]) * element.size for axis in range(len(shape)))
-        cast = replace(self, element=element, shape=shape, strides=strides)
+        cast = replace(self, element=element, shape=shape, strides=_strides(shape, element))
         if cast.span > self.span:
             raise UsageError(f"{type} takes {cast.span} bytes, but there are only {self.span}")
         return cast
@@ -96,6 +103,7 @@ class Region(Struct, frozen=True):
         return self
 
     def subscript(self, indices: Sequence[int | slice]) -> Self:
+        """Return a part of it. No slice may have a negative step."""
         if len(indices) > len(self.shape):
             raise UsageError(f"{len(indices)} indices are too many for {self.type}")
         offset, shape, strides = self.offset, [], []
@@ -104,7 +112,7 @@ class Region(Struct, frozen=True):
             if isinstance(index, slice):
                 kept = range(size)[index]
                 shape.append(len(kept))
-                strides.append(stride)
+                strides.append(stride * kept.step if len(kept) > 1 else stride)
                 offset += kept.start * stride
             elif -size <= index < size:
                 offset += index % size * stride
@@ -117,7 +125,15 @@ class Region(Struct, frozen=True):
             return np.empty(self.shape, self.element.dtype)
         if self.absence:
             raise Absent(self.absence)
-        data = read(self.source, self.offset, self.span, self.at)
+        data: bytes | memoryview
+        if self.data is None:
+            data = read(self.source, self.offset, self.span, self.at)
+        else:
+            data = self.data[self.offset : self.offset + self.span]
         if len(data) != self.span:
             raise UsageError(f"{self.source} is shorter than its type, {self.type}")
         return np.ndarray(self.shape, self.element.dtype, data, strides=self.strides).copy()
+
+
+def _strides(shape: Sequence[int], element: ElementType) -> tuple[int, ...]:
+    return tuple(prod(shape[axis + 1 :]) * element.size for axis in range(len(shape)))

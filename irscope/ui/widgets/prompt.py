@@ -46,7 +46,9 @@ class Prompt(Input):
 
     def action_complete(self) -> None:
         lines = list(self._complete(self.value))
-        completed = f"{lines[0]} " if len(lines) == 1 else os.path.commonprefix(lines)  # noqa: RUF071
+        completed = os.path.commonprefix(lines)  # noqa: RUF071
+        if len(lines) == 1 and not completed.endswith(("(", "/", '["')):
+            completed += " "
         if len(completed) > len(self.value):
             self.fill(completed)
         elif lines:

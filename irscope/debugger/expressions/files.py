@@ -1,0 +1,59 @@
+"""Files in expressions: `@x.npy`, `@acts.npz["name"]` and `@weights.safetensors["name"]`."""
+
+import os
+from collections.abc import Iterator
+from contextlib import suppress
+from pathlib import Path
+
+from irscope.debugger.expressions import syntax
+from irscope.debugger.expressions.regions import Region
+from irscope.debugger.tensors import Array
+from irscope.inputs.named_tensors import NamedTensors
+from irscope.support.dtypes import BY_NAME, BY_NUMPY_NAME
+from irscope.support.errors import UsageError
+from irscope.support.text import count, did_you_mean, some
+from irscope.vm.tensor_files import TensorFile
+
+
+def tensor_in(file: syntax.File) -> Region:
+    """Return the one tensor of an `.npy` file, or the named one of another file."""
+    if file.path.endswith(".npy"):
+        try:
+            array = TensorFile(os.path.expanduser(file.path)).next_array()
+        except ValueError as error:
+            raise UsageError(f"cannot read {file.path}: {error}") from None
+        return _region(f"@{file.path}", array)
+    tensors = NamedTensors(Path(os.path.expanduser(file.path)))
+    choices = f"it has {some(list(tensors))}" if tensors else None
+    if file.key is None:
+        held = f"{file.path} holds {count(len(tensors), 'tensor')}"
+        raise UsageError(f'{held}; choose one with ["name"]', hint=choices)
+    if file.key not in tensors:
+        hint = did_you_mean(file.key, tensors) or choices
+        raise UsageError(f"{file.path} has no tensor named '{file.key}'", hint=hint)
+    return _region(f'@{file.path}["{file.key}"]', tensors[file.key])
+
+
+def completions(word: str) -> Iterator[str]:
+    """Yield the files and folders that `@pa` may become, or the names after `@acts.npz[`."""
+    path, bracket, _ = word.removeprefix("@").partition("[")
+    with suppress(OSError, UsageError):
+        if bracket:
+            tensors = NamedTensors(Path(os.path.expanduser(path.strip('"'))))
+            yield from (f'@{path}["{name}"]' for name in tensors)
+            return
+        folder = path[: path.rfind("/") + 1]
+        for entry in Path(os.path.expanduser(folder)).iterdir():
+            if entry.suffix in syntax.FILE_SUFFIXES:
+                yield f"@{folder}{entry.name}" + ("" if entry.suffix == ".npy" else '["')
+            elif entry.is_dir() and not entry.name.startswith("."):
+                yield f"@{folder}{entry.name}/"
+
+
+def _region(name: str, array: Array) -> Region:
+    # NumPy saves bf16 as two opaque bytes, and it has no other type that it saves so.
+    if array.dtype.str == "|V2" and not array.dtype.names:
+        array = array.view(BY_NAME["bf16"].dtype)
+    if array.dtype.name not in BY_NUMPY_NAME:
+        raise UsageError(f"{name} holds {array.dtype}, which is no type of number")
+    return Region.of_array(name, array)
