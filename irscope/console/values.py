@@ -79,7 +79,7 @@ def print_value(console: Console, text: str) -> Iterator[str]:
     elif text.startswith("/"):
         hint = "give a type and a slice instead: print (buffer#3 as f32)[0:8]"
         raise UsageError("the formats are /x, /d, /o and /t", hint=hint)
-    state, expression = console.session.state(), parse(text)
+    state, expression = console.session.state().without_notes(), parse(text)
     console.session.memory.rerun_to = None
     value, argument = evaluate(expression, state), argument_named(expression, state)
     register = register_named(expression, state)
@@ -103,7 +103,7 @@ def print_value(console: Console, text: str) -> Iterator[str]:
         yield f"{text} = {format_value(value, register.view if register else None)}"
     if owners:
         console.say(owners, "note")
-    _note_rerun(console)
+    _add_notes(console, state.notes)
 
 
 @command("display EXPR", complete_word=expression_words)
@@ -140,7 +140,9 @@ def _tensor(name: str, region: Region, state: ProgramState) -> Iterator[str]:
     yield tensor_text.summary(array)
 
 
-def _note_rerun(console: Console) -> None:
+def _add_notes(console: Console, notes: list[str]) -> None:
+    for note in dict.fromkeys(notes):
+        console.say(note, "note")
     if position := console.session.memory.rerun_to:
         where = "this point" if position == console.session.position else position
         console.say(_RERUN_NOTE.format(where), "note")
@@ -149,15 +151,17 @@ def _note_rerun(console: Console) -> None:
 @command("histogram EXPR", complete_word=expression_words)
 def histogram(console: Console, text: str) -> Iterator[str]:
     """Show how a tensor's elements are spread."""
-    yield from tensor_text.histogram(console.session.read_tensor(text).array)
-    _note_rerun(console)
+    contents = console.session.read_tensor(text)
+    yield from tensor_text.histogram(contents.array)
+    _add_notes(console, contents.notes)
 
 
 @command("heatmap EXPR", complete_word=expression_words)
 def heat_map(console: Console, text: str) -> Iterator[str]:
     """Draw a tensor, darker where it is greater; `!` marks a NaN or an infinity."""
-    yield from tensor_text.heat_map(console.session.read_tensor(text).array)
-    _note_rerun(console)
+    contents = console.session.read_tensor(text)
+    yield from tensor_text.heat_map(contents.array)
+    _add_notes(console, contents.notes)
 
 
 @command("save EXPR FILE.npy", complete_word=expression_words)
@@ -165,11 +169,11 @@ def save(console: Console, argument: str) -> Iterator[str]:
     """Write a tensor to a NumPy file; bf16 and fp8 are widened to f32, which loses nothing."""
     if not (match := re.fullmatch(r'(.+?)\s+(?:"([^"]+)"|(\S+))', argument)):
         raise UsageError("usage: save EXPR FILE.npy")
-    array, path = console.session.read_tensor(match[1]).array, match[2] or match[3]
+    contents, path = console.session.read_tensor(match[1]), match[2] or match[3]
     with console.session.saver.writing(Path(path).expanduser()) as file:
-        np.save(file, portable(array))
-    yield f"Saved {array.size} elements to {path}."
-    _note_rerun(console)
+        np.save(file, portable(contents.array))
+    yield f"Saved {contents.array.size} elements to {path}."
+    _add_notes(console, contents.notes)
 
 
 @command("why EXPR", complete_word=expression_words)

@@ -5,6 +5,7 @@ from functools import cached_property
 from typing import NamedTuple
 
 from msgspec import Struct
+from msgspec.structs import replace
 
 from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
@@ -52,10 +53,15 @@ class ProgramState(Struct, dict=True):
     vm: VmState
     frame: int = 0
     """The frame whose registers are meant; 0 is the innermost."""
+    notes: list[str] = []
+    """What the user must know to trust the values that have been evaluated here."""
 
     @property
     def capture(self) -> Capture:
         return self.timeline.capture
+
+    def without_notes(self) -> "ProgramState":
+        return replace(self, notes=[])
 
     @property
     def instruction(self) -> Instruction | None:

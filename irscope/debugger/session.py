@@ -44,6 +44,7 @@ class Contents(NamedTuple):
     array: np.ndarray[Any, Any]
     rerun_to: Position | None
     """How far the program was run again to get them, if the engine is elsewhere."""
+    notes: list[str]
 
 
 class Session:
@@ -313,10 +314,10 @@ class Session:
 
     def read_tensor(self, expression: str, at: Position | None = None) -> Contents:
         with self._lock:
-            state = self.timeline.at(at) if at else self.state()
+            state = self.timeline.at(at) if at else self.state().without_notes()
             self.memory.rerun_to = None
             array = region_of(evaluate(parse(expression), state), state).load(state.read)
-            return Contents(array, self.memory.rerun_to)
+            return Contents(array, self.memory.rerun_to, state.notes)
 
     def apply(self, edit: Edit) -> None:
         """Change the program at the cursor. What was recorded after it no longer holds."""

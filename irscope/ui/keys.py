@@ -107,6 +107,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Values": (
         Action("slice", "e", "slice", "Slice the tensor, as in NumPy: 0, :, 8:16", "slice"),
+        Action(
+            "expression", "x", "expression", "Show any expression: abs(%188 - @x.npy)", "expression"
+        ),
         Action("retype", "a", "retype", "Read the bytes as another type: 2x4xf32", "as type"),
         Action("heat", "m", "heat", "Switch between numbers and a heat map", "heat map"),
         Action("save", "E", "save", "Save the tensor as a .npy file", "save"),

@@ -8,10 +8,10 @@ from pathlib import Path
 from irscope.debugger.expressions import syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.tensors import Array
-from irscope.inputs.named_tensors import NamedTensors
 from irscope.support.dtypes import BY_NAME, BY_NUMPY_NAME
 from irscope.support.errors import UsageError
 from irscope.support.text import count, did_you_mean, some
+from irscope.triage.layers.activations import open_activations
 from irscope.vm.tensor_files import TensorFile
 
 
@@ -23,15 +23,16 @@ def tensor_in(file: syntax.File) -> Region:
         except ValueError as error:
             raise UsageError(f"cannot read {file.path}: {error}") from None
         return _region(f"@{file.path}", array)
-    tensors = NamedTensors(Path(os.path.expanduser(file.path)))
-    choices = f"it has {some(list(tensors))}" if tensors else None
+    tensors = open_activations(Path(os.path.expanduser(file.path)))
+    names = tensors.names
+    choices = f"it has {some(names)}"
     if file.key is None:
-        held = f"{file.path} holds {count(len(tensors), 'tensor')}"
+        held = f"{file.path} holds {count(len(names), 'tensor')}"
         raise UsageError(f'{held}; choose one with ["name"]', hint=choices)
-    if file.key not in tensors:
-        hint = did_you_mean(file.key, tensors) or choices
+    if file.key not in names:
+        hint = did_you_mean(file.key, names) or choices
         raise UsageError(f"{file.path} has no tensor named '{file.key}'", hint=hint)
-    return _region(f'@{file.path}["{file.key}"]', tensors[file.key])
+    return _region(f'@{file.path}["{file.key}"]', tensors.load(file.key))
 
 
 def completions(word: str) -> Iterator[str]:
@@ -39,8 +40,8 @@ def completions(word: str) -> Iterator[str]:
     path, bracket, _ = word.removeprefix("@").partition("[")
     with suppress(OSError, UsageError):
         if bracket:
-            tensors = NamedTensors(Path(os.path.expanduser(path.strip('"'))))
-            yield from (f'@{path}["{name}"]' for name in tensors)
+            tensors = open_activations(Path(os.path.expanduser(path.strip('"'))))
+            yield from (f'@{path}["{name}"]' for name in tensors.names)
             return
         folder = path[: path.rfind("/") + 1]
         for entry in Path(os.path.expanduser(folder)).iterdir():

@@ -21,7 +21,7 @@ _WORD_OPERATORS = {"or": "||", "and": "&&", "not": "!"}
 _UNARY = PRECEDENCE["*"]
 """As in Python, `-x ** 2` negates the power."""
 _MAX_TOKENS = 200
-FILE_SUFFIXES = (".npy", ".npz", ".safetensors", ".irpa", ".gguf")
+FILE_SUFFIXES = (".npy", ".npz", ".safetensors")
 LAYER = "layer:"
 
 _SUFFIX = "|".join(map(re.escape, FILE_SUFFIXES))

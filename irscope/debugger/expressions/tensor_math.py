@@ -87,9 +87,8 @@ def usage(name: str) -> str:
         is_optional = parameter.kind is parameter.KEYWORD_ONLY
         return f"[{parameter.name}=N]" if is_optional else parameter.name
 
-    return (
-        f"{name}({', '.join(map(spelt, inspect.signature(FUNCTIONS[name]).parameters.values()))})"
-    )
+    parameters = inspect.signature(FUNCTIONS[name]).parameters.values()
+    return f"{name}({', '.join(map(spelt, parameters))})"
 
 
 def _applied(

@@ -1,8 +1,12 @@
 """Values: any input, result, binding or live buffer as a typed tensor."""
 
 import re
+from contextlib import suppress
+from functools import partial
 from typing import NamedTuple
 
+import numpy as np
+from msgspec.structs import replace
 from textual import on
 from textual.app import ComposeResult
 from textual.containers import Vertical
@@ -13,6 +17,8 @@ from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.placed import owners_note
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import parse
+from irscope.debugger.program_state import ProgramState, ReadAt
+from irscope.debugger.stops import Position
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.text import format_bytes, printable
 from irscope.ui.keys import bindings
@@ -37,6 +43,17 @@ class _Shown(NamedTuple):
     """The elements, or why there are none to show."""
     notes: tuple[str, ...] = ()
     """What the user must know to trust them."""
+
+
+class _NeedsRerun(Exception):
+    """The bytes are not at hand, and the user has not asked to run the program again for them."""
+
+    def __init__(self, position: Position) -> None:
+        self.position = position
+
+
+def _read_nothing(source: str, offset: int, length: int, position: Position) -> bytes:
+    raise _NeedsRerun(position)
 
 
 class Values(Panel[Memory]):
@@ -107,51 +124,59 @@ class Values(Panel[Memory]):
         self._expression = ""
         return True
 
-    def _region(self, expression: str) -> Region:
+    def _region(self, expression: str, read: ReadAt) -> tuple[Region, ProgramState]:
+        """Return an expression's tensor, and the state in which `read` gives its elements."""
         if (state := self.workspace.state) is None:
             raise UsageError("the program has not begun to run")
-        return region_of(evaluate(parse(expression), state), state)
+        state = replace(state, timeline=state.timeline._replace(read=read), notes=[])
+        value = evaluate(parse(expression), state)
+        if isinstance(value, int | float):
+            value = Region.of_array(expression, np.asarray(value))
+        return region_of(value, state), state
+
+    def _read(self, expression: str, *, may_rerun: bool, is_raw: bool) -> _Shown:
+        session, key = self.workspace.session, self.workspace.key
+        type, notes = "", list[str]()
+
+        def read(source: str, offset: int, length: int, position: Position) -> bytes:
+            is_memory = source.startswith("buffer#")
+            if session.is_live and is_memory and not session.recording.is_paused_at(position):
+                if not (may_rerun or position == self.workspace.rerun_to):
+                    raise _NeedsRerun(position)
+                notes[:] = [f"Read at {position}, from running again."]
+            return session.timeline.read(source, offset, length, position)
+
+        try:
+            region, state = self._region(expression, read)
+            type = region.type
+            if region.absence:
+                return _Shown(type, f"{region.absence}.")
+            if region.span > MAX_BYTES:
+                advice = f"is too much to show. Press {key('slice')} to slice it."
+                return _Shown(type, f"{format_bytes(region.span)} {advice}")
+            digest = Digest.of(region.load(state.read))
+            if owners := owners_note(region, state):
+                notes.append(owners)
+        except _NeedsRerun as needed:
+            is_here = needed.position == session.position
+            why = "" if is_here else "Its bytes may hold another tensor now. "
+            advice = f"run the program again to {'here' if is_here else needed.position}"
+            return _Shown(type, f"{why}Press {key('choose')} to {advice} and read it.")
+        except IrscopeError as error:
+            return _Shown("", str(error))
+        if is_raw and region.data is None:
+            notes.append(f"These are bytes; {key('retype')} gives them a type.")
+        return _Shown(type, digest, tuple(dict.fromkeys([*state.notes, *notes])))
 
     def _look(self, expression: str, *, may_rerun: bool = False) -> None:
         """Show an expression, or without one the tensor at the cursor."""
-        session, key = self.workspace.session, self.workspace.key
-        candidate, position = self._table.at(self._list.cursor), session.position
+        candidate = self._table.at(self._list.cursor)
         expression = self._expression = expression or (candidate.expression if candidate else "")
-        is_kept = (
-            candidate is not None and candidate.is_kept and expression.startswith(candidate.name)
-        )
         if may_rerun:
-            self.workspace.rerun_to = position
-        may_rerun_here = position == self.workspace.rerun_to
-        is_raw = candidate is not None and not candidate.type and " as " not in expression
-
-        def read() -> _Shown:
-            try:
-                region = self._region(expression)
-                if region.absence:
-                    return _Shown(region.type, f"{region.absence}.")
-                if region.span > MAX_BYTES:
-                    advice = f"is too much to show. Press {key('slice')} to slice it."
-                    return _Shown(region.type, f"{format_bytes(region.span)} {advice}")
-                is_at_hand = is_kept or session.recording.is_paused_at(region.at or position)
-                if session.is_live and not (
-                    is_at_hand or may_rerun or (may_rerun_here and not region.at)
-                ):
-                    why = "Its bytes may hold another tensor now. " if region.at else ""
-                    advice = f"to run the program again to {region.at or 'here'} and read it."
-                    return _Shown(region.type, f"{why}Press {key('choose')} {advice}")
-                array, rerun_to = session.read_tensor(expression, position)
-                notes = []
-                if rerun_to:
-                    notes.append(f"Read at {rerun_to}, from running again.")
-                if owners := owners_note(region, session.timeline.at(position)):
-                    notes.append(owners)
-                if is_raw:
-                    notes.append(f"These are bytes; {key('retype')} gives them a type.")
-                return _Shown(region.type, Digest.of(array), tuple(notes))
-            except IrscopeError as error:
-                return _Shown("", str(error))
-
+            self.workspace.rerun_to = self.workspace.session.position
+        is_untyped = candidate is not None and not candidate.type
+        is_raw = is_untyped and expression.startswith("b") and " as " not in expression
+        read = partial(self._read, expression, may_rerun=may_rerun, is_raw=is_raw)
         title = candidate.name if candidate and expression == candidate.expression else expression
         if may_rerun and expression:
             self._show(title, _Shown("", "Running the program again…"))
@@ -192,13 +217,21 @@ class Values(Panel[Memory]):
 
     def _edit(self, advice: str, text: str) -> None:
         def answer(expression: str) -> None:
-            self._region(expression)
+            with suppress(_NeedsRerun):
+                self._region(expression, _read_nothing)
             self._look(expression, may_rerun=True)
 
-        self.app.push_screen(Question("Show", advice, answer, text))
+        def complete(text: str) -> list[str]:
+            lines = self.workspace.console.complete(f"print {text}")
+            return [line.removeprefix("print ") for line in lines]
+
+        self.app.push_screen(Question("Show", advice, answer, text, complete))
+
+    def action_expression(self) -> None:
+        self._edit('Such as %188, layer:NAME or abs(%188 - @acts.npz["fc"]). Tab completes.', "")
 
     def action_slice(self) -> None:
-        whole = f"({self._expression})" if " as " in self._expression else self._expression
+        whole = f"({self._expression})" if " " in self._expression else self._expression
         self._edit(
             "Indices and ranges, as in [0, :, 8:16]; any tensor expression will do.", f"{whole}["
         )

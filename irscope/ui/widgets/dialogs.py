@@ -1,6 +1,7 @@
 """Boxes over the screen: a question, a list to pick from, and the help."""
 
 import re
+import textwrap
 from collections.abc import Callable, Sequence
 from typing import Generic
 
@@ -16,14 +17,16 @@ from irscope.support.text import printable
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.table import Column, Item, Table
 from irscope.ui.widgets.pane import Pane
+from irscope.ui.widgets.prompt import Prompt
 from irscope.ui.widgets.styles import literal
 
+MAX_OFFER_LENGTH = 400
 _AROUND_A_LIST = 3
 """Lines: the border, and the filter."""
 
 
-def _input(text: str = "", placeholder: str = "") -> Input:
-    field = Input(printable(text), placeholder, compact=True, select_on_focus=False)
+def _input(placeholder: str) -> Input:
+    field = Input("", placeholder, compact=True, select_on_focus=False)
     field.cursor_blink = False
     return field
 
@@ -41,15 +44,25 @@ class Question(Dialog):
     """`answer` gets the text. If it raises an `IrscopeError`, the box stays and says why."""
 
     def __init__(
-        self, title: str, advice: str, answer: Callable[[str], None], text: str = ""
+        self,
+        title: str,
+        advice: str,
+        answer: Callable[[str], None],
+        text: str = "",
+        complete: Callable[[str], Sequence[str]] = lambda text: (),
     ) -> None:
         super().__init__()
         self._title, self._advice, self._answer, self._text = title, advice, answer, text
+        self._complete = complete
 
     def compose(self) -> ComposeResult:
         with self._box(self._title, "enter accept  esc cancel"):
-            yield _input(self._text)
+            yield Prompt(self._complete, self._offer, id="answer", text=printable(self._text))
             yield Static(literal(self._advice))
+
+    def _offer(self, choices: str) -> None:
+        shown = textwrap.shorten(choices, MAX_OFFER_LENGTH, placeholder=" …")
+        self.query_one(Static).remove_class("-complaint").update(literal(shown))
 
     def on_input_submitted(self, event: Input.Submitted) -> None:
         event.stop()
@@ -97,7 +110,7 @@ class Picker(Dialog, Generic[Item]):
             box.styles.max_height = (
                 max(1, len(self._all)) + self._all.header_height + _AROUND_A_LIST
             )
-            yield _input(placeholder="type to filter")
+            yield _input("type to filter")
             yield self._pane
 
     def on_input_changed(self, event: Input.Changed) -> None:

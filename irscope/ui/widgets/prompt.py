@@ -18,10 +18,14 @@ class Prompt(Input):
     ]
 
     def __init__(
-        self, complete: Callable[[str], Sequence[str]], offer: Callable[[str], None], id: str
+        self,
+        complete: Callable[[str], Sequence[str]],
+        offer: Callable[[str], None],
+        id: str,
+        text: str = "",
     ) -> None:
         """Make a prompt. `complete` gives what a line could become; `offer` shows the choices."""
-        super().__init__(compact=True, select_on_focus=False, id=id)
+        super().__init__(text, compact=True, select_on_focus=False, id=id)
         self.cursor_blink = False
         self._complete, self._offer = complete, offer
         self._history: list[str] = []
