@@ -66,6 +66,11 @@ class HalObserver(observer.Observer):
         self.record_frees()
         self.writer.flush()
 
+    def forget_pending(self) -> None:
+        """Forget the work that was under way in a call that has been cut short."""
+        self.running_dispatch = self._import_call = None
+        self._planned.clear()
+
     def bits_of(self, value: Object | None) -> int:
         """Return a ref as the capture stores it. An object is described when it is first seen."""
         if value is None:

@@ -509,6 +509,11 @@ def tensor_name(call: int, name: str) -> str:
     return name if call == 1 else f"call{call}.{name}"
 
 
+def call_of_tensor(key: str) -> int:
+    call, _, name = key.partition(".")
+    return int(call.removeprefix("call")) if name else 1
+
+
 @table("edits")
 class Edit(Struct, frozen=True):
     """A change that the user made with `set`, which re-running repeats."""

@@ -8,8 +8,9 @@ from irscope.capture import events, records
 from irscope.capture.hal_observer import HalObserver
 from irscope.capture.listing import Row, global_of
 from irscope.capture.reader import unnamed_argument
+from irscope.capture.recorder import Counts
 from irscope.capture.registers import NULL, Reading, Register, decode
-from irscope.capture.state import MOVE, MOVE_REF, REF, STEP, VIEWS, write_code
+from irscope.capture.state import MOVE, MOVE_REF, REF, STEP, VIEWS, VmState, write_code
 from irscope.capture.writer import CHECKPOINT_INTERVAL, CaptureWriter
 from irscope.support.errors import IrscopeError
 from irscope.vm import isa, observer
@@ -66,6 +67,13 @@ class StepRecorder(HalObserver):
     def begin_call(self, function: str) -> None:
         self.returned_buffers.clear()
         self.recorder.record(self.writer.step + 1, events.CallBegan(function))
+
+    def skip_to(self, registers: VmState, counts: Counts) -> None:
+        """Go on from a checkpoint. The capture then serves only to tell where the run is."""
+        self.forget_pending()
+        self.writer.skip_to(registers)
+        self.recorder.counts = counts
+        self._next_checkpoint = min(registers.step + 1 + CHECKPOINT_INTERVAL, self._max_steps)
 
     def record_edit(self, edit: records.Edit) -> None:
         if edit.register:

@@ -163,6 +163,16 @@ class CaptureWriter:
         self.update_program(finished=False)
         self.flush()
 
+    def skip_to(self, state: VmState) -> None:
+        """Forget the steps so far, and go on from the registers that another run had."""
+        self.execute("DELETE FROM steps")
+        self.execute("DELETE FROM checkpoints")
+        del self.events[:]
+        self._state, self._applied = state, 0
+        self.step = self._flushed_steps = state.step + 1
+        self.checkpoint()
+        self.step = state.step
+
     def flush(self) -> None:
         """Commit all so far, so that readers see it and it survives this process."""
         self._write_chunk()

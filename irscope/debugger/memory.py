@@ -2,7 +2,8 @@
 
 import shlex
 
-from irscope.capture.records import Buffer, Tensor
+from irscope.capture.records import Buffer, Tensor, call_of_tensor
+from irscope.debugger.checkpoint_file import latest_checkpoint
 from irscope.debugger.program_state import Timeline
 from irscope.debugger.recording import Recording
 from irscope.debugger.stop_conditions import RunUntil
@@ -13,7 +14,7 @@ from irscope.support.errors import IrscopeError, UsageError
 class Memory:
     def __init__(self, recording: Recording) -> None:
         self._recording = recording
-        self._replay: Recording | None = None
+        self.replay: Recording | None = None
         """A second engine, kept because the next read is often a little further on."""
         self._is_rerunning = False
         self.rerun_to: Position | None = None
@@ -31,20 +32,26 @@ class Memory:
             again = shlex.join(["irscope", "debug", program.path, *program.options])
             hint = f"run the program again: {again}" if program.kind in ("mlir", "module") else None
             raise UsageError(f"{recording.file.name} does not hold what was in {source}", hint=hint)
-        if tensor or recording.is_paused_at(position):
-            return recording.read(source, offset, length)
+        is_at_hand = tensor is not None or recording.is_paused_at(position)
+        if is_at_hand and (data := recording.read(source, offset, length)) is not None:
+            return data
+        start = position
+        if tensor:
+            start, position = self._lifetime(tensor)
         self.rerun_to = position
-        return self._rerun_to(position).read(source, offset, length)
+        if (data := self._rerun_to(position, start).read(source, offset, length)) is None:
+            raise IrscopeError(f"re-running did not make {source}")
+        return data
 
     def interrupt(self) -> None:
-        if self._is_rerunning and self._replay and self._replay.engine:
-            self._replay.engine.interrupt()
+        if self._is_rerunning and self.replay and self.replay.engine:
+            self.replay.engine.interrupt()
 
     def close(self) -> None:
-        if self._replay:
-            self._replay.discard()
-            self._replay.capture.close()
-        self._replay = None
+        if self.replay:
+            self.replay.discard()
+            self.replay.capture.close()
+        self.replay = None
 
     def _require_live_buffer(self, source: str, position: Position) -> None:
         buffer = self._recording.capture.get(Buffer, int(source.partition("#")[2]))
@@ -59,11 +66,14 @@ class Memory:
                 hint=f"it gets its memory in step {buffer.allocated_at}{freed}",
             )
 
-    def _rerun_to(self, position: Position) -> Recording:
-        stop = self._replay.stop if self._replay else None
-        if stop and (stop.position is None or stop.position.order > position.order):
-            self.close()
-        replay = self._replay = self._replay or self._recording.replay()
+    def _lifetime(self, tensor: Tensor) -> tuple[Position, Position]:
+        """Return the start of the call that takes or gives a tensor, and that of the next call."""
+        number = call_of_tensor(tensor.name)
+        calls = self._recording.capture.function_calls()
+        return Position(calls[number - 1].first_step), Position(calls[number].first_step)
+
+    def _rerun_to(self, position: Position, by_way_of: Position) -> Recording:
+        replay = self.replay = self._replay_towards(by_way_of)
         if not replay.is_paused_at(position):
             self._is_rerunning = True
             try:
@@ -75,3 +85,15 @@ class Memory:
                 cause = stop.failure.message if stop.failure else f"it was {stop.reason}"
                 raise IrscopeError(f"re-running did not reach {position}: {cause}")
         return replay
+
+    def _replay_towards(self, position: Position) -> Recording:
+        """Return a replay that is at the latest place from which it can run to a position."""
+        found = latest_checkpoint(self._recording.checkpoints, position.step)
+        if (replay := self.replay) and replay.stop and (here := replay.stop.position):
+            is_nearest = found is None or found.step <= here.step
+            if here.order <= position.order and is_nearest:
+                return replay
+            if found and replay.restore(found.calls):
+                return replay
+        self.close()
+        return self._recording.replay(found.calls if found else None)

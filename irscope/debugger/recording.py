@@ -15,7 +15,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program, RunningPass
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.process import serve
-from irscope.debugger.engine.protocol import AddCall, Launch, Read, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.deaths import ProcessDied
@@ -52,6 +52,9 @@ class Recording:
         """Where the engine is; None until it has been launched."""
         self.module: Path | None = None
         self.edits: tuple[Edit, ...] = ()
+        self.checkpoints = folder / f"{next(_serial)}.checkpoints"
+        self._is_replay = False
+        self._first_checkpoint: int | None = None
         self._note = self._warn = note
         if file.kind == "capture":
             if output:
@@ -88,9 +91,9 @@ class Recording:
         alive = self.engine is not None and self.engine.is_waiting
         return alive and self.stop is not None and self.stop.position == position
 
-    def read(self, source: str, offset: int, length: int) -> bytes:
-        data: bytes = self._ask(Read(source, offset, length))
-        return data
+    def read(self, source: str, offset: int, length: int) -> bytes | None:
+        """Return None for an input or a result of an old call, if the engine has let it go."""
+        return self._ask(Read(source, offset, length))
 
     def edit(self, edit: Edit) -> None:
         self._ask(edit)
@@ -118,14 +121,31 @@ class Recording:
         self._close_engine()
         with self._writing() as writer:
             writer.forget_run()
+        self.checkpoints.unlink(missing_ok=True)
         self.stop, self.edits, self.was_ended_by_force = None, edits, False
 
-    def replay(self) -> "Recording":
-        """Return another recording of the same run, edits included, not yet begun."""
+    def replay(self, checkpoint: int | None = None) -> "Recording":
+        """Return another recording of the same run, edits included, not yet begun.
+
+        With a checkpoint, it goes from start-up straight to the call after that.
+        """
         replay = Recording(self.file, self.options, self.folder, self._warn)
         replay._note = ignore  # They would all be repeats.
         replay.module, replay.edits = self.save_module(), self.edits
+        replay.checkpoints, replay._first_checkpoint = self.checkpoints, checkpoint
+        replay._is_replay = True
         return replay
+
+    def restore(self, checkpoint: int) -> bool:
+        """Have a paused replay go on from a checkpoint, and return whether it can."""
+        if self.stop is None or self.stop.is_final:
+            return False
+        try:
+            self._ask(Restore(checkpoint))
+        except IrscopeError:
+            return False
+        self.stop = Stop("arrived", None)
+        return True
 
     def save_as(self, path: Path, saver: Saver) -> None:
         """Save a copy of the capture as it is now, which depends on no other file."""
@@ -148,6 +168,8 @@ class Recording:
     def discard(self) -> None:
         """Free the engine and the disk, leaving the capture open for whoever still reads it."""
         self._close_engine()
+        if not self._is_replay:
+            self.checkpoints.unlink(missing_ok=True)
         if self.capture.path.parent == self.folder and self.file.kind != "capture":
             for path in self.folder.glob(f"{self.capture.path.name}*"):
                 path.unlink()
@@ -157,15 +179,21 @@ class Recording:
         self._ready = None
         self.engine.warn = self._warn
         self.engine.may_kill = lambda: self.is_unattended and self.capture.count(RunningPass) > 0
-        launch = Launch(self.file, self.options, self.capture.path, self.folder, until, self.module)
-        stop: Stop = self.engine.ask(replace(launch, edits=self.edits))
+        launch = Launch(
+            *(self.file, self.options, self.capture.path, self.folder, until, self.checkpoints),
+            module=self.module,
+            edits=self.edits,
+            is_replay=self._is_replay,
+            checkpoint=self._first_checkpoint,
+        )
+        stop: Stop = self.engine.ask(launch)
         return stop
 
-    def _ask(self, request: AddCall | Read | Edit | SaveModule) -> bytes:
+    def _ask(self, request: AddCall | Read | Edit | Restore | SaveModule) -> bytes | None:
         if self.engine is None:
             raise UsageError("the program is not running")
         try:
-            reply: bytes = self.engine.ask(request)
+            reply: bytes | None = self.engine.ask(request)
         except ProcessDied as death:
             raise IrscopeError(f"the engine {death.message}", hint=death.hint) from death
         return reply

@@ -1,7 +1,7 @@
 """The calls that the options ask for, with their inputs read and checked."""
 
 import re
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple
 
 from irscope.driver.asserted_types import with_asserted_types
@@ -22,6 +22,9 @@ class EarlierResult(NamedTuple):
     """From 1."""
     number: int
 
+    def __str__(self) -> str:
+        return f"call{self.call}.result{self.number}"
+
 
 class RequestedCall(NamedTuple):
     signature: Signature
@@ -29,7 +32,11 @@ class RequestedCall(NamedTuple):
     """Each is a value, or an `EarlierResult`."""
     is_made_up: bool = False
 
-    def arguments(self, results: Sequence[Sequence[Any]]) -> list[Any]:
+    @property
+    def taken(self) -> list[EarlierResult]:
+        return [each for each in self.inputs if isinstance(each, EarlierResult)]
+
+    def arguments(self, results: Sequence[Sequence[Any] | Mapping[int, Any]]) -> list[Any]:
         """Return the arguments, given the results of each call before this one."""
         return [
             _as_input(results[each.call - 1][each.number])

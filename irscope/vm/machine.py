@@ -81,6 +81,11 @@ class Machine:
             runtime.queue.run_ready()
             return [transfer.to_host(runtime, result) for result in results]
 
+    def abandon_call(self) -> None:
+        """Drop the frames and the queued work of a call that an observer has cut short."""
+        self._interpreter.unwind()
+        self.runtime.queue.drop_ready()
+
     @property
     def frames(self) -> Sequence[Frame]:
         """The stack, outermost frame first.

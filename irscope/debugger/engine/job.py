@@ -15,11 +15,12 @@ from irscope.capture.listing import Row, list_code, without_weights
 from irscope.capture.schema import CaptureWriteError
 from irscope.capture.step_recorder import StepLimit
 from irscope.capture.writer import CaptureWriter
+from irscope.debugger.engine.checkpointing import Checkpoints
 from irscope.debugger.engine.compiling import PausingCompileRecorder
 from irscope.debugger.engine.control import Control, Query
 from irscope.debugger.engine.logs import import_log
-from irscope.debugger.engine.pausing import PausingRecorder
-from irscope.debugger.engine.protocol import AddCall, Launch, Read, SaveModule
+from irscope.debugger.engine.pausing import CallAbandoned, PausingRecorder
+from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule
 from irscope.debugger.engine.trial import trial_after
 from irscope.debugger.stops import Stop
 from irscope.driver.building import CompiledProgram, Watch, build
@@ -53,6 +54,8 @@ class Job:
         self._calls: list[RequestedCall] = []
         self._compile: PausingCompileRecorder | None = None
         self._recorder: PausingRecorder | None = None
+        self._checkpoints: Checkpoints | None = None
+        self._to_restore = launch.checkpoint
 
     def run(self) -> None:
         """Do the job, and then stay for good, so that the session can look at what is left."""
@@ -128,6 +131,7 @@ class Job:
             self.control.pause(Stop("arrived", None))
         if entry_points(module) or launch.options.function:
             self._start_machine(program, info, code)
+            self._start_up()
             self._make_calls()
         else:
             self.control.note("the module has no public function, so nothing is run")
@@ -198,13 +202,26 @@ class Job:
 
             recorder.watcher = watch_values(machine, info, self._launch, self.control)
 
+    def _start_up(self) -> None:
+        assert self._recorder
+        first = self._calls[0]
+        self._recorder.live.start_up(first.signature, first.arguments([]))
+        self._checkpoints = Checkpoints(self._launch.checkpoints, self._recorder, self.control.note)
+
     def _make_calls(self) -> None:
         """Make each call that has not been made. More may be added while one is paused."""
-        assert self._recorder
+        assert self._recorder and self._checkpoints
         live = self._recorder.live
         while len(live.results) < len(self._calls):
+            if self._to_restore is not None:
+                self._checkpoints.restore(self._to_restore, self._calls)
+                self._to_restore = None
+            elif not self._launch.is_replay:
+                self._checkpoints.save_if_due(self._calls)
             call = self._calls[len(live.results)]
-            live.call(call.signature, call.arguments(live.results))
+            with suppress(CallAbandoned):
+                live.call(call.signature, call.arguments(live.results))
+            live.let_go(self._calls)
 
     def _answer(self, query: Query) -> bytes | None:
         if isinstance(query, SaveModule) and self._module:
@@ -213,10 +230,17 @@ class Job:
                     vmfb.write(self._module, file)
             except OSError as error:
                 raise IrscopeError(f"cannot write {query.path}: {error.strerror}") from error
-        elif isinstance(query, AddCall) and self._program:
-            self._calls.append(requested_call(self._program, query.call, self._calls))
+        elif isinstance(query, AddCall) and self._program and self._recorder:
+            call = requested_call(self._program, query.call, self._calls)
+            self._recorder.live.require_results(call)
+            self._calls.append(call)
             self._writer.update_program(options=query.options)
             self._writer.flush()
+            if self._checkpoints:
+                self._checkpoints.add_call(call)
+        elif isinstance(query, Restore) and self._recorder and self._checkpoints:
+            self._checkpoints.require_restorable(query.checkpoint)
+            self._to_restore, self._recorder.abandons_call = query.checkpoint, True
         elif isinstance(query, Read) and self._recorder:
             return self._recorder.live.read(query.source, query.offset, query.length)
         elif isinstance(query, records.Edit) and self._recorder:

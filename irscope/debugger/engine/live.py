@@ -10,6 +10,7 @@ from irscope.capture import events, records
 from irscope.capture.registers import NULL, Ref, Register, decode
 from irscope.capture.step_recorder import StepRecorder
 from irscope.capture.value_rows import parameter_rows, tensor_row
+from irscope.driver.calls import EarlierResult, RequestedCall
 from irscope.driver.running import with_types
 from irscope.support.errors import UsageError
 from irscope.support.poison import poisoned
@@ -18,32 +19,46 @@ from irscope.vm.hal.buffers import Buffer
 from irscope.vm.objects import Object
 from irscope.vm.signature import Declared, Signature
 
+MAX_HELD_BYTES = 512 << 20
+"""Beyond this, the tensors of old calls are let go, unless a call still to come takes them."""
+
 
 class LiveMachine:
     def __init__(self, recorder: StepRecorder) -> None:
         self._recorder, self._writer = recorder, recorder.writer
         self._tensors: dict[str, np.ndarray[Any, Any]] = {}
         """The inputs and results that are too large for the capture."""
+        self._held: dict[int, int] = {}
+        """The bytes of the results of each call that still has them all, the oldest first."""
         self._user_edited = False
-        self.results: list[list[Any]] = []
-        """Those of each call that has returned, which a later call may take as inputs."""
+        self._requested: object = None
+        """What the program had asked of its parameters when they were last recorded."""
+        self.results: list[dict[int, Any]] = []
+        """Those of each call that has returned, by number, for later calls to take as inputs."""
+
+    def start_up(self, signature: Signature, arguments: Sequence[Any]) -> None:
+        """Run the module's initializer, with the first call's inputs on show."""
+        self._put_tensors("input", arguments, signature.arguments)
+        try:
+            self._recorder.machine.initialize()
+        finally:
+            self._put_parameters()
 
     def call(self, signature: Signature, arguments: Sequence[Any]) -> None:
-        """Make the next call of the run. The module starts up before the first."""
-        recorder, machine = self._recorder, self._recorder.machine
-        number = recorder.recorder.counts.calls + 1
-        self._put_tensors(records.tensor_name(number, "input"), arguments, signature.arguments)
+        """Make the next call of the run."""
+        recorder = self._recorder
+        number = len(self.results) + 1
+        if number > 1:
+            self._put_tensors(records.tensor_name(number, "input"), arguments, signature.arguments)
         results = None
+        recorder.begin_call(signature.name)
         try:
-            machine.initialize()
-            recorder.begin_call(signature.name)
-            try:
-                results = machine.call(signature.name, arguments)
-            finally:
-                recorder.emit(events.CallEnded(failed=results is None))
+            results = recorder.machine.call(signature.name, arguments)
         finally:
-            self._writer.put_many(parameter_rows(machine.runtime.parameters))
-        self.results.append(results)
+            recorder.emit(events.CallEnded(failed=results is None))
+            self._put_parameters()
+        self.results.append(dict(enumerate(results)))
+        self._held[number] = sum(each.nbytes for each in results if isinstance(each, np.ndarray))
         prefix = records.tensor_name(number, "result")
         self._put_tensors(prefix, results, signature.results)
         tensors = [index for index, result in enumerate(signature.results) if result.code == "r"]
@@ -51,9 +66,37 @@ class LiveMachine:
             for index, buffer in zip(tensors, recorder.returned_buffers):
                 self._writer.update(records.Tensor, f"{prefix}{index}", buffer=buffer)
 
-    def read(self, source: str, offset: int, length: int) -> bytes:
-        if (tensor := self._tensors.get(source)) is None:
+    def let_go(self, calls: Sequence[RequestedCall]) -> None:
+        """Keep within `MAX_HELD_BYTES`, given all the calls of the run."""
+        while len(self._held) > 1 and sum(self._held.values()) > MAX_HELD_BYTES:
+            del self._held[oldest := next(iter(self._held))]
+            taken = {each for call in calls[len(self.results) :] for each in call.taken}
+            self.results[oldest - 1] = {
+                number: value
+                for number, value in self.results[oldest - 1].items()
+                if EarlierResult(oldest, number) in taken
+            }
+            for name in [key for key in self._tensors if records.call_of_tensor(key) == oldest]:
+                del self._tensors[name]
+
+    def require_results(self, call: RequestedCall) -> None:
+        for taken in call.taken:
+            if taken.call <= len(self.results) and taken.number not in self.results[taken.call - 1]:
+                hint = f"`save {taken} F.npy`, and pass @F.npy"
+                raise UsageError(f"{taken} is no longer held, to save memory", hint=hint)
+
+    def skip_to(self, results: list[dict[int, Any]]) -> None:
+        """Go on from a checkpoint, which has only the results that later calls take."""
+        self.results = results
+        self._held.clear()
+        self._tensors.clear()
+
+    def read(self, source: str, offset: int, length: int) -> bytes | None:
+        """Return None for an input or a result that has been let go."""
+        if source.startswith("buffer#"):
             return self._buffer(source).read(offset, length)
+        if (tensor := self._tensors.get(source)) is None:
+            return None
         first, skipped = divmod(offset, tensor.itemsize)
         elements = tensor.flat[first : -(-(offset + length) // tensor.itemsize)]
         return elements.tobytes()[skipped : skipped + length]
@@ -69,6 +112,12 @@ class LiveMachine:
     def take_user_edited(self) -> bool:
         edited, self._user_edited = self._user_edited, False
         return edited
+
+    def _put_parameters(self) -> None:
+        parameters = self._recorder.machine.runtime.parameters
+        if parameters.requested != self._requested:
+            self._requested = dict(parameters.requested)
+            self._writer.put_many(parameter_rows(parameters))
 
     def _put_tensors(self, prefix: str, given: Sequence[Any], declared: Sequence[Declared]) -> None:
         for index, value in enumerate(with_types(given, declared)):

@@ -20,13 +20,18 @@ class Launch(Struct, frozen=True):
     folder: Path
     """The session's scratch folder."""
     until: RunUntil
+    checkpoints: Path
     module: Path | None = None
     """What an earlier engine compiled the file to."""
     edits: tuple[Edit, ...] = ()
+    is_replay: bool = False
+    """It repeats a run to read tensors, so it restores that run's checkpoints and saves none."""
+    checkpoint: int | None = None
+    """The one to restore after start-up, by the number of calls before it."""
 
 
 class Read(Struct, frozen=True):
-    """Answered with the bytes of an allocation, an input or a result."""
+    """Answered with the bytes of an allocation, an input or a result; or None if let go."""
 
     source: str
     offset: int
@@ -37,6 +42,12 @@ class AddCall(Struct, frozen=True):
     call: CallSpec
     options: tuple[str, ...]
     """The command line that repeats the run with this call."""
+
+
+class Restore(Struct, frozen=True):
+    """Has the next `RunUntil` go on from a checkpoint. After an error, only a new engine can."""
+
+    checkpoint: int
 
 
 class SaveModule(Struct, frozen=True):

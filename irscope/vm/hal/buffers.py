@@ -126,12 +126,17 @@ class Buffer(Object):
     def write(self, offset: int, data: bytes | memoryview) -> None:
         span = self.span(offset, len(data))
         span.allocation.check_writable()
+        span.allocation.is_dirty = True
         if span.length:
             span.allocation.owner.device.write(span.range, memoryview(data))
 
 
 class Allocation(Buffer):
     """A buffer with memory of its own, from `commit` until `release` or its last reference."""
+
+    _memory: Memory | None = None
+    is_dirty = True
+    """It may differ from what start-up left. For the device's writes, an observer sets this."""
 
     def __init__(
         self,
@@ -140,7 +145,6 @@ class Allocation(Buffer):
         category: Category,
         permissions: Permissions = UNRESTRICTED,
     ) -> None:
-        self._memory: Memory | None = None
         owner.check_size(size)
         super().__init__(owner.state.registry)
         self.owner = owner
@@ -159,6 +163,10 @@ class Allocation(Buffer):
     @property
     def allocation(self) -> "Allocation":
         return self
+
+    @property
+    def has_memory(self) -> bool:
+        return self._memory is not None
 
     @property
     def memory(self) -> Memory:

@@ -57,7 +57,7 @@ class Executor:
         self.around_dispatch: Callable[[Dispatched], AbstractContextManager[object]] = nullcontext
         """Entered just around the kernel of each dispatch that an observer watches by itself."""
         self._state = state
-        self._dispatch_count = 0
+        self.dispatch_count = 0
 
     def run(self, handle: DeviceHandle, work: Work, submission: int) -> None:
         observer, is_whole = self._state.observer, work.is_all_on(handle)
@@ -110,7 +110,7 @@ class Executor:
                     return commands
                 bound.append(command)
                 if isinstance(launch := each.recorded.action, Launch):
-                    index = self._dispatch_count + len(events)
+                    index = self.dispatch_count + len(events)
                     events.append(_event(index, submission, handle, each, launch))
                     positions.append(position)
         except Trap:
@@ -121,12 +121,12 @@ class Executor:
             device.run_all_timed(bound, seconds)
         except Trap as trap:
             observer.dispatches_ran(seconds)
-            self._dispatch_count += len(seconds) + 1
+            self.dispatch_count += len(seconds) + 1
             trap.cause = events[len(seconds)].site
             observer.dispatch_started(events[len(seconds)])
             raise
         observer.dispatches_ran(seconds)
-        self._dispatch_count += len(seconds)
+        self.dispatch_count += len(seconds)
         return commands[positions[len(seconds)] :] if len(seconds) < len(events) else []
 
     def _launch(
@@ -141,9 +141,9 @@ class Executor:
         if observer is None:
             _run_here(handle, recorded, spans)
             return
-        event = _event(self._dispatch_count, submission, handle, command, launch)
+        event = _event(self.dispatch_count, submission, handle, command, launch)
         event = event._replace(bindings=event.bindings[: len(spans)])
-        self._dispatch_count += 1
+        self.dispatch_count += 1
         observer.dispatch_started(event)
         with self.around_dispatch(event):
             seconds = _run_here(handle, recorded, spans, timed=True)

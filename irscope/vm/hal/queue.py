@@ -64,7 +64,7 @@ class Queue:
 
     def __init__(self, state: State) -> None:
         self._state = state
-        self._count = 0
+        self.submission_count = 0
         self._ready: list[tuple[int, Submission]] = []
 
     def create_fence(self, device: DeviceHandle) -> Fence:
@@ -95,9 +95,9 @@ class Queue:
         work: Callable[[int], None] | None = None,
         accesses: Callable[[], Iterable[Access]] = tuple,
     ) -> None:
-        self._count += 1
+        self.submission_count += 1
         site = self._state.site
-        submission = Submission(self._count, operation, device, site, wait, signal, work)
+        submission = Submission(self.submission_count, operation, device, site, wait, signal, work)
         if observer := self._state.observer:
             fences = (wait.id if wait else None, signal.id if signal else None)
             observer.submitted(
@@ -120,6 +120,9 @@ class Queue:
             self._reach(leaf, status, None)
         if not self._state.observer:
             self.run_ready()
+
+    def drop_ready(self) -> None:
+        self._ready.clear()
 
     def run_ready(self) -> None:
         while self._ready:

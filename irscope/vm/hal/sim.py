@@ -4,6 +4,7 @@ It remembers what the host put in a buffer, since a program may read that back. 
 have written is unknown, and a program that reads it stops.
 """
 
+import pickle
 from collections.abc import Sequence
 from typing import NamedTuple
 
@@ -40,6 +41,13 @@ class Contents:
 
     def replace(self, start: int, end: int, pieces: Sequence[_Known] = ()) -> None:
         self.known = [*self.within(0, start), *pieces, *self.within(end, 1 << 64)]
+
+    def saved(self) -> bytes:
+        """Return what is known in the form that `restore` takes, for a checkpoint."""
+        return pickle.dumps([each._replace(pattern=bytes(each.pattern)) for each in self.known])
+
+    def restore(self, saved: bytes) -> None:
+        self.known = pickle.loads(saved)
 
 
 class SimDevice:

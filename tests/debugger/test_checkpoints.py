@@ -1,0 +1,90 @@
+"""Going back to a tensor of a late call restores a checkpoint, and does not repeat every call."""
+
+import numpy as np
+import pytest
+
+from irscope.capture.records import Dispatch
+from irscope.console import Console
+from irscope.debugger.checkpoint_file import PAGE_BYTES, CheckpointFile
+from irscope.debugger.session import Session
+from irscope.driver.options import CallSpec, Options
+from tests.support import SAMPLES, require_device, tool
+
+MAX_CALLS_REPEATED = 20
+FIRST = "8xf32=1,2,3,4,5,6,7,8"
+
+
+def chain(calls, **options):
+    """A session in which each call takes the result of the one before."""
+    later = (CallSpec("decode", (f"call{number}.result0",)) for number in range(1, calls))
+    specs = CallSpec("decode", (FIRST,)), *later
+    return Session(SAMPLES / "kv_cache.mlir", Options(calls=specs, **options))
+
+
+def caches(results):
+    """The cache after each call, by NumPy, given the calls' results."""
+    tokens = [np.arange(1, 9, dtype=np.float32), *results[:-1]]
+    cache = np.zeros((1024, 8), np.float32)
+    for row, token in enumerate(tokens):
+        cache[row] = np.cos(token)
+        yield cache.copy()
+
+
+def results_of(session):
+    return [np.frombuffer(row.data, np.float32) for row in session.capture.results()]
+
+
+def cache_before(session, call):
+    """Return `@cache` as a call begins, and how many calls were repeated to show it."""
+    replayed = session.memory.replay
+    before = replayed.capture.count(Dispatch) if replayed else 0
+    session.goto_call(call)
+    cache = session.read_tensor("@cache").array
+    capture = session.memory.replay.capture
+    made = capture.count(Dispatch) - (before if session.memory.replay is replayed else 0)
+    return cache, made * len(session.capture.function_calls()) / session.capture.count(Dispatch)
+
+
+@pytest.mark.parametrize(
+    ("compiler", "device"), [("irscope", "cpu"), ("irscope", "vulkan"), ("iree", "cpu")]
+)
+def test_a_late_call_is_shown_without_the_early_ones(compiler, device):
+    require_device(device)
+    if compiler == "iree":
+        tool("iree-compile")
+    with chain(100, compiler=compiler, devices=(device,)) as session:
+        assert session.run_to_end().reason == "finished"
+        expected = list(caches(results_of(session)))
+        for call in 96, 49, 70, 33:
+            cache, repeated = cache_before(session, call)
+            np.testing.assert_allclose(cache, expected[call - 2], atol=1e-3)
+            assert repeated <= MAX_CALLS_REPEATED
+
+
+def test_an_edit_and_an_added_call_are_in_the_checkpoints():
+    with chain(40) as session:
+        session.goto_call(5)
+        Console(session, print).execute("set @cache[1000, 0] = 64")
+        session.run_to_end()
+        session.call(CallSpec("decode", ("call2.result0",)))
+        session.call(CallSpec("decode", ("8xf32=0",)))
+        cache, repeated = cache_before(session, 42)
+        assert cache[1000, 0] == 64 and repeated <= MAX_CALLS_REPEATED
+        np.testing.assert_allclose(cache[40], np.cos(results_of(session)[1]), atol=1e-6)
+
+
+def test_a_checkpoint_costs_only_the_pages_that_changed(tmp_path):
+    file = CheckpointFile(tmp_path / "checkpoints")
+    cache = np.random.default_rng(0).integers(0, 256, 200 * PAGE_BYTES + 5, np.uint8)
+    versions, sizes = [], []
+    for calls in range(4):
+        cache[calls * PAGE_BYTES] += 1
+        file.put_part(calls, "cache", [cache.data])
+        file.put_checkpoint(calls, calls)
+        file.commit()
+        versions.append(cache.tobytes())
+        sizes.append(file.size)
+    assert max(np.diff(sizes)) < 3 * PAGE_BYTES
+    file.drop([0, 2])
+    assert file.checkpoints() == [1, 3] and file.size < sizes[-1]
+    assert [b"".join(file.part(calls, "cache")) for calls in (1, 3)] == versions[1::2]
