@@ -1,5 +1,5 @@
-// A cache that lasts from call to call, as a language model's does. `decode` appends a row to it,
-// and returns the sum of all rows so far, scaled. Try --call 'decode 8xf32=1' several times.
+// A cache that lasts from call to call, as a language model's does. Press K for the calls.
+// `decode` appends a row to it, and returns the sum of all rows so far, scaled.
 util.global private mutable @cache = dense<0.0> : tensor<1024x8xf32>
 util.global private mutable @length = 0 : index
 

@@ -224,6 +224,11 @@ class Capture(Tables):
     def function_calls(self) -> list[FunctionCall]:
         return self.select(FunctionCall) if self.has_table(FunctionCall) else self._implied_calls
 
+    def function_call(self, number: int) -> FunctionCall | None:
+        if not self.has_table(FunctionCall):
+            return next((call for call in self._implied_calls if call.index == number), None)
+        return self.get(FunctionCall, number)
+
     def call_number(self, step: int) -> int:
         """Return the number of the function call that a step is in, or 0 during start-up."""
         if not self.has_table(FunctionCall):

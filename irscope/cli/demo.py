@@ -45,7 +45,8 @@ def command(name: str | None, options: tuple[str, ...]) -> int:
     if not (path := (known | numbered).get(name.removesuffix(".mlir"))):
         hint = did_you_mean(name, known) or f"there are {', '.join(known)}"
         raise UsageError(f"there is no sample '{name}'", hint=hint)
-    flags = [] if any(word.startswith("--input") for word in options) else _flags_of(path)
+    has_inputs = any(word.startswith(("--input", "--call")) for word in options)
+    flags = [] if has_inputs else _flags_of(path)
     return invoke(["tui", str(path), *flags, *options])
 
 

@@ -258,11 +258,11 @@ class Session:
     def goto_call(self, number: int) -> Stop:
         """Go to the first step of a call, passing over breakpoints."""
         with self._lock:
-            if len(self.capture.function_calls()) < number:
+            if number > 0 and self.capture.function_call(number) is None:
                 self._forwards(RunUntil((Breakpoint(0, "", "call", str(number)),)))
-            if not 1 <= number <= len(calls := self.capture.function_calls()):
+            if (call := self.capture.function_call(number)) is None:
                 raise UsageError(f"there is no call {number}", hint="see `info calls`")
-            return self.goto(calls[number - 1].first_step)
+            return self.goto(call.first_step)
 
     def call(self, spec: CallSpec) -> Stop:
         """Add a call after the others, on the same machine, and go on to a breakpoint or the end.

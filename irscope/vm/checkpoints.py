@@ -85,7 +85,7 @@ class Checkpointer:
         return all(name in objects and self._is_kept(objects[name]) for name in saved.kept)
 
     def restore(self, saved: MachineState, contents: Callable[[str], Iterable[bytes]]) -> None:
-        """Make the machine what it was. A call that was cut short leaves nothing behind."""
+        """Make the machine, which is in no call, what it was."""
         state, runtime = self._state, self._machine.runtime
         # A command buffer from start-up refers to its buffers themselves, so those are reused.
         objects = {
@@ -93,7 +93,6 @@ class Checkpointer:
             for name in (*saved.kept, *saved.copied)
             if (each := self._machine.objects.get(name)) and self._is_from_start_up(each)
         }
-        self._machine.abandon_call()
         with_memory = objects.keys() & {*saved.kept, *saved.written}
         for name, each in list(self._machine.objects.items()):
             if isinstance(each, Allocation) and name not in with_memory:

@@ -11,6 +11,7 @@ from irscope.driver.options import CallSpec, Options
 from tests.support import SAMPLES, require_device, tool
 
 MAX_CALLS_REPEATED = 20
+CACHE_BYTES = 1024 * 8 * 4
 FIRST = "8xf32=1,2,3,4,5,6,7,8"
 
 
@@ -39,7 +40,10 @@ def cache_before(session, call):
     replayed = session.memory.replay
     before = replayed.capture.count(Dispatch) if replayed else 0
     session.goto_call(call)
-    cache = session.read_tensor("@cache").array
+    buffers = session.capture.buffers()
+    (id,) = (b.id for b in buffers if b.bytes >= CACHE_BYTES and session.state().is_live(b))
+    name = "@cache" if session.options.compiler == "irscope" else f"buffer#{id} as 1024x8xf32"
+    cache = session.read_tensor(name).array
     capture = session.memory.replay.capture
     made = capture.count(Dispatch) - (before if session.memory.replay is replayed else 0)
     return cache, made * len(session.capture.function_calls()) / session.capture.count(Dispatch)
@@ -78,7 +82,7 @@ def test_a_checkpoint_costs_only_the_pages_that_changed(tmp_path):
     cache = np.random.default_rng(0).integers(0, 256, 200 * PAGE_BYTES + 5, np.uint8)
     versions, sizes = [], []
     for calls in range(4):
-        cache[calls * PAGE_BYTES] += 1
+        cache[calls * PAGE_BYTES] ^= 1
         file.put_part(calls, "cache", [cache.data])
         file.put_checkpoint(calls, calls)
         file.commit()

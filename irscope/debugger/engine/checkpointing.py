@@ -68,6 +68,7 @@ class Checkpoints:
     def restore(self, made: int, calls: Sequence[RequestedCall]) -> None:
         """Put the run back to just after a number of calls."""
         state, recorder = self._state(made), self._recorder
+        recorder.machine.abandon_call()
         recorder.skip_to(state.registers, state.counts)
         self._machine.restore(state.machine, lambda name: self._file.part(made, name))
         results: list[dict[int, Any]] = [{} for _ in range(made)]

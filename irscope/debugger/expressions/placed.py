@@ -1,6 +1,6 @@
 """The program's own tensors in expressions: `%scores`, `@cache` and `buffer#3.tensor2`."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -13,6 +13,9 @@ from irscope.debugger.residence import ByteRange, first_complete
 from irscope.support.errors import UsageError
 from irscope.support.text import count, some
 from irscope.vm.signature import INITIALIZER
+
+_Placed = tuple[Buffer, int, PlacedTensor]
+"""A buffer, the number of one of its tensors, and that tensor."""
 
 
 def spelling(buffer: int, number: int) -> str:
@@ -28,13 +31,21 @@ def tensor_in(buffer: Buffer, number: int, state: ProgramState) -> Region:
 
 
 def tensor_names(state: ProgramState) -> list[str]:
-    names = (tensor.name for _, _, tensor in _placed(state) if not tensor.is_temporary)
+    placed = _placed(state, state.capture.buffers())
+    names = (tensor.name for _, _, tensor in placed if not tensor.is_temporary)
     return list(dict.fromkeys(filter(None, names)))
 
 
 def tensor_named(name: str, state: ProgramState) -> Region | None:
-    """Return the tensor of that name. Of those that a loop makes, the latest so far is meant."""
-    found = _stored_in(name, state) or [each for each in _placed(state) if each[2].name == name]
+    """Return the tensor of that name. Of those that a loop makes, the latest so far is meant.
+
+    Functions use the same names, so the cursor's call is searched before the whole run.
+    """
+
+    def among(buffers: Iterable[Buffer]) -> list[_Placed]:
+        return [each for each in _placed(state, buffers) if each[2].name == name]
+
+    found = _stored_in(name, state) or among(_of_call(state)) or among(state.capture.buffers())
     if not found:
         return None
     latest: dict[object, tuple[str, Region]] = {}
@@ -81,14 +92,22 @@ def as_computed(region: Region, name: str, state: ProgramState) -> Region:
     return replace(region, tensor=name, absence=_not_yet(name, state) if is_absent else None)
 
 
-def _placed(state: ProgramState) -> Iterator[tuple[Buffer, int, PlacedTensor]]:
+def _of_call(state: ProgramState) -> list[Buffer]:
+    """Return the buffers that are live at some time in the cursor's call."""
+    if (call := state.capture.function_call(state.call)) is None:
+        return []
+    clause = "WHERE coalesce(freed_at, ?1) >= ?1 AND allocated_at <= coalesce(?2, allocated_at)"
+    return state.capture.select(Buffer, clause, call.first_step, call.last_step)
+
+
+def _placed(state: ProgramState, buffers: Iterable[Buffer]) -> Iterator[_Placed]:
     placer = TensorPlacer(state.capture)
-    for buffer in state.capture.buffers():
+    for buffer in buffers:
         for number, tensor in enumerate(placer.tensors(buffer) if not buffer.refused else ()):
             yield buffer, number, tensor
 
 
-def _stored_in(name: str, state: ProgramState) -> list[tuple[Buffer, int, PlacedTensor]]:
+def _stored_in(name: str, state: ProgramState) -> list[_Placed]:
     """Return the tensor that a mutable global holds now, which need not be its first."""
     capture, placer = state.capture, TensorPlacer(state.capture)
     clause = "WHERE op = 'vm.global.store.ref' AND function != ?"
@@ -99,10 +118,11 @@ def _stored_in(name: str, state: ProgramState) -> list[tuple[Buffer, int, Placed
         if isinstance(ref, Ref) and ref.kind == "buffer":
             part = capture.get(Object, str(ref))
             id, offset = (part.buffer, part.offset) if part else (ref.number, 0)
+            holders = capture.select(Buffer, "WHERE id = ?", id)
             return [
-                (buffer, number, tensor)
-                for buffer, number, tensor in _placed(state)
-                if (buffer.id, tensor.offset) == (id, offset)
+                (buffer, number, replace(tensor, name=name))
+                for buffer, number, tensor in _placed(state, holders)
+                if tensor.offset == offset
             ]
     return []
 
@@ -115,6 +135,11 @@ def _region(buffer: Buffer, tensor: PlacedTensor, state: ProgramState) -> Region
     region = Region.of_bytes(f"buffer#{buffer.id}", tensor.offset, tensor.bytes).typed(tensor.type)
     region = replace(region, tensor=name)
     place = ByteRange(state.capture, buffer, tensor.offset, tensor.bytes)
+    # A global that is updated in place is whatever its bytes hold now.
+    is_global = name.startswith("@") and state.is_live(buffer)
+    call_of = state.capture.call_number
+    if is_global and call_of(buffer.allocated_at) < call_of(state.position.step):
+        return region
     if not (buffer.info and place.starts_blank and tensor.bytes):
         return as_computed(region, name, state)
     complete, now = first_complete(tensor, place), state.position
@@ -125,7 +150,7 @@ def _region(buffer: Buffer, tensor: PlacedTensor, state: ProgramState) -> Region
     if complete.order > now.order:
         is_there = complete.step == now.step and not place.may_change(now, complete)
         return region if is_there else replace(region, absence=_not_yet(name, state))
-    if state.is_live(buffer) and not place.may_change(complete, now):
+    if is_global or (state.is_live(buffer) and not place.may_change(complete, now)):
         return region
     return replace(region, at=complete)
 
