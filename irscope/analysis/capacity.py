@@ -1,4 +1,4 @@
-"""The largest inputs for which a call's memory fits, from the compiler's formulas for sizes."""
+"""Whether a run's memory fits a limit, and the largest inputs for which it would."""
 
 from collections import defaultdict
 from collections.abc import Mapping, Sequence
@@ -6,11 +6,15 @@ from typing import NamedTuple
 
 from msgspec.structs import replace
 
-from irscope.analysis.memory import live_during, peak_of
+from irscope.analysis.memory import live_during, memory, peak_of
 from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, FunctionCall
+from irscope.importers.dialects.torch_shapes import declared_maxima
 from irscope.support.formulas import evaluate
+from irscope.support.text import exact_bytes, parse_size
+
+MAX_SIZE = 2**63 - 1
 
 
 class Fit(NamedTuple):
@@ -18,10 +22,64 @@ class Fit(NamedTuple):
     """The sizes that vary together because they are equal, such as `arg0.dim1`."""
     given: int
     largest: int
+    is_declared: bool
+    """Whether the program's own bound, and not the memory, is what ends it."""
+
+    def __str__(self) -> str:
+        bound = ", the most that the program takes" if self.is_declared else ""
+        return f"{' = '.join(self.names)} = {self.largest}{bound} (it is {self.given})"
 
 
-def largest_fits(capture: Capture, call: FunctionCall, device: str | None, limit: int) -> list[Fit]:
-    """Return each dynamic size that could alone be made small enough, with its largest value."""
+class Budget(NamedTuple):
+    """One device's peak beside the memory that it may use."""
+
+    device: str | None
+    peak_bytes: int
+    limit_bytes: int
+    fits: tuple[Fit, ...]
+
+    @property
+    def advice(self) -> str | None:
+        choices = ", or ".join(map(str, self.fits))
+        return f"the largest that fits is {choices}" if choices else None
+
+    def __str__(self) -> str:
+        verdict = "over" if self.peak_bytes > self.limit_bytes else "within"
+        return (
+            f"the peak on {self.device or 'the device'} is {exact_bytes(self.peak_bytes)}, "
+            f"which is {verdict} {exact_bytes(self.limit_bytes)}"
+        )
+
+
+def stated_limit(capture: Capture) -> int | None:
+    """Return the size that `--memory` gave, now or when the capture was recorded."""
+    recorded = next(map(parse_size, capture.program.given("--memory")), None)
+    return recorded if capture.memory_limit is None else capture.memory_limit
+
+
+def stated_budgets(capture: Capture) -> list[Budget]:
+    """Return each device's peak beside the stated limit; nothing if there is none."""
+    if (limit := stated_limit(capture)) is None:
+        return []
+    usage, budgets = memory(capture), []
+    for device, timeline in usage.devices.items():
+        # A run that stopped early does not show all that its call allocates.
+        is_whole_run = usage.snapshot is None and not capture.failure
+        fits = _largest_fits(capture, timeline.peak_step, device, limit) if is_whole_run else ()
+        budgets.append(Budget(device, timeline.peak_bytes, limit, fits))
+    return budgets
+
+
+def _largest_fits(
+    capture: Capture, step: int | None, device: str | None, limit: int
+) -> tuple[Fit, ...]:
+    """Return the largest value of each dynamic size of the call at `step`, the others unchanged.
+
+    The compiler's formulas tell what the call would allocate.
+    """
+    call = next((each for each in capture.function_calls() if each.holds(step)), None)
+    if call is None:
+        return ()
     buffers = [
         each for each in live_during(capture, call, capture.buffers()) if each.device == device
     ]
@@ -46,15 +104,16 @@ def largest_fits(capture: Capture, call: FunctionCall, device: str | None, limit
         )
         return peak_of(list(resized)) <= limit
 
-    found = []
+    found, declared = [], declared_maxima(capture, call.function)
     for given, names in groups.items():
-        low, high = 0, given  # `high` does not fit, and `low` does or is 0.
+        most = min(declared.get(name, MAX_SIZE) for name in names)
+        low, high = 0, most + 1  # `high` does not fit, and `low` does or is 0.
         while high - low > 1:
             middle = (low + high) // 2
             low, high = (middle, high) if fits(names, middle) else (low, middle)
-        if low:
-            found.append(Fit(tuple(names), given, low))
-    return found
+        if 0 < low < MAX_SIZE:
+            found.append(Fit(tuple(names), given, low, is_declared=low == most))
+    return tuple(found)
 
 
 def _depends_on(buffer: Buffer, name: str, known: Mapping[str, int]) -> bool:

@@ -27,8 +27,8 @@ def with_expectations(
         Finding("unexpected-result", "error", message, next_step=next_step, panel="dispatches")
         for message in differences(results, expected, tolerance)
     )
-    return Verdict(
-        (*verdict.findings, *findings), (*verdict.checked, _SUBJECT), verdict.not_checked
+    return replace(
+        verdict, findings=(*verdict.findings, *findings), checked=(*verdict.checked, _SUBJECT)
     )
 
 

@@ -6,6 +6,7 @@ import numpy as np
 import pytest
 
 import irscope as api
+from irscope.vm.hal.device import open_device
 
 COUNTER = """
 util.global private mutable @total = dense<100.0> : tensor<4xf32>
@@ -159,6 +160,46 @@ def test_the_largest_size_that_is_said_to_fit_does(irscope):
     assert finding["rule"] == "memory-over-capacity"
     assert f"arg0.dim0 = {largest} " in finding["message"]
     assert (len(findings(largest)), len(findings(largest + 1))) == (0, 1)
+
+
+def test_buffers_that_each_fit_but_together_fill_the_device(irscope, tmp_path):
+    total = open_device("vulkan").target.memory_bytes
+    type = f"tensor<{total // 4 * 3}xi8>"
+    (path := tmp_path / "two.mlir").write_text(
+        "".join(
+            f"""util.global private mutable @{name} : tensor<?xi8>
+            func.func @keep_{name}() {{
+              %all = tensor.empty() : {type}
+              %any = tensor.cast %all : {type} to tensor<?xi8>
+              util.global.store %any, @{name} : tensor<?xi8>
+              return
+            }}\n"""
+            for name in "ab"
+        )
+    )
+    words = "check", str(path), "--quick", "--device=vulkan", "--call=keep_a", "--call=keep_b"
+    refused, over = document(irscope, *words)["findings"]
+    assert (over["rule"], refused["rule"]) == ("memory-over-capacity", "allocation-over-limit")
+    assert over["call"] == 2 and f"which is over {total} bytes" in over["message"]
+
+
+BOUNDED = """func.func @main(%x: !torch.vtensor<[2,?],f32>) -> !torch.vtensor<[2,?],f32> {
+  %n = torch.symbolic_int "s0" {min_val = 2, max_val = 1000} : !torch.int
+  torch.bind_symbolic_shape %x, [%n], affine_map<()[s0] -> (2, s0)> : !torch.vtensor<[2,?],f32>
+  %r = torch.aten.exp %x : !torch.vtensor<[2,?],f32> -> !torch.vtensor<[2,?],f32>
+  return %r : !torch.vtensor<[2,?],f32>
+}"""
+
+
+@pytest.mark.parametrize(
+    "limit, largest", [(16 * 512, "512 (it is 8)"), (2**20, "1000, the most that the program")]
+)
+def test_a_run_that_fits_says_how_far_it_could_grow(irscope, tmp_path, limit, largest):
+    (path := tmp_path / "bounded.mlir").write_text(BOUNDED)
+    done = irscope("check", str(path), "--input=2x8xf32=1", "--device=sim", f"--memory={limit}")
+    assert done.status == 0
+    assert "is 128 bytes, which is within" in done.out
+    assert f"the largest that fits is arg0.dim1 = {largest}" in done.out
 
 
 def test_calls_are_added_to_a_session_and_time_travel_crosses_them():

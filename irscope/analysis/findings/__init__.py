@@ -4,6 +4,7 @@ from collections.abc import Sequence
 
 from msgspec.structs import replace
 
+from irscope.analysis.capacity import stated_budgets
 from irscope.analysis.findings import (
     blame,
     compiling,
@@ -48,7 +49,7 @@ RULES = (
     unfinished.compile_unfinished,
     blame.op_refused,
     compiling.compile_failed,
-    footprint.memory_over_capacity,
+    footprint.memory_over_limit,
     footprint.memory_growth,
     values.poison_used,
     values.nan_origin,
@@ -56,6 +57,7 @@ RULES = (
     transcripts.shown_failures,
     traces.incomplete_trace,
     coverage.capacity,
+    footprint.memory_over_device,
     coverage.bounds,
 )
 """Causes come before their effects."""
@@ -94,6 +96,7 @@ def verdict_of(
         tuple(dict.fromkeys(omissions)),
         versions(capture) if capture.program.kind == "module" else None,
         len(capture.function_calls()),
+        tuple(stated_budgets(capture)) if "memory limit" in checked else (),
     )
 
 

@@ -4,35 +4,33 @@ from collections import defaultdict
 from collections.abc import Iterator
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from irscope.analysis.calls import Usage, calls_of
-from irscope.analysis.capacity import largest_fits
+from irscope.analysis.capacity import Budget, stated_budgets, stated_limit
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.memory import Allocation, Timeline, memory
 from irscope.analysis.wording import sizes_by_name
 from irscope.capture.reader import Capture
 from irscope.capture.records import FunctionCall
-from irscope.support.text import count, exact_bytes, format_bytes, parse_size
+from irscope.support.text import count, exact_bytes, format_bytes
 
 MAX_LISTED = 3
 MIN_CALLS = 3
 """Between two calls, growth may be only a cache that was filled once."""
 
 
-def _stated_limit(capture: Capture) -> int | None:
-    recorded = next(map(parse_size, capture.program.given("--memory")), None)
-    return recorded if capture.memory_limit is None else capture.memory_limit
-
-
 @rule(
-    "memory-over-capacity", subject="memory limit", applies=lambda it: _stated_limit(it) is not None
+    "memory-over-capacity", subject="memory limit", applies=lambda it: stated_limit(it) is not None
 )
-def memory_over_capacity(capture: Capture) -> Iterator[Finding | NotChecked]:
-    """A real device refuses what it cannot hold, which is `allocation-over-limit`."""
-    limit, usage = _stated_limit(capture), memory(capture)
-    assert limit is not None
-    for device, timeline in usage.devices.items():
-        if timeline.peak_bytes > limit:
-            yield _over_capacity(capture, device, timeline, limit, is_run=usage.snapshot is None)
+def memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]:
+    """Report each device whose peak is over `--memory`."""
+    usage = memory(capture)
+    for budget in stated_budgets(capture):
+        if budget.peak_bytes > budget.limit_bytes:
+            timeline = usage.devices[budget.device]
+            step = timeline.peak_step if usage.snapshot is None else None
+            yield _over_capacity(capture, budget, timeline, step)
     if not usage.is_known:
         yield NotChecked("nothing ran, and no IR plans the allocations")
     elif usage.unknown_sizes:
@@ -42,24 +40,38 @@ def memory_over_capacity(capture: Capture) -> Iterator[Finding | NotChecked]:
         yield NotChecked("the run stopped early; mend that, and check again")
 
 
+@rule("memory-over-capacity", subject="capacity", applies=lambda it: it.failure is not None)
+def memory_over_device(capture: Capture) -> Iterator[Finding]:
+    """Report an allocation that was refused only because the others had filled the device."""
+    usage = memory(capture)
+    targets = {device.name: device.target for device in capture.devices()}
+    for refused in (each for each in usage.allocations if each.refused):
+        target, step = targets.get(refused.device or ""), refused.allocated_at
+        if not (target and target.memory_bytes and refused.bytes):
+            continue
+        held = [refused, *(each for each in usage.live_at(step) if each.device == refused.device)]
+        held.sort(key=lambda allocation: -(allocation.bytes or 0))
+        needed, limit = sum(allocation.bytes or 0 for allocation in held), target.memory_bytes
+        if refused.bytes <= limit < needed:
+            budget = Budget(refused.device, needed, limit, ())
+            finding = _over_capacity(capture, budget, Timeline((), needed, step, tuple(held)), step)
+            advice = f"for the whole peak and what fits, check with --device sim --memory {limit}"
+            yield replace(finding, next_step=advice)
+
+
 def _over_capacity(
-    capture: Capture, device: str | None, timeline: Timeline, limit: int, *, is_run: bool
+    capture: Capture, budget: Budget, timeline: Timeline, step: int | None
 ) -> Finding:
-    step = timeline.peak_step if is_run else None
-    call = next((each for each in capture.function_calls() if each.holds(step)), None)
     evidence = [f"by category: {sizes_by_name(timeline.peak_by_category)}"]
-    evidence += (_title(allocation) for allocation in timeline.at_peak[:MAX_LISTED])
-    if is_run and call is None:
+    evidence += map(_title, timeline.at_peak[:MAX_LISTED])
+    if step is not None and not capture.call_number(step):
         evidence.append("that is during start-up, before any call")
-    fits = largest_fits(capture, call, device, limit) if call else []
-    choices = [f"{' = '.join(fit.names)} = {fit.largest} (it is {fit.given})" for fit in fits]
     return Finding(
         "memory-over-capacity",
         "error",
-        f"the peak on {device or 'the device'} is {exact_bytes(timeline.peak_bytes)}, "
-        f"which is over {exact_bytes(limit)}",
+        str(budget),
         tuple(evidence),
-        f"the largest that fits is {', or '.join(choices)}" if choices else None,
+        budget.advice,
         timeline.at_peak[0].origins,
         panel="memory",
         step=step,

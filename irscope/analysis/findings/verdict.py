@@ -4,6 +4,7 @@ from typing import NamedTuple
 
 from msgspec import Struct
 
+from irscope.analysis.capacity import Budget
 from irscope.analysis.findings.finding import Finding
 from irscope.vm.releases import Versions
 
@@ -22,6 +23,8 @@ class Verdict(Struct, frozen=True):
     """If the file was a module, what it asks of a runtime."""
     calls: int = 0
     """How many calls the run made."""
+    budgets: tuple[Budget, ...] = ()
+    """With `--memory`, one for each device."""
 
     @property
     def has_errors(self) -> bool:
@@ -31,6 +34,11 @@ class Verdict(Struct, frozen=True):
     def is_empty(self) -> bool:
         """Whether nothing at all could be examined."""
         return not (self.findings or self.checked)
+
+    def headroom(self) -> list[str]:
+        """Return a sentence for each device that fits. One that does not has a finding."""
+        fitting = (each for each in self.budgets if each.peak_bytes <= each.limit_bytes)
+        return [f"{each}; {each.advice}" if each.advice else str(each) for each in fitting]
 
     def subjects_by_reason(self) -> dict[str, list[str]]:
         """Group what was not checked, so that each reason is given once."""

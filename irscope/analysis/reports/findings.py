@@ -31,6 +31,15 @@ def document(verdict: Verdict) -> dict[str, Any]:
         "checked": list(verdict.checked),
         "not_checked": [omission._asdict() for omission in verdict.not_checked],
         "module": _versions(verdict.module) if verdict.module else None,
+        "memory": [
+            {
+                "device": budget.device,
+                "peak_bytes": budget.peak_bytes,
+                "limit_bytes": budget.limit_bytes,
+                "largest": {name: fit.largest for fit in budget.fits for name in fit.names},
+            }
+            for budget in verdict.budgets
+        ],
     }
 
 
@@ -66,6 +75,7 @@ def lines(verdict: Verdict) -> Iterator[str]:
     yield totals or ("nothing could be checked" if verdict.is_empty else "no findings")
     if verdict.module:
         yield f"module: {verdict.module}"
+    yield from (f"memory: {sentence}" for sentence in verdict.headroom())
     if verdict.checked:
         yield f"checked: {', '.join(verdict.checked)}"
     if verdict.not_checked:

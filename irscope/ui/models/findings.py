@@ -49,6 +49,7 @@ def coverage(verdict: Verdict) -> Iterator[Note]:
     field = partial(cells.field, width=12)
     if verdict.module:
         yield field("module", str(verdict.module))
+    yield from (field("memory", sentence) for sentence in verdict.headroom())
     yield field("checked", ", ".join(verdict.checked) or "nothing")
     for reason, subjects in verdict.subjects_by_reason().items():
         yield field("not checked", [("warning", some(subjects, MAX_SUBJECTS)), ("", f": {reason}")])
