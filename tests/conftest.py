@@ -3,6 +3,7 @@
 import os
 import signal
 import tempfile
+from pathlib import Path
 
 from hypothesis import settings
 
@@ -12,6 +13,12 @@ settings.load_profile("seeded")
 _home = tempfile.TemporaryDirectory(prefix="irscope-tests-")
 for _kind in ("CACHE", "CONFIG", "STATE", "DATA"):
     os.environ[f"XDG_{_kind}_HOME"] = os.path.join(_home.name, _kind.lower())
+
+# All workers share IREE's builds, for this run. A test of the cache sets a folder of its own.
+_shared = Path(os.environ.setdefault("IRSCOPE_TESTS_SHARED", _home.name), "iree-builds")
+_shared.mkdir(exist_ok=True)
+(_caches := Path(os.environ["XDG_CACHE_HOME"], "irscope")).mkdir(parents=True)
+(_caches / _shared.name).symlink_to(_shared)
 
 # A shell starts a background job with SIGINT ignored, and every process below would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)

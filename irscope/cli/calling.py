@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 from irscope.cli.output import note
 from irscope.cli.progress import progress
-from irscope.driver.building import build
+from irscope.driver.building import Watch, build
 from irscope.driver.calls import RequestedCall, requested_calls
+from irscope.driver.iree_compiler.command import asks_for_dumps
 from irscope.driver.options import Options
 from irscope.driver.running import Run, run
 from irscope.inputs.files import InputFile
@@ -36,8 +37,11 @@ def prepared(file: InputFile, options: Options, folder: Path) -> Iterator[Prepar
         note(text)
     if options.sanitize and options.compiler == "iree":
         note("--sanitize is ignored: with --compiler iree, it needs `irscope check`")
+    # A build with milestones serves the next command too, but its dumps displace the user's.
+    is_plain = asks_for_dumps(options.compiler_arguments)
+    watch = Watch(iree_detail="module" if is_plain else "milestones")
     with progress(f"compiling {file.name}"):
-        program = build(file, options, folder, note)
+        program = build(file, options, folder, note, watch)
     calls = requested_calls(program)
     try:
         with run(program) as started:

@@ -48,6 +48,7 @@ def command(
         raise UsageError(f"cannot read the regular expression '{grep}': {error}") from error
     with headless(file, options) as session:
         session.recording.file.require("passes", "mlir", "pass-log", "terminal", "capture")
+        session.take_every_pass()
         if session.compile().reason == "interrupted":
             raise KeyboardInterrupt
         tell_failure(session)

@@ -95,6 +95,7 @@ def _imports(console: Console) -> Iterator[str]:
 
 
 def _passes(console: Console) -> Iterator[str]:
+    console.session.take_every_pass()
     snapshots = console.session.state().capture.snapshots()
     rows = ((s.index, s.name, s.ops, "changed" if s.changed else "") for s in snapshots)
     return _headed("index pass ops effect", rows)
@@ -143,6 +144,8 @@ def report(console: Console, text: str) -> Iterator[str]:
     subject, _, call = text.partition(" ")
     at_call = whole_number(call.strip()) if call else console.session.options.at_call
     name = by_prefix(subject, {name: name for name in by_name.SUBJECTS}, "report")
+    if name == "check":
+        console.session.take_every_pass()
     return by_name.lines(console.session.state().capture, name, at_call)
 
 

@@ -7,10 +7,10 @@ from pathlib import Path
 
 from msgspec.structs import replace
 
-from irscope.analysis.reports import by_name, findings
+from irscope.analysis.reports import findings
 from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
-from irscope.debugger.full_check import check_in_full
+from irscope.debugger.full_check import check_in_full, verdict_so_far
 from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.isolation import Result
@@ -45,7 +45,8 @@ def check(console: Console, text: str) -> Iterator[str]:
             session.recompile(wanted)
         if session.run_to_end().reason == "interrupted":
             console.say("Interrupted.", "note")
-    return by_name.lines(session.state().capture, "check")
+    session.state()  # This compiles, if nothing has yet.
+    return findings.lines(verdict_so_far(session))
 
 
 @command("compare [OPTIONS]")

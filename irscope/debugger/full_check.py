@@ -5,8 +5,10 @@ from msgspec.structs import replace
 from irscope.analysis.calls import numbered_call
 from irscope.analysis.findings import Verdict, verdict_of
 from irscope.analysis.findings.values import EMPTY_READS, needs_sanitized_build
+from irscope.debugger.engine.iree_passes import lacks_passes
 from irscope.debugger.session import Session
 from irscope.driver.options import Options
+from irscope.support.errors import IrscopeError
 
 _RULE = "uninitialised-read"
 
@@ -16,6 +18,21 @@ def with_full_check(options: Options) -> Options:
 
 
 def verdict_so_far(session: Session) -> Verdict:
+    """Return the verdict. A finding in the milestones of IREE's compile is traced to its pass."""
+    verdict = _verdict(session)
+    is_in_ir = any(each.snapshot or each.pass_name for each in verdict.findings)
+    if not (is_in_ir and lacks_passes(session.capture)):
+        return verdict
+    try:
+        session.take_every_pass()
+    except IrscopeError as error:
+        session.on_note(f"no pass is named: {error.message}")
+        unplaced = (replace(each, pass_name=None, snapshot=None) for each in verdict.findings)
+        return replace(verdict, findings=tuple(unplaced))
+    return _verdict(session)
+
+
+def _verdict(session: Session) -> Verdict:
     capture, number = session.capture, session.options.at_call
     # A failure before the chosen call is what the user must hear of.
     is_cut_short = capture.failure and len(capture.function_calls()) < (number or 0)

@@ -14,8 +14,10 @@ from irscope.capture import leftovers, recovery
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program, RunningPass
 from irscope.capture.writer import CaptureWriter
+from irscope.debugger.engine.control import Query
+from irscope.debugger.engine.iree_passes import take_passes
 from irscope.debugger.engine.process import serve
-from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule, TakePasses
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
 from irscope.driver.deaths import ProcessDied
@@ -55,6 +57,8 @@ class Recording:
         self.checkpoints = folder / f"{next(_serial)}.checkpoints"
         self._is_replay = False
         self._first_checkpoint: int | None = None
+        self.wants_every_pass = output is not None
+        """Of IREE's, from the start. Otherwise a large program has its milestones until asked."""
         self._note = self._warn = note
         if file.kind == "capture":
             if output:
@@ -105,6 +109,14 @@ class Recording:
         self.options = options
         if self.stop and self.stop.reason == "finished":
             self.stop = Stop("arrived", self.stop.position)
+
+    def take_passes(self, is_interrupted: Callable[[], bool]) -> None:
+        """Replace the milestones of IREE's compile with every pass."""
+        if self.engine:
+            self._ask(TakePasses())
+        else:
+            with self._writing() as writer:
+                take_passes(self._launch_of(RunUntil()), writer, is_interrupted)
 
     def save_module(self) -> Path | None:
         """Return a file of the module, so that another engine need not compile, if there is one."""
@@ -179,17 +191,20 @@ class Recording:
         self._ready = None
         self.engine.warn = self._warn
         self.engine.may_kill = lambda: self.is_unattended and self.capture.count(RunningPass) > 0
-        launch = Launch(
+        stop: Stop = self.engine.ask(self._launch_of(until))
+        return stop
+
+    def _launch_of(self, until: RunUntil) -> Launch:
+        return Launch(
             *(self.file, self.options, self.capture.path, self.folder, until, self.checkpoints),
             module=self.module,
             edits=self.edits,
             is_replay=self._is_replay,
             checkpoint=self._first_checkpoint,
+            wants_every_pass=self.wants_every_pass,
         )
-        stop: Stop = self.engine.ask(launch)
-        return stop
 
-    def _ask(self, request: AddCall | Read | Edit | Restore | SaveModule) -> bytes | None:
+    def _ask(self, request: Query) -> bytes | None:
         if self.engine is None:
             raise UsageError("the program is not running")
         try:

@@ -17,6 +17,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure
 from irscope.debugger import replay
 from irscope.debugger.breakpoints import Breakpoint, Breakpoints
+from irscope.debugger.engine.iree_passes import lacks_passes
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.syntax import parse
 from irscope.debugger.memory import Memory
@@ -73,7 +74,7 @@ class Session:
         self._name = file.name if isinstance(file, InputFile) else os.fspath(file)
         options = options or Options()
         self.saver = Saver.of(self._name, options)
-        self._moving = False
+        self._moving = self._wants_every_pass = False
         self._task: Child | None = None
         self._state: tuple[Stop | None, tuple[int, int], ProgramState] | None = None
         """The last one asked for, since making it replays steps."""
@@ -99,7 +100,21 @@ class Session:
 
     def save(self, path: Path) -> None:
         """Save all that has been recorded as a capture."""
+        if not self.source_changed():
+            self.take_every_pass()
         self.recording.save_as(path, self.saver)
+
+    def take_every_pass(self) -> None:
+        """Have the capture hold all of IREE's passes from now on, which may take a compile."""
+        with self._lock:
+            self._wants_every_pass = self.recording.wants_every_pass = True
+            if not (self.is_live and lacks_passes(self.capture)):
+                return
+            if self.source_changed():
+                raise UsageError(f"{self._name} has changed since it was compiled", hint="`run`")
+            self.on_note("compiling again, to see each of IREE's passes")
+            with self.motion():
+                self.recording.take_passes(self._interrupt.is_set)
 
     def close(self) -> None:
         self.memory.close()
@@ -308,7 +323,10 @@ class Session:
         """Warn once of each that matches nothing, as soon as there is code to match."""
         if self.stop and self.stop.position:
             for point in self.breakpoints:
-                if point.number > self._checked and (complaint := point.complaint(self.capture)):
+                is_new = point.number > self._checked
+                if is_new and point.kind == "pass" and not self.source_changed():
+                    self.take_every_pass()
+                if is_new and (complaint := point.complaint(self.capture)):
                     self.on_note(complaint)
                 self._checked = max(self._checked, point.number)
 
@@ -384,6 +402,7 @@ class Session:
         self._stamp = self._source_stamp()
         file = file or open_input(self._name, folder, options)
         self.recording: Recording = Recording(file, options, folder, self._note, output)
+        self.recording.wants_every_pass |= self._wants_every_pass
         self.memory: Memory = Memory(self.recording)
         self._unsaid = options.ignored_for(file)
         self._checked = 0

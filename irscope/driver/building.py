@@ -18,10 +18,9 @@ from irscope.driver.devices import Hardware
 from irscope.driver.iree_compiler.declarations import with_declarations
 from irscope.driver.options import Note, Options, ignore
 from irscope.inputs.files import InputFile
-from irscope.support.mapping import map_file
 from irscope.targets import Target, find_target
 from irscope.vm import vmfb
-from irscope.vm.debug_info import DebugInfo
+from irscope.vm.debug_info import ATTRIBUTE, DebugInfo
 from irscope.vm.linking import link
 from irscope.vm.module import Module
 
@@ -29,6 +28,7 @@ if TYPE_CHECKING:
     from irscope.capture.writer import CaptureWriter
     from irscope.compiler.passes import BeforePass
     from irscope.compiler.pipeline import Compilation
+    from irscope.driver.iree_compiler.caching import Detail, Notes
 
 
 class Watch(NamedTuple):
@@ -38,12 +38,12 @@ class Watch(NamedTuple):
     """It is called before either compiler starts."""
     observer: CompileObserver | None = None
     before_pass: "BeforePass | None" = None
+    iree_detail: "Detail" = "module"
+    """Beyond `module`, the program has debug information and `iree_notes`."""
     iree_passes: "CaptureWriter | None" = None
-    """The capture that is to take the IR after each of IREE's passes."""
+    """The capture that is to take the snapshots of IREE's compile."""
     iree_poll: Callable[[], None] = lambda: None
     """It is called a few times a second while those come, and may block or raise."""
-    iree_kernels: bool = False
-    """Whether to keep the IR of IREE's kernels in `kernel_sources`."""
 
 
 class CompiledProgram:
@@ -55,11 +55,11 @@ class CompiledProgram:
         options: Options,
         hardware: Hardware,
         output: Module | memoryview,
-        kernel_sources: str = "",
+        iree_notes: "Notes | None" = None,
     ) -> None:
         """`output` may defer its weights, so use `module` or `write` before the file changes."""
         self.file, self.options, self.hardware = file, options, hardware
-        self.kernel_sources, self._output = kernel_sources, output
+        self.iree_notes, self._output = iree_notes, output
         self.note = hardware.note
 
     @cached_property
@@ -97,9 +97,7 @@ def build(
         return CompiledProgram(file, options, hardware, vmfb.read(file.path))
     watch.on_target(hardware.target)
     if options.compiler == "iree":
-        return CompiledProgram(
-            file, options, hardware, *_with_iree(file, options, hardware, folder, watch)
-        )
+        return _with_iree(file, options, hardware, folder, watch)
     return CompiledProgram(
         file, options, hardware, _with_irscope(file, options, hardware.target, watch)
     )
@@ -125,20 +123,25 @@ def _with_irscope(
 
 def _with_iree(
     file: InputFile, options: Options, hardware: Hardware, folder: Path, watch: Watch
-) -> tuple[Module | memoryview, str]:
-    """Return what `iree-compile` makes, and the IR of its kernels if that is wanted."""
-    from irscope.driver.iree_compiler import compiling
+) -> CompiledProgram:
+    from irscope.driver.iree_compiler.builds import iree_build
     from irscope.driver.iree_compiler.command import iree_command
 
-    target = hardware.target
-    command = iree_command(options, target, hardware.note)
-    if writer := watch.iree_passes:
-        poll, keeps_kernels = watch.iree_poll, watch.iree_kernels
-        module = compiling.record_passes(command, file, target, folder, writer, poll, keeps_kernels)
-        return module, ""
-    if watch.iree_kernels:
-        return compiling.compile_with_sources(command, file, target, folder)
-    return map_file(compiling.compile_plainly(command, file, folder)), ""
+    data, notes = iree_build(
+        iree_command(options, hardware.target, hardware.note),
+        file,
+        hardware.target,
+        folder,
+        watch.iree_detail,
+        cache=options.cache,
+        writer=watch.iree_passes,
+        on_poll=watch.iree_poll,
+    )
+    if notes is None:
+        return CompiledProgram(file, options, hardware, data)
+    module = vmfb.read(data)
+    module = replace(module, attrs={**module.attrs, ATTRIBUTE: notes.debug_info})
+    return CompiledProgram(file, options, hardware, module, notes)
 
 
 def compile_options(options: Options, target: Target) -> CompileOptions:

@@ -4,7 +4,7 @@ Only offsets are stored. The text stays in the log, and is read when a snapshot 
 """
 
 import time
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from pathlib import Path
 
 from msgspec import Struct
@@ -107,9 +107,14 @@ class _Scope(Struct):
 class PassLog:
     """Appends what it reads to a capture, flushing often enough to be watched."""
 
-    def __init__(self, writer: CaptureWriter, *, is_live: bool = False) -> None:
-        """In a compile that `is_live`, a dump before a pass tells only that the pass has begun."""
-        self._writer, self._is_live = writer, is_live
+    def __init__(
+        self, writer: CaptureWriter, *, is_live: bool = False, kept_before: Container[str] = ()
+    ) -> None:
+        """In a compile that `is_live`, a dump before a pass tells only that the pass has begun.
+
+        It becomes a snapshot too if the pass is one of `kept_before`.
+        """
+        self._writer, self._is_live, self._kept_before = writer, is_live, kept_before
         self._scanner = DumpScanner()
         self._scopes: dict[tuple[str, ...], _Scope] = {}
         self._pending: list[tuple[object, ...]] = []
@@ -136,7 +141,7 @@ class PassLog:
         dumps = self._scanner.scan(data, lambda text: self.note(read_messages(text)))
         for header, place, digest, offset, length in dumps:
             self.running.see(place, header)
-            if header.before and self._is_live:
+            if header.before and self._is_live and header.name not in self._kept_before:
                 continue
             self.count = index = self.count + 1
             if (scope := scopes.get(place)) is None:

@@ -64,13 +64,13 @@ class Build:
             if before_pass:
                 before_pass(phase, name, module)
 
-        watch = Watch(before_pass=keep_kernels, iree_kernels=True)
+        watch = Watch(before_pass=keep_kernels, iree_detail="milestones")
         self._program = program = build(file, options, folder, note, watch)
         self.file, self.options = file, options
         self.hardware, self.module = program.hardware, program.module
         info = DebugInfo.of(self.module)
-        if file.kind == "mlir" and options.compiler == "iree":
-            self.kernels = IreeKernels(program.kernel_sources, info)
+        if program.iree_notes:
+            self.kernels = IreeKernels(program.iree_notes.kernel_sources, info)
         else:
             self.kernels = OwnKernels(info, stages[0] if stages else None)
 

@@ -39,6 +39,7 @@ class Workspace:
     def __init__(self, console: Console, keymap: Keymap, wake: Callable[[], None]) -> None:
         """Share a console. `wake` is called when there will soon be something to `poll` for."""
         self.console, self.session = console, console.session
+        self.session.take_every_pass()  # The first panel shows them as they come.
         self.keymap, self._wake = keymap, wake
         self.log: deque[Line] = deque(maxlen=_LOG_LINES)
         self._said: list[Span] = []

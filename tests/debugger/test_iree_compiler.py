@@ -7,8 +7,8 @@ import pytest
 
 from irscope.capture.records import Snapshot
 from irscope.debugger.session import Session
+from irscope.driver.iree_compiler.builds import iree_build
 from irscope.driver.iree_compiler.command import iree_command
-from irscope.driver.iree_compiler.compiling import record_passes
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
@@ -75,9 +75,9 @@ def test_watching_the_passes_does_not_change_the_module(tmp_path):
     _, *flags = iree_command(options, host)
     run_tool("iree-compile", *flags, path, "-o", tmp_path / "plain.vmfb")
     writer, file = new_writer(tmp_path, "mlir"), InputFile(str(path), path, "mlir")
-    record_passes(iree_command(options, host), file, host, tmp_path, writer)
-    (watched,) = tmp_path.glob("*/module.vmfb")
-    assert watched.read_bytes() == (tmp_path / "plain.vmfb").read_bytes()
+    command = iree_command(options, host)
+    watched = iree_build(command, file, host, tmp_path, "passes", cache=False, writer=writer)
+    assert watched.module == (tmp_path / "plain.vmfb").read_bytes()
     assert writer.capture.count(Snapshot) > 50
 
 

@@ -67,8 +67,8 @@ def call(request, tmp_path_factory):
         tool("iree-compile")
         (folder / "products.mlir").write_text(PRODUCTS)
         file = open_input(str(folder / "products.mlir"), folder, options)
-        program = build(file, options, folder, watch=Watch(iree_kernels=True))
-        module, sources = program.module, program.kernel_sources
+        program = build(file, options, folder, watch=Watch(iree_detail="milestones"))
+        module, sources = program.module, program.iree_notes.kernel_sources
         layouts = IreeKernels(sources, DebugInfo.of(module))
     else:
         module = compile_module(PRODUCTS, device)

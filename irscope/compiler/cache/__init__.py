@@ -1,1 +1,1 @@
-"""What was compiled before: whole modules, and LLVM's output for single kernels."""
+"""What was compiled before: whole modules, IREE's builds, and LLVM's output for single kernels."""

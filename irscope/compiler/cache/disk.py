@@ -76,6 +76,7 @@ class Cache(Struct, frozen=True):
 
 KERNELS = Cache("kernels", 256 << 20, shards=256)
 MODULES = Cache("modules", 768 << 20)
+IREE_BUILDS = Cache("iree-builds", 2 << 30)
 
 
 def _checksum(file: IO[bytes], size: int) -> bytes:

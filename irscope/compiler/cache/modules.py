@@ -24,7 +24,7 @@ class StoredModule:
 
     def __init__(self, source: Path, name: str, options: CompileOptions) -> None:
         """Make the key from the file's content, its name (which origins hold) and the options."""
-        self._source, self._stamp = source, _stamp(source)
+        self._source, self._stamp = source, stamp(source)
         with source.open("rb") as file:
             content = hashlib.file_digest(file, "sha256").hexdigest()
         skipped = sorted(options.skip_passes)  # A set has no order to print in.
@@ -40,7 +40,7 @@ class StoredModule:
 
         def write(file: IO[bytes]) -> None:
             vmfb.write(module, file)
-            if _stamp(self._source) != self._stamp:
+            if stamp(self._source) != self._stamp:
                 raise OSError("an editor saved the file while it was being compiled")
 
         if sum(each.size for each in module.rodata) >= MODULES.limit_bytes // 2:
@@ -48,7 +48,8 @@ class StoredModule:
         return MODULES.put(self._key, write)
 
 
-def _stamp(path: str | Path) -> tuple[int, ...]:
+def stamp(path: str | Path) -> tuple[int, ...]:
+    """Return what changes whenever a file is written."""
     status = os.stat(path)
     return status.st_size, status.st_mtime_ns, status.st_ctime_ns
 
@@ -58,7 +59,7 @@ def _installation() -> str:
     """Return a digest that changes when the compiler does, also where it is edited in place."""
     specs = map(find_spec, _LIBRARIES)
     libraries = [spec.origin for spec in specs if spec and spec.origin]
-    stamps = [sys.version, *map(_stamp, [*libraries, *sorted(_own_files())])]
+    stamps = [sys.version, *map(stamp, [*libraries, *sorted(_own_files())])]
     return hashlib.sha256(ascii(stamps).encode()).hexdigest()
 
 

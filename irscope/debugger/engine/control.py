@@ -5,13 +5,13 @@ from multiprocessing.connection import Connection
 
 from irscope.capture.records import Edit
 from irscope.capture.writer import CaptureWriter
-from irscope.debugger.engine.protocol import AddCall, Read, Restore, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Read, Restore, SaveModule, TakePasses
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Stop
 from irscope.driver.isolation import Notice
 from irscope.support.errors import IrscopeError, UsageError
 
-Query = AddCall | Read | Edit | Restore | SaveModule
+Query = AddCall | Read | Edit | Restore | SaveModule | TakePasses
 
 
 class Control:

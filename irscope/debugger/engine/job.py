@@ -18,9 +18,10 @@ from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.checkpointing import Checkpoints
 from irscope.debugger.engine.compiling import PausingCompileRecorder
 from irscope.debugger.engine.control import Control, Query
+from irscope.debugger.engine.iree_passes import record_notes, take_passes
 from irscope.debugger.engine.logs import import_log
 from irscope.debugger.engine.pausing import CallAbandoned, PausingRecorder
-from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule
+from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule, TakePasses
 from irscope.debugger.engine.trial import trial_after
 from irscope.debugger.stops import Stop
 from irscope.driver.building import CompiledProgram, Watch, build
@@ -161,11 +162,14 @@ class Job:
             watch = Watch(
                 on_target=record_target,
                 observer=self._compile,
+                iree_detail="passes" if launch.wants_every_pass else "milestones",
                 iree_passes=writer,
                 iree_poll=pause_if_asked,
-                iree_kernels=options.watches_tensors,
             )
-        return build(file, options, launch.folder, self.control.note, watch)
+        program = build(file, options, launch.folder, self.control.note, watch)
+        if program.iree_notes:
+            record_notes(program.iree_notes, writer, with_kernels=options.watches_tensors)
+        return program
 
     def _record_module(self, module: Module, info: DebugInfo | None, code: list[list[Row]]) -> None:
         writer, rows = self._writer, [row for function in code for _, row in function]
@@ -230,6 +234,9 @@ class Job:
                     vmfb.write(self._module, file)
             except OSError as error:
                 raise IrscopeError(f"cannot write {query.path}: {error.strerror}") from error
+        elif isinstance(query, TakePasses):
+            self.control.interrupted = False
+            take_passes(self._launch, self._writer, lambda: self.control.interrupted)
         elif isinstance(query, AddCall) and self._program and self._recorder:
             call = requested_call(self._program, query.call, self._calls)
             self._recorder.live.require_results(call)

@@ -28,6 +28,7 @@ class Launch(Struct, frozen=True):
     """It repeats a run to read tensors, so it restores that run's checkpoints and saves none."""
     checkpoint: int | None = None
     """The one to restore after start-up, by the number of calls before it."""
+    wants_every_pass: bool = False
 
 
 class Read(Struct, frozen=True):
@@ -48,6 +49,10 @@ class Restore(Struct, frozen=True):
     """Has the next `RunUntil` go on from a checkpoint. After an error, only a new engine can."""
 
     checkpoint: int
+
+
+class TakePasses(Struct, frozen=True):
+    """Replace the milestones of IREE's compile with every pass."""
 
 
 class SaveModule(Struct, frozen=True):

@@ -10,7 +10,7 @@ from irscope.driver.device_uris import DeviceUri
 from irscope.driver.iree_compiler.renamed_flags import respelt
 from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, target_flags
 from irscope.driver.options import Note, Options, ignore
-from irscope.importers.formats.pipelines import KERNEL_PASSES
+from irscope.importers.formats.pipelines import KERNEL_PASSES, NARROWING_PASSES, PLAN_PASSES
 from irscope.support.errors import UsageError
 from irscope.targets import Target
 
@@ -22,6 +22,8 @@ _PRINT_FLAGS = (
 )
 OLD_DUMP_FLAGS = (*_PRINT_FLAGS, "--mlir-elide-elementsattrs-if-larger=16")
 """Those of `dump_flags` that every release has."""
+PHASES_FLAG = "dump-compilation-phases-to"
+_DUMP_WORDS = ("dump", "print", "keep", "save-temps", "reproducer")
 _CHOOSES_TARGET = ("iree-hal-target-device", "iree-hal-target-backends")
 _OTHER_BACKENDS = {"hip": "rocm", "metal": "metal-spirv", "webgpu": "webgpu-spirv"}
 
@@ -79,38 +81,40 @@ def _names(flags: Sequence[str]) -> set[str]:
     return {flag.lstrip("-").partition("=")[0] for flag in flags}
 
 
-def dump_flags(folder: Path, *, keeps_kernel_constants: bool = False) -> list[str]:
+def asks_for_dumps(flags: Sequence[str]) -> bool:
+    """Return whether a flag has the compiler write more than the module."""
+    return any(word in name for name in _names(flags) for word in _DUMP_WORDS)
+
+
+def dump_flags(passes: Path, phases: Path, source_lines: int) -> list[str]:
     """Return the flags that dump each pass. A folder is five times quicker than stderr.
 
+    A pass announces itself by printing the IR. For every pass, that triples what a model's compile
+    writes, so a large program has it only for the passes that hold all the work on a dispatch.
     IREE puts constants of up to 256 bytes within its kernels, which is 522 characters of hex.
     """
-    elements, characters = (64, 522) if keeps_kernel_constants else (16, 64)
+    progress = f"--mlir-print-ir-before={','.join(KERNEL_PASSES)}"
+    if source_lines <= MAX_LINES_FOR_EVERY_PASS:
+        progress = "--mlir-print-ir-before-all"
+    return [*_PRINT_FLAGS, progress, *_output_flags(passes, phases, 256, 522)]
+
+
+def milestone_flags(passes: Path, phases: Path) -> list[str]:
+    """Return the flags that dump only what the rules read of a compile that succeeds."""
     return [
-        *_PRINT_FLAGS,
-        f"--mlir-print-ir-tree-dir={folder}",
-        f"--mlir-elide-elementsattrs-if-larger={elements}",
-        f"--mlir-elide-resource-strings-if-larger={characters}",
+        f"--mlir-print-ir-before={','.join([*KERNEL_PASSES, *NARROWING_PASSES])}",
+        f"--mlir-print-ir-after={','.join([*KERNEL_PASSES[:1], *NARROWING_PASSES, *PLAN_PASSES])}",
+        "--mlir-print-debuginfo",
+        *_output_flags(passes, phases, 1024, 4096),
     ]
 
 
-def progress_flag(source_lines: int) -> str:
-    """Return the flag that makes passes announce themselves, which they do by printing the IR.
-
-    For every pass, that triples what a model's compile writes, so a large program has it only for
-    the passes that hold all the work on a dispatch.
-    """
-    if source_lines <= MAX_LINES_FOR_EVERY_PASS:
-        return "--mlir-print-ir-before-all"
-    return f"--mlir-print-ir-before={','.join(KERNEL_PASSES)}"
-
-
-def phase_flags(folder: Path) -> list[str]:
-    """Return the flags that dump each phase, with the constants that a kernel may hold."""
+def _output_flags(passes: Path, phases: Path, elements: int, characters: int) -> list[str]:
     return [
-        f"--dump-compilation-phases-to={folder}",
-        "--mlir-print-debuginfo",
-        "--mlir-elide-elementsattrs-if-larger=1024",
-        "--mlir-elide-resource-strings-if-larger=4096",
+        f"--mlir-print-ir-tree-dir={passes}",
+        f"--{PHASES_FLAG}={phases}",
+        f"--mlir-elide-elementsattrs-if-larger={elements}",
+        f"--mlir-elide-resource-strings-if-larger={characters}",
     ]
 
 

@@ -9,6 +9,18 @@ KERNEL_PASSES = (
     "iree-hal-serialize-target-executables",
 )
 """Those that hold all the work on one dispatch: its code generation, and LLVM."""
+NARROWING_PASSES = (
+    *("iree-input-conversion-demote-i64-to-i32", "iree-input-conversion-demote-f64-to-f32"),
+    *("iree-convert-to-llvm", "iree-convert-to-nvvm", "iree-convert-to-rocdl"),
+    *("iree-spirv-emulate-i64", "iree-convert-to-spirv", "iree-vm-conversion"),
+)
+"""Those that may narrow a constant. The IR before a kernel's is the last to show its buffers."""
+PLAN_PASSES = (
+    "iree-stream-layout-slices",
+    "iree-hal-materialize-interfaces",
+    "iree-hal-configure-target-executable-variants",
+)
+"""Those after which the IR shows the places of globals, the allocations, and each kernel's tile."""
 
 _LAST_PASSES = {
     "input": r"iree-input-conversion-.*|iree-util-(?:de|pro)mote-.*",
