@@ -12,7 +12,7 @@ from typing import Any
 from msgspec import Struct
 
 from irscope.vm.hal.buffers import Allocation
-from irscope.vm.hal.commands import CommandBuffer, Executable
+from irscope.vm.hal.commands import CommandBuffer, Executable, Launch
 from irscope.vm.hal.device import Range
 from irscope.vm.hal.queue import Fence
 from irscope.vm.hal.sim import Contents
@@ -141,12 +141,14 @@ def _has_memory(value: Object) -> bool:
 def _fields_of(value: Object) -> dict[str, Any]:
     """Return an object's fields, without those that mean something only to this device."""
     fields = dict(vars(value))
-    if isinstance(value, Executable | CommandBuffer):
-        raise CannotCheckpoint(f"a call made {value}, which outlives it")
+    if isinstance(value, Executable):
+        raise CannotCheckpoint(f"a call loaded {value}, which outlives it")
     if isinstance(value, Fence):
         if value.waiters or value.signaller:
             raise CannotCheckpoint(f"work that waits for {value} is still queued")
         fields["tickets"] = {}
+    if isinstance(value, CommandBuffer):
+        fields["batches"] = {}
     if isinstance(value, Allocation):
         fields.pop("_memory", None)
     return fields
@@ -172,7 +174,21 @@ class _Pickler(pickle.Pickler):
     def reducer_override(self, value: object) -> Any:
         if isinstance(value, memoryview):
             return memoryview, (bytes(value) if value.readonly else bytearray(value),)
+        if isinstance(value, Launch) and not value.executable.is_opaque:
+            exports = value.executable.exports.items()
+            ordinal = next(ordinal for ordinal, each in exports if each is value.export)
+            return _launch, (value.executable, ordinal, value.grid, value.constants)
         return NotImplemented
+
+
+def _launch(
+    executable: Executable,
+    ordinal: int,
+    grid: tuple[int, int, int] | None,
+    constants: tuple[int, ...],
+) -> Launch:
+    """Return a launch with this machine's own kernel, which another process's is not."""
+    return Launch(executable, *executable.kernel(ordinal), grid, constants)
 
 
 class _Unpickler(pickle.Unpickler):

@@ -77,7 +77,7 @@ def test_a_tensor_of_an_earlier_call_is_reached_by_running_the_calls_again(sessi
         position = session.goto_dispatch(second.index, done=True).position
         assert str(position).startswith("call 2, step ")
         (written,) = second.info.written
-        array, rerun_to = session.read_tensor(f"binding{written}")
+        array, rerun_to, _ = session.read_tensor(f"binding{written}")
         assert (array.tolist(), rerun_to) == ([106] * 4, position)
 
 

@@ -1,6 +1,7 @@
 """Executables and command buffers: work that is recorded now, and bound and run later."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import NamedTuple
 
 from msgspec import Struct
@@ -86,7 +87,7 @@ class Recorded(Struct, eq=False):
     site: Site | None
     places: Sequence[Place]
     action: Launch | Callable[..., Command]
-    """A function makes the command from a range for each place."""
+    """A function makes the command from a range for each place. A checkpoint pickles it."""
 
     def spans(self, table: Table) -> list[Span]:
         spans = []
@@ -127,19 +128,20 @@ def fill(site: Site | None, target: Place, pattern: int, size: int) -> Recorded:
     if size not in (1, 2, 4):
         raise Trap(Status.INVALID_ARGUMENT, f"a fill pattern has 1, 2 or 4 bytes, and not {size}")
     data = (pattern % (1 << 8 * size)).to_bytes(size, "little")
-
-    def check_alignment(offset: int, length: int) -> None:
-        if offset % size or length % size:
-            message = f"{length} bytes at {offset} are no whole number of {size}"
-            raise Trap(Status.INVALID_ARGUMENT, f"cannot fill: {message}")
-
-    def command(where: Range) -> Fill:
-        check_alignment(where.offset, where.length)
-        return Fill(where, data)
-
     if target.length > 0:
-        check_alignment(target.offset, target.length)
-    return Recorded(site, [target], command)
+        _check_alignment(target.offset, target.length, size)
+    return Recorded(site, [target], partial(_fill, data))
+
+
+def _fill(pattern: bytes, where: Range) -> Fill:
+    _check_alignment(where.offset, where.length, len(pattern))
+    return Fill(where, pattern)
+
+
+def _check_alignment(offset: int, length: int, size: int) -> None:
+    if offset % size or length % size:
+        message = f"{length} bytes at {offset} are no whole number of {size}"
+        raise Trap(Status.INVALID_ARGUMENT, f"cannot fill: {message}")
 
 
 def copy(site: Site | None, source: Place, target: Place) -> Recorded:
@@ -152,16 +154,16 @@ def copy(site: Site | None, source: Place, target: Place) -> Recorded:
                 f"cannot copy {read.length} bytes of {read.allocation} from offset {read.offset} "
                 f"to {written.offset}: the two ranges overlap",
             )
+    return Recorded(site, [source, target], _copy)
 
-    def command(origin: Range, where: Range) -> Copy:
-        check_range("the target", where.length, 0, origin.length)
-        return Copy(origin, where._replace(length=origin.length))
 
-    return Recorded(site, [source, target], command)
+def _copy(origin: Range, where: Range) -> Copy:
+    check_range("the target", where.length, 0, origin.length)
+    return Copy(origin, where._replace(length=origin.length))
 
 
 def update(site: Site | None, data: bytes, target: Place) -> Recorded:
-    return Recorded(site, [target], lambda where: Update(data, where))
+    return Recorded(site, [target], partial(Update, data))
 
 
 def barrier(site: Site | None) -> Recorded:
