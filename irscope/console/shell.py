@@ -8,6 +8,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Literal, NamedTuple
 
+from irscope.capture.reader import Capture
 from irscope.console import describe
 from irscope.console.commands import COMMANDS, command, find_command, last_word
 from irscope.debugger.breakpoints import Breakpoint
@@ -18,6 +19,7 @@ from irscope.support.bugs import as_user_error
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.tables import table
 from irscope.support.text import printable
+from irscope.triage.layers.results import LayersResult
 
 Style = Literal["text", "note", "error"]
 
@@ -68,6 +70,7 @@ class Console:
         self.quit_requested = False
         self.last_ir: str | None = None
         """The IR at the previous stop in the compiler, to show what a rewrite changed."""
+        self._layers: tuple[Capture, LayersResult] | None = None
         self._unpolled: deque[Line] = deque(maxlen=_MAX_UNPOLLED_LINES)
         self._write = write or self._unpolled.append
         self._repeated = ""
@@ -79,6 +82,15 @@ class Console:
         self._polled: object = None
         session.on_note = lambda text: self.say(text, "note")
         session.on_hit = self._log_hit
+
+    @property
+    def layers(self) -> LayersResult | None:
+        """The latest comparison with a framework's values, until the program is compiled again."""
+        capture, result = self._layers or (None, None)
+        return result if capture is self.session.capture else None
+
+    def keep_layers(self, result: LayersResult) -> None:
+        self._layers = self.session.capture, result
 
     def say(self, text: str, style: Style = "text") -> None:
         for line in text.split("\n"):

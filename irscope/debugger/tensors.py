@@ -1,6 +1,7 @@
 """Summaries of a tensor's elements, for the console and the Values panel."""
 
 from collections.abc import Iterator
+from math import prod
 from typing import Any, NamedTuple
 
 import numpy as np
@@ -67,14 +68,34 @@ def heat_map(array: Array, rows: int, columns: int) -> Array:
     """
     if not array.size:
         return np.zeros((0, 0))
-    grid = _real(array).reshape(-1, array.shape[-1] if array.ndim else 1).astype(np.float64)
+    grid = as_grid(array)
     with np.errstate(all="ignore"):
         for axis, wanted in enumerate((rows, columns)):
             size = grid.shape[axis]
-            starts = np.arange(min(wanted, size)) * size // min(wanted, size)
+            starts = _tile_starts(size, wanted)
             widths = np.expand_dims(np.diff(starts, append=size), 1 - axis)
             grid = np.add.reduceat(grid, starts, axis) / widths
     return grid
+
+
+def extremes(grid: Array, rows: int, columns: int) -> Array:
+    """Return the element of greatest magnitude, or a NaN, in at most `rows` x `columns` tiles."""
+    for axis, wanted in enumerate((rows, columns) if grid.size else ()):
+        starts = _tile_starts(grid.shape[axis], wanted)
+        with np.errstate(all="ignore"):
+            low, high = (pick.reduceat(grid, starts, axis) for pick in (np.minimum, np.maximum))
+        grid = np.where(-low > high, low, high)
+    return grid
+
+
+def as_grid(array: Array) -> Array:
+    """Return the elements in f64, with a row for each index of the leading dimensions."""
+    rows = prod(array.shape[:-1])
+    return _real(array).reshape(rows, prod(array.shape[-1:])).astype(np.float64, copy=False)
+
+
+def _tile_starts(size: int, most: int) -> Array:
+    return np.arange(min(most, size)) * size // min(most, size)
 
 
 def _blocks(array: Array) -> Iterator[Array]:

@@ -62,6 +62,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.body = Body(workspace)
         self._main = MainScreen()
         self._arrival: Selection | None = None
+        self._layers = console.layers
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
     def get_default_screen(self) -> Screen[None]:
@@ -124,7 +125,15 @@ class IrscopeApp(App[None], inherit_bindings=False):
         elif workspace.poll():
             if workspace.arrival is not self._arrival and workspace.session.stop:
                 self._show_what_matters()
+            self._show_new_comparison()
             self._sync()
+
+    def _show_new_comparison(self) -> None:
+        console = self.workspace.console
+        if console.layers is not self._layers and not console.busy:
+            self._layers = console.layers
+            if self._layers:
+                self.action_panel("Layers")
 
     def when_quiet(self) -> None:
         self.frame.analyse()

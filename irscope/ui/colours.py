@@ -1,5 +1,6 @@
 """Every colour on the screen: what each role looks like in the dark, light and plain themes."""
 
+import re
 from functools import cache
 
 from rich.color import Color, blend_rgb
@@ -70,6 +71,9 @@ _ROLES = {
     "comment": ("italic {pale}", "dim"),
     "location": ("{pale}", "dim"),
     "punctuation": ("{grey}", ""),
+    # Errors of layers.
+    "inherited": ("{haze}", ""),
+    "nonfinite": ("{violet}", "bold"),
     # Kinds of memory.
     "constant": ("{blue}", ""),
     "variable": ("{violet}", ""),
@@ -78,8 +82,15 @@ _ROLES = {
     "staging": ("{cyan}", ""),
 }
 
-_TEXTURES = {"variable": "▓", "transient": "▒", "external": "░", "staging": "▚"}
-"""What tells the kinds of memory apart without colour; constants are solid."""
+_TEXTURES = {"variable": "▓", "transient": "▒", "external": "░", "staging": "▚", "inherited": "░"}
+"""What tells the bands of a plot apart without colour; the others are solid."""
+
+HEAT_LEVELS = 8
+_HEATS = {"warm": "orange", "cool": "blue", "wrong": "red", "slight": "green"}
+"""The roles `warm0` to `warm8`, and so on, go from the background to these colours."""
+_HEAT = re.compile(rf"(?:on:)?(?P<kind>{'|'.join(_HEATS)})(?P<level>\d)")
+_SHADES = " ·░░▒▒▓▓█"
+"""Each level of heat, without colour."""
 
 _SOFTENING = {"dark": 0.25, "light": 0.4}
 
@@ -129,6 +140,8 @@ def style(theme: str, roles: str, base: Style) -> Style:
     for role in roles.split():
         coloured, bare = _ROLES.get(role.removeprefix("on:"), ("", ""))
         look = Style.parse(bare if theme == PLAIN else coloured.format_map(_SCHEMES[theme]))
+        if (heat := _HEAT.fullmatch(role)) and theme != PLAIN:
+            look = Style(color=_heat(_SCHEMES[theme], heat["kind"], int(heat["level"])))
         if roles.endswith(" area") and look.color:
             paper = Color.parse(_SCHEMES[theme]["paper"]).get_truecolor()
             softer = blend_rgb(look.color.get_truecolor(), paper, _SOFTENING[theme])
@@ -137,8 +150,16 @@ def style(theme: str, roles: str, base: Style) -> Style:
     return base
 
 
+def _heat(scheme: dict[str, str], kind: str, level: int) -> Color:
+    cold, hot = (Color.parse(scheme[name]).get_truecolor() for name in ("band", _HEATS[kind]))
+    return Color.from_triplet(blend_rgb(cold, hot, level / HEAT_LEVELS))
+
+
 def textured(theme: str, roles: str, text: str) -> str:
     """Return the text to draw. Without colour, a cell of two categories shows the larger."""
+    if theme == PLAIN and roles.endswith(" heat"):
+        levels = [int(heat["level"]) for heat in _HEAT.finditer(roles)]
+        return ("!" if "nonfinite" in roles else _SHADES[max(levels)]) * len(text)
     if theme != PLAIN or not roles.endswith(" area"):
         return text
     lower, _, upper = roles.removesuffix(" area").rpartition(" on:")

@@ -18,7 +18,7 @@ class Action(NamedTuple):
     """Its word in the footer, if it has a place there."""
 
 
-PANELS = ("Passes", "Bytecode", "Memory", "Fences", "Dispatches", "Values", "Findings")
+PANELS = ("Passes", "Bytecode", "Memory", "Fences", "Dispatches", "Values", "Findings", "Layers")
 
 # A panel's group works while that panel is shown, and `Lists` in whichever pane has the focus.
 GROUPS: dict[str, tuple[Action, ...]] = {
@@ -116,6 +116,14 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Findings": (
         Action("full-check", "V", "check", "Run the full check: values and poison", "check all"),
+    ),
+    "Layers": (
+        Action("activations", "=", "activations", "Compare with the framework's values", "compare"),
+        Action("fold-layer", "space", "fold", "Open or close a module; so do ← and →", "fold"),
+        Action("next-fault", "]", "fault(1)", "Next layer that differs", "differs"),
+        Action("previous-fault", "[", "fault(-1)", "Previous layer that differs"),
+        Action("worst", "p", "worst", "Go to the layer that adds the most error", "worst"),
+        Action("fold-all", "a", "fold_all", "Open all modules, or close them"),
     ),
     "Lists": (
         Action("down", "down j", "move(1)", "Down a row"),

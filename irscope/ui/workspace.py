@@ -33,6 +33,8 @@ class Extent(NamedTuple):
     code: Hashable
     calls: Hashable
     steps: Hashable
+    layers: object
+    """The comparison with a framework's values, which lies beside the capture."""
 
 
 class Workspace:
@@ -164,6 +166,7 @@ class Workspace:
             code=(capture, instructions),
             calls=(session.generation, call, call == steps - 1, dispatches, within, has_ended),
             steps=(session.generation, steps, edge),
+            layers=self.console.layers,
         )
         if self.extent != earlier or edge is None:
             self.program = capture.program

@@ -38,17 +38,25 @@ def tensor_in(file: syntax.File) -> Region:
 def completions(word: str) -> Iterator[str]:
     """Yield the files and folders that `@pa` may become, or the names after `@acts.npz[`."""
     path, bracket, _ = word.removeprefix("@").partition("[")
-    with suppress(OSError, UsageError):
-        if bracket:
+    if bracket:
+        with suppress(UsageError):
             tensors = open_activations(Path(os.path.expanduser(path.strip('"'))))
             yield from (f'@{path}["{name}"]' for name in tensors.names)
-            return
-        folder = path[: path.rfind("/") + 1]
+        return
+    for found in paths(path):
+        yield f"@{found}" if found.endswith((".npy", "/")) else f'@{found}["'
+
+
+def paths(start: str) -> list[str]:
+    """Return the files of tensors and the folders whose paths begin with `start`."""
+    folder, found = start[: start.rfind("/") + 1], []
+    with suppress(OSError):
         for entry in Path(os.path.expanduser(folder)).iterdir():
             if entry.suffix in syntax.FILE_SUFFIXES:
-                yield f"@{folder}{entry.name}" + ("" if entry.suffix == ".npy" else '["')
+                found.append(folder + entry.name)
             elif entry.is_dir() and not entry.name.startswith("."):
-                yield f"@{folder}{entry.name}/"
+                found.append(f"{folder}{entry.name}/")
+    return sorted(path for path in found if path.startswith(start))
 
 
 def _region(name: str, array: Array) -> Region:

@@ -1,0 +1,67 @@
+"""What the Layers panel says in words: the verdict, and the facts of the chosen layer."""
+
+from collections import Counter
+from collections.abc import Iterator, Sequence
+
+from irscope.support.text import count
+from irscope.triage.layers.results import Cause, Layer, LayersResult, Status
+from irscope.ui.models import cells
+from irscope.ui.models.layers import MARKS, Node, error_text
+from irscope.ui.models.rows import Note
+from irscope.ui.models.spans import Line
+
+_CAUSES: dict[Cause, str] = {
+    "inputs": "the inputs",
+    "export": "the export",
+    "import": "the import",
+    "pass": "a pass",
+    "kernel": "a kernel",
+    "rounding": "rounding",
+}
+_STATUSES: dict[Status, str] = {
+    "differs": "differs even on right inputs",
+    "inherits": "passes an earlier fault on",
+    "agrees": "agrees",
+    "unplaced": "not found in the program, so not checked",
+}
+
+
+def how_to_compare(key: str) -> Line:
+    return [
+        ("muted", "To find the first layer that differs from your framework's, press "),
+        ("key", key),
+        ("muted", " and name the file of its activations, from "),
+        ("type", "irscope.export"),
+        ("muted", " or from your own hooks."),
+    ]
+
+
+def verdict(result: LayersResult) -> Line:
+    if (first := result.first_difference) is None:
+        agree = count(sum(layer.matched for layer in result.layers), "layer")
+        return [("good", " ✓ "), ("", f"equal to {result.against} in {agree}")]
+    causes = " or ".join(_CAUSES[cause] for cause in first.causes)
+    where = f"{first.layer} differs first" if first.layer else "the results differ"
+    return [("error", " ✗ "), ("strong", where), ("muted", f" · from {causes}" if causes else "")]
+
+
+def tally(layers: Sequence[Layer]) -> str:
+    counts = Counter(layer.status for layer in layers)
+    words = {status: status if counts[status] == 1 else status.removesuffix("s") for status in MARKS}
+    return ", ".join(f"{counts[status]} {words[status]}" for status in MARKS if counts[status])
+
+
+def about(node: Node) -> Iterator[Note | Line]:
+    """Yield what the comparison found of a layer or, with none, a line for each dispatch."""
+    if (layer := node.output) is None:
+        for launch in node.all_launches:
+            line = cells.facts([[("", launch.name)], cells.duration(launch.seconds)])
+            yield Note(line, launch.origins, label=[("muted", f"{launch.index:>4} ")])
+        return
+    role, mark = MARKS[layer.status]
+    yield [(role, f"{mark} {_STATUSES[layer.status]}")]
+    if layer.max_abs_error is not None:
+        own = "" if layer.own_error is None else f", own {error_text(layer.own_error)}"
+        yield [("muted", f"max |error| {error_text(layer.max_abs_error)}{own}")]
+    remark = [("note", "fused, so recomputed")] if layer.is_recomputed else []
+    yield cells.facts([[("type", "x".join(map(str, layer.shape)))], remark])
