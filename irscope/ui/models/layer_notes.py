@@ -47,7 +47,9 @@ def verdict(result: LayersResult) -> Line:
 
 def tally(layers: Sequence[Layer]) -> str:
     counts = Counter(layer.status for layer in layers)
-    words = {status: status if counts[status] == 1 else status.removesuffix("s") for status in MARKS}
+    words = {
+        status: status if counts[status] == 1 else status.removesuffix("s") for status in MARKS
+    }
     return ", ".join(f"{counts[status]} {words[status]}" for status in MARKS if counts[status])
 
 
