@@ -168,7 +168,7 @@ def memory(capture: Capture, call: FunctionCall | None = None) -> Memory:
         _timeline(buffers, allocations),
         {d: _timeline([b for b in buffers if b.device == d], allocations) for d in devices},
         plan.snapshot if plan else None,
-        is_known=bool(plan or capture.step_count),
+        is_known=plan is not None or capture.has_run,
     )
 
 

@@ -2,4 +2,4 @@
 
 from typing import Literal
 
-FileKind = Literal["mlir", "module", "pass-log", "trace-log", "terminal", "capture"]
+FileKind = Literal["mlir", "module", "pass-log", "trace-log", "replay-file", "terminal", "capture"]

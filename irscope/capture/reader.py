@@ -159,6 +159,11 @@ class Capture(Tables):
         return self._instructions[id]
 
     @property
+    def has_run(self) -> bool:
+        """Whether it holds a run. That of an `.ireereplay` has the devices' work, but no steps."""
+        return self.step_count > 0 or self.program.kind == "replay-file"
+
+    @property
     def step_count(self) -> int:
         """Steps count from 0. While the engine is stopped, the last has begun but not run."""
         return len(self.step_log)

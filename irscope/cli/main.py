@@ -94,8 +94,8 @@ class _Commands(click.Group):
 def irscope() -> None:
     """What did the compiler and the runtime do with my program, and where did it go wrong?
 
-    FILE is MLIR text, a .vmfb, a pass log, a trace log or a capture. It may be compressed, and
-    `-` is stdin. `irscope FILE` is short for `irscope tui FILE`.
+    FILE is MLIR text, a .vmfb, a pass log, a trace log, an .ireereplay or a capture. It may be
+    compressed, and `-` is stdin. `irscope FILE` is short for `irscope tui FILE`.
     """
 
 

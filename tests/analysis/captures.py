@@ -19,6 +19,7 @@ from irscope.compiler.vm.serialize import serialize
 from irscope.debugger.session import Session
 from irscope.driver.options import Options
 from irscope.importers.pass_log import import_ir_dump, import_pass_log
+from irscope.importers.replay_file import import_replay_file
 from irscope.importers.terminal_text import import_terminal_text
 from irscope.importers.trace_log import import_trace_log
 from irscope.ir.text.reading import parse_module
@@ -73,6 +74,10 @@ def pass_log(folder, content):
 
 def single_dump(folder, content, *options):
     return _imported(folder, content, "pass-log", import_ir_dump, options=options)
+
+
+def replay_file(folder, content):
+    return _imported(folder, content, "replay-file", import_replay_file)
 
 
 def terminal_text(folder, content, given=None):

@@ -58,6 +58,7 @@ RULES = (
     traces.incomplete_trace,
     coverage.capacity,
     footprint.memory_over_device,
+    coverage.hal_errors,
     coverage.bounds,
 )
 """Causes come before their effects."""

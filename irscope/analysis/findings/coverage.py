@@ -19,6 +19,12 @@ def capacity(capture: Capture) -> Iterator[NotChecked]:
     yield from ()
 
 
+@rule("run-failed", subject="the HAL's errors", applies=lambda it: it.program.kind == "replay-file")
+def hal_errors(capture: Capture) -> Iterator[NotChecked]:
+    """An operation that the HAL refused fails the run, which `run_failed` explains."""
+    yield from ()
+
+
 @rule("out-of-bounds", subject="bounds", needs=needs.tensors)
 def bounds(capture: Capture) -> Iterator[NotChecked]:
     """An index out of bounds fails the run, which `run_failed` explains."""

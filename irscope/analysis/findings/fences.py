@@ -195,7 +195,7 @@ def unordered_access(capture: Capture) -> Iterator[Finding | NotChecked]:
     if capture.count(Gap):
         yield NotChecked("the log leaves out instructions; add --with-module F.vmfb")
         return
-    if len(submissions) < 2:
+    if len(submissions) < 2 or needs.run(capture):
         return
     unsure = [each for each in submissions if any(a.writes is None for a in each.accesses)]
     if len(unsure) > 1:

@@ -8,6 +8,7 @@ from msgspec.structs import replace
 
 from irscope.analysis.calls import Usage, calls_of
 from irscope.analysis.capacity import Budget, stated_budgets, stated_limit
+from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.memory import Allocation, Timeline, memory
 from irscope.analysis.wording import sizes_by_name
@@ -27,7 +28,9 @@ def memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]:
     """Report each device whose peak is over `--memory`."""
     usage = memory(capture)
     for budget in stated_budgets(capture):
-        if budget.peak_bytes > budget.limit_bytes:
+        if budget.peak_bytes > budget.limit_bytes and capture.program.kind == "replay-file":
+            yield NotChecked(needs.ONLY_THE_DEVICE)  # Its peak is only an upper bound.
+        elif budget.peak_bytes > budget.limit_bytes:
             timeline = usage.devices[budget.device]
             step = timeline.peak_step if usage.snapshot is None else None
             yield _over_capacity(capture, budget, timeline, step)
@@ -84,6 +87,9 @@ def _over_capacity(
 )
 def memory_growth(capture: Capture) -> Iterator[Finding | NotChecked]:
     """Report each function after whose every call more memory is live than after the last."""
+    if reason := needs.run(capture):
+        yield NotChecked(reason)
+        return
     repeats: defaultdict[str, list[tuple[FunctionCall, Usage]]] = defaultdict(list)
     for call, usage in calls_of(capture).calls:
         if call.status == "returned":

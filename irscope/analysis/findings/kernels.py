@@ -33,6 +33,8 @@ _NO_BOUND = 1 << 31
 
 
 def _may_be_for_gpu(capture: Capture) -> bool:
+    if capture.program.kind == "replay-file":
+        return any(not device.name.startswith("cpu") for device in capture.devices())
     targets = [capture.program.target, *(device.target for device in capture.devices())]
     known = [target for target in targets if target]
     return not known or any(target.is_gpu for target in known) or needs.is_simulated(capture)

@@ -16,6 +16,10 @@ NOT_WATCHED = (
     "(in the console, `check --full`)"
 )
 ONLY_THE_ERROR = "a terminal's text shows only the error; check the program itself"
+ONLY_THE_DEVICE = (
+    "an .ireereplay file has no IR, VM steps, host waits, releases or results; "
+    "check the command line that made it"
+)
 NO_KERNEL_IR = "a module holds no IR of its kernels; check its source"
 NO_LAYOUTS = "the module does not say what its bindings hold; check its source (--compiler iree)"
 
@@ -23,6 +27,8 @@ NO_LAYOUTS = "the module does not say what its bindings hold; check its source (
 def ir(capture: Capture) -> str | None:
     if capture.program.kind == "terminal":
         return ONLY_THE_ERROR
+    if capture.program.kind == "replay-file":
+        return ONLY_THE_DEVICE
     if capture.program.kind in ("module", "trace-log"):
         return "the file holds no IR; check the program's source"
     if not is_readable(capture):
@@ -69,7 +75,7 @@ def run_or_plan(capture: Capture) -> str | None:
 
 
 def kernels(capture: Capture) -> str | None:
-    if capture.step_count:
+    if capture.has_run:
         return None
     if any(usage.shared_memory_bytes is not None for usage in triton_kernels(capture)):
         return None
@@ -92,6 +98,8 @@ def run(capture: Capture) -> str | None:
         return None
     if capture.program.kind == "terminal":
         return ONLY_THE_ERROR
+    if capture.program.kind == "replay-file":
+        return ONLY_THE_DEVICE
     if not is_readable(capture):
         return why_unread(capture)
     if capture.program.kind == "pass-log":

@@ -15,7 +15,12 @@ from irscope.ir.skeleton.languages import Language
 def caveats(capture: Capture) -> Iterator[str]:
     for finding in verdict_of(capture, rules=[incomplete_trace]).findings:
         yield f"{finding.message}; {finding.next_step}"
-    if capture.step_count:
+    if capture.program.kind == "replay-file":
+        yield (
+            "an .ireereplay file has only the releases that are queued, so the peak may be less; "
+            "its steps are the numbers of its records"
+        )
+    if capture.has_run:
         return
     if assigned_buffers(capture):
         yield "XLA's buffer assignment tells the allocations, but no fence or dispatch"

@@ -6,6 +6,7 @@ from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Launch
 from irscope.importers.pass_log import import_ir_dump, import_pass_log
 from irscope.importers.read_only import import_read_only
+from irscope.importers.replay_file import import_replay_file
 from irscope.importers.trace_log import import_trace_log
 from irscope.targets import find_target
 
@@ -17,7 +18,9 @@ def import_log(launch: Launch, writer: CaptureWriter, note: Callable[[str], None
         return
     if launch.options.target:
         writer.update_program(target=find_target(launch.options.target))
-    if file.kind == "terminal":
+    if file.kind == "replay-file":
+        import_replay_file(file.path, writer)
+    elif file.kind == "terminal":
         from irscope.importers.terminal_text import import_terminal_text
 
         import_terminal_text(file.path, writer, launch.options.with_module)
