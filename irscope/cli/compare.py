@@ -22,12 +22,13 @@ def command(file: str, other: str | None, options: Options, as_json: bool, **own
     """Find the first dispatch whose values differ, and list what else changed.
 
     FILE is held against the reference evaluator; or against itself with other options; or against
-    OTHER, which is MLIR text, a module or a capture. The exit status is 1 if they differ, and 2
-    if a side could not run.
+    OTHER, which is MLIR text, a module or a capture; or, layer by layer, against the activations
+    that its framework saved. The exit status is 1 if they differ, and 2 if a side could not run.
 
     \b
     Examples:
       irscope compare model.mlir --input @ids.npy
+      irscope compare model.mlir --input @ids.npy --activations activations.npz
       irscope compare model.mlir --compiler iree -- --iree-opt-level=O3
       irscope compare model.mlir --device cuda --against '--device cpu'
       irscope compare model.mlir yesterday.irscope

@@ -32,6 +32,8 @@ from irscope.triage.results import (
 
 if TYPE_CHECKING:
     from irscope.analysis.findings import Finding
+    from irscope.triage.compare.comparing import Side
+    from irscope.triage.numerics.tolerance import Limits
 
 Source = str | InputFile
 """A file's name, or a file that has been opened already."""
@@ -87,6 +89,13 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
         str | dict[str, Any] | None,
         Flag("--against 'OPTIONS'", "The other side's. Default: the reference."),
     ] = None
+    activations: Annotated[
+        Path | None, Flag("--activations FILE", "The framework's values: .npz or .safetensors.")
+    ] = None
+    save_layers: Annotated[
+        Path | None,
+        Flag("--save-layers FILE", "Write both sides of each layer to this .npz."),
+    ] = None
     f64: Annotated[bool, Flag("--f64", "Have the reference compute all floats in f64.")] = False
     rtol: Annotated[NotNegative | None, Flag("--rtol", _TOLERANCE)] = None
     atol: Annotated[NotNegative | None, Flag("--atol", _TOLERANCE)] = None
@@ -97,6 +106,10 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
         from irscope.triage.numerics.tolerance import Limits
 
         theirs, limits = None, Limits(self.rtol, self.atol)
+        if self.activations:
+            return self._with_activations(self.activations, Side(file, options), parent, limits)
+        if self.save_layers:
+            raise UsageError("--save-layers needs the framework's values", hint="add --activations")
         if self.other or self.against is not None:
             if self.f64:
                 raise UsageError("--f64 is for the reference evaluator, and not for another build")
@@ -106,6 +119,21 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
             ours = Side(file, options)
             comparison = compare(ours, theirs, parent.folder, parent.note, limits, wide=self.f64)
             return result_of(comparison, (ours, theirs))
+
+    def _with_activations(
+        self, path: Path, side: "Side", parent: Parent, limits: "Limits"
+    ) -> CompareResult:
+        from irscope.triage.layers.activations import open_activations
+        from irscope.triage.layers.comparing import compare_layers
+
+        if self.other or self.against is not None or self.f64:
+            raise UsageError("--activations is the other side, so it takes no other, and no --f64")
+        activations = open_activations(path)
+        read = (*side.options.also_read, path)
+        side = side._replace(options=replace(side.options, also_read=read))
+        with _or_no_verdict():
+            folder, note = parent.folder, parent.note
+            return compare_layers(side, activations, folder, note, limits, self.save_layers)
 
     def other_options(self, ours: Options, note: Note) -> Options:
         if self.against is None:

@@ -76,17 +76,24 @@ class Reference:
         """Return a function's results. Arrays have the types that its callers see."""
         function = self.symbols[name]
         assert isinstance(function, func.Function)
-        frame = Frame(self)
+        self.initialize()
         with np.errstate(all="ignore"):
-            if not self._is_initialized:
-                self._is_initialized = True
-                for initializer in self.module.walk(util.Initializer):
-                    run_region(Frame(self), initializer.body, [])
-            types = function.signature.inputs
-            given = [_taken(frame, value, type) for value, type in zip(arguments, types)]
-            results = run_region(frame, function.body, given)
+            given = list(map(self.argument, arguments, function.signature.inputs))
+            results = run_region(Frame(self), function.body, given)
             declared = function.attributes.get("irscope.signature", function.signature).results
             return [_given(value, type) for value, type in zip(results, declared)]
+
+    def initialize(self) -> None:
+        """Run the module's initializers, if that has not been done."""
+        if not self._is_initialized:
+            self._is_initialized = True
+            with np.errstate(all="ignore"):
+                for initializer in self.module.walk(util.Initializer):
+                    run_region(Frame(self), initializer.body, [])
+
+    def argument(self, value: Any, type: Type) -> Any:
+        """Return what a caller gives as this evaluation holds it."""
+        return _taken(Frame(self), value, type)
 
     def launch(self, kernel: str, arguments: Sequence[Array], bindings: Sequence[Array]) -> None:
         """Run one kernel on bindings that are arrays of bytes, and write to them as it does."""

@@ -14,8 +14,11 @@ from irscope.analysis.wording import location, short_location
 from irscope.support.origin import Origins
 from irscope.support.text import count, exact_bytes, some
 
-Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure"]
-"""`kernel` is wrong on its own inputs; `rewritten` does as its IR says, and that is wrong."""
+Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure", "layer"]
+"""`kernel` is wrong on its own inputs; `rewritten` does as its IR says, and that is wrong.
+
+`layer` is a difference from the framework that is not the compiler's doing.
+"""
 Outcome = Literal["introduced", "mended", "always", "never"]
 """`always` and `never` say that the oldest and the newest release are both bad, or both good."""
 
@@ -149,7 +152,7 @@ class CompareResult(Struct, frozen=True):
             yield "the results are within tolerance all the same"
         if self.changes:
             yield from self.changes.lines()
-        yield from _not_checked_lines(self.not_checked)
+        yield from not_checked_lines(self.not_checked)
 
 
 class BisectResult(Struct, frozen=True):
@@ -194,7 +197,7 @@ class BisectResult(Struct, frozen=True):
                 yield f"  at: {self.location}"
             if self.last_right:
                 yield f"  last right after: {self.last_right}"
-        yield from _not_checked_lines(self.not_checked)
+        yield from not_checked_lines(self.not_checked)
 
     @property
     def _range(self) -> str:
@@ -255,7 +258,7 @@ class ReleasesResult(Struct, frozen=True):
         width = max(len(each.release) for each in self.tried)
         for release, verdict, message in self.tried:
             yield f"  {release:{width}}  {verdict}: {message}"
-        yield from _not_checked_lines(self.not_checked)
+        yield from not_checked_lines(self.not_checked)
 
 
 class ExtractResult(Struct, frozen=True):
@@ -283,5 +286,5 @@ class ReduceResult(Struct, frozen=True):
         yield line
 
 
-def _not_checked_lines(gaps: Iterable[NotChecked]) -> Iterator[str]:
+def not_checked_lines(gaps: Iterable[NotChecked]) -> Iterator[str]:
     return (f"not checked: {subject}: {reason}" for subject, reason in gaps)

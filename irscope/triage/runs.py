@@ -53,7 +53,10 @@ class Build:
         folder: Path,
         note: Note,
         before_pass: BeforePass | None = None,
+        *,
+        with_kernel_ir: bool = True,
     ) -> None:
+        """Without the IR of its kernels, a module of our compiler's may come from the cache."""
         stages: list[builtin.Module] = []
 
         def keep_kernels(phase: str, name: str, module: builtin.Module) -> None:
@@ -64,7 +67,9 @@ class Build:
             if before_pass:
                 before_pass(phase, name, module)
 
-        watch = Watch(before_pass=keep_kernels, iree_detail="milestones")
+        watch = Watch(
+            before_pass=keep_kernels if with_kernel_ir else None, iree_detail="milestones"
+        )
         self._program = program = build(file, options, folder, note, watch)
         self.file, self.options = file, options
         self.hardware, self.module = program.hardware, program.module
