@@ -9,7 +9,7 @@ from typing import IO, Self
 
 from irscope.capture import lock
 from irscope.driver.options import Options, parse_parameters
-from irscope.inputs.onnx_functions import external_data
+from irscope.inputs.onnx_files import external_data
 from irscope.support.errors import UsageError
 from irscope.vm.values import file_named_in
 

@@ -6,13 +6,12 @@ import subprocess
 import sys
 from pathlib import Path
 
-from irscope.inputs.onnx_functions import MODEL_START, without_functions
+from irscope.inputs.onnx_files import MODEL_START
 from irscope.support.errors import CompileError, UsageError
 
 _INSTALL = "pip install 'iree-base-compiler[onnx]'"
 _TOSA_OP = re.compile(rb'^\s*%[^=\n]*= "?tosa\.\w', re.MULTILINE)
-_OPSET = 17
-"""Older models are brought up to it where ONNX knows how."""
+_ONNX_IMPORT = Path(__file__).with_name("onnx_import.py")
 
 
 def binary_to_text(name: str, path: Path, head: bytes, folder: Path) -> Path | None:
@@ -22,21 +21,17 @@ def binary_to_text(name: str, path: Path, head: bytes, folder: Path) -> Path | N
         flags = ["--allow-unregistered-dialect", "--mlir-print-debuginfo"]
         _convert(f"{name} is MLIR bytecode", "iree-opt", path, output, *flags)
     elif MODEL_START.match(head):
-        _import_onnx(f"{name} is an ONNX model", without_functions(path, folder), output)
+        _import_onnx(f"{name} is an ONNX model", path, output)
     else:
         return None
     return output
 
 
 def _import_onnx(what: str, path: Path, output: Path) -> None:
-    """Convert the model, at last without ONNX's checker, which refuses onnxruntime's own ops."""
-    failures = []
-    for flags in [f"--opset-version={_OPSET}"], [], ["--large-model"]:
-        try:
-            return _convert(what, "iree-import-onnx", path, output, *flags)
-        except UsageError as failure:
-            failures.append(failure)
-    raise failures[1]
+    """Run our script with the Python that has IREE's importer, which need not be this one."""
+    tool = Path(_find(what, "iree-import-onnx")).resolve()
+    python = shutil.which("python", path=tool.parent) or sys.executable
+    _run(what, "IREE's importer", [python, str(_ONNX_IMPORT)], path, output)
 
 
 def lower_tosa(name: str, path: Path, folder: Path) -> Path:
@@ -51,11 +46,19 @@ def is_tosa(head: bytes) -> bool:
     return b"tosa." in head and _TOSA_OP.search(head) is not None
 
 
-def _convert(what: str, tool: str, path: Path, output: Path, *flags: str) -> None:
+def _find(what: str, tool: str) -> str:
     if not (program := shutil.which(tool) or shutil.which(tool, path=Path(sys.executable).parent)):
         raise UsageError(f"{what}, which needs IREE's {tool} to be read", hint=_INSTALL)
+    return program
+
+
+def _convert(what: str, tool: str, path: Path, output: Path, *flags: str) -> None:
+    _run(what, tool, [_find(what, tool), *flags], path, output)
+
+
+def _run(what: str, tool: str, words: list[str], path: Path, output: Path) -> None:
     output.unlink(missing_ok=True)
-    command = [program, *flags, f"./{path}" if str(path)[0] == "-" else path, "-o", output]
+    command = [*words, f"./{path}" if str(path)[0] == "-" else path, "-o", output]
     done = subprocess.run(command, stdin=subprocess.DEVNULL, capture_output=True)
     if done.returncode:
         diagnostics = done.stderr.decode(errors="replace").strip().splitlines() or ["it crashed"]
