@@ -217,7 +217,7 @@ def _allocations(
         if buffer.info and chief and chief.name and buffer.made_by != "input":
             name = chief.name
         # IREE locates a buffer at its dispatch's chief op, whose result it may well not be.
-        if not buffer.info and buffer.id in outside and not (origins and origins[0].name):
+        if not buffer.info and buffer.id in outside and not (origins and origins[0].layer):
             name = None
         yield Allocation(
             id=buffer.id,

@@ -17,6 +17,7 @@ from irscope.analysis.ordering import in_order
 from irscope.analysis.wording import location
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch
+from irscope.support.origin import layer_of
 
 STEP = 1000
 """Nanoseconds."""
@@ -79,6 +80,7 @@ def _write_run(capture: Capture, trace: "_Trace", clock: _Clock) -> None:
                 "index": dispatch.index,
                 "workgroup_count": dispatch.workgroup_count,
                 "workgroup_size": dispatch.workgroup_size,
+                "layer": layer_of(dispatch.origins),
                 "location": location(dispatch.origins),
             }
             trace.slice(f"{node.lane} kernels", dispatch.name, started, end, details)

@@ -5,7 +5,7 @@ from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
 from irscope.ir.skeleton.tokens import OP_START
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, layer_of
 from irscope.support.text import format_bytes
 
 if TYPE_CHECKING:
@@ -28,6 +28,12 @@ def short_location(origins: Origins) -> str:
     if not origins:
         return ""
     return f"{origins[0].file.rpartition('/')[2]}:{origins[0].line}:{origins[0].column}"
+
+
+def layer_beside(name: str | None, origins: Origins) -> str:
+    """Return the layer to show beside a tensor's name, which is nothing if the name tells it."""
+    layer = layer_of(origins) or ""
+    return "" if (name or "").removeprefix("for ") == layer else layer
 
 
 def running_pass(row: "RunningPass") -> str:
@@ -56,8 +62,8 @@ class SourceText:
 
     def name(self, origins: Origins) -> str | None:
         """Return `table` for `loc("table")`, or else the op's result in the source: `%scores`."""
-        if origins and origins[0].name:
-            return origins[0].name
+        if origins and origins[0].layer:
+            return origins[0].layer
         start = OP_START.match(line := self.line(origins) or "")
         if start and "global" in start["name"] and (symbol := _SYMBOL.search(line)):
             return symbol[0]

@@ -24,7 +24,9 @@ INSERT_BLOB = "INSERT OR REPLACE INTO blobs VALUES (?, ?)"
 
 _PLAIN = {bool: "INTEGER", int: "INTEGER", float: "REAL", str: "TEXT", bytes: "BLOB"}
 _BULK_TABLES = """
-CREATE TABLE origins (id INTEGER PRIMARY KEY, file TEXT, line INTEGER, "column" INTEGER, loc TEXT);
+CREATE TABLE origins (
+    id INTEGER PRIMARY KEY, file TEXT, line INTEGER, "column" INTEGER, loc TEXT, inferred_layer TEXT
+);
 CREATE TABLE infos (id INTEGER PRIMARY KEY, json TEXT);
 CREATE TABLE blobs (name TEXT PRIMARY KEY, zstd BLOB);
 CREATE TABLE steps (id INTEGER PRIMARY KEY, first INTEGER, count INTEGER, events BLOB);

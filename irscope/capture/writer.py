@@ -226,7 +226,7 @@ class CaptureWriter:
         known = self._origin_ids
         for origin in origins:
             if origin not in known:
-                self.execute("INSERT INTO origins VALUES (?, ?, ?, ?, ?)", len(known), *origin)
+                self.execute("INSERT INTO origins VALUES (?, ?, ?, ?, ?, ?)", len(known), *origin)
                 known[origin] = len(known)
         return [known[origin] for origin in origins]
 

@@ -6,7 +6,7 @@ from irscope.capture.registers import Ref
 from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
 from irscope.console.values import expression_words
-from irscope.debugger.breakpoints import SPEC_HINT, Breakpoint, split_condition
+from irscope.debugger.breakpoints import SPEC_HINT, Breakpoint, known_layers, split_condition
 from irscope.debugger.expressions import syntax
 from irscope.debugger.expressions.evaluate import (
     argument_named,
@@ -26,6 +26,7 @@ def places(console: Console) -> list[str]:
     return [
         *("failure", "dispatch:*", *imports, *capture.functions()),
         *(f"dispatch:{name}" for name in kernels),
+        *(f"layer:{name}" for name in known_layers(capture)),
         *(f"pass:{snapshot.name}" for snapshot in capture.snapshots()),
     ]
 
@@ -71,6 +72,7 @@ def add(console: Console, spec: str) -> Iterator[str]:
     break main+0x2F      break main      break vm.fail      an instruction, function or op
     break model.mlir:12                              a source line, and its dispatches
     break dispatch:*matmul*      break dispatch:7    when it runs, not when it is recorded
+    break layer:layers.1.mlp                         the dispatches of a layer, or a glob of them
     break pass:cse                                   before a pass of the compiler
     break failure
     """

@@ -7,7 +7,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Dispatch, Failure, Instruction, Tensor
 from irscope.capture.steps import Step
 from irscope.debugger.program_state import ProgramState
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, layer_of
 from irscope.support.tables import table
 
 MAX_VALUE_LENGTH = 200
@@ -67,7 +67,9 @@ def tensor(row: Tensor) -> str:
 
 def launch(dispatch: Dispatch) -> str:
     grid = "x".join("?" if size is None else str(size) for size in dispatch.workgroup_count or ())
-    return f"dispatch {dispatch.index}, {dispatch.name}" + (f", grid {grid}" if grid else "")
+    facts = {"layer": layer_of(dispatch.origins), "grid": grid}
+    known = "".join(f", {name} {fact}" for name, fact in facts.items() if fact)
+    return f"dispatch {dispatch.index}, {dispatch.name}{known}"
 
 
 def backtrace(state: ProgramState) -> Iterator[str]:

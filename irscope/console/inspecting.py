@@ -12,6 +12,7 @@ from irscope.console.shell import Console
 from irscope.console.values import show_ref
 from irscope.debugger.program_state import ProgramState
 from irscope.support.errors import UsageError
+from irscope.support.origin import layer_of
 from irscope.support.tables import table
 from irscope.support.text import format_bytes
 
@@ -86,8 +87,11 @@ def _fences(console: Console) -> Iterator[str]:
 
 def _dispatches(console: Console) -> Iterator[str]:
     dispatches = console.session.capture.dispatches()
-    rows = ((d.index, d.ran_at, d.name, describe.location(d.origins)) for d in dispatches)
-    return _headed("dispatch step name location", rows)
+    rows = (
+        (d.index, d.ran_at, d.name, layer_of(d.origins) or "", describe.location(d.origins))
+        for d in dispatches
+    )
+    return _headed("dispatch step name layer location", rows)
 
 
 def _imports(console: Console) -> Iterator[str]:

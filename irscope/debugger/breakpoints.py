@@ -14,15 +14,16 @@ from irscope.debugger.expressions import syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
 from irscope.support.errors import UsageError
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, layers_of
 from irscope.support.text import did_you_mean
 from irscope.vm.debug_info import VARIANT_MARK
 
-Kind = Literal["name", "offset", "line", "dispatch", "call", "pass", "failure", "watch"]
+Kind = Literal["name", "offset", "line", "dispatch", "layer", "call", "pass", "failure", "watch"]
 
 _FORMS: dict[Kind, re.Pattern[str]] = {
     "failure": re.compile(r"(fail(?:ure)?)()"),
     "dispatch": re.compile(r"dispatch:(\S+)()"),
+    "layer": re.compile(r"layer:\s*(.+)()"),
     "call": re.compile(r"call:(\S+)()"),
     "pass": re.compile(r"pass[: ]\s*(\S+)()"),
     "offset": re.compile(r"@?(\S+)\+((?:0[xX])?[0-9a-fA-F]{1,16})"),
@@ -31,7 +32,7 @@ _FORMS: dict[Kind, re.Pattern[str]] = {
 }
 SPEC_HINT = (
     "give an import, a function or an op (or a glob of them), function+PC, file:line, "
-    "dispatch:GLOB, call:N, pass:GLOB or failure"
+    "dispatch:GLOB, layer:GLOB, call:N, pass:GLOB or failure"
 )
 
 
@@ -83,6 +84,10 @@ class Breakpoint(Struct):
             known = [snapshot.name for snapshot in capture.snapshots()]
             if any(map(self.covers_pass, known)):
                 return None
+        elif self.kind == "layer":
+            known = known_layers(capture)
+            if any(map(self._covers_layer, known)):
+                return None
         elif self.kind not in ("name", "offset", "line") or self.instruction_ids(capture):
             return None
         else:
@@ -94,6 +99,8 @@ class Breakpoint(Struct):
     def covers_dispatch(self, dispatch: Dispatch) -> bool:
         if self.kind == "line":
             return self.covers_line(dispatch.origins)
+        if self.kind == "layer":
+            return any(map(self._covers_layer, layers_of(dispatch.origins)))
         names = (dispatch.name, dispatch.name.rsplit(VARIANT_MARK, 1)[0], str(dispatch.index))
         return self.kind == "dispatch" and any(fnmatchcase(n, self.pattern) for n in names)
 
@@ -107,6 +114,11 @@ class Breakpoint(Struct):
 
     def covers_pass(self, name: str) -> bool:
         return self.kind == "pass" and fnmatchcase(name, self.pattern)
+
+    def _covers_layer(self, layer: str) -> bool:
+        """Return whether the pattern matches a layer, or a module or a scope that holds it."""
+        paths = [layer[: end.start()] for end in re.finditer(r"[./]|$", layer)]
+        return any(path == self.pattern or fnmatchcase(path, self.pattern) for path in paths)
 
     def _named(self, capture: Capture) -> Iterator[int]:
         entered = set()
@@ -200,6 +212,12 @@ class Breakpoints:
         point.number = self._last_number = self._last_number + 1
         self._by_number[point.number] = point
         return point
+
+
+def known_layers(capture: Capture) -> list[str]:
+    """Return the layers of the module's calls, among which are those that record dispatches."""
+    calls = capture.select(Instruction, "WHERE is_import")
+    return layers_of(origin for call in calls for origin in call.origins)
 
 
 def split_condition(spec: str) -> tuple[str, str]:

@@ -16,7 +16,7 @@ from irscope.debugger.stops import Hit, Position, Stop
 from irscope.support.errors import UsageError
 
 NEVER = 1 << 63
-_AT_DISPATCHES = frozenset(("line", "dispatch", "watch"))
+_AT_DISPATCHES = frozenset(("line", "dispatch", "layer", "watch"))
 
 
 class RunUntil(Struct, frozen=True):

@@ -162,7 +162,7 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Flag(
             "--break SPEC",
-            "An import, function+PC, file:line or dispatch:GLOB, then perhaps `if CONDITION`.",
+            "An import, function+PC, file:line, dispatch:GLOB or layer:GLOB; then `if CONDITION`.",
         ),
     ] = ()
     max_steps: Annotated[

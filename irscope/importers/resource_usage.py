@@ -112,9 +112,9 @@ def items(buffers: Iterable[LocalBuffer], space: str) -> Iterator[str]:
 
 def _named(origins: Origins) -> str:
     """Return whose a buffer is, if its location has a name, as a variable of Triton's has."""
-    if not (origins and origins[0].name):
+    if not (origins and origins[0].layer):
         return ""
-    return f", for {origins[0].name} at {PurePath(origins[0].file).name}:{origins[0].line}"
+    return f", for {origins[0].layer} at {PurePath(origins[0].file).name}:{origins[0].line}"
 
 
 def itemise(buffer: LocalBuffer) -> str:

@@ -48,14 +48,16 @@ def _first_output(node: Any) -> str:
 
 
 def _upgraded(model: Any) -> Any:
-    """Return the model in a newer opset. Of a node that becomes several, the last has its name."""
+    """Return the model in a newer opset. Where a node becomes several, they all have its name."""
     versions = [each.version for each in model.opset_import if each.domain in ("", "ai.onnx")]
     if not versions or versions[0] >= _OPSET:
         return model
-    names = {_first_output(node): node.name for node in model.graph.node}
+    names = {name: node.name for node in model.graph.node for name in node.output}
     upgraded = onnx.version_converter.convert_version(model, _OPSET)
-    for node in upgraded.graph.node:
+    for node in reversed(upgraded.graph.node):
         node.name = names.get(_first_output(node), "")
+        for name in node.input:
+            names.setdefault(name, node.name)
     return upgraded
 
 

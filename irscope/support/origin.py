@@ -1,11 +1,19 @@
-"""Provenance: where in the input file something came from."""
+"""Provenance: where in the input file something came from, and from which layer of the model."""
 
 import re
+from collections.abc import Iterable
+from functools import lru_cache
+from pathlib import PurePath
 from typing import NamedTuple
 
 from irscope.support.string_literals import unquote
 
-_NAME = re.compile(r'(?:callsite\(|fused\[)*("(?:[^"\\]|\\.)+")(?!:)')
+_STRING = r'"(?:[^"\\]|\\.)+"'
+_NAME = re.compile(rf"(?:callsite\(|fused\[)*({_STRING})(?!:)")
+_STRING_OR_FRAME = re.compile(rf"({_STRING})(?::(\d{{1,9}}))?")
+_FRAMEWORK_FILE = re.compile(r"(?:^|-packages/)(?:torch|jax|flax|iree)/")
+MAX_FRAMES = 3
+"""How many frames of a call stack or a fused location are kept. The source has the rest."""
 
 
 class Origin(NamedTuple):
@@ -16,18 +24,12 @@ class Origin(NamedTuple):
     column: int
     loc: str = ""
     """What the op's `loc(...)` holds, as MLIR text with aliases resolved; empty if it has none."""
-
-    @property
-    def name(self) -> str | None:
-        """The name that the front end gave the op: `table` for `loc("table")`."""
-        if not self.loc.startswith('"'):
-            return None
-        name, _, rest = self.loc[1:].partition('"')
-        return None if rest.startswith(":") else name
+    inferred_layer: str = ""
+    """For an op with no name, where the names of the weights place it in the model."""
 
     @property
     def layer(self) -> str | None:
-        """The op's name in its framework, such as `layers.1.fc/linear_1`."""
+        """The name that the front end gave the op, such as `layers.1.fc/linear_1`."""
         found = _NAME.match(self.loc)
         return unquote(found[1]) if found else None
 
@@ -38,3 +40,31 @@ class Origin(NamedTuple):
 
 Origins = tuple[Origin, ...]
 """All that went into one op, the most telling first. Empty for what the compiler made up."""
+
+
+def layers_of(origins: Iterable[Origin]) -> list[str]:
+    """Return the layer of each op as far as it is known, the most telling first.
+
+    It is the op's name, or else what the weights' names tell, or else its line of Python.
+    """
+    layers = (each.layer or each.inferred_layer or python_line(each.loc) for each in origins)
+    return list(dict.fromkeys(filter(None, layers)))
+
+
+def layer_of(origins: Iterable[Origin]) -> str | None:
+    return next(iter(layers_of(origins)), None)
+
+
+@lru_cache(maxsize=4096)
+def frames_of(loc: str) -> tuple[tuple[str, int], ...]:
+    """Return the file and the line of each frame of a location, the innermost first."""
+    found = _STRING_OR_FRAME.findall(loc)
+    return tuple((unquote(file), int(line)) for file, line in found if line)[:MAX_FRAMES]
+
+
+def python_line(loc: str) -> str | None:
+    """Return the innermost line of the model's own code, as `modeling_bert.py:194`."""
+    for file, line in frames_of(loc):
+        if file.endswith(".py") and not _FRAMEWORK_FILE.search(file):
+            return f"{PurePath(file).name}:{line}"
+    return None

@@ -3,6 +3,16 @@
 import re
 
 _ESCAPE = re.compile(rb"\\([0-9A-Fa-f]{2}|.)")
+_TO_ESCAPE = re.compile(r"[^\w/. -]")
+
+
+def quote(text: str) -> str:
+    """Return the MLIR string literal for a text."""
+
+    def escape(match: re.Match[str]) -> str:
+        return "".join(f"\\{byte:02X}" for byte in match[0].encode(errors="replace"))
+
+    return f'"{_TO_ESCAPE.sub(escape, text)}"'
 
 
 def unquote(string: str) -> str:

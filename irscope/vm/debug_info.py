@@ -151,6 +151,8 @@ class _Stored(Struct):
     dispatches: list[tuple[Site, str, int, Indices, Indices]]
     kernels: dict[str, KernelInfo]
     assertions: list[tuple[Site, AssertionInfo]]
+    inferred_layers: dict[int, int] = {}
+    """The string of each origin that has one."""
 
 
 class _Pool(dict[T, int], Generic[T]):
@@ -184,10 +186,10 @@ def encode(info: DebugInfo) -> str:
     ]
     list_rows = [origins.indices(each) for each in lists]
     origin_rows = [(strings[o.file], o.line, o.column, strings[o.loc]) for o in origins]
+    layers = {n: strings[o.inferred_layer] for n, o in enumerate(origins) if o.inferred_layer}
     pools = list(strings), origin_rows, list_rows, tensor_rows
-    stored = _Stored(
-        1, info.target, *pools, instructions, allocations, dispatches, info.kernels, assertions
-    )
+    sites = instructions, allocations, dispatches
+    stored = _Stored(1, info.target, *pools, *sites, info.kernels, assertions, layers)
     return msgspec.json.encode(stored).decode()
 
 
@@ -200,7 +202,11 @@ def _decode(text: str) -> DebugInfo | None:
 
 def _expand(stored: _Stored) -> DebugInfo:
     strings = stored.strings
-    origins = [Origin(strings[f], line, at, strings[loc]) for f, line, at, loc in stored.origins]
+    layers = {index: strings[string] for index, string in stored.inferred_layers.items()}
+    origins = [
+        Origin(strings[file], line, column, strings[loc], layers.get(index, ""))
+        for index, (file, line, column, loc) in enumerate(stored.origins)
+    ]
     lists = [_pick(origins, indices) for indices in stored.origin_lists]
     tensors = [
         TensorInfo(

@@ -1,5 +1,7 @@
 """`.onnx` files, which need the `iree` extra."""
 
+import json
+
 import numpy as np
 import onnx
 import pytest
@@ -27,3 +29,18 @@ def test_weights_of_four_bits(irscope, tmp_path, kind, weights):
     onnx.save(model, tmp_path / "model.onnx")
     printed = irscope("run", tmp_path / "model.onnx", "--input=f32=2").out
     assert printed == f"5xf32={' '.join(str(2 * each) for each in weights)}\n"
+
+
+def test_nodes_and_weights_keep_their_names(irscope, tmp_path):
+    model = onnx.parser.parse_model("""<ir_version: 7, opset_import: ["": 11]>
+        main (float[2,3,4] x) => (float[2,3,4] y) { a = MatMul(x, w) y = Softmax<axis = 1>(a) }""")
+    model.graph.node[0].name = "/fc/MatMul"
+    model.graph.node[0].input[1] = "fc.weight"
+    weight = np.arange(16, dtype="f4").reshape(4, 4)
+    model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "fc.weight"))
+    onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
+    irscope("compile", tmp_path / "model.onnx", "-o", module := tmp_path / "model.vmfb")
+    dispatches = json.loads(irscope("report", "dispatches", module, "--json").out)["dispatches"]
+    assert dispatches[0]["layer"] == "/fc/MatMul"
+    assert "y" in dispatches[-1]["layers"]
+    assert "fc.weight" in irscope("report", "memory", module).out

@@ -92,7 +92,7 @@ def test_a_torch_program_gets_its_signature_and_its_source_lines(tmp_path):
         assert capture.program.signature == "@main(tensor<2x?xi32>)"
         assert capture.results()[0].data == capture.inputs()[0].data
         (dispatch,) = capture.dispatches()
-    assert (dispatch.origins[0].line, dispatch.origins[0].name) == (2, "square")
+    assert (dispatch.origins[0].line, dispatch.origins[0].layer) == (2, "square")
 
 
 def test_a_long_signature_with_locations_compiles(tmp_path):

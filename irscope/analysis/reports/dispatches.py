@@ -9,6 +9,7 @@ from irscope.analysis.dispatches import Launch
 from irscope.analysis.wording import location, short_location
 from irscope.capture.records import DispatchValues
 from irscope.importers.resource_usage import ResourceUsage, items
+from irscope.support.origin import layer_of, layers_of
 from irscope.support.tables import table
 
 _BAR_WIDTH = 24
@@ -23,6 +24,8 @@ def _launch(launch: Launch) -> dict[str, Any]:
     return {
         "index": launch.index,
         "name": launch.name,
+        "layer": layer_of(launch.origins),
+        "layers": layers_of(launch.origins),
         "location": location(launch.origins),
         "site": launch.site,
         "step": launch.step,
@@ -68,6 +71,7 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
         (
             "#",
             "kernel",
+            "layer",
             "site",
             "grid",
             "workgroup",
@@ -79,7 +83,7 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
         ),
         [
             (
-                *(launch.index, launch.name, launch.site or ""),
+                *(launch.index, launch.name, layer_of(launch.origins) or "", launch.site or ""),
                 *(_triple(launch.workgroup_count), _triple(launch.usage.workgroup_size)),
                 "" if launch.seconds is None else f"{launch.seconds * 1e3:.3f} ms",
                 *(launch.usage.shared_memory_bytes, launch.usage.stack_bytes),

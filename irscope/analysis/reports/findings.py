@@ -6,6 +6,7 @@ from typing import Any
 
 from irscope.analysis.findings import Finding, Verdict
 from irscope.analysis.wording import location
+from irscope.support.origin import layer_of
 from irscope.support.text import count, some
 from irscope.vm.releases import Versions
 
@@ -19,6 +20,7 @@ def document(verdict: Verdict) -> dict[str, Any]:
                 "rule": finding.rule,
                 "severity": finding.severity,
                 "message": "\n".join(_body(finding)),
+                "layer": layer_of(finding.origins),
                 "location": location(finding.origins),
                 "pass": finding.pass_name,
                 "call": finding.call,
@@ -61,6 +63,7 @@ def lines(verdict: Verdict) -> Iterator[str]:
         yield from (f"    {line}" for line in finding.evidence)
         line = "" if finding.line is None else f", line {finding.line + 1}"
         facts = {
+            "layer": layer_of(finding.origins),
             "at": location(finding.origins),
             "pass": finding.pass_name,
             "see": finding.snapshot and f"snapshot {finding.snapshot}{line}",

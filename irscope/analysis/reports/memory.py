@@ -5,7 +5,14 @@ from textwrap import shorten
 from typing import Any
 
 from irscope.analysis.memory import Allocation, Memory, PlacedTensor, Timeline
-from irscope.analysis.wording import location, plan_note, short_location, sizes_by_name
+from irscope.analysis.wording import (
+    layer_beside,
+    location,
+    plan_note,
+    short_location,
+    sizes_by_name,
+)
+from irscope.support.origin import layer_of
 from irscope.support.tables import table
 from irscope.support.text import count, exact_bytes
 
@@ -36,6 +43,7 @@ def document(memory: Memory) -> dict[str, Any]:
                 "freed_at": allocation.freed_at if recorded else None,
                 "refused": allocation.refused,
                 "leaked": allocation.leaked,
+                "layer": layer_of(allocation.origins),
                 "location": location(allocation.origins),
                 "tensors": [_tensor(tensor) for tensor in allocation.tensors],
             }
@@ -51,6 +59,7 @@ def _tensor(tensor: PlacedTensor) -> dict[str, Any]:
         "offset": tensor.offset,
         "bytes": tensor.bytes,
         "formula": tensor.formula,
+        "layer": layer_of(tensor.origins),
         "location": location(tensor.origins),
     }
 
@@ -70,6 +79,7 @@ def lines(memory: Memory) -> Iterator[str]:
             f"from {unit}",
             "to",
             "name",
+            "layer",
             "size",
             "location",
         ),
@@ -77,7 +87,8 @@ def lines(memory: Memory) -> Iterator[str]:
             (
                 *(f"#{a.id}", a.bytes, a.category, a.device or "", a.allocated_at),
                 "refused" if a.refused else "" if a.freed_at is None else a.freed_at,
-                *(a.name or "", _brief(a.formula), short_location(a.origins)),
+                *(a.name or "", layer_beside(a.name, a.origins)),
+                *(_brief(a.formula), short_location(a.origins)),
             )
             for a in memory.allocations
         ],
@@ -108,10 +119,13 @@ def _peak(timeline: Timeline, where: str, unit: str, incomplete: int) -> Iterato
         yield f"  {share:4.0%}  {_title(allocation)}"
         largest = sorted(allocation.tensors, key=lambda tensor: -(tensor.bytes or 0))
         rows = [
-            (t.offset, t.bytes, t.name or "", t.type, _brief(t.formula), short_location(t.origins))
+            (
+                *(t.offset, t.bytes, t.name or "", layer_beside(t.name, t.origins)),
+                *(t.type, _brief(t.formula), short_location(t.origins)),
+            )
             for t in sorted(largest[:MAX_TENSORS], key=lambda tensor: tensor.offset or 0)
         ]
-        header = ("offset", "bytes", "tensor", "type", "size", "location")
+        header = ("offset", "bytes", "tensor", "layer", "type", "size", "location")
         yield from (f"          {line}" for line in table(header, rows))
         if len(largest) > MAX_TENSORS:
             yield f"          and {count(len(largest) - MAX_TENSORS, 'smaller tensor')}"

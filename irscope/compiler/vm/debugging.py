@@ -53,7 +53,7 @@ class Describer:
 
 def location(origin: Origin) -> Location:
     place = FileLocation(origin.file, origin.line, origin.column)
-    return NameLocation(origin.name, place) if origin.name else place
+    return NameLocation(origin.layer, place) if origin.layer else place
 
 
 def _tensor(entry: stream.TensorEntry) -> TensorInfo:

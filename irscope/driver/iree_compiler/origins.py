@@ -5,10 +5,12 @@ from pathlib import Path
 from rapidfuzz.distance import Indel
 
 from irscope.inputs.files import InputFile
+from irscope.ir.layers import infer_skeleton_layers
 from irscope.ir.skeleton.locations import trailing_location
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import OP_START, TokenKind, tokenize
 from irscope.support.origin import Origin
+from irscope.support.string_literals import quote
 from irscope.vm import isa
 from irscope.vm.debug_info import DebugInfo, Site
 from irscope.vm.module import Module
@@ -24,10 +26,13 @@ class Tagger:
         skeleton = Skeleton(self._lines)
         self._by_line: dict[int, Origin] = {}
         self._ending_on: dict[int, Origin] = {}
+        origins = {}
         for op in skeleton.ops:
             start = OP_START.match(self._lines[op.line])
             column = start.start("name") + 1 if start else 1
-            origin = Origin(file.name, op.line + 1, column, skeleton.location(op))
+            origins[op] = Origin(file.name, op.line + 1, column, skeleton.location(op))
+        infer_skeleton_layers(origins)
+        for op, origin in origins.items():
             self._by_line[origin.line] = origin
             # A long signature is cut, and its brackets may then seem to end the function early.
             if not self._lines[op.end_line].rstrip().endswith("{"):
@@ -45,7 +50,7 @@ class Tagger:
     def restore(self, origin: Origin) -> Origin:
         """Return a position that IREE printed, with the `loc(...)` of its op in the input."""
         known = self._by_line.get(origin.line) if origin.file == self._file.name else None
-        return origin._replace(loc=known.loc) if known else origin
+        return known._replace(column=origin.column) if known else origin
 
     def write_copy(self, path: Path) -> None:
         with self._file.path.open("rb") as source, path.open("wb") as copy:
@@ -65,14 +70,8 @@ def _relocated(line: bytes, shortened: str, origin: Origin) -> bytes:
     old = trailing_location(code)
     dropped = len(shortened[old[0] if old else len(code) :].encode())
     line = line.rstrip(b"\r\n")
-    file = "".join(
-        c
-        if c.isalnum() or c in "/._- "
-        else "".join(f"\\{b:02X}" for b in c.encode(errors="replace"))
-        for c in origin.file
-    )
-    place = f'"{file}":{origin.line}:{origin.column}'
-    named = f'"{origin.name}"({place})' if origin.name and "\\" not in origin.name else place
+    place = f"{quote(origin.file)}:{origin.line}:{origin.column}"
+    named = f"{quote(origin.layer)}({place})" if origin.layer else place
     return line[: len(line) - dropped] + f" loc({named})\n".encode()
 
 

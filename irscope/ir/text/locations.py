@@ -3,9 +3,7 @@
 import re
 
 from irscope.ir.text.scanner import Scanner
-
-MAX_FRAMES = 3
-"""How many frames of a call stack or a fused location are kept. The source has the rest."""
+from irscope.support.origin import MAX_FRAMES
 
 _DEFINITION = re.compile(r"^[ \t]*+(#[\w$.-]+)\s*=\s*loc(?=\()", re.MULTILINE)
 _ALIAS = re.compile(r"#[\w$.-]+")

@@ -6,6 +6,7 @@ from typing import NamedTuple
 from irscope.ir.core import Block
 from irscope.ir.definition import build
 from irscope.ir.dialects.builtin import Module
+from irscope.ir.layers import infer_layers
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.source import Bytes, Source
 from irscope.ir.verifier import verify
@@ -48,6 +49,7 @@ def parse_module(data: Bytes | str, path: str = "<text>") -> Module:
     else:
         module = build(Module, regions=[body])
     verify(module)
+    infer_layers(module)
     return module
 
 

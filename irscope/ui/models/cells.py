@@ -4,15 +4,18 @@ import re
 from collections.abc import Callable, Iterable, Sequence
 from pathlib import PurePath
 
+from msgspec.structs import replace
+
 from irscope.analysis.wording import short_location
 from irscope.support.origin import Origins
-from irscope.support.text import format_bytes
+from irscope.support.text import format_bytes, natural_order
 from irscope.ui.models.rows import Note
 from irscope.ui.models.spans import Line, joined, width_of
 from irscope.ui.models.table import Column, Item
 
 UNKNOWN: Line = [("faint", "?")]
 
+MAX_LAYER_LENGTH = 48
 _FRAME = re.compile(r'"([^"]*)"(?::(\d+))?')
 
 
@@ -65,6 +68,27 @@ def source_column(origins: Callable[[Item], Origins], optional: int) -> Column[I
     return Column(
         "source", 7, lambda it: [("muted", str(line(it) or ""))], line, True, optional=optional
     )
+
+
+def end_of(text: str, width: int) -> str:
+    return text if len(text) <= width else f"…{text[1 - width :]}"
+
+
+def layer_column(layer: Callable[[Item], str | None], items: Iterable[Item]) -> Column[Item]:
+    """Return a column of layers, whose width is 0 if none is known. A long name keeps its end."""
+    longest = max((len(layer(item) or "") for item in items), default=0)
+
+    def column(width: int, optional: int) -> Column[Item]:
+        def cell(item: Item) -> Line:
+            return [("accent", end_of(layer(item) or "", width))]
+
+        def key(item: Item) -> list[tuple[str, int]] | None:
+            return natural_order(name) if (name := layer(item)) else None
+
+        return Column("layer", width, cell, key, optional=optional)
+
+    whole = column(min(longest, MAX_LAYER_LENGTH), optional=6)
+    return replace(whole, brief=column(min(longest, MAX_LAYER_LENGTH // 2), optional=2))
 
 
 def widest(lines: Iterable[Line]) -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 
 from irscope.analysis.memory import Allocation, PlacedTensor
+from irscope.analysis.wording import layer_beside
 from irscope.support.origin import Origins
 from irscope.support.text import exact_bytes
 from irscope.ui.models import cells
@@ -18,6 +19,7 @@ class Contents(Table[PlacedTensor]):
     def __init__(self, allocation: Allocation) -> None:
         tensors = sorted(allocation.tensors, key=lambda tensor: tensor.offset or 0)
         super().__init__(_columns(allocation), tensors, origins=lambda tensor: tensor.origins)
+        self.has_header = False
         self._lead = Notes(_lead(allocation))
 
     def __len__(self) -> int:
@@ -75,12 +77,14 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
     tensors = allocation.tensors
     names = min(MAX_NAME_LENGTH, cells.widest(map(name, tensors)))
     few = Column("", min(8, names), name, grow=1, optional=1)
+    layers = cells.layer_column(lambda it: layer_beside(it.name, it.origins), tensors)
     columns: list[Column[PlacedTensor]] = [
         Column("", cells.widest(map(offset, tensors)), offset),
         Column("", _EXTENT, lambda tensor: _extent(tensor, allocation), optional=3),
         Column("", names, name, optional=4, brief=few),
         Column("", cells.widest(map(type, tensors)), type),
         Column("", 10, lambda tensor: cells.size(tensor.bytes), lambda it: it.bytes, right=True),
+        layers,
         Column("", cells.widest(map(line, tensors)), line, optional=2),
     ]
     return [column for column in columns if column.width]

@@ -10,7 +10,8 @@ from msgspec.structs import replace
 from irscope.analysis.dispatches import Launch
 from irscope.capture.records import DispatchValues, TensorValues
 from irscope.importers.resource_usage import ResourceUsage, itemise
-from irscope.support.text import count, exact_bytes
+from irscope.support.origin import layer_of, layers_of
+from irscope.support.text import count, exact_bytes, some
 from irscope.ui.models import cells
 from irscope.ui.models.charts import gauge
 from irscope.ui.models.rows import Note
@@ -20,6 +21,7 @@ from irscope.ui.models.table import Column, Table
 Space = Literal["shared", "stack"]
 
 MAX_NAME_LENGTH = 30
+MAX_LAYERS = 6
 _SHAPE = re.compile(r"^(?:\d+x)+")
 _SCHEDULE_TERMS = {
     "part": "thread or warp tile",
@@ -56,10 +58,6 @@ def _oddity(launch: Launch) -> tuple[int, int, float]:
     made = launch.values.outputs if launch.values else ()
     largest = max((abs(end or 0) for each in made for end in (each.min, each.max)), default=0)
     return sum(each.nans for each in made), sum(each.infs for each in made), largest
-
-
-def _end_of(text: str, width: int) -> str:
-    return text if len(text) <= width else f"…{text[1 - width :]}"
 
 
 def _use(usage: ResourceUsage, space: Space) -> tuple[int | None, int | None]:
@@ -120,30 +118,32 @@ def dispatch_table(
     def uses(space: Space) -> bool:
         return any(_use(it.usage, space)[0] or _is_unbounded(it.usage, space) for it in launches)
 
-    def some(fact: Callable[[Launch], object]) -> bool:
+    def known(fact: Callable[[Launch], object]) -> bool:
         return any(fact(launch) is not None for launch in launches)
 
     has_shared = uses("shared") or any(usage(it).shared_memory_limit for it in launches[:1])
-    has_stack = uses("stack") or (not has_shared and some(lambda it: it.usage.stack_bytes))
+    has_stack = uses("stack") or (not has_shared and known(lambda it: it.usage.stack_bytes))
     digits = len(str(len(launches)))
+    layers = cells.layer_column(lambda it: layer_of(it.origins), launches)
     columns: list[tuple[bool, Column[Launch]]] = [
         (True, Column("", 2, mark)),
         (True, Column("#", digits, lambda it: cells.integer(it.index, "faint"), right=True)),
         (True, _name_column(launches)),
-        (some(lambda it: it.values), Column("values", 18, _outputs, _oddity)),
+        (layers.width > 0, layers),
+        (known(lambda it: it.values), Column("values", 18, _outputs, _oddity)),
         (
-            some(lambda it: it.site),
-            Column("site", 13, lambda it: [("muted", _end_of(it.site or "", 13))], optional=9),
+            known(lambda it: it.site),
+            Column("site", 13, lambda it: [("muted", cells.end_of(it.site or "", 13))], optional=9),
         ),
         (
-            some(lambda it: it.workgroup_count),
+            known(lambda it: it.workgroup_count),
             Column("grid", 9, lambda it: cells.grid(it.workgroup_count), optional=2),
         ),
         (
             has_shared,
             Column("threads", 8, lambda it: cells.grid(it.usage.workgroup_size), optional=4),
         ),
-        (some(lambda it: it.seconds), _TIME),
+        (known(lambda it: it.seconds), _TIME),
         (has_shared, meter("shared", 0 if is_over("shared") else 1)),
         (has_stack, meter("stack", 0 if is_over("stack") else 8)),
         (any(it.origins for it in launches), cells.source_column(lambda it: it.origins, 5)),
@@ -156,6 +156,8 @@ def dispatch_table(
 
 
 def usage_notes(launch: Launch, usage: ResourceUsage) -> Iterator[Note | Line]:
+    if layers := layers_of(launch.origins):
+        yield cells.field("layer", [("accent", some(layers, MAX_LAYERS))], launch.origins)
     for space in ("shared", "stack"):
         yield from _space(usage, space)
     if occupancy := usage.occupancy:

@@ -6,6 +6,7 @@ from functools import partial
 from irscope.analysis.findings import Finding, Verdict
 from irscope.analysis.reports.findings import MAX_SUBJECTS
 from irscope.analysis.wording import location
+from irscope.support.origin import layer_of
 from irscope.support.text import some
 from irscope.ui.models import cells
 from irscope.ui.models.chrome import MARKS
@@ -35,6 +36,8 @@ def explanation(finding: Finding, enter: str) -> Iterator[Note | Line]:
     yield ()
     if finding.next_step:
         yield field("next", [("good", finding.next_step)])
+    if layer := layer_of(finding.origins):
+        yield field("layer", [("accent", layer)], finding.origins)
     if place := location(finding.origins):
         yield field("at", place, finding.origins)
     if finding.pass_name:

@@ -6,6 +6,7 @@ from functools import lru_cache
 from itertools import pairwise
 
 from irscope.analysis.memory import CATEGORIES, Allocation, Memory, Sample, Timeline
+from irscope.analysis.wording import layer_beside
 from irscope.support.origin import Origins
 from irscope.support.text import exact_bytes, format_bytes
 from irscope.ui.models import cells
@@ -167,6 +168,9 @@ def allocation_table(memory: Memory, is_live: Callable[[Allocation], bool]) -> T
         columns.append(cells.source_column(lambda a: a.origins, 3))
     if len(memory.devices) > 1:
         columns.insert(7, Column("device", 6, lambda a: a.device or "?", lambda a: a.device))
+    layers = cells.layer_column(lambda a: layer_beside(a.name, a.origins), memory.allocations)
+    if layers.width:
+        columns.insert(6, layers)
     recorded = memory.snapshot is None
     return Table(columns, origins=_all_origins, step=lambda a: _asked_at(a) if recorded else None)
 

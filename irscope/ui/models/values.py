@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 from irscope.analysis.memory import Allocation, Memory
+from irscope.analysis.wording import layer_beside
 from irscope.capture.records import Buffer
 from irscope.debugger.expressions.placed import spelling
 from irscope.debugger.program_state import ProgramState
@@ -22,6 +23,10 @@ class Candidate(NamedTuple):
     buffer: int | None = None
     is_kept: bool = False
     """An input or a result, which is the same at every step."""
+
+    @property
+    def title(self) -> str:
+        return " · ".join(filter(None, (self.name, layer_beside(self.name, self.origins))))
 
 
 def candidates(state: ProgramState, memory: Memory) -> Iterator[Candidate]:

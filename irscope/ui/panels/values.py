@@ -177,7 +177,7 @@ class Values(Panel[Memory]):
         is_untyped = candidate is not None and not candidate.type
         is_raw = is_untyped and expression.startswith("b") and " as " not in expression
         read = partial(self._read, expression, may_rerun=may_rerun, is_raw=is_raw)
-        title = candidate.name if candidate and expression == candidate.expression else expression
+        title = candidate.title if candidate and expression == candidate.expression else expression
         if may_rerun and expression:
             self._show(title, _Shown("", "Running the program again…"))
         self._reads.request(

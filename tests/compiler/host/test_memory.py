@@ -80,7 +80,7 @@ def test_a_size_over_4_gib_travels_whole_in_a_register_pair():
         low, high = map(int, size.register.removeprefix("%i").split(":"))
         assert (size.name, low % 2, high - low) == ("size", 0, 1)
         (tensor,) = DebugInfo.of(machine.module).allocations[call.site].tensors
-        assert "table" in [origin.name for origin in tensor.origins]
+        assert "table" in [origin.layer for origin in tensor.origins]
 
 
 def test_formulas_give_the_sizes_of_a_run():
@@ -95,7 +95,7 @@ def test_formulas_give_the_sizes_of_a_run():
         lengths = [evaluate(tensor.size, known) for tensor in described.bindings]
         assert lengths == [binding.length for binding in dispatch.bindings]
     tensors = [tensor for each in info.allocations.values() for tensor in each.tensors]
-    scores = next(each for each in tensors if each.origins[0].name == "scores")
+    scores = next(each for each in tensors if each.origins[0].layer == "scores")
     assert scores.shape == ("arg0.dim0", "arg0.dim0")
 
 

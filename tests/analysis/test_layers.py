@@ -1,0 +1,91 @@
+"""Layer names: from the IR, or else from the weights' names and Python's lines."""
+
+import pytest
+
+import irscope
+from irscope.driver.iree_compiler.origins import Tagger
+from irscope.inputs.files import InputFile
+from irscope.ir.text.reading import parse_module
+from irscope.support.origin import Origin, layer_of
+
+T = "tensor<4x4xf32>"
+
+
+def weight(name):
+    return f"util.global private @__auto.{name} = dense<1.0> : {T}"
+
+
+def matmul(result, operand, name, loc):
+    return f"""%{result}.w = util.global.load @__auto.{name} : {T}
+    %{result} = linalg.matmul ins(%{operand}, %{result}.w : {T}, {T}) outs(%x : {T}) -> {T} {loc}"""
+
+
+LINEAR = 'loc("site-packages/torch/nn/modules/linear.py":134:0)'
+UNNAMED = f"""{weight("blocks.0.up.weight")}
+{weight("blocks.0.down.weight")}
+{weight("norm.weight")}
+func.func @main(%x: {T}) -> {T} {{
+    %first = arith.negf %x : {T}
+    {matmul("up", "first", "blocks.0.up.weight", LINEAR)}
+    %stale = math.absf %up : {T} {LINEAR}
+    %act = math.tanh %stale : {T} loc("src/model.py":20:0)
+    {matmul("down", "act", "blocks.0.down.weight", LINEAR)}
+    %sum = arith.addf %down, %x : {T} loc("src/model.py":31:0)
+    %square = arith.mulf %sum, %sum : {T} loc("src/model.py":7:0)
+    {matmul("norm", "square", "norm.weight", 'loc("src/model.py":8:0)')}
+    {matmul("tied", "norm", "blocks.0.up.weight", LINEAR)}
+    return %tied : {T}
+}}
+"""
+EXPECTED = {
+    "%first": None,
+    "%up": "blocks.0.up",
+    "%stale": "blocks.0",
+    "%act": "blocks.0/model.py:20",
+    "%down": "blocks.0.down",
+    "%sum": "model.py:31",
+    "%square": "norm",
+    "%norm": "norm",
+    "%tied": "blocks.0.up.weight",
+}
+
+
+@pytest.mark.parametrize(
+    ("loc", "layer"),
+    [
+        ('"layers.1.fc/linear_1"', "layers.1.fc/linear_1"),
+        ('callsite("fc/linear"("a.py":1:0) at "b.py":2:0)', "fc/linear"),
+        ('"caf\\C3\\A9 \\22x\\22"("a.py":1:0)', 'café "x"'),
+        ('callsite("torch/nn/modules/linear.py":1:0 at "my/torch/net.py":2:0)', "net.py:2"),
+        ('"other.mlir":3:4', None),
+        ('""', None),
+    ],
+)
+def test_what_a_location_tells(loc, layer):
+    assert layer_of([Origin("model.mlir", 1, 1, loc)]) == layer
+
+
+def test_both_compilers_take_the_same_layers_from_the_weights(tmp_path):
+    (path := tmp_path / "model.mlir").write_text(UNNAMED)
+    ours = [op.origins for op in parse_module(UNNAMED).walk()]
+    theirs = Tagger(InputFile("model.mlir", path, "mlir")).line_origins()
+    for all_origins in ours, theirs:
+        lines = UNNAMED.split("\n")
+        found = {lines[o[0].line - 1].split()[0]: layer_of(o) for o in reversed(all_origins) if o}
+        assert {name: found[name] for name in EXPECTED} == EXPECTED
+
+
+def test_layers_outlast_a_module_and_a_capture(tmp_path):
+    irscope.compile(UNNAMED).save(tmp_path / "model.vmfb")
+    with irscope.open(tmp_path / "model.vmfb", inputs=["4x4xf32=1"]) as debugger:
+        debugger.execute("break layer:*.down")
+        assert "layer blocks.0.down" in debugger.execute("continue")
+        debugger.execute("continue")
+        debugger.save(tmp_path / "run.irscope")
+    with irscope.open(tmp_path / "run.irscope") as debugger:
+        layers = [each["layer"] for each in debugger.report("dispatches")["dispatches"]]
+        matmuls = ["blocks.0.up", "blocks.0.down", "norm", "blocks.0.up.weight"]
+        assert [layer for layer in layers if layer in matmuls][-4:] == matmuls
+        assert "nothing in this program matches" in debugger.execute("break layer:blocks.0.d")
+        debugger.execute("break layer:blocks.0")
+        assert "layer blocks.0.up" in debugger.execute("run")
