@@ -67,7 +67,7 @@ def tensor(row: Tensor) -> str:
 
 def launch(dispatch: Dispatch) -> str:
     grid = "x".join("?" if size is None else str(size) for size in dispatch.workgroup_count or ())
-    facts = {"layer": layer_of(dispatch.origins), "grid": grid}
+    facts = {"grid": grid, "layer": layer_of(dispatch.origins)}
     known = "".join(f", {name} {fact}" for name, fact in facts.items() if fact)
     return f"dispatch {dispatch.index}, {dispatch.name}{known}"
 
