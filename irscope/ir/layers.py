@@ -63,6 +63,8 @@ def infer_layers(module: Module) -> None:
         for op, layer in zip(ops, _inferred_layers(steps, arguments)):
             for each in [op, *op.walk()] if layer else ():
                 each.origins = tuple(o._replace(inferred_layer=layer) for o in each.origins)
+                if each.results:
+                    each.results[0].origin = each.origins[0]
 
 
 def infer_skeleton_layers(origins: dict[skeleton.Op, Origin]) -> None:

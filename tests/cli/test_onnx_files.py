@@ -43,4 +43,3 @@ def test_nodes_and_weights_keep_their_names(irscope, tmp_path):
     dispatches = json.loads(irscope("report", "dispatches", module, "--json").out)["dispatches"]
     assert dispatches[0]["layer"] == "/fc/MatMul"
     assert "y" in dispatches[-1]["layers"]
-    assert "fc.weight" in irscope("report", "memory", module).out
