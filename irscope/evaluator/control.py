@@ -8,7 +8,8 @@ import msgspec
 import numpy as np
 from msgspec.structs import replace
 
-from irscope.evaluator.frame import FailedCheck, Fault, Frame, rule
+from irscope.emulator.faults import Fault
+from irscope.evaluator.frame import FailedCheck, Frame, rule
 from irscope.ir.core import Op, Region
 from irscope.ir.dialects import arith, cf, check, flow_tensor, scf, util
 from irscope.ir.elements import Array

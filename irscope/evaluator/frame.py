@@ -1,7 +1,7 @@
 """The state of an evaluation, and the table of what each op does.
 
-Every value is an array. Within a generic op or a kernel, a scalar is an array with an axis for each
-loop (or for the workgroups and their threads), so that one pass over a body runs all of its points.
+Every value is an array. Within a generic op, a scalar is an array with an axis for each loop, so that
+one pass over a body runs all of its points.
 """
 
 from __future__ import annotations
@@ -14,14 +14,13 @@ from msgspec import Struct, field
 from msgspec.structs import replace
 
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
+from irscope.emulator.faults import Fault, UnevaluableError, place_of
 from irscope.ir.core import Block, Op, Value
 from irscope.ir.dialects import cf
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Float, Type, element_of
-from irscope.support.errors import IrscopeError
-from irscope.support.origin import Origin
 from irscope.vm.assertions import FailedAssertion
 
 if TYPE_CHECKING:
@@ -45,22 +44,6 @@ def rule_for(op: Op) -> Callable[..., Any] | None:
     if kind not in RULES:
         return next((RULES[base] for base in kind.__mro__ if base in RULES), None)
     return RULES[kind]
-
-
-def place_of(op: Op) -> Origin | None:
-    return next((each.origins[0] for each in (op, *op.ancestors()) if each.origins), None)
-
-
-class UnevaluableError(IrscopeError):
-    """The reference has no rule for an op. That says nothing about the program."""
-
-
-class Fault(IrscopeError):
-    """The program itself fails: an assertion, or an index out of bounds."""
-
-    def __init__(self, op: Op, message: str) -> None:
-        super().__init__(message, at=place_of(op))
-        self.op = op
 
 
 class FailedCheck(Fault):
@@ -98,9 +81,8 @@ class Frame(Struct):
     """In a kernel, these are the bytes of each binding."""
     arguments: Sequence[Array] = ()
     grid: tuple[int, ...] = (1, 1, 1)
-    workgroup_size: tuple[int, ...] = (1, 1, 1)
     workgroup: tuple[int, ...] = (0, 0, 0)
-    """The one that is running, in a kernel of IREE's. Those of our own all run at once."""
+    """The one that is running, in a kernel of IREE's."""
 
     def run(self, block: Block, arguments: Iterable[Any] = ()) -> list[Any]:
         """Run a block, and return the operands of its terminator."""

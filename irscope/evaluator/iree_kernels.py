@@ -4,11 +4,14 @@ A vector is an array of its own shape. A binding or a `memref` is a view of the 
 """
 
 import math
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
 from typing import Any
 
 import numpy as np
 
+from irscope.emulator.buffers import kept_axes
+from irscope.emulator.scalars import uniform
+from irscope.emulator.vectors import FUNCTIONS, MASKABLE
 from irscope.evaluator.frame import Frame, OutOfBounds, Rule, from_bytes, rule, unevaluable
 from irscope.evaluator.kernels import Memory
 from irscope.ir.dialects.codegen import KernelOp, Masked, OnBuffers
@@ -29,32 +32,47 @@ def kernel_rule(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
+def has_kernel_rule(op: KernelOp) -> bool:
+    return op.known_as in _RULES or op.known_as in FUNCTIONS
+
+
 @rule(KernelOp)
 def _run(frame: Frame, op: KernelOp, *operands: Any, **masking: Array) -> list[Any]:
-    given = map(_as_array, operands)
-    items = [_filled(item, given) for item in op.attributes["items"]]
+    given = list(map(_as_array, operands))
     try:
-        made = _RULES[op.known_as](frame, op, *items, *given, **masking)
+        if op.known_as in FUNCTIONS:
+            made = _in_one_lane(op, given, masking)
+        else:
+            made = _RULES[op.known_as](frame, op, *map(_plain, op.items(given)), **masking)
     except (TypeError, ValueError, LookupError):
         # The parser takes any release's spelling, so only the rule can find that it is another.
         unevaluable(op, " in this form")
-    if len(op.results) != 1:
-        return list(made) if op.results else []
-    if isinstance(op.result.type, MemRef):
-        return [Memory.shared_by_all(made)]
-    return [frame.held(made, op.result.type)]
+    return [
+        Memory.shared_by_all(each) if isinstance(value.type, MemRef) else frame.held(each, value.type)
+        for value, each in zip(op.results, made if isinstance(made, list) else [made])
+    ]
+
+
+def _in_one_lane(op: KernelOp, given: Sequence[Array], masking: dict[str, Array]) -> list[Array]:
+    """Return what the emulator computes for an op on vectors."""
+    items = op.items(list(map(uniform, given)))
+    made = FUNCTIONS[op.known_as](op, *items, **{key: uniform(x) for key, x in masking.items()})
+    return [each[..., 0, 0] for each in (made if isinstance(made, list) else [made])]
 
 
 def _as_array(value: Array | Memory) -> Array:
     return value.copies[0, ...] if isinstance(value, Memory) else value
 
 
-def _filled(item: Any, operands: Iterator[Array]) -> Any:
-    """Return the item with its operands in their places. Within a list, a scalar is an `int`."""
-    if not isinstance(item, tuple):
-        return next(operands) if item is None else item
-    parts = (_filled(part, operands) for part in item)
-    return [int(part) if getattr(part, "ndim", None) == 0 else part for part in parts]
+def _plain(item: Any) -> Any:
+    """Return the item with each scalar that is within a list as an `int`."""
+    if not isinstance(item, list):
+        return item
+    return [int(part) if getattr(part, "ndim", None) == 0 else _plain(part) for part in item]
+
+
+def _field(frame: Frame, op: KernelOp, name: str, default: Any = None) -> Any:
+    return _plain(op.field(name, frame.read(op.operands), default))
 
 
 @rule(OnBuffers)
@@ -74,19 +92,9 @@ def _masked(frame: Frame, op: Masked, mask: Array, *otherwise: Array) -> list[An
     return [np.where(mask, made[0], otherwise[0])] if otherwise else made
 
 
-MASKABLE = {
-    f"vector.{name}"
-    for name in ("transfer_read", "transfer_write", "contract", "multi_reduction", "reduction")
-}
-
-
-def shape_of(op: KernelOp) -> tuple[int, ...]:
-    return op.result.type.static_shape if isinstance(op.result.type, Shaped) else ()
-
-
 @kernel_rule("hal.interface.constant.load")
-def _constant(frame: Frame, op: KernelOp, ordinal: int) -> Array:
-    return frame.arguments[ordinal]
+def _constant(frame: Frame, op: KernelOp) -> Array:
+    return frame.arguments[op.attributes["ordinal"]]
 
 
 @kernel_rule("hal.interface.workgroup.id")
@@ -99,17 +107,18 @@ def _workgroup_count(frame: Frame, op: KernelOp, axis: list[int]) -> int:
     return frame.grid[axis[0]]
 
 
-@kernel_rule("iree_codegen.workgroup_count_hint")
-def _hint(frame: Frame, op: KernelOp) -> None:
-    """Do nothing, since the dispatch has told the count."""
+@kernel_rule("iree_codegen.workgroup_count_hint", "gpu.barrier", "memref.prefetch")
+def _hint(frame: Frame, op: KernelOp, *_: Any) -> None:
+    """Do nothing, since the dispatch has told the count and there is only one thread."""
 
 
 @kernel_rule("hal.interface.binding.subspan")
-def _subspan(frame: Frame, op: KernelOp, binding: int, *rest: Array) -> Array:
-    type, has_offset = op.result.shaped, len(op.attributes["items"]) > 1
-    sizes = iter(rest[1:] if has_offset else rest)
-    shape = [int(next(sizes)) if size is None else size for size in type.shape]
-    data = frame.bindings[binding][int(rest[0]) if has_offset else 0 :]
+def _subspan(frame: Frame, op: KernelOp) -> Array:
+    type, sizes = op.result.shaped, iter(_field(frame, op, "dynamic_sizes", ()))
+    shape = [next(sizes) if size is None else size for size in type.shape]
+    data = frame.bindings[op.attributes["binding"]][int(_field(frame, op, "offset", 0)) :]
+    if getattr(type, "element_shape", ()):
+        unevaluable(op, " of vectors")
     if (
         type.element.bits not in (1, 8, 16, 32, 64)
         or np.prod(shape) * type.element.bytes > data.size
@@ -130,33 +139,38 @@ def _window(op: KernelOp, whole: Array, *window: Sequence[int]) -> Array:
 
 
 def _without_dropped_axes(part: Array, type: Shaped) -> Array:
-    """Return a view without the axes of size 1 that the type leaves out."""
-    wanted, index = list(type.shape), list[Any]()
-    for axis, size in enumerate(part.shape):
-        is_kept = wanted and (wanted[0] in (size, None) or part.ndim - axis == len(wanted))
-        later = [each for each in part.shape[axis + 1 :] if each != 1]
-        if is_kept and not (size == 1 and len(later) == len(wanted)):
-            wanted.pop(0)
-            index.append(slice(None))
-        else:
-            index.append(0)
-    return part[*index, ...]
+    kept = kept_axes(part.shape, type)
+    return part[*(slice(None) if axis in kept else 0 for axis in range(part.ndim)), ...]
 
 
 @kernel_rule("memref.subview")
 def _subview(frame: Frame, op: KernelOp, whole: Array, *window: Any) -> Array:
-    return _without_dropped_axes(_window(op, whole, *window[:3]), op.result.shaped)
+    return _without_dropped_axes(_window(op, whole, *window), op.result.shaped)
+
+
+def _named_window(frame: Frame, op: KernelOp, whole: Array) -> Array:
+    return _window(op, whole, *(_field(frame, op, key) for key in ("offsets", "sizes", "strides")))
 
 
 @kernel_rule("iree_tensor_ext.dispatch.tensor.load", "flow.dispatch.tensor.load")
-def _load_window(frame: Frame, op: KernelOp, whole: Array, *window: Any) -> Array:
-    return _subview(frame, op, whole, *window).copy()
+def _load_window(frame: Frame, op: KernelOp, whole: Array) -> Array:
+    return _without_dropped_axes(_named_window(frame, op, whole), op.result.shaped).copy()
 
 
 @kernel_rule("iree_tensor_ext.dispatch.tensor.store", "flow.dispatch.tensor.store")
-def _store_window(frame: Frame, op: KernelOp, value: Array, whole: Array, *window: Any) -> None:
-    part = _window(op, whole, *window[:3])
+def _store_window(frame: Frame, op: KernelOp, value: Array, whole: Array) -> None:
+    part = _named_window(frame, op, whole)
     part[...] = value.reshape(part.shape)
+
+
+@kernel_rule("memref.load")
+def _load(frame: Frame, op: KernelOp, buffer: Array, position: list[int]) -> Array:
+    return np.array(buffer[frame.checked(op, list(map(np.asarray, position)), buffer.shape)])
+
+
+@kernel_rule("memref.store")
+def _store(frame: Frame, op: KernelOp, value: Array, buffer: Array, position: list[int]) -> None:
+    buffer[frame.checked(op, list(map(np.asarray, position)), buffer.shape)] = value
 
 
 @kernel_rule("iree_codegen.load_from_buffer")
@@ -186,8 +200,8 @@ def _collapse(frame: Frame, op: KernelOp, buffer: Array, groups: list[list[int]]
 
 
 @kernel_rule("memref.expand_shape")
-def _expand(frame: Frame, op: KernelOp, buffer: Array, _: Any, shape: list[int]) -> Array:
-    return buffer.reshape(shape)
+def _expand(frame: Frame, op: KernelOp, buffer: Array, _: Any) -> Array:
+    return buffer.reshape(_field(frame, op, "output_shape"))
 
 
 @kernel_rule("memref.alloc", "memref.alloca")
@@ -198,15 +212,12 @@ def _allocate(frame: Frame, op: KernelOp, sizes: list[int], *_: Any) -> Array:
 
 
 @kernel_rule("bufferization.alloc_tensor")
-def _allocate_tensor(frame: Frame, op: KernelOp, sizes: list[int], *copied: Array) -> Array:
-    return copied[0] if copied else _allocate(frame, op, sizes)
+def _allocate_tensor(frame: Frame, op: KernelOp, sizes: list[int]) -> Any:
+    return _field(frame, op, "copy") if "copy" in op.attributes else _allocate(frame, op, sizes)
 
 
 @kernel_rule("memref.get_global")
 def _global(frame: Frame, op: KernelOp) -> Array:
-    return np.ascontiguousarray(op.attributes["value"].array).reshape(shape_of(op))
-
-
-@kernel_rule("ub.poison")
-def _poison(frame: Frame, op: KernelOp) -> Array:
-    return np.zeros(shape_of(op))
+    defined = (each for each in frame.program.module.body.ops if isinstance(each, KernelOp))
+    values = {each.attributes["symbol"]: each.attributes["value"] for each in defined}
+    return np.ascontiguousarray(values[op.attributes["symbol"]].array)

@@ -1,4 +1,4 @@
-"""Dispatches, and code that works on buffers. All threads of a grid go in step."""
+"""Dispatches, and scalar code on buffers. A kernel that has its threads goes to the emulator."""
 
 import math
 from collections.abc import Sequence
@@ -7,20 +7,22 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 import numpy as np
 from msgspec.structs import replace
 
-from irscope.evaluator.frame import Fault, Frame, as_bytes, from_bytes, rule
-from irscope.evaluator.structured import value_of
+from irscope.compiler.cleanup.evaluation import value_of
+from irscope.emulator import Fault, Kernel, KernelIr, Launch, emulate
+from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule
 from irscope.evaluator.tensors import write_window
 from irscope.ir.core import Op
-from irscope.ir.dialects import flow, gpu, memref, tensor
+from irscope.ir.dialects import flow, memref, tensor
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
+from irscope.targets import find_target
 
 if TYPE_CHECKING:
     from irscope.evaluator.program import Reference
 
 
 class Memory(NamedTuple):
-    """A `memref`. The first axis of `copies` tells apart those of threads or workgroups."""
+    """A `memref`. The first axis of `copies` tells apart those of the points that run together."""
 
     copies: Array
     owner: Array
@@ -46,18 +48,22 @@ def launch(
 ) -> None:
     frame = Frame(program, is_host=False, bindings=bindings)
     given = [frame.held(value, each.type) for value, each in zip(arguments, kernel.body.arguments)]
-    frame.arguments = given
-    if kernel.workgroup_count and not kernel.walk(flow.Write):
-        grid = tuple(int(value_of(axis, (), given)) for axis in kernel.workgroup_count.results)
-        shape = math.prod(grid), math.prod(kernel.workgroup_size), 1
-        if 0 in shape:
-            return
-        thread = np.arange(math.prod(shape)).reshape(shape)
-        frame = replace(frame, thread=thread, grid=grid, workgroup_size=kernel.workgroup_size)
-        if kernel.scratch_bytes:
-            size = int(value_of(kernel.scratch_bytes.results[0], (), given))
-            frame.bindings = [*bindings[: kernel.bindings - 1], np.zeros(size, np.uint8)]
-    frame.run(kernel.body, given)
+    if not kernel.workgroup_count or kernel.walk(flow.Write):
+        frame.run(kernel.body, given)
+        return
+    if kernel.scratch_bytes:
+        size = int(value_of(kernel.scratch_bytes.results[0], (), given))
+        bindings = [*bindings[: kernel.bindings - 1], np.zeros(size, np.uint8)]
+    x, y, z = (int(value_of(axis, (), given)) for axis in kernel.workgroup_count.results)
+    threaded = Kernel(KernelIr.of(kernel, program.target or find_target("host")))
+    emulate(threaded, Launch((x, y, z), _words(given), bindings))
+
+
+def _words(arguments: Sequence[Array]) -> list[int]:
+    """Return the constants that carry the arguments. Each takes one, or two if it has 64 bits."""
+    parts = (np.atleast_1d(each).view(np.uint8) for each in arguments)
+    padded = (np.pad(data, (0, -data.size % 4)) for data in parts)
+    return [int(word) for data in padded for word in data.view(np.uint32)]
 
 
 @rule(flow.Dispatch)
@@ -117,14 +123,6 @@ def _buffer(frame: Frame, op: flow.Buffer, *_: Array) -> Memory:
     return Memory.shared_by_all(from_bytes(op, data, type, shape))
 
 
-@rule(flow.Word)
-def _word(frame: Frame, op: flow.Word) -> Array:
-    """Return a word of the arguments. Each takes one, or two if it has 64 bits."""
-    parts = (np.atleast_1d(each).view(np.uint8) for each in frame.arguments)
-    padded = [np.pad(data, (0, -data.size % 4)) for data in parts]
-    return np.asarray(np.concatenate(padded).view(np.int32)[op.position])
-
-
 @rule(flow.Check)
 def _check(frame: Frame, op: flow.Check, holds: Array, *_: Any) -> None:
     if frame.among(~holds).any():
@@ -134,7 +132,7 @@ def _check(frame: Frame, op: flow.Check, holds: Array, *_: Any) -> None:
 @rule(memref.Allocation)
 def _allocate(frame: Frame, op: memref.Allocation, *_: Array) -> Memory:
     type = op.buffer.memref
-    owner = frame.thread // math.prod(frame.workgroup_size) if type.shared else frame.thread
+    owner = frame.thread
     if frame.position:
         extents = [counter.size for counter in frame.position]
         owner = np.arange(math.prod(extents)).reshape(extents)
@@ -150,30 +148,3 @@ def _load(frame: Frame, op: memref.Load, memory: Memory, *indices: Array) -> Arr
 @rule(memref.Store)
 def _store(frame: Frame, op: memref.Store, value: Array, memory: Memory, *indices: Array) -> None:
     memory.store(frame, op, indices, value)
-
-
-@rule(memref.Prefetch)
-def _prefetch(frame: Frame, op: memref.Prefetch, *_: object) -> None:
-    """Do nothing, since there is no cache to fill."""
-
-
-@rule(gpu.Position)
-def _position(frame: Frame, op: gpu.Position) -> Array:
-    axis = gpu.AXES.index(op.axis)
-    if isinstance(op, gpu.GridDim):
-        return np.asarray(frame.grid[axis])
-    is_thread = isinstance(op, gpu.ThreadId)
-    sizes = frame.workgroup_size if is_thread else frame.grid
-    numbers = np.arange(math.prod(sizes)) // math.prod(sizes[:axis]) % sizes[axis]
-    return numbers.reshape((1, -1, 1) if is_thread else (-1, 1, 1))
-
-
-@rule(gpu.Barrier)
-def _barrier(frame: Frame, op: gpu.Barrier) -> None:
-    """Do nothing, since the threads are in step already."""
-
-
-@rule(gpu.Shuffle)
-def _shuffle(frame: Frame, op: gpu.Shuffle, value: Array, offset: Array, _: Array) -> list[Array]:
-    every = np.broadcast_to(value, np.broadcast_shapes(value.shape, frame.thread.shape))
-    return [every[:, np.arange(every.shape[1]) ^ int(offset)], np.asarray(True)]

@@ -21,16 +21,18 @@ from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import PassManager
 from irscope.evaluator.control import run_region
 from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule, rule_for, unevaluable
+from irscope.evaluator.iree_kernels import has_kernel_rule
 from irscope.evaluator.kernels import launch
 from irscope.evaluator.rounding import Perturbation, Rounder
 from irscope.ir.attributes import DialectAttribute, Number
 from irscope.ir.core import Op, Trait
-from irscope.ir.dialects import flow, func, gpu, util
+from irscope.ir.dialects import flow, func, util
 from irscope.ir.dialects.builtin import Module, Symbol
+from irscope.ir.dialects.codegen import KernelOp
 from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import Complex, DialectType, Integer, Scalar, Tensor, Type, element_of
-from irscope.targets import find_target
+from irscope.targets import Target, find_target
 from irscope.vm.parameters import Parameters, Request
 
 OnResults = Callable[[Op, list[Any], list[Any]], None]
@@ -48,8 +50,13 @@ class Reference:
         wide: bool = False,
         parameters: Parameters | None = None,
         max_ops: float = math.inf,
+        target: Target | None = None,
     ) -> None:
-        """With `wide`, all floats are f64. Evaluation gives up after `max_ops` ops."""
+        """With `wide`, all floats are f64. Evaluation gives up after `max_ops` ops.
+
+        `target` is the one that any scheduled kernels are for.
+        """
+        self.target = target
         self.module = lowered(module)
         self.symbols = self.module.symbols()
         self.wide = wide
@@ -118,15 +125,11 @@ def launch_iree_kernel(
     """Run the module's one function on arrays of bytes, and write to them as it does."""
     lowering = [LowerLoops(), LowerAffine(), LowerComposites(), LowerExtensions(), LowerTensorOps()]
     PassManager().run(module, [*lowering, GeneralizeOps()], "input")
-    for op in module.walk():
-        # The rules for these take the threads of one of our own kernels to be running.
-        needs_threads = op.op_name.startswith(("gpu.", "vector.")) and not isinstance(
-            op, gpu.Barrier
-        )
-        if needs_threads or not _has_rule(op):
+    function = module.walk(func.Function)[0]
+    for op in function.walk():
+        if not (has_kernel_rule(op) if isinstance(op, KernelOp) else _has_rule(op)):
             unevaluable(op)
     program = Reference(module, max_ops=max_ops)
-    function = module.walk(func.Function)[0]
     # Until its work is shared out, one run of a kernel does it all.
     is_shared_out = any(op.known_as == "hal.interface.workgroup.id" for op in function.walk())
     frame = Frame(program, is_host=False, bindings=bindings, arguments=words, grid=grid)

@@ -7,7 +7,8 @@ from typing import Any
 
 import numpy as np
 
-from irscope.evaluator.frame import Fault, Frame, as_bytes, from_bytes, rule
+from irscope.emulator.faults import Fault
+from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule
 from irscope.evaluator.kernels import launch
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import flow, stream

@@ -8,31 +8,15 @@ from typing import Any
 import numpy as np
 from msgspec.structs import replace
 
+from irscope.compiler.cleanup.evaluation import value_of
 from irscope.evaluator.frame import Frame, OutOfBounds, rule
 from irscope.evaluator.reductions import Reduction, reduce_term, reductions_of
-from irscope.ir.affine import Affine, AffineMap, Variable
+from irscope.ir.affine import AffineMap
 from irscope.ir.dialects import linalg
 from irscope.ir.elements import Array
 
 MAX_POINTS = 1 << 24
 """A larger generic op is run in parts, unless it is a contraction, which holds no products."""
-_OPERATORS: dict[str, Any] = {
-    "floordiv": np.floor_divide,
-    "ceildiv": lambda left, right: -(-left // right),
-    "mod": np.mod,
-    "*": np.multiply,
-}
-
-
-def value_of(expression: Affine, dims: Sequence[Array], symbols: Sequence[Any] = ()) -> Array:
-    total: Any = expression.constant
-    for atom, factor in expression.terms:
-        if isinstance(atom, Variable):
-            part = (dims if atom.kind == "d" else symbols)[atom.position]
-        else:
-            part = _OPERATORS[atom.operator](*(value_of(side, dims, symbols) for side in atom[1:]))
-        total = total + part * factor
-    return np.asarray(total, np.int64)
 
 
 @rule(linalg.Index)

@@ -4,7 +4,8 @@ from collections.abc import Sequence
 
 import numpy as np
 
-from irscope.evaluator.frame import Fault, Frame, as_bytes, from_bytes, rule
+from irscope.emulator.faults import Fault
+from irscope.evaluator.frame import Frame, as_bytes, from_bytes, rule
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, flow, linalg, tensor
 from irscope.ir.elements import Array, Elements

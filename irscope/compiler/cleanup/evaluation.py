@@ -10,6 +10,7 @@ from typing import Any
 
 import numpy as np
 
+from irscope.ir.affine import Affine, Variable
 from irscope.ir.core import Op
 from irscope.ir.dialects import arith, math
 from irscope.ir.elements import Array
@@ -218,3 +219,23 @@ def evaluate(op: Op, operands: Sequence[Array], *, wide: bool = False) -> list[A
             read, function = _PLAIN[type(op)]
             results = [function(*map(read, operands, types))]
         return list(map(stored, results, made))
+
+
+_OPERATORS: dict[str, Any] = {
+    "floordiv": np.floor_divide,
+    "ceildiv": lambda left, right: -(-left // right),
+    "mod": np.mod,
+    "*": np.multiply,
+}
+
+
+def value_of(expression: Affine, dims: Sequence[Array], symbols: Sequence[Any] = ()) -> Array:
+    """Return what an affine expression comes to."""
+    total: Any = expression.constant
+    for atom, factor in expression.terms:
+        if isinstance(atom, Variable):
+            part = (dims if atom.kind == "d" else symbols)[atom.position]
+        else:
+            part = _OPERATORS[atom.operator](*(value_of(side, dims, symbols) for side in atom[1:]))
+        total = total + part * factor
+    return np.asarray(total, np.int64)

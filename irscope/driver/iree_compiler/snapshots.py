@@ -17,12 +17,14 @@ from irscope.driver.iree_compiler.compiling import run_to_success
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.inputs.files import InputFile
-from irscope.ir.dialects import codegen
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.ir.skeleton.locations import positions
 from irscope.ir.skeleton.skeleton import Skeleton
-from irscope.ir.text.reading import parse_module
+from irscope.ir.text.kernel_parser import KernelParser
+from irscope.ir.text.parser import Parser
+from irscope.ir.text.reading import read_module
+from irscope.ir.text.source import Source
 from irscope.support.errors import CompileError, NoVerdict
 from irscope.support.text import format_bytes
 
@@ -40,23 +42,14 @@ _FUNCTIONS = ("func_func_", "util_func_")
 _INITIALIZERS = "util_initializer_"
 _EXECUTABLES = "hal_executable_"
 _COUNTERS = re.compile(r"^(?:\d+_)+")
-_MEMREF_LAYOUT = re.compile(
-    rb"(memref<[^,<>]*(?:<\w+>)?)"
-    rb"(?:, (?:strided<[^<>]*>|affine_map<[^>]*->[^>]*>|#[\w.]+<\w+>|\d+))+>"
-)
-_GLOBAL = re.compile(rb'memref\.global "private" constant (@\S+) : .*? = (dense\w*<[^>]*>)')
-_GLOBAL_USE = re.compile(rb"memref\.get_global (@\S+) : memref<(\w+)>")
-_ON_BUFFERS = re.compile(rb"^(?=\w*linalg\w*\..* outs\([^:]*: memref<)", re.MULTILINE)
-_KERNEL_OP = re.compile(
-    rb"(?:^|(?<== )|(?<=\{ ))(?:%b)(?=[ [(])" % "|".join(map(re.escape, codegen.RESULTS)).encode(),
-    re.MULTILINE,
-)
+_GLOBAL = re.compile(rb"memref\.global [^@\n]*(@\S+) .*\n")
 
 
 class Snapshot(NamedTuple):
     pass_name: str
     text: Callable[[], bytes]
     """This raises `CompileError` if the dumps do not tell what the IR was."""
+    is_kernel: bool = False
 
     @property
     def is_container(self) -> bool:
@@ -101,9 +94,9 @@ class Snapshots:
             if path.relative_to(root).parts[1].startswith(_EXECUTABLES):
                 text = _kernel_function(dump := _body(path), name)
                 if text and text != previous:
-                    constants = constants | dict(_GLOBAL.findall(dump))
+                    constants = constants | {each[1]: each[0] for each in _GLOBAL.finditer(dump)}
                     readable = partial(self._kernel, text, constants)
-                    snapshots.append(Snapshot(_pass_name(path), readable))
+                    snapshots.append(Snapshot(_pass_name(path), readable, is_kernel=True))
                     previous = text
         return snapshots
 
@@ -111,11 +104,12 @@ class Snapshots:
         """Return a snapshot's IR, in which each op has its origins in the input."""
         text = snapshot.text()
         try:
-            module = parse_module(text, f"<after {snapshot.pass_name}>")
+            parser = KernelParser if snapshot.is_kernel else Parser
+            module = read_module(parser(Source(text, f"<after {snapshot.pass_name}>")))
         except CompileError as error:
             # The parser's message is about a line of a text that the user does not have.
             unread = _skeleton(text).op_at(error.at.line - 1) if error.at else None
-            what = f"op '{unread.name.removeprefix(codegen.PREFIX)}'" if unread else "text"
+            what = f"op '{unread.name}'" if unread else "text"
             raise CompileError(f"irscope cannot read its {what}", at=error.at) from error
         for op in module.walk():
             places = positions(op.origins[0].loc) if op.origins else ()
@@ -159,17 +153,9 @@ class Snapshots:
         return self._with_resources(text)
 
     def _kernel(self, function: bytes, constants: Mapping[bytes, bytes]) -> bytes:
-        """Return a kernel as the `codegen` dialect spells it, with its globals' values within."""
-
-        def with_value(use: re.Match[bytes]) -> bytes:
-            value = b"%b : tensor<%b>" % (constants.get(use[1], b"unknown"), use[2])
-            return b"memref.get_global {value = %b} : memref<%b>" % (value, use[2])
-
-        # A view's layout follows from the ops that make it, and its memory space has no effect.
-        function = _MEMREF_LAYOUT.sub(rb"\1>", function)
-        function = _GLOBAL_USE.sub(with_value, function)
-        function = _ON_BUFFERS.sub(f"{codegen.OnBuffers.op_name} ".encode(), function)
-        return self._with_resources(_KERNEL_OP.sub(codegen.PREFIX.encode() + rb"\g<0>", function))
+        """Return a kernel's function after the globals that it uses."""
+        used = (line for name, line in constants.items() if name + b" " in function)
+        return self._with_resources(b"".join([*used, function]))
 
     def _with_resources(self, text: bytes) -> bytes:
         source = self._file.mapped()

@@ -10,7 +10,7 @@ from irscope.ir.elements import Array, Elements
 from irscope.ir.numbers import canonical, float_from_bits, numpy_type
 from irscope.ir.text.source import BLOB_MARK
 from irscope.ir.text.type_parser import TypeParser
-from irscope.ir.types import I1, Complex, Integer, Scalar, Shaped
+from irscope.ir.types import I1, Complex, Integer, Scalar, Shaped, Type
 
 NUMBER = re.compile(r"true|false|-?0x[0-9A-Fa-f]+|-?[0-9]{1,400}(?:\.[0-9]*)?(?:[eE][+-]?[0-9]+)?")
 
@@ -42,16 +42,17 @@ class ElementsParser:
         self._resources = {entry[1].strip('"'): entry[2] for entry in found}
         self._named: dict[tuple[str, Shaped], Elements] = {}
 
-    def parse(self, keyword: str) -> Elements:
-        """Parse what follows `dense` or `dense_resource`."""
+    def parse(self, keyword: str, known: Type | None = None) -> Elements:
+        """Parse what follows `dense` or `dense_resource`, with its type unless that is known."""
         parser, start = self._parser, self._parser.position
         stop = parser.text.find(">", start)
         if not parser.peek("<") or stop < 0:
             parser.expected(f"'<...>' after {keyword}")
         body = parser.text[start + 1 : stop].strip()
         parser.seek(stop + 1)
-        parser.expect(":")
-        type = parser.type()
+        if known is None:
+            parser.expect(":")
+        type = known or parser.type()
         if not isinstance(type, Shaped) or not type.is_static:
             parser.fail(f"a dense constant needs a type of static shape, not {type}", start)
         if keyword == "dense_resource":

@@ -27,7 +27,10 @@ class _Extent(NamedTuple):
 
 def parse_module(data: Bytes | str, path: str = "<text>") -> Module:
     """Parse and verify a module. Ops outside any module are put in one."""
-    parser = Parser(Source(data, path))
+    return read_module(Parser(Source(data, path)))
+
+
+def read_module(parser: Parser) -> Module:
     parser.locations.resolve_aliases()
     body = Block()
     extents: dict[str, _Extent] = {}

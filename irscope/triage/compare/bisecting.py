@@ -102,9 +102,10 @@ def _among_kernels(
     """Return the first stage at which the kernel's IR is wrong or fails. `stages[0]` is right."""
     event, info, skipped = wrong.event, DebugInfo.of(build.module), list[str]()
     name, origins = stages[-1].name, run.dispatches[event.index].origins
+    target = build.hardware.target
     for before, stage in pairwise(stages[:-1]):
         try:
-            made = OwnKernels(info, stage.module).expected(event, wrong.inputs)
+            made = OwnKernels(info, stage.module, target).expected(event, wrong.inputs)
             is_wrong = bool(wrong_output(build.kernels, event, wrong.inputs, made, limits))
         except UnevaluableError:
             skipped.append(stage.name)

@@ -7,7 +7,7 @@ import numpy as np
 
 from irscope.compiler.backends.interface import argument_words
 from irscope.evaluator import Perturbation, Reference
-from irscope.evaluator.frame import place_of
+from irscope.emulator.faults import place_of
 from irscope.evaluator.program import OnOp
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import flow
@@ -18,6 +18,7 @@ from irscope.ir.text.reading import parse_module
 from irscope.ir.types import element_of
 from irscope.support.errors import CompileError
 from irscope.support.origin import Origin, Origins
+from irscope.targets import Target
 from irscope.triage.dispatches.operands import Layouts, OwnLayouts
 from irscope.triage.dispatches.outlining import Standalone, as_function
 from irscope.vm.debug_info import DebugInfo
@@ -65,9 +66,9 @@ def parse_located(text: str, by_line: Sequence[Origins]) -> Module:
 class OwnKernels(OwnLayouts):
     """Our compiler's kernels as they are in `stage`, the IR after the `flow` phase or later."""
 
-    def __init__(self, info: DebugInfo | None, stage: Module | None) -> None:
+    def __init__(self, info: DebugInfo | None, stage: Module | None, target: Target | None = None) -> None:
         super().__init__(info)
-        self._reference = Reference(stage) if stage else None
+        self._reference = Reference(stage, target=target) if stage else None
 
     def expected(
         self, event: Dispatched, inputs: Sequence[Array], perturbation: Perturbation | None = None
