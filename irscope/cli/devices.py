@@ -42,6 +42,7 @@ def command(as_json: bool) -> None:
     present = [(name, _model(target), *_limits(target)) for name, target, _ in entries if target]
     echo("\n".join(table(("--device", "model", *_HEADINGS), present, "-")))
     echo("\nsim has the limits of any target and no memory, and runs no kernel.")
+    echo("emulate runs any target's kernels on the CPU from their IR, slowly.")
     for name, _, problem in entries:
         if problem:
             echo(f"{name} is unavailable: {problem}")
@@ -61,6 +62,7 @@ def _entries() -> Iterator[_Entry]:
         for index, target in enumerate(targets):
             yield _Entry(f"{name}://{index}" if index else name, target)
     yield _Entry("sim")
+    yield _Entry("emulate")
 
 
 def _document(entry: _Entry) -> dict[str, object]:

@@ -47,7 +47,7 @@ class DeviceUri(NamedTuple):
             raise UsageError(
                 f"irscope has no driver for {self.text}",
                 hint="`irscope check` follows such a run on the device sim; "
-                "for results, compile for cpu, cuda or vulkan",
+                "for results, use --device emulate, or compile for cpu, cuda or vulkan",
             )
         if self.kind == "cpu" or not self.path:
             return self.kind

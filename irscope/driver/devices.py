@@ -7,7 +7,7 @@ from irscope.driver import requirements
 from irscope.driver.device_uris import DeviceUri
 from irscope.driver.options import Note, Options, ignore
 from irscope.support.errors import IrscopeError, UsageError
-from irscope.targets import Target, find_target
+from irscope.targets import GPU_TARGETS, Target, find_target
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal.device import Device, open_device
 from irscope.vm.module import Module
@@ -29,16 +29,21 @@ class Hardware:
         self._opened: list[Device] = []
         """The devices that were opened to learn the target, until a machine takes them over."""
         for name in self._names:
-            if self._named and name not in (self._named.backend, "sim"):
+            if self._named and name not in (self._named.backend, "sim", "emulate"):
                 raise UsageError(
                     f"the device {name} cannot run code for the target {self._named.name}",
-                    hint=f"use --device {self._named.backend}, or --device sim",
+                    hint=f"use --device {self._named.backend}, emulate or sim",
                 )
+        self.is_emulated = "emulate" in self._names
+        if self.is_emulated and set(self._names) != {"emulate"}:
+            raise UsageError("the device emulate cannot be used together with another kind")
 
     @cached_property
     def target(self) -> Target:
         if self._named or not self._names or self._names[0] == "cpu":
             return self._named or find_target("host")
+        if self.is_emulated:
+            return find_target(_USUAL_TARGETS["cuda"])
         try:
             self._opened = self._open_given()
         except IrscopeError:
@@ -56,6 +61,8 @@ class Hardware:
         With `may_simulate`, `sim` stands in for a device that is not here, if it is only implied
         or is given as a URI.
         """
+        if self.is_emulated:
+            return self._emulators(module)
         if self._names not in ([], ["sim"]):
             if len(set(self._names)) > 1 and requirements.runs_on_one_device(module):
                 self.note(f"the program runs on only one of the devices {', '.join(self._names)}")
@@ -66,6 +73,21 @@ class Hardware:
         # Any number of these can be had, unlike GPUs.
         count = requirements.device_count(module) if first.name in ("cpu", "sim") else 1
         return [first, *(open_device(first.name, first.target) for _ in range(1, count))]
+
+    def _emulators(self, module: Module) -> list[Device]:
+        from irscope.driver.kernels import kernels_in_module
+        from irscope.emulator.device import EmulatedDevice
+
+        if (kernels := kernels_in_module(module)) is None:
+            raise UsageError(
+                "the device emulate runs the IR of kernels, which this module does not hold",
+                hint="give its source, or make it with `irscope compile --device emulate`",
+            )
+        named = (kernels[0].architecture if kernels else None) or self.target.name
+        self.note(f"emulating the kernels for {named} on the CPU, which is slow")
+        target = GPU_TARGETS.get(named, self.target)
+        count = max(len(self._uris), requirements.device_count(module))
+        return [EmulatedDevice(target, kernels) for _ in range(count)]
 
     def _open_given(self) -> list[Device]:
         opened, self._opened = self._opened, []

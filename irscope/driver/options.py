@@ -112,8 +112,8 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[str, ...],
         Flag(
             "--device DEVICE",
-            "cpu, cuda, vulkan, sim, or a URI of IREE's.",
-            suggest=lambda: ("cpu", "cuda", "vulkan", "sim"),
+            "cpu, cuda, vulkan, sim, emulate, or a URI of IREE's.",
+            suggest=lambda: ("cpu", "cuda", "vulkan", "sim", "emulate"),
         ),
     ] = ()
     target: Annotated[

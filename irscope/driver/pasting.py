@@ -199,7 +199,7 @@ class _Line:
             self._modules.append(value)
         elif name == "--device":
             # As a URI, a device is the reporter's, which need not be here.
-            uri = value if ":" in value or value in ("cpu", "sim") else f"{value}://"
+            uri = value if ":" in value or value in ("cpu", "sim", "emulate") else f"{value}://"
             self._words += [f"--device={uri}"] if value else []
         elif name == "--output" and value.startswith(("@", "+")):
             self._left_out.append(f"{name}={value}")

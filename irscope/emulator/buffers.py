@@ -11,7 +11,7 @@ from msgspec.structs import replace
 from irscope.compiler.cleanup.evaluation import as_unsigned
 from irscope.emulator.faults import Fault, place_of, unsupported
 from irscope.emulator.machine import Emulator, rule
-from irscope.emulator.memory import Buffer, Size, View, dense_strides
+from irscope.emulator.memory import Buffer, Size, Space, View, dense_strides
 from irscope.emulator.scalars import data_of, uniform
 from irscope.emulator.vectors import COMBINERS, counters, shape_of, transfer_positions
 from irscope.ir.core import Op
@@ -19,14 +19,23 @@ from irscope.ir.dialects import flow
 from irscope.ir.dialects.codegen import KernelOp, LaidOut
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
-from irscope.ir.types import element_of
+from irscope.ir.types import Shaped, element_of
 
 MAX_ALLOCATED_BYTES = 1 << 31
 """The most that one allocation may take, for all the lanes together."""
 _NO_BUFFER = Buffer("", "global", 0, np.zeros(0, np.uint8))
 _ATOMICS = {
-    **{"addf": "add", "addi": "add", "mulf": "mul", "muli": "mul", "andi": "and", "ori": "or"},
-    **{"xori": "xor", "maxs": "maxsi", "mins": "minsi", "maxu": "maxui", "minu": "minui"},
+    "addf": "add",
+    "addi": "add",
+    "mulf": "mul",
+    "muli": "mul",
+    "andi": "and",
+    "ori": "or",
+    "xori": "xor",
+    "maxs": "maxsi",
+    "mins": "minsi",
+    "maxu": "maxui",
+    "minu": "minui",
     **{name: name for name in ("maximumf", "minimumf", "maxnumf", "minnumf", "assign")},
 }
 
@@ -61,10 +70,12 @@ def _bound(emulator: Emulator, op: Op, number: int, view: View) -> View:
         size = max(int(np.max(view.address([]) + _extent(view))), 0)
         if size > MAX_ALLOCATED_BYTES:
             raise unsupported(op.known_as, f" on {size} bytes of made-up data", place_of(op))
-        return replace(view, buffer=Buffer(name, "global", size, np.zeros(size, np.uint8)))
+        return replace(
+            view, buffer=Buffer(name, "global", size, np.zeros(size, np.uint8), 0, number)
+        )
     if number >= len(bindings):
         raise Fault(op, f"the kernel uses binding {number}, but its launch has {len(bindings)}")
-    buffer = Buffer(name, "global", bindings[number].size, bindings[number])
+    buffer = Buffer(name, "global", bindings[number].size, bindings[number], 0, number)
     return replace(view, buffer=emulator.bindings.setdefault(number, buffer))
 
 
@@ -93,10 +104,10 @@ def _allocated(emulator: Emulator, maker: Op, view: View, is_shared: bool) -> Vi
     copies = (emulator.lanes[0], 1) if is_shared else emulator.lanes
     if size * math.prod(copies) > MAX_ALLOCATED_BYTES:
         raise unsupported(maker.known_as, f" of {size} bytes", place_of(maker))
-    space = "shared" if is_shared else "private"
+    space: Space = "shared" if is_shared else "private"
     earlier = sum(each.buffer.space == space for each in emulator.views.values())
     name = known.buffer.name if known else f"{space}{earlier}"
-    emulator.views[maker] = replace(view, buffer=Buffer.undefined(name, space, size, copies))  # type: ignore[arg-type]
+    emulator.views[maker] = replace(view, buffer=Buffer.undefined(name, space, size, copies))
     return emulator.views[maker]
 
 
@@ -140,7 +151,7 @@ def _subview(emulator: Emulator, op: KernelOp, view: View, *window: list[Size]) 
     return replace(view, offset=offset, shape=[sizes[axis] for axis in kept], strides=strides)
 
 
-def kept_axes(sizes: Sequence[int | None], type: Any) -> list[int]:
+def kept_axes(sizes: Sequence[int | None], type: Shaped) -> list[int]:
     """Return the axes of a slice that its type has. Those that it leaves out have size 1."""
     kept: list[int] = []
     for axis, size in enumerate(sizes):
@@ -198,7 +209,9 @@ def _dtype(op: Op) -> np.dtype[Any]:
 
 
 @rule("memref.load", "vector.load", "vector.maskedload")
-def _load(emulator: Emulator, op: KernelOp, view: View, indices: list[Size], *masking: Array) -> Any:
+def _load(
+    emulator: Emulator, op: KernelOp, view: View, indices: list[Size], *masking: Array
+) -> Any:
     addresses = run_of(view, indices, shape_of(op), _dtype(op).itemsize)
     return _loaded(emulator, op, view, addresses, *masking)
 

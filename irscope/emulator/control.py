@@ -39,7 +39,9 @@ def _region(emulator: Emulator, op: Op) -> Steps:
     region, values = op.regions[0], emulator.values
     place = {block: 2 * number for number, block in enumerate(region.blocks)}
     after_loop = {
-        target: place[block] + 1 for block in region.blocks for target in block.terminator.successors
+        target: place[block] + 1
+        for block in region.blocks
+        for target in block.terminator.successors
     }
     waiting: dict[tuple[int, Block], Array] = {(0, region.entry): emulator.active}
     results: list[Any] | None = None

@@ -8,7 +8,8 @@ import numpy as np
 from irscope.compiler.backends.interface import argument_words
 from irscope.compiler.cleanup.evaluation import value_of
 from irscope.emulator.kernel import Kernel, Triple
-from irscope.emulator.machine import MAX_OPS, Emulator, Launch
+from irscope.emulator.machine import Emulator, Launch
+from irscope.emulator.memory import Observer
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import flow
 from irscope.ir.elements import Array
@@ -24,7 +25,7 @@ def emulate(
     kernel: Kernel,
     launch: Launch,
     workgroups: Sequence[Triple] | Array | None = None,
-    max_ops: int = MAX_OPS,
+    observer: Observer | None = None,
 ) -> None:
     """Run the workgroups of a launch, or all of them, many at once as further lanes."""
     batch = _workgroups_at_once(kernel)
@@ -34,7 +35,7 @@ def emulate(
             chosen = positions(np.arange(first, min(first + batch, total)), launch.grid)
         else:
             chosen = np.asarray(workgroups[first : first + batch])
-        Emulator(kernel, launch, chosen, max_ops=max_ops).run()
+        Emulator(kernel, launch, chosen, observer).run()
 
 
 def positions(numbers: Array, grid: Triple) -> Array:

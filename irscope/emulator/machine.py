@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
 from irscope.emulator.faults import Fault, OutOfSteps, UnevaluableError, place_of, unsupported
 from irscope.emulator.kernel import Kernel, Triple
-from irscope.emulator.memory import UNDEFINED, Access, Buffer, Observer, View
+from irscope.emulator.memory import UNDEFINED, Access, Buffer, Kind, Observer, View
 from irscope.ir.core import Block, Op, Trait, Value
 from irscope.ir.dialects.codegen import KernelOp
 from irscope.ir.elements import Array
@@ -166,7 +166,9 @@ class Emulator:
             except (TypeError, ValueError, LookupError, AttributeError) as error:
                 # The parser takes any spelling, so only the rule can find that it is another.
                 raise unsupported(op.known_as, " in this form", place_of(op)) from error
-            for value, dtype, new in zip(op.results, dtypes, made if type(made) is list else [made]):
+            for value, dtype, new in zip(
+                op.results, dtypes, made if type(made) is list else [made]
+            ):
                 new = new if dtype is None else new.astype(dtype, copy=False)
                 if value in outliving and value in values:
                     new = merged(active, new, values[value])
@@ -218,12 +220,12 @@ class Emulator:
         the access joins `started`.
         """
         buffer, (wanted, outside) = view.buffer, self._reach(view, addresses, values.dtype, mask)
+        arrays = [addresses, wanted, outside, values]
         if not self.observer and outside.any():
-            stray = np.broadcast_to(addresses, outside.shape)[outside][0]
-            raise Fault(op, f"a write to byte {stray} of {buffer.name}, which has {buffer.size}")
+            self._access(op, view, "write", arrays).require_inside()
         if not buffer.data.flags.writeable and wanted.any():
             raise Fault(op, f"a write to {buffer.name}, which is constant")
-        self._tell(op, view, "write", [addresses, wanted, outside, values], started)
+        self._tell(op, view, "write", arrays, started)
         places = (buffer.starts + addresses) // values.itemsize
 
         def write(lanes: Array) -> None:
@@ -252,17 +254,23 @@ class Emulator:
         return wanted, wanted & ((addresses < 0) | (addresses > last))
 
     def _tell(
-        self, op: Op, view: View, kind: Any, arrays: list[Array], started: list[Access] | None
+        self, op: Op, view: View, kind: Kind, arrays: list[Array], started: list[Access] | None
     ) -> None:
-        if not self.observer:
-            return
+        if self.observer:
+            access = self._access(op, view, kind, arrays, is_async=started is not None)
+            if started is not None:
+                started.append(access)
+            self.observer.accessed(access)
+
+    def _access(
+        self, op: Op, view: View, kind: Kind, arrays: list[Array], *, is_async: bool = False
+    ) -> Access:
         shape = np.broadcast_shapes(self.lanes, *(each.shape for each in arrays))
-        whole = (np.broadcast_to(each, shape).reshape(-1, *self.lanes) for each in arrays)
+        addresses, mask, outside, values = (
+            np.broadcast_to(each, shape).reshape(-1, *self.lanes) for each in arrays
+        )
         kind = "atomic" if "atomic" in op.known_as else kind
-        access = Access(op, view, kind, *whole, is_async=started is not None)  # type: ignore[misc]
-        if started is not None:
-            started.append(access)
-        self.observer.accessed(access)
+        return Access(op, view, kind, addresses, mask, outside, values, is_async)
 
 
 def merged(condition: Array, new: Any, old: Any) -> Any:

@@ -57,7 +57,9 @@ def _matrices(emulator: Emulator, op: Op, value: Array, layout: Layout) -> Array
     if threads % size:
         raise Fault(op, f"'{op.known_as}' needs groups of {size} threads, but there are {threads}")
     held = value.reshape(count, *value.shape[-2:])
-    held = np.broadcast_to(held, (*held.shape[:2], threads)).reshape(count, -1, threads // size, size)
+    held = np.broadcast_to(held, (*held.shape[:2], threads)).reshape(
+        count, -1, threads // size, size
+    )
     made = np.zeros((*held.shape[1:3], *(axis.max() + 1 for axis in layout)), value.dtype)
     made[:, :, *layout] = held.transpose(1, 2, 0, 3)
     return made

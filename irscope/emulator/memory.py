@@ -7,11 +7,13 @@ from typing import Any, Literal
 import numpy as np
 from msgspec import Struct
 
+from irscope.emulator.faults import Fault
 from irscope.ir.core import Op
 from irscope.ir.elements import Array
 from irscope.ir.types import Scalar
 
 Space = Literal["global", "constant", "shared", "private"]
+Kind = Literal["read", "write", "atomic"]
 Size = Any
 """An `int`, or an array with one for each lane."""
 
@@ -32,6 +34,7 @@ class Buffer(Struct, eq=False):
     """The bytes of every copy."""
     starts: Size = 0
     """Where in `data` each lane's copy starts."""
+    binding: int | None = None
 
     @classmethod
     def undefined(cls, name: str, space: Space, size: int, copies: tuple[int, int]) -> "Buffer":
@@ -64,7 +67,9 @@ class View(Struct, frozen=True, eq=False):
 
     def address(self, indices: Sequence[Size]) -> Array:
         """Return, for each lane, the byte of the buffer at which an element starts."""
-        position = sum((index * stride for index, stride in zip(indices, self.strides)), self.offset)
+        position = sum(
+            (index * stride for index, stride in zip(indices, self.strides)), self.offset
+        )
         return np.atleast_2d(self.base + position * self.element_bytes)
 
 
@@ -80,7 +85,7 @@ class Access(Struct, frozen=True, eq=False):
 
     op: Op
     view: View
-    kind: Literal["read", "write", "atomic"]
+    kind: Kind
     addresses: Array
     """The first byte of each element, within the lane's own copy of the buffer."""
     mask: Array
@@ -91,6 +96,12 @@ class Access(Struct, frozen=True, eq=False):
     """The size of their type is the number of bytes at each address."""
     is_async: bool = False
     """It goes on until a wait reports it as finished."""
+
+    def require_inside(self) -> None:
+        if self.outside.any():
+            buffer, stray = self.view.buffer, self.addresses[self.outside][0]
+            message = f"a {self.kind} at byte {stray} of {buffer.name}, which has {buffer.size}"
+            raise Fault(self.op, message)
 
 
 class Observer:

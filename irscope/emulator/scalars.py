@@ -37,6 +37,13 @@ def _constant(emulator: Emulator, op: arith.Constant) -> Array:
     return uniform(data_of(emulator, op, held) if isinstance(held, Elements) else held.value)
 
 
+@rule("tensor.extract")
+def _look_up(emulator: Emulator, op: Op, table: Array, *indices: Array) -> Array:
+    """Read a constant, which is how a Vulkan kernel holds a small table."""
+    position = (index % size for index, size in zip(indices, table.shape))
+    return np.atleast_2d(table[*position, 0, 0])
+
+
 @rule("arith.select")
 def _select(emulator: Emulator, op: arith.Select, condition: Array, first: Any, second: Any) -> Any:
     if condition.size == 1:
@@ -96,12 +103,15 @@ def _affine(emulator: Emulator, op: affine.OnMap, *inputs: Array) -> Array:
 
 def _inner_basis(emulator: Emulator, op: affine.Delinearize | affine.Linearize, rank: int) -> Any:
     """Return the size of each index but the outermost."""
-    sizes = [emulator.values.get(size, size) for size in mixed(op.static_basis, op.basis)]  # type: ignore[arg-type]
+    listed = mixed(op.static_basis, op.basis)
+    sizes = [size if isinstance(size, int) else emulator.values[size] for size in listed]
     return sizes[len(sizes) - rank + 1 :]
 
 
 @rule("affine.delinearize_index")
-def _delinearize(emulator: Emulator, op: affine.Delinearize, index: Array, *_: Array) -> list[Array]:
+def _delinearize(
+    emulator: Emulator, op: affine.Delinearize, index: Array, *_: Array
+) -> list[Array]:
     parts = []
     for size in reversed(_inner_basis(emulator, op, len(op.outputs))):
         index, part = np.divmod(index, size)

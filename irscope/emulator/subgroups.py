@@ -116,10 +116,14 @@ def _dpp_source(lane: Array, size: int, attributes: dict[str, Any]) -> Any:
         case {"row_ror": count}:
             return row + (column - count) % _ROW
     sources = {
-        **{"wave_shl": lane + 1, "wave_rol": (lane + 1) % size},
-        **{"wave_shr": lane - 1, "wave_ror": (lane - 1) % size},
-        **{"row_mirror": lane ^ 15, "row_half_mirror": lane ^ 7},
-        **{"row_bcast_15": row - 1, "row_bcast_31": np.where(lane > 31, 31, _NOWHERE)},
+        "wave_shl": lane + 1,
+        "wave_rol": (lane + 1) % size,
+        "wave_shr": lane - 1,
+        "wave_ror": (lane - 1) % size,
+        "row_mirror": lane ^ 15,
+        "row_half_mirror": lane ^ 7,
+        "row_bcast_15": row - 1,
+        "row_bcast_31": np.where(lane > 31, 31, _NOWHERE),
     }
     (source,) = (sources[name] for name in sources if name in attributes)
     return source
@@ -130,7 +134,10 @@ def _dpp(emulator: Emulator, op: KernelOp, old: Array, value: Array) -> Array:
     lane, given = lane_ids(emulator), op.attributes
     source = _dpp_source(lane, emulator.subgroup_size, given)
     moved, exists = _from_active_lanes(emulator, value, source)
-    rows, banks = given.get("row_mask", 15) >> lane // _ROW, given.get("bank_mask", 15) >> lane // 4 % 4
+    rows, banks = (
+        given.get("row_mask", 15) >> lane // _ROW,
+        given.get("bank_mask", 15) >> lane // 4 % 4,
+    )
     missing = np.zeros_like(old) if given.get("bound_ctrl") else old
     return np.where(rows & banks & 1, np.where(exists, moved, missing), old)
 

@@ -44,7 +44,9 @@ def _function(*names: str) -> Callable[[Rule], Rule]:
     return register
 
 
-def _without_emulator(function: Callable[..., Any], _: Emulator, *items: Any, **masking: Any) -> Any:
+def _without_emulator(
+    function: Callable[..., Any], _: Emulator, *items: Any, **masking: Any
+) -> Any:
     return function(*items, **masking)
 
 
@@ -225,6 +227,14 @@ def _to_elements(op: KernelOp, value: Array) -> list[Array]:
 def _shuffle(op: KernelOp, first: Array, second: Array, picked: list[int]) -> Array:
     rows = [each if each.ndim > 2 else each[None] for each in _with_common_lanes([first, second])]
     return np.concatenate(rows)[picked]
+
+
+@_function("llvm.inline_asm")
+def _blend(op: KernelOp, code: str, _: str, first: Array, second: Array) -> Array:
+    """Run the one instruction that MLIR writes out, in its transposes for AVX2."""
+    if not code.startswith("vblendps $0, $1, $2, "):
+        raise unsupported(op.known_as, at=place_of(op))
+    return np.where(int(code.split()[-1], 16) >> counters(shape_of(op))[0] & 1, second, first)
 
 
 @_function("vector.interleave")

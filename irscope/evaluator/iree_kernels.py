@@ -48,7 +48,9 @@ def _run(frame: Frame, op: KernelOp, *operands: Any, **masking: Array) -> list[A
         # The parser takes any release's spelling, so only the rule can find that it is another.
         unevaluable(op, " in this form")
     return [
-        Memory.shared_by_all(each) if isinstance(value.type, MemRef) else frame.held(each, value.type)
+        Memory.shared_by_all(each)
+        if isinstance(value.type, MemRef)
+        else frame.held(each, value.type)
         for value, each in zip(op.results, made if isinstance(made, list) else [made])
     ]
 

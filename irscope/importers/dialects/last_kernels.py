@@ -58,7 +58,9 @@ def kernels_in_capture(capture: Capture) -> list[KernelIr]:
             continue
         dump = Dump(text, cache(lambda: capture.snapshot_origins(snapshot.index)))  # noqa: B023
         is_settled = [
-            search.take(function, dump, stated.architecture if stated else None, capture.program.target)
+            search.take(
+                function, dump, stated.architecture if stated else None, capture.program.target
+            )
             for function, stated in functions_with_targets(capture, text)
         ]
         if all(is_settled):
@@ -95,8 +97,12 @@ class _Search:
             read = _read(function, dump, key[1], target)
             if kernel is None:
                 kernel = read
-            elif (origins := read.origins[-function.text.count("\n") :]) and _same_body(kernel, read):
-                kernel = replace(kernel, origins=((),) * (len(kernel.origins) - len(origins)) + origins)
+            elif (origins := read.origins[-function.text.count("\n") :]) and _same_body(
+                kernel, read
+            ):
+                kernel = replace(
+                    kernel, origins=((),) * (len(kernel.origins) - len(origins)) + origins
+                )
         stated = _stated_sizes(function)
         self._found[key] = kernel, _Sizes(*(new or old for new, old in zip(later, stated)))  # type: ignore[arg-type]
         return function.dialect == "flow" or "translation_info" in function.header
@@ -117,7 +123,9 @@ def _same_body(*kernels: KernelIr) -> bool:
     return len({each.text[each.text.find("func.func") :] for each in kernels}) == 1
 
 
-def _read(function: OpText, dump: Dump, architecture: str | None, target: Target | None) -> KernelIr:
+def _read(
+    function: OpText, dump: Dump, architecture: str | None, target: Target | None
+) -> KernelIr:
     before = function.whole[: function.start]
     variables = {each[1]: each[0] for each in _GLOBAL.finditer(before)}
     head = [line for name, line in variables.items() if f"{name} " in function.text]
@@ -127,8 +135,12 @@ def _read(function: OpText, dump: Dump, architecture: str | None, target: Target
     if not any(origins):
         own = dump.line_origins()[function.lines.start : function.lines.stop]
         origins[len(head) : len(head) + len(own)] = own
-    lines[len(head)] = _BINARY.sub("", _ATTRIBUTES.sub(r"\1 {", lines[len(head)])).replace(", }", "}")
-    text = "".join(f"{function.expand(line) if '#' in line or '!' in line else line}\n" for line in lines)
+    lines[len(head)] = _BINARY.sub("", _ATTRIBUTES.sub(r"\1 {", lines[len(head)])).replace(
+        ", }", "}"
+    )
+    text = "".join(
+        f"{function.expand(line) if '#' in line or '!' in line else line}\n" for line in lines
+    )
     bounds = {axis: int(bound) for axis, bound in _THREAD_BOUND.findall(text)}
     x, y, z = (bounds.get(axis, 1) for axis in "xyz")
     is_own = function.dialect == "flow"
@@ -185,7 +197,9 @@ def _stated_sizes(function: OpText) -> _Sizes:
     texts = [function.header, *_entries(naming, function.whole)]
     workgroup = subgroup = None
     for text in texts:
-        subgroup = subgroup or integer(named_attribute(text.partition("resource_limits")[0], "subgroup_size"))
+        subgroup = subgroup or integer(
+            named_attribute(text.partition("resource_limits")[0], "subgroup_size")
+        )
         for name in ("known_block_size", "workgroup_size"):
             if sizes := integers(named_attribute(text, name)):
                 x, y, z, *_ = *sizes, 1, 1

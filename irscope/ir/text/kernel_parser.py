@@ -13,7 +13,7 @@ from irscope.ir.definition import build, find_op
 from irscope.ir.dialects.codegen import KernelOp, LaidOut, Masked, OnBuffers, Slot, Yield
 from irscope.ir.text.parser import Parser
 from irscope.ir.text.source import Source
-from irscope.ir.types import I1, INDEX, MemRef, Shape, Shaped, Tensor, Type, Vector
+from irscope.ir.types import I1, INDEX, MemRef, Scalar, Shape, Shaped, Tensor, Type, Vector
 from irscope.support.errors import CompileError
 
 _FIRST, _LAST = 0, -1
@@ -33,6 +33,7 @@ RESULTS = {
     **_named("iree_codegen", "load_from_buffer", _LAST),
     **_named("iree_codegen", "store_to_buffer workgroup_count_hint", None),
     **_named("bufferization", "alloc_tensor to_buffer to_memref", _LAST),
+    **_named("llvm", "inline_asm", _LAST),
     **_named("ub", "poison", _LAST),
     **_named("memref", "alloc alloca assume_alignment atomic_rmw cast collapse_shape", _LAST),
     **_named("memref", "dim expand_shape extract_strided_metadata get_global load", _LAST),
@@ -224,9 +225,11 @@ class KernelParser(Parser):
         sizes = []
         while size := self.match(_DIMENSION):
             sizes.append(size[1])
-        held = self.type()
+        start, held = self.position, self.type()
         element_shape = held.static_shape if isinstance(held, Vector) else ()
         element = held.element if isinstance(held, Vector) else held
+        if not isinstance(element, Scalar):
+            self.fail(f"a memref cannot hold {held}", start)
         is_shared, strides = False, None
         while self.accept(","):
             if layout := self.match(_STRIDES):
@@ -235,7 +238,7 @@ class KernelParser(Parser):
                 is_shared = is_shared or bool(_SHARED.match(self.text, self.position))
                 self.attribute()
         self.expect(">")
-        return LaidOut(_sizes(sizes), element, is_shared, strides, element_shape)  # type: ignore[arg-type]
+        return LaidOut(_sizes(sizes), element, is_shared, strides, element_shape)
 
 
 def _sizes(texts: list[str]) -> Shape:
@@ -265,7 +268,9 @@ def _result_types(name: str, types: list[Type], items: list[Any]) -> list[Type]:
     first, last = types[0], types[-1]
     match name:
         case "memref.load" | "memref.atomic_rmw" if isinstance(last, LaidOut):
-            return [Vector(last.element_shape, last.element) if last.element_shape else last.element]
+            return [
+                Vector(last.element_shape, last.element) if last.element_shape else last.element
+            ]
         case "memref.extract_strided_metadata":
             return types[1:]
         case "gpu.shuffle":

@@ -10,8 +10,8 @@ import numpy as np
 from irscope.compiler.input.assertions import out_of_bounds
 from irscope.driver.iree_compiler.kernels import kernel_sources
 from irscope.driver.iree_compiler.subspans import Subspan
-from irscope.evaluator import Fault, OutOfBounds, Perturbation, Reference
 from irscope.emulator.faults import place_of
+from irscope.evaluator import Fault, OutOfBounds, Perturbation, Reference
 from irscope.evaluator.frame import FailedCheck
 from irscope.evaluator.program import OnOp, lowered
 from irscope.ir.core import Op

@@ -6,8 +6,8 @@ from typing import NamedTuple, Protocol
 import numpy as np
 
 from irscope.compiler.backends.interface import argument_words
-from irscope.evaluator import Perturbation, Reference
 from irscope.emulator.faults import place_of
+from irscope.evaluator import Perturbation, Reference
 from irscope.evaluator.program import OnOp
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import flow
@@ -66,7 +66,9 @@ def parse_located(text: str, by_line: Sequence[Origins]) -> Module:
 class OwnKernels(OwnLayouts):
     """Our compiler's kernels as they are in `stage`, the IR after the `flow` phase or later."""
 
-    def __init__(self, info: DebugInfo | None, stage: Module | None, target: Target | None = None) -> None:
+    def __init__(
+        self, info: DebugInfo | None, stage: Module | None, target: Target | None = None
+    ) -> None:
         super().__init__(info)
         self._reference = Reference(stage, target=target) if stage else None
 

@@ -1,4 +1,4 @@
-"""Read `rocm-hsaco-fb` executables, which only `sim` can take."""
+"""Read `rocm-hsaco-fb` executables, which only `sim` and `emulate` can take."""
 
 import io
 from collections.abc import Iterator

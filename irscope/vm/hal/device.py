@@ -137,11 +137,11 @@ class TimesMany(Protocol):
         """
 
 
-DEVICE_NAMES = ("cpu", "cuda", "vulkan", "sim")
+DEVICE_NAMES = ("cpu", "cuda", "vulkan", "sim", "emulate")
 
 
 def open_device(spelling: str, target: Target | None = None) -> Device:
-    """Open one of `DEVICE_NAMES`, and only now import its driver.
+    """Open a device that needs no kernel's IR, and only now import its driver.
 
     Each package has `open_device(index, target)`: `index` is the N of `cuda://N`, or None for the
     best one; `target` is what the user asked for, if anything.
