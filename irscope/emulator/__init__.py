@@ -1,4 +1,4 @@
-"""The kernel emulator: runs a kernel's last IR before LLVM or SPIR-V, its threads as NumPy lanes."""
+"""The kernel emulator: runs the last IR before LLVM or SPIR-V, with threads as NumPy lanes."""
 
 from irscope.emulator import buffers, control, copies, matrices, scalars, subgroups, vectors
 from irscope.emulator.faults import Fault, OutOfSteps, UnevaluableError, UnsupportedOp
@@ -11,7 +11,19 @@ from irscope.emulator.memory import Access, Buffer, Observer, View
 del buffers, control, copies, matrices, scalars, subgroups, vectors
 
 __all__ = [
-    *("MAX_OPS", "Access", "Buffer", "Emulator", "Fault", "Kernel", "KernelIr", "Launch"),
-    *("Observer", "OutOfSteps", "UnevaluableError", "UnsupportedOp", "View"),
-    *("emulate", "made_up_launch"),
+    "MAX_OPS",
+    "Access",
+    "Buffer",
+    "Emulator",
+    "Fault",
+    "Kernel",
+    "KernelIr",
+    "Launch",
+    "Observer",
+    "OutOfSteps",
+    "UnevaluableError",
+    "UnsupportedOp",
+    "View",
+    "emulate",
+    "made_up_launch",
 ]

@@ -60,9 +60,9 @@ def _matrices(emulator: Emulator, op: Op, value: Array, layout: Layout) -> Array
     held = np.broadcast_to(held, (*held.shape[:2], threads)).reshape(
         count, -1, threads // size, size
     )
-    made = np.zeros((*held.shape[1:3], *(axis.max() + 1 for axis in layout)), value.dtype)
-    made[:, :, *layout] = held.transpose(1, 2, 0, 3)
-    return made
+    made: Any = np.zeros((*held.shape[1:3], *(axis.max() + 1 for axis in layout)), value.dtype)
+    made[..., *layout] = held.transpose(1, 2, 0, 3)
+    return np.asarray(made)
 
 
 def _spread(matrices: Array, layout: Layout, shape: Sequence[int]) -> Array:
@@ -121,8 +121,8 @@ def _ldmatrix(emulator: Emulator, op: KernelOp, view: View, indices: Any) -> Arr
 
 
 @rule("ptx.wgmma")
-def _wgmma(emulator: Emulator, op: ptx.WarpgroupMma, *_: Any) -> Array:
-    accumulators, started = emulator.values[op.accumulators], list[Access]()
+def _wgmma(emulator: Emulator, op: ptx.WarpgroupMma, *operands: Array) -> Array:
+    accumulators, started = operands[-1], list[Access]()
     lhs, rhs = (
         _panel(emulator, op, buffer, indices, size, is_transposed, started)
         for buffer, indices, size, is_transposed in (
@@ -203,7 +203,7 @@ def _transpose_load(emulator: Emulator, op: KernelOp, view: View, indices: Any) 
 
 
 def _cooperative(emulator: Emulator, value: Value) -> tuple[Layout, np.dtype[Any]]:
-    """Return the layout and the element type. Vulkan leaves the layout to the driver, so any does."""
+    """Return a layout, which Vulkan leaves to the driver, and the type of the elements."""
     found = _COOPERATIVE.search(value.type.text)
     assert found, value.type
     rows, columns, sign, name = int(found[1]), int(found[2]), found[3], found[4]

@@ -114,4 +114,4 @@ class Observer:
         """Take a barrier, with the threads that have reached it together."""
 
     def waited(self, op: Op, mask: Array, finished: Sequence[tuple[Access, Array]]) -> None:
-        """Take a wait, with each asynchronous access that it ends and the threads that it ends for."""
+        """Take a wait, with each asynchronous access that it ends and for which threads."""

@@ -208,8 +208,8 @@ def _poison(op: KernelOp) -> Array:
 
 @_function("vector.create_mask", "vector.constant_mask")
 def _mask(op: KernelOp, *counts: Any) -> Array:
-    counts = counts[0] if isinstance(counts[0], list) else counts
-    inside = map(np.less, counters(shape_of(op) or (1,)), counts)
+    listed = counts[0] if isinstance(counts[0], list) else counts
+    inside = map(np.less, counters(shape_of(op) or (1,)), listed)
     return _reshaped(reduce(np.logical_and, inside), shape_of(op))
 
 
