@@ -65,10 +65,10 @@ def _matrices(emulator: Emulator, op: Op, value: Array, layout: Layout) -> Array
     return np.asarray(made)
 
 
-def _spread(matrices: Array, layout: Layout, shape: Sequence[int]) -> Array:
+def _spread(matrices: Any, layout: Layout, shape: Sequence[int]) -> Array:
     """Return the value in which each lane has its part of the matrices."""
     held = matrices[:, :, *np.broadcast_arrays(*layout)].transpose(2, 0, 1, 3)
-    return held.reshape(*shape, len(matrices), -1)
+    return np.reshape(held, (*shape, len(matrices), -1))
 
 
 def _numbers(value: Array, element: Scalar, is_unsigned: bool = False) -> Array:

@@ -134,10 +134,8 @@ def _dpp(emulator: Emulator, op: KernelOp, old: Array, value: Array) -> Array:
     lane, given = lane_ids(emulator), op.attributes
     source = _dpp_source(lane, emulator.subgroup_size, given)
     moved, exists = _from_active_lanes(emulator, value, source)
-    rows, banks = (
-        given.get("row_mask", 15) >> lane // _ROW,
-        given.get("bank_mask", 15) >> lane // 4 % 4,
-    )
+    rows = given.get("row_mask", 15) >> (lane // _ROW)
+    banks = given.get("bank_mask", 15) >> (lane // 4 % 4)
     missing = np.zeros_like(old) if given.get("bound_ctrl") else old
     return np.where(rows & banks & 1, np.where(exists, moved, missing), old)
 

@@ -1,7 +1,7 @@
 """The state of an evaluation, and the table of what each op does.
 
-Every value is an array. Within a generic op, a scalar is an array with an axis for each loop, so that
-one pass over a body runs all of its points.
+Every value is an array. Within a generic op, a scalar is an array with an axis for each loop, so
+that one pass over a body runs all of its points.
 """
 
 from __future__ import annotations

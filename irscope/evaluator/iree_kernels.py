@@ -95,7 +95,7 @@ def _masked(frame: Frame, op: Masked, mask: Array, *otherwise: Array) -> list[An
 
 
 @kernel_rule("hal.interface.constant.load")
-def _constant(frame: Frame, op: KernelOp) -> Array:
+def _constant(frame: Frame, op: KernelOp) -> Any:
     return frame.arguments[op.attributes["ordinal"]]
 
 

@@ -1,8 +1,8 @@
-"""Each kernel's last IR before LLVM or SPIR-V, cut out of dumps in the form that the emulator runs."""
+"""Each kernel's last IR before LLVM or SPIR-V, cut out of dumps for the emulator."""
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cache
+from functools import cache, partial
 from typing import NamedTuple
 
 from msgspec.structs import replace
@@ -15,6 +15,7 @@ from irscope.importers.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.locations import positions, resolve
 from irscope.ir.skeleton.parsing import integer, integers, named_attribute
 from irscope.ir.skeleton.tokens import closing
+from irscope.ir.text.source import Bytes
 from irscope.support.origin import Origins
 from irscope.support.text import natural_order
 from irscope.targets import GPU_TARGETS, Target
@@ -49,18 +50,16 @@ class _Sizes(NamedTuple):
 @once_per_compile
 def kernels_in_capture(capture: Capture) -> list[KernelIr]:
     """Return the kernels of a capture's snapshots, each as its last dump with buffers shows it."""
-    search, finished = _Search(), set[str]()
+    search, finished = _Search(capture.program.target), set[str]()
     for snapshot in backwards(capture):
         if snapshot.scope in finished:
             continue
         text = capture.snapshot_text(snapshot.index)
         if not _IS_KERNEL.search(text):
             continue
-        dump = Dump(text, cache(lambda: capture.snapshot_origins(snapshot.index)))  # noqa: B023
+        dump = Dump(text, cache(partial(capture.snapshot_origins, snapshot.index)))
         is_settled = [
-            search.take(
-                function, dump, stated.architecture if stated else None, capture.program.target
-            )
+            search.take(function, dump, stated.architecture if stated else None)
             for function, stated in functions_with_targets(capture, text)
         ]
         if all(is_settled):
@@ -70,41 +69,36 @@ def kernels_in_capture(capture: Capture) -> list[KernelIr]:
 
 def kernels_in_dumps(dumps: Iterable[Dump], target: Target | None = None) -> list[KernelIr]:
     """Return the kernels of some dumps, which come latest first."""
-    search = _Search()
+    search = _Search(target)
     for dump in dumps:
         for function in functions(dump.text):
             stated = named_attribute(function.header, "arch")
-            search.take(function, dump, stated if isinstance(stated, str) else None, target)
+            search.take(function, dump, stated if isinstance(stated, str) else None)
     return search.kernels()
 
 
 class _Search:
-    """Takes functions, latest first. Earlier ones tell the sizes and locations that later ones lose."""
+    """Takes functions, latest first. Earlier ones have sizes and locations that later ones lose."""
 
-    def __init__(self) -> None:
+    def __init__(self, target: Target | None) -> None:
+        """`target` is that of the kernels whose dumps do not tell their own."""
+        self._target = target
         self._found: dict[tuple[str, str | None], tuple[KernelIr, _Sizes]] = {}
 
-    def take(
-        self, function: OpText, dump: Dump, architecture: str | None, target: Target | None
-    ) -> bool:
+    def take(self, function: OpText, dump: Dump, architecture: str | None) -> bool:
         """Take a function, and return whether its earlier dumps can tell no more."""
         if function.dialect not in ("func", "flow") or not _IS_KERNEL.search(function.text):
             return function.dialect not in ("llvm", "spirv")
-        target = GPU_TARGETS.get(architecture) if architecture else target
+        target = GPU_TARGETS.get(architecture) if architecture else self._target
         key = function.name, architecture or (target.name if target else None)
         kernel, later = self._found.get(key, (None, _Sizes(None, None)))
-        if kernel is None or not any(kernel.origins):
-            read = _read(function, dump, key[1], target)
-            if kernel is None:
-                kernel = read
-            elif (origins := read.origins[-function.text.count("\n") :]) and _same_body(
-                kernel, read
-            ):
-                kernel = replace(
-                    kernel, origins=((),) * (len(kernel.origins) - len(origins)) + origins
-                )
+        if kernel is None:
+            kernel = _read(function, dump, key[1], target)
+        elif not any(kernel.origins):
+            kernel = _with_origins_of(kernel, _read(function, dump, key[1], target))
         stated = _stated_sizes(function)
-        self._found[key] = kernel, _Sizes(*(new or old for new, old in zip(later, stated)))  # type: ignore[arg-type]
+        sizes = _Sizes(later.workgroup or stated.workgroup, later.subgroup or stated.subgroup)
+        self._found[key] = kernel, sizes
         return function.dialect == "flow" or "translation_info" in function.header
 
     def kernels(self) -> list[KernelIr]:
@@ -119,8 +113,13 @@ class _Search:
         return sorted(kernels, key=lambda each: natural_order(each.name))
 
 
-def _same_body(*kernels: KernelIr) -> bool:
-    return len({each.text[each.text.find("func.func") :] for each in kernels}) == 1
+def _with_origins_of(kernel: KernelIr, earlier: KernelIr) -> KernelIr:
+    """Return the kernel with the origins of an earlier dump, if that has the same function."""
+    function = earlier.text[earlier.text.find("func.func") :]
+    if not kernel.text.endswith(function):
+        return kernel
+    count = function.count("\n")
+    return replace(kernel, origins=kernel.origins[:-count] + earlier.origins[-count:])
 
 
 def _read(
@@ -135,12 +134,9 @@ def _read(
     if not any(origins):
         own = dump.line_origins()[function.lines.start : function.lines.stop]
         origins[len(head) : len(head) + len(own)] = own
-    lines[len(head)] = _BINARY.sub("", _ATTRIBUTES.sub(r"\1 {", lines[len(head)])).replace(
-        ", }", "}"
-    )
-    text = "".join(
-        f"{function.expand(line) if '#' in line or '!' in line else line}\n" for line in lines
-    )
+    first = _ATTRIBUTES.sub(r"\1 {", lines[len(head)])
+    lines[len(head)] = _BINARY.sub("", first).replace(", }", "}")
+    text = "".join(f"{function.expand(line)}\n" for line in lines)
     bounds = {axis: int(bound) for axis, bound in _THREAD_BOUND.findall(text)}
     x, y, z = (bounds.get(axis, 1) for axis in "xyz")
     is_own = function.dialect == "flow"
@@ -153,7 +149,7 @@ def _read(
         subgroup_size,
         architecture,
         None if is_own else _grid(text),
-        resources_for(text, function.whole),
+        resources_for(text, function.whole[function.whole.rfind("{-#") :].encode()),
     )
 
 
@@ -180,14 +176,14 @@ def _without_locations(lines: list[str], function: OpText) -> tuple[list[str], l
     return plain, origins
 
 
-def resources_for(text: str, holder: str) -> str:
+def resources_for(text: str, holder: Bytes) -> str:
     """Return a section with those of the resources at the end of `holder` that the text uses."""
-    section = holder[holder.rfind("{-#") :]
-    entries = (
-        re.search(rf'(?<![\w$.-]){re.escape(name)}: "0x[^"]*"', section)
-        for name in dict.fromkeys(_RESOURCE_USE.findall(text))
-    )
-    listed = ",\n".join(entry[0] for entry in entries if entry)
+    if not (names := dict.fromkeys(_RESOURCE_USE.findall(text))):
+        return ""
+    start = holder.rfind(b"{-#")
+    patterns = (re.compile(rb'\s%b: "0x[^"]*"' % re.escape(name.encode())) for name in names)
+    entries = (pattern.search(holder, start) for pattern in patterns if start >= 0)
+    listed = b",\n".join(entry[0] for entry in entries if entry).decode()
     return f"{{-# dialect_resources: {{ builtin: {{\n{listed}\n}} }} #-}}\n" if listed else ""
 
 
@@ -197,9 +193,9 @@ def _stated_sizes(function: OpText) -> _Sizes:
     texts = [function.header, *_entries(naming, function.whole)]
     workgroup = subgroup = None
     for text in texts:
-        subgroup = subgroup or integer(
-            named_attribute(text.partition("resource_limits")[0], "subgroup_size")
-        )
+        # A device's limits have an entry of the same name.
+        own = text.partition("resource_limits")[0]
+        subgroup = subgroup or integer(named_attribute(own, "subgroup_size"))
         for name in ("known_block_size", "workgroup_size"):
             if sizes := integers(named_attribute(text, name)):
                 x, y, z, *_ = *sizes, 1, 1

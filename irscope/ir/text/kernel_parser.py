@@ -131,9 +131,10 @@ class KernelParser(Parser):
         if name == "memref.global" and self.accept("=") and not self.accept("uninitialized"):
             attributes["value"] = self._elements.parse(self.word(), types[0])
         self._items(values, attributes, end)
+        made = _result_types(name, types, items)
         is_assigned = _NAMED_RESULT.search(self.text, max(start - 8, 0), start)
-        # An op that now has a result, such as `memref.assume_alignment`, may once have had none.
-        made = _result_types(name, types, items) if is_assigned else []
+        if name == "memref.assume_alignment" and not is_assigned:  # So it was until 2025.
+            made = []
         return KernelOp(values, made, attributes | {"items": tuple(items), "types": tuple(types)})
 
     def _items(self, values: list[Value], attributes: dict[str, Any], end: int) -> list[Any]:
@@ -273,6 +274,8 @@ def _result_types(name: str, types: list[Type], items: list[Any]) -> list[Type]:
             ]
         case "memref.extract_strided_metadata":
             return types[1:]
+        case "vector.transfer_write" if isinstance(last, MemRef):
+            return []
         case "gpu.shuffle":
             return [first, I1]
         case "vector.deinterleave":
