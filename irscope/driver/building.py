@@ -5,7 +5,7 @@ The compilers are imported only when they run, since a module or a cache hit nee
 
 from collections.abc import Callable
 from fnmatch import fnmatchcase
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import IO, TYPE_CHECKING, NamedTuple
 
@@ -29,6 +29,8 @@ if TYPE_CHECKING:
     from irscope.compiler.passes import BeforePass
     from irscope.compiler.pipeline import Compilation
     from irscope.driver.iree_compiler.caching import Detail, Notes
+    from irscope.emulator import KernelIr
+    from irscope.ir.dialects import builtin
 
 
 class Watch(NamedTuple):
@@ -44,6 +46,8 @@ class Watch(NamedTuple):
     """The capture that is to take the snapshots of IREE's compile."""
     iree_poll: Callable[[], None] = lambda: None
     """It is called a few times a second while those come, and may block or raise."""
+    kernels: bool = False
+    """Whether the module is to hold its kernels' IR, as it always does for the device emulate."""
 
 
 class CompiledProgram:
@@ -96,6 +100,7 @@ def build(
     if file.kind == "module":
         return CompiledProgram(file, options, hardware, vmfb.read(file.path))
     watch.on_target(hardware.target)
+    watch = watch._replace(kernels=watch.kernels or hardware.is_emulated)
     if options.compiler == "iree":
         return _with_iree(file, options, hardware, folder, watch)
     return CompiledProgram(
@@ -108,6 +113,8 @@ def _with_irscope(
 ) -> Module | memoryview:
     """Compile, or find the module in the cache. Passes that someone watches always run."""
     settings = compile_options(options, target)
+    if watch.kernels:
+        return _with_own_kernels(file, settings, watch)
     if watch.before_pass:  # It may change the IR, so the cache must not get the result.
         module = compile_file(file, settings, watch).module
         assert module
@@ -121,26 +128,41 @@ def _with_irscope(
     return kept or module
 
 
+def _with_own_kernels(file: InputFile, settings: CompileOptions, watch: Watch) -> Module:
+    from irscope.compiler.backends.translate import TranslateKernels
+    from irscope.driver.kernels import own_kernels, with_kernels
+
+    kernels: list[KernelIr] = []
+
+    def keep(phase: str, name: str, module: "builtin.Module") -> None:
+        if watch.before_pass:
+            watch.before_pass(phase, name, module)
+        if name == TranslateKernels.name:
+            kernels.extend(own_kernels(module, settings.target))
+
+    module = compile_file(file, settings, watch._replace(before_pass=keep)).module
+    assert module
+    return with_kernels(module, kernels)
+
+
 def _with_iree(
     file: InputFile, options: Options, hardware: Hardware, folder: Path, watch: Watch
 ) -> CompiledProgram:
     from irscope.driver.iree_compiler.builds import iree_build
     from irscope.driver.iree_compiler.command import iree_command
+    from irscope.driver.kernels import with_kernels
 
-    data, notes = iree_build(
-        iree_command(options, hardware.target, hardware.note),
-        file,
-        hardware.target,
-        folder,
-        watch.iree_detail,
-        cache=options.cache,
-        writer=watch.iree_passes,
-        on_poll=watch.iree_poll,
-    )
-    if notes is None:
+    command = iree_command(options, hardware.target, hardware.note)
+    compiled = partial(iree_build, command, file, hardware.target, folder, cache=options.cache)
+    detail = "kernels" if watch.kernels and watch.iree_detail == "module" else watch.iree_detail
+    data, notes, kernels = compiled(detail, writer=watch.iree_passes, on_poll=watch.iree_poll)
+    if notes is None and not watch.kernels:
         return CompiledProgram(file, options, hardware, data)
     module = vmfb.read(data)
-    module = replace(module, attrs={**module.attrs, ATTRIBUTE: notes.debug_info})
+    if notes:
+        module = replace(module, attrs={**module.attrs, ATTRIBUTE: notes.debug_info})
+    if watch.kernels:
+        module = with_kernels(module, compiled("kernels").kernels if notes else kernels)
     return CompiledProgram(file, options, hardware, module, notes)
 
 

@@ -5,12 +5,37 @@ from collections.abc import Sequence
 import msgspec
 from msgspec.structs import replace
 
+from irscope.capture.reader import Capture
 from irscope.emulator.kernel import KernelIr
+from irscope.importers.dialects.last_kernels import Dump, kernels_in_capture, kernels_in_dumps
+from irscope.ir.dialects import builtin, flow
 from irscope.support.errors import UsageError
+from irscope.targets import Target
+from irscope.vm import vmfb
 from irscope.vm.executables import executables_of, read_exports
 from irscope.vm.module import Module
 
 ATTRIBUTE = "irscope.kernels"
+
+
+def kernels_of(source: Module | Capture | str) -> list[KernelIr]:
+    """Return the kernels of a module, of a capture, or of the text of a dump.
+
+    A module holds them if it was built with `Watch(kernels=True)`. A capture, which a pass log
+    becomes too, has those of its module or else of its snapshots.
+    """
+    if isinstance(source, str):
+        return kernels_in_dumps([Dump(source)])
+    if isinstance(source, Module):
+        return kernels_in_module(source) or []
+    stored = source.module_bytes()
+    return (kernels_of(vmfb.read(memoryview(stored))) if stored else []) or kernels_in_capture(
+        source
+    )
+
+
+def own_kernels(module: builtin.Module, target: Target) -> list[KernelIr]:
+    return [KernelIr.of(op, target) for op in module.body.ops if isinstance(op, flow.Kernel)]
 
 
 def with_kernels(module: Module, kernels: Sequence[KernelIr]) -> Module:

@@ -1,5 +1,6 @@
 """Building a program and running it, with each dispatch held against its own inputs."""
 
+import math
 from collections.abc import Sequence
 from contextlib import suppress
 from functools import cached_property
@@ -24,6 +25,7 @@ from irscope.support.origin import Origins
 from irscope.triage.dispatches.iree_kernels import IreeKernels
 from irscope.triage.dispatches.kernels import Kernels, OwnKernels
 from irscope.triage.dispatches.operands import Operand
+from irscope.triage.inspection.sampling import SampledDispatch
 from irscope.triage.inspection.watcher import Watcher, Writer
 from irscope.triage.numerics.sampling import Sampler
 from irscope.triage.numerics.tolerance import Limits, Mismatch, Tolerance, mismatch
@@ -139,6 +141,8 @@ class Run(Struct):
     wrong: list[WrongDispatch] = []
     unchecked: dict[int, str] = {}
     """For each dispatch that could not be checked on its own inputs, the reason."""
+    sampled: dict[int, tuple[int, int]] = {}
+    """For each dispatch of which the emulator ran only some workgroups, how many of how many."""
 
 
 def examine(build: Build, call: Call, limits: Limits) -> Run:
@@ -207,7 +211,13 @@ class _Checker(Watcher):
         if self.is_judging:
             self.returned.append(sorted(self._places[each] for each in self.writers_of(buffer)))
 
+    def dispatch_started(self, event: Dispatched) -> None:
+        super().dispatch_started(event)
+        self._sampled = SampledDispatch(self, self._kernels, event, self._inputs)
+
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
+        if ran := self._sampled.complete():
+            self.run.sampled[event.index] = ran, math.prod(event.grid)
         super().dispatch_finished(event, seconds)
         run, origins = self.run, self._kernels.origins(event)
         run.dispatches.append(

@@ -9,6 +9,7 @@ from irscope.capture.writer import CaptureWriter
 from irscope.driver.iree_compiler.caching import Detail, IreeBuild, StoredBuilds
 from irscope.driver.iree_compiler.command import MAX_LINES_FOR_EVERY_PASS
 from irscope.driver.iree_compiler.compiling import compile_plainly
+from irscope.driver.iree_compiler.last_kernels import compile_with_kernels
 from irscope.driver.iree_compiler.watching import NeedsEveryPass, WatchedCompile
 from irscope.inputs.files import InputFile
 from irscope.support.mapping import map_file
@@ -35,6 +36,11 @@ def iree_build(
     if detail == "module":
         if (build := stored.get(detail)) is None:
             build = IreeBuild(map_file(compile_plainly(command, file, folder)))
+            stored.put(detail, build)
+        return build
+    if detail == "kernels":
+        if (build := stored.get(detail)) is None:
+            build = compile_with_kernels(command, file, target, folder)
             stored.put(detail, build)
         return build
     if writer and file.text().count("\n") <= MAX_LINES_FOR_EVERY_PASS:

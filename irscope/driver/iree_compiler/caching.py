@@ -15,10 +15,11 @@ from irscope.compiler.cache.disk import IREE_BUILDS
 from irscope.compiler.cache.modules import stamp
 from irscope.driver.iree_compiler.command import asks_for_dumps
 from irscope.driver.iree_compiler.history import History
+from irscope.emulator.kernel import KernelIr
 from irscope.inputs.files import InputFile
 from irscope.targets import find_target
 
-Detail = Literal["module", "milestones", "passes"]
+Detail = Literal["module", "kernels", "milestones", "passes"]
 
 _LENGTH_BYTES = 8
 _HEAD_BYTES = 4096
@@ -39,6 +40,8 @@ class Notes(NamedTuple):
 class IreeBuild(NamedTuple):
     module: memoryview
     notes: Notes | None = None
+    kernels: Sequence[KernelIr] = ()
+    """Only for the detail `kernels`: the last IR of each before LLVM or SPIR-V."""
 
 
 class StoredBuilds:
@@ -61,10 +64,12 @@ class StoredBuilds:
             return None
         size = int.from_bytes(entry[-_LENGTH_BYTES:])
         try:
-            notes = msgspec.msgpack.decode(entry[size:-_LENGTH_BYTES], type=Notes | None)
+            rest = msgspec.msgpack.decode(
+                entry[size:-_LENGTH_BYTES], type=tuple[Notes | None, list[KernelIr]]
+            )
         except msgspec.DecodeError:  # The records of a capture have changed since.
             return None
-        return IreeBuild(entry[:size], notes)
+        return IreeBuild(entry[:size], *rest)
 
     def put(self, detail: Detail, build: IreeBuild) -> None:
         """Store a build, unless the source or a file that a flag names changed meanwhile.
@@ -73,7 +78,7 @@ class StoredBuilds:
         """
         if self._key is None or self._read_stamps() != self._stamps:
             return
-        parts = build.module, msgspec.msgpack.encode(build.notes)
+        parts = build.module, msgspec.msgpack.encode((build.notes, build.kernels))
 
         def write(file: IO[bytes]) -> None:
             file.writelines([*parts, len(build.module).to_bytes(_LENGTH_BYTES)])

@@ -1,18 +1,18 @@
 """The last IR of IREE's kernels before LLVM or SPIR-V, which `iree-compile` is asked to dump."""
 
-import os
 import tempfile
 from collections.abc import Sequence
 from pathlib import Path
 
 from msgspec.structs import replace
 
+from irscope.driver.iree_compiler.caching import IreeBuild
 from irscope.driver.iree_compiler.compiling import run_to_success
 from irscope.driver.iree_compiler.origins import Tagger
-from irscope.emulator.kernel import KernelIr
 from irscope.importers.dialects.last_kernels import Dump, kernels_in_dumps, resources_for
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.inputs.files import InputFile
+from irscope.support.mapping import map_file
 from irscope.targets import Target
 
 _LOWERINGS = ("iree-convert-to-llvm", "iree-convert-to-nvvm", "iree-convert-to-rocdl")
@@ -20,9 +20,9 @@ _LAST_PASSES = (*_LOWERINGS, "iree-convert-to-spirv", "strip-debuginfo")
 """For cuda and hip, the last of these comes just before the lowering and drops the locations."""
 
 
-def last_kernels(
+def compile_with_kernels(
     command: Sequence[str], file: InputFile, target: Target, folder: Path
-) -> list[KernelIr]:
+) -> IreeBuild:
     tagger, work = Tagger(file), Path(tempfile.mkdtemp(dir=folder))
     source, dumps = file.path, work / "passes"
     if tagger.needs_copy:
@@ -32,11 +32,10 @@ def last_kernels(
         f"--mlir-print-ir-tree-dir={dumps}",
         "--mlir-print-debuginfo",
         "--mlir-elide-resource-strings-if-larger=64",
-        "--compile-to=executable-targets",
     ]
-    run_to_success([*command, *flags, str(source), "-o", os.devnull])
+    run_to_success([*command, *flags, str(source), "-o", str(work / "module.vmfb")])
     texts = (path.read_text(errors="replace") for path in reversed(tree_files(dumps)))
-    return [
+    kernels = [
         replace(
             kernel,
             origins=tuple(tuple(map(tagger.restore, line)) for line in kernel.origins),
@@ -44,3 +43,4 @@ def last_kernels(
         )
         for kernel in kernels_in_dumps(map(Dump, texts), target)
     ]
+    return IreeBuild(map_file(work / "module.vmfb"), kernels=kernels)

@@ -71,7 +71,7 @@ def kernels_in_dumps(dumps: Iterable[Dump], target: Target | None = None) -> lis
     """Return the kernels of some dumps, which come latest first."""
     search = _Search(target)
     for dump in dumps:
-        for function in functions(dump.text):
+        for function in reversed(list(functions(dump.text))):
             stated = named_attribute(function.header, "arch")
             search.take(function, dump, stated if isinstance(stated, str) else None)
     return search.kernels()

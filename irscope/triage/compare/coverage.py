@@ -38,6 +38,13 @@ def of_dispatches(run: Run, whose: str = "") -> Iterator[NotChecked]:
     for reason, indices in by_reason.items():
         subject = f"{count(len(indices), 'dispatch')}{whose} ({some(indices)}) on their own inputs"
         yield NotChecked(subject, reason)
+    if run.sampled:
+        ran, total = map(sum, zip(*run.sampled.values()))
+        dispatches = f"{count(len(run.sampled), 'dispatch')}{whose}"
+        yield NotChecked(
+            f"{total - ran} workgroups of {dispatches} ({some(list(map(str, run.sampled)))})",
+            f"the emulator ran a sample of {ran} of {total}, and the reference did the rest",
+        )
 
 
 def of_results(actual: Trace, expected: Trace) -> Iterator[NotChecked]:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 import numpy as np
 
+from irscope.emulator import Kernel, Launch, emulate
 from irscope.evaluator.program import launch_iree_kernel
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Array
@@ -14,11 +15,13 @@ from irscope.vm.observer import Dispatched
 
 
 def outputs_of(
-    kernel: Module, event: Dispatched, operands: Sequence[Operand], inputs: Sequence[Array]
+    kernel: Module | Kernel, event: Dispatched, operands: Sequence[Operand], inputs: Sequence[Array]
 ) -> list[Array]:
-    """Return the outputs of the module's one function, given what the dispatch read."""
+    """Return the outputs, given what the dispatch read. The reference runs a module's function."""
     # Until a pass gives encodings their layouts, a tensor's elements lie in their plain order.
-    is_plain = any(op.attributes.get("is_encoded") for op in kernel.walk())
+    is_plain = isinstance(kernel, Module) and any(
+        op.attributes.get("is_encoded") for op in kernel.walk()
+    )
     sizes = [0] * len(event.bindings)
     for each in operands:
         sizes[each.binding] = max(sizes[each.binding], each.offset + each.size)
@@ -38,7 +41,10 @@ def outputs_of(
     for operand, array in zip((each for each in operands if each.reads), inputs):
         memory, places = elements(operand)
         memory[places] = array
-    words = np.array(event.constants, np.uint32).view(np.int32)
-    launch_iree_kernel(kernel, event.grid, list(map(np.asarray, words)), bindings, MAX_OPS)
+    if isinstance(kernel, Kernel):
+        emulate(kernel, Launch(event.grid, event.constants, bindings))
+    else:
+        words = np.array(event.constants, np.uint32).view(np.int32)
+        launch_iree_kernel(kernel, event.grid, list(map(np.asarray, words)), bindings, MAX_OPS)
     written = (elements(each) for each in operands if each.writes)
     return [np.asarray(memory[places]) for memory, places in written]

@@ -8,7 +8,7 @@ from irscope.ir.elements import Array
 from irscope.support.dtypes import POISON
 from irscope.triage.dispatches.operands import Layouts, Operand
 from irscope.vm.hal.buffers import Buffer
-from irscope.vm.hal.device import Fill
+from irscope.vm.hal.device import Fill, Update
 from irscope.vm.machine import Machine
 from irscope.vm.observer import Access, Allocated, Dispatched, Observer
 
@@ -72,7 +72,7 @@ class Watcher(Observer):
         outputs = [_place(each, event) for each in self._operands if each.writes]
         self._overwritten = [each for each in inputs if _overlaps(_place(each, event), outputs)]
         for operand in inputs:
-            self.read(operand, self._load(operand, event), self.writers_of(*_place(operand, event)))
+            self.read(operand, self.load(operand, event), self.writers_of(*_place(operand, event)))
         for operand in self._operands if self.poisons else ():
             place = _place(operand, event)
             if not _overlaps(place, (_place(each, event) for each in inputs)):
@@ -80,7 +80,7 @@ class Watcher(Observer):
 
     def dispatch_finished(self, event: Dispatched, seconds: float | None) -> None:
         for number, operand in enumerate(each for each in self._operands if each.writes):
-            self.written(operand, self._load(operand, event))
+            self.written(operand, self.load(operand, event))
             self._note(*_place(operand, event), frozenset([(event.index, number)]))
 
     def _buffer(self, id: int) -> Buffer:
@@ -88,9 +88,14 @@ class Watcher(Observer):
         assert isinstance(buffer, Buffer)
         return buffer
 
-    def _load(self, operand: Operand, event: Dispatched) -> Array:
+    def load(self, operand: Operand, event: Dispatched) -> Array:
         buffer, start, _ = _place(operand, event)
         return operand.decode(self._buffer(buffer).peek(start, operand.size))
+
+    def overwrite(self, operand: Operand, event: Dispatched, data: bytes) -> None:
+        buffer, start, _ = _place(operand, event)
+        span = self._buffer(buffer).span(start, operand.size)
+        span.allocation.owner.submit(Update(data, span.range))
 
     def _poison(self, id: int, start: int, stop: int) -> None:
         start, stop = start + start % len(POISON), stop - stop % len(POISON)
