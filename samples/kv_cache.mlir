@@ -1,4 +1,4 @@
-// A cache that lasts from call to call, as a language model's does. Press K for the calls.
+// A cache that lasts from call to call, as a language model's does. Press c, then 9 for the calls.
 // `decode` appends a row to it, and returns the sum of all rows so far, scaled.
 util.global private mutable @cache = dense<0.0> : tensor<1024x8xf32>
 util.global private mutable @length = 0 : index

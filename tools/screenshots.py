@@ -6,6 +6,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
+from irscope.driver.options import parse_call
 from tests.ui.driver import User, using
 from tools.terminal_svg import svg
 
@@ -19,9 +20,10 @@ def scene(sample: str, size: tuple[int, int] = (100, 28), **options) -> Callable
     """The script yields a name whenever the screen is worth a picture."""
 
     def play(script: Script) -> None:
-        flags = Path(f"{sample}.flags").read_text().split()
-        inputs = tuple(flag.removeprefix("--input=") for flag in flags)
-        with using(f"{sample}.mlir", size, inputs=inputs, **options) as user:
+        flags = [line.partition("=") for line in Path(f"{sample}.flags").read_text().splitlines()]
+        inputs = tuple(value for flag, _, value in flags if flag == "--input")
+        calls = tuple(parse_call(value) for flag, _, value in flags if flag == "--call")
+        with using(f"{sample}.mlir", size, inputs=inputs, calls=calls, **options) as user:
             for name in script(user):
                 (ROOT / f"docs/images/{name}.svg").write_text(svg(user.strips))
 
@@ -80,6 +82,18 @@ def allocation(user):
 def refusal(user):
     user.press("c", "7", "enter")
     yield "allocation-refused"
+
+
+@scene("bert", (150, 40))
+def pool(user):
+    user.press("c", "3", "m")
+    yield "pool"
+
+
+@scene("kv_cache", (130, 36))
+def calls(user):
+    user.press("c", "9", "home", "down", "down")
+    yield "calls"
 
 
 if __name__ == "__main__":

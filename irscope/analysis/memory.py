@@ -3,7 +3,7 @@
 import re
 from bisect import bisect_left, bisect_right
 from collections import Counter
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Container, Iterable, Iterator, Mapping, Sequence
 from functools import cache, cached_property, partial
 from itertools import accumulate
 from typing import NamedTuple, get_args
@@ -90,6 +90,21 @@ class Timeline(Struct, frozen=True):
     peak_step: int | None
     at_peak: tuple[Allocation, ...]
     """The largest first."""
+    start_up: int = 0
+    """How many of the samples are from before the first call."""
+
+    @property
+    def start_up_peak(self) -> int:
+        return max((sample.total for sample in self.samples[: self.start_up]), default=0)
+
+    @property
+    def after_start_up(self) -> int:
+        return self.samples[self.start_up - 1].total if self.start_up else 0
+
+    @property
+    def calls_peak(self) -> int:
+        """The peak from the first call on, with what start-up left."""
+        return max([self.after_start_up, *(each.total for each in self.samples[self.start_up :])])
 
     @property
     def peak_by_category(self) -> dict[str, int]:
@@ -163,10 +178,17 @@ def memory(capture: Capture, call: FunctionCall | None = None) -> Memory:
         buffers = list(live_during(capture, call, buffers))
     allocations = {a.id: a for a in _allocations(capture, buffers, recorded=plan is None)}
     devices = dict.fromkeys(buffer.device for buffer in buffers)
+    first = call or capture.function_call(1)
+    earlier = _made_before(capture, first, buffers) if first and not plan else set()
+
+    def timeline(of: Sequence[Buffer]) -> Timeline:
+        whole = _timeline(of, allocations, earlier, first)
+        return _within(whole, call) if call else whole
+
     return Memory(
         list(allocations.values()),
-        _timeline(buffers, allocations),
-        {d: _timeline([b for b in buffers if b.device == d], allocations) for d in devices},
+        timeline(buffers),
+        {device: timeline([b for b in buffers if b.device == device]) for device in devices},
         plan.snapshot if plan else None,
         is_known=plan is not None or capture.has_run,
     )
@@ -182,6 +204,18 @@ def live_during(
         is_later = call.last_step is not None and buffer.allocated_at > call.last_step
         if not (is_gone or is_later or buffer.id in next_inputs):
             yield buffer
+
+
+def _made_before(capture: Capture, call: FunctionCall, buffers: Iterable[Buffer]) -> set[int]:
+    inputs = {tensor.buffer for tensor in capture.inputs(call.index)}
+    return {b.id for b in buffers if b.allocated_at < call.first_step and b.id not in inputs}
+
+
+def _within(timeline: Timeline, call: FunctionCall) -> Timeline:
+    """Return a timeline that begins with what was live as a call began, and ends with the call."""
+    samples = timeline.samples[max(0, timeline.start_up - 1) :]
+    during = [s for s in samples if call.last_step is None or s.step <= call.last_step]
+    return replace(timeline, samples=during, start_up=0)
 
 
 def size_derivation(capture: Capture, step: int | None) -> Derivation | None:
@@ -309,7 +343,13 @@ def _changes(buffers: Sequence[Buffer]) -> list[tuple[int, int, int, int, int]]:
     return sorted(changes)
 
 
-def _timeline(buffers: Sequence[Buffer], allocations: Mapping[int, Allocation]) -> Timeline:
+def _timeline(
+    buffers: Sequence[Buffer],
+    allocations: Mapping[int, Allocation],
+    earlier: Container[int],
+    first: FunctionCall | None,
+) -> Timeline:
+    """`earlier` holds the buffers that were made before the call `first`."""
     changes = _changes(buffers)
     levels, samples = [0] * len(CATEGORIES), []
     for step, order, frees, id, slot in changes:
@@ -322,4 +362,6 @@ def _timeline(buffers: Sequence[Buffer], allocations: Mapping[int, Allocation]) 
     for change in changes[: peak + 1]:
         live ^= {change[3]}
     at_peak = sorted((allocations[id] for id in sorted(live)), key=_largest_first)
-    return Timeline(samples, samples[peak].total, samples[peak].step, tuple(at_peak))
+    begins = first.first_step if first else 0
+    start_up = sum(step < begins and id in earlier for step, _, _, id, _ in changes)
+    return Timeline(samples, samples[peak].total, samples[peak].step, tuple(at_peak), start_up)

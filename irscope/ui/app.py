@@ -24,7 +24,6 @@ from irscope.ui.frame import Frame
 from irscope.ui.keys import PANELS, Action, bindings, textual_keys
 from irscope.ui.models.help import KeyHelp
 from irscope.ui.models.selection import Selection
-from irscope.ui.panels.calls import call_picker
 from irscope.ui.panels.imports import import_picker
 from irscope.ui.panels.panel import Select
 from irscope.ui.settings import Settings
@@ -167,6 +166,8 @@ class IrscopeApp(App[None], inherit_bindings=False):
     def on_select(self, event: Select) -> None:
         self.workspace.selection = event.selection
         if event.panel:
+            if (step := event.selection.step) is not None and self.workspace.is_hidden(step):
+                self.workspace.call = None
             self.action_panel(event.panel)
         self._sync()
 
@@ -229,9 +230,6 @@ class IrscopeApp(App[None], inherit_bindings=False):
     def action_imports(self) -> None:
         self.push_screen(import_picker(self.workspace))
 
-    def action_calls(self) -> None:
-        self.push_screen(call_picker(self.workspace))
-
     def action_interrupt(self) -> None:
         if self.workspace.busy or Loader.at_work:
             self.workspace.interrupt()
@@ -253,6 +251,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             pane.redraw()
         elif not self.body.maximiser.restore():
             self.workspace.selection = Selection()
+            self.workspace.call = None
         self._sync()
 
     def action_theme(self) -> None:

@@ -9,6 +9,7 @@ from textual.widgets import ContentSwitcher
 
 from irscope.ui.keys import PANELS
 from irscope.ui.panels.bytecode import Bytecode
+from irscope.ui.panels.calls import Calls
 from irscope.ui.panels.console import CommandLine, Output
 from irscope.ui.panels.dispatches import Dispatches
 from irscope.ui.panels.fences import Fences
@@ -29,7 +30,7 @@ class Body(Container):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(id="body")
         self._workspace = workspace
-        kinds = (Passes, Bytecode, Memory, Fences, Dispatches, Values, Findings, Layers)
+        kinds = (Passes, Bytecode, Memory, Fences, Dispatches, Values, Findings, Layers, Calls)
         self._panels: dict[str, Panel[Any]] = {kind.__name__: kind(workspace) for kind in kinds}
         self.panel = self._panels[PANELS[0]]
         """The one that is shown."""
@@ -47,6 +48,7 @@ class Body(Container):
 
     def show(self, name: str) -> None:
         self.maximiser.restore()
+        self.panel.leave()
         self.panel = panel = self._panels[name]
         self._switcher.current = name
         self.screen.set_focus(panel.last_focused or panel.panes[0], scroll_visible=False)

@@ -49,6 +49,7 @@ _ROLES = {
     "related": ("{violet}", "bold"),
     "tab": ("bold {paper} on {blue}", "bold reverse"),
     "match": ("{paper} on {yellow}", "bold underline"),
+    "label": ("{paper}", ""),
     # Whole rows.
     "cursor": ("on {bluewash}", "reverse"),
     "resting": ("on {greywash}", "underline"),

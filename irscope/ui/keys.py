@@ -18,7 +18,17 @@ class Action(NamedTuple):
     """Its word in the footer, if it has a place there."""
 
 
-PANELS = ("Passes", "Bytecode", "Memory", "Fences", "Dispatches", "Values", "Findings", "Layers")
+PANELS = (
+    "Passes",
+    "Bytecode",
+    "Memory",
+    "Fences",
+    "Dispatches",
+    "Values",
+    "Findings",
+    "Layers",
+    "Calls",
+)
 
 # A panel's group works while that panel is shown, and `Lists` in whichever pane has the focus.
 GROUPS: dict[str, tuple[Action, ...]] = {
@@ -35,7 +45,6 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("finish", "f", "console('finish')", "Run until this function returns"),
         Action("run", "r", "console('run')", "Run from the start"),
         Action("goto", "@", "prompt('goto ')", "Go to a step by its number"),
-        Action("calls", "K", "calls", "List the calls of the run, and go to one"),
         Action("break", "b", "break", "Set or clear a breakpoint on this row", "break"),
         Action("imports", "i", "imports", "Pick imports to break on, with their call counts"),
         Action("reload", "R", "console('reload')", "Compile the file again, keeping breakpoints"),
@@ -71,6 +80,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Memory": (
         Action("peak", "p", "peak", "Go to the step with the most memory live", "peak"),
+        Action("pool", "m", "pool", "Go to the next pool, which is drawn by dispatch", "pool"),
         Action("live", "a", "live", "List all allocations, or only the live ones", "all/live"),
     ),
     "Fences": (
@@ -125,6 +135,11 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("worst", "p", "worst", "Go to the layer that adds the most error", "worst"),
         Action("fold-all", "a", "fold_all", "Open all modules, or close them"),
     ),
+    "Calls": (
+        Action("repeats", "space", "fold", "Open or close the repeats of a call", "fold"),
+        Action("slowest", "t", "extreme('seconds')", "Go to the slowest call", "slowest"),
+        Action("largest", "p", "extreme('peak_bytes')", "Go to the call with the peak", "peak"),
+    ),
     "Lists": (
         Action("down", "down j", "move(1)", "Down a row"),
         Action("up", "up k", "move(-1)", "Up a row"),
@@ -153,7 +168,9 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("narrower", "<", "resize('width', -1)", "Make this pane narrower"),
         Action("taller", "+", "resize('height', 1)", "Make this pane taller"),
         Action("shorter", "-", "resize('height', -1)", "Make this pane shorter"),
-        Action("clear", "escape", "clear", "Clear the search and the selection"),
+        Action(
+            "clear", "escape", "clear", "Clear the search and the selection, and show all calls"
+        ),
         Action("theme", "T", "theme", "Switch between the dark, light and plain themes"),
         Action("palette", "ctrl+p", "palette", "Find any action by name"),
         Action("help", "?", "help", "Show these keys", "help"),

@@ -4,10 +4,11 @@ import threading
 from collections import deque
 from collections.abc import Callable, Hashable
 from itertools import islice
-from typing import Any, Literal, NamedTuple, TypeVar
+from typing import Any, Literal, NamedTuple, TypeVar, cast
 
+from irscope.analysis.calls import start_up_of
 from irscope.capture.reader import Capture
-from irscope.capture.records import Instruction
+from irscope.capture.records import FunctionCall, Instruction
 from irscope.console import Console
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.program_state import ProgramState
@@ -50,6 +51,8 @@ class Workspace:
         """`arrival` is what the latest stop selected."""
         self.state: ProgramState | None = None
         """Where the cursor is; None until the program has begun."""
+        self.call: FunctionCall | None = None
+        """Once the user has picked a call, the panels show only it. It follows the cursor."""
         self.extent: Extent | None = None
         self.program = self.capture.program
         self.is_opening = True
@@ -188,6 +191,21 @@ class Workspace:
             result: Result = self._analyses[analyse][1]
             return result
 
+    def analysis_of_call(self, analyse: Callable[[Capture, FunctionCall | None], Result]) -> Result:
+        """Return an analysis of the call that is picked, or else of the whole run."""
+        call = self.call
+        return analyse(self.capture, call) if call else self.analysis(cast(Any, analyse))
+
+    def is_hidden(self, step: int) -> bool:
+        return self.call is not None and not self.call.holds(step)
+
+    @property
+    def scope(self) -> str:
+        """Return the call that is picked, in words for a title."""
+        if self.call is None:
+            return ""
+        return f"call {self.call.index}" if self.call.index else "start-up"
+
     @property
     def instruction(self) -> Instruction | None:
         """Return the instruction that is about to run in the chosen frame."""
@@ -203,6 +221,9 @@ class Workspace:
         """Select whatever the program has stopped at."""
         session, stop = self.session, self.session.stop
         self.state = session.state() if stop and stop.position else None
+        if self.call:
+            call = self.capture.function_call(self.capture.call_at(session.cursor))
+            self.call = start_up_of(call) if call and session.cursor < call.first_step else call
         origins = self.running_origins
         if stop and stop.failure:
             origins = stop.failure.origins or origins

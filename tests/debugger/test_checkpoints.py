@@ -8,6 +8,7 @@ from irscope.console import Console
 from irscope.debugger.checkpoint_file import PAGE_BYTES, CheckpointFile
 from irscope.debugger.session import Session
 from irscope.driver.options import CallSpec, Options
+from tests.debugger.test_calls import COUNTER
 from tests.support import SAMPLES, require_device, tool
 
 MAX_CALLS_REPEATED = 20
@@ -92,3 +93,12 @@ def test_a_checkpoint_costs_only_the_pages_that_changed(tmp_path):
     file.drop([0, 2])
     assert file.checkpoints() == [1, 3] and file.size < sizes[-1]
     assert [b"".join(file.part(calls, "cache")) for calls in (1, 3)] == versions[1::2]
+
+
+def test_a_command_buffer_that_a_call_recorded_is_restored(tmp_path):
+    (source := tmp_path / "counter.mlir").write_text(COUNTER)
+    with Session(source, Options(calls=(CallSpec("add", ("4xi32=1",)),) * 40)) as session:
+        session.run_to_end()
+        session.goto_call(35)
+        assert session.read_tensor("@total").array.tolist() == [134] * 4
+        assert session.memory.replay.capture.count(Dispatch) == 2

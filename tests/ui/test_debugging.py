@@ -6,8 +6,6 @@ import signal
 import numpy as np
 import pytest
 
-from irscope.driver.options import CallSpec
-from tests.debugger.test_calls import COUNTER
 from tests.debugger.test_own_bytes import LAYERS, W, X
 from tests.support import FAULTS, SAMPLES
 from tests.ui.driver import using
@@ -264,16 +262,3 @@ def test_an_endless_loop_is_interrupted_and_a_killed_engine_is_survived(tmp_path
         user.command("goto 500")
         assert "step 500/" in user.screen
         assert "▶" in user.screen
-
-
-def test_going_to_a_call(tmp_path):
-    (source := tmp_path / "counter.mlir").write_text(COUNTER)
-    calls = CallSpec("add", ("4xi32=1",)), CallSpec("scaled", ("call1.result0", "1"))
-    with using(source, (120, 30), calls=calls) as user:
-        user.press("c")
-        assert "call 2/2 @scaled" in user.screen
-        user.press("K")
-        assert "@add" in user.text("choices") and "returned" in user.text("choices")
-        user.press("up", "enter")
-        assert "call 1/2 @add" in user.screen
-        assert user.session.position.call == 1

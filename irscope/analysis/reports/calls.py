@@ -1,14 +1,10 @@
 """`irscope report calls`."""
 
 from collections.abc import Iterator, Sequence
-from itertools import groupby
 from typing import Any
 
-from irscope.analysis.calls import Calls, Usage
+from irscope.analysis.calls import Calls, Usage, functions_of, repeats, together
 from irscope.support.tables import table
-
-MAX_UNFOLDED = 4
-"""A longer run of like calls shows only its first and its last."""
 
 
 def document(run: Calls) -> dict[str, Any]:
@@ -36,15 +32,17 @@ def lines(run: Calls, unfolded: bool = False) -> Iterator[str]:
     if not run.calls:
         yield "no call was made"
         return
-    rows: list[Sequence[object]] = [("", "start-up", "", *_cells(run.start_up))]
-    for _, group in groupby(run.calls, lambda each: (each[0].function, each[0].status)):
-        alike: list[Sequence[object]] = [
-            (call.index, f"@{call.function}", call.status or "running", *_cells(usage))
-            for call, usage in group
-        ]
-        if len(alike) > MAX_UNFOLDED and not unfolded:
-            alike[1:-1] = [("", f"… {len(alike) - 2} more", "", "", "", "", "")]
-        rows += alike
+    rows: list[Sequence[object]] = [
+        (call.index, f"@{call.function}", call.status or "running", *_cells(usage))
+        for call, usage in run.calls
+    ]
+    calls = [call for call, _ in run.calls]
+    for hidden in [] if unfolded else reversed(list(repeats(calls))):
+        places = slice(hidden.start, hidden.stop)
+        usage = together([usage for _, usage in run.calls[places]])
+        more = f"… {len(hidden)} more of {functions_of(calls[places])}"
+        rows[places] = [("", more, calls[hidden.start].status, *_cells(usage))]
+    rows.insert(0, ("", "start-up", "", *_cells(run.start_up)))
     header = "call", "function", "status", "dispatches", "kernel time", "peak bytes", "live after"
     yield from table(header, rows)
 

@@ -14,7 +14,7 @@ from irscope.analysis.wording import (
 )
 from irscope.support.origin import layer_of
 from irscope.support.tables import table
-from irscope.support.text import count, exact_bytes
+from irscope.support.text import count, exact_bytes, format_bytes
 
 MAX_AT_PEAK = 10
 MAX_TENSORS = 8
@@ -27,6 +27,7 @@ def document(memory: Memory) -> dict[str, Any]:
         "peak_bytes": memory.peak_bytes,
         "peak_step": memory.total.peak_step if recorded else None,
         "peak_by_category": memory.total.peak_by_category,
+        "start_up": _start_up(memory.total) if memory.total.start_up else None,
         "live_at_peak": [allocation.id for allocation in memory.total.at_peak],
         "devices": [
             {"name": name, "peak_bytes": t.peak_bytes} for name, t in memory.devices.items()
@@ -49,6 +50,14 @@ def document(memory: Memory) -> dict[str, Any]:
             }
             for allocation in memory.allocations
         ],
+    }
+
+
+def _start_up(timeline: Timeline) -> dict[str, int]:
+    return {
+        "peak_bytes": timeline.start_up_peak,
+        "live_bytes_after": timeline.after_start_up,
+        "peak_bytes_in_calls": timeline.calls_peak,
     }
 
 
@@ -111,6 +120,10 @@ def _peak(timeline: Timeline, where: str, unit: str, incomplete: int) -> Iterato
     size = ("at least " if incomplete else "") + exact_bytes(timeline.peak_bytes)
     yield f"peak{where}: {size}, at {unit} {timeline.peak_step}"
     yield f"  by category: {sizes_by_name(timeline.peak_by_category)}"
+    if timeline.start_up:
+        peak, left, calls = timeline.start_up_peak, timeline.after_start_up, timeline.calls_peak
+        yield f"  start-up: peak {format_bytes(peak)}, and leaves {format_bytes(left)}"
+        yield f"  calls: peak {format_bytes(calls)}, which is {format_bytes(calls - left)} more"
     for allocation in timeline.at_peak[:MAX_AT_PEAK]:
         share = (allocation.bytes or 0) / max(timeline.peak_bytes, 1)
         if [tensor.bytes for tensor in allocation.tensors] == [allocation.bytes]:

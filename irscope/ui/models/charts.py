@@ -3,7 +3,10 @@
 from collections.abc import Mapping, Sequence
 from itertools import accumulate, groupby
 
-from irscope.ui.models.spans import Line, Span
+from irscope.ui.models.spans import Line, Span, cut
+
+AXIS = 11
+"""Cells for the labels on a plot's left."""
 
 _RISING = " ▁▂▃▄▅▆▇█"
 _WIDENING = " ▏▎▍▌▋▊▉█"
@@ -29,7 +32,7 @@ def gauge(used: int, limit: int, width: int) -> Line:
     return [(role, "━" * filled), ("rule", "─" * (width - filled))]
 
 
-def stacked(columns: Sequence[Mapping[str, int]], full: int, height: int) -> list[Line]:
+def stacked(columns: Sequence[Mapping[str, float]], full: float, height: int) -> list[Line]:
     """Return the lines of a chart, top first. Each column stacks its roles, the first lowest."""
     lines: list[list[Span]] = [[] for _ in range(height)]
     for column in columns:
@@ -40,6 +43,39 @@ def stacked(columns: Sequence[Mapping[str, int]], full: int, height: int) -> lis
             shares = {role: min(top, floor + 8) - max(base, floor) for role, base, top in bands}
             line.append(_cell({role: share for role, share in shares.items() if share > 0}))
     return [_merged(line) for line in reversed(lines)]
+
+
+def column_of(index: int, items: int, across: int) -> int:
+    """Return the middle column of one of the items that share a plot's width."""
+    return (2 * index + 1) * across // (2 * items)
+
+
+def framed(area: Sequence[Line], top: str) -> list[Line]:
+    """Return a plot's lines behind its vertical axis, which has one label."""
+    labels = [top, *[""] * len(area)]
+    return [
+        [("muted", label.rjust(AXIS - 1)), ("rule", "┤" if label else "│"), *line]
+        for label, line in zip(labels, area)
+    ]
+
+
+def axis(across: int, marks: Sequence[tuple[int, str, str, str]]) -> Line:
+    """Return a plot's horizontal axis. A mark is a column, a role, a sign and a text.
+
+    Where texts would collide, the later mark keeps its own.
+    """
+    line: Line = [("rule", "─" * across)]
+    taken: set[int] = set()
+    for column, role, sign, text in reversed(marks):
+        after, before = f"{sign} {text} ".lstrip(), f" {text} {sign}".rstrip()
+        choices = [(column, after), (column - len(before) + 1, before)] if text else []
+        for start, label in (*choices, (column, sign)):
+            cells = range(start, start + len(label))
+            if start >= 0 and cells.stop <= across and taken.isdisjoint(cells):
+                line = [*cut(line, 0, start), (role, label), *cut(line, cells.stop)]
+                taken.update(cells)
+                break
+    return [("muted", "0".rjust(AXIS - 1)), ("rule", "└"), *line]
 
 
 def _merged(line: Line) -> Line:

@@ -10,14 +10,14 @@ from irscope.analysis.wording import layer_beside
 from irscope.support.origin import Origins
 from irscope.support.text import exact_bytes, format_bytes
 from irscope.ui.models import cells
-from irscope.ui.models.charts import bar, stacked
-from irscope.ui.models.spans import Line, cut, joined, spread, width_of
+from irscope.ui.models.charts import AXIS, axis, bar, column_of, framed, stacked
+from irscope.ui.models.spans import Line, joined, spread, width_of
 from irscope.ui.models.table import Column, Table
 
 _ROLES: list[str] = [category or "muted" for category in CATEGORIES]
-_LABEL = 30
-_AXIS = 11
-"""Cells for the labels on the left."""
+_MIN_HEIGHT_FOR_PHASES = 6
+_START_UP_SHARE = 5
+"""Start-up gets at most one part in so many of the width, however many weights it loads."""
 
 
 class Plot:
@@ -31,9 +31,22 @@ class Plot:
         self._columns = lru_cache(maxsize=2)(self._highest)
         self._area = lru_cache(maxsize=2)(self._stack)
 
+    def _phases(self, width: int) -> list[tuple[range, range]]:
+        """Return the samples and the columns of start-up, if it is apart, and of the rest."""
+        early, total = self.timeline.start_up, len(self.timeline.samples)
+        if not 0 < early < total or width < _START_UP_SHARE:
+            return [(range(total), range(width))]
+        edge = max(1, min(width // _START_UP_SHARE, width * early // total))
+        return [(range(early), range(edge)), (range(early, total), range(edge, width))]
+
     def _highest(self, width: int) -> list[Sample]:
         samples = self.timeline.samples
-        starts = [column * len(samples) // width for column in range(width + 1)]
+        starts = [
+            indices.start + column * len(indices) // len(columns)
+            for indices, columns in self._phases(width)
+            for column in range(len(columns))
+        ]
+        starts.append(len(samples))
         stretches = (samples[start : max(end, start + 1)] for start, end in pairwise(starts))
         return [max(stretch, key=lambda sample: sample.total) for stretch in stretches]
 
@@ -42,7 +55,8 @@ class Plot:
         return stacked(columns, self.timeline.peak_bytes, height)
 
     def _column(self, index: int, width: int) -> int:
-        return (2 * index + 1) * width // (2 * len(self.timeline.samples))
+        indices, columns = next(each for each in self._phases(width) if index in each[0])
+        return columns[column_of(index - indices.start, len(indices), len(columns))]
 
     def _index_at(self, step: int, order: int | None) -> int:
         """Return the sample before a dispatch, the peak if it is in the step, or else the step's
@@ -55,29 +69,33 @@ class Plot:
         return self._peak if start <= self._peak < end else end - 1
 
     def step_at(self, x: int, width: int) -> int | None:
-        if not self.timeline.samples or not _AXIS <= x < width - 1:
+        if not self.timeline.samples or not AXIS <= x < width - 1:
             return None
-        return self._columns(width - _AXIS - 1)[x - _AXIS].step
+        return self._columns(width - AXIS - 1)[x - AXIS].step
 
     def draw(
         self, width: int, height: int, step: int | None, order: int | None, unit: str
     ) -> list[Line]:
         """Draw the plot, with the cursor at `step` and, if given, at the dispatch of `order`."""
-        timeline, across = self.timeline, width - _AXIS - 1
+        timeline, across = self.timeline, width - AXIS - 1
         if not timeline.samples or across < 1:
             return []
-        area = self._area(across, max(1, height - 2))
-        labels = [format_bytes(timeline.peak_bytes), *[""] * len(area)]
-        lines: list[Line] = [self._heading(width, unit)]
-        for label, line in zip(labels, area):
-            lines.append(
-                [("muted", label.rjust(_AXIS - 1)), ("rule", "┤" if label else "│"), *line]
-            )
-        return [*lines, self._axis(across, step, order, unit)]
+        headings = [self._heading(width, unit)]
+        if timeline.start_up and height >= _MIN_HEIGHT_FOR_PHASES:
+            headings.append(self._phases_heading())
+        area = self._area(across, max(1, height - len(headings) - 1))
+        top = format_bytes(timeline.peak_bytes)
+        return [*headings, *framed(area, top), self._axis(across, step, order, unit)]
+
+    def _phases_heading(self) -> Line:
+        left, peak = self.timeline.after_start_up, self.timeline.start_up_peak
+        peaks = f"peaks at {format_bytes(peak)} and " if peak > left else ""
+        added = format_bytes(self.timeline.calls_peak - left)
+        return [("muted", f" start-up {peaks}leaves {format_bytes(left)} · calls add {added}")]
 
     def _heading(self, width: int, unit: str) -> Line:
         peak = self.timeline
-        left: Line = [
+        left = [
             ("accent", f" {self.name} " if self.name else " "),
             ("strong", f"peak {exact_bytes(peak.peak_bytes)}"),
             ("muted", f" at {unit} {peak.peak_step}"),
@@ -91,31 +109,24 @@ class Plot:
         right = [*joined(legend, ("", " ")), ("", " ")]
         if width_of([*left, *right]) >= width:
             left = left[:2]
+        if width_of([*left, *right]) >= width:
+            left[1:] = [("strong", f"peak {format_bytes(peak.peak_bytes)}")]
         return spread(left, right, width)
 
     def _axis(self, across: int, step: int | None, order: int | None, unit: str) -> Line:
-        line: Line = [("rule", "─" * across)]
-
-        def write(column: int, role: str, mark: str, text: str) -> None:
-            nonlocal line
-            fits = column + len(text) + 3 <= across
-            label = (f"{mark} {text} " if fits else f" {text} {mark}") if text else mark
-            start = column if fits else max(0, column - len(label) + 1)
-            line = [*cut(line, 0, start), (role, label), *cut(line, start + len(label))]
-
-        index = None if step is None else self._index_at(step, order)
-        peak, here = (
-            self._column(at, across) if at is not None and at >= 0 else 0
-            for at in (self._peak, index)
-        )
+        timeline, index = self.timeline, None if step is None else self._index_at(step, order)
+        marks = []
+        if len(phases := self._phases(across)) > 1:
+            marks.append((0, "muted", "", "start-up"))
+            marks.append((phases[1][1].start, "accent", "┴", "calls"))
         if index != self._peak:
-            write(peak, "muted", "△", "peak" if abs(peak - here) > _LABEL else "")
-        if step is not None and index is not None:
-            total = self.timeline.samples[index].total if index >= 0 else 0
+            marks.append((self._column(self._peak, across), "muted", "△", "peak"))
+        if index is not None:
+            total = timeline.samples[index].total if index >= 0 else 0
             live = "peak" if index == self._peak else format_bytes(total)
-            now = f"{unit} {step}: {live}"
-            write(here, "warning", "▲", now)
-        return [("muted", "0".rjust(_AXIS - 1)), ("rule", "└"), *line]
+            here = self._column(index, across) if index >= 0 else 0
+            marks.append((here, "warning", "▲", f"{unit} {step}: {live}"))
+        return axis(across, marks)
 
 
 def plots(memory: Memory) -> list[Plot]:

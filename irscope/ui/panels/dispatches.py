@@ -40,6 +40,7 @@ def _machine_code(capture: Capture, kernel: str) -> str:
 class Dispatches(Panel[Sequence[Launch]]):
     BINDINGS = bindings("Dispatches")
     READS = ("passes", "calls")
+    SHOWS_ONE_CALL = True
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -58,7 +59,7 @@ class Dispatches(Panel[Sequence[Launch]]):
         yield Container(self._list, self._kernel, classes="split")
 
     def read(self) -> Sequence[Launch]:
-        return self.workspace.analysis(launches)
+        return self.workspace.analysis_of_call(launches)
 
     def fill(self, data: Sequence[Launch]) -> None:
         self._launches, earlier = data, self._table
@@ -71,7 +72,7 @@ class Dispatches(Panel[Sequence[Launch]]):
         seconds = sum(launch.seconds or 0 for launch in data)
         remarks += [f"{plain(cells.duration(seconds))} in all"] if seconds else []
         remarks += [f"against {self._against.name}"] if self._against else []
-        self._list.retitle("Dispatches", " · ".join(remarks))
+        self._list.retitle("Dispatches", " · ".join(filter(None, [self.workspace.scope, *remarks])))
         self._show_kernel()
 
     def _usage(self, launch: Launch) -> ResourceUsage:

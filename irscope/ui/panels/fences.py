@@ -33,6 +33,7 @@ class Laid(NamedTuple):
 class Fences(Panel[Laid]):
     BINDINGS = bindings("Fences")
     READS = ("passes", "calls")
+    SHOWS_ONE_CALL = True
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -46,7 +47,7 @@ class Fences(Panel[Laid]):
         yield Container(self._graph, self._details, classes="split")
 
     def read(self) -> Laid:
-        graph = self.workspace.analysis(fence_graph)
+        graph = self.workspace.analysis_of_call(fence_graph)
         folds = find_folds(graph)
         drawing = fence_layout.draw(graph, self._opened, folds)
         return Laid(graph, folds, drawing, work_by_node(self.workspace.capture))
@@ -54,6 +55,8 @@ class Fences(Panel[Laid]):
     def fill(self, data: Laid) -> None:
         here, self._laid, graph = self._row(), data, data.graph
         remarks = [f"{len(graph.fences):,}", f"widest join {graph.max_join_width}"]
+        if self.workspace.scope:
+            remarks.insert(0, self.workspace.scope)
         if data.folds:
             remarks.append(count(len(data.folds), "fold"))
         if graph.snapshot:

@@ -50,6 +50,7 @@ class _TreePane(Pane):
 class Layers(Panel[_Read]):
     BINDINGS = bindings("Layers")
     READS = ("passes", "calls", "layers")
+    SHOWS_ONE_CALL = True
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -70,7 +71,7 @@ class Layers(Panel[_Read]):
 
     def read(self) -> _Read:
         result = self.workspace.console.layers
-        return result, () if result else self.workspace.analysis(launches)
+        return result, () if result else self.workspace.analysis_of_call(launches)
 
     def fill(self, data: _Read) -> None:
         result, ran = data

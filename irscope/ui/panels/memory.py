@@ -2,29 +2,35 @@
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
+from textual.containers import Container, Horizontal
 
 from irscope.analysis import memory as analysis
 from irscope.analysis.memory import Allocation
+from irscope.analysis.pools import pool_of
 from irscope.capture.records import Buffer
+from irscope.support.errors import UsageError
 from irscope.support.text import count
 from irscope.ui.keys import bindings
 from irscope.ui.models.contents import Contents
 from irscope.ui.models.memory import Plot, allocation_table, plots
+from irscope.ui.models.pool import PoolPlot
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Table
 from irscope.ui.panels.panel import Panel
 from irscope.ui.widgets.drawing import Drawing
+from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
 MIN_PLOT_LINES = 3
+MAX_POOLS_TRIED = 4
 
 
 class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
     BINDINGS = bindings("Memory")
+    SHOWS_ONE_CALL = True
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -32,6 +38,11 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         self._plots: list[Plot] = []
         self._table: Table[Allocation] = Table([])
         self._plot = Drawing(self._draw, self._plot_clicked, id="plot")
+        self._pool: PoolPlot | None = None
+        self._pool_plot = Drawing(self._draw_pool, self._pool_clicked, id="pool")
+        self._pools = Loader(self)
+        self._tried: list[Allocation] | None = None
+        self._both_plots = Horizontal(self._plot, self._pool_plot, id="plots")
         self._list = Pane("Allocations", id="allocations", empty=self._why_none)
         self._inside = Pane("Inside", id="inside", wrap=True, marks_cursor=False)
         self._opened: Allocation | None = None
@@ -41,11 +52,11 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         self._at_peak: set[int] = set()
 
     def compose(self) -> ComposeResult:
-        yield self._plot
+        yield self._both_plots
         yield Container(self._list, self._inside, classes="split")
 
     def read(self) -> tuple[analysis.Memory, list[Plot]]:
-        memory = self.workspace.analysis(analysis.memory)
+        memory = self.workspace.analysis_of_call(analysis.memory)
         return memory, plots(memory)
 
     def fill(self, data: tuple[analysis.Memory, list[Plot]]) -> None:
@@ -54,8 +65,9 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         self._at_peak = {allocation.id for allocation in self._memory.total.at_peak}
         earlier, self._table = self._table, allocation_table(self._memory, self._is_live)
         self._table.sort_by_title("bytes" if first else earlier.sorted_title)
-        self._plot.display = bool(self._memory.total.samples)
-        self._plot.styles.min_height = max(5, MIN_PLOT_LINES * min(len(self._plots), 4))
+        self._both_plots.display = bool(self._memory.total.samples)
+        self._tried = None
+        self._both_plots.styles.min_height = max(5, MIN_PLOT_LINES * min(len(self._plots), 4))
         self._list_allocations()
 
     def _why_none(self) -> str:
@@ -95,6 +107,45 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         if step is not None and self._memory and self._memory.snapshot is None:
             self.workspace.submit(f"goto {step}")
 
+    def _draw_pool(self, width: int, height: int) -> list[Line]:
+        selection = self.workspace.selection
+        if self._pool is None:
+            return []
+        return self._pool.draw(width, height, selection.dispatch, selection.touches)
+
+    def _pool_clicked(self, x: int, width: int) -> None:
+        if self._pool and (index := self._pool.dispatch_at(x, width)) is not None:
+            self.workspace.submit(f"goto dispatch {index}")
+
+    def _transients(self) -> list[Allocation]:
+        """Return those that may be pools, the likeliest to be wanted first."""
+        if self._memory is None or self._memory.snapshot is not None:
+            return []
+        step = self._step or 0
+        found = [each for each in self._memory.allocations if each.category == "transient"]
+        return sorted(found, key=lambda each: (not each.is_live(step), -(each.bytes or 0)))
+
+    def _find_pool(self) -> None:
+        """Draw the pool under the cursor, or else the one that is live or largest."""
+        picked, capture = self._table.at(self._list.cursor), self.workspace.capture
+        tried = [picked] if picked and picked.category == "transient" else []
+        tried += self._transients()[:MAX_POOLS_TRIED]
+
+        def read() -> PoolPlot | None:
+            pools = (pool_of(capture, allocation) for allocation in tried)
+            return next((PoolPlot(pool) for pool in pools if pool), None)
+
+        def show(plot: PoolPlot | None) -> None:
+            self._pool, here = plot, self._table.at(self._list.cursor)
+            self._both_plots.set_class(plot is not None, "-has-pool")
+            is_picked = plot is not None and here is not None and here.id == plot.pool.buffer
+            self._both_plots.set_class(is_picked, "-pool-picked")
+            self._pool_plot.redraw()
+
+        if tried != self._tried and self._memory and self._memory.snapshot is None:
+            self._tried = tried
+            self._pools.request(read, show)
+
     def _list_allocations(self) -> None:
         if (memory := self._memory) is None:
             return
@@ -104,6 +155,7 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
         self._table.fill(listed)
         self._list.show(self._table, self._table.find(lambda it: it.id == self._chosen))
         remarks = [
+            self.workspace.scope,
             f"{len(listed):,} live" if self._only_live else f"{len(listed):,}",
             count(len(memory.leaks), "leak") if memory.leaks else "",
             f"{memory.unknown_sizes} of unknown size" if memory.unknown_sizes else "",
@@ -120,10 +172,12 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
             self._inside.show(Contents(allocation) if allocation else Rows())
         selection = self.workspace.selection
         self._inside.go_to(0 if selection.buffer else selection.best_row(self._inside.rows) or 0)
+        self._find_pool()
 
     def show_state(self) -> None:
         if self._only_live:
             self._list_allocations()
+        self._find_pool()
 
     def follow(self, selection: Selection) -> None:
         row = self._table.find(lambda allocation: allocation.id == selection.buffer)
@@ -154,6 +208,13 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
     def action_live(self) -> None:
         self._only_live = not self._only_live
         self._list_allocations()
+
+    def action_pool(self) -> None:
+        items, cursor = self._table.items, self._list.cursor
+        rows = [*range(cursor + 1, len(items)), *range(min(cursor + 1, len(items)))]
+        if (row := next((row for row in rows if items[row].category == "transient"), None)) is None:
+            raise UsageError("No transient buffer is listed.")
+        self._list.move_to(row)
 
     def action_peak(self) -> None:
         self.when_current(self._go_to_peak)

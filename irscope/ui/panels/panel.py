@@ -29,6 +29,8 @@ class Select(Message):
 class Panel(Container, Generic[Data]):
     READS: ClassVar[tuple[str, ...]] = Extent._fields
     """The parts of the capture's extent that `read` depends on."""
+    SHOWS_ONE_CALL = False
+    """It reads only `Workspace.call`, if the user has picked one."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(id=type(self).__name__)
@@ -65,6 +67,9 @@ class Panel(Container, Generic[Data]):
     def follow(self, selection: Selection) -> None:
         """Go to the rows that belong to what was selected elsewhere."""
 
+    def leave(self) -> None:
+        """Act on the user's turning to another panel."""
+
     def toggle_breakpoint(self, pane: Pane) -> None:
         """Set or delete a breakpoint, by default on the source line of the cursor's row."""
         if len(pane.rows) and (origins := pane.rows.origins(pane.cursor)[:1]):
@@ -98,6 +103,7 @@ class Panel(Container, Generic[Data]):
         if workspace.extent is None:
             return
         extent = tuple(getattr(workspace.extent, part) for part in self.READS)
+        extent += (workspace.call,) if self.SHOWS_ONE_CALL else ()
         if extent != self._asked:
             self._asked = extent
             self._loader.request(self.read, lambda data: self._loaded(extent, data))
@@ -140,6 +146,8 @@ class Panel(Container, Generic[Data]):
             return "Running…"
         if not self.is_current:
             return "Reading…"
+        if self.SHOWS_ONE_CALL and self.workspace.call:
+            return f"No {things} in {self.workspace.scope}. Press {key('clear')} for the whole run."
         if session.recording.file.kind == "terminal":
             return f"This text shows no {things}. Press {key('findings')} to see what it means."
         if session.failure:
