@@ -130,7 +130,7 @@ def test_keys_typed_ahead_are_all_done_and_the_last_is_answered(user):
 
 
 def test_the_mouse_opens_panels_sorts_and_travels(user):
-    user.click("3 Memory")
+    user.click("3 Mem")
     assert "5259886592" in user.row("allocations")
     user.click("steps")
     assert "5259886592" not in user.row("allocations")
