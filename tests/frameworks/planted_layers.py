@@ -115,7 +115,7 @@ FAULTS = {
     "epsilon": (lambda module: hasattr(module, "eps"), _change_epsilon),
     "activation": (
         lambda module: isinstance(module, nn.GELU | nn.ReLU | nn.Tanh),
-        lambda module: setattr(module, "forward", nn.SiLU()),
+        lambda module: setattr(module, "forward", nn.functional.silu),
     ),
     "transpose": (_is_square, lambda each: each.weight.copy_(each.weight.transpose(0, 1).clone())),
     "mask": (lambda module: hasattr(module, "offset"), lambda each: setattr(each, "offset", 1)),
