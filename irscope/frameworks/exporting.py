@@ -54,10 +54,11 @@ def export(
     dynamic_shapes: Any = None,
     external_weights: bool = False,
 ) -> Export:
-    """Write a `torch.nn.Module` to `folder`, with its inputs and the value of each layer.
+    """Write a `torch.nn.Module` or a JAX function to `folder`, with its inputs and activations.
 
     `arguments` and `keywords` are those of one call. `dynamic_shapes` is as `torch.export.export`
-    takes it. A failure leaves an earlier export in the folder as it was.
+    takes it, or for JAX a shape such as `"batch, _"` for each argument. A failure leaves an earlier
+    export in the folder as it was.
     """
     arguments = tuple(arguments) if isinstance(arguments, tuple | list) else (arguments,)
     traced = _trace(model, arguments, keywords or {}, dynamic_shapes)
@@ -81,7 +82,15 @@ def _trace(
         with needing("exporting a PyTorch module", "iree-turbine"):
             from irscope.frameworks.pytorch import TracedModule
         return TracedModule(model, arguments, keywords, dynamic_shapes)
-    raise UsageError(f"expected a torch.nn.Module, not {type(model).__name__}")
+    if not callable(model):
+        given = type(model).__name__
+        raise UsageError(f"expected a torch.nn.Module or a JAX function, not {given}")
+    if any(type(each).__module__.startswith("torch") for each in (*arguments, *keywords.values())):
+        hint = "give the module itself, or wrap the function in one"
+        raise UsageError("only a torch.nn.Module can take PyTorch's tensors", hint=hint)
+    with needing("exporting a JAX function", "jax"):
+        from irscope.frameworks.jaxpr import TracedFunction
+    return TracedFunction(model, arguments, keywords, dynamic_shapes)
 
 
 def _files(folder: Path, traced: TracedModel, external_weights: bool) -> Export:

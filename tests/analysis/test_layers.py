@@ -1,5 +1,6 @@
 """Layer names: from the IR, or else from the weights' names and Python's lines."""
 
+import numpy as np
 import pytest
 
 import irscope
@@ -8,11 +9,11 @@ from irscope.inputs.files import InputFile
 from irscope.ir.text.reading import parse_module
 from irscope.support.origin import Origin, layer_of
 
-T = "tensor<32x32xf32>"
+T = "tensor<4x4xf32>"
 
 
 def weight(name):
-    return f"util.global private @__auto.{name} = dense<1.0> : {T}"
+    return f"util.global private @__auto.{name} = dense<{np.tri(4).tolist()}> : {T}"
 
 
 def matmul(result, operand, name, loc):
@@ -77,7 +78,7 @@ def test_both_compilers_take_the_same_layers_from_the_weights(tmp_path):
 
 def test_layers_outlast_a_module_and_a_capture(tmp_path):
     irscope.compile(UNNAMED).save(tmp_path / "model.vmfb")
-    with irscope.open(tmp_path / "model.vmfb", inputs=["32x32xf32=1"]) as debugger:
+    with irscope.open(tmp_path / "model.vmfb", inputs=["4x4xf32=1"]) as debugger:
         debugger.execute("break layer:*.down")
         assert "layer blocks.0.down" in debugger.execute("continue")
         debugger.execute("continue")

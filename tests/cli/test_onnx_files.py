@@ -33,7 +33,7 @@ def test_weights_of_four_bits(irscope, tmp_path, kind, weights):
 
 def test_nodes_and_weights_keep_their_names(irscope, tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 7, opset_import: ["": 11]>
-        main (float[2,3,4] x) => (float[2,3,4] y) { a = MatMul(x, w) y = Softmax<axis = 1>(a) }""")
+        main (float[2,4] x) => (float[2,4] y) { a = MatMul(x, w) y = Softmax<axis = 0>(a) }""")
     model.graph.node[0].name = "/fc/MatMul"
     model.graph.node[0].input[1] = "fc.weight"
     weight = np.arange(16, dtype="f4").reshape(4, 4)
@@ -43,3 +43,5 @@ def test_nodes_and_weights_keep_their_names(irscope, tmp_path):
     dispatches = json.loads(irscope("report", "dispatches", module, "--json").out)["dispatches"]
     assert dispatches[0]["layer"] == "/fc/MatMul"
     assert "y" in dispatches[-1]["layers"]
+    tensors = json.loads(irscope("report", "memory", module, "--json").out)["allocations"]
+    assert {"fc.weight", "/fc/MatMul", "y"} <= {each["layer"] for each in tensors}

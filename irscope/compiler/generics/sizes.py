@@ -164,6 +164,8 @@ def underlying(value: Value) -> Value:
 def reshape(build: Builder, value: Value, sizes: Sequence[Size]) -> Value:
     shape = static_part(sizes)
     source = underlying(value)
+    # If `value` is left unused, the tensor with its elements takes over its name.
+    source.origin = source.origin or value.origin
     for candidate in (source, value):
         if candidate.tensor.shape == shape and (
             shape.count(None) < 2 or same_sizes(sizes_of(build, candidate), sizes)

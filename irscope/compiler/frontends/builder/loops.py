@@ -18,6 +18,7 @@ from irscope.ir.dialects import flow, linalg, tensor
 from irscope.ir.elements import Elements
 from irscope.ir.numbers import canonical, numpy_type
 from irscope.ir.types import INDEX, Scalar, Tensor
+from irscope.support.origin import Origin
 
 Body = Callable[..., Array | Sequence[Array]]
 
@@ -153,6 +154,13 @@ def tensor_of(x: Array) -> Value:
     """Return a real array as a tensor."""
     (value,) = tensors_of(x)
     return value
+
+
+def name_after(x: Array, origin: Origin | None) -> None:
+    """Tell the debugger which op's result a tensor is, if `x` shows it whole and in order."""
+    part = x.parts[0]
+    if isinstance(part, Value) and x.in_tensor and not x.is_complex and _is_row_major(x):
+        part.origin = part.origin or origin
 
 
 def source_tensor(tb: TensorBuilder, part: Part, dtype: Scalar) -> Value:

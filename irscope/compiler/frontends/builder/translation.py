@@ -7,7 +7,7 @@ from irscope.compiler.frontends.builder.array import Array, MismatchError
 from irscope.compiler.frontends.builder.builder import TensorBuilder, retyped
 from irscope.compiler.frontends.builder.casts import imag, make_complex, real
 from irscope.compiler.frontends.builder.dtypes import logical, storage
-from irscope.compiler.frontends.builder.loops import tensor_of
+from irscope.compiler.frontends.builder.loops import name_after, tensor_of
 from irscope.compiler.frontends.builder.sizes import sizes_of
 from irscope.compiler.frontends.builder.slicing import select, stack
 from irscope.ir.attributes import Number
@@ -166,6 +166,8 @@ class Translator(TensorBuilder):
             op.fail(f"gives {len(results)} results, not {len(op.results)}")
         else:
             self.meanings.update(zip(op.results, results))
+        if op.results and isinstance(first := self.meanings[op.results[0]], Array):
+            name_after(first, op.results[0].origin)
 
     def _lower(self, op: Op, operands: list[Any]) -> Sequence[Any]:
         try:
