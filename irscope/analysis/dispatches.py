@@ -149,6 +149,6 @@ def _sites(capture: Capture, dispatches: Sequence[Dispatch]) -> dict[int | None,
 def _bindings(dispatch: Dispatch) -> tuple[Binding, ...]:
     types = [tensor.type for tensor in dispatch.info.bindings] if dispatch.info else []
     return tuple(
-        Binding(*access[:4], types[index] if index < len(types) else None)
+        Binding(*access[:4], (types[index] or None) if index < len(types) else None)
         for index, access in enumerate(dispatch.bindings)
     )

@@ -251,7 +251,8 @@ def _allocations(
         if buffer.info and chief and chief.name and buffer.made_by != "input":
             name = chief.name
         # IREE locates a buffer at its dispatch's chief op, whose result it may well not be.
-        if not buffer.info and buffer.id in outside and not (origins and origins[0].layer):
+        is_planned = buffer.info is not None and not buffer.info.is_observed
+        if not is_planned and buffer.id in outside and not (origins and origins[0].layer):
             name = None
         yield Allocation(
             id=buffer.id,

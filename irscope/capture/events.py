@@ -8,7 +8,7 @@ from msgspec import Struct
 
 from irscope.capture.records import Access
 from irscope.support.origin import Origins
-from irscope.vm.debug_info import AllocationInfo, Category, DispatchInfo
+from irscope.vm.debug_info import AllocationInfo, Category, DispatchInfo, TensorInfo
 from irscope.vm.executables import Export
 
 
@@ -55,6 +55,13 @@ class BufferStored(Struct, frozen=True):
 
     buffer: int
     origins: Origins = ()
+
+
+class BufferHolds(Struct, frozen=True):
+    """All the tensors that the run has shown to be in a buffer, where no plan tells."""
+
+    buffer: int
+    tensors: tuple[TensorInfo, ...]
 
 
 class BufferReturned(Struct, frozen=True):
@@ -135,7 +142,13 @@ class DispatchFinished(Struct, frozen=True):
 
 CallEvent = CallBegan | CallEnded
 BufferEvent = (
-    BufferAllocated | BufferCommitted | BufferSized | BufferStored | BufferReturned | BufferFreed
+    BufferAllocated
+    | BufferCommitted
+    | BufferSized
+    | BufferStored
+    | BufferHolds
+    | BufferReturned
+    | BufferFreed
 )
 FenceEvent = FenceCreated | FenceJoined | FenceSignalled | WaitBegan | WaitEnded
 QueueEvent = Submitted | SubmissionStarted | Dispatched | DispatchFinished

@@ -8,6 +8,7 @@ from operator import attrgetter
 from msgspec.structs import replace
 
 from irscope.capture import events, records, recovery
+from irscope.capture.packed_tensors import PackedTensors
 from irscope.capture.recorder import Recorder
 from irscope.capture.registers import Ref
 from irscope.capture.writer import CaptureWriter
@@ -46,6 +47,8 @@ class HalObserver(observer.Observer):
         self._freed: deque[tuple[int, events.BufferFreed]] = deque()
         self._planned: deque[events.Dispatched] = deque()
         """The dispatches that were to run together, and have not started yet."""
+        self._packed = PackedTensors(self.info.packing) if self.info.packing else None
+        self._dispatch_sites: set[Site | None] = set()
         for each in (*self.info.allocations.values(), *self.info.dispatches.values()):
             writer.put_info(each)
 
@@ -60,7 +63,15 @@ class HalObserver(observer.Observer):
     def record_frees(self) -> None:
         """Record what finalizers reported. They may run when nothing can be written."""
         while self._freed:
-            self.recorder.record(*self._freed.popleft())
+            step, event = self._freed.popleft()
+            self.recorder.record(step, event)
+            if self._packed:
+                self._packed.forget(event.buffer)
+
+    def record_contents(self) -> None:
+        """Record the tensors that have been seen in IREE's buffers since the last time."""
+        for buffer, tensors in self._packed.take_changes() if self._packed else ():
+            self.recorder.record(self.now, events.BufferHolds(buffer, tensors))
 
     def flush(self) -> None:
         self.record_frees()
@@ -90,6 +101,8 @@ class HalObserver(observer.Observer):
         self.writer.put(records.Call(now, call.callee, call.arguments))
         if call.callee.startswith("hal.command_buffer.") and call.arguments:
             self._commands[call.arguments[0].value][call.site].append(now)
+            if call.callee.startswith("hal.command_buffer.dispatch"):
+                self._dispatch_sites.add(call.site)
         self.flush()
 
     def import_returned(
@@ -124,6 +137,14 @@ class HalObserver(observer.Observer):
         if not self.info.allocations:
             origins = self.origins.get(site, ()) if buffer is buffer.allocation else ()
             self.emit(events.BufferStored(buffer.allocation.id, origins))
+        if self._packed:
+            for tensor in self._packed.packing.stores.get(site.function, {}).get(site.offset, ()):
+                self._packed.place(buffer.allocation.id, buffer.offset, tensor)
+            self.record_contents()
+
+    def parameter_placed(self, scope: str, key: str, buffer: int, offset: int) -> None:
+        if self._packed and (tensor := self._packed.packing.parameters.get(f"{scope}::{key}")):
+            self._packed.place(buffer, offset, tensor)
 
     def allocation_refused(self, trap: Trap) -> None:
         size, device = trap.evidence.get("size"), trap.evidence.get("device", 0)
@@ -160,6 +181,8 @@ class HalObserver(observer.Observer):
         for argument in call.arguments if call else ():
             steps |= self._commands.get(argument.value, {})
         self._submitted[event.id] = {site: iter(each) for site, each in steps.items()}
+        if self._packed and event.operation not in ("alloca", "dealloca"):
+            self._packed.submit(event, self._dispatch_sites)
         accesses = []
         for site, group in groupby(event.accesses, key=attrgetter("site")):
             info = self.info.dispatches.get(site) if site else None
@@ -190,6 +213,9 @@ class HalObserver(observer.Observer):
 
     def submission_finished(self, submission: int) -> None:
         self._submitted.pop(submission, None)
+        if self._packed:
+            self._packed.finish(submission)
+            self.record_contents()
 
     def dispatch_started(self, event: observer.Dispatched) -> None:
         self.running_dispatch = event.index
@@ -214,11 +240,14 @@ class HalObserver(observer.Observer):
         steps = self._submitted[event.submission].get(event.site)
         recorded_at = next(steps, self.now) if steps else self.now
         info = self.info.dispatches.get(event.site) if event.site else None
+        accesses: Sequence[observer.Access] = event.bindings
+        if self._packed:
+            accesses, info = self._packed.launch(event, self.origins.get(event.site, ()))
         bindings = [
             records.Access(
                 buffer, offset, length, index in info.written if info else writes, recorded_at
             )
-            for index, (buffer, offset, length, writes, _) in enumerate(event.bindings)
+            for index, (buffer, offset, length, writes, _) in enumerate(accesses)
         ]
         return events.Dispatched(
             export=event.export,

@@ -33,12 +33,15 @@ def list_code(module: Module, info: DebugInfo | None) -> Iterator[list[Row]]:
         if variable := global_of(instruction.global_name, instruction.mnemonic):
             reads, writes = ((variable,), writes) if writes else (reads, (variable,))
         known = info.instructions.get(Site(function.name, offset)) if info else None
+        text, place = isa.text(instruction, module), instruction.global_name
+        if info and place and place in info.globals:
+            text = text.replace(place, info.globals[place])
         return instruction, records.Instruction(
             id=next(ids),
             function=function.name,
             offset=offset,
             op=instruction.mnemonic,
-            text=isa.text(instruction, module),
+            text=text,
             reads=reads,
             writes=writes,
             callee=callee.name if callee else None,

@@ -140,6 +140,11 @@ class Capture(Tables):
     def kernels(self) -> dict[str, KernelInfo]:
         return {kernel.name: kernel.info for kernel in self.select(Kernel, "ORDER BY rowid")}
 
+    def global_names(self) -> dict[str, str]:
+        """Return the names of the VM's globals that have one, as `{"global.i8": "@count"}`."""
+        with self.reading():
+            return msgspec.json.decode(self.blob("globals") or b"{}", type=dict[str, str])
+
     def module_bytes(self) -> bytes | None:
         """Return a `.vmfb` with the program's code and executables, but not its weights."""
         return self.blob("module")

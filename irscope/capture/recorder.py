@@ -8,6 +8,7 @@ from msgspec.structs import asdict, replace
 from irscope.capture import events
 from irscope.capture.records import Buffer, Dispatch, Fence, FunctionCall, Submission, Wait
 from irscope.support.origin import Origins
+from irscope.vm.debug_info import AllocationInfo, TensorInfo
 
 
 class Rows(Protocol):
@@ -34,6 +35,10 @@ class Recorder:
         self._live_buffers: dict[int, Buffer] = {}
         self._stored: dict[int, Origins] = {}
         """For each buffer that a global has held, where it was first stored."""
+        self._contents: dict[int, tuple[TensorInfo, ...]] = {}
+        """Of the buffers that are still waiting for their memory."""
+        self._infos: dict[AllocationInfo, AllocationInfo] = {}
+        """Equal ones are made the same object, which a capture then stores once."""
         self._fence_devices: dict[int, str | None] = {}
         self._joins: dict[int, tuple[int, ...]] = {}
 
@@ -58,6 +63,10 @@ class Recorder:
                 order = self._next_order()
                 self._put_buffer(Buffer(allocated_at=step, allocated_order=order, **asdict(event)))
                 self._note_stored(event.id)
+                self._note_contents(event.id)
+            case events.BufferHolds(buffer, tensors):
+                self._contents[buffer] = tensors
+                self._note_contents(buffer)
             case events.BufferCommitted(buffer):
                 self._change_buffer(buffer, allocated_at=step, allocated_order=self._next_order())
             case events.BufferSized(buffer, size):
@@ -143,11 +152,18 @@ class Recorder:
             origins = tuple(dict.fromkeys((*stored_at, *row.origins)))
             self._change_buffer(buffer, category=category, origins=origins)
 
+    def _note_contents(self, buffer: int) -> None:
+        """List a buffer's tensors. Those of an input are its buffer views, which tell more."""
+        row = self._live_buffers.get(buffer)
+        if row and (tensors := self._contents.pop(buffer, None)) and row.made_by != "input":
+            info = AllocationInfo(row.category or "transient", None, tensors, is_observed=True)
+            self._change_buffer(buffer, info=self._infos.setdefault(info, info))
+
     def _outlives_calls(self, buffer: int) -> bool:
         """Return whether it is a constant or a variable. Usage bits alone only guess the latter."""
         row = self._live_buffers.get(buffer)
         if row and row.category == "variable":
-            return row.info is not None or buffer in self._stored
+            return (row.info is not None and not row.info.is_observed) or buffer in self._stored
         return row is not None and row.category == "constant"
 
     def _signalled_with(self, fence: int | None) -> tuple[int, ...]:

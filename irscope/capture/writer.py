@@ -2,7 +2,7 @@
 
 import sqlite3
 import time
-from collections.abc import Callable, Iterable, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from functools import cache
 from operator import attrgetter
 from pathlib import Path
@@ -90,6 +90,9 @@ class CaptureWriter:
 
     def put_blob(self, name: str, data: bytes) -> None:
         self.execute(schema.INSERT_BLOB, name, schema.compress(data))
+
+    def put_global_names(self, names: Mapping[str, str]) -> None:
+        self.put_blob("globals", _to_json(names))
 
     def delete_blob(self, name: str) -> None:
         self.execute("DELETE FROM blobs WHERE name = ?", name)

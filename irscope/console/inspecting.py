@@ -40,7 +40,7 @@ def _readings(readings: list[Reading], state: ProgramState) -> Iterator[str]:
         (),
         [
             (
-                r.register,
+                state.name_of(r.register),
                 r.register.view,
                 show_ref(r.value, state) if isinstance(r.value, Ref) else r.text,
             )

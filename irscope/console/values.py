@@ -51,7 +51,7 @@ def expression_words(console: Console, line: str) -> list[str]:
     state = console.session.state()
     readings = (*state.vm.registers(-1 - state.frame), *state.vm.global_registers())
     refs = [str(reading.value) for reading in readings if isinstance(reading.value, Ref)]
-    registers = [str(reading.register) for reading in readings]
+    registers = [state.name_of(reading.register) for reading in readings]
     return [*words, *names(state), *registers, *refs, *placed.tensor_names(state)]
 
 

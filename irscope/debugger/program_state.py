@@ -10,6 +10,7 @@ from msgspec.structs import replace
 from irscope.capture.formulas import input_dimensions
 from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
+from irscope.capture.registers import Register
 from irscope.capture.state import VmState
 from irscope.debugger.stops import Position
 from irscope.support.formulas import evaluate
@@ -81,7 +82,7 @@ class ProgramState(Struct, dict=True):
 
     @cached_property
     def binding_types(self) -> list[str]:
-        """As `8x3xf32`, with a `?` for a size that the inputs do not tell. IREE gives none."""
+        """As `8x3xf32`, with a `?` for a size that the inputs do not tell."""
         tensors = self.dispatch.info.bindings if self.dispatch and self.dispatch.info else ()
         if not any("?" in tensor.type for tensor in tensors):
             return [tensor.type for tensor in tensors]
@@ -94,11 +95,25 @@ class ProgramState(Struct, dict=True):
             types.append("x".join(words))
         return types
 
+    @cached_property
+    def global_names(self) -> dict[str, str]:
+        return self.capture.global_names()
+
+    def name_of(self, register: Register) -> str:
+        """Return a global's name in the program, if that is known, or else the register's own."""
+        return self.global_names.get(str(register), str(register))
+
+    def global_named(self, name: str) -> Register | None:
+        places = (place for place, each in self.global_names.items() if each == name)
+        return Register.parse(next(places, ""))
+
     def is_uncomputed(self, binding: int) -> bool:
         """Whether the dispatch is about to write that binding without regard to what it holds."""
         info = self.dispatch.info if self.dispatch and not self.position.done else None
         if info is None or binding not in info.written:
             return False
+        if info.kept is not None:
+            return binding not in info.kept
         kernel = self.capture.get(Kernel, info.kernel)
         return kernel is not None and binding not in kernel.info.kept
 

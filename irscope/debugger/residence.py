@@ -1,7 +1,8 @@
 """Where in a run a tensor is in its bytes. Tensors that are never live together share bytes."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from functools import cached_property
+from itertools import chain, islice
 
 from msgspec import Struct
 
@@ -25,6 +26,11 @@ class ByteRange(Struct, frozen=True, dict=True):
     def starts_blank(self) -> bool:
         """Return whether it holds nothing until the device writes it, as an input does not."""
         return self.buffer.made_by in _STARTS_BLANK
+
+    @property
+    def is_observed(self) -> bool:
+        """Return whether the buffer lists a tensor for each write, in any submission."""
+        return self.buffer.info is not None and self.buffer.info.is_observed
 
     def may_be_written_by(self, access: Access) -> bool:
         return (
@@ -82,19 +88,22 @@ def first_complete(tensor: PlacedTensor, place: ByteRange) -> Position | None:
     """
     if not place.submissions or (maker := place.submissions[0]).ran_at is None:
         return None
-    sightings = list(_sightings(tensor, place, maker))
+    makers = place.submissions if place.is_observed else [maker]
+    sightings = list(islice(_sightings(tensor, place, makers), tensor.turn + 1))
     if tensor.turn < len(sightings):
         return sightings[tensor.turn]
     return None if tensor.shares_bytes else Position(maker.ran_at + 1)
 
 
-def _sightings(tensor: PlacedTensor, place: ByteRange, maker: Submission) -> Iterator[Position]:
+def _sightings(
+    tensor: PlacedTensor, place: ByteRange, makers: Sequence[Submission]
+) -> Iterator[Position]:
     """Yield a position for each tensor in turn that has this one's origins and bytes.
 
     It is just after a dispatch that wrote it whole, or else just before the first that read it.
     """
     kernels, is_sighted = place.capture.kernels(), False
-    for dispatch in place.dispatches_of(maker):
+    for dispatch in chain.from_iterable(map(place.dispatches_of, makers)):
         if dispatch.info is None:
             continue
         kernel = kernels.get(dispatch.info.kernel)
@@ -103,7 +112,8 @@ def _sightings(tensor: PlacedTensor, place: ByteRange, maker: Submission) -> Ite
             wanted = place.buffer.id, place.offset, place.length, tensor.origins
             is_same = (*access[:3], bound.origins) == wanted
             if place.may_be_written_by(access):
-                is_sighted = is_same and kernel is not None and number not in kernel.kept
+                is_whole = place.is_observed or (kernel is not None and number not in kernel.kept)
+                is_sighted = is_same and is_whole
                 if is_sighted:
                     yield _after(dispatch)
             elif is_same and not is_sighted:

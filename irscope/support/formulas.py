@@ -9,6 +9,7 @@ from __future__ import annotations
 import ast
 import operator
 from collections.abc import Callable, Mapping
+from functools import lru_cache
 from typing import NamedTuple
 
 _BINDINGS = {
@@ -23,6 +24,8 @@ _SIGNS: dict[type, str] = {
     ast.Mult: "*",
     ast.Div: "/",
     ast.Mod: "%",
+    ast.BitOr: "|",
+    ast.LShift: "<<",
 }
 _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "+": operator.add,
@@ -30,6 +33,8 @@ _ARITHMETIC: dict[str, Callable[[int, int], int]] = {
     "*": operator.mul,
     "/": operator.floordiv,
     "%": operator.mod,
+    "|": operator.or_,
+    "<<": lambda value, bits: value << min(bits, 64),
     "min": min,
     "max": max,
     "ceildiv": lambda value, divisor: -(-value // divisor),
@@ -70,6 +75,8 @@ def evaluate(formula: int | str | None, known: Mapping[str, int]) -> int | None:
         match node:
             case ast.Constant(value=int(number)):
                 return number
+            case ast.Name(id=name):
+                return known[name]
             case ast.UnaryOp(op=ast.USub(), operand=operand):
                 return -value(operand)
             case ast.BinOp(left=left, op=op, right=right):
@@ -81,9 +88,14 @@ def evaluate(formula: int | str | None, known: Mapping[str, int]) -> int | None:
     if not isinstance(formula, str):
         return formula
     try:
-        return value(ast.parse(formula, mode="eval").body)
+        return value(_parsed(formula))
     except (SyntaxError, ValueError, KeyError, ZeroDivisionError, RecursionError, MemoryError):
         return None
+
+
+@lru_cache(4096)
+def _parsed(formula: str) -> ast.expr:
+    return ast.parse(formula, mode="eval").body
 
 
 def _within(term: Term, binding: int) -> str:

@@ -10,6 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from irscope.support.origin import Origin, Origins
+from irscope.vm.packing import Packing
 
 if TYPE_CHECKING:
     from irscope.vm.module import Module
@@ -54,13 +55,15 @@ class TensorInfo(Struct, frozen=True, omit_defaults=True):
     """What its compiler calls it, if that is not to be found from its origins."""
 
 
-class AllocationInfo(Struct, frozen=True):
+class AllocationInfo(Struct, frozen=True, omit_defaults=True):
     category: Category
     size: Formula | None
     tensors: tuple[TensorInfo, ...]
+    is_observed: bool = False
+    """The tensors are not a plan, but those that the run has put there so far."""
 
 
-class DispatchInfo(Struct, frozen=True):
+class DispatchInfo(Struct, frozen=True, omit_defaults=True):
     """One call site of a kernel. Equal kernels share a name; their sites do not."""
 
     kernel: str
@@ -68,6 +71,8 @@ class DispatchInfo(Struct, frozen=True):
     bindings: tuple[TensorInfo, ...]
     written: tuple[int, ...]
     """The indices of the bindings that it writes."""
+    kept: tuple[int, ...] | None = None
+    """As `KernelInfo.kept`, for a kernel of IREE's, which has no such record."""
 
 
 class LocalBuffer(Struct, frozen=True):
@@ -117,6 +122,10 @@ class DebugInfo(Struct, frozen=True):
     """Each dispatch, by the call that records it."""
     kernels: dict[str, KernelInfo] = {}
     assertions: dict[Site, AssertionInfo] = {}
+    globals: dict[str, str] = {}
+    """The name of each, as `{"global.i8": "@count"}`."""
+    packing: Packing | None = None
+    """What a build of IREE's has in place of `allocations` and `dispatches`."""
 
     @staticmethod
     def of(module: "Module") -> "DebugInfo | None":
@@ -153,6 +162,8 @@ class _Stored(Struct):
     assertions: list[tuple[Site, AssertionInfo]]
     inferred_layers: dict[int, int] = {}
     """The string of each origin that has one."""
+    globals: dict[str, str] = {}
+    packing: Packing | None = None
 
 
 class _Pool(dict[T, int], Generic[T]):
@@ -190,6 +201,7 @@ def encode(info: DebugInfo) -> str:
     pools = list(strings), origin_rows, list_rows, tensor_rows
     sites = instructions, allocations, dispatches
     stored = _Stored(1, info.target, *pools, *sites, info.kernels, assertions, layers)
+    stored.globals, stored.packing = info.globals, info.packing
     return msgspec.json.encode(stored).decode()
 
 
@@ -231,6 +243,8 @@ def _expand(stored: _Stored) -> DebugInfo:
         },
         stored.kernels,
         dict(stored.assertions),
+        stored.globals,
+        stored.packing,
     )
 
 

@@ -170,6 +170,9 @@ class Observer:
 
     def submission_finished(self, submission: int) -> None: ...
 
+    def parameter_placed(self, scope: str, key: str, buffer: int, offset: int) -> None:
+        """A parameter has been given its place in an allocation, where it may not yet be."""
+
     def transferred(self, accesses: tuple[Access, ...]) -> None:
         """A fill, an update or a copy has run."""
 

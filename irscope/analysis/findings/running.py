@@ -305,7 +305,9 @@ def _bindings(capture: Capture, dispatch: Dispatch) -> Iterator[str]:
     yield f"dispatch {dispatch.index} is {dispatch.name}" + (
         f", on a grid of {grid}" if grid else ""
     )
-    types = [f" ({tensor.type})" for tensor in dispatch.info.bindings] if dispatch.info else []
+    types = []
+    for tensor in dispatch.info.bindings if dispatch.info else ():
+        types.append(f" ({tensor.type})" if tensor.type else "")
     for index, access in enumerate(dispatch.bindings[:16]):
         buffer = capture.get(Buffer, access.buffer)
         yield (

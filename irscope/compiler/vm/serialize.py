@@ -24,6 +24,7 @@ from irscope.vm.module import (
     Module,
     Rodata,
 )
+from irscope.vm.state import global_name
 
 _VERSIONS = {"hal": HAL_VERSION}
 MIN_DEFERRED_BYTES = 1 << 16
@@ -39,6 +40,9 @@ def serialize(module: builtin.Module, options: CompileOptions) -> Module:
     ends = [
         (v.ordinal or 0) + v.value_type.bytes for v in variables if isinstance(v.value_type, Scalar)
     ]
+    for each in variables:
+        view = "i32" if isinstance(each.value_type, Scalar) else "ref"
+        describer.info.globals[global_name(view, each.ordinal or 0)] = f"@{each.name}"
     needed = {each.name.partition(".")[0] for each in imports}
     return Module(
         name=module.name or "module",

@@ -96,6 +96,7 @@ class Job:
 
     def _conclude(self, failure: records.Failure | None) -> records.Failure | None:
         if self._recorder:
+            self._recorder.record_contents()
             self._recorder.record_frees()
         if failure:
             self._writer.put(failure)
@@ -176,6 +177,7 @@ class Job:
         writer.put_many(rows)
         for name, kernel in info.kernels.items() if info else ():
             writer.put(records.Kernel(name, kernel))
+        writer.put_global_names(info.globals if info else {})
         writer.put_blob("module", without_weights(module))
         if self._launch.file.kind == "module":
             paths = Counter(origin.file for row in rows for origin in row.origins[:1])

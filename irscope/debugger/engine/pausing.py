@@ -115,6 +115,7 @@ class PausingRecorder(StepRecorder):
         if position.dispatch is None or self._conditions.wants_dispatches_of(position.step):
             stop = self._conditions.check(self._state(position))
         if stop or control.interrupted:
+            self.record_contents()
             control.pause(stop or Stop("interrupted", position))
             if self.abandons_call:
                 self.abandons_call = False

@@ -115,6 +115,8 @@ def register_named(expression: Expression, state: ProgramState) -> Register | No
         return base._replace(view=view) if base and base.view != "ref" else None
     argument = argument_named(expression, state)
     register = Register.parse(argument.register) if argument else expression
+    if isinstance(register, syntax.SourceName):
+        return _global_named(register.sigil + register.name, state)
     if not isinstance(register, Register):
         return None
     frames = state.vm.frames
@@ -124,6 +126,16 @@ def register_named(expression: Expression, state: ProgramState) -> Register | No
     written = bank.as_written(register.number, register.is_global)
     fits = register.is_global or written.is_pair == register.is_pair
     return written if fits and register.view != "ref" else register
+
+
+def _global_named(name: str, state: ProgramState) -> Register | None:
+    """Return the global of that name, unless the name stands for a tensor in its buffer."""
+    register = state.global_named(name) if name.startswith("@") else None
+    if register is None:
+        return None
+    if register.view == "ref" and name in placed.tensor_names(state):
+        return None
+    return register_named(register, state)
 
 
 def names(state: ProgramState) -> list[str]:
@@ -231,7 +243,7 @@ def _surroundings(state: ProgramState) -> dict[str, Value]:
 
 def _binding(index: int, access: Access, state: ProgramState) -> Region:
     region = Region.of_bytes(f"buffer#{access.buffer}", access.offset, access.length or 0)
-    if index >= len(state.binding_types):
+    if index >= len(state.binding_types) or not state.binding_types[index]:
         return region
     name, absence = f"binding{index}", None
     if state.is_uncomputed(index):

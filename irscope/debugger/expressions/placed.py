@@ -45,7 +45,8 @@ def tensor_named(name: str, state: ProgramState) -> Region | None:
     def among(buffers: Iterable[Buffer]) -> list[_Placed]:
         return [each for each in _placed(state, buffers) if each[2].name == name]
 
-    found = _stored_in(name, state) or among(_of_call(state)) or among(state.capture.buffers())
+    found = _held_in(name, state) or _stored_in(name, state) or among(_of_call(state))
+    found = found or among(state.capture.buffers())
     if not found:
         return None
     latest: dict[object, tuple[str, Region]] = {}
@@ -107,6 +108,18 @@ def _placed(state: ProgramState, buffers: Iterable[Buffer]) -> Iterator[_Placed]
             yield buffer, number, tensor
 
 
+def _held_in(name: str, state: ProgramState) -> list[_Placed]:
+    """Return a global of IREE's, in the newest of the buffers that the globals hold now."""
+    capture, ids = state.capture, set[int | None]()
+    for _, ref in state.vm.global_registers() if name.startswith("@") else ():
+        if isinstance(ref, Ref) and ref.kind == "buffer":
+            part = capture.get(Object, str(ref))
+            ids.add(part.buffer if part else ref.number)
+    held = (capture.get(Buffer, id) for id in sorted(filter(None, ids)))
+    observed = (each for each in held if each and each.info and each.info.is_observed)
+    return [each for each in _placed(state, observed) if each[2].name == name][-1:]
+
+
 def _stored_in(name: str, state: ProgramState) -> list[_Placed]:
     """Return the tensor that a mutable global holds now, which need not be its first."""
     capture, placer = state.capture, TensorPlacer(state.capture)
@@ -119,6 +132,8 @@ def _stored_in(name: str, state: ProgramState) -> list[_Placed]:
             part = capture.get(Object, str(ref))
             id, offset = (part.buffer, part.offset) if part else (ref.number, 0)
             holders = capture.select(Buffer, "WHERE id = ?", id)
+            if any(each.info and each.info.is_observed for each in holders):
+                continue
             return [
                 (buffer, number, replace(tensor, name=name))
                 for buffer, number, tensor in _placed(state, holders)
@@ -140,7 +155,9 @@ def _region(buffer: Buffer, tensor: PlacedTensor, state: ProgramState) -> Region
     call_of = state.capture.call_number
     if is_global and call_of(buffer.allocated_at) < call_of(state.position.step):
         return region
-    if not (buffer.info and place.starts_blank and tensor.bytes):
+    if (is_global and place.is_observed) or not (
+        buffer.info and place.starts_blank and tensor.bytes
+    ):
         return as_computed(region, name, state)
     complete, now = first_complete(tensor, place), state.position
     if complete is None:

@@ -25,7 +25,14 @@ _LENGTH_BYTES = 8
 _HEAD_BYTES = 4096
 _IN_A_WHEEL = "iree/compiler/_mlir_libs"
 _NAMES_A_FILE = re.compile(rb"executable\.object<")
-_READERS = ("driver/iree_compiler", "importers", "ir/skeleton", "vm/isa", "vm/debug_info.py")
+_READERS = (
+    "driver/iree_compiler",
+    "importers",
+    "ir/skeleton",
+    "vm/isa",
+    "vm/debug_info.py",
+    "vm/packing.py",
+)
 """The parts of irscope that make an entry of what IREE prints."""
 
 

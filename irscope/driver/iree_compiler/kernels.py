@@ -5,6 +5,7 @@ from collections.abc import Iterator, Sequence
 from functools import cached_property
 
 from irscope.driver.iree_compiler.subspans import Passed, Subspan, in_one_region
+from irscope.importers.dialects.integers import constant_ordinal, formula
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import STRING, VALUE, closing, split_commas
@@ -72,8 +73,15 @@ class KernelSource:
 
     @cached_property
     def constant_count(self) -> int:
-        ordinals = (_ordinal(op) for op in self._scalars if op.name.endswith("constant.load"))
+        ordinals = (
+            constant_ordinal(op) for op in self._scalars if op.name.endswith("constant.load")
+        )
         return max(ordinals, default=-1) + 1
+
+    def formula_of(self, name: str) -> int | str | None:
+        """Return a subspan's offset or size, in terms of the dispatch's constants."""
+        ops = (op for op in self._body if op.name == "hal.interface.binding.subspan")
+        return formula(next((use for op in ops if (use := op.operand(name))), None))
 
     def scalar_function(self) -> str:
         """Return a function from the dispatch's 32-bit constants to `scalars`."""
@@ -214,7 +222,7 @@ class KernelSource:
     def _scalar_lines(self, op: Op) -> Iterator[str]:
         made = op.results[0].name
         if op.name.endswith("constant.load"):
-            yield f"{made} = util.optimization_barrier %word_{_ordinal(op)} : i32"
+            yield f"{made} = util.optimization_barrier %word_{constant_ordinal(op)} : i32"
         elif op.name.endswith("workload.ordinal"):
             yield f"{made} = util.optimization_barrier {op.operands[0].text} : index"
         else:
@@ -247,11 +255,6 @@ def _function(arguments: str, lines: Sequence[str], pairs: list[tuple[str, str]]
 
 def _numbered(text: str, first: int) -> list[str]:
     return [f"{line} // line {number}" for number, line in enumerate(text.split("\n"), first)]
-
-
-def _ordinal(op: Op) -> int:
-    found = re.search(r"ordinal\((\d+)\)|^\s*\[(\d+)\]", op.text)
-    return int(found[1] or found[2]) if found else 0
 
 
 def _scalar_type(op: Op, name: str) -> str:

@@ -4,7 +4,30 @@ import re
 from collections.abc import Mapping, Sequence
 from typing import NamedTuple
 
+import numpy as np
 from msgspec import Struct
+
+from irscope.ir.elements import Array
+
+_TILING_KEYS = ("innerDimsPos", "innerTileSizes", "outerDimsPerm")
+
+
+class Tiling(NamedTuple):
+    """A layout of padded tiles, as `linalg.pack` describes it."""
+
+    axes: tuple[int, ...]
+    sizes: tuple[int, ...]
+    outer_order: tuple[int, ...]
+
+    def stored_shape(self, shape: Sequence[int]) -> list[int]:
+        tiles = dict(zip(self.axes, self.sizes))
+        return [-(-shape[axis] // tiles.get(axis, 1)) for axis in self.outer_order] + [*self.sizes]
+
+    def untiled(self, stored: Array, shape: Sequence[int]) -> Array:
+        axes, tiles = [*self.outer_order, *self.axes], dict(zip(self.axes, self.sizes))
+        ordered = stored.transpose(np.argsort(axes, kind="stable"))
+        padded = [size + -size % tiles.get(axis, 1) for axis, size in enumerate(shape)]
+        return ordered.reshape(padded)[tuple(map(slice, shape))]
 
 
 class Subspan(Struct, frozen=True):
@@ -20,6 +43,19 @@ class Subspan(Struct, frozen=True):
     encoding: str
     reads: bool
     writes: bool
+
+    @property
+    def is_plain(self) -> bool:
+        return not self.encoding or "iree_encoding.identity" in self.encoding
+
+    def tiling(self, rank: int) -> Tiling | None:
+        found = [re.search(rf"{key} = \[([\d, ]*)\]", self.encoding) for key in _TILING_KEYS]
+        if not all(found) or "swizzle" in self.encoding:
+            return None
+        axes, sizes, order = (
+            tuple(map(int, re.findall(r"\d+", each[1]))) for each in found if each
+        )
+        return Tiling(axes, sizes, order or tuple(range(rank)))
 
 
 class Passed(NamedTuple):

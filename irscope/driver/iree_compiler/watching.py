@@ -1,5 +1,6 @@
 """Watching `iree-compile`: each dump enters a capture as it appears."""
 
+import re
 import shutil
 import tempfile
 import time
@@ -25,10 +26,11 @@ from irscope.driver.iree_compiler.compiling import (
     unexplained,
 )
 from irscope.driver.iree_compiler.history import History
-from irscope.driver.iree_compiler.origins import Tagger, instruction_origins
+from irscope.driver.iree_compiler.layouts import packing_of
+from irscope.driver.iree_compiler.origins import Tagger, read_listing
 from irscope.importers.formats.diagnostics import read_messages
 from irscope.importers.formats.mlir_dumps import tree_files
-from irscope.importers.formats.pipelines import KERNEL_PASSES, NARROWING_PASSES
+from irscope.importers.formats.pipelines import KERNEL_PASSES, NARROWING_PASSES, PLACES_GLOBALS
 from irscope.importers.pass_log import PassLog
 from irscope.inputs.files import InputFile
 from irscope.support.errors import CompileError, UsageError
@@ -40,6 +42,7 @@ from irscope.vm.debug_info import encode
 MAX_SILENT_SECONDS = 20
 """If no dispatch gets on for so long, the compile is begun again, to see in which pass that is."""
 _NO_MODULE = ("compile-to=", "compile-mode=hal-executable", "output-format=vm-c")
+_HOST_FUNCTION = re.compile(r"^  util\.(?:func|initializer) .*\{\n(?:  [ ^].*\n)*+  \}.*\n", re.M)
 _SOMEWHERE = RunningPass("", None)
 
 
@@ -170,9 +173,23 @@ class WatchedCompile:
             message = f"with {flag}, iree-compile makes no module to debug"
             raise UsageError(message, hint="leave it out")
         data, phases, tagger = map_file(work / "module.vmfb"), self._phases(work), self._tagger
-        info = instruction_origins(vmfb.read(data), _phase(phases, "vm"), tagger, self._target.name)
+        info, stores = read_listing(
+            vmfb.read(data), _phase(phases, "vm"), tagger, self._target.name
+        )
+        kernels = _HOST_FUNCTION.sub("", _phase(phases, "executable-sources"))
+        placed = writer.capture.select(
+            Snapshot, "WHERE name = ? ORDER BY 1 LIMIT 1", PLACES_GLOBALS
+        )
+        packing = packing_of(
+            tagger,
+            stores,
+            regions=_phase(phases, "dispatch-creation"),
+            flow=_phase(phases, "flow"),
+            placed=writer.capture.snapshot_text(placed[0].index) if placed else "",
+            kernels=kernels,
+        )
         history = History.of(writer.capture, tagger.line_origins(), has_every_pass=has_every_pass)
-        notes = Notes(encode(info), _phase(phases, "executable-sources"), history)
+        notes = Notes(encode(replace(info, packing=packing)), kernels, history)
         shutil.rmtree(work / "phases", ignore_errors=True)
         return IreeBuild(data, notes)
 

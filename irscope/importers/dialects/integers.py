@@ -22,6 +22,8 @@ _OPERATORS = {
     **dict.fromkeys(("arith.maxui", "arith.maxsi"), "max"),
     **dict.fromkeys(("arith.minui", "arith.minsi"), "min"),
     **dict.fromkeys(("arith.ceildivui", "arith.ceildivsi"), "ceildiv"),
+    "arith.ori": "|",
+    "arith.shli": "<<",
     "util.align": "align",
 }
 _AXIS = re.compile(r"(?:\[|index = )(\d{1,9})\b")
@@ -30,6 +32,12 @@ _ASSUMED_MAX = re.compile(r"umax = (\d{1,20})")
 
 def producer(use: Use | None) -> Op | None:
     return use.value.op if use and use.value and not use.value.is_argument else None
+
+
+def constant_ordinal(load: Op) -> int:
+    """Return which of a dispatch's constants a `hal.interface.constant.load` gives."""
+    found = re.search(r"ordinal\((\d+)\)|^\s*\[(\d+)\]", load.text)
+    return int(found[1] or found[2]) if found else 0
 
 
 def formula(use: Use | None) -> int | str | None:
@@ -43,9 +51,11 @@ def _term(use: Use | None, depth: int) -> Term | None:
         return None
     if op.name.endswith(".constant"):
         return integer(value_of(op))
+    if op.name == "hal.interface.constant.load":
+        return f"word{constant_ordinal(op)}"
     if not depth or not op.operands:
         return None
-    if op.name in _CASTS:
+    if op.name in _CASTS or op.name.endswith("workload.ordinal"):
         return _term(_passed_through(use, op), depth - 1)
     if op.name == "hal.buffer_view.dim" and (axis := _AXIS.search(op.text)):
         return Dimension(op.operands[0].text[1:], int(axis[1]))

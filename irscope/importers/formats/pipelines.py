@@ -15,8 +15,9 @@ NARROWING_PASSES = (
     *("iree-spirv-emulate-i64", "iree-convert-to-spirv", "iree-vm-conversion"),
 )
 """Those that may narrow a constant. The IR before a kernel's is the last to show its buffers."""
+PLACES_GLOBALS = "iree-util-propagate-subranges"
 PLAN_PASSES = (
-    "iree-stream-layout-slices",
+    PLACES_GLOBALS,
     "iree-hal-materialize-interfaces",
     "iree-hal-configure-target-executable-variants",
 )

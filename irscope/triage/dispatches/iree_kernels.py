@@ -1,6 +1,5 @@
 """What IREE's dispatches read and write, and what they should compute, going by its own IR."""
 
-import re
 from collections.abc import Sequence
 from functools import cache
 from typing import Any
@@ -24,16 +23,16 @@ from irscope.ir.types import FLOATS, Shaped, Tensor
 from irscope.support.errors import CompileError, IrscopeError
 from irscope.support.origin import Origin, Origins
 from irscope.triage.dispatches.kernels import MAX_OPS, Body, parse_located
-from irscope.triage.dispatches.operands import Operand, OwnLayouts, Tiling
+from irscope.triage.dispatches.operands import Operand, OwnLayouts
 from irscope.triage.dispatches.outlining import Standalone
 from irscope.vm.assertions import FailedAssertion
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.observer import Dispatched
+from irscope.vm.packing import binding_numbers
 from irscope.vm.signature import Declared
 from irscope.vm.status import Status, Trap
 
 _MAY_FAIL = (tensor.Extract, tensor.InsertSlice, memref.Load, memref.Store, cf.Assert)
-_TILING_KEYS = ("innerDimsPos", "innerTileSizes", "outerDimsPerm")
 
 
 class IreeKernels:
@@ -60,7 +59,9 @@ class IreeKernels:
             scalars = self._scalars_of(event)
         except IrscopeError:
             return []
-        return [operand for each in source.subspans if (operand := _operand(each, scalars))]
+        numbers = binding_numbers((each.binding for each in source.subspans), len(event.bindings))
+        found = (_operand(each, number, scalars) for each, number in zip(source.subspans, numbers))
+        return [operand for operand in found if operand]
 
     def all_operands(self, event: Dispatched) -> Sequence[Operand]:
         known = self.operands(event)
@@ -170,25 +171,16 @@ def _as_trap(fault: Fault, kernel: str) -> Trap | None:
     return trap
 
 
-def _operand(subspan: Subspan, scalars: dict[str, Array]) -> Operand | None:
+def _operand(subspan: Subspan, number: int, scalars: dict[str, Array]) -> Operand | None:
     declared = Declared("r", subspan.type)
     names = [*subspan.sizes, *filter(None, [subspan.offset])]
     if declared.shape is None or declared.element is None or not scalars.keys() >= set(names):
         return None
     sizes = (int(scalars[name]) for name in subspan.sizes)
     shape = tuple(next(sizes) if size is None else size for size in declared.shape)
-    tiling = _tiling(subspan.encoding, len(shape))
-    is_plain = not subspan.encoding or "iree_encoding.identity" in subspan.encoding
-    if not (tiling or is_plain):
+    tiling = subspan.tiling(len(shape))
+    if not (tiling or subspan.is_plain):
         return None
     offset = int(scalars[subspan.offset]) if subspan.offset else 0
     access = subspan.reads, subspan.writes
-    return Operand(subspan.binding, offset, declared.element, shape, *access, tiling)
-
-
-def _tiling(encoding: str, rank: int) -> Tiling | None:
-    found = [re.search(rf"{key} = \[([\d, ]*)\]", encoding) for key in _TILING_KEYS]
-    if not all(found) or "swizzle" in encoding:
-        return None
-    axes, sizes, order = (tuple(map(int, re.findall(r"\d+", each[1]))) for each in found if each)
-    return Tiling(axes, sizes, order or tuple(range(rank)))
+    return Operand(subspan.binding, offset, declared.element, shape, *access, tiling, number)

@@ -3,35 +3,18 @@
 import math
 from collections.abc import Sequence
 from functools import cache, cached_property
-from typing import NamedTuple, Protocol
+from typing import Protocol
 
 import numpy as np
 from msgspec import Struct
 
+from irscope.driver.iree_compiler.subspans import Tiling
 from irscope.ir.elements import Array
 from irscope.support.dtypes import ElementType
 from irscope.support.origin import Origins
 from irscope.vm.debug_info import DebugInfo, TensorInfo
 from irscope.vm.observer import Dispatched
 from irscope.vm.signature import Declared
-
-
-class Tiling(NamedTuple):
-    """A layout of padded tiles, as `linalg.pack` describes it."""
-
-    axes: tuple[int, ...]
-    sizes: tuple[int, ...]
-    outer_order: tuple[int, ...]
-
-    def stored_shape(self, shape: Sequence[int]) -> list[int]:
-        tiles = dict(zip(self.axes, self.sizes))
-        return [-(-shape[axis] // tiles.get(axis, 1)) for axis in self.outer_order] + [*self.sizes]
-
-    def untiled(self, stored: Array, shape: Sequence[int]) -> Array:
-        axes, tiles = [*self.outer_order, *self.axes], dict(zip(self.axes, self.sizes))
-        ordered = stored.transpose(np.argsort(axes, kind="stable"))
-        padded = [size + -size % tiles.get(axis, 1) for axis, size in enumerate(shape)]
-        return ordered.reshape(padded)[tuple(map(slice, shape))]
 
 
 class Operand(Struct, frozen=True, dict=True):
@@ -43,6 +26,8 @@ class Operand(Struct, frozen=True, dict=True):
     """This is also true if it is written only in part, since what it held before then matters."""
     writes: bool
     tiling: Tiling | None = None
+    number: int | None = None
+    """What users know it by, if that is not `binding`, which may hold several tensors."""
 
     @cached_property
     def type(self) -> str:

@@ -72,7 +72,8 @@ class Summariser(Watcher):
             facts["poisoned"] = int(poisoned(array).sum())
         facts["is_updated"] = operand.reads and operand.writes
         facts["writers"] = tuple(sorted(writers or ()))
-        return TensorValues(operand.binding, operand.type, array.size, **facts)
+        number = operand.binding if operand.number is None else operand.number
+        return TensorValues(number, operand.type, array.size, **facts)
 
 
 def summarise(array: Array) -> TensorValues:

@@ -91,7 +91,7 @@ def register_table(
 
     def name(reading: Reading) -> Line:
         is_read = any(map(reading.register.overlaps, read))
-        return [("key" if is_read else "", str(reading.register))]
+        return [("key" if is_read else "", state.name_of(reading.register))]
 
     def value(reading: Reading) -> Line:
         held, register = reading.value, reading.register

@@ -50,6 +50,7 @@ def load(
             memory = device.device.import_bytes(parameter.data[offset : offset + length])
         buffer.commit(memory)
         buffers.append(buffer)
+        _report(hal, scope, piece, buffer)
         if memory is None:
             uploads.append((piece, buffer.span()))
     _queue_uploads(hal, "load", device, wait, signal, uploads)
@@ -69,10 +70,10 @@ def gather(
     key_data: Bytes,
     spans: Bytes,
 ) -> None:
-    uploads = [
-        (piece, target.span(piece.buffer_offset, piece.request.length))
-        for piece in _pieces(hal, scope, key_table, key_data, spans)
-    ]
+    uploads = []
+    for piece in _pieces(hal, scope, key_table, key_data, spans):
+        uploads.append((piece, target.span(piece.buffer_offset, piece.request.length)))
+        _report(hal, scope, piece, target, piece.buffer_offset)
     _queue_uploads(hal, "gather", device, wait, signal, uploads)
 
 
@@ -109,6 +110,13 @@ def _pieces(
             hal.parameters.find(name, requests), requests, ranges
         )
     ]
+
+
+def _report(hal: Runtime, scope: Bytes | None, piece: _Piece, buffer: Buffer, at: int = 0) -> None:
+    key, skipped, _ = piece.request
+    if (observer := hal.state.observer) and not skipped:
+        name = scope.text if scope else ""
+        observer.parameter_placed(name, key, buffer.allocation.id, buffer.offset + at)
 
 
 def _queue_uploads(
