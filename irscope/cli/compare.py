@@ -29,6 +29,7 @@ def command(file: str, other: str | None, options: Options, as_json: bool, **own
     Examples:
       irscope compare model.mlir --input @ids.npy
       irscope compare model.mlir --input @ids.npy --activations activations.npz
+      irscope compare model.onnx --input @ids.npy --against onnxruntime
       irscope compare model.mlir --compiler iree -- --iree-opt-level=O3
       irscope compare model.mlir --device cuda --against '--device cpu'
       irscope compare model.mlir yesterday.irscope

@@ -40,6 +40,7 @@ Source = str | InputFile
 NotNegative = Annotated[float, Meta(ge=0)]
 
 _TOLERANCE = "Default: each element's own error bound."
+_ONNXRUNTIME = "onnxruntime"
 _OF_THE_CALL = (
     "function",
     "part",
@@ -87,7 +88,7 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
     other: Source | None = None
     against: Annotated[
         str | dict[str, Any] | None,
-        Flag("--against 'OPTIONS'", "The other side's. Default: the reference."),
+        Flag("--against 'OPTIONS'", "The other side's, or `onnxruntime`. Default: the reference."),
     ] = None
     activations: Annotated[
         Path | None, Flag("--activations FILE", "The framework's values: .npz or .safetensors.")
@@ -106,8 +107,8 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
         from irscope.triage.numerics.tolerance import Limits
 
         theirs, limits = None, Limits(self.rtol, self.atol)
-        if self.activations:
-            return self._with_activations(self.activations, Side(file, options), parent, limits)
+        if self.activations or self.against == _ONNXRUNTIME:
+            return self._by_layers(Side(file, options), parent, limits)
         if self.save_layers:
             raise UsageError("--save-layers needs the framework's values", hint="add --activations")
         if self.other or self.against is not None:
@@ -120,17 +121,21 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
             comparison = compare(ours, theirs, parent.folder, parent.note, limits, wide=self.f64)
             return result_of(comparison, (ours, theirs))
 
-    def _with_activations(
-        self, path: Path, side: "Side", parent: Parent, limits: "Limits"
-    ) -> CompareResult:
+    def _by_layers(self, side: "Side", parent: Parent, limits: "Limits") -> CompareResult:
         from irscope.triage.layers.activations import open_activations
-        from irscope.triage.layers.comparing import compare_layers
+        from irscope.triage.layers.comparing import ActivationSource, compare_layers
+        from irscope.triage.layers.onnx_values import values_of_onnxruntime
 
-        if self.other or self.against is not None or self.f64:
-            raise UsageError("--activations is the other side, so it takes no other, and no --f64")
-        activations = open_activations(path)
-        read = (*side.options.also_read, path)
-        side = side._replace(options=replace(side.options, also_read=read))
+        flag = "--activations" if self.activations else f"--against {_ONNXRUNTIME}"
+        if self.other or self.f64 or (self.activations and self.against is not None):
+            raise UsageError(f"{flag} is the other side, so it takes no other, and no --f64")
+        activations: ActivationSource
+        if self.activations:
+            activations = open_activations(self.activations)
+            read = (*side.options.also_read, self.activations)
+            side = side._replace(options=replace(side.options, also_read=read))
+        else:
+            activations = values_of_onnxruntime(side.file, parent.folder)
         with _or_no_verdict():
             folder, note = parent.folder, parent.note
             return compare_layers(side, activations, folder, note, limits, self.save_layers)

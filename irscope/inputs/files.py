@@ -15,6 +15,7 @@ from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters, read_only
 from irscope.inputs.excerpts import chosen_module
 from irscope.inputs.markdown import fenced_ir
+from irscope.inputs.onnx_files import MODEL_START
 from irscope.inputs.unpacking import HEAD_BYTES, head_of, plain_file, read_sample, write_copy
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import IrscopeError, UsageError
@@ -80,6 +81,8 @@ class InputFile(Struct, frozen=True):
     """Why it is only read, though it is no log, and what its user can do instead."""
     report: Path | None = None
     """The Markdown that it was taken from, if that shows a failure too."""
+    onnx_model: Path | None = None
+    """The model that it was converted from, unpacked."""
 
     def require(self, command: str, *kinds: FileKind) -> None:
         if self.kind in kinds:
@@ -116,10 +119,13 @@ def open_input(
         if name != "-" and Path(name).is_dir():
             return _dump_tree(name)
         path = plain_file(name, folder)
-        path = converters.binary_to_text(shown, path, head_of(path, 8), folder) or path
+        start = head_of(path, 8)
+        onnx_model = path if MODEL_START.match(start) else None
+        path = converters.binary_to_text(shown, path, start, folder) or path
         path, report = _out_of_markdown(path, folder)
         head = read_sample(path)
-        file = InputFile(shown, path, _kind(shown, path, head), given=name, report=report)
+        kind = _kind(shown, path, head)
+        file = InputFile(shown, path, kind, given=name, report=report, onnx_model=onnx_model)
         if file.kind != "mlir":
             return file
         reason = read_only.why_not_mlir(head)

@@ -1,6 +1,6 @@
 """The first layer that differs from the framework's, and what is at fault."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
@@ -23,13 +23,17 @@ from irscope.triage.layers.placing import Placement
 from irscope.triage.layers.results import EXPECTED_SUFFIX, Layer, LayersResult
 from irscope.triage.layers.running import Spill, record
 from irscope.triage.numerics.tolerance import Limits
+from irscope.triage.numerics.traces import Call
 from irscope.triage.results import NotChecked
 from irscope.triage.runs import Build
+
+ActivationSource = Activations | Callable[[Call], Activations]
+"""Values that were saved for the user's inputs, or what computes them for any."""
 
 
 def compare_layers(
     side: Side,
-    activations: Activations,
+    activations: ActivationSource,
     folder: Path,
     note: Note,
     limits: Limits,
@@ -42,7 +46,9 @@ def compare_layers(
     saver = Saver.of(side.file.given, side.options)
     saver.check(save)
     build = Build(*side, folder, note, with_kernel_ir=False)
-    if build.call.is_made_up:
+    if callable(activations):
+        activations = activations(build.call)
+    elif build.call.is_made_up:
         message = f"the values of {activations.label} can be compared only on the same inputs"
         raise UsageError(message, hint="give those with --input")
     spill = Spill(folder / "tensors")
