@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         export,
         extract,
         open,
+        record,
         reduce,
     )
 
@@ -33,6 +34,7 @@ __all__ = [
     "export",
     "extract",
     "open",
+    "record",
     "reduce",
 ]
 

@@ -18,6 +18,10 @@ def command_line(capture: Capture, command: str, *arguments: object) -> str:
 
 def source_command_line(capture: Capture, command: str, *arguments: object) -> str | None:
     """Return a command that compiles the program again, or None if its source is not at hand."""
+    if application := capture.application:
+        is_at_hand = application.source and Path(application.source.path).is_file()
+        is_one_module = len(application.contexts) == 1
+        return command_line(capture, command, *arguments) if is_at_hand and is_one_module else None
     recorded = _recorded(capture)
     is_gone = capture.opened_as is not None and not Path(recorded.file).is_file()
     if capture.program.kind != "mlir" or is_gone:
@@ -49,4 +53,6 @@ def own_compiler_line(capture: Capture, trial: Trial) -> str:
 
 def _recorded(capture: Capture) -> Invocation:
     program = capture.program
+    if capture.application and program.operand != program.path:
+        return Invocation(program.operand)  # That capture holds the options.
     return Invocation(program.operand or program.path, program.options)

@@ -1,5 +1,6 @@
 """The public Python API, which the package `irscope` exports."""
 
+from irscope.api.applications import record
 from irscope.api.debugger import Debugger, open
 from irscope.api.program import Program, compile
 from irscope.api.triage import bisect, compare, extract, reduce
@@ -14,5 +15,6 @@ __all__ = [
     "export",
     "extract",
     "open",
+    "record",
     "reduce",
 ]

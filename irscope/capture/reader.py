@@ -12,6 +12,7 @@ import msgspec
 from irscope.capture import leftovers, lock, schema
 from irscope.capture.migrations import migrate
 from irscope.capture.records import (
+    Application,
     Argument,
     Buffer,
     Call,
@@ -93,6 +94,10 @@ class Capture(Tables):
     @property
     def failure(self) -> Failure | None:
         return next(iter(self.select(Failure, "ORDER BY rowid")), None)
+
+    @property
+    def application(self) -> Application | None:
+        return next(iter(self.select(Application)), None)
 
     def sources(self) -> list[Source]:
         """Return the source files, with the input first."""

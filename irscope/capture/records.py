@@ -10,6 +10,7 @@ from typing import Any, Literal, NamedTuple, TypeVar
 
 from msgspec import Struct
 
+from irscope.capture.journal import Context, KeptFile, Value
 from irscope.capture.kinds import FileKind
 from irscope.capture.registers import Register
 from irscope.ir.skeleton.languages import Language, language_of_scope
@@ -227,6 +228,64 @@ class FunctionCall(Struct, frozen=True):
         if step is None:
             return False
         return self.first_step <= step and (self.last_step is None or step <= self.last_step)
+
+
+@table("applications")
+class Application(Struct, frozen=True):
+    """A Python program that ran on IREE's runtime, and whose calls the run repeats."""
+
+    status: int
+    """As it exited; negative for a signal."""
+    contexts: tuple[Context, ...]
+    release: str | None = None
+    """Of its runtime."""
+    source: KeptFile | None = None
+    compiler_arguments: tuple[str, ...] = ()
+    """Those with which `iree-compile` makes the module from the source."""
+    gap: str | None = None
+    """Why the journal lacks the program's later calls."""
+
+
+@table("application_calls")
+class ApplicationCall(Struct, frozen=True):
+    """A call as it went in the application's own runtime."""
+
+    index: int
+    """From 1, as that of the `FunctionCall` which repeats it."""
+    context: int
+    """From 1."""
+    function: str
+    """Its name in the module that joins those of all contexts."""
+    inputs: tuple[Value, ...]
+    """Without the two fences of an asynchronous function."""
+    outcome: Literal["begun", "queued", "returned", "raised"] = "begun"
+    """A call is `queued` if it is asynchronous, and its fence was never seen to be reached."""
+    results: tuple[Value, ...] = ()
+    error: str | None = None
+    overlaps: bool = False
+    """Another thread was calling the same context when it began."""
+
+
+@table("differences")
+class Difference(Struct, frozen=True):
+    """A result that has other bits here than it had in the application."""
+
+    name: str
+    """That of its `Tensor`."""
+    call: int
+    result: int
+    theirs: str
+    ours: str
+    """These two are the first elements that differ, or the types if those do."""
+    digest: str
+    """Of our result."""
+    first: tuple[int, ...] | None = None
+    elements: int = 0
+    differing: int = 0
+    max_error: str | None = None
+    is_rounding: bool = False
+    is_repeatable: bool | None = None
+    """Whether an earlier replay gave the same; None if there was none."""
 
 
 @table("calls")
@@ -568,6 +627,7 @@ RUN_TABLES = (
     Dispatch,
     DispatchValues,
     Tensor,
+    Difference,
     Edit,
     Failure,
 )

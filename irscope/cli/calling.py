@@ -9,9 +9,10 @@ from typing import Any, NamedTuple
 from irscope.cli.output import note
 from irscope.cli.progress import progress
 from irscope.driver.building import Watch, build
-from irscope.driver.calls import RequestedCall, requested_calls
+from irscope.driver.calls import requested_calls
 from irscope.driver.iree_compiler.command import asks_for_dumps
 from irscope.driver.options import Options
+from irscope.driver.requests import RequestedCall
 from irscope.driver.running import Run, run
 from irscope.inputs.files import InputFile
 from irscope.vm.status import Trap

@@ -11,7 +11,7 @@ from irscope.analysis.findings.looping import run_unfinished
 from irscope.analysis.findings.unfinished import compile_unfinished
 from irscope.analysis.reports.findings import lines
 from irscope.analysis.wording import running_pass
-from irscope.capture.records import Dispatch, RunningPass, Snapshot
+from irscope.capture.records import ApplicationCall, Dispatch, FunctionCall, RunningPass, Snapshot
 from irscope.cli.output import note, tell
 from irscope.cli.progress import progress
 from irscope.console import describe
@@ -78,7 +78,10 @@ def _activity(session: Session) -> str:
     if session.is_interrupted:
         return "stopping"
     if steps := capture.step_count:
-        return f"step {steps:,}, dispatch {capture.count(Dispatch):,}"
+        place = f"step {steps:,}, dispatch {capture.count(Dispatch):,}"
+        if calls := capture.count(ApplicationCall):
+            return f"replaying call {capture.count(FunctionCall):,} of {calls:,}: {place}"
+        return place
     doing = f"{'compiling' if session.is_live else 'reading'} {session.recording.file.name}"
     done = capture.select(Snapshot, "ORDER BY 1 DESC LIMIT 1")
     if running := capture.select(RunningPass, "ORDER BY rowid"):
@@ -97,7 +100,12 @@ def require_run(session: Session, command: str) -> None:
 def results_of(session: Session) -> list[Any]:
     """Return what the finished run returned, as arrays where they have contents."""
     rows = session.capture.results()
-    return [session.read_tensor(row.name).array if row.type else Opaque(row.text) for row in rows]
+
+    def read(name: str) -> Any:
+        # In an expression, a bare `result0` is that of the cursor's call.
+        return session.read_tensor(name if name.startswith("call") else f"call1.{name}").array
+
+    return [read(row.name) if row.type else Opaque(row.text) for row in rows]
 
 
 def tell_failure(session: Session) -> None:

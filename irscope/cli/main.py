@@ -1,7 +1,6 @@
 """The entry point. To add a command, write a module with a click `command` and list it here."""
 
 import gc
-import os
 import signal
 import sys
 from importlib import import_module
@@ -13,6 +12,7 @@ import click
 
 from irscope.cli.output import BROKEN_PIPE, abandon_stdout, exit_status_of, note
 from irscope.driver import pasting, spelling
+from irscope.support import environment
 from irscope.support.text import did_you_mean
 
 if TYPE_CHECKING:
@@ -23,7 +23,7 @@ COMMANDS = {
     "compile": "Compile MLIR to a .vmfb module, or to the IR of a phase.",
     "run": "Call a function and print its results.",
     "trace": "Print every instruction that runs, with its values.",
-    "record": "Save a compile and a run as a capture.",
+    "record": "Save a compile and a run, or a Python program's calls, as a capture.",
     "debug": "The debugger's console, without the screen.",
     "passes": "List, show, diff or search the IR after each pass.",
     "disasm": "Print bytecode, or a kernel's code.",
@@ -118,7 +118,7 @@ def main() -> NoReturn:
         if signal.getsignal(request) == signal.SIG_DFL:
             signal.signal(request, _leave_tidily)
     # NumPy's idle threads would spin for a tenth of a second, on the cores that ours need.
-    os.environ.setdefault("OPENBLAS_THREAD_TIMEOUT", "4")
+    environment.set_for_ourselves("OPENBLAS_THREAD_TIMEOUT", "4")
     # Modules, IR and rows all live on, so frequent collections would walk them in vain.
     gc.set_threshold(100_000)
     sys.exit(invoke(sys.argv[1:]))

@@ -57,6 +57,13 @@ def run(console: Console, _: str) -> Iterator[str]:
     return report(console, console.session.run())
 
 
+@command("replay")
+def replay(console: Console, _: str) -> Iterator[str]:
+    """Make a recorded application's calls again, as a program that `set` and `call` can change."""
+    console.session.replay_application()
+    return report(console, console.session.start())
+
+
 @command("start")
 def start(console: Console, _: str) -> Iterator[str]:
     """Compile, and stop before the first instruction."""

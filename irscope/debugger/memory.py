@@ -27,12 +27,13 @@ class Memory:
             return tensor.data[offset : offset + length]
         if tensor is None:
             self._require_live_buffer(source, position)
-        if recording.file.kind not in ("mlir", "module"):
+        is_live = recording.file.kind in ("mlir", "module")
+        if not (is_live or recording.capture.application):
             program = recording.capture.program
             again = shlex.join(["irscope", "debug", program.path, *program.options])
             hint = f"run the program again: {again}" if program.kind in ("mlir", "module") else None
             raise UsageError(f"{recording.file.name} does not hold what was in {source}", hint=hint)
-        is_at_hand = tensor is not None or recording.is_paused_at(position)
+        is_at_hand = is_live and (tensor is not None or recording.is_paused_at(position))
         if is_at_hand and (data := recording.read(source, offset, length)) is not None:
             return data
         start = position
@@ -67,10 +68,13 @@ class Memory:
             )
 
     def _lifetime(self, tensor: Tensor) -> tuple[Position, Position]:
-        """Return the start of the call that takes or gives a tensor, and that of the next call."""
-        number = call_of_tensor(tensor.name)
-        calls = self._recording.capture.function_calls()
-        return Position(calls[number - 1].first_step), Position(calls[number].first_step)
+        """Return the start of the call that takes or gives a tensor, and a place that has it."""
+        capture, number = self._recording.capture, call_of_tensor(tensor.name)
+        calls = capture.function_calls()
+        start = Position(calls[number - 1].first_step)
+        if calls[number:]:
+            return start, Position(calls[number].first_step)
+        return start, Position(capture.step_count) if calls[-1].status == "returned" else start
 
     def _rerun_to(self, position: Position, by_way_of: Position) -> Recording:
         replay = self.replay = self._replay_towards(by_way_of)

@@ -4,13 +4,14 @@ import os
 import shutil
 import tempfile
 from collections.abc import Callable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from itertools import count
 from pathlib import Path
 
 from msgspec.structs import replace
 
 from irscope.capture import leftovers, recovery
+from irscope.capture.lock import locked
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure, Program, RunningPass
 from irscope.capture.writer import CaptureWriter
@@ -20,11 +21,12 @@ from irscope.debugger.engine.process import serve
 from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule, TakePasses
 from irscope.debugger.stop_conditions import RunUntil
 from irscope.debugger.stops import Position, Stop
+from irscope.driver.applications.programs import as_module
 from irscope.driver.deaths import ProcessDied
 from irscope.driver.iree_runtime import runtime_for
 from irscope.driver.isolation import Child
 from irscope.driver.options import Options, ignore
-from irscope.driver.saving import Saver
+from irscope.driver.saving import Saver, replacing
 from irscope.inputs.files import InputFile
 from irscope.support.errors import CompileUnfinished, IrscopeError, UsageError
 from irscope.support.text import parse_size
@@ -55,7 +57,7 @@ class Recording:
         self.module: Path | None = None
         self.edits: tuple[Edit, ...] = ()
         self.checkpoints = folder / f"{next(_serial)}.checkpoints"
-        self._is_replay = False
+        self._is_replay, self._owns_checkpoints = False, True
         self._first_checkpoint: int | None = None
         self.wants_every_pass = output is not None
         """Of IREE's, from the start. Otherwise a large program has its milestones until asked."""
@@ -141,16 +143,23 @@ class Recording:
 
         With a checkpoint, it goes from start-up straight to the call after that.
         """
-        replay = Recording(self.file, self.options, self.folder, self._warn)
+        file, options = self.file, self.options
+        if file.kind == "capture":
+            devices = tuple(self.capture.program.given("--device"))
+            file, options = as_module(file, Options(devices=devices), self.folder, ignore)
+            options = replace(options, source=None)
+        replay = Recording(file, options, self.folder, self._warn)
         replay._note = ignore  # They would all be repeats.
         replay.module, replay.edits = self.save_module(), self.edits
         replay.checkpoints, replay._first_checkpoint = self.checkpoints, checkpoint
-        replay._is_replay = True
+        # A saved capture has no checkpoints, so the first run of its calls saves them.
+        replay._is_replay = self.file.kind != "capture" or self.checkpoints.exists()
+        replay._owns_checkpoints = False
         return replay
 
     def restore(self, checkpoint: int) -> bool:
         """Have a paused replay go on from a checkpoint, and return whether it can."""
-        if self.stop is None or self.stop.is_final:
+        if self.stop is None or self.stop.is_final or not self._is_replay:
             return False
         try:
             self._ask(Restore(checkpoint))
@@ -180,7 +189,7 @@ class Recording:
     def discard(self) -> None:
         """Free the engine and the disk, leaving the capture open for whoever still reads it."""
         self._close_engine()
-        if not self._is_replay:
+        if self._owns_checkpoints:
             self.checkpoints.unlink(missing_ok=True)
         if self.capture.path.parent == self.folder and self.file.kind != "capture":
             for path in self.folder.glob(f"{self.capture.path.name}*"):
@@ -261,6 +270,36 @@ def files_of_capture(path: Path) -> list[Path]:
     """Return the path, then those of the logs that lie beside a capture while it is written."""
     final = os.path.realpath(path)
     return [path, *(Path(final + suffix) for suffix in leftovers.SUFFIXES)]
+
+
+def require_writable(path: Path, saver: Saver) -> None:
+    if str(path) == "-" or (path.exists() and not path.is_file()):
+        raise UsageError(f"a capture must go to a regular file, and {path} is not one")
+    for each in files_of_capture(path):
+        saver.check(each)
+
+
+@contextmanager
+def claimed(path: Path) -> Iterator[None]:
+    """Keep other recordings from the path, and put back what was there if the usage is wrong.
+
+    A capture is written in place, to survive a kill, but a typo must not cost the old one.
+    """
+    with ExitStack() as stack:
+        try:
+            stack.enter_context(locked(path))
+            old = stack.enter_context(path.open("rb")) if path.exists() else None
+        except OSError as error:
+            raise UsageError(f"cannot write {path}: {error.strerror}") from error
+        try:
+            yield
+        except UsageError:
+            if old is None:
+                path.unlink(missing_ok=True)
+            else:
+                with replacing(path) as draft, draft.open("wb") as restored:
+                    shutil.copyfileobj(old, restored)
+            raise
 
 
 def _remove_log(path: Path) -> None:

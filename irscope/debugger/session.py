@@ -25,6 +25,7 @@ from irscope.debugger.program_state import ProgramState, Timeline
 from irscope.debugger.recording import Recording
 from irscope.debugger.stop_conditions import RunUntil, StopConditions
 from irscope.debugger.stops import Hit, Position, Stop
+from irscope.driver.applications.programs import as_module, files_of_application
 from irscope.driver.isolation import Child, Result, Task
 from irscope.driver.options import CallSpec, Options
 from irscope.driver.saving import Saver
@@ -133,6 +134,14 @@ class Session:
     def is_live(self) -> bool:
         """Whether the file is a program that can be run, and not a log or a saved capture."""
         return self.recording.file.kind in ("mlir", "module")
+
+    @property
+    def is_saved_application(self) -> bool:
+        return not self.is_live and self.capture.application is not None
+
+    @property
+    def can_run_again(self) -> bool:
+        return self.is_live or self.is_saved_application
 
     @property
     def status(self) -> Status:
@@ -289,7 +298,7 @@ class Session:
             options, calls = self.options, self.capture.function_calls()
             if self.failure and self.exit_status != UsageError.exit_status:
                 raise UsageError("the run has failed, so no call can follow", hint="see `check`")
-            if not (options.function or options.inputs or options.calls):
+            if not (options.function or options.names_calls):
                 if not calls:
                     self.recompile(replace(options, calls=(spec,)))
                     return self.resume()
@@ -365,28 +374,25 @@ class Session:
         """Begin again from the file as it is now. Breakpoints stay; edits, tied to steps, go."""
         with self._lock:
             self.require_live("recompiling")
-            old, memory = self.recording, self.memory
-            self._open(
-                None if Path(self._name).is_file() else old.file, options or old.options, None
-            )
-            memory.close()
-            old.discard()
-            self.stop = None
-            self.generation += 1
+            file = None if Path(self._name).is_file() else self.recording.file
+            self._reopen(file, options or self.options)
+
+    def replay_application(self, options: Options | None = None) -> None:
+        """Begin again with the calls of a saved application, as a program that can be changed."""
+        with self._lock:
+            file = self.recording.file
+            if not self.is_saved_application:
+                raise UsageError(f"{file.name} is no saved capture of an application")
+            self._reopen(file, replace(options or self.options, calls_from=file.path))
 
     def load(self, name: str, options: Options) -> None:
         """Begin again with another file. If it cannot be opened, nothing changes."""
         with self._lock:
             file = open_input(name, Path(self._scratch.name), options)
-            old, memory = self.recording, self.memory
-            self._open(file, options, None)
+            self._reopen(file, options)
             self._name = name
             self._stamp = self._source_stamp()
             self.saver.inputs += Saver.of(name, options).inputs
-            memory.close()
-            old.discard()
-            self.stop = None
-            self.generation += 1
             for spec in options.breaks:
                 self.breakpoints.add(spec)
 
@@ -394,17 +400,30 @@ class Session:
         if not self.is_live:
             file = self.recording.file
             raise UsageError(
-                f"{action} needs a program, and {file.name} is {KIND_NAMES[file.kind]}"
+                f"{action} needs a program, and {file.name} is {KIND_NAMES[file.kind]}",
+                hint="`replay` makes its calls again" if self.is_saved_application else None,
             )
+
+    def _reopen(self, file: InputFile | None, options: Options) -> None:
+        old, memory = self.recording, self.memory
+        self._open(file, options, None)
+        memory.close()
+        old.discard()
+        self.stop = None
+        self.generation += 1
 
     def _open(self, file: InputFile | None, options: Options, output: Path | None) -> None:
         folder = Path(self._scratch.name)
         self._stamp = self._source_stamp()
         file = file or open_input(self._name, folder, options)
+        notes: list[str] = []
+        self.saver.inputs += files_of_application(file)
+        if file.kind == "capture" and options.calls_from:
+            file, options = as_module(file, options, folder, notes.append)
         self.recording: Recording = Recording(file, options, folder, self._note, output)
         self.recording.wants_every_pass |= self._wants_every_pass
         self.memory: Memory = Memory(self.recording)
-        self._unsaid = options.ignored_for(file)
+        self._unsaid = [*notes, *options.ignored_for(file)]
         self._checked = 0
 
     def _note(self, text: str) -> None:

@@ -16,6 +16,7 @@ from msgspec.structs import replace
 
 from irscope.capture.kinds import FileKind
 from irscope.driver import flags
+from irscope.driver.applications.programs import application_at, as_source
 from irscope.driver.flags import Flag
 from irscope.driver.isolation import Parent, Result, Task
 from irscope.driver.options import Note, Options
@@ -46,6 +47,7 @@ _OF_THE_CALL = (
     "part",
     "inputs",
     "calls",
+    "calls_from",
     "at_call",
     "parameters",
     "linked",
@@ -69,7 +71,14 @@ class Tool(Struct, Generic[Result], frozen=True, kw_only=True):
     def run(self, file: InputFile, options: Options, parent: Parent) -> Result:
         raise NotImplementedError
 
+    @property
+    def _wants_source(self) -> bool:
+        """Whether a recorded application stands for its source and its calls."""
+        return True
+
     def _serve(self, source: Source, options: Options, parent: Parent) -> Result:
+        if self._wants_source and (capture := application_at(source)):
+            source, options = as_source(capture, options, parent.folder)
         file = self._open(source, options, parent)
         parent.report(f"{self.name} {file.name}")
         return self.run(file, options, parent)
@@ -139,6 +148,10 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
         with _or_no_verdict():
             folder, note = parent.folder, parent.note
             return compare_layers(side, activations, folder, note, limits, self.save_layers)
+
+    @property
+    def _wants_source(self) -> bool:
+        return self.other is None
 
     def other_options(self, ours: Options, note: Note) -> Options:
         if self.against is None:

@@ -14,10 +14,12 @@ from msgspec.structs import replace
 from irscope.compiler.cache.modules import StoredModule
 from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
+from irscope.driver import requirements
 from irscope.driver.devices import Hardware
 from irscope.driver.iree_compiler.declarations import with_declarations
 from irscope.driver.options import Note, Options, ignore
-from irscope.inputs.files import InputFile
+from irscope.inputs.files import InputFile, open_input
+from irscope.support.errors import IrscopeError
 from irscope.targets import Target, find_target
 from irscope.vm import vmfb
 from irscope.vm.debug_info import ATTRIBUTE, DebugInfo
@@ -98,7 +100,8 @@ def build(
     """Return the program in a module or in MLIR text. `folder` takes scratch files."""
     hardware, watch = Hardware(options, note), watch or Watch()
     if file.kind == "module":
-        return CompiledProgram(file, options, hardware, vmfb.read(file.path))
+        program = CompiledProgram(file, options, hardware, vmfb.read(file.path))
+        return _with_source(program, options.source, folder, watch) if options.source else program
     watch.on_target(hardware.target)
     watch = watch._replace(kernels=watch.kernels or hardware.is_emulated)
     if options.compiler == "iree":
@@ -106,6 +109,37 @@ def build(
     return CompiledProgram(
         file, options, hardware, _with_irscope(file, options, hardware.target, watch)
     )
+
+
+def _with_source(
+    program: CompiledProgram, path: Path, folder: Path, watch: Watch
+) -> CompiledProgram:
+    """Return a module with what IREE's build of its source tells, or as it is, with a note."""
+    from irscope.driver.module_source import with_debug_info
+
+    module, note = program.module, program.note
+    options = replace(program.options, compiler="iree", linked=())
+    source = open_input(str(path), folder, options, to_compile=True)
+    source.require("--source", "mlir")
+    if DebugInfo.of(module):
+        return program
+    if not (options.devices or options.target):
+        gpu, backend = requirements.gpu(module), requirements.backend(module)
+        options = replace(options, target=gpu.name if gpu else None, devices=(f"{backend}://",))
+    watch = Watch(iree_detail="milestones", iree_poll=watch.iree_poll)
+    try:
+        rebuilt = _with_iree(source, options, Hardware(options), folder, watch)
+    except IrscopeError as error:
+        note(f"{source.name} gives no lines, since it is not compiled: {error.message}")
+        return program
+    if (known := with_debug_info(module, rebuilt.module)) is None:
+        note(
+            f"{source.name} gives no lines, since it compiles to other code than "
+            f"{program.file.name}; add the flags and the --iree-compile that made that"
+        )
+        return program
+    options = replace(program.options, linked=())
+    return CompiledProgram(program.file, options, program.hardware, known, rebuilt.iree_notes)
 
 
 def _with_irscope(

@@ -1,49 +1,22 @@
 """The calls that the options ask for, with their inputs read and checked."""
 
 import re
-from collections.abc import Mapping, Sequence
-from typing import Any, NamedTuple
+from collections.abc import Sequence
+from typing import Any
 
+from irscope.driver.applications.calls import recorded_calls
 from irscope.driver.asserted_types import with_asserted_types
 from irscope.driver.building import CompiledProgram
 from irscope.driver.iree_compiler.declarations import narrowing_hint
 from irscope.driver.options import CallSpec, parse_parameters
+from irscope.driver.requests import EarlierResult, RequestedCall
 from irscope.support.errors import UsageError
 from irscope.support.text import count
 from irscope.vm.parameters import Parameters, some_keys
-from irscope.vm.signature import Signature, entry_point
-from irscope.vm.values import Opaque, ValueReader, parse_values
+from irscope.vm.signature import entry_point
+from irscope.vm.values import ValueReader
 
 _RESULT = re.compile(r"call([0-9]{1,9})\.result([0-9]{1,9})")
-
-
-class EarlierResult(NamedTuple):
-    call: int
-    """From 1."""
-    number: int
-
-    def __str__(self) -> str:
-        return f"call{self.call}.result{self.number}"
-
-
-class RequestedCall(NamedTuple):
-    signature: Signature
-    inputs: Sequence[Any]
-    """Each is a value, or an `EarlierResult`."""
-    is_made_up: bool = False
-
-    @property
-    def taken(self) -> list[EarlierResult]:
-        return [each for each in self.inputs if isinstance(each, EarlierResult)]
-
-    def arguments(self, results: Sequence[Sequence[Any] | Mapping[int, Any]]) -> list[Any]:
-        """Return the arguments, given the results of each call before this one."""
-        return [
-            _as_input(results[each.call - 1][each.number])
-            if isinstance(each, EarlierResult)
-            else each
-            for each in self.inputs
-        ]
 
 
 def requested_calls(program: CompiledProgram) -> list[RequestedCall]:
@@ -53,7 +26,7 @@ def requested_calls(program: CompiledProgram) -> list[RequestedCall]:
         for path, keys in Parameters(map(parse_parameters, options.parameters)).shadowed:
             ignored = f"{some_keys(keys)} in {path} is ignored"
             program.note(f"{ignored}: the first file that has a key wins")
-    calls: list[RequestedCall] = []
+    calls = recorded_calls(program, options.calls_from) if options.calls_from else []
     for spec in options.all_calls:
         try:
             calls.append(requested_call(program, spec, calls))
@@ -105,10 +78,3 @@ def _earlier_result(call: int, number: int, earlier: Sequence[RequestedCall]) ->
         given = count(len(signature.results), "result")
         raise UsageError(f"call{call}, of @{signature.name}, has {given}", hint="they count from 0")
     return EarlierResult(call, number)
-
-
-def _as_input(result: Any) -> Any:
-    """The device `sim` computes no elements, so there a result stands for zeros of its type."""
-    if isinstance(result, Opaque):
-        return parse_values([result.text.partition("=")[0]])[0]
-    return result

@@ -97,6 +97,10 @@ class Options(Struct, frozen=True, kw_only=True):
             read=parse_call,
         ),
     ] = ()
+    calls_from: Annotated[
+        Path | None,
+        Flag("--calls-from CAPTURE", "Make the calls of a recorded application.", _PROGRAMS),
+    ] = None
     at_call: Annotated[Positive | None, Flag("--at-call N", "Of several calls, only this one.")] = (
         None
     )
@@ -108,6 +112,10 @@ class Options(Struct, frozen=True, kw_only=True):
         tuple[Path, ...],
         Flag("--link FILE", "A .vmfb whose functions the program imports.", _PROGRAMS),
     ] = ()
+    source: Annotated[
+        Path | None,
+        Flag("--source FILE", "A module's MLIR, for lines and types.", ("module", "capture")),
+    ] = None
     devices: Annotated[
         tuple[str, ...],
         Flag(
@@ -190,9 +198,14 @@ class Options(Struct, frozen=True, kw_only=True):
         return self.values or self.sanitize or self.full_check
 
     @property
+    def names_calls(self) -> bool:
+        """Whether the user has given any input, so that none need be made up or looked for."""
+        return bool(self.inputs or self.calls or self.calls_from)
+
+    @property
     def all_calls(self) -> tuple[CallSpec, ...]:
         """The calls of a run. `--function` and `--input` make the first; "" is the default one."""
-        if self.calls and not (self.function or self.inputs):
+        if (self.calls or self.calls_from) and not (self.function or self.inputs):
             return self.calls
         return CallSpec(self.function or "", self.inputs), *self.calls
 
@@ -218,8 +231,9 @@ class Options(Struct, frozen=True, kw_only=True):
 
     def ignored_for(self, file: InputFile) -> list[str]:
         """Return a note for each option that was given and means nothing for this kind of file."""
+        options = replace(self, compiler="irscope") if self.source else self
         return [
             f"{flag.name} is ignored, since {file.name} is {KIND_NAMES[file.kind]}"
             for name, (flag, _, default) in flags.fields_of(type(self)).items()
-            if flag.kinds and file.kind not in flag.kinds and getattr(self, name) != default
+            if flag.kinds and file.kind not in flag.kinds and getattr(options, name) != default
         ]

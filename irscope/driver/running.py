@@ -7,8 +7,8 @@ from typing import Any, Self
 import numpy as np
 
 from irscope.driver.building import CompiledProgram
-from irscope.driver.calls import RequestedCall
 from irscope.driver.options import Options, parse_parameters
+from irscope.driver.requests import RequestedCall
 from irscope.support.dtypes import BY_NAME
 from irscope.support.errors import IrscopeError
 from irscope.vm.convention import VIEWS
@@ -27,10 +27,12 @@ class Run:
     def __init__(self, machine: Machine) -> None:
         self.machine = machine
 
-    def call(self, function: str | None, arguments: Sequence[Any] = ()) -> list[Any]:
+    def call(
+        self, function: str | None, arguments: Sequence[Any] = (), read_back: Sequence[int] = ()
+    ) -> list[Any]:
         """Return the function's results. A trap gets the place that its op's `loc` names."""
         try:
-            return self.machine.call(function, arguments)
+            return self.machine.call(function, arguments, read_back)
         except Trap as trap:
             # IREE's debug database has only the position, and our own attribute has the rest.
             if trap.site and (info := DebugInfo.of(self.machine.module)):
@@ -44,7 +46,8 @@ class Run:
         results: list[list[Any]] = []
         for call in calls:
             try:
-                results.append(self.call(call.signature.name, call.arguments(results)))
+                arguments = call.arguments(results)
+                results.append(self.call(call.signature.name, arguments, call.read_back))
             except IrscopeError as error:
                 if len(calls) > 1:
                     error.message += f" (in call {len(results) + 1}, of @{call.signature.name})"

@@ -34,6 +34,8 @@ class Saver:
             ),
             *(parse_parameters(text)[1] for text in options.parameters),
             *options.linked,
+            options.calls_from,
+            options.source,
             options.with_module,
             options.iree_compile,
             *(word.rpartition("=")[2].removeprefix("@") for word in options.compiler_arguments),

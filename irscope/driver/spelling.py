@@ -83,6 +83,7 @@ def normalise(
         if option := options.get("--with-module"):
             _give_once(given, option, modules[0])
     if not operands:
+        spelt += (f"--compiler-argument={word}" for word in compiler_flags)
         return [*spelt, "--", *passed_on] if passed_on else spelt
     compiler_flags += passed_on
     if compiler_flags and "--compiler" in options and options["--compiler"] not in given:

@@ -37,7 +37,7 @@ class _Test(NamedTuple):
 
 def run_tests(name: str, options: Options, timeout: int) -> Iterator[Outcome]:
     """Yield each test's outcome. They run in a fork, and another goes on if that dies or hangs."""
-    if options.calls:
+    if options.calls or options.calls_from:
         raise UsageError("a test is one call, so --call is not for `test`", hint="use `run`")
     done, apart = set[str](), False
     while True:

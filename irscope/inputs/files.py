@@ -23,6 +23,7 @@ from irscope.support.mapping import Text, find, map_text
 from irscope.support.text import did_you_mean, format_bytes
 
 MAX_SOURCE_LINE_BYTES = 2000
+CAPTURE_MAGIC = b"SQLite format 3\0"
 
 KIND_NAMES: dict[FileKind, str] = {
     "mlir": "MLIR text",
@@ -208,7 +209,7 @@ def _out_of_markdown(path: Path, folder: Path) -> tuple[Path, Path | None]:
 def _kind(name: str, path: Path, head: bytes) -> FileKind:
     if not head.strip():
         raise UsageError(f"{name} is empty")
-    if head.startswith(b"SQLite format 3\0"):
+    if head.startswith(CAPTURE_MAGIC):
         return "capture"
     if head.startswith(iree_replay.MAGIC) and b"\0" in head[:8]:
         return "replay-file"

@@ -47,6 +47,8 @@ class Build:
     """A program as one compiler made it, with the IR of its kernels if that can be had."""
 
     kernels: Kernels
+    changes_inputs = False
+    """A run has changed in place an input that a later call takes."""
 
     def __init__(
         self,
@@ -102,10 +104,16 @@ class Build:
 
             def invoke(name: str, arguments: Sequence[Any], is_judged: bool) -> list[Any]:
                 watcher.is_judging = is_judged
-                results = calls.call(name, arguments)
-                return running.with_types(results, entry_point(self.module, name).results)
+                positions, declared = next(read_back, ()), entry_point(self.module, name).results
+                results = calls.call(name, arguments, positions)
+                left[:] = results[len(declared) :]
+                for position, array in zip(positions, left):
+                    if np.size(array) and not np.may_share_memory(array, arguments[position]):
+                        self.changes_inputs = True
+                return running.with_types(results, declared)
 
-            return call.make(invoke)
+            read_back, left = iter(call.read_back), list[Any]()
+            return call.make(invoke, left.copy)
 
 
 def _with_later_kernels(stage: builtin.Module, later: builtin.Module) -> builtin.Module:

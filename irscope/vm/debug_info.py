@@ -3,7 +3,7 @@
 It is stored as versioned JSON, in which each origin and each tensor stands once, named by index.
 """
 
-from collections.abc import Hashable, Iterable, Sequence
+from collections.abc import Callable, Hashable, Iterable, Sequence
 from typing import TYPE_CHECKING, Generic, Literal, NamedTuple, TypeVar
 
 import msgspec
@@ -131,6 +131,26 @@ class DebugInfo(Struct, frozen=True):
     def of(module: "Module") -> "DebugInfo | None":
         """Return the module's debug info, or None if it has none that this version can read."""
         return _decode(module.attrs[ATTRIBUTE]) if ATTRIBUTE in module.attrs else None
+
+    def moved(self, places: Callable[[Site], Iterable[Site]]) -> "DebugInfo":
+        """Return the same facts for other code, in which `places` says where each site is."""
+        tables = {
+            name: {new: fact for site, fact in getattr(self, name).items() for new in places(site)}
+            for name in _BY_SITE
+        }
+        return msgspec.structs.replace(self, **tables)
+
+
+_BY_SITE = ("instructions", "allocations", "dispatches", "assertions")
+
+
+def merged(infos: Sequence[DebugInfo]) -> DebugInfo:
+    """Return the facts of several modules as one's. Where they disagree, the last one's hold."""
+    tables = {
+        name: {key: fact for info in infos for key, fact in getattr(info, name).items()}
+        for name in (*_BY_SITE, "kernels")
+    }
+    return msgspec.structs.replace(infos[-1], **tables)
 
 
 T = TypeVar("T", bound=Hashable)

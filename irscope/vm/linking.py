@@ -7,6 +7,7 @@ import os
 import re
 import struct
 from collections.abc import Sequence
+from functools import partial
 from pathlib import Path
 from typing import NamedTuple
 
@@ -14,10 +15,11 @@ from msgspec.structs import replace
 
 from irscope.support.errors import UsageError
 from irscope.vm import vmfb
+from irscope.vm.debug_info import ATTRIBUTE, DebugInfo, Site, encode, merged
 from irscope.vm.isa import BY_MNEMONIC, Callee, Instruction, Op, assemble, decode
 from irscope.vm.isa.fields import RODATA, TYPE, CalleeField, Cursor, Index, Output
 from irscope.vm.module import Function, Import, Module
-from irscope.vm.signature import INITIALIZER
+from irscope.vm.signature import INITIALIZER, entry_points
 
 _NATIVE = re.compile(r"\.(?:so|dll|dylib)(?:[.@?].*)?$")
 _GLOBAL_ALIGNMENT = 8
@@ -44,7 +46,15 @@ class _Bases(NamedTuple):
 
 def link(main: Module, paths: Sequence[Path]) -> Module:
     """Return `main` with those modules. Each may call the ones before it, and starts after them."""
-    modules = [main, *map(_read, paths)]
+    return join([main, *map(_read, paths)])
+
+
+def join(modules: Sequence[Module], *, exports_all: bool = False) -> Module:
+    """Return the modules as one, of which the first is the main one and starts last.
+
+    With `exports_all`, a function of any other can be called too, as `MODULE.FUNCTION`.
+    """
+    main = modules[0]
     bases = [_Bases()]
     for module in modules:
         bases.append(bases[-1].after(module))
@@ -59,9 +69,12 @@ def link(main: Module, paths: Sequence[Path]) -> Module:
     loaded: dict[str, tuple[Module, _Bases]] = {}
     names: set[str] = set()
     start: list[Op] = []
+    exports = dict(main.exports)
+    infos: list[DebugInfo] = []
     for position in (*range(1, len(modules)), 0):
         module, base = modules[position], bases[position]
         callees = [_resolve(each, module, loaded, modules, imports) for each in module.imports]
+        new_names: dict[str, str] = {}
         for ordinal, function in enumerate(module.functions, base.functions):
             name = function.name
             if position or name == INITIALIZER:
@@ -69,6 +82,11 @@ def link(main: Module, paths: Sequence[Path]) -> Module:
             names.add(name := f"{name}${position}" if name in names else name)
             bytecode = _relocated(module, function, base, callees)
             functions[ordinal] = replace(function, name=name, bytecode=bytecode)
+            new_names[function.name] = name
+        if info := DebugInfo.of(module):
+            infos.append(info.moved(partial(_renamed, new_names)))
+        for name in entry_points(module) if exports_all and position else ():
+            exports[f"{module.name}.{name}"] = base.functions + module.exports[name]
         if INITIALIZER in module.exports:
             initializer = Callee(base.functions + module.exports[INITIALIZER], imported=False)
             start.append(Op("vm.call", (initializer, (), ())))
@@ -78,7 +96,8 @@ def link(main: Module, paths: Sequence[Path]) -> Module:
     return replace(
         main,
         functions=[functions[ordinal] for ordinal in sorted(functions)],
-        exports={**main.exports, INITIALIZER: len(functions) - 1},
+        attrs={**main.attrs, ATTRIBUTE: encode(merged(infos))} if infos else main.attrs,
+        exports={**exports, INITIALIZER: len(functions) - 1},
         imports=imports,
         dependencies=list(dict.fromkeys(needed)),
         types=[each for module in modules for each in module.types],
@@ -86,6 +105,10 @@ def link(main: Module, paths: Sequence[Path]) -> Module:
         global_bytes=bases[-1].global_bytes,
         global_refs=bases[-1].global_refs,
     )
+
+
+def _renamed(new_names: dict[str, str], site: Site) -> list[Site]:
+    return [site._replace(function=new_names.get(site.function, site.function))]
 
 
 def _read(path: Path) -> Module:

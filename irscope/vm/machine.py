@@ -58,8 +58,13 @@ class Machine:
                 self.runtime.queue.run_ready()
         self._is_initialized = True
 
-    def call(self, name: str | None = None, arguments: Sequence[Any] = ()) -> list[Any]:
-        """Call an export with arrays and numbers, and wait for its results."""
+    def call(
+        self, name: str | None = None, arguments: Sequence[Any] = (), read_back: Sequence[int] = ()
+    ) -> list[Any]:
+        """Call an export with arrays and numbers, and wait for its results.
+
+        They are followed by the arguments at the positions `read_back`, as the call left them.
+        """
         if name not in self._signatures:
             self._signatures[name] = entry_point(self.module, name)
         signature = self._signatures[name]
@@ -74,12 +79,14 @@ class Machine:
             ]
             done = runtime.queue.create_fence(runtime.devices[0]) if signature.is_async else None
             values += [None, done] if done else []
+            kept = [(checked[position], values[position]) for position in read_back]
             results = self._interpreter.run(self.module.exports[signature.name], values)
             self._state.site = None
             if done and (status := runtime.queue.wait([done])):
                 raise Trap(status, f"@{signature.name} failed its fence with {status.name}")
             runtime.queue.run_ready()
-            return [transfer.to_host(runtime, result) for result in results]
+            left = [transfer.read_back(given, value) for given, value in kept]
+            return [*(transfer.to_host(runtime, result) for result in results), *left]
 
     def abandon_call(self) -> None:
         """Drop the frames and the queued work of a call that an observer has cut short."""

@@ -99,8 +99,7 @@ class Signature(Struct, frozen=True):
         """Return the arguments that those `--input` specs give."""
         values = parse_values(specs, "".join(each.code for each in self.arguments))
         spare = values[len(self.arguments) :]
-        has_fences = self.is_async or self.name.endswith("$async")
-        if has_fences and len(spare) == 2 and all(each is None for each in spare):
+        if self.is_async and len(spare) == 2 and all(each is None for each in spare):
             del values[-2:]  # They stand for the fences, which the machine supplies.
         return self.check(values)
 
@@ -155,7 +154,8 @@ def entry_point(module: Module, name: str | None = None) -> Signature:
     function = module.functions[module.exports[name]]
     convention = parse_convention(function.convention)
     codes = convention.argument_codes()
-    is_async = function.attrs.get("iree.abi.model") == "coarse-fences" and codes.endswith("rr")
+    is_marked = function.attrs.get("iree.abi.model") == "coarse-fences" or name.endswith("$async")
+    is_async = is_marked and codes.endswith("rr")
     inputs, _, outputs = function.attrs.get(DECLARATION, "").partition(") -> (")
     origins = (origin for each in function.locations.values() for origin in origins_of(each))
     return Signature(

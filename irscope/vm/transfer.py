@@ -58,3 +58,16 @@ def to_host(runtime: Runtime, value: Any, depth: int = 0) -> Any:
             return Opaque(f"{value.type_text}=(not computed)")
         return value.to_array()
     return Opaque(value.describe()) if isinstance(value, Object) else value
+
+
+def read_back(given: Any, value: Any) -> Any:
+    """Return what an argument holds now: the given array itself, unless it has been changed."""
+    buffer = value.buffer if isinstance(value, BufferView) else value
+    if not isinstance(buffer, Buffer) or buffer.allocation.owner.device.name == "sim":
+        return given
+    if packed_type_of(given):
+        return value.to_array().astype(given.dtype)
+    now = np.frombuffer(buffer.peek(0, given.nbytes), np.uint8)
+    if np.array_equal(now, np.ascontiguousarray(given).reshape(-1).view(np.uint8)):
+        return given
+    return now.copy().view(given.dtype).reshape(given.shape)

@@ -6,6 +6,7 @@ from msgspec.structs import replace
 
 from irscope.analysis.capacity import stated_budgets
 from irscope.analysis.findings import (
+    applications,
     blame,
     compiling,
     coverage,
@@ -54,6 +55,7 @@ RULES = (
     values.poison_used,
     values.nan_origin,
     running.run_failed,
+    applications.replay_differs,
     transcripts.shown_failures,
     traces.incomplete_trace,
     coverage.capacity,

@@ -31,8 +31,8 @@ def bounds(capture: Capture) -> Iterator[NotChecked]:
     program, finished = capture.program, len(capture.select(Dispatch, "WHERE finished"))
     if "indices" in program.checks or not finished:
         return
-    if program.kind == "module":
-        yield NotChecked("its kernels were built without index checks; check its source")
+    if program.kind == "module" and not program.given("--source"):
+        yield NotChecked("its kernels were built without index checks; add --source model.mlir")
     elif "poison" not in program.checks:
         yield NotChecked(needs.NOT_WATCHED)
     elif missed := finished - len(capture.select(DispatchValues, "WHERE is_guarded")):
@@ -80,7 +80,7 @@ def _other_functions(capture: Capture) -> Iterator[Omission]:
 
 def _has_made_up_inputs(capture: Capture) -> bool:
     program = capture.program
-    if program.kind == "trace-log":
+    if program.kind == "trace-log" or program.given("--calls-from"):
         return False
     # A call that is given by `--call` has inputs if any word follows the function's name.
     has_inputs = [len(call.split()) > 1 for call in program.given("--call")]

@@ -21,7 +21,7 @@ ONLY_THE_DEVICE = (
     "check the command line that made it"
 )
 NO_KERNEL_IR = "a module holds no IR of its kernels; check its source"
-NO_LAYOUTS = "the module does not say what its bindings hold; check its source (--compiler iree)"
+NO_LAYOUTS = "the module does not say what its bindings hold; add --source model.mlir"
 
 
 def ir(capture: Capture) -> str | None:

@@ -52,6 +52,8 @@ def run_failed(capture: Capture) -> Iterator[Finding]:
         failure.hint,
         failure.origins,
         panel="bytecode" if failure.dispatch is None else "dispatches",
+        # A command buffer that start-up recorded may fail in any call.
+        call=next((c.index for c in capture.function_calls() if c.status != "returned"), None),
         step=failure.step if failure.asked_at is None else failure.asked_at,
         dispatch=failure.dispatch,
     )

@@ -112,7 +112,7 @@ def _unsearched(capture: Capture, values: _Values) -> Iterator[NotChecked]:
     rows = values.rows.values()
     finished = len(capture.select(Dispatch, "WHERE finished"))
     if (missed := finished - sum(row.is_searched for row in rows)) > 0:
-        is_module = capture.program.kind == "module"
+        is_module = capture.program.kind == "module" and not capture.program.given("--source")
         reason = needs.NO_KERNEL_IR if is_module else needs.unevaluable(capture)
         yield NotChecked(reason, f"NaNs hidden within {count(missed, 'dispatch')}")
     for row in rows:

@@ -12,7 +12,7 @@ from irscope.capture.recorder import Counts
 from irscope.capture.state import VmState
 from irscope.debugger.checkpoint_file import CheckpointFile
 from irscope.debugger.engine.pausing import PausingRecorder
-from irscope.driver.calls import EarlierResult, RequestedCall
+from irscope.driver.requests import EarlierResult, RequestedCall
 from irscope.support.errors import IrscopeError
 from irscope.vm.checkpoints import CannotCheckpoint, Checkpointer, MachineState
 

@@ -21,7 +21,7 @@ def lacks_passes(capture: Capture) -> bool:
 
 
 def record_notes(notes: Notes, writer: CaptureWriter, *, with_kernels: bool) -> None:
-    if not notes.history.has_every_pass:
+    if writer.capture.program.kind == "mlir" and not notes.history.has_every_pass:
         writer.put_blob(_MILESTONES, b"")
     if with_kernels:
         text = without_large_constants(notes.kernel_sources.encode(), keeps_small_resources=True)

@@ -24,9 +24,11 @@ from irscope.debugger.engine.pausing import CallAbandoned, PausingRecorder
 from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule, TakePasses
 from irscope.debugger.engine.trial import trial_after
 from irscope.debugger.stops import Stop
+from irscope.driver.applications.differences import Replay
 from irscope.driver.building import CompiledProgram, Watch, build
-from irscope.driver.calls import RequestedCall, requested_call, requested_calls
+from irscope.driver.calls import requested_call, requested_calls
 from irscope.driver.devices import device_names
+from irscope.driver.requests import RequestedCall
 from irscope.driver.running import run
 from irscope.importers.terminal_text import import_report
 from irscope.inputs.files import read_source
@@ -38,7 +40,7 @@ from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal import cpu
 from irscope.vm.module import Module
 from irscope.vm.signature import entry_points
-from irscope.vm.status import Trap, VersionMismatch
+from irscope.vm.status import Status, Trap, VersionMismatch
 
 MAX_SOURCES = 16
 
@@ -56,6 +58,7 @@ class Job:
         self._compile: PausingCompileRecorder | None = None
         self._recorder: PausingRecorder | None = None
         self._checkpoints: Checkpoints | None = None
+        self._replay: Replay | None = None
         self._to_restore = launch.checkpoint
 
     def run(self) -> None:
@@ -120,6 +123,8 @@ class Job:
 
     def _compile_and_run(self) -> None:
         launch, writer = self._launch, self._writer
+        if launch.options.calls_from and launch.file.kind == "module" and not launch.is_replay:
+            self._replay = Replay(launch.options.calls_from, writer)
         is_first = not writer.capture.count(records.Instruction)
         program = self._build(is_first)
         writer.put_running_passes()
@@ -226,8 +231,21 @@ class Job:
                 self._checkpoints.save_if_due(self._calls)
             call = self._calls[len(live.results)]
             with suppress(CallAbandoned):
-                live.call(call.signature, call.arguments(live.results))
+                self._call(call)
             live.let_go(self._calls)
+
+    def _call(self, call: RequestedCall) -> None:
+        assert self._recorder
+        live = self._recorder.live
+        try:
+            live.call(call)
+        except UsageError as error:
+            if not self._launch.options.calls_from:
+                raise
+            # It is the application that gave the wrong input, and not whoever ran irscope.
+            raise Trap(Status.INVALID_ARGUMENT, error.message) from error
+        if self._replay:
+            self._replay.judge(len(live.results), list(live.results[-1].values()))
 
     def _answer(self, query: Query) -> bytes | None:
         if isinstance(query, SaveModule) and self._module:

@@ -10,7 +10,7 @@ from irscope.capture import events, records
 from irscope.capture.registers import NULL, Ref, Register, decode
 from irscope.capture.step_recorder import StepRecorder
 from irscope.capture.value_rows import parameter_rows, tensor_row
-from irscope.driver.calls import EarlierResult, RequestedCall
+from irscope.driver.requests import EarlierResult, RequestedCall
 from irscope.driver.running import with_types
 from irscope.support.errors import UsageError
 from irscope.support.poison import poisoned
@@ -21,13 +21,17 @@ from irscope.vm.signature import Declared, Signature
 
 MAX_HELD_BYTES = 512 << 20
 """Beyond this, the tensors of old calls are let go, unless a call still to come takes them."""
+MAX_KEPT_BYTES = 256 << 20
+"""Beyond this, the capture takes only small tensors, since each call may pass a cache on."""
+_ALWAYS_KEPT_BYTES = 256 << 10
 
 
 class LiveMachine:
     def __init__(self, recorder: StepRecorder) -> None:
         self._recorder, self._writer = recorder, recorder.writer
         self._tensors: dict[str, np.ndarray[Any, Any]] = {}
-        """The inputs and results that are too large for the capture."""
+        """The inputs and results that may be too large for the capture."""
+        self._kept_bytes = 0
         self._held: dict[int, int] = {}
         """The bytes of the results of each call that still has them all, the oldest first."""
         self._user_edited = False
@@ -44,16 +48,17 @@ class LiveMachine:
         finally:
             self._put_parameters()
 
-    def call(self, signature: Signature, arguments: Sequence[Any]) -> None:
+    def call(self, call: RequestedCall) -> None:
         """Make the next call of the run."""
-        recorder = self._recorder
+        recorder, signature = self._recorder, call.signature
+        arguments = call.arguments(self.results)
         number = len(self.results) + 1
         if number > 1:
             self._put_tensors(records.tensor_name(number, "input"), arguments, signature.arguments)
         results = None
         recorder.begin_call(signature.name)
         try:
-            results = recorder.machine.call(signature.name, arguments)
+            results = recorder.machine.call(signature.name, arguments, call.read_back)
         finally:
             recorder.emit(events.CallEnded(failed=results is None))
             self._put_parameters()
@@ -124,9 +129,12 @@ class LiveMachine:
             row = tensor_row(f"{prefix}{index}", value)
             if isinstance(value, np.ndarray) and "poison" in self._writer.capture.program.checks:
                 row = replace(row, poisoned=int(poisoned(value).sum()))
-            self._writer.put(row)
-            if row.data is None and isinstance(value, np.ndarray):
+            if isinstance(value, np.ndarray) and value.nbytes > _ALWAYS_KEPT_BYTES:
                 self._tensors[row.name] = value
+                if self._kept_bytes > MAX_KEPT_BYTES:
+                    row = replace(row, data=None)
+                self._kept_bytes += len(row.data or b"")
+            self._writer.put(row)
 
     def _object(self, name: str) -> Object:
         if (found := self._recorder.machine.objects.get(name)) is None:

@@ -73,6 +73,8 @@ def compare(
     for build in sourced:
         assert call
         try:
+            if build.changes_inputs:
+                raise UnevaluableError("the reference does not follow inputs that change in place")
             evaluation = Evaluation(build.source, call, wide=wide, for_other_compiler=is_foreign)
         except UnevaluableError as error:
             if theirs is None:
@@ -163,7 +165,7 @@ def _call(sides: list[Side], builds: list[Build | None]) -> Call | None:
     if (build := next(filter(None, builds), None)) is None:
         return None
     for side in sides:
-        if side.file.kind == "capture" and not (build.options.inputs or build.options.calls):
+        if side.file.kind == "capture" and not build.options.names_calls:
             with Capture.open(side.file.path) as capture:
                 calls = saved.saved_calls(
                     capture, side.file.name, build.module, build.options.function

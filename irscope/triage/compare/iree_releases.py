@@ -135,7 +135,7 @@ def _not_checked(options: Options, ends: list[_Trial], fault: _Trial | None) -> 
     if not fault:
         unfinished = dict.fromkeys(each.message for each in ends if each.stage < _Stage.END)
         gaps += [NotChecked("the results", message) for message in unfinished]
-    if not (options.inputs or options.calls) and not (fault and fault.stage == _Stage.COMPILE):
+    if not options.names_calls and not (fault and fault.stage == _Stage.COMPILE):
         gaps.append(NotChecked("real inputs", "any were made up; give yours with --input"))
     return gaps
 

@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from irscope.analysis.memory import memory
 from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues, Tensor, TensorValues
-from irscope.driver.calls import RequestedCall
+from irscope.driver.requests import RequestedCall
 from irscope.ir.elements import Array
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.triage.inspection.statistics import summarise

@@ -89,9 +89,7 @@ class IreeKernels:
                 Reference(module).call("main", [*inputs, *self._scalars_of(event).values()])
         except Fault as fault:
             if trap := _as_trap(fault, name):
-                trap.at = next(iter(self.origins(event)), None)
-                if isinstance(fault.op, tensor.Extract) and (read := self._sources[name].gather):
-                    trap.at = self._known.get(read[:2], read)
+                trap.at = self.origin_of(fault.op, event) or next(iter(self.origins(event)), None)
                 raise trap from None
             return False
         except IrscopeError:
@@ -99,7 +97,7 @@ class IreeKernels:
         return True
 
     def _checked_module(self, name: str) -> Module | None:
-        module = lowered(parse_module(self._sources[name].tensor_function(), name), sanitize=True)
+        module = lowered(parse_located(*self._sources[name].located_function()), sanitize=True)
         return module if any(isinstance(op, _MAY_FAIL) for op in module.walk()) else None
 
     def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:

@@ -30,7 +30,7 @@ from irscope.vm.parameters import Parameters
 from irscope.vm.status import Trap
 from irscope.vm.values import type_text
 
-_IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "hip": "hip", "vulkan": "vulkan"}
+_IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "vulkan": "vulkan"}
 
 
 class _Extracted(Exception):
@@ -129,7 +129,11 @@ def _save(
     title = " ".join(f"dispatch {event.index} ({event.export.name}) of {place}".split())
     inputs = tuple(save_tensors(output, "input", form.arguments))
     alone = replace(
-        options, inputs=inputs, function=None, calls=(), at_call=None, part=None, parameters=()
+        replace(options, calls=(), calls_from=None, at_call=None),
+        inputs=inputs,
+        function=None,
+        part=None,
+        parameters=(),
     )
     commands = list(_commands(alone, build.hardware.target, form))
     output.write_text(PROGRAM, f"// {title}\n{form.text}")

@@ -11,7 +11,7 @@ import numpy as np
 from msgspec import Struct
 from msgspec.structs import replace
 
-from irscope.driver.calls import RequestedCall
+from irscope.driver.requests import RequestedCall
 from irscope.evaluator import Fault, Perturbation, Reference, UnevaluableError
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import tensor
@@ -78,6 +78,8 @@ class Call(Struct, frozen=True):
     """The calls that follow on the same machine."""
     only_last: bool = False
     """The calls before the last only prepare its state."""
+    read_back: Sequence[Sequence[int]] = ()
+    """For each call, its `RequestedCall.read_back`."""
 
     @classmethod
     def of(
@@ -87,22 +89,32 @@ class Call(Struct, frozen=True):
             raise UsageError(f"there is no call {at_call}: the run has {count(len(calls), 'call')}")
         first, *later = calls[:at_call]
         is_made_up = any(each.is_made_up for each in calls[:at_call])
-        return cls(
-            first.signature.name, first.arguments(()), parameters, is_made_up, later, bool(at_call)
-        )
+        name, arguments = first.signature.name, first.arguments(())
+        read_back = [each.read_back for each in calls[:at_call]]
+        return cls(name, arguments, parameters, is_made_up, later, bool(at_call), read_back)
 
     @property
     def functions(self) -> list[str]:
         return [self.function, *(each.signature.name for each in self.later)]
 
-    def make(self, invoke: Callable[[str, Sequence[Any], bool], list[Any]]) -> list[Any]:
-        """Make each call, telling `invoke` whether it is judged. Return the results that are."""
+    def make(
+        self,
+        invoke: Callable[[str, Sequence[Any], bool], list[Any]],
+        left: Callable[[], list[Any]] | None = None,
+    ) -> list[Any]:
+        """Make each call, telling `invoke` whether it is judged. Return the results that are.
+
+        `left` gives the inputs that the last call read back. Without it, they are as they came.
+        """
         results: list[list[Any]] = []
+        passed_on: list[list[Any]] = []
         for number, function in enumerate(self.functions):
-            arguments = self.later[number - 1].arguments(results) if number else self.arguments
+            arguments = self.later[number - 1].arguments(passed_on) if number else self.arguments
             results.append(
                 invoke(function, arguments, not self.only_last or number == len(self.later))
             )
+            positions = self.read_back[number] if self.read_back else ()
+            passed_on.append(results[-1] + (left() if left else [arguments[n] for n in positions]))
         return results[-1] if self.only_last else list(chain.from_iterable(results))
 
 

@@ -36,7 +36,7 @@ def reduce(
     """Write the smallest program that shows the fault. This is the work of a child process."""
     if str(output) == "-":
         raise UsageError("-o needs a file, which is written again each time the program shrinks")
-    if options.calls:
+    if options.calls or options.calls_from:
         raise UsageError(
             "reduce works on one call", hint="`extract --at-call N` makes a program of one"
         )

@@ -59,7 +59,7 @@ class Findings(Panel[Verdict]):
         if self._is_empty:
             return "Nothing could be checked."
         if session.recording.stop and session.recording.stop.is_final:
-            advice = self._deeper_checks() if session.is_live else ""
+            advice = self._deeper_checks() if session.can_run_again else ""
             return f"Nothing was found wrong in what was checked.\n\n{advice}"
         return f"Nothing wrong so far. Press {self.workspace.key('continue')} to check the run too."
 

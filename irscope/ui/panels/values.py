@@ -140,7 +140,7 @@ class Values(Panel[Memory]):
 
         def read(source: str, offset: int, length: int, position: Position) -> bytes:
             is_memory = source.startswith("buffer#")
-            if session.is_live and is_memory and not session.recording.is_paused_at(position):
+            if session.can_run_again and is_memory and not session.recording.is_paused_at(position):
                 if not (may_rerun or position == self.workspace.rerun_to):
                     raise _NeedsRerun(position)
                 notes[:] = [f"Read at {position}, from running again."]
