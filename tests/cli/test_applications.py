@@ -86,11 +86,7 @@ def test_one_check_names_the_call_the_dispatch_and_the_line_of_a_bad_token(irsco
     shown = irscope("debug", "app.irscope", "--batch", *show_sum(call=20))
     assert " ".join(f"{n:g}" for n in TABLE[1:21].sum(0)) in shown.out
     irscope("extract", "app.irscope", "--at-call", 5, "--dispatch", 0, "-o", "one")
-    assert any(
-        np.array_equal(np.load(f"one/{name}"), [5])
-        for name in os.listdir("one")
-        if name.endswith(".npy")
-    )
+    assert np.load("one/output0.npy").tolist() == TABLE[1:6].sum(0).tolist()
     assert irscope("compare", "app.irscope", "--at-call", 29).status == 0
 
 

@@ -141,7 +141,7 @@ def _devices(application: Application) -> tuple[str, ...]:
         uris = [DeviceUri.parse(name.partition(":")[0]) for name in context.devices]
         needed |= Counter(uri.kind for uri in uris)
         names = {uri.kind: uri.text for uri in uris} | names
-    return tuple(f"{names[kind]}://" for kind in needed.elements())
+    return tuple(names[kind] + ("" if kind == "cpu" else "://") for kind in needed.elements())
 
 
 def _loaded(application: Application, capture: Path) -> tuple[list[Module], tuple[str, ...]]:
