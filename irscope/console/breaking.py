@@ -113,7 +113,7 @@ def watch(console: Console, spec: str) -> Iterator[str]:
             watched = Region.of_bytes(f"buffer#{number}", 0, 1 << 63)
         case syntax.Constant(Ref() as ref):
             watched = region_of(ref, state)
-        case _ if isinstance(value := evaluate(expression, state), Region):
+        case _ if isinstance(value := evaluate(expression, state.only_memory()), Region):
             if value.data is not None:
                 hint = "watch one number that is made from it, such as max(...)"
                 raise UsageError("that tensor is not in the program's memory", hint=hint)

@@ -13,7 +13,7 @@ from irscope.capture.registers import Ref, encode, format_value
 from irscope.console import tensor_text
 from irscope.console.commands import command, last_word
 from irscope.console.shell import Console
-from irscope.debugger.expressions import files, placed, tensor_math
+from irscope.debugger.expressions import files, placed, source_values, tensor_math
 from irscope.debugger.expressions.evaluate import (
     Value,
     argument_named,
@@ -52,6 +52,7 @@ def expression_words(console: Console, line: str) -> list[str]:
     readings = (*state.vm.registers(-1 - state.frame), *state.vm.global_registers())
     refs = [str(reading.value) for reading in readings if isinstance(reading.value, Ref)]
     registers = [state.name_of(reading.register) for reading in readings]
+    words += source_values.words(state, start)
     return [*words, *names(state), *registers, *refs, *placed.tensor_names(state)]
 
 
@@ -219,7 +220,7 @@ def assign(console: Console, text: str) -> Iterator[str]:
     edit = Edit(0, state.position.as_stored, f"{sides[0].strip()} = {value}", b"")
     register = register_named(target, state)
     if register is None:
-        region = region_of(evaluate(target, state), state)
+        region = region_of(evaluate(target, state.only_memory()), state)
         session.apply(_of_elements(edit, region, value))
     elif state.frame or state.dispatch:
         raise UsageError("registers can be set only in frame 0, before an instruction")

@@ -12,6 +12,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Buffer, Dispatch, Fence, Instruction, Kernel
 from irscope.capture.registers import Register
 from irscope.capture.state import VmState
+from irscope.debugger.source_runs import FindValue
 from irscope.debugger.stops import Position
 from irscope.support.formulas import evaluate
 
@@ -21,6 +22,8 @@ ReadAt = Callable[[str, int, int, Position], bytes]
 class Timeline(NamedTuple):
     capture: Capture
     read: ReadAt
+    find_value: FindValue | None = None
+    """Gives the source's values that memory does not hold, if the program can be run again."""
 
     def at(self, position: Position, frame: int = 0) -> "ProgramState":
         return ProgramState(self, position, self.capture.state(position.step), frame)
@@ -60,6 +63,10 @@ class ProgramState(Struct, dict=True):
     @property
     def capture(self) -> Capture:
         return self.timeline.capture
+
+    def only_memory(self) -> "ProgramState":
+        """Return the state in which a source value stands for its bytes, to set or watch them."""
+        return replace(self, timeline=self.timeline._replace(find_value=None))
 
     def without_notes(self) -> "ProgramState":
         return replace(self, notes=[])

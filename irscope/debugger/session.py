@@ -23,6 +23,7 @@ from irscope.debugger.expressions.syntax import parse
 from irscope.debugger.memory import Memory
 from irscope.debugger.program_state import ProgramState, Timeline
 from irscope.debugger.recording import Recording
+from irscope.debugger.source_runs import SourceRun, Wanted
 from irscope.debugger.stop_conditions import RunUntil, StopConditions
 from irscope.debugger.stops import Hit, Position, Stop
 from irscope.driver.applications.programs import as_module, files_of_application
@@ -31,6 +32,7 @@ from irscope.driver.options import CallSpec, Options
 from irscope.driver.saving import Saver
 from irscope.inputs.files import KIND_NAMES, InputFile, open_input
 from irscope.support.errors import INTERRUPTED, UsageError
+from irscope.triage.layers.results import SourceValue
 
 
 class Status(StrEnum):
@@ -85,6 +87,7 @@ class Session:
         self._lock = threading.RLock()
         self._interrupt = threading.Event()
         self._scratch = tempfile.TemporaryDirectory(prefix="irscope-", ignore_cleanup_errors=True)
+        self._source_run = SourceRun(Path(self._scratch.name), self._note)
         try:
             for spec in options.breaks:
                 self.breakpoints.add(spec)
@@ -118,6 +121,7 @@ class Session:
                 self.recording.take_passes(self._interrupt.is_set)
 
     def close(self) -> None:
+        self._source_run.close()
         self.memory.close()
         self.recording.close()
         self._scratch.cleanup()
@@ -184,7 +188,8 @@ class Session:
 
     @property
     def timeline(self) -> Timeline:
-        return Timeline(self.capture, self._read)
+        is_source = self.recording.file.kind == "mlir"
+        return Timeline(self.capture, self._read, self._find_value if is_source else None)
 
     def state(self) -> ProgramState:
         if self.stop is None:
@@ -312,6 +317,7 @@ class Session:
     def interrupt(self) -> None:
         self._interrupt.set()
         self.memory.interrupt()
+        self._source_run.interrupt()
         if self._moving and (child := self._task or self.recording.engine):
             child.interrupt()
 
@@ -439,6 +445,9 @@ class Session:
     def _read(self, source: str, offset: int, length: int, position: Position) -> bytes:
         with self._lock:
             return self.memory.read(source, offset, length, position)
+
+    def _find_value(self, wanted: Wanted) -> SourceValue:
+        return self._source_run.find(self.recording.file, self.capture, self.options, wanted)
 
     def _rewind(self, edits: tuple[Edit, ...]) -> None:
         self.memory.close()

@@ -88,7 +88,7 @@ class Reference:
             given = list(map(self.argument, arguments, function.signature.inputs))
             results = run_region(Frame(self), function.body, given)
             declared = function.attributes.get("irscope.signature", function.signature).results
-            return [_given(value, type) for value, type in zip(results, declared)]
+            return [as_declared(value, type) for value, type in zip(results, declared)]
 
     def initialize(self) -> None:
         """Run the module's initializers, if that has not been done."""
@@ -176,7 +176,8 @@ def _taken(frame: Frame, value: Any, type: Type) -> Any:
     return frame.held(array.astype(numpy_type(element_of(type)), copy=False), type)
 
 
-def _given(array: Array, type: Type) -> Array:
+def as_declared(array: Array, type: Type) -> Array:
+    """Return an array with the sign or the complex elements that lowering took from its type."""
     if not isinstance(type, Tensor | Scalar):
         return array
     element = element_of(type)

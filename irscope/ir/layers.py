@@ -13,6 +13,8 @@ from irscope.ir.attributes import DialectAttribute
 from irscope.ir.dialects import util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.skeleton import ops as skeleton
+from irscope.ir.skeleton.skeleton import Skeleton
+from irscope.ir.skeleton.tokens import OP_START
 from irscope.support.origin import Origin, frames_of, python_line
 
 _KEY = re.compile(r'"([^"\\]+)"\s*[,>]')
@@ -67,8 +69,18 @@ def infer_layers(module: Module) -> None:
                     each.results[0].origin = each.origins[0]
 
 
-def infer_skeleton_layers(origins: dict[skeleton.Op, Origin]) -> None:
-    """Do the same for the origins of a text's ops, which our parser need not know."""
+def skeleton_origins(text: Skeleton, file: str) -> dict[skeleton.Op, Origin]:
+    """Return the origins of a text's ops, which our parser need not know, with their layers."""
+    origins = {}
+    for op in text.ops:
+        start = OP_START.match(text.lines[op.line])
+        column = start.start("name") + 1 if start else 1
+        origins[op] = Origin(file, op.line + 1, column, text.location(op))
+    _infer_skeleton_layers(origins)
+    return origins
+
+
+def _infer_skeleton_layers(origins: dict[skeleton.Op, Origin]) -> None:
     weights = {
         op.symbol: weight_name(op.symbol, op.text)
         for op in origins

@@ -23,11 +23,13 @@ from irscope.debugger.engine.logs import import_log
 from irscope.debugger.engine.pausing import CallAbandoned, PausingRecorder
 from irscope.debugger.engine.protocol import AddCall, Launch, Read, Restore, SaveModule, TakePasses
 from irscope.debugger.engine.trial import trial_after
+from irscope.debugger.source_runs import SourceRun, Wanted
 from irscope.debugger.stops import Stop
 from irscope.driver.applications.differences import Replay
 from irscope.driver.building import CompiledProgram, Watch, build
 from irscope.driver.calls import requested_call, requested_calls
 from irscope.driver.devices import device_names
+from irscope.driver.options import CallSpec
 from irscope.driver.requests import RequestedCall
 from irscope.driver.running import run
 from irscope.importers.terminal_text import import_report
@@ -35,6 +37,7 @@ from irscope.inputs.files import read_source
 from irscope.support.bugs import as_user_error
 from irscope.support.errors import CompileError, CompileUnfinished, IrscopeError, UsageError
 from irscope.targets import Target
+from irscope.triage.layers.results import SourceValue
 from irscope.vm import vmfb
 from irscope.vm.debug_info import DebugInfo
 from irscope.vm.hal import cpu
@@ -55,6 +58,8 @@ class Job:
         self._module: Module | None = None
         self._program: CompiledProgram | None = None
         self._calls: list[RequestedCall] = []
+        self._added_calls: list[CallSpec] = []
+        self._source_run = SourceRun(launch.folder, self.control.note)
         self._compile: PausingCompileRecorder | None = None
         self._recorder: PausingRecorder | None = None
         self._checkpoints: Checkpoints | None = None
@@ -203,8 +208,9 @@ class Job:
         writer.update_program(function=first.name, signature=str(first), target=target)
         is_ours = self._launch.file.kind == "mlir" and options.compiler == "irscope"
         writer.update_program(checks=("indices",) if is_ours else ())
+        find_value = self._find_value if self._launch.file.kind == "mlir" else None
         recorder = PausingRecorder(
-            self.control, code, info, names, self._launch.edits, options.max_steps
+            self.control, code, info, names, self._launch.edits, options.max_steps, find_value
         )
         machine = run(program, recorder, devices=devices, decoded=recorder.decoded).machine
         self._recorder, recorder.machine = recorder, machine
@@ -218,6 +224,12 @@ class Job:
         first = self._calls[0]
         self._recorder.live.start_up(first.signature, first.arguments([]))
         self._checkpoints = Checkpoints(self._launch.checkpoints, self._recorder, self.control.note)
+
+    def _find_value(self, wanted: Wanted) -> SourceValue:
+        """Return a value of the source, for a breakpoint's condition."""
+        options = self._launch.options
+        options = replace(options, calls=(*options.calls, *self._added_calls))
+        return self._source_run.find(self._launch.file, self._writer.capture, options, wanted)
 
     def _make_calls(self) -> None:
         """Make each call that has not been made. More may be added while one is paused."""
@@ -261,6 +273,7 @@ class Job:
             call = requested_call(self._program, query.call, self._calls)
             self._recorder.live.require_results(call)
             self._calls.append(call)
+            self._added_calls.append(query.call)
             self._writer.update_program(options=query.options)
             self._writer.flush()
             if self._checkpoints:

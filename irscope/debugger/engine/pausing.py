@@ -11,6 +11,7 @@ from irscope.capture.step_recorder import StepRecorder
 from irscope.debugger.engine.control import Control
 from irscope.debugger.engine.live import LiveMachine
 from irscope.debugger.program_state import ProgramState, Timeline
+from irscope.debugger.source_runs import FindValue
 from irscope.debugger.stop_conditions import StopConditions
 from irscope.debugger.stops import Position, Stop
 from irscope.support.errors import UsageError
@@ -36,6 +37,7 @@ class PausingRecorder(StepRecorder):
         devices: Sequence[str],
         edits: Iterable[records.Edit],
         max_steps: int,
+        find_value: FindValue | None,
     ) -> None:
         super().__init__(control.writer, code, info, devices, max_steps)
         self.live = LiveMachine(self)
@@ -44,7 +46,7 @@ class PausingRecorder(StepRecorder):
         self._edits = deque(self._all_edits)
         self.abandons_call = False
         """Set during a pause, to end it with `CallAbandoned`."""
-        self._timeline = Timeline(self.writer.capture, self._read)
+        self._timeline = Timeline(self.writer.capture, self._read, find_value)
         self._position = Position(0)
         """The only one at which buffers can be read."""
         self._aim(None)

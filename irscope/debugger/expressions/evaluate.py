@@ -12,7 +12,7 @@ from msgspec.structs import replace
 from irscope.capture.records import Access, Argument, Buffer, Fence, Object, Tensor, tensor_name
 from irscope.capture.registers import NULL, Ref, Register
 from irscope.capture.state import VIEWS
-from irscope.debugger.expressions import files, placed, syntax, tensor_math
+from irscope.debugger.expressions import files, placed, source_values, syntax, tensor_math
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
 from irscope.debugger.program_state import ProgramState
@@ -276,15 +276,12 @@ def _lookup(name: str, state: ProgramState) -> Value:
 
 
 def _source_value(named: syntax.SourceName, state: ProgramState) -> Value:
-    for spelt in (named.sigil + named.name, named.name):
-        if region := placed.tensor_named(spelt, state):
-            return region
+    if found := source_values.find(named, state):
+        return _kept(found) if isinstance(found, Tensor) else found
     base, _, attribute = named.name.rpartition(".")
     if base and attribute in TENSOR_ATTRIBUTES and not named.is_quoted:
         return _attribute(_source_value(replace(named, name=base), state), attribute, state)
-    hint = did_you_mean(str(named), placed.tensor_names(state))
-    hint = hint or "a value that is fused into a kernel has no memory; see `report memory`"
-    raise UnknownName(f"no tensor named {named} has had memory so far", hint=hint)
+    raise UnknownName(f"the program has no {named}", hint=source_values.advice(named, state))
 
 
 def _call(call: syntax.Call, state: ProgramState) -> Value:

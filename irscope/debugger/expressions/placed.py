@@ -1,6 +1,6 @@
 """The program's own tensors in expressions: `%scores`, `@cache` and `buffer#3.tensor2`."""
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 
 from msgspec.structs import replace
 
@@ -11,6 +11,7 @@ from irscope.debugger.expressions.regions import Region
 from irscope.debugger.program_state import ProgramState
 from irscope.debugger.residence import ByteRange, first_complete
 from irscope.support.errors import UsageError
+from irscope.support.origin import Origin
 from irscope.support.text import count, some
 from irscope.vm.signature import INITIALIZER
 
@@ -37,16 +38,32 @@ def tensor_names(state: ProgramState) -> list[str]:
 
 
 def tensor_named(name: str, state: ProgramState) -> Region | None:
-    """Return the tensor of that name. Of those that a loop makes, the latest so far is meant.
+    """Return the tensor that a global holds, or whose op has that name in its `loc`."""
+    found = _held_in(name, state) or _stored_in(name, state)
+    return _latest(name, found or _matching(lambda tensor: tensor.name == name, state), state)
 
-    Functions use the same names, so the cursor's call is searched before the whole run.
-    """
+
+def tensor_of(name: str, origin: Origin, state: ProgramState) -> Region | None:
+    """Return the tensor that is the first result of an op, which the source calls `name`."""
+
+    def is_result(tensor: PlacedTensor) -> bool:
+        return not tensor.is_temporary and any(o[:2] == origin[:2] for o in tensor.origins[:1])
+
+    found = [(b, number, replace(it, name=name)) for b, number, it in _matching(is_result, state)]
+    return _latest(name, found, state)
+
+
+def _matching(wanted: Callable[[PlacedTensor], bool], state: ProgramState) -> list[_Placed]:
+    """Functions use the same names, so the cursor's call is searched before the whole run."""
 
     def among(buffers: Iterable[Buffer]) -> list[_Placed]:
-        return [each for each in _placed(state, buffers) if each[2].name == name]
+        return [each for each in _placed(state, buffers) if wanted(each[2])]
 
-    found = _held_in(name, state) or _stored_in(name, state) or among(_of_call(state))
-    found = found or among(state.capture.buffers())
+    return among(_of_call(state)) or among(state.capture.buffers())
+
+
+def _latest(name: str, found: list[_Placed], state: ProgramState) -> Region | None:
+    """Return the one tensor that was found. Of those that a loop makes, it is the latest so far."""
     if not found:
         return None
     latest: dict[object, tuple[str, Region]] = {}

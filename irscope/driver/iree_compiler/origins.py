@@ -9,11 +9,11 @@ from typing import NamedTuple
 from rapidfuzz.distance import Indel
 
 from irscope.inputs.files import InputFile
-from irscope.ir.layers import infer_skeleton_layers
+from irscope.ir.layers import skeleton_origins
 from irscope.ir.skeleton.locations import trailing_location
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
-from irscope.ir.skeleton.tokens import OP_START, TokenKind, tokenize
+from irscope.ir.skeleton.tokens import TokenKind, tokenize
 from irscope.support.origin import Origin
 from irscope.support.string_literals import quote
 from irscope.vm import isa
@@ -35,13 +35,7 @@ class Tagger:
         self._ops = {op.line + 1: op for op in skeleton.ops}
         self._by_line: dict[int, Origin] = {}
         self._ending_on: dict[int, Origin] = {}
-        origins = {}
-        for op in skeleton.ops:
-            start = OP_START.match(self._lines[op.line])
-            column = start.start("name") + 1 if start else 1
-            origins[op] = Origin(file.name, op.line + 1, column, skeleton.location(op))
-        infer_skeleton_layers(origins)
-        for op, origin in origins.items():
+        for op, origin in skeleton_origins(skeleton, file.name).items():
             self._by_line[origin.line] = origin
             # A long signature is cut, and its brackets may then seem to end the function early.
             if not self._lines[op.end_line].rstrip().endswith("{"):

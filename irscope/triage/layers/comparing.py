@@ -53,7 +53,7 @@ def compare_layers(
         raise UsageError(message, hint="give those with --input")
     spill = Spill(folder / "tensors")
     run = record(build, spill)
-    graph = Dataflow(_called_part(build), build.call)
+    graph = Dataflow(called_part(build), build.call)
     placement = place_activations(graph, activations)
     _require_a_match(placement, activations)
     measured = Measurements(placement, run, spill, is_iree=side.options.compiler == "iree")
@@ -90,7 +90,7 @@ def compare_layers(
     )
 
 
-def _called_part(build: Build) -> Module:
+def called_part(build: Build) -> Module:
     """Return the source without the functions that are never called, which take long to lower."""
     source = build.source
     called = {

@@ -59,6 +59,8 @@ class Dataflow:
         """Those that the user gave to the judged calls."""
         self.tensors: list[Node] = []
         """Those of the judged calls."""
+        self.stored = defaultdict[str, list[Node]](list)
+        """What the judged calls store in each global, outside of loops and branches."""
         self.results: list[Node] = call.make(self._add_call)
 
     def origins(self, node: Node) -> Origins:
@@ -132,6 +134,8 @@ class Dataflow:
         targets: Iterable[Node],
         substitutes: Substitutes,
         perturbation: Perturbation | None = None,
+        *,
+        with_scalars: bool = False,
     ) -> Iterator[tuple[Node, Array]]:
         """Yield each target as its op computes it, in order. A value lives until its last use."""
         wanted = set(targets)
@@ -162,8 +166,8 @@ class Dataflow:
             for node, value in zip(nodes, made):
                 if node in last_uses and node not in substitutes:
                     live[node] = value
-                if node in wanted and isinstance(self._types[node], Tensor):
-                    yield node, self._noted(node, value)
+                if node in wanted and (with_scalars or isinstance(self._types[node], Tensor)):
+                    yield node, self._noted(node, np.asarray(value))
 
     def _needed(self, wanted: Collection[Node], substitutes: Container[Node]) -> set[Node]:
         needed, pending = set(wanted), list(wanted)
@@ -235,6 +239,8 @@ class Dataflow:
                     self.arguments.append(node)
         for op in block.ops[:-1]:
             self._add_step(op, nodes)
+            if is_judged and isinstance(op, util.GlobalStore):
+                self.stored[op.name].append(nodes[op.operands[0]])
         if is_judged:
             self.tensors += filter(self._is_tensor, range(first, len(self._types)))
         return [_Result(nodes[value]) for value in block.terminator.operands]

@@ -39,7 +39,16 @@ def place_activations(graph: Dataflow, activations: Activations) -> Placement:
 class RunValues:
     """What a run has at the layers and at the results."""
 
-    def __init__(self, graph: Dataflow, run: RecordedRun, layers: set[Node], spill: Spill) -> None:
+    def __init__(
+        self,
+        graph: Dataflow,
+        run: RecordedRun,
+        layers: set[Node],
+        spill: Spill,
+        *,
+        lazy: bool = False,
+    ) -> None:
+        """If `lazy`, a layer that no dispatch writes is computed only when `value` is asked."""
         self._graph, self._run = graph, run
         results = [(n, each) for n, each in zip(graph.results, run.results) if each]
         self._outputs: list[Output] = [*run.outputs, *(each for _, each in results)]
@@ -52,18 +61,29 @@ class RunValues:
         self._written = placement.by_node()
         written = placement.substitutes()
         self._loads: dict[Node, Callable[[], Array]] = dict(written)
-        for node, computed in graph.evaluate(layers - written.keys(), written):
+        for node, computed in graph.evaluate(() if lazy else layers - written.keys(), written):
             self._loads[node] = spill.keep(computed)
         self.observed = {
             node: Observed(node, self._loads[node], self.is_recomputed(node))
             for node in (*layers, *returned)
+            if node in self._loads
         }
 
     def is_recomputed(self, node: Node) -> bool:
         return node not in self._written
 
     def value(self, node: Node) -> Array:
-        return self._loads[node]().reshape(self._graph.shapes[node])
+        if node in self._loads:
+            return self._loads[node]().reshape(self._graph.shapes[node])
+        ((_, computed),) = self._graph.evaluate([node], self._loads, with_scalars=True)
+        return computed
+
+    def needs(self, node: Node) -> int:
+        """Return how many dispatches have run once a value exists, or all that it is made from."""
+        sources = [node] if node in self._written else self._graph.upstream([node], self._written)
+        return max(
+            (index + 1 for index in map(self._writer, sources) if index is not None), default=0
+        )
 
     def dispatch_of(self, node: Node) -> int | None:
         """Return the dispatch that wrote a value, or else the one that it was fused into."""

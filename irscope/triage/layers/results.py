@@ -3,7 +3,7 @@
 from collections.abc import Iterable, Iterator, Sequence
 from heapq import nlargest
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, NamedTuple
 
 import numpy as np
 from msgspec import Struct
@@ -62,6 +62,16 @@ class Layer(Struct, frozen=True):
             **{name: _for_json(getattr(self, name)) for name in errors},
             "recomputed": self.is_recomputed,
         }
+
+
+class SourceValue(NamedTuple):
+    """What a run has for one value of its source."""
+
+    array: Array | None
+    """None if the dispatches that it takes have not run yet."""
+    dispatch: int | None
+    """The one that writes it, or else the one that it was fused into."""
+    is_recomputed: bool
 
 
 class LayerDifference(FirstDifference, frozen=True, kw_only=True):

@@ -1,6 +1,7 @@
 """Values: any input, result, binding or live buffer as a typed tensor."""
 
 import re
+from collections.abc import Callable
 from contextlib import suppress
 from functools import partial
 from typing import NamedTuple
@@ -17,10 +18,13 @@ from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.placed import owners_note
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import parse
-from irscope.debugger.program_state import ProgramState, ReadAt
+from irscope.debugger.program_state import ProgramState, Timeline
+from irscope.debugger.session import Session
+from irscope.debugger.source_runs import Wanted
 from irscope.debugger.stops import Position
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.text import format_bytes, printable
+from irscope.triage.layers.results import SourceValue
 from irscope.ui.keys import bindings
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection
@@ -52,8 +56,32 @@ class _NeedsRerun(Exception):
         self.position = position
 
 
-def _read_nothing(source: str, offset: int, length: int, position: Position) -> bytes:
+_Allow = Callable[[Position], None]
+"""This is called before the program is run again to a position, and may raise `_NeedsRerun`."""
+
+
+def _refuse(position: Position) -> None:
     raise _NeedsRerun(position)
+
+
+def _asking_first(state: ProgramState, session: Session, allow: _Allow) -> ProgramState:
+    """Return the same state, with no notes yet, in which nothing is run again unless allowed."""
+    timeline, notes = state.timeline, list[str]()
+
+    def read(source: str, offset: int, length: int, position: Position) -> bytes:
+        is_memory = source.startswith("buffer#")
+        if session.can_run_again and is_memory and not session.recording.is_paused_at(position):
+            allow(position)
+            notes.append(f"Read at {position}, from running again.")
+        return timeline.read(source, offset, length, position)
+
+    def find_value(wanted: Wanted) -> SourceValue:
+        assert timeline.find_value
+        allow(state.position)
+        return timeline.find_value(wanted)
+
+    asking = Timeline(timeline.capture, read, find_value if timeline.find_value else None)
+    return replace(state, timeline=asking, notes=notes)
 
 
 class Values(Panel[Memory]):
@@ -124,11 +152,11 @@ class Values(Panel[Memory]):
         self._expression = ""
         return True
 
-    def _region(self, expression: str, read: ReadAt) -> tuple[Region, ProgramState]:
-        """Return an expression's tensor, and the state in which `read` gives its elements."""
+    def _region(self, expression: str, allow: _Allow) -> tuple[Region, ProgramState]:
+        """Return an expression's tensor, and a state in which to read its elements."""
         if (state := self.workspace.state) is None:
             raise UsageError("the program has not begun to run")
-        state = replace(state, timeline=state.timeline._replace(read=read), notes=[])
+        state = _asking_first(state, self.workspace.session, allow)
         value = evaluate(parse(expression), state)
         if isinstance(value, int | float):
             value = Region.of_array(expression, np.asarray(value))
@@ -136,18 +164,14 @@ class Values(Panel[Memory]):
 
     def _read(self, expression: str, *, may_rerun: bool, is_raw: bool) -> _Shown:
         session, key = self.workspace.session, self.workspace.key
-        type, notes = "", list[str]()
+        type = ""
 
-        def read(source: str, offset: int, length: int, position: Position) -> bytes:
-            is_memory = source.startswith("buffer#")
-            if session.can_run_again and is_memory and not session.recording.is_paused_at(position):
-                if not (may_rerun or position == self.workspace.rerun_to):
-                    raise _NeedsRerun(position)
-                notes[:] = [f"Read at {position}, from running again."]
-            return session.timeline.read(source, offset, length, position)
+        def allow(position: Position) -> None:
+            if not (may_rerun or position == self.workspace.rerun_to):
+                raise _NeedsRerun(position)
 
         try:
-            region, state = self._region(expression, read)
+            region, state = self._region(expression, allow)
             type = region.type
             if region.absence:
                 return _Shown(type, f"{region.absence}.")
@@ -156,7 +180,7 @@ class Values(Panel[Memory]):
                 return _Shown(type, f"{format_bytes(region.span)} {advice}")
             digest = Digest.of(region.load(state.read))
             if owners := owners_note(region, state):
-                notes.append(owners)
+                state.notes.append(owners)
         except _NeedsRerun as needed:
             is_here = needed.position == session.position
             why = "" if is_here else "Its bytes may hold another tensor now. "
@@ -165,8 +189,8 @@ class Values(Panel[Memory]):
         except IrscopeError as error:
             return _Shown("", str(error))
         if is_raw and region.data is None:
-            notes.append(f"These are bytes; {key('retype')} gives them a type.")
-        return _Shown(type, digest, tuple(dict.fromkeys([*state.notes, *notes])))
+            state.notes.append(f"These are bytes; {key('retype')} gives them a type.")
+        return _Shown(type, digest, tuple(dict.fromkeys(state.notes)))
 
     def _look(self, expression: str, *, may_rerun: bool = False) -> None:
         """Show an expression, or without one the tensor at the cursor."""
@@ -218,7 +242,7 @@ class Values(Panel[Memory]):
     def _edit(self, advice: str, text: str) -> None:
         def answer(expression: str) -> None:
             with suppress(_NeedsRerun):
-                self._region(expression, _read_nothing)
+                self._region(expression, _refuse)
             self._look(expression, may_rerun=True)
 
         def complete(text: str) -> list[str]:
