@@ -97,8 +97,10 @@ class Debugger:
 
     def __getitem__(self, expression: str) -> Any:
         """Return a tensor or a buffer view as an array, another object by name, or a number."""
-        state = self._session.state()
+        state = self._session.state().without_notes()
         value = evaluate(parse(expression), state)
+        for note in dict.fromkeys(state.notes):
+            log.info(note)
         if isinstance(value, Region) or (isinstance(value, Ref) and value.kind == "view"):
             return region_of(value, state).load(state.read)[()]
         return (None if value == NULL else str(value)) if isinstance(value, Ref) else value

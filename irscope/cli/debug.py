@@ -2,11 +2,12 @@
 
 import sys
 from contextlib import suppress
+from pathlib import Path
 from typing import TYPE_CHECKING
 
 import click
 
-from irscope.cli.options import program_options, value_options
+from irscope.cli.options import activations_option, first_commands, program_options, value_options
 from irscope.cli.output import echo, tell
 from irscope.driver.options import Options
 from irscope.support.errors import INTERRUPTED
@@ -33,10 +34,13 @@ class _InOrder(click.Command):
 @click.command(cls=_InOrder)
 @program_options
 @value_options
+@activations_option
 @click.option("-ex", "--ex", "lines", multiple=True, metavar="COMMAND", help="Do a command first.")
 @click.option("-x", "--command", metavar="SCRIPT", expose_value=False, help="Do a file of them.")
 @click.option("--batch", is_flag=True, help="Then exit, instead of prompting.")
-def command(file: str, options: Options, lines: tuple[str, ...], batch: bool) -> int:
+def command(
+    file: str, options: Options, activations: Path | None, lines: tuple[str, ...], batch: bool
+) -> int:
     """The debugger's console, without the screen. Type `help` there.
 
     \b
@@ -52,7 +56,7 @@ def command(file: str, options: Options, lines: tuple[str, ...], batch: bool) ->
     with Session(file, options) as session:
         console, status = Console(session, _write), 0
         show_progress(session)
-        for line in lines:
+        for line in (*first_commands(activations), *lines):
             if not console.quit_requested and (error := console.attempt(line)):
                 status = max(status, error.exit_status)
             if batch and session.is_interrupted:

@@ -1,5 +1,6 @@
 """Giving a command the options that are declared below the command line."""
 
+import shlex
 from collections.abc import Callable
 from functools import wraps
 from pathlib import Path
@@ -20,10 +21,18 @@ at_call_option = flags.declare(Options, ["at_call"])
 sanitize_option = flags.declare(Options, ["sanitize"])
 value_options = flags.declare(Options, ["values", "sanitize"])
 """For the commands that record a run."""
+activations_option = click.option(
+    "--activations", type=PATH, metavar="FILE", help="Begin with `compare --activations FILE`."
+)
 
 _SHARED = [
     name for name in flags.fields_of(Options) if name not in ("values", "sanitize", "at_call")
 ]
+
+
+def first_commands(activations: Path | None) -> list[str]:
+    """Return the console's commands that `activations_option` stands for."""
+    return [shlex.join(["compare", "--activations", str(activations)])] if activations else []
 
 
 def program_options(command: Command) -> Command:

@@ -2,10 +2,11 @@
 
 import os
 import sys
+from pathlib import Path
 
 import click
 
-from irscope.cli.options import program_options, value_options
+from irscope.cli.options import activations_option, first_commands, program_options, value_options
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
 
@@ -13,7 +14,8 @@ from irscope.support.errors import UsageError
 @click.command()
 @program_options
 @value_options
-def command(file: str, options: Options) -> None:
+@activations_option
+def command(file: str, options: Options, activations: Path | None) -> None:
     """Debug a program, a log or a capture on screen. Press ? there for the keys.
 
     A program is compiled and stopped before its first instruction; with --break, it runs to the
@@ -23,6 +25,7 @@ def command(file: str, options: Options) -> None:
     Examples:
       irscope model.mlir --input @x.npy --break 'dispatch:*matmul*'
       irscope model.mlir --compiler iree -- --iree-opt-level=O3
+      irscope model.mlir --input @x.npy --activations activations.npz
       irscope compile.log.xz
     """
     # Textual takes long to import, and --help and completion import every command.
@@ -35,7 +38,7 @@ def command(file: str, options: Options) -> None:
         os.environ.setdefault("TEXTUAL_FPS", "240")
         from irscope.ui import launch
 
-        launch.run(session)
+        launch.run(session, first_commands(activations))
 
 
 def _require_terminal() -> None:

@@ -35,7 +35,8 @@ buffer#3, fence#7    objects; a buffer's indices are bytes; `fence#7.state == pe
 buffer#3 as 2x4xf32  typed contents; `as f32` or `as ?x4xf32` takes as many as fit
 input0, result0      tensors, as are buffer views and, at a dispatch, binding0, binding1, ...
 call2.result0        those of another call than the cursor's
-%scores, @cache      a tensor by its name in the source; buffer#3.tensor2 is one by its place
+%188, %7#1, @cache   a value as the source spells it, also one that was fused; %"r2" is no register
+layer:model.norm     what a layer returns; buffer#3.tensor2 is a tensor by its place
 @x.npy               a file; @acts.npz["name"] and @model.safetensors["name"] are one of several
 T[0, 2:6], T[T > 9]  NumPy's indexing; T.shape .size .min .max .mean .nans .infs
 abs(T - U) > 1e-3    operators work on each element, and broadcast as in NumPy; so do

@@ -16,6 +16,7 @@ from irscope.driver import flags
 from irscope.driver.isolation import Result
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
+from irscope.triage.layers.results import LayersResult
 from irscope.triage.results import BisectResult, CompareResult, ReleasesResult
 
 _CHECKS = ("--values", "--sanitize")
@@ -54,14 +55,19 @@ def compare(console: Console, text: str) -> Iterator[str]:
     """Find the first dispatch that differs from the reference, and go to just after it.
 
     It takes what `irscope compare` does, as in `compare --against '--device vulkan'`.
+    `compare --activations FILE` finds the first layer that differs from the framework's values.
     """
     words, as_json = _without_json(text)
     others, keywords = flags.parse(words, [Options, Compare], console.session.on_note)
     if len(others) > 1:
         raise UsageError("usage: compare [OTHER] [OPTIONS]")
     tool = replace(flags.take(Compare, keywords), other=next(iter(others), None))
+    if tool.activations and not tool.save_layers:
+        tool = replace(tool, save_layers=console.session.recording.folder / "layers.npz")
     if result := _run(console, tool, keywords):
         yield from _verdict(result, as_json)
+        if isinstance(result, LayersResult):
+            console.keep_layers(_without_dispatches(result) if keywords else result)
         first = result.first_difference
         if first and first.dispatch is not None and first.side == "file":
             if keywords:
@@ -123,6 +129,11 @@ def _run(console: Console, tool: Tool[Result], changes: dict[str, object]) -> Re
     except KeyboardInterrupt:
         console.say("Interrupted.", "note")
         return None
+
+
+def _without_dispatches(result: LayersResult) -> LayersResult:
+    """Return the result without its dispatches, whose numbers are those of another build."""
+    return replace(result, layers=[replace(layer, dispatch=None) for layer in result.layers])
 
 
 def _verdict(result: CompareResult | BisectResult | ReleasesResult, as_json: bool) -> Iterable[str]:

@@ -14,7 +14,7 @@ from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
 from irscope.driver.deaths import ProcessDied
-from irscope.driver.isolation import Child, Parent
+from irscope.driver.isolation import Child, Parent, Result
 from irscope.driver.options import Note, Options, ignore
 from irscope.inputs.files import InputFile
 from irscope.support.bugs import as_user_error
@@ -83,24 +83,23 @@ def _serve(file: InputFile, options: Options, parent: Parent) -> None:
     from irscope.triage.layers.source_values import SourceValues
     from irscope.triage.runs import Build
 
-    parent.watch()
-    values: SourceValues | UsageError
-    try:
+    def run() -> SourceValues:
         build = Build(file, options, parent.folder, ignore, with_kernel_ir=False)
-        values = SourceValues(build, parent.folder)
-    except Exception as error:
-        values = _refusal(error)
+        return SourceValues(build, parent.folder)
+
+    parent.watch()
+    values = _attempt(run)
     while True:
         _, line, result, finished = parent.connection.recv()
-        try:
-            reply = (
-                values if isinstance(values, UsageError) else values.find(line, result, finished)
-            )
-        except Exception as error:
-            reply = _refusal(error)
-        parent.connection.send(reply)
+        if isinstance(values, UsageError):
+            parent.connection.send(values)
+        else:
+            parent.connection.send(_attempt(partial(values.find, line, result, finished)))
 
 
-def _refusal(raised: Exception) -> UsageError:
-    error = as_user_error(raised)
-    return UsageError(error.message, at=error.at, hint=error.hint)
+def _attempt(work: Callable[[], Result]) -> Result | UsageError:
+    try:
+        return work()
+    except Exception as raised:
+        error = as_user_error(raised)
+        return UsageError(error.message, at=error.at, hint=error.hint)

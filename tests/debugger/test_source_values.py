@@ -5,7 +5,7 @@ import pytest
 
 import irscope
 from irscope.support.errors import UsageError
-from tests.support import missing
+from tests.support import tool
 
 PROGRAM = """\
 !t = tensor<4x4xf32>
@@ -54,11 +54,12 @@ VALUES = {
     "layer:net.0": X @ W + X,
     "layer:net - layer:head": RELU - RELU @ W,
 }
-COMPILERS = ["irscope", pytest.param("iree", marks=missing("iree"))]
 
 
-@pytest.fixture(scope="module", params=COMPILERS)
+@pytest.fixture(scope="module", params=["irscope", "iree"])
 def debugger(request):
+    if request.param == "iree":
+        tool("iree-compile")
     with irscope.open(PROGRAM, [X, W], function="main", compiler=request.param) as opened:
         opened.run()
         yield opened
@@ -78,7 +79,7 @@ def test_only_what_the_reference_computed_is_marked_so(debugger):
 def test_a_value_that_cannot_be_had_is_refused_with_the_reason(debugger):
     with pytest.raises(UsageError, match="within a loop"):
         debugger["%half"]
-    with pytest.raises(UsageError, match="has no layer:net.2"):
+    with pytest.raises(UsageError, match="has no layer:net"):
         debugger["layer:net.2"]
     with pytest.raises(UsageError, match="not in memory"):
         debugger["%1[0, 0]"] = 1
@@ -98,10 +99,11 @@ def test_a_value_does_not_exist_before_its_inputs_do(debugger):
 
 
 def test_a_condition_takes_a_fused_value_until_the_run_is_changed():
-    with irscope.open(PROGRAM, calls=[("other", [X]), ("main", [X, W])]) as debugger:
+    with irscope.open(PROGRAM, [X], function="other") as debugger:
+        debugger.run()
         debugger.break_at(f"dispatch:* if sum(%inner) == {VALUES['%inner'].sum()}")
-        assert debugger.run() == "breakpoint"
-        assert debugger["call"] == 2 and "cannot" not in debugger.execute("info breakpoints")
+        assert debugger.call("main", X, W) == "breakpoint"
+        assert debugger["call"] == 2 and debugger["dispatch"] > 1
         debugger["binding0[0, 0]"] = 1
         with pytest.raises(UsageError, match="changes of `set`"):
             debugger["%1"]

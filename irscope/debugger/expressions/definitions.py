@@ -12,6 +12,7 @@ from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.support.origin import Origin, layer_of
 
 _FUNCTIONS = ("func.func", "util.func")
+_GROUP = re.compile(r":(\d{1,4})")
 _SIZES = re.compile(r"tensor<(?:\[(?P<listed>[\d?, ]*)\]|(?P<crossed>(?:[\d?]+x)*))")
 
 
@@ -23,6 +24,8 @@ class Definition(NamedTuple):
     number: int
     """Its place among its op's results, or among its function's arguments."""
     type: str = ""
+    is_tensor: bool = True
+    """An op that computes something and prints no type is taken to give a tensor."""
     is_argument: bool = False
     is_nested: bool = False
     """It is within a loop, a branch or the body of an op."""
@@ -60,7 +63,7 @@ class Definitions:
         inside = [
             each
             for each in self._own
-            if _is_within(each.layer, layer) and each.shape is not None
+            if _is_within(each.layer, layer) and each.is_tensor
             if not number or str(each.number) == number
         ]
         handed_on = [each for each in inside if not all(_is_within(u, layer) for u in each.users)]
@@ -69,11 +72,11 @@ class Definitions:
 
     def names(self) -> list[str]:
         """Return the names of the tensors, without the many numbers and lists between them."""
-        return [each.name for each in self._others if each.shape is not None or each.is_argument]
+        return [each.name for each in self._others if each.is_tensor]
 
     def layers(self) -> list[str]:
         """Return the layers that have a tensor, and the modules that hold them."""
-        named = {each.layer for each in self._own if each.layer and each.shape is not None}
+        named = {each.layer for each in self._own if each.layer and each.is_tensor}
         return sorted({name[: end.start()] for name in named for end in _ends(name) if end.start()})
 
 
@@ -119,7 +122,8 @@ def _called_from(capture: Capture) -> dict[str, set[str]]:
 
 @once_per_compile
 def _definitions(capture: Capture) -> list[Definition]:
-    origins = skeleton_origins(_skeleton(capture), capture.program.path)
+    text = _skeleton(capture)
+    origins = skeleton_origins(text, capture.program.path)
     layers = {op: layer_of([origin]) or "" for op, origin in origins.items()}
     found = []
     for name, function in _functions(capture).items():
@@ -127,14 +131,16 @@ def _definitions(capture: Capture) -> list[Definition]:
         for number, value in enumerate(arguments):
             found.append(Definition(value.name, origins[function], name, number, is_argument=True))
         for op in function.walk():
-            results, types = list(_results(op)), op.result_types
+            results, types = list(_results(op, text)), list(map(text.expand, op.result_types))
             for number, (spelt, users) in enumerate(results):
+                type = types[number - len(results)] if len(types) >= len(results) else ""
                 definition = Definition(
                     spelt,
                     origins[op],
                     name,
                     number,
-                    type=types[number - len(results)] if len(types) >= len(results) else "",
+                    type,
+                    is_tensor=bool(_SIZES.search(type) if type else op.operands),
                     is_nested=op.parent is not function,
                     layer=layers[op],
                     users=tuple(layers[user] if user.results else "" for user in users),
@@ -143,11 +149,12 @@ def _definitions(capture: Capture) -> list[Definition]:
     return found
 
 
-def _results(op: Op) -> Iterator[tuple[str, list[Op]]]:
+def _results(op: Op, text: Skeleton) -> Iterator[tuple[str, list[Op]]]:
     """Yield the spelling of each result, with the ops that compute from it or return it."""
     for value in op.results:
-        name, _, count = value.name.partition(":")
+        name, (line, column) = value.name, value.at
+        group = _GROUP.match(text.lines[line], column + len(name))
         uses = [use for use in value.uses if use.op.results or use.op.name.endswith("return")]
-        spellings = [f"{name}#{n}" for n in range(int(count))] if count.isdecimal() else [name]
+        spellings = [f"{name}#{n}" for n in range(int(group[1]))] if group else [name]
         for spelt in spellings:
             yield spelt, [use.op for use in uses if spelt in (use.text, f"{use.text}#0")]

@@ -7,7 +7,7 @@ from functools import cached_property
 from msgspec import Struct
 
 from irscope.analysis.dispatches import Launch
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, layer_of, layers_of
 from irscope.triage.layers.results import Layer, Status
 from irscope.ui.models import cells
 from irscope.ui.models.spans import Line
@@ -24,8 +24,8 @@ MARKS: dict[Status, tuple[str, str]] = {
 }
 """A module has the first of these that any of its layers has."""
 
-_PART = re.compile(r"[./]*[^./]+(?:\.\d+(?![^./]))*")
-"""A number stays with the name before it, so that `layers.0` is one level of the tree."""
+_PART = re.compile(r"[./]*[^./]+(?:\.(?:py:)?\d+(?![^./]))*")
+"""A number stays with the name before it: `layers.0` is one level, and so is `bert.py:194`."""
 
 
 class Node(Struct, eq=False, dict=True):
@@ -95,7 +95,7 @@ class Node(Struct, eq=False, dict=True):
         if self.output:
             return self.output.origins
         origins = (origin for launch in self.launches for origin in launch.origins)
-        return tuple(dict.fromkeys(each for each in origins if each.layer == self.name))
+        return tuple(dict.fromkeys(each for each in origins if layer_of([each]) == self.name))
 
 
 class LayerTree(Table[Node]):
@@ -107,7 +107,7 @@ class LayerTree(Table[Node]):
         for layer in layers:
             self._add(layer.name).layer = layer
         for launch in () if layers else launches:
-            for name in dict.fromkeys(filter(None, (origin.layer for origin in launch.origins))):
+            for name in layers_of(launch.origins):
                 self._add(name).launches.append(launch)
         _join_only_children(self._root)
         self._by_name = {node.name: node for node in self._root.walk() if node.parent}
