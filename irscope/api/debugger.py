@@ -100,7 +100,7 @@ class Debugger:
         state = self._session.state().without_notes()
         value = evaluate(parse(expression), state)
         for note in dict.fromkeys(state.notes):
-            log.info(note)
+            log(note)
         if isinstance(value, Region) or (isinstance(value, Ref) and value.kind == "view"):
             return region_of(value, state).load(state.read)[()]
         return (None if value == NULL else str(value)) if isinstance(value, Ref) else value

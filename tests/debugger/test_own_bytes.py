@@ -230,8 +230,8 @@ def test_a_temporary_does_not_pass_for_the_result_of_its_op():
         debugger.run()
         soft = np.exp(X) / np.exp(X).sum(0)
         np.testing.assert_allclose(debugger["%sum"], soft + W, atol=1e-6)
-        with pytest.raises(irscope.UsageError, match="no tensor named %soft"):
-            debugger["%soft"]
+        with pytest.raises(irscope.UsageError, match="%soft is not in memory"):
+            debugger["%soft[0, 0]"] = 1
 
 
 def test_each_dispatch_of_a_shared_kernel_has_its_own_line():

@@ -108,11 +108,13 @@ def _from_second_run(definition: Definition, state: ProgramState) -> Region:
     if any(Position(*edit.at).order <= state.position.order for edit in state.capture.select(Edit)):
         raise UsageError("a second run would lack the changes of `set`", hint="`unset` drops them")
     line, finished = definition.origin.line, _finished(state)
+    not_yet = f"{name} does not exist yet: at {state.position} it has not been computed"
+    if not (finished or state.dispatch) and state.vm.frames:  # That takes no second run to tell.
+        raise Absent(not_yet)
     found = find_value(Wanted(state.call, line, definition.number, finished))
     if found.array is None:
         hint = None if found.dispatch is None else f"`goto dispatch {found.dispatch}`, and `finish`"
-        message = f"{name} does not exist yet: at {state.position} it has not been computed"
-        raise Absent(message, hint=hint)
+        raise Absent(not_yet, hint=hint)
     if found.is_recomputed:
         user = "" if found.dispatch is None else f"; see dispatch {found.dispatch}"
         cause = f"{name} has no memory of its own"
