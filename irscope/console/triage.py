@@ -62,7 +62,7 @@ def compare(console: Console, text: str) -> Iterator[str]:
     if len(others) > 1:
         raise UsageError("usage: compare [OTHER] [OPTIONS]")
     tool = replace(flags.take(Compare, keywords), other=next(iter(others), None))
-    if tool.activations and not tool.save_layers:
+    if tool.is_by_layers and not tool.save_layers:
         tool = replace(tool, save_layers=console.session.recording.folder / "layers.npz")
     if result := _run(console, tool, keywords):
         yield from _verdict(result, as_json)

@@ -110,13 +110,17 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
     rtol: Annotated[NotNegative | None, Flag("--rtol", _TOLERANCE)] = None
     atol: Annotated[NotNegative | None, Flag("--atol", _TOLERANCE)] = None
 
+    @property
+    def is_by_layers(self) -> bool:
+        return bool(self.activations) or self.against == _ONNXRUNTIME
+
     def run(self, file: InputFile, options: Options, parent: Parent) -> CompareResult:
         from irscope.triage.compare.comparing import Side, compare
         from irscope.triage.compare.reports import result_of
         from irscope.triage.numerics.tolerance import Limits
 
         theirs, limits = None, Limits(self.rtol, self.atol)
-        if self.activations or self.against == _ONNXRUNTIME:
+        if self.is_by_layers:
             return self._by_layers(Side(file, options), parent, limits)
         if self.save_layers:
             raise UsageError("--save-layers needs the framework's values", hint="add --activations")
