@@ -18,12 +18,16 @@ from irscope.frameworks.archive import Archive
 from irscope.inputs.onnx_import import load_model
 from irscope.support.errors import NoVerdict
 
+MAX_SHAPE_LENGTH = 16
 _FATAL_ONLY = 4
 _READS_ONLY_SHAPES = {"Shape", "Size"}
 
 
 def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> None:
-    """Run the model on the CPU, and save each value that depends on the elements of an input."""
+    """Run the model on the CPU, and save the values of its nodes.
+
+    Constants and arithmetic on shapes are left out, since a program folds them away.
+    """
     model = load_model(path)
     graph = model.graph
     weights = {each.name: each for each in graph.initializer}
@@ -39,13 +43,20 @@ def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> 
         if node.op_type not in _READS_ONLY_SHAPES and not varying.isdisjoint(reads):
             varying.update(results)
         for name, value in results.items():
-            if name in varying and (array := _to_numpy(value)) is not None:
+            array = _to_numpy(value)
+            if array is not None and (name in varying or _is_computed_table(node, array)):
                 index = list(node.output).index(name) if len(node.output) > 1 else None
                 archive.add(node.name, array, index)
         values.update(results)
         for name in (*feeds, *results):
             if last_use.get(name, node.name) == node.name:
                 del values[name]
+
+
+def _is_computed_table(node: Any, array: Any) -> bool:
+    """Return whether a value that no input's elements enter is more than a shape or a fill."""
+    is_large = node.op_type != "Constant" and array.size > MAX_SHAPE_LENGTH
+    return is_large and bool((array != array.flat[0]).any())
 
 
 def _reads(node: Any) -> Iterator[str]:

@@ -36,7 +36,7 @@ def values_of_onnxruntime(file: InputFile, folder: Path) -> Callable[[Call], Act
             message = f"cannot keep onnxruntime's values in {folder}: {error.strerror}"
             raise NoVerdict(message, hint="free some space, or set TMPDIR") from error
         if not (values := _NodeValues(path)).names:
-            raise NoVerdict(f"no node of {file.name} depends on the elements of an input")
+            raise NoVerdict(f"no node of {file.name} computes a tensor to compare")
         return values
 
     return compute
