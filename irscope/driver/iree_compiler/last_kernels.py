@@ -18,6 +18,8 @@ from irscope.targets import Target
 _LOWERINGS = ("iree-convert-to-llvm", "iree-convert-to-nvvm", "iree-convert-to-rocdl")
 _LAST_PASSES = (*_LOWERINGS, "iree-convert-to-spirv", "strip-debuginfo")
 """For cuda and hip, the last of these comes just before the lowering and drops the locations."""
+_TRANSLATION = "iree-hal-translate-target-executable-variants"
+"""The dump before it names a kernel's target and its subgroup's size, which later ones may not."""
 
 
 def compile_with_kernels(
@@ -28,7 +30,7 @@ def compile_with_kernels(
     if tagger.needs_copy:
         tagger.write_copy(source := work / "tagged.mlir")
     flags = [
-        f"--mlir-print-ir-before={','.join(_LAST_PASSES)}",
+        f"--mlir-print-ir-before={_TRANSLATION},{','.join(_LAST_PASSES)}",
         f"--mlir-print-ir-tree-dir={dumps}",
         "--mlir-print-debuginfo",
         "--mlir-elide-resource-strings-if-larger=64",
@@ -41,6 +43,6 @@ def compile_with_kernels(
             origins=tuple(tuple(map(tagger.restore, line)) for line in kernel.origins),
             resources=resources_for(kernel.text, file.mapped()) or kernel.resources,
         )
-        for kernel in kernels_in_dumps(map(Dump, texts), target)
+        for kernel in kernels_in_dumps(list(map(Dump, texts)), target)
     ]
     return IreeBuild(map_file(work / "module.vmfb"), kernels=kernels)

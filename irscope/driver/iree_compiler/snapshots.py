@@ -15,6 +15,8 @@ from typing import NamedTuple
 
 from irscope.driver.iree_compiler.compiling import run_to_success
 from irscope.driver.iree_compiler.origins import Tagger
+from irscope.emulator import KernelIr
+from irscope.importers.dialects.last_kernels import Dump, kernels_in_dumps
 from irscope.importers.formats.mlir_dumps import tree_files
 from irscope.inputs.files import InputFile
 from irscope.ir.dialects.builtin import Module
@@ -27,6 +29,7 @@ from irscope.ir.text.reading import read_module
 from irscope.ir.text.source import Source
 from irscope.support.errors import CompileError, NoVerdict
 from irscope.support.text import format_bytes
+from irscope.targets import Target
 
 MAX_DUMP_BYTES = 16 << 30
 MAX_RESOURCE_LENGTH = 1024
@@ -42,6 +45,7 @@ _FUNCTIONS = ("func_func_", "util_func_")
 _INITIALIZERS = "util_initializer_"
 _EXECUTABLES = "hal_executable_"
 _COUNTERS = re.compile(r"^(?:\d+_)+")
+_HAS_THREADS = re.compile(rb"gpu\.(?:thread|lane|subgroup)_id")
 _GLOBAL = re.compile(rb"memref\.global [^@\n]*(@\S+) .*\n")
 
 
@@ -115,6 +119,13 @@ class Snapshots:
             places = positions(op.origins[0].loc) if op.origins else ()
             op.origins = tuple(map(self._tagger.restore, places))
         return module
+
+    def threaded(self, listed: Sequence[Snapshot], target: Target) -> KernelIr | None:
+        """Return the last of a kernel's snapshots for the emulator, if it has threads by then."""
+        if not _HAS_THREADS.search(listed[-1].text()):
+            return None
+        dumps = [Dump(each.text().decode(errors="replace")) for each in reversed(listed)]
+        return kernels_in_dumps(dumps, target)[0]
 
     def _dump(self, phase: str, *flags: str) -> Path:
         work = Path(tempfile.mkdtemp(dir=self._folder))

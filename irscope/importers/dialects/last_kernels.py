@@ -1,7 +1,7 @@
 """Each kernel's last IR before LLVM or SPIR-V, cut out of dumps for the emulator."""
 
 import re
-from collections.abc import Callable, Iterable, Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from functools import cache, partial
 from typing import NamedTuple
 
@@ -26,6 +26,7 @@ MAX_EXPORT_LENGTH = 4000
 _USUAL_SUBGROUP = 32
 _IS_KERNEL = re.compile(r"hal\.interface\.binding\.subspan|flow\.buffer ")
 _IS_THREADED = re.compile(r"\bgpu\.|spirv\.")
+_ARCHITECTURE = re.compile(r'iree_gpu\.target<arch = "(\w+)"')
 _GLOBAL = re.compile(r"memref\.global [^@\n]*(@\S+) .*")
 _RESOURCE_USE = re.compile(r'dense_resource<("[^"]*"|[^>]*)>')
 _ATTRIBUTES = re.compile(r"^( *func\.func .*?) attributes \{.*\} \{$")
@@ -67,13 +68,14 @@ def kernels_in_capture(capture: Capture) -> list[KernelIr]:
     return search.kernels()
 
 
-def kernels_in_dumps(dumps: Iterable[Dump], target: Target | None = None) -> list[KernelIr]:
+def kernels_in_dumps(dumps: Sequence[Dump], target: Target | None = None) -> list[KernelIr]:
     """Return the kernels of some dumps, which come latest first."""
     search = _Search(target)
+    mentioned = {name for dump in dumps for name in _ARCHITECTURE.findall(dump.text)}
+    architecture = mentioned.pop() if len(mentioned) == 1 else None
     for dump in dumps:
         for function in reversed(list(functions(dump.text))):
-            stated = named_attribute(function.header, "arch")
-            search.take(function, dump, stated if isinstance(stated, str) else None)
+            search.take(function, dump, architecture)
     return search.kernels()
 
 

@@ -173,8 +173,10 @@ class KernelParser(Parser):
         self.seek(found.end(1) if joint in ("(", "<") else found.end())
         if joint == "(":
             self.expect("(")
-            given = self._items(values, attributes, end) if word == "cluster" else None
-            attributes[word] = self._item(values) if given is None else True
+            if word == "cluster":  # It holds keywords of its own.
+                self._items(values, attributes, end)
+            else:
+                attributes[word] = self._element(values)
             self.expect(")")
         else:
             attributes[word] = self._item(values) if joint else True

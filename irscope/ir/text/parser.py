@@ -128,6 +128,10 @@ class Parser(AttributeParser):
         found = {}
         if _PROPERTIES.match(self.text, self.position):
             found = self.decoded(dict(self.delimited("<", ">", self._entry)))
+        elif self.peek("<{"):
+            self.expect("<")
+            found = self.decoded(self.dictionary())
+            self.expect(">")
         if not (self.accept(keyword) if keyword else self.peek("{")):
             return found
         return found | self.decoded(self.dictionary())

@@ -14,7 +14,6 @@ from irscope.driver.iree_compiler.snapshots import Snapshot, Snapshots
 from irscope.driver.isolation import Parent
 from irscope.driver.options import Options
 from irscope.inputs.files import InputFile
-from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import IrscopeError, NoVerdict
 from irscope.support.text import count, some
 from irscope.triage.compare import coverage
@@ -51,12 +50,12 @@ class _Search:
         self._skipped = defaultdict[str, list[str]](list)
         """The passes' names, by the reason."""
 
-    def among(self, listed: Sequence[Snapshot], is_wrong: Callable[[Module], bool]) -> _Range:
+    def among(self, listed: Sequence[Snapshot], is_wrong: Callable[[Snapshot], bool]) -> _Range:
         def judge(place: int) -> bool | None:
             snapshot = listed[place]
             self._parent.report(f"evaluating the IR after {snapshot.pass_name}")
             try:
-                return is_wrong(self.snapshots.parse(snapshot))
+                return is_wrong(snapshot)
             except IrscopeError as error:
                 self._skipped[" ".join(error.message.split())].append(snapshot.pass_name)
                 return None
@@ -96,7 +95,7 @@ def bisect_iree_passes(
     search = _Search(Snapshots(command, file, parent.folder), parent)
     found = search.among(
         search.snapshots.of_program(),
-        lambda module: bool(original.change(original.evaluate(module).trace)),
+        lambda each: bool(original.change(original.evaluate(search.snapshots.parse(each)).trace)),
     )
     if found.wrong:
         culprit = _in_program(found, search.snapshots, build, original)
@@ -125,12 +124,18 @@ def _in_kernel(
 ) -> Culprit:
     event, operands = wrong.event, build.kernels.operands(wrong.event)
 
-    def is_wrong(module: Module) -> bool:
+    listed = search.snapshots.of_kernel(event.export.name)
+
+    def is_wrong(snapshot: Snapshot) -> bool:
+        threaded = search.snapshots.threaded(
+            listed[: listed.index(snapshot) + 1], build.hardware.target
+        )
+        kernel = threaded or search.snapshots.parse(snapshot)
         # An access out of bounds has the snapshot skipped: IREE makes some that are harmless.
-        outputs = outputs_of(module, event, operands, wrong.inputs)
+        outputs = outputs_of(kernel, event, operands, wrong.inputs)
         return bool(wrong_output(build.kernels, event, wrong.inputs, outputs, limits))
 
-    found = search.among(search.snapshots.of_kernel(event.export.name), is_wrong)
+    found = search.among(listed, is_wrong)
     text = f"dispatch {event.index} ({event.export.name}) goes wrong: {wrong.mismatch.text}"
     if not found.wrong:
         text += (

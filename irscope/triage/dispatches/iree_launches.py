@@ -4,8 +4,9 @@ import math
 from collections.abc import Sequence
 
 import numpy as np
+from msgspec.structs import replace
 
-from irscope.emulator import Kernel, Launch, emulate
+from irscope.emulator import Kernel, KernelIr, Launch, emulate
 from irscope.evaluator.program import launch_iree_kernel
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.elements import Array
@@ -15,7 +16,10 @@ from irscope.vm.observer import Dispatched
 
 
 def outputs_of(
-    kernel: Module | Kernel, event: Dispatched, operands: Sequence[Operand], inputs: Sequence[Array]
+    kernel: Module | KernelIr,
+    event: Dispatched,
+    operands: Sequence[Operand],
+    inputs: Sequence[Array],
 ) -> list[Array]:
     """Return the outputs, given what the dispatch read. The reference runs a module's function."""
     # Until a pass gives encodings their layouts, a tensor's elements lie in their plain order.
@@ -41,8 +45,9 @@ def outputs_of(
     for operand, array in zip((each for each in operands if each.reads), inputs):
         memory, places = elements(operand)
         memory[places] = array
-    if isinstance(kernel, Kernel):
-        emulate(kernel, Launch(event.grid, event.constants, bindings))
+    if isinstance(kernel, KernelIr):
+        sized = replace(kernel, workgroup_size=event.export.workgroup_size or kernel.workgroup_size)
+        emulate(Kernel(sized), Launch(event.grid, event.constants, bindings))
     else:
         words = np.array(event.constants, np.uint32).view(np.int32)
         launch_iree_kernel(kernel, event.grid, list(map(np.asarray, words)), bindings, MAX_OPS)
