@@ -8,8 +8,9 @@ from typing import Any, NamedTuple
 
 import numpy as np
 
+from irscope.emulator.faults import place_of
 from irscope.evaluator import Perturbation, Reference, UnevaluableError
-from irscope.evaluator.frame import Frame, place_of
+from irscope.evaluator.frame import Frame
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, func, tensor, util
 from irscope.ir.dialects.builtin import Module
