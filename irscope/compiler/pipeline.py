@@ -51,6 +51,9 @@ def compile_source(
 ) -> Compilation:
     phases = PHASES[: PHASES.index(options.compile_to or PHASES[-1]) + 1]
     _check_skipped(options)
+    if options.target.backend == "hip":
+        message = f"irscope's own compiler has no back end for {options.target.name}"
+        raise UsageError(message, hint="add --compiler iree")
     manager = PassManager(observer, options.verify_each, before_pass)
     module = _parse(source, path, manager)
     for phase in phases[_phases_done(module, options) :]:

@@ -121,7 +121,7 @@ class Hardware:
     def _implied(self, module: Module, may_simulate: bool) -> Device:
         backend = self._named.backend if self._named else requirements.backend(module)
         try:
-            device = open_device(backend, self._named)
+            device = open_device(DeviceUri.parse(backend).spelling(), self._named)
         except IrscopeError as error:
             if not may_simulate or backend == "cpu":
                 raise

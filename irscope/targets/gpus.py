@@ -42,6 +42,29 @@ def _cuda(capability: int, *, shared_kib: int, subgroups: int, workgroups: int) 
     )
 
 
+def _hip(name: str, *, shared_kib: int, wave: int, matrix_types: tuple[str, ...]) -> Target:
+    """Return one of AMD's GPUs, for which only IREE compiles."""
+    return Target(
+        name=name,
+        backend="hip",
+        architecture=name,
+        default_shared_memory_bytes=shared_kib * KIB,
+        max_shared_memory_bytes=shared_kib * KIB,
+        max_workgroup_threads=1024,
+        max_workgroup_size=(1024, 1024, 1024),
+        max_workgroup_count=(2**31 - 1,) * 3,
+        subgroup_size=wave,
+        max_thread_registers=512 if wave == 64 else 256,
+        binding_alignment=16,
+        max_bindings=256,
+        max_constant_words=512,
+        matrix_types=matrix_types,
+    )
+
+
+_RDNA_TYPES = ("f16", "bf16", "i8")
+_CDNA_TYPES = (*_RDNA_TYPES, "f32", "f64")
+
 # The "Required Limits" of the Vulkan specification, and no optional feature. Two things are the
 # Roadmap 2022 profile's: the number of bindings, where the specification asks only for 4, and that
 # a kernel can ask for NaN, infinity and the sign of zero to be kept.
@@ -114,6 +137,11 @@ GPU_TARGETS = {
         _cuda(87, shared_kib=164, subgroups=48, workgroups=16),
         _cuda(89, shared_kib=100, subgroups=48, workgroups=24),
         _cuda(90, shared_kib=228, subgroups=64, workgroups=32),
+        _hip("gfx90a", shared_kib=64, wave=64, matrix_types=_CDNA_TYPES),
+        _hip("gfx942", shared_kib=64, wave=64, matrix_types=_CDNA_TYPES),
+        _hip("gfx950", shared_kib=160, wave=64, matrix_types=_CDNA_TYPES),
+        _hip("gfx1100", shared_kib=64, wave=32, matrix_types=_RDNA_TYPES),
+        _hip("gfx1201", shared_kib=64, wave=32, matrix_types=_RDNA_TYPES),
         _RDNA2,
         replace(_RDNA2, name="rdna3", matrix_types=("f16", "i8")),
         _AMPERE,

@@ -5,7 +5,7 @@ from typing import Literal
 from msgspec import Struct
 
 KIB = 1024
-Backend = Literal["cpu", "cuda", "vulkan"]
+Backend = Literal["cpu", "cuda", "hip", "vulkan"]
 
 
 class Multiprocessor(Struct, frozen=True):

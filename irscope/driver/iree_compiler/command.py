@@ -65,6 +65,8 @@ def iree_flags(
         return list(theirs)
     is_chosen = named & {TARGET_FLAGS[target.backend], "iree-llvmcpu-target-triple"}
     ours = [] if is_chosen else target_flags(program, target, note)
+    if program and target.backend == "hip":  # Its flag has had several names.
+        ours = respelt(ours, program, ignore)
     return [backend_flag(target), *ours, *theirs]
 
 

@@ -12,10 +12,11 @@ from irscope.targets.target import KIB
 TARGET_FLAGS = {
     "cpu": "iree-llvmcpu-target-cpu",
     "cuda": "iree-cuda-target",
+    "hip": "iree-hip-target",
     "vulkan": "iree-vulkan-target",
 }
 """In the spelling that every release since 2024 accepts, as are the back ends."""
-_BACKENDS = {"cpu": "llvm-cpu", "cuda": "cuda", "vulkan": "vulkan-spirv"}
+_BACKENDS = {"cpu": "llvm-cpu", "cuda": "cuda", "hip": "rocm", "vulkan": "vulkan-spirv"}
 _DEFAULT = ""
 """Stands for no flag. IREE's default for Vulkan needs nothing optional, and has no i64."""
 

@@ -30,7 +30,7 @@ from irscope.vm.parameters import Parameters
 from irscope.vm.status import Trap
 from irscope.vm.values import type_text
 
-_IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "vulkan": "vulkan"}
+_IREE_DEVICES = {"cpu": "local-task", "cuda": "cuda", "hip": "hip", "vulkan": "vulkan"}
 
 
 class _Extracted(Exception):
