@@ -13,6 +13,7 @@ from irscope.importers.formats.mlir_scopes import dispatch_of
 from irscope.importers.plans import planned_activity
 from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit
 from irscope.support.origin import Origins
+from irscope.vm.executables import RegisterUsage
 
 _FIRST_OF_EACH = """WHERE "index" IN
     (SELECT min("index") FROM dispatches GROUP BY name, device, executable) ORDER BY 1"""
@@ -96,11 +97,11 @@ def launches(
             target = usage.target or targets.get(dispatch.device or "")
             if target and not target.is_gpu and dispatch.workgroup_size not in (None, (1, 1, 1)):
                 target = None  # `sim` was told no target, and the kernel is some GPU's.
-            exported = dispatch.shared_memory_bytes
+            exported, registers = dispatch.shared_memory_bytes, dispatch.registers
             completed[key] = replace(
                 usage,
                 target=target,
-                registers=dispatch.registers,
+                register_usage=RegisterUsage(registers) if registers else None,
                 workgroup_size=dispatch.workgroup_size or usage.workgroup_size,
                 shared_memory_bytes=exported or _known(usage.shared_memory_bytes, exported),
                 shared_memory_limit=_known(usage.shared_memory_limit, shared_memory_limit(target)),

@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from fnmatch import fnmatchcase
 from typing import NamedTuple
 
+from irscope.analysis.vendor_tools import amd_listing
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 from irscope.vm.executables import cuda, elf, executables_of, hip, metal, read_exports, vulkan
@@ -17,7 +18,12 @@ class KernelCode(NamedTuple):
     executable: memoryview
 
     def listing(self) -> str:
-        for reader in (cuda, vulkan, hip, metal):
+        if self.format == hip.FORMAT:
+            kernels = {kernel.name: kernel for kernel in hip.read(self.executable)}
+            if self.name not in kernels:
+                raise UsageError(f"the module holds no machine code for {self.name}")
+            return amd_listing(kernels[self.name])
+        for reader in (cuda, vulkan, metal):
             if self.format == reader.FORMAT:
                 return str(reader.listing(self.executable, self.name))
         return "\n".join(_machine_code(elf.Library(self.executable), self.name))

@@ -18,7 +18,7 @@ from irscope.vm.releases import Versions
 T = TypeVar("T")
 
 
-def _of_module(function: Callable[[Module], T]) -> Callable[[Capture], T | None]:
+def of_module(function: Callable[[Module], T]) -> Callable[[Capture], T | None]:
     """Apply a function to a capture's module, once. It gives None while there is no module."""
     results: WeakKeyDictionary[Capture, T] = WeakKeyDictionary()
 
@@ -31,17 +31,17 @@ def _of_module(function: Callable[[Module], T]) -> Callable[[Capture], T | None]
     return remembered
 
 
-@_of_module
+@of_module
 def versions(module: Module) -> Versions:
     return Versions.of(module)
 
 
-@_of_module
+@of_module
 def is_ours(module: Module) -> bool:
     return DebugInfo.of(module) is not None
 
 
-@_of_module
+@of_module
 def stack_frames(module: Module) -> dict[str, int]:
     """Return the stack that each CPU kernel needs, as far as its machine code can be read."""
     frames: dict[str, int] = {}

@@ -4,9 +4,11 @@ import re
 from collections.abc import Iterator, Mapping
 from typing import TYPE_CHECKING
 
+from irscope.importers.resource_usage import ResourceUsage
 from irscope.ir.skeleton.tokens import OP_START
 from irscope.support.origin import Origins, layer_of
-from irscope.support.text import format_bytes
+from irscope.support.text import count, format_bytes
+from irscope.vm.executables import RegisterUsage
 
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture
@@ -68,3 +70,38 @@ class SourceText:
         if start and "global" in start["name"] and (symbol := _SYMBOL.search(line)):
             return symbol[0]
         return start["results"].split(",")[0].split(":")[0] if start and start["results"] else None
+
+
+def registers_text(used: RegisterUsage) -> str:
+    if used.scalar_registers is None:
+        return f"{used.registers} for each thread"
+    return f"{used.registers} for each thread, {used.scalar_registers} scalar"
+
+
+def spills_text(used: RegisterUsage) -> str:
+    """Return what is spilled and where to, as `12 registers to 48 bytes of memory a thread`."""
+    parts = []
+    if vector_spills := (used.spills or 0) - used.scalar_spills:
+        memory = f"{used.scratch_bytes} bytes of memory a thread" if used.scratch_bytes else None
+        # With no scratch memory, LLVM has found room among CDNA's accumulators.
+        parts.append(f"{count(vector_spills, 'register')} to {memory or 'accumulation registers'}")
+    if used.scalar_spills:
+        parts.append(f"{count(used.scalar_spills, 'scalar register')} to vector registers")
+    return ", and ".join(parts)
+
+
+def occupancy_share(usage: ResourceUsage) -> str:
+    """Return the occupancy as `25%`, as `≤25%` while the registers are unknown, or as nothing."""
+    if not (occupancy := usage.occupancy):
+        return ""
+    return f"{'' if usage.register_usage else '≤'}{occupancy.fraction:.0%}"
+
+
+def occupancy_text(usage: ResourceUsage) -> str | None:
+    if not (occupancy := usage.occupancy):
+        return None
+    if not occupancy.workgroups:
+        return f"none: one workgroup needs more {occupancy.limited_by} than there is"
+    bound = "" if usage.register_usage else "at most "
+    resident = f"{count(occupancy.workgroups, 'workgroup')} on each multiprocessor"
+    return f"{bound}{occupancy.fraction:.0%}: {resident}, limited by {occupancy.limited_by}"

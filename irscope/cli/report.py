@@ -73,7 +73,7 @@ def _report(
     from msgspec.structs import replace
 
     from irscope.analysis.calls import calls_of, numbered_call
-    from irscope.analysis.dispatches import launches
+    from irscope.analysis.code_usage import measured_launches
     from irscope.analysis.fences import fence_graph
     from irscope.analysis.memory import memory as memory_of
     from irscope.analysis.reports import calls, dispatches, fences, memory
@@ -91,7 +91,7 @@ def _report(
         if format == "json":
             return fences.document(graph)
         return fences.dot(graph) if format == "dot" else fences.lines(graph, unfolded)
-    rows = launches(capture, call)
+    rows = measured_launches(capture, call)
     if limits_of:
         target = find_target(limits_of)
         rows = [replace(row, usage=row.usage.against(target)) for row in rows]

@@ -10,7 +10,8 @@ from irscope.vm.module import Module
 _FORMAT = re.compile(rb"(?:embedded|system|vmvx|cuda|vulkan|rocm|amdgcn|metal|webgpu)-\w+-[\w-]+")
 MAX_FORMAT_LENGTH = 64
 _DEVICES_NEEDED = re.compile(rb'module needs (\d\d?) devices|target<"\w+", \{ordinal = (\d\d?) ')
-_PTX_TARGET = re.compile(rb"\.target (sm_\d+)")
+_ARCHITECTURE = re.compile(rb"(?:\.target |-amd-amdhsa-\w*-)(sm_\d+|gfx[0-9a-f]+)")
+"""As PTX names it, or the metadata of an AMD code object."""
 
 
 def device_count(module: Module) -> int:
@@ -25,10 +26,10 @@ def runs_on_one_device(module: Module) -> bool:
 
 
 def gpu(module: Module) -> Target | None:
-    """Return the known GPU that it was compiled for, as our attribute or its PTX tells."""
+    """Return the known GPU that it was compiled for, as our attribute or its kernels tell."""
     info = DebugInfo.of(module)
-    ptx = (data for format, data in executables_of(module) if format.startswith("cuda"))
-    names = [match[1].decode() for data in ptx if (match := _PTX_TARGET.search(data))]
+    code = (data for format, data in executables_of(module) if format.startswith(("cuda", "rocm")))
+    names = [match[1].decode() for data in code if (match := _ARCHITECTURE.search(data))]
     return GPU_TARGETS.get(names[0] if names else info.target if info else "")
 
 

@@ -13,6 +13,7 @@ from irscope.support.origin import Origins
 from irscope.support.text import exact_bytes
 from irscope.targets import Occupancy, Target, occupancy
 from irscope.vm.debug_info import KernelInfo, LocalBuffer
+from irscope.vm.executables import RegisterUsage
 
 
 class ResourceUsage(Struct, frozen=True):
@@ -25,8 +26,10 @@ class ResourceUsage(Struct, frozen=True):
     stack_bytes: int | None = None
     stack_limit: int | None = None
     workgroup_size: tuple[int, int, int] | None = None
-    registers: int | None = None
-    """For each thread."""
+    register_usage: RegisterUsage | None = None
+    why_spills_are_unknown: str | None = None
+    """With how to learn them. None where they are known, or where nothing could tell."""
+    uses_matrix_units: bool | None = None
     target: Target | None = None
     architecture: str | None = None
     """What a log calls a target that is not one of ours."""
@@ -64,12 +67,35 @@ class ResourceUsage(Struct, frozen=True):
         return needed is not None and limit is not None and needed > limit
 
     @property
+    def registers(self) -> int | None:
+        return self.register_usage.registers if self.register_usage else None
+
+    @property
+    def spills(self) -> int | None:
+        return self.register_usage.spills if self.register_usage else None
+
+    @property
+    def has_countable_registers(self) -> bool:
+        """Whether it is for CUDA or HIP. With Vulkan, only the driver assigns registers."""
+        if self.target:
+            return self.target.backend in ("cuda", "hip")
+        return (self.architecture or "").startswith(("sm_", "gfx"))
+
+    @property
     def occupancy(self) -> Occupancy | None:
-        """The occupancy on CUDA, which is an upper bound while `registers` is unknown."""
+        """The occupancy on CUDA and HIP, which is an upper bound while `registers` is unknown."""
         if not self.target or not self.workgroup_size or self.shared_memory_bytes is None:
             return None
         x, y, z = self.workgroup_size
-        return occupancy(self.target, x * y * z, self.shared_memory_bytes, self.registers)
+        used = self.register_usage or RegisterUsage(0)
+        return occupancy(
+            self.target,
+            x * y * z,
+            self.shared_memory_bytes,
+            used.registers,
+            scalar_registers=used.scalar_registers,
+            subgroup_size=used.subgroup_size,
+        )
 
     def at_site(self, site: Origins) -> "ResourceUsage":
         """Return it with the source lines of one launch; a shared kernel has only its first's."""
@@ -84,10 +110,18 @@ class ResourceUsage(Struct, frozen=True):
         return replace(self, origins=site, buffers=buffers)
 
     def against(self, target: Target) -> "ResourceUsage":
-        """Return the same kernel under another target's limits."""
-        limit = shared_memory_limit(target)
+        """Return the same kernel under another target's limits.
+
+        Its registers are left out where that target would assign them quite differently.
+        """
+        own = self.target or target
+        is_alike = (own.backend, own.subgroup_size) == (target.backend, target.subgroup_size)
         return replace(
-            self, target=target, shared_memory_limit=limit, stack_limit=target.max_stack_bytes
+            self,
+            target=target,
+            shared_memory_limit=shared_memory_limit(target),
+            stack_limit=target.max_stack_bytes,
+            register_usage=self.register_usage if is_alike else None,
         )
 
 

@@ -42,7 +42,9 @@ def _cuda(capability: int, *, shared_kib: int, subgroups: int, workgroups: int) 
     )
 
 
-def _hip(name: str, *, shared_kib: int, wave: int, matrix_types: tuple[str, ...]) -> Target:
+def _hip(
+    name: str, unit: Multiprocessor, *, shared_kib: int, wave: int, matrix_types: tuple[str, ...]
+) -> Target:
     """Return one of AMD's GPUs, for which only IREE compiles."""
     return Target(
         name=name,
@@ -59,9 +61,31 @@ def _hip(name: str, *, shared_kib: int, wave: int, matrix_types: tuple[str, ...]
         max_bindings=256,
         max_constant_words=512,
         matrix_types=matrix_types,
+        multiprocessor=unit,
     )
 
 
+# The sizes are those of ROCm's "GPU hardware specifications", and the granules are LLVM's.
+_CDNA2_UNIT = Multiprocessor(
+    max_subgroups=32,
+    max_workgroups=32,
+    shared_memory_bytes=64 * KIB,
+    reserved_shared_memory_bytes=0,
+    shared_memory_granule=512,
+    registers=128 * KIB,
+    register_granule=8 * 64,
+    scalar_registers=3200,
+)
+_CDNA4_UNIT = replace(_CDNA2_UNIT, shared_memory_bytes=160 * KIB, shared_memory_granule=1280)
+_RDNA3_UNIT = Multiprocessor(
+    max_subgroups=64,
+    max_workgroups=64,
+    shared_memory_bytes=128 * KIB,
+    reserved_shared_memory_bytes=0,
+    shared_memory_granule=512,
+    registers=192 * KIB,
+    register_granule=24 * 32,
+)
 _RDNA_TYPES = ("f16", "bf16", "i8")
 _CDNA_TYPES = (*_RDNA_TYPES, "f32", "f64")
 
@@ -137,11 +161,14 @@ GPU_TARGETS = {
         _cuda(87, shared_kib=164, subgroups=48, workgroups=16),
         _cuda(89, shared_kib=100, subgroups=48, workgroups=24),
         _cuda(90, shared_kib=228, subgroups=64, workgroups=32),
-        _hip("gfx90a", shared_kib=64, wave=64, matrix_types=_CDNA_TYPES),
-        _hip("gfx942", shared_kib=64, wave=64, matrix_types=_CDNA_TYPES),
-        _hip("gfx950", shared_kib=160, wave=64, matrix_types=_CDNA_TYPES),
-        _hip("gfx1100", shared_kib=64, wave=32, matrix_types=_RDNA_TYPES),
-        _hip("gfx1201", shared_kib=64, wave=32, matrix_types=_RDNA_TYPES),
+        _cuda(100, shared_kib=228, subgroups=64, workgroups=32),
+        # The tuning guide says 128 KiB and 32, but CUDA's own cuda_occupancy.h has these.
+        _cuda(120, shared_kib=100, subgroups=48, workgroups=24),
+        _hip("gfx90a", _CDNA2_UNIT, shared_kib=64, wave=64, matrix_types=_CDNA_TYPES),
+        _hip("gfx942", _CDNA2_UNIT, shared_kib=64, wave=64, matrix_types=_CDNA_TYPES),
+        _hip("gfx950", _CDNA4_UNIT, shared_kib=160, wave=64, matrix_types=_CDNA_TYPES),
+        _hip("gfx1100", _RDNA3_UNIT, shared_kib=64, wave=32, matrix_types=_RDNA_TYPES),
+        _hip("gfx1201", _RDNA3_UNIT, shared_kib=64, wave=32, matrix_types=_RDNA_TYPES),
         _RDNA2,
         replace(_RDNA2, name="rdna3", matrix_types=("f16", "i8")),
         _AMPERE,

@@ -1,11 +1,10 @@
-"""How many workgroups of a CUDA kernel fit on one multiprocessor, and what stops more."""
+"""How many workgroups of a kernel fit on one multiprocessor, and what stops more."""
 
 from msgspec import Struct
 
 from irscope.targets.target import Target
 
-REGISTER_GRANULE = 256
-REGISTER_FILES = 4  # one for each scheduler; a subgroup's registers lie in a single file
+REGISTER_FILES = 4  # one for each scheduler or SIMD; a subgroup's registers lie in a single file
 
 
 class Occupancy(Struct, frozen=True):
@@ -14,32 +13,42 @@ class Occupancy(Struct, frozen=True):
     fraction: float
     """Resident subgroups, over the most there can be."""
     limited_by: str
-    """`threads`, `workgroups`, `shared memory` or `registers`."""
+    """`threads`, `workgroups`, `shared memory`, `registers` or `scalar registers`."""
 
 
 def occupancy(
-    target: Target, threads: int, shared_memory_bytes: int, registers: int | None = None
+    target: Target,
+    threads: int,
+    shared_memory_bytes: int,
+    registers: int | None = None,
+    *,
+    scalar_registers: int | None = None,
+    subgroup_size: int | None = None,
 ) -> Occupancy | None:
-    """Return a kernel's occupancy, or None off CUDA. Without `registers` (for each thread) it is an
-    upper bound.
+    """Return a kernel's occupancy, or None if the target's multiprocessor is not known.
+
+    Without `registers` (for each thread) it is an upper bound. `subgroup_size` is for a kernel that
+    does not have its target's usual one.
     """
-    unit = target.multiprocessor
+    unit, lanes = target.multiprocessor, subgroup_size or target.subgroup_size
     if unit is None or threads < 1:
         return None
-    subgroups = _round_up(threads, target.subgroup_size) // target.subgroup_size
-    limits = {
-        "threads": unit.max_subgroups // subgroups
-        if threads <= target.max_workgroup_threads
-        else 0,
-        "workgroups": unit.max_workgroups,
-    }
+    subgroups = _round_up(threads, lanes) // lanes
+    if threads > target.max_workgroup_threads:
+        return Occupancy(0, 0.0, "threads")
+    if shared_memory_bytes > target.max_shared_memory_bytes:
+        return Occupancy(0, 0.0, "shared memory")
+    limits = {"threads": unit.max_subgroups // subgroups, "workgroups": unit.max_workgroups}
     if taken := shared_memory_bytes + unit.reserved_shared_memory_bytes:
         taken = _round_up(taken, unit.shared_memory_granule)
         limits["shared memory"] = unit.shared_memory_bytes // taken
     if registers:
-        taken = _round_up(registers * target.subgroup_size, REGISTER_GRANULE)
+        taken = _round_up(registers * lanes, unit.register_granule)
         in_each_file = unit.registers // REGISTER_FILES // taken
         limits["registers"] = in_each_file * REGISTER_FILES // subgroups
+    if scalar_registers and unit.scalar_registers:
+        in_each_file = unit.scalar_registers // REGISTER_FILES // scalar_registers
+        limits["scalar registers"] = in_each_file * REGISTER_FILES // subgroups
     scarcest = min(limits, key=limits.__getitem__)
     return Occupancy(limits[scarcest], limits[scarcest] * subgroups / unit.max_subgroups, scarcest)
 

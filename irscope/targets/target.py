@@ -9,7 +9,10 @@ Backend = Literal["cpu", "cuda", "hip", "vulkan"]
 
 
 class Multiprocessor(Struct, frozen=True):
-    """What the workgroups resident on one CUDA multiprocessor share."""
+    """What the workgroups resident on one multiprocessor share.
+
+    On AMD's GPUs that is a compute unit (CDNA), or a workgroup processor of two (RDNA).
+    """
 
     max_subgroups: int
     max_workgroups: int
@@ -18,6 +21,10 @@ class Multiprocessor(Struct, frozen=True):
     """What the driver takes for itself from each workgroup."""
     shared_memory_granule: int
     registers: int = 64 * KIB
+    register_granule: int = 256
+    """A subgroup's registers, over all its lanes, come in multiples of this."""
+    scalar_registers: int | None = None
+    """Given only where they can run out."""
 
 
 class Target(Struct, frozen=True, kw_only=True):

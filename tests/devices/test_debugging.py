@@ -35,7 +35,7 @@ def test_a_capture_has_each_kernels_time_and_bill(irscope, device, tmp_path):
     assert launch["shared_memory_limit"] == device.target.max_shared_memory_bytes
     if device.name == "cuda":
         assert 0 < launch["registers"] <= 255
-        assert launch["occupancy"]["workgroups"] or not device.target.multiprocessor
+        assert launch["resident_workgroups"] or not device.target.multiprocessor
 
 
 @pytest.mark.parametrize(

@@ -32,7 +32,7 @@ _NO_BOUND = 1 << 31
 """IREE sizes a buffer by its dimension's bound, and that is 2^53 - 1 unless the program says."""
 
 
-def _may_be_for_gpu(capture: Capture) -> bool:
+def may_be_for_gpu(capture: Capture) -> bool:
     if capture.program.kind == "replay-file":
         return any(not device.name.startswith("cpu") for device in capture.devices())
     targets = [capture.program.target, *(device.target for device in capture.devices())]
@@ -40,7 +40,7 @@ def _may_be_for_gpu(capture: Capture) -> bool:
     return not known or any(target.is_gpu for target in known) or needs.is_simulated(capture)
 
 
-@rule(_SHARED, subject="shared memory", needs=needs.kernels, applies=_may_be_for_gpu)
+@rule(_SHARED, subject="shared memory", needs=needs.kernels, applies=may_be_for_gpu)
 def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]:
     """Report each kernel that needs more shared memory than its target has."""
     failure = _failure(capture, _SHARED)

@@ -5,7 +5,7 @@ from types import ModuleType
 from typing import Any
 
 from irscope.analysis.calls import calls_of, numbered_call
-from irscope.analysis.dispatches import launches
+from irscope.analysis.code_usage import measured_launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import verdict_of
 from irscope.analysis.memory import memory as memory_of
@@ -17,7 +17,7 @@ from irscope.support.errors import UsageError
 SUBJECTS: dict[str, tuple[Callable[[Capture, FunctionCall | None], Any], ModuleType]] = {
     "memory": (memory_of, memory),
     "fences": (fence_graph, fences),
-    "dispatches": (launches, dispatches),
+    "dispatches": (measured_launches, dispatches),
     "calls": (calls_of, calls),
     "check": (verdict_of, findings),
 }

@@ -6,7 +6,14 @@ from typing import Any
 from msgspec.structs import asdict
 
 from irscope.analysis.dispatches import Launch
-from irscope.analysis.wording import location, short_location
+from irscope.analysis.wording import (
+    location,
+    occupancy_share,
+    occupancy_text,
+    registers_text,
+    short_location,
+    spills_text,
+)
 from irscope.capture.records import DispatchValues
 from irscope.importers.resource_usage import ResourceUsage, items
 from irscope.support.origin import layer_of, layers_of
@@ -21,6 +28,7 @@ def document(launches: Sequence[Launch]) -> dict[str, Any]:
 
 def _launch(launch: Launch) -> dict[str, Any]:
     usage = launch.usage
+    used, occupancy = usage.register_usage, usage.occupancy
     return {
         "index": launch.index,
         "name": launch.name,
@@ -39,7 +47,15 @@ def _launch(launch: Launch) -> dict[str, Any]:
         "stack_bytes": usage.stack_bytes,
         "stack_limit": usage.stack_limit,
         "registers": usage.registers,
-        "occupancy": asdict(usage.occupancy) if usage.occupancy else None,
+        "scalar_registers": used.scalar_registers if used else None,
+        "spills": usage.spills,
+        "scratch_bytes": used.scratch_bytes if used else None,
+        "why_spills_are_unknown": usage.why_spills_are_unknown,
+        "occupancy": occupancy.fraction if occupancy else None,
+        "occupancy_is_upper_bound": occupancy is not None and used is None,
+        "occupancy_limited_by": occupancy.limited_by if occupancy else None,
+        "resident_workgroups": occupancy.workgroups if occupancy else None,
+        "uses_matrix_units": usage.uses_matrix_units,
         "buffers": [
             {
                 "type": buffer.type,
@@ -78,6 +94,7 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
             "time",
             "shared",
             "stack",
+            *("registers", "spills", "occupancy", "matrix units"),
             "values",
             "location",
         ),
@@ -87,6 +104,7 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
                 *(_triple(launch.workgroup_count), _triple(launch.usage.workgroup_size)),
                 "" if launch.seconds is None else f"{launch.seconds * 1e3:.3f} ms",
                 *(launch.usage.shared_memory_bytes, launch.usage.stack_bytes),
+                *_code_cells(launch.usage),
                 launch.values.summary if launch.values else "",
                 short_location(launch.origins),
             )
@@ -98,6 +116,17 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
             yield ""
             yield usage.kernel + (f" on {usage.target_name}" if usage.target_name else "")
             yield from details
+    for reason in dict.fromkeys(launch.usage.why_spills_are_unknown for launch in launches):
+        if reason:
+            yield ""
+            yield f"unknown registers or spills: {reason}"
+
+
+def _code_cells(usage: ResourceUsage) -> tuple[object, ...]:
+    """Return the cells for registers, spills, occupancy and matrix units. An empty one is moot."""
+    counts = (usage.registers, usage.spills) if usage.has_countable_registers else ("", "")
+    matrices = {True: "yes", False: "no", None: ""}[usage.uses_matrix_units]
+    return *counts, occupancy_share(usage), matrices
 
 
 def _triple(sizes: Sequence[int | None] | None) -> str:
@@ -123,9 +152,9 @@ def _usage(usage: ResourceUsage) -> Iterator[str]:
         elif used or buffers:
             yield f"  {space:6} {'sized at run time' if used is None else used}"
         yield from (f"    {item}" for item in items(buffers, space))
-    if occupancy := usage.occupancy:
-        registers = f"; {usage.registers} registers a thread" if usage.registers else ""
-        yield (
-            f"  occupancy {'' if usage.registers else 'at most '}{occupancy.fraction:.0%}, "
-            f"limited by {occupancy.limited_by}{registers}"
-        )
+    if usage.register_usage:
+        yield f"  registers {registers_text(usage.register_usage)}"
+        if usage.spills:
+            yield f"  SPILLS {spills_text(usage.register_usage)}"
+    if occupancy := occupancy_text(usage):
+        yield f"  occupancy {occupancy}"

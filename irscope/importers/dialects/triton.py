@@ -25,13 +25,12 @@ from irscope.targets import GPU_TARGETS
 from irscope.vm.debug_info import LocalBuffer
 
 _OTHER_LIMITS = {
-    **dict.fromkeys(("sm_100", "sm_103"), 227 << 10),
-    **dict.fromkeys(("sm_120", "sm_121"), 99 << 10),
-    **dict.fromkeys(("gfx908", "gfx90a", "gfx940", "gfx941", "gfx942"), 64 << 10),
-    **dict.fromkeys(("gfx1030", "gfx1100", "gfx1101", "gfx1102", "gfx1200", "gfx1201"), 64 << 10),
-    "gfx950": 160 << 10,
+    "sm_103": 227 << 10,
+    "sm_121": 99 << 10,
+    **dict.fromkeys(("gfx908", "gfx940", "gfx941"), 64 << 10),
+    **dict.fromkeys(("gfx1030", "gfx1101", "gfx1102", "gfx1200"), 64 << 10),
 }
-"""The most shared memory that a block may have, on GPUs that our compiler has no target for."""
+"""The most shared memory that a block may have, on GPUs that are not among our targets."""
 _ATTRIBUTE = re.compile(
     r"\b(?:ttg|triton_gpu)\.(shared|target|compute-capability|num-warps|total-num-warps|num-ctas"
     r'|threads-per-warp)"? = (?:"([^"\n]*)"|(\d{1,18}))'

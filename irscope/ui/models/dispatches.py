@@ -8,10 +8,11 @@ from typing import Literal
 from msgspec.structs import replace
 
 from irscope.analysis.dispatches import Launch
+from irscope.analysis.wording import occupancy_share, occupancy_text, registers_text, spills_text
 from irscope.capture.records import DispatchValues, TensorValues
 from irscope.importers.resource_usage import ResourceUsage, itemise
 from irscope.support.origin import layer_of, layers_of
-from irscope.support.text import count, exact_bytes, some
+from irscope.support.text import exact_bytes, some
 from irscope.ui.models import cells
 from irscope.ui.models.charts import gauge
 from irscope.ui.models.rows import Note
@@ -33,6 +34,13 @@ _SCHEDULE_TERMS = {
 }
 _TIME: Column[Launch] = Column(
     "time", 7, lambda it: cells.duration(it.seconds), lambda it: it.seconds, True, optional=1
+)
+_MATRICES: Column[Launch] = Column(
+    "matrix",
+    6,
+    lambda it: "yes" if it.usage.uses_matrix_units else "",
+    lambda it: it.usage.uses_matrix_units or None,
+    optional=6,
 )
 
 
@@ -87,6 +95,33 @@ def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
         )
 
     return replace(column(0), width=longest, optional=7, brief=column(start))
+
+
+def _registers_column(
+    launches: Sequence[Launch], usage: Callable[[Launch], ResourceUsage]
+) -> Column[Launch]:
+    """Return the column of registers, as `256+40` for a kernel that spills 40."""
+
+    def cell(launch: Launch) -> Line:
+        used = usage(launch)
+        spilled = f"+{used.spills}" if used.spills else ""
+        return [*cells.integer(used.registers), ("warning", spilled)]
+
+    def key(launch: Launch) -> int | None:
+        used = usage(launch)
+        return None if used.registers is None else used.registers + (used.spills or 0)
+
+    if any(launch.usage.spills for launch in launches):
+        return Column("regs", 9, cell, key, True)
+    return Column("regs", 4, cell, key, True, optional=3)
+
+
+def _occupancy_column(usage: Callable[[Launch], ResourceUsage]) -> Column[Launch]:
+    def key(launch: Launch) -> float | None:
+        occupancy = usage(launch).occupancy
+        return occupancy.fraction if occupancy else None
+
+    return Column("occ.", 5, lambda it: occupancy_share(usage(it)), key, True, optional=3)
 
 
 def dispatch_table(
@@ -145,6 +180,9 @@ def dispatch_table(
         ),
         (known(lambda it: it.seconds), _TIME),
         (has_shared, meter("shared", 0 if is_over("shared") else 1)),
+        (known(lambda it: it.usage.registers), _registers_column(launches, usage)),
+        (known(lambda it: usage(it).occupancy), _occupancy_column(usage)),
+        (any(it.usage.uses_matrix_units for it in launches), _MATRICES),
         (has_stack, meter("stack", 0 if is_over("stack") else 8)),
         (any(it.origins for it in launches), cells.source_column(lambda it: it.origins, 5)),
     ]
@@ -160,15 +198,7 @@ def usage_notes(launch: Launch, usage: ResourceUsage) -> Iterator[Note | Line]:
         yield cells.field("layer", [("accent", some(layers, MAX_LAYERS))], launch.origins)
     for space in ("shared", "stack"):
         yield from _space(usage, space)
-    if occupancy := usage.occupancy:
-        bound = "" if usage.registers else "at most "
-        resident = f"{count(occupancy.workgroups, 'workgroup')} on each multiprocessor"
-        text = f"{bound}{occupancy.fraction:.0%}: {resident}, limited by {occupancy.limited_by}"
-        if not occupancy.workgroups:
-            text = f"none: one workgroup needs more {occupancy.limited_by} than there is"
-        yield cells.field("occupancy", text)
-    if usage.registers is not None:
-        yield cells.field("registers", f"{usage.registers} for each thread")
+    yield from _code_notes(usage)
     shape: list[Line] = [
         [*cells.grid(launch.workgroup_count), ("muted", " workgroups")]
         if launch.workgroup_count
@@ -200,6 +230,20 @@ def usage_notes(launch: Launch, usage: ResourceUsage) -> Iterator[Note | Line]:
         yield cells.field(
             "constants", " ".join("?" if c is None else str(c) for c in launch.constants)
         )
+
+
+def _code_notes(usage: ResourceUsage) -> Iterator[Note]:
+    if used := usage.register_usage:
+        yield cells.field("registers", registers_text(used))
+        if used.spills:
+            yield cells.field("spills", [("warning", spills_text(used))])
+    if reason := usage.why_spills_are_unknown:
+        yield cells.field("spills" if used else "registers", [("muted", f"unknown: {reason}")])
+    if occupancy := occupancy_text(usage):
+        yield cells.field("occupancy", occupancy)
+    if usage.uses_matrix_units is not None:
+        verb = "uses" if usage.uses_matrix_units else "does not use"
+        yield cells.field("matrices", f"it {verb} the matrix units")
 
 
 def _statistics(values: DispatchValues, binding: int) -> Iterator[Note | Line]:

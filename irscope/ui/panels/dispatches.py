@@ -7,6 +7,7 @@ from textual import on
 from textual.app import ComposeResult
 from textual.containers import Container, Vertical
 
+from irscope.analysis.code_usage import with_code_usage
 from irscope.analysis.dispatches import Launch, launches
 from irscope.analysis.kernel_code import kernel_listings
 from irscope.capture.reader import Capture
@@ -59,7 +60,7 @@ class Dispatches(Panel[Sequence[Launch]]):
         yield Container(self._list, self._kernel, classes="split")
 
     def read(self) -> Sequence[Launch]:
-        return self.workspace.analysis_of_call(launches)
+        return with_code_usage(self.workspace.capture, self.workspace.analysis_of_call(launches))
 
     def fill(self, data: Sequence[Launch]) -> None:
         self._launches, earlier = data, self._table
@@ -98,7 +99,7 @@ class Dispatches(Panel[Sequence[Launch]]):
             try:
                 text = _machine_code(capture, launch.name) if as_code else launch.usage.ir
             except IrscopeError as error:
-                return Notes([[("muted", error.message)]])
+                return Notes([[("muted", text)] for text in (error.message, error.hint) if text])
             return Listing(split_lines(text))
 
         def show(rows: Rows) -> None:

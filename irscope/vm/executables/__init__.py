@@ -28,6 +28,20 @@ class Export(NamedTuple):
     """For each thread. Only a CUDA driver tells, once it has loaded the kernel."""
 
 
+class RegisterUsage(NamedTuple):
+    """The registers of one thread of a GPU kernel. None is what its source does not tell."""
+
+    registers: int
+    spills: int | None = None
+    """The registers that did not fit, vector and scalar together."""
+    scratch_bytes: int | None = None
+    """The thread's private memory, which holds what is spilled."""
+    scalar_registers: int | None = None
+    """On AMD's GPUs, those that a subgroup shares."""
+    scalar_spills: int = 0
+    subgroup_size: int | None = None
+
+
 _READERS = {
     "embedded-elf-*64": "elf",
     "cuda-nvptx-*": "cuda",

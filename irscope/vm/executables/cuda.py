@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Sequence
+from functools import lru_cache
 
 from msgspec import Struct
 
@@ -13,6 +14,9 @@ from irscope.vm.status import MalformedModule
 FORMAT = "cuda-nvptx-fb"
 MAGIC = b"CDA1"
 _READ_ONLY = 1
+_ENTRY = re.compile(rb"^(?:\.visible |\.weak )?\.entry ([\w$]+)", re.MULTILINE)
+_BRACE = re.compile(rb"[{}]")
+_MATRIX_INSTRUCTION = re.compile(rb"\b(?:mma\.s(?:ync|p)|wg?mma\.mma|tcgen05\.mma)")
 
 
 class CudaKernel(Struct, frozen=True):
@@ -34,6 +38,13 @@ class CudaKernel(Struct, frozen=True):
         """The GPU that its PTX names, such as `sm_90a`. A cubin names none."""
         named = re.search(rb"^\.target (sm_\w+)", self.image, re.MULTILINE)
         return named[1].decode() if named else None
+
+    def own_ptx(self) -> bytes | None:
+        """Return its PTX without the other kernels that share it, or None for a cubin."""
+        if self.image.startswith(b"\x7fELF"):
+            return None
+        pieces = _pieces(self.image)
+        return b"".join(text for name, text in pieces if name in (None, self.name))
 
 
 def read(data: memoryview) -> tuple[CudaKernel, ...]:
@@ -82,6 +93,31 @@ def listing(data: memoryview, name: str) -> str:
     if image.startswith(b"\x7fELF"):
         return f"// {name} is stored as a cubin of {len(image)} bytes, which nvdisasm can list.\n"
     return image.decode(errors="replace")
+
+
+def has_matrix_instructions(ptx: bytes) -> bool:
+    return _MATRIX_INSTRUCTION.search(ptx) is not None
+
+
+@lru_cache(maxsize=1)  # the kernels of one image are asked about one after another
+def _pieces(ptx: bytes) -> list[tuple[str | None, bytes]]:
+    """Return PTX cut into its kernels, each with its name, and the text between them."""
+    pieces: list[tuple[str | None, bytes]] = []
+    end = 0
+    while entry := _ENTRY.search(ptx, end):
+        pieces.append((None, ptx[end : entry.start()]))
+        end = _end_of_body(ptx, entry.end())
+        pieces.append((entry[1].decode(), ptx[entry.start() : end]))
+    return [*pieces, (None, ptx[end:])]
+
+
+def _end_of_body(ptx: bytes, start: int) -> int:
+    depth = 0
+    for brace in _BRACE.finditer(ptx, start):
+        depth += 1 if brace[0] == b"{" else -1
+        if depth == 0:
+            return brace.end()
+    return len(ptx)
 
 
 def _read_kernel(export: Table, images: Sequence[bytes]) -> CudaKernel:

@@ -24,11 +24,13 @@ _REGISTERS: dict[type[Op], str] = {gpu.ThreadId: "tid", gpu.BlockId: "ctaid", gp
 
 def machine(kernel: flow.Kernel, target: Target) -> Machine:
     """Return LLVM's name and features for the GPU. PTX 7.8 is the oldest that knows every target up
-    to sm_90.
+    to sm_90, and 8.7 the oldest that knows both later ones.
     """
     if kernel.walk(WarpgroupMma):
         return Machine("nvptx64-nvidia-cuda", "sm_90a", "+ptx80")
-    return Machine("nvptx64-nvidia-cuda", target.architecture, "+ptx78")
+    is_blackwell = int(target.architecture.removeprefix("sm_")) >= 100
+    version = "+ptx87" if is_blackwell else "+ptx78"
+    return Machine("nvptx64-nvidia-cuda", target.architecture, version)
 
 
 def emit(kernel: flow.Kernel, target: Target) -> str:

@@ -81,6 +81,8 @@ class _Shader:
                 self.mentions[function].add(words[2 if "result" in OPERAND_KINDS[name] else 0])
             elif name == "FunctionCall":
                 self.mentions[function].update(words[2:])
+            elif name == "CooperativeMatrixMulAddKHR":
+                self.mentions[function].add(words[1])
         scalars = self.by_name["Constant"] + self.by_name["SpecConstant"]
         self.constants = {words[1]: words[2] for words in scalars}
         self.version = code[6], code[5]
@@ -109,7 +111,11 @@ class _Shader:
                 for target, mode, *operands in self.by_name["ExecutionMode"]
                 if target == function and mode in _FLOAT_MODES
             ),
-            frozenset(map(self.mma_shape, self.by_name["CooperativeMatrixMulAddKHR"])),
+            frozenset(
+                self.mma_shape(words)
+                for words in self.by_name["CooperativeMatrixMulAddKHR"]
+                if words[1] in used
+            ),
             has_loops=bool(self.by_name["LoopMerge"]),
         )
 

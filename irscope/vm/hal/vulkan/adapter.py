@@ -223,6 +223,11 @@ def _compute_families(handle: Any) -> list[tuple[int, int]]:
     ]
 
 
+def _has_memory(handle: Any) -> bool:
+    """Return whether it is a real device. Mesa's stand-in for a GPU only compiles, and has none."""
+    return bool(vk.vkGetPhysicalDeviceMemoryProperties(handle).memoryTypeCount)
+
+
 @cache  # one instance serves the whole process
 def find_adapters() -> tuple[Adapter, ...]:
     """Return the usable devices, the likely fastest first."""
@@ -236,7 +241,7 @@ def find_adapters() -> tuple[Adapter, ...]:
     adapters = [
         Adapter(instance, handle, version)
         for handle, version in versions
-        if version >= VERSION_1_2 and _compute_families(handle)
+        if version >= VERSION_1_2 and _compute_families(handle) and _has_memory(handle)
     ]
     if not adapters:
         raise unavailable(
