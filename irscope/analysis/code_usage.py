@@ -14,6 +14,7 @@ from irscope.analysis.vendor_tools import assembled_usage, find_ptxas
 from irscope.capture.reader import Capture
 from irscope.capture.records import FunctionCall
 from irscope.importers.dialects.matrix_ops import uses_matrix_units
+from irscope.importers.dialects.triton import triton_kernels
 from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit
 from irscope.support.errors import UsageError
 from irscope.targets import GPU_TARGETS
@@ -25,7 +26,6 @@ from irscope.vm.status import MalformedModule
 MAX_UNASKED_PTX_BYTES = 1 << 19
 """`ptxas` takes about 5 seconds for a megabyte, so the largest kernels go first, up to this."""
 _OVER_BUDGET = "only the largest kernels were assembled; `report dispatches` assembles all"
-_NO_CODE = "there is no machine code; give a module, or a source that compiles"
 _CUBIN = "the module holds a cubin and no PTX; compile it without --iree-cuda-use-ptxas"
 
 
@@ -49,7 +49,7 @@ def measured_launches(capture: Capture, call: FunctionCall | None = None) -> lis
     rows = launches(capture, call)
     if not (rows or call):
         rows = unlaunched_kernels(capture, rows)
-    return with_code_usage(capture, rows, max_ptx_bytes=None)
+    return with_code_usage(capture, rows, assemble_all=True)
 
 
 def unlaunched_kernels(capture: Capture, rows: Sequence[Launch]) -> list[Launch]:
@@ -65,26 +65,35 @@ def unlaunched_kernels(capture: Capture, rows: Sequence[Launch]) -> list[Launch]
 
 
 def with_code_usage(
-    capture: Capture, rows: Sequence[Launch], max_ptx_bytes: int | None = MAX_UNASKED_PTX_BYTES
+    capture: Capture, rows: Sequence[Launch], *, assemble_all: bool = False
 ) -> list[Launch]:
     """Return the launches with the registers and the matrix instructions of their kernels."""
     by_name = _codes(capture) or {}
+    why_no_code = _why_no_code(capture)
     usages = {(row.name, row.usage.target_name): row.usage for row in rows}
-    codes = {key: _code_of(usage, by_name) for key, usage in usages.items()}
-    codes |= _assembled(codes, usages, max_ptx_bytes)
+    codes = {key: _code_of(usage, by_name, why_no_code) for key, usage in usages.items()}
+    codes |= _assembled(codes, usages, assemble_all)
     return [
         replace(row, usage=_completed(row.usage, codes[row.name, row.usage.target_name]))
         for row in rows
     ]
 
 
-def _code_of(usage: ResourceUsage, by_name: dict[str, list[_Code]]) -> _Code:
+def _why_no_code(capture: Capture) -> str:
+    if capture.failure and capture.failure.stage == "compile":
+        return "the compile failed; mend that first"
+    if triton_kernels(capture):
+        return "the file holds no machine code; Triton's compiled kernel has n_regs and n_spills"
+    return "the file holds no machine code; give the program's source or its module"
+
+
+def _code_of(usage: ResourceUsage, by_name: dict[str, list[_Code]], why_no_code: str) -> _Code:
     """Return a kernel's code for its own target, since a module may have it for several."""
     nothing = _Code(Export(usage.kernel))
     if usage.target and not usage.target.is_gpu:
         return nothing
     if not (codes := by_name.get(usage.kernel)):
-        return replace(nothing, why_unknown=_NO_CODE if usage.has_countable_registers else None)
+        return replace(nothing, why_unknown=why_no_code if usage.has_countable_registers else None)
     wanted = usage.target.architecture if usage.target else usage.architecture
     return next((code for code in codes if (code.architecture or "") == wanted), codes[0])
 
@@ -114,7 +123,7 @@ def _is_for_gpu(usage: ResourceUsage) -> bool:
 
 
 def _assembled(
-    codes: dict[_Key, _Code], usages: dict[_Key, ResourceUsage], max_ptx_bytes: int | None
+    codes: dict[_Key, _Code], usages: dict[_Key, ResourceUsage], assemble_all: bool
 ) -> dict[_Key, _Code]:
     """Return each kernel that is PTX with what `ptxas` says of it, or with why that is unknown."""
 
@@ -133,7 +142,7 @@ def _assembled(
     largest_first = sorted(sizes, key=sizes.__getitem__, reverse=True)
     chosen, total = set(), 0
     for key in largest_first:
-        if max_ptx_bytes is None or total < max_ptx_bytes:
+        if assemble_all or total < MAX_UNASKED_PTX_BYTES:
             chosen.add(key)
             total += sizes[key]
     with ThreadPoolExecutor(os.cpu_count()) as pool:
@@ -142,10 +151,10 @@ def _assembled(
 
 def _gpu_for(code: _Code, usage: ResourceUsage) -> str:
     """Return the GPU to assemble for: the target, which may be newer than the PTX says."""
-    named = code.architecture or ""
-    is_portable = named.removeprefix("sm_").isdecimal()  # Code for `sm_90a` runs on nothing else.
-    if is_portable and usage.target and usage.target.backend == "cuda":
-        return max(named, usage.target.architecture, key=lambda name: int(name.removeprefix("sm_")))
+    named, target = code.architecture or "", usage.target
+    capability = named.removeprefix("sm_")  # Code for `sm_90a` runs on nothing else.
+    if target and capability.isdecimal() and target.compute_capability > int(capability):
+        return target.architecture
     return named
 
 

@@ -79,14 +79,14 @@ def registers_text(used: RegisterUsage) -> str:
 
 
 def spills_text(used: RegisterUsage) -> str:
-    """Return what is spilled and where to, as `12 registers to 48 bytes of memory a thread`."""
+    """Return a kernel's spills, as `12 stores to 48 bytes of memory a thread`."""
     parts = []
     if vector_spills := (used.spills or 0) - used.scalar_spills:
         memory = f"{used.scratch_bytes} bytes of memory a thread" if used.scratch_bytes else None
         # With no scratch memory, LLVM has found room among CDNA's accumulators.
-        parts.append(f"{count(vector_spills, 'register')} to {memory or 'accumulation registers'}")
+        parts.append(f"{count(vector_spills, 'store')} to {memory or 'accumulation registers'}")
     if used.scalar_spills:
-        parts.append(f"{count(used.scalar_spills, 'scalar register')} to vector registers")
+        parts.append(f"{count(used.scalar_spills, 'store')} of scalar registers to vector ones")
     return ", and ".join(parts)
 
 

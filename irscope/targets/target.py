@@ -90,3 +90,8 @@ class Target(Struct, frozen=True, kw_only=True):
     @property
     def is_gpu(self) -> bool:
         return self.backend != "cpu"
+
+    @property
+    def compute_capability(self) -> int:
+        """90 for `sm_90`, and 0 off CUDA. Names do not sort, since `sm_100` is after `sm_90`."""
+        return int(self.architecture.removeprefix("sm_")) if self.backend == "cuda" else 0

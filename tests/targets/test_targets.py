@@ -59,6 +59,9 @@ def test_a_near_miss_is_corrected(typed, meant):
         ("sm_89", 32, 0, 16, 24, "workgroups"),
         ("sm_90", 256, 49152, 128, 2, "registers"),
         ("sm_90", 1000, 0, 128, 0, "registers"),
+        ("sm_100", 128, 76000, 32, 3, "shared memory"),
+        ("sm_120", 32, 0, 16, 24, "workgroups"),
+        ("sm_120", 128, 34000, 32, 2, "shared memory"),
     ],
 )
 def test_occupancy(name, threads, shared_bytes, registers, workgroups, limited_by):
@@ -66,5 +69,5 @@ def test_occupancy(name, threads, shared_bytes, registers, workgroups, limited_b
     assert (found.workgroups, found.limited_by) == (workgroups, limited_by)
 
 
-def test_occupancy_is_unknown_off_cuda():
+def test_occupancy_is_unknown_for_vulkan():
     assert occupancy(find_target("rdna2"), 64, 0) is None

@@ -46,7 +46,8 @@ def register_spill(capture: Capture) -> Iterator[Finding | NotChecked]:
         yield Finding(
             "register-spill",
             "warning",
-            f"on {usage.target_name}, {launch.name} spills {spills_text(usage.register_usage)}",
+            f"on {usage.target_name}, {launch.name} spills registers: "
+            f"{spills_text(usage.register_usage)}",
             tuple(evidence),
             _advice(capture, launch),
             launch.origins,

@@ -155,6 +155,6 @@ def _usage(usage: ResourceUsage) -> Iterator[str]:
     if usage.register_usage:
         yield f"  registers {registers_text(usage.register_usage)}"
         if usage.spills:
-            yield f"  SPILLS {spills_text(usage.register_usage)}"
+            yield f"  SPILLS: {spills_text(usage.register_usage)}"
     if occupancy := occupancy_text(usage):
         yield f"  occupancy {occupancy}"

@@ -7,7 +7,7 @@ _MATRIX_OP = re.compile(
     r"|nvgpu\.(?:warpgroup\.)?mma|nvvm\.(?:wg?mma\.mma|mma\.s|tcgen05\.mma)"
     r"|gpu\.subgroup_mma_compute|spirv\.\w+\.CooperativeMatrixMulAdd"
     r"|iree_gpu\.multi_mma|iree_codegen\.inner_tiled|mma_kind = "
-    r"|(?:ttng|triton_nvidia_gpu)\.(?:warp_group_dot|tc_gen5_mma))"
+    r"|(?:ttng|triton_nvidia_gpu)\.(?:warp_group_dot|tc_gen5_mma)|tt\.dot\w* .*#mma)"
 )
 _UNDECIDED = re.compile(
     r"\b(?:linalg\.(?!yield|index)|iree_linalg_ext\.|vector\.contract|tt\.dot|ukernel|func\.call)"

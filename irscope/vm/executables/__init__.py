@@ -33,7 +33,7 @@ class RegisterUsage(NamedTuple):
 
     registers: int
     spills: int | None = None
-    """The registers that did not fit, vector and scalar together."""
+    """The places in its code where a register is stored to make room, be it vector or scalar."""
     scratch_bytes: int | None = None
     """The thread's private memory, which holds what is spilled."""
     scalar_registers: int | None = None

@@ -28,8 +28,7 @@ def machine(kernel: flow.Kernel, target: Target) -> Machine:
     """
     if kernel.walk(WarpgroupMma):
         return Machine("nvptx64-nvidia-cuda", "sm_90a", "+ptx80")
-    is_blackwell = int(target.architecture.removeprefix("sm_")) >= 100
-    version = "+ptx87" if is_blackwell else "+ptx78"
+    version = "+ptx87" if target.compute_capability >= 100 else "+ptx78"
     return Machine("nvptx64-nvidia-cuda", target.architecture, version)
 
 

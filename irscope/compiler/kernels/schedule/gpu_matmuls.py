@@ -33,7 +33,7 @@ MIN_STREAMED = 4 << 20
 MAX_LOADS = 40
 _COST_OF_SHORT_LOADS = 0.3
 _HALF_OF_REGISTERS = 128
-_FIRST_WITH_ASYNCHRONOUS_copies = "sm_80"
+_FIRST_WITH_ASYNCHRONOUS_COPIES = 80
 _GUESSES = (251, 2003)
 """For a dynamic size. A tile should not be much slower than the best at either."""
 
@@ -133,7 +133,7 @@ def _has_matrices(matmul: Matmul, target: Target) -> bool:
         return False
     if target.backend == "vulkan":  # each thread takes at least four of a matrix's accumulators
         return 4 * target.subgroup_size <= MMA_SIZE * MMA_SIZE
-    return target.architecture >= _FIRST_WITH_ASYNCHRONOUS_copies
+    return target.compute_capability >= _FIRST_WITH_ASYNCHRONOUS_COPIES
 
 
 def _sizes(operand: MatmulOperand) -> Sequence[int]:

@@ -77,12 +77,12 @@ class _Shader:
                 self.types[words[0]] = (name, words[1:])
             elif name == "Function":
                 function = words[1]
+            elif name == "CooperativeMatrixMulAddKHR":
+                self.mentions[function].add(words[1])
             elif name in _POINTER_USERS:
                 self.mentions[function].add(words[2 if "result" in OPERAND_KINDS[name] else 0])
             elif name == "FunctionCall":
                 self.mentions[function].update(words[2:])
-            elif name == "CooperativeMatrixMulAddKHR":
-                self.mentions[function].add(words[1])
         scalars = self.by_name["Constant"] + self.by_name["SpecConstant"]
         self.constants = {words[1]: words[2] for words in scalars}
         self.version = code[6], code[5]
