@@ -2,12 +2,14 @@
 
 import contextlib
 import sys
+import tempfile
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
 from irscope.driver.options import parse_call
 from tests.ui.driver import User, using
+from tests.ui.test_layers import faulty_export
 from tools.terminal_svg import svg
 
 ROOT = Path(__file__).parent.parent
@@ -95,6 +97,17 @@ def calls(user):
     user.press("c", "9", "home", "down", "down")
     yield "calls"
 
+
+def layers() -> None:
+    """This needs a framework's values, so it makes a model of its own."""
+    with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):
+        options = faulty_export(Path(folder), 6, "blocks.2.up")
+        with using("model.mlir", (120, 34), **options) as user:
+            user.command("compare --activations activations.npz")
+            (ROOT / "docs/images/layers.svg").write_text(svg(user.strips))
+
+
+SCENES["layers"] = layers
 
 if __name__ == "__main__":
     (ROOT / "docs/images").mkdir(exist_ok=True)

@@ -93,10 +93,15 @@ def _in_memory(definition: Definition, state: ProgramState) -> Region | None:
 
 def _is_as_declared(region: Region, definition: Definition) -> bool:
     """Return whether the shape shows that the compiler has kept the source's layout."""
-    declared = definition.shape
-    if declared is None or len(declared) != len(region.shape):
+    declared, shape = definition.shape, region.shape
+    if declared is None or len(declared) != len(shape):
         return False
-    return all(size in (None, actual) for size, actual in zip(declared, region.shape))
+
+    def fits(sizes: tuple[int, ...]) -> bool:
+        return all(wanted in (None, size) for wanted, size in zip(declared, sizes))
+
+    # A convolution's channels may have been moved last, which a cube's shape does not show.
+    return fits(shape) and not (len(shape) > 2 and fits((shape[0], shape[-1], *shape[1:-1])))
 
 
 def _from_second_run(definition: Definition, state: ProgramState) -> Region:

@@ -43,7 +43,7 @@ class _Map:
 
     def draw(self, width: int, rows: int) -> list[Line]:
         """Return a title with the scale, and the tiles, of which a cell shows two."""
-        lines: list[Line] = [spread([("strong", self._title)], self._legend(), width)]
+        lines: list[Line] = [spread([("strong", self._title)], [("", " "), *self._legend()], width)]
         if not prod(self._tiles.shape):
             return lines
         columns = min(width, self._tiles.shape[1] * MAX_TILE_WIDTH)

@@ -7,11 +7,13 @@ from typing import NamedTuple
 
 from irscope.triage.layers.results import Layer
 from irscope.ui.models.charts import stacked
-from irscope.ui.models.spans import Line, Span, fitted
+from irscope.ui.models.spans import Line, Span
 
 MAX_DECADES = 9
-MAX_BAR_WIDTH = 8
-_LABEL_WIDTH, _LEGEND_WIDTH = 7, 15
+MAX_BAR_WIDTH = 10
+_LABEL_WIDTH, _LEGEND_WIDTH = 7, 16
+_ROWS_BEYOND = 0.7
+"""Half a row lies above the first label, and the least error needs a little height too."""
 _UNITS = 1000
 """Heights are whole numbers, with so many to a row."""
 
@@ -51,20 +53,21 @@ class ErrorPlot:
         errors = (e for it in self._layers for e in (it.relative_error, it.own_relative_error))
         decades = [math.log10(error) for error in errors if error and math.isfinite(error)]
         self._top = math.ceil(max(decades, default=-7))
-        self._decades = min(MAX_DECADES, self._top - math.floor(min(decades, default=-7)) + 1)
+        self._decades = min(MAX_DECADES, max(1, self._top - min(decades, default=-7)))
 
     def draw(self, width: int, height: int, chosen: Container[str]) -> list[Line]:
         """Return the bars and an axis, on which the layers named `chosen` are marked."""
         groups, rows = self._groups(width), max(1, height - 1)
-        spacing, step = max(1, rows // self._decades), math.ceil(self._decades / rows)
+        per_decade = (rows - _ROWS_BEYOND) / self._decades
+        spacing, step = max(1, math.floor(per_decade)), math.ceil(1 / per_decade)
         scale = _Scale(self._top, rows, spacing, step)
         bars = stacked([_bar(group, scale) for group in groups], rows * _UNITS, rows)
         lines: list[Line] = [
-            [*fitted([*scale.label(row), *line], width - _LEGEND_WIDTH), *legend]
+            [*scale.label(row), *line, *legend]
             for row, (line, legend) in enumerate(zip(bars, chain(_LEGEND, repeat(()))))
         ]
         axis = [("rule", "└".rjust(_LABEL_WIDTH)), *(_tick(group, chosen) for group in groups)]
-        return [*lines, [*fitted(axis, width - _LEGEND_WIDTH), ("faint", " relative error")]]
+        return [*lines, [*axis, ("faint", " relative error")]]
 
     def layer_at(self, x: int, width: int) -> Layer | None:
         """Return the layer of a column, or of those that share it the one that adds most error."""

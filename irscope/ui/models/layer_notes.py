@@ -30,35 +30,45 @@ def how_to_compare(key: str) -> Line:
     return [
         ("muted", "To find the first layer that differs from your framework's, press "),
         ("key", key),
-        ("muted", " and name the file of its activations, from "),
-        ("type", "irscope.export"),
-        ("muted", " or from your own hooks."),
+        ("muted", " or type "),
+        ("type", "compare --activations FILE"),
+        ("muted", ", from irscope.export or your own hooks."),
     ]
 
 
 def verdict(result: LayersResult) -> Line:
-    if (first := result.first_difference) is None:
-        agree = count(sum(layer.matched for layer in result.layers), "layer")
-        return [("good", " ✓ "), ("", f"equal to {result.against} in {agree}")]
-    causes = " or ".join(_CAUSES[cause] for cause in first.causes)
-    where = f"{first.layer} differs first" if first.layer else "the results differ"
-    return [("error", " ✗ "), ("strong", where), ("muted", f" · from {causes}" if causes else "")]
+    if first := result.first_difference:
+        where = f"{first.layer} differs first" if first.layer else "the results differ"
+        causes = " or ".join(_CAUSES[cause] for cause in first.causes)
+        blame = [("muted", f"from {causes}")] if causes else []
+        return cells.facts([[("error", " ✗ "), ("strong", where)], blame])
+    placed = sum(layer.matched for layer in result.layers)
+    unplaced = len(result.layers) - placed
+    return cells.facts(
+        [
+            [("good", " ✓ "), ("", f"equal to {result.against} in {count(placed, 'layer')}")],
+            [("warning", f"{unplaced} not found")] if unplaced else [],
+            [("muted", f"rounding in {result.narrow_type}")] if result.roundest else [],
+        ]
+    )
 
 
 def tally(layers: Sequence[Layer]) -> str:
     counts = Counter(layer.status for layer in layers)
-    words = {
-        status: status if counts[status] == 1 else status.removesuffix("s") for status in MARKS
-    }
-    return ", ".join(f"{counts[status]} {words[status]}" for status in MARKS if counts[status])
+    order: list[Status] = ["differs", "unplaced", "inherits", "agrees"]
+    return ", ".join(
+        f"{counts[status]} {status if counts[status] == 1 else status.removesuffix('s')}"
+        for status in order
+        if counts[status]
+    )
 
 
 def about(node: Node) -> Iterator[Note | Line]:
     """Yield what the comparison found of a layer or, with none, a line for each dispatch."""
     if (layer := node.output) is None:
         for launch in node.all_launches:
-            line = cells.facts([[("", launch.name)], cells.duration(launch.seconds)])
-            yield Note(line, launch.origins, label=[("muted", f"{launch.index:>4} ")])
+            number = "" if launch.step is None else f"{launch.index:>4} "
+            yield Note([("", launch.name)], launch.origins, label=[("muted", number)])
         return
     role, mark = MARKS[layer.status]
     yield [(role, f"{mark} {_STATUSES[layer.status]}")]

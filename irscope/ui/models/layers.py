@@ -107,7 +107,7 @@ class LayerTree(Table[Node]):
         for layer in layers:
             self._add(layer.name).layer = layer
         for launch in () if layers else launches:
-            for name in layers_of(launch.origins):
+            for name in layers_of(sorted(launch.origins, key=lambda origin: origin.line)):
                 self._add(name).launches.append(launch)
         _join_only_children(self._root)
         self._by_name = {node.name: node for node in self._root.walk() if node.parent}
@@ -205,9 +205,10 @@ def _dispatch(node: Node) -> Line:
 
 
 def _dispatches(node: Node) -> Line:
-    indices = [launch.index for launch in node.all_launches]
-    is_one = len(indices) == 1
-    return [("muted", str(indices[0]) if is_one else f"{indices[0]}–{indices[-1]}")]
+    indices = [launch.index for launch in node.all_launches if launch.step is not None]
+    if not indices:
+        return [("faint", "not run")]
+    return [("muted", f"{indices[0]}–{indices[-1]}" if indices[1:] else str(indices[0]))]
 
 
 def _time(node: Node) -> Line:

@@ -83,6 +83,7 @@ class Layers(Panel[_Read]):
         self._tree, self._errors = LayerTree(layers, ran), ErrorPlot(layers)
         self._tree.set_open(filter(None, map(self._tree.named, opened)), is_open=True)
         self.set_class(result is not None, "-compared")
+        self._notes.wrap = result is not None
         self._list.retitle("Layers", layer_notes.tally(layers))
         self._list.show(self._tree, 0)
         first = result.first_difference if result else None
