@@ -192,6 +192,57 @@ class Kernel(Struct, frozen=True):
     info: KernelInfo
 
 
+HazardKind = Literal["race", "subgroup-race", "unawaited", "divergent", "unwritten", "outside"]
+
+
+class ThreadOp(Struct, frozen=True):
+    """An op of a kernel as one thread ran it."""
+
+    thread: int
+    writes: bool
+    line: int
+    """In the kernel's last IR, from 1."""
+    text: str
+    origins: Origins
+
+
+class Hazard(Struct, frozen=True):
+    kind: HazardKind
+    workgroup: tuple[int, int, int]
+    ops: tuple[ThreadOp, ...]
+    """A race's two accesses in order; or a barrier, and the branch at which the threads parted."""
+    buffer: str | None = None
+    buffer_bytes: int | None = None
+    byte: int | None = None
+    arrived: int | None = None
+    """The threads that reached a divergent barrier."""
+
+    @property
+    def is_race(self) -> bool:
+        return self.kind in ("race", "subgroup-race", "unawaited")
+
+
+@table("kernel_checks")
+class KernelCheck(Struct, frozen=True):
+    """What the emulator found in some workgroups of a kernel."""
+
+    index: int
+    kernel: str
+    threads: int
+    dispatch: int | None = None
+    """The launch whose sizes were used."""
+    workgroups: tuple[tuple[int, int, int], ...] = ()
+    hazards: tuple[Hazard, ...] = ()
+    omission: str | None = None
+    """Why some or all of the kernel was not run."""
+    snapshot: int | None = None
+    """That of the pass which brought its race in."""
+
+    @property
+    def has_race(self) -> bool:
+        return any(hazard.is_race for hazard in self.hazards)
+
+
 @table("instructions")
 class Instruction(Struct, frozen=True):
     """One instruction of the module; for a trace log alone, one that the log shows."""

@@ -16,18 +16,18 @@ Command = Callable[..., int | None]
 PATH = click.Path(path_type=Path)
 FILE = click.Path(allow_dash=True, readable=False)
 
+_OF_A_RECORDING = ["values", "sanitize", "kernels"]
+
 json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 at_call_option = flags.declare(Options, ["at_call"])
 sanitize_option = flags.declare(Options, ["sanitize"])
-value_options = flags.declare(Options, ["values", "sanitize"])
+value_options = flags.declare(Options, _OF_A_RECORDING)
 """For the commands that record a run."""
 activations_option = click.option(
     "--activations", type=PATH, metavar="FILE", help="Begin with `compare --activations FILE`."
 )
 
-_SHARED = [
-    name for name in flags.fields_of(Options) if name not in ("values", "sanitize", "at_call")
-]
+_SHARED = [name for name in flags.fields_of(Options) if name not in (*_OF_A_RECORDING, "at_call")]
 
 
 def first_commands(activations: Path | None) -> list[str]:

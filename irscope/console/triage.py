@@ -19,27 +19,33 @@ from irscope.support.errors import UsageError
 from irscope.triage.layers.results import LayersResult
 from irscope.triage.results import BisectResult, CompareResult, ReleasesResult
 
-_CHECKS = ("--values", "--sanitize")
+_CHECKS = ("--values", "--sanitize", "--kernels")
 
 
-@command("check [--full] [--values] [--sanitize]", complete=lambda _: ("--full", *_CHECKS))
+@command(
+    "check [--full] [--values] [--sanitize] [--kernels]", complete=lambda _: ("--full", *_CHECKS)
+)
 def check(console: Console, text: str) -> Iterator[str]:
     """Show the findings in all that has been recorded, and what was not checked.
 
     With --full, or if nothing has run yet, do all that `irscope check` does. With any flag, compile
-    again if need be and run to the end, looking at each dispatch's tensors.
+    again if need be and run to the end, looking at each dispatch's tensors, or with --kernels for
+    races within each kernel.
     """
     session, given = console.session, text.split()
     if unknown := [flag for flag in given if flag not in ("--full", *_CHECKS)]:
-        hint = "try --full, --values or --sanitize"
+        hint = "try --full, --values, --sanitize or --kernels"
         raise UsageError(f"check does not take '{unknown[0]}'", hint=hint)
+    if "--kernels" in given and not session.options.kernels:
+        session.reopen(replace(session.options, kernels=True))
     if "--full" in given or (session.stop is None and not given):
         verdict = check_in_full(session)
         if session.is_interrupted:
             console.say("Interrupted.", "note")
         return findings.lines(verdict)
     if given:
-        session.require_live(f"check {given[0]}")
+        if given != ["--kernels"]:
+            session.require_live(f"check {given[0]}")
         wanted = replace(session.options, values=session.options.values or "--values" in given)
         wanted = replace(wanted, sanitize=wanted.sanitize or "--sanitize" in given)
         if wanted != session.options:

@@ -14,6 +14,7 @@ from irscope.driver.options import Options
 from irscope.support.errors import IrscopeError
 
 _RULE = "uninitialised-read"
+_RACE = "shared-memory-race"
 
 
 def with_full_check(options: Options) -> Options:
@@ -23,7 +24,9 @@ def with_full_check(options: Options) -> Options:
 def verdict_so_far(session: Session) -> Verdict:
     """Return the verdict. A finding in the milestones of IREE's compile is traced to its pass."""
     verdict = _verdict(session)
-    is_in_ir = any(each.snapshot or each.pass_name for each in verdict.findings)
+    is_in_ir = any(
+        each.snapshot or each.pass_name or each.rule == _RACE for each in verdict.findings
+    )
     if not (is_in_ir and lacks_passes(session.capture)):
         return verdict
     try:
@@ -67,7 +70,7 @@ def check_in_full(session: Session) -> Verdict:
         return unchanged
     on_note, session.on_note = session.on_note, lambda _: None  # They would all be repeats.
     try:
-        session.recompile(replace(session.options, sanitize=True))
+        session.recompile(replace(session.options, sanitize=True, kernels=False))
         is_whole = session.run_to_end().is_final
     finally:
         session.on_note = on_note

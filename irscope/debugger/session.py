@@ -380,8 +380,12 @@ class Session:
         """Begin again from the file as it is now. Breakpoints stay; edits, tied to steps, go."""
         with self._lock:
             self.require_live("recompiling")
-            file = None if Path(self._name).is_file() else self.recording.file
-            self._reopen(file, options or self.options)
+            self.reopen(options or self.options)
+
+    def reopen(self, options: Options) -> None:
+        """Begin again with other options, also if the file is a log."""
+        with self._lock:
+            self._reopen(None if Path(self._name).is_file() else self.recording.file, options)
 
     def replay_application(self, options: Options | None = None) -> None:
         """Begin again with the calls of a saved application, as a program that can be changed."""

@@ -166,6 +166,14 @@ class Options(Struct, frozen=True, kw_only=True):
     values: Annotated[
         bool, Flag("--values", "Summarise each dispatch's tensors.", (*_PROGRAMS, "capture"))
     ] = False
+    kernels: Annotated[
+        bool,
+        Flag(
+            "--kernels",
+            "Emulate a few workgroups of each kernel, to find races.",
+            (*_PROGRAMS, "pass-log"),
+        ),
+    ] = False
     breaks: Annotated[
         tuple[str, ...],
         Flag(

@@ -19,10 +19,13 @@ from irscope.ir.dialects import flow
 from irscope.ir.dialects.codegen import KernelOp, LaidOut
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
-from irscope.ir.types import Shaped, element_of
+from irscope.ir.types import Float, Shaped, element_of
 
 MAX_ALLOCATED_BYTES = 1 << 31
 """The most that one allocation may take, for all the lanes together."""
+MAX_FILLED_BYTES = 1 << 27
+"""Made-up data beyond this is left as zeros, which take no memory."""
+_PERIOD = 4099
 _NO_BUFFER = Buffer("", "global", 0, np.zeros(0, np.uint8))
 _ATOMICS = {
     "addf": "add",
@@ -64,15 +67,21 @@ def _extent(view: View) -> Size:
     return reduce(np.maximum, spans, 0 if view.shape else 1) * view.element_bytes
 
 
+def _made_up(view: View, size: int) -> Array:
+    """Return floats that differ, so that two threads' results do; or zeros, for any index."""
+    if not isinstance(view.element, Float) or size > MAX_FILLED_BYTES:
+        return np.zeros(size, np.uint8)
+    numbers = np.random.default_rng(0).uniform(0.5, 1.5, _PERIOD).astype(numpy_type(view.element))
+    return np.resize(numbers.view(np.uint8), size)
+
+
 def _bound(emulator: Emulator, op: Op, number: int, view: View) -> View:
     bindings, name = emulator.launch.bindings, f"binding{number}"
     if bindings is None:
         size = max(int(np.max(view.address([]) + _extent(view))), 0)
         if size > MAX_ALLOCATED_BYTES:
             raise unsupported(op.known_as, f" on {size} bytes of made-up data", place_of(op))
-        return replace(
-            view, buffer=Buffer(name, "global", size, np.zeros(size, np.uint8), 0, number)
-        )
+        return replace(view, buffer=Buffer(name, "global", size, _made_up(view, size), 0, number))
     if number >= len(bindings):
         raise Fault(op, f"the kernel uses binding {number}, but its launch has {len(bindings)}")
     buffer = Buffer(name, "global", bindings[number].size, bindings[number], 0, number)

@@ -59,7 +59,7 @@ def _thread_bytes(value: Value) -> int:
 
 
 def made_up_launch(kernel: Kernel) -> Launch:
-    """Return a launch on zeros, with the sizes that the kernel was planned for where it tells."""
+    """Return a launch on made-up data, with the sizes that the kernel was planned for, if any."""
     function = kernel.function
     if not isinstance(function, flow.Kernel) or not function.workgroup_count:
         return Launch(kernel.ir.grid or (1, 1, 1), None, None)

@@ -48,7 +48,7 @@ class Launch(NamedTuple):
     constants: Sequence[int] | None
     """Unsigned 32-bit words. With None, all are zero."""
     bindings: Sequence[Array] | None
-    """The bytes of each, which the kernel changes. With None, each is as many zeros as it needs."""
+    """The bytes of each, which the kernel changes. With None, each is made up, at its own size."""
 
 
 class Pending(Struct, eq=False):

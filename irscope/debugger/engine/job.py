@@ -117,7 +117,16 @@ class Job:
         if failure and (trial := trial_after(failure, self._launch)):
             self._writer.put(trial)
             self._writer.flush()
+        self._check_kernels()
         return failure
+
+    def _check_kernels(self) -> None:
+        if self._launch.options.kernels and not self._launch.is_replay:
+            from irscope.triage.kernels.checking import check_kernels  # It loads the emulator.
+
+            for check in check_kernels(self._writer.capture, lambda: self.control.interrupted):
+                self._writer.put(check)
+                self._writer.flush()
 
     def _record_unparsed_input(self, failure: records.Failure) -> None:
         """Make the input a snapshot if no pass left one, so that it can be read and searched."""
@@ -176,6 +185,7 @@ class Job:
                 iree_detail="passes" if launch.wants_every_pass else "milestones",
                 iree_passes=writer,
                 iree_poll=pause_if_asked,
+                kernels=options.kernels,
             )
         program = build(file, options, launch.folder, self.control.note, watch)
         if program.iree_notes:
@@ -269,6 +279,7 @@ class Job:
         elif isinstance(query, TakePasses):
             self.control.interrupted = False
             take_passes(self._launch, self._writer, lambda: self.control.interrupted)
+            self._check_kernels()
         elif isinstance(query, AddCall) and self._program and self._recorder:
             call = requested_call(self._program, query.call, self._calls)
             self._recorder.live.require_results(call)

@@ -1,0 +1,1 @@
+"""Looking inside kernels with the emulator."""
