@@ -86,6 +86,12 @@ class Dataflow:
         is_inner = all(self.origins(user)[:1] == own for user in users)
         return bool(own and users) and is_inner and node not in self.results
 
+    def is_only_rounded(self, node: Node) -> bool:
+        """Return whether nothing uses it but an op that rounds it to a narrower type."""
+        users = [self._steps[user].op for user in self.users[node]]
+        inner = [each for op in users for each in op.walk() if each.results]
+        return len(users) == len(inner) == 1 and isinstance(inner[0], arith.TruncF)
+
     def reads_matrix(self, node: Node) -> bool:
         """Return whether the op applies a weight with several axes, as a linear layer does."""
         weights = (each for each in self.inputs[node] if each in self._weights)

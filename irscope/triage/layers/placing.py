@@ -3,7 +3,9 @@
 import math
 from collections.abc import Callable, Collection, Container, Iterable, Iterator, Sequence
 from functools import partial
-from typing import NamedTuple
+from typing import Any, NamedTuple
+
+import numpy as np
 
 from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
@@ -53,14 +55,14 @@ class Placement:
         self.graph, self.saved, self.candidates = graph, saved, set(candidates)
         self._preferred = preferred
         coarsest = graph.coarsest_type
-        step = epsilon(numpy_type(coarsest)) if coarsest else 0
+        narrow = numpy_type(coarsest) if coarsest else np.dtype(int)
         self.shapes: list[Shape] = []
         self.sketches: dict[int, Sketch] = {}
         """Of the tensors that hold numbers."""
-        for tensor, array in enumerate(map(self.load, range(len(saved)))):
+        for tensor, array in enumerate(as_reals(each.load()) for each in saved):
             self.shapes.append(array.shape)
             if array.size and array.dtype.name in BY_NUMPY_NAME:
-                self.sketches[tensor] = Sketch.of(array, step)
+                self.sketches[tensor] = Sketch.of(_narrowed(array, narrow), epsilon(narrow))
         self.places: dict[int, Place] = {}
         """By the number of the saved tensor."""
         self.nearest: dict[int, Place] = {}
@@ -69,7 +71,8 @@ class Placement:
         self._stale = set(self.candidates)
 
     def load(self, tensor: int) -> Array:
-        return as_reals(self.saved[tensor].load())
+        """Return a saved tensor in the type that it had before it was saved."""
+        return as_reals(self.saved[tensor].load()).astype(self.sketches[tensor].dtype, copy=False)
 
     def value(self, tensor: int, place: Place) -> Array:
         """Return a saved tensor as the program would hold it there."""
@@ -128,6 +131,9 @@ class Placement:
         if old:
             self.refuted.add((tensor, old.node))
         if place:
+            for other in self.by_node().get(place.node, ()):
+                if not self.is_tight(other):  # It was only near, and may now find its own place.
+                    del self.places[other]
             self.places[tensor] = place
         nodes = [each.node for each in (old, place) if each]
         self._stale.update(nodes, self.graph.downstream(nodes, self.by_node()))
@@ -170,6 +176,8 @@ class Placement:
         tensor, layout, apart = found
         best, sketch = self.nearest.get(tensor), self.sketches[tensor]
         if (tensor, node) in self.refuted or (best and apart > 2 * best.distance + sketch.tight):
+            return
+        if epsilon(sketch.dtype) > epsilon(computed.dtype) and self.graph.is_only_rounded(node):
             return
         place = Place(node, layout, "value", apart)
         if best and not best.distance and self._rank(tensor, place) <= self._rank(tensor, best):
@@ -225,3 +233,12 @@ class Placement:
             limit = sketch.tight if self.saved[tensor].is_partial else sketch.close
             if tensor in self.nearest and self.nearest[tensor].distance <= limit:
                 yield tensor
+
+
+def _narrowed(array: Array, narrow: np.dtype[Any]) -> Array:
+    """Return a tensor in the program's type if that loses nothing, since hooks often widen it."""
+    if not 0 < epsilon(array.dtype) < epsilon(narrow):
+        return array
+    with np.errstate(all="ignore"):
+        narrowed = array.astype(narrow)
+        return narrowed if ((narrowed == array) | np.isnan(array)).all() else array
