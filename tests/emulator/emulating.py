@@ -22,9 +22,9 @@ def emulated(text, target, **options):
     return Machine(module, [EmulatedDevice(target, kernels)]), kernels
 
 
-def kernel_of(body, threads=64, subgroup=32, type="i32"):
+def kernel_text(body, threads=64, subgroup=32, type="i32"):
     """A kernel whose body has its thread `%t` and `%id`, and the buffers `%in` and `%out`."""
-    (ir,) = kernels_of(f"""
+    return f"""
 func.func @kernel() attributes {{workgroup_size = [{threads}, 1, 1], subgroup_size = {subgroup}}} {{
   %in = hal.interface.binding.subspan binding(0) : memref<{threads}x{type}>
   %out = hal.interface.binding.subspan binding(1) : memref<{threads}x{type}>
@@ -33,7 +33,11 @@ func.func @kernel() attributes {{workgroup_size = [{threads}, 1, 1], subgroup_si
 {body}
   return
 }}
-""")
+"""
+
+
+def kernel_of(*arguments, **sizes):
+    (ir,) = kernels_of(kernel_text(*arguments, **sizes))
     return Kernel(ir)
 
 

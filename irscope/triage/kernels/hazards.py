@@ -73,7 +73,7 @@ class HazardSearch(Observer):
         if shadow is None or shadow.size != buffer.size:
             shadow = self._shadows[buffer.name] = Shadow(buffer.size, len(self._workgroups))
         touch = Touch.of(access, line)
-        if not touch.writes and not shadow.is_written[touch.cells].all():
+        if touch.kind != "write" and not shadow.is_written[touch.cells].all():
             first = touch.only(~shadow.is_written[touch.cells])
             workgroup, byte = divmod(first.cells[0], buffer.size)
             reader = self._thread_op(line, thread_of(first.marks[0]), False)
@@ -98,7 +98,7 @@ class HazardSearch(Observer):
             hazard = Hazard("divergent", self._workgroups[workgroup], tuple(ops), arrived=arrived)
             self.hazards.setdefault("divergent", hazard)
         for shadow in self._shadows.values() if orders_shared_memory else ():
-            shadow.order(is_whole)
+            shadow.order(np.flatnonzero(is_whole))
 
     def waited(self, op: Op, mask: Array, finished: Sequence[tuple[Access, Array]]) -> None:
         for access, lanes in finished:
@@ -117,16 +117,18 @@ class HazardSearch(Observer):
         sides, size = (conflicts.earlier, conflicts.later.marks), self._kernel.ir.subgroup_size
         are_apart = thread_of(sides[0]) // size != thread_of(sides[1]) // size
         if are_apart.any():
-            yield "race", are_apart.argmax()
+            yield "race", int(are_apart.argmax())
         elif not self._is_lockstep:
             is_collective = np.isin([line_of(each) for each in sides], self._collective).any(axis=0)
             if not is_collective.all():
-                yield "subgroup-race", is_collective.argmin()
+                yield "subgroup-race", int(is_collective.argmin())
 
     def _note_race(self, kind: HazardKind, conflicts: Conflicts, at: int, access: Access) -> None:
         later = conflicts.later
-        sides = (conflicts.earlier[at], conflicts.earlier_writes), (later.marks[at], later.writes)
-        ops = [self._thread_op(line_of(mark), thread_of(mark), writes) for mark, writes in sides]
+        sides = (conflicts.earlier[at], conflicts.earlier_kind), (later.marks[at], later.kind)
+        ops = [
+            self._thread_op(line_of(mark), thread_of(mark), way != "read") for mark, way in sides
+        ]
         workgroup, byte = divmod(later.cells[at], access.view.buffer.size)
         self._note(kind, workgroup, ops, access, byte)
 

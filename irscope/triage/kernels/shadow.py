@@ -1,11 +1,12 @@
 """Which threads have touched each byte of a shared buffer since the last barrier."""
 
 from collections.abc import Iterator
-from typing import NamedTuple, Self
+from typing import NamedTuple, Self, get_args
 
 import numpy as np
 
 from irscope.emulator import Access
+from irscope.emulator.memory import Kind
 from irscope.ir.elements import Array
 
 _LINE_BITS = 32
@@ -20,7 +21,7 @@ class Touch(NamedTuple):
     marks: Array
     """For each cell, the thread and the line of the op. Marks sort by thread."""
     data: Array
-    writes: bool
+    kind: Kind
 
     @classmethod
     def of(cls, access: Access, line: int) -> Self:
@@ -32,11 +33,11 @@ class Touch(NamedTuple):
             (starts[:, None] + np.arange(width)).reshape(-1),
             np.repeat(threads << _LINE_BITS | line, width),
             access.values[inside].view(np.uint8),
-            access.kind != "read",
+            access.kind,
         )
 
     def only(self, chosen: Array) -> "Touch":
-        return Touch(self.cells[chosen], self.marks[chosen], self.data[chosen], self.writes)
+        return Touch(self.cells[chosen], self.marks[chosen], self.data[chosen], self.kind)
 
 
 def thread_of(marks: Array) -> Array:
@@ -52,7 +53,7 @@ class Conflicts(NamedTuple):
 
     earlier: Array
     """The marks of the accesses that came first in the emulator."""
-    earlier_writes: bool
+    earlier_kind: Kind
     later: Touch
     is_unfinished: bool = False
     """The earlier ones are asynchronous, and their threads have not waited for them."""
@@ -61,7 +62,8 @@ class Conflicts(NamedTuple):
 class _Touchers:
     """The lowest and the highest mark of each cell, which tell whether any other thread has one."""
 
-    def __init__(self, cells: int) -> None:
+    def __init__(self, kind: Kind, cells: int) -> None:
+        self.kind = kind
         self.lowest = np.full(cells, _NOBODY_LOW)
         self.highest = np.full(cells, _NOBODY_HIGH)
 
@@ -69,11 +71,15 @@ class _Touchers:
         np.minimum.at(self.lowest, touch.cells, touch.marks)
         np.maximum.at(self.highest, touch.cells, touch.marks)
 
-    def others(self, touch: Touch, *, writes: bool) -> Iterator[Conflicts]:
-        touch = touch.only(self.highest[touch.cells] != _NOBODY_HIGH)
+    def has(self, touch: Touch) -> Array:
+        is_touched: Array = self.highest[touch.cells] != _NOBODY_HIGH
+        return is_touched
+
+    def others(self, touch: Touch) -> Iterator[Conflicts]:
+        touch = touch.only(self.has(touch))
         for marks in (self.lowest[touch.cells], self.highest[touch.cells]):
             if (is_other := thread_of(marks) != thread_of(touch.marks)).any():
-                yield Conflicts(marks[is_other], writes, touch.only(is_other))
+                yield Conflicts(marks[is_other], self.kind, touch.only(is_other))
 
 
 class Shadow:
@@ -83,7 +89,7 @@ class Shadow:
         self.size, cells = size, size * workgroups
         self.is_written = np.zeros(cells, np.bool_)
         self._data = np.zeros(cells, np.uint8)
-        self._readers, self._writers = _Touchers(cells), _Touchers(cells)
+        self._touchers = {kind: _Touchers(kind, cells) for kind in get_args(Kind)}
         self._unfinished: dict[Access, Touch] = {}
 
     def take(self, access: Access, touch: Touch) -> list[Conflicts]:
@@ -92,18 +98,18 @@ class Shadow:
         Threads may store one value in one place, and atomics are ordered among themselves.
         """
         found = list(self._with_unfinished(touch))
-        if not touch.writes:
-            found += self._writers.others(touch, writes=True)
-            self._readers.add(touch)
-        elif access.kind != "atomic":
-            found += self._readers.others(touch, writes=False)
-            found += self._writers.others(self._changing(touch), writes=True)
-            self._write(touch)
+        for kind, touchers in self._touchers.items():
+            if kind != touch.kind:
+                found += touchers.others(touch)
+        own = self._touchers[touch.kind]
+        if touch.kind == "write":
+            found += own.others(self._changing(touch))
+        own.add(touch)
+        if touch.kind != "read":
+            self._data[touch.cells], self.is_written[touch.cells] = touch.data, True
+        if touch.kind == "write":
             # Of threads that store different values at once, all but one find theirs gone.
-            found += self._writers.others(self._changing(touch), writes=True)
-        else:
-            found += self._readers.others(touch, writes=False)
-            self._write(touch)
+            found += own.others(self._changing(touch))
         if access.is_async:
             self._unfinished[access] = touch
         return found
@@ -117,26 +123,19 @@ class Shadow:
 
     def order(self, workgroups: Array) -> None:
         """Forget all finished accesses of the workgroups that have met at a barrier."""
-        for touchers in (self._readers, self._writers):
+        for touchers in self._touchers.values():
             touchers.lowest.reshape(-1, self.size)[workgroups] = _NOBODY_LOW
             touchers.highest.reshape(-1, self.size)[workgroups] = _NOBODY_HIGH
         for touch in self._unfinished.values():
-            (self._writers if touch.writes else self._readers).add(touch)
+            self._touchers[touch.kind].add(touch)
 
     def _changing(self, touch: Touch) -> Touch:
         return touch.only(self._data[touch.cells] != touch.data)
 
-    def _write(self, touch: Touch) -> None:
-        self._data[touch.cells], self.is_written[touch.cells] = touch.data, True
-        self._writers.add(touch)
-
     def _with_unfinished(self, touch: Touch) -> Iterator[Conflicts]:
         """Yield the overlaps with asynchronous work, which not even its own thread may touch."""
         for other in self._unfinished.values():
-            touchers = self._writers if other.writes else self._readers
-            if other.writes == touch.writes:
-                continue
-            if (touchers.highest[touch.cells] != _NOBODY_HIGH).any():
+            if other.kind != touch.kind and self._touchers[other.kind].has(touch).any():
                 _, ours, theirs = np.intersect1d(touch.cells, other.cells, return_indices=True)
                 if ours.size:
-                    yield Conflicts(other.marks[theirs], other.writes, touch.only(ours), True)
+                    yield Conflicts(other.marks[theirs], other.kind, touch.only(ours), True)
