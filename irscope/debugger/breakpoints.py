@@ -215,9 +215,7 @@ class Breakpoints:
 
 
 def known_layers(capture: Capture) -> list[str]:
-    """Return the layers of the module's calls, among which are those that record dispatches."""
-    calls = capture.select(Instruction, "WHERE is_import")
-    return layers_of(origin for call in calls for origin in call.origins)
+    return layers_of(capture.origins([id for (id,) in capture.query("SELECT id FROM origins")]))
 
 
 def split_condition(spec: str) -> tuple[str, str]:

@@ -20,11 +20,15 @@ from irscope.support.errors import NoVerdict
 
 MAX_SHAPE_LENGTH = 16
 _FATAL_ONLY = 4
+_ABSOLUTELY_ACCURATE = {
+    *("Sigmoid", "Swish", "LSTM", "GRU", "Elu", "Celu", "Selu"),
+    *("Gelu", "BiasGelu", "FastGelu", "QuickGelu"),
+}
 _READS_ONLY_SHAPES = {"Shape", "Size"}
 
 
-def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> None:
-    """Run the model on the CPU, and save the values of its nodes.
+def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> dict[str, float]:
+    """Run the model, save the values of its nodes, and return each one's `_least_scale`.
 
     Constants and arithmetic on shapes are left out, since a program folds them away.
     """
@@ -33,7 +37,7 @@ def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> 
     weights = {each.name: each for each in graph.initializer}
     inputs = [each for each in graph.input if each.name not in weights]
     values = {each.name: _to_value(array, each) for each, array in zip(inputs, arguments)}
-    varying = set(values)
+    varying, scales = set(values), dict[str, float]()
     last_use = {name: node.name for node in graph.node for name in _reads(node)}
     for node in graph.node:
         reads = list(dict.fromkeys(_reads(node)))
@@ -47,10 +51,24 @@ def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> 
             if array is not None and (name in varying or _is_computed_table(node, array)):
                 index = list(node.output).index(name) if len(node.output) > 1 else None
                 archive.add(node.name, array, index)
+                scales[node.name] = _least_scale(node, array)
         values.update(results)
         for name in (*feeds, *results):
             if last_use.get(name, node.name) == node.name:
                 del values[name]
+    return scales
+
+
+def _least_scale(node: Any, array: Any) -> float:
+    """Return the size that onnxruntime's error follows, where that is not the element's own.
+
+    Its sigmoid of -20 is wrong by a factor, though by less than 1e-7. Its Fourier transforms lose
+    accuracy in proportion to their length, unless that is a power of two.
+    """
+    if node.op_type in ("DFT", "STFT") and array.size:
+        length = array.shape[-2] if node.op_type == "STFT" else max(array.shape)
+        return float(np.abs(array[np.isfinite(array)]).max(initial=0) * length / 2)
+    return 1 if node.op_type in _ABSOLUTELY_ACCURATE else 0
 
 
 def _is_computed_table(node: Any, array: Any) -> bool:

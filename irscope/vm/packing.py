@@ -58,6 +58,8 @@ class Packing(Struct, frozen=True):
     """By function and offset: the globals in the buffer that an instruction stores."""
     parameters: dict[str, NamedTensor] = {}
     """By `scope::key`."""
+    fused: dict[str, Origins] = {}
+    """By `results_key`: the ops that a dispatch computes, of which IREE's location has only one."""
 
 
 def results_key(dispatch: Origin, written_shapes: str) -> str:

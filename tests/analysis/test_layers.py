@@ -90,3 +90,20 @@ def test_layers_outlast_a_module_and_a_capture(tmp_path):
         assert "nothing in this program matches" in debugger.execute("break layer:blocks.0.d")
         debugger.execute("break layer:blocks.0")
         assert "layer blocks.0.up" in debugger.execute("run")
+
+
+def test_a_dispatch_of_irees_has_the_layers_that_were_fused_into_it():
+    rows = [f"func.func @main(%x0: {T}) -> {T} {{"]
+    for n in range(2):
+        rows += [
+            f"%m{n} = linalg.matmul ins(%x{n}, %x{n} : {T}, {T}) outs(%x{n} : {T})",
+            f'    -> {T} loc("{n}/fc")',
+            f'%x{n + 1} = math.tanh %m{n} : {T} loc("{n}/act")',
+        ]
+    text = "\n".join([*rows, f"return %x2 : {T}", "}"])
+    with irscope.open(text, inputs=["4x4xf32=1"], compiler="iree") as debugger:
+        debugger.execute("break layer:1/act")
+        assert "layer 1/" in debugger.execute("run")
+        debugger.execute("continue")
+        dispatches = debugger.report("dispatches")["dispatches"]
+    assert [set(each["layers"]) for each in dispatches] == [{"0/fc", "0/act"}, {"1/fc", "1/act"}]

@@ -62,3 +62,16 @@ def test_a_failure_keeps_the_earlier_export(tmp_path):
     with pytest.raises(irscope.UsageError, match="pass the weights as arguments"):
         irscope.export(jnp.cos, jnp.ones(3), tmp_path, external_weights=True)
     assert {path.name: path.read_bytes() for path in tmp_path.iterdir()} == before
+
+
+def test_a_stock_export_has_the_layers_of_its_calls():
+    def twice(x):
+        for name in "first", "second":
+            with jax.named_scope(name):
+                x = jax.nn.relu(x @ x)
+        return x
+
+    text = jax.jit(twice).lower(x := np.eye(8, dtype="f4")).as_text(debug_info=True)
+    with irscope.open(text, [x]) as debugger:
+        debugger.execute("break layer:*/second/*relu*")
+        assert "layer jit(twice)/second/dot_general" in debugger.execute("run")

@@ -65,6 +65,27 @@ def test_a_right_model_is_equal_on_example_inputs(tmp_path):
     assert sorted(layer.name for layer in result.layers if layer.matched) == sorted(names)
 
 
+def test_onnxruntimes_own_approximations_are_no_fault(tmp_path):
+    body = """gate = Sigmoid(x)
+        last = Constant<value_ints = [2]>()
+        signal = Unsqueeze(x, last)
+        y = DFT<axis = 1>(signal)"""
+    path = saved(tmp_path, body, "(float[4,400] x) => (float[4,400] gate, float[4,400,2] y)")
+    x = np.random.default_rng(2).normal(-12, 4, (4, 400)).astype("f4")
+    assert irscope.compare(path, inputs=[x], against="onnxruntime").equal
+
+
+def test_the_node_that_magnifies_rounding_is_named(tmp_path):
+    body = f"""{BLOCK}
+        large = Constant<value_float = 1e6>()
+        phase = Mul(gated, large)
+        wave = Sin(phase)
+        y = Add(wave, left)"""
+    result = irscope.compare(saved(tmp_path, body), inputs=[X], against="onnxruntime")
+    first = result.first_difference
+    assert (first.layer, first.causes) == ("wave", ("rounding",))
+
+
 def test_the_console_names_the_node_that_differs(tmp_path):
     # Each runtime has its own stream of random numbers.
     path = saved(tmp_path, f"{BLOCK} noise = RandomNormalLike(gated) y = Add(gated, noise)")

@@ -30,11 +30,20 @@ class InlineCalls(Pass, name="inline-calls"):
         for caller in order:
             for call, callee in zip(calls[caller], callees[caller]):
                 if callee not in recursive and _can_inline(callee):
-                    rw.replace(
-                        call, rw.before(call).inline(callee.regions[0].entry, call.arguments)
-                    )
+                    _inline(call, callee, rw)
         if any(calls.values()):
             _drop_unused(module, rw, func.Function)
+
+
+def _inline(call: func.Call, callee: Op, rw: Rewriter) -> None:
+    """Replace a call. JAX names only the call after its layer, so each copy keeps that origin."""
+    last = call.previous
+    results = rw.before(call).inline(callee.regions[0].entry, call.arguments)
+    named = tuple(each for each in call.origins if each.layer)
+    copy = call.previous
+    while named and copy and copy is not last:
+        copy.origins, copy = (*copy.origins, *named), copy.previous
+    rw.replace(call, results)
 
 
 def _check_growth(order: list[Op], callees: dict[Op, list[Op]], recursive: set[Op]) -> None:

@@ -3,7 +3,7 @@
 import math
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import accumulate
 from operator import mul
 
@@ -11,12 +11,14 @@ from irscope.driver.iree_compiler.kernels import KernelSource, kernel_sources
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.driver.iree_compiler.subspans import Subspan
 from irscope.importers.dialects.iree_packing import (
+    DispatchRegion,
     Written,
     dispatch_regions,
     global_tensors,
     placements,
 )
 from irscope.support.dtypes import BY_NAME
+from irscope.support.origin import Origins
 from irscope.vm.debug_info import Site
 from irscope.vm.packing import (
     BoundTensor,
@@ -44,11 +46,13 @@ def packing_of(
 ) -> Packing:
     """Return the packing. `stores` has the global of each store, and the rest are dumps of IR."""
     named, parameters = _named_tensors(flow, tagger)
+    dispatches = _by_results_key(dispatch_regions(regions))
     return Packing(
         {name: _kernel(source) for name, source in kernel_sources(kernels).items()},
-        _results(regions, tagger),
+        _results(dispatches, tagger),
         _stores(placed, named, stores),
         parameters,
+        {key: _fused(alike, tagger) for key, alike in dispatches.items()},
     )
 
 
@@ -79,14 +83,31 @@ def _bound(source: KernelSource, subspan: Subspan) -> BoundTensor:
     )
 
 
-def _results(text: str, tagger: Tagger) -> dict[str, tuple[Result, ...]]:
-    """Return each dispatch's results, but not of those that cannot be told apart as they run."""
-    found: defaultdict[str, set[tuple[Result, ...]]] = defaultdict(set)
-    for origins, written in dispatch_regions(text):
-        if origins:
-            key = results_key(origins[0], ",".join(each.shape for each in written))
-            found[key].add(tuple(_result(each, tagger) for each in written))
+def _by_results_key(regions: Iterable[DispatchRegion]) -> dict[str, list[DispatchRegion]]:
+    """Return the dispatches, with those together that cannot be told apart as they run."""
+    found = defaultdict(list)
+    for region in regions:
+        if region.origins:
+            shapes = ",".join(each.shape for each in region.written)
+            found[results_key(region.origins[0], shapes)].append(region)
+    return found
+
+
+def _results(
+    dispatches: Mapping[str, Sequence[DispatchRegion]], tagger: Tagger
+) -> dict[str, tuple[Result, ...]]:
+    """Return each dispatch's results, but not where those that look alike have different ones."""
+    found = {
+        key: {tuple(_result(each, tagger) for each in region.written) for region in alike}
+        for key, alike in dispatches.items()
+    }
     return {key: results.pop() for key, results in found.items() if len(results) == 1}
+
+
+def _fused(alike: Sequence[DispatchRegion], tagger: Tagger) -> Origins:
+    """Return the ops that each of these dispatches computes."""
+    shared = (each for each in alike[0].fused if all(each in other.fused for other in alike))
+    return tuple(map(tagger.restore, shared))
 
 
 def _result(written: Written, tagger: Tagger) -> Result:

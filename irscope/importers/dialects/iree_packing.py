@@ -53,6 +53,8 @@ class Written(NamedTuple):
 class DispatchRegion(NamedTuple):
     origins: Origins
     written: tuple[Written, ...]
+    fused: Origins
+    """Of all the ops that compute within it."""
 
 
 class GlobalTensor(NamedTuple):
@@ -109,7 +111,10 @@ def dispatch_regions(text: str) -> Iterator[DispatchRegion]:
             is_only = bool(maker) and [each.maker for each in made].count(maker) == 1
             is_last = is_only and last[maker] == number and "fused" not in locations.resolved(maker)
             written.append(Written(origins, inner, shape, is_last, gathers))
-        yield DispatchRegion(locations.origins(region[3]), tuple(written))
+        fused = (each for at in _COMPUTES.findall(region[2]) for each in locations.origins(at))
+        yield DispatchRegion(
+            locations.origins(region[3]), tuple(written), tuple(dict.fromkeys(fused))
+        )
 
 
 def _stores(body: str) -> list[_Store]:

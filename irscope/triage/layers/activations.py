@@ -35,6 +35,10 @@ class Activations(Protocol):
         """Return the `Origin.layer` of the op that makes it, or of a module around that op."""
         return name
 
+    def least_scale(self, name: str) -> float:
+        """Return the size below which the framework's error in an element shrinks no further."""
+        return 0
+
 
 def open_activations(path: Path) -> Activations:
     """Return the tensors of an `.npz` or a `.safetensors` file, whatever its name ends in."""

@@ -10,6 +10,7 @@ from irscope.support.text import count, some
 from irscope.triage.layers.activations import Activations
 from irscope.triage.layers.dataflow import Node
 from irscope.triage.layers.distances import Distance
+from irscope.triage.layers.magnifying import magnifiers
 from irscope.triage.layers.measuring import Measurements
 from irscope.triage.layers.results import Cause, LayerDifference, Status
 from irscope.triage.layers.running import check_kernels
@@ -69,7 +70,7 @@ class Blame:
 
     def first_difference(self) -> LayerDifference | None:
         if not self._faults:
-            return None
+            return self._magnified_rounding()
         measured, node = self._measured, min(self._faults)
         differing = [each for each in self._order if self.status(each) == "differs"]
         tensor = next((each for each in differing if self._nodes[each] == node), None)
@@ -105,6 +106,38 @@ class Blame:
             causes=verdict.causes,
             verdict=verdict.text,
             other_layers=[self._names[each] for each in differing if self._nodes[each] != node],
+        )
+
+    def _magnified_rounding(self) -> LayerDifference | None:
+        """Return where results come to be far apart though no layer is wrong, if they do."""
+        measured = self._measured
+        coarsest = self._graph.coarsest_type
+        if self._beyond is not None or (coarsest and coarsest.bits < 32):
+            return None
+        tensors = {self._nodes[each]: each for each in reversed(self._order)}
+        errors = {node: measured.accumulated(each).relative for node, each in tensors.items()}
+        if not (nodes := magnifiers(self._graph, errors)):
+            return None
+        first, *others = (tensors[node] for node in nodes)
+        error, dispatch = measured.accumulated(first), self._run.dispatch_of(nodes[0])
+        last = max(tensors.keys() & self._graph.upstream(self._graph.results))
+        message = f"it is {_off_by(error)}, which grows to {errors[last]:.2g} in the last layer"
+        if others:
+            message += f"; also magnified by {some([self._names[each] for each in others])}"
+        return LayerDifference(
+            kind="layer",
+            message=message,
+            max_abs_error=error.max_abs if error.max_abs < float("inf") else None,
+            origins=self._graph.origins(nodes[0]),
+            dispatch=dispatch,
+            name=None if dispatch is None else measured.dispatches[dispatch].name,
+            side="file",
+            also_wrong=[],
+            handed_down=0,
+            layer=self._names[first],
+            causes=("rounding",),
+            verdict="nothing is at fault: each layer is right on its own inputs, "
+            "but this one magnifies their rounding",
         )
 
     def not_checked(self) -> Iterator[NotChecked]:

@@ -30,6 +30,8 @@ class Observed(NamedTuple):
     load: Callable[[], Array]
     is_recomputed: bool = False
     """Later ops had another value of it, which differs from this one by rounding."""
+    least_scale: float = 0
+    """Smaller elements are as accurate as one of this size, and no more."""
 
 
 class Judgement(Struct):
@@ -69,7 +71,8 @@ def judge(
         kept = spill.keep(computed)
         for key in keys[node]:
             value = observed[key].load()
-            scale, step = scale_of(value), max(epsilon(value.dtype), epsilon(computed.dtype))
+            scale = max(scale_of(value), observed[key].least_scale)
+            step = max(epsilon(value.dtype), epsilon(computed.dtype))
             judgements[key] = Judgement(node, kept, distance(computed, value, scale), scale, step)
 
     def widen(perturbation: Perturbation) -> None:

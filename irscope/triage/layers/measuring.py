@@ -28,7 +28,11 @@ def place_activations(graph: Dataflow, activations: Activations) -> Placement:
             for separator in re.finditer(r"[./]|$", layer):
                 named[layer[: separator.start()]].append(node)
     saved = [
-        Saved(partial(activations.load, name), named.get(activations.layer_of(name), ()))
+        Saved(
+            partial(activations.load, name),
+            named.get(activations.layer_of(name), ()),
+            least_scale=activations.least_scale(name),
+        )
         for name in activations.names
     ]
     placement = Placement(graph, saved, (n for n in graph.tensors if not graph.is_temporary(n)))
@@ -131,8 +135,14 @@ class Measurements:
         self, placement: Placement, run: RecordedRun, spill: Spill, *, is_iree: bool
     ) -> None:
         self.placement, self.graph, self.dispatches = placement, placement.graph, run.dispatches
+        scales = {
+            node: max(placement.saved[each].least_scale for each in tensors)
+            for node, tensors in placement.by_node().items()
+        }
         saved = {
-            tensor: Observed(place.node, partial(placement.value, tensor, place))
+            tensor: Observed(
+                place.node, partial(placement.value, tensor, place), least_scale=scales[place.node]
+            )
             for tensor, place in placement.places.items()
         }
         self.of_source = judge(self.graph, saved, spill, is_other_compiler=False)

@@ -1,6 +1,6 @@
 """`compare --against onnxruntime`: activations that are computed for the run's own inputs."""
 
-from collections.abc import Callable
+from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from irscope.frameworks.archive import Archive
@@ -12,6 +12,13 @@ from irscope.triage.numerics.traces import Call
 
 
 class _NodeValues(NumpyArchive):
+    def __init__(self, path: Path, scales: Mapping[str, float]) -> None:
+        super().__init__(path)
+        self._scales = scales
+
+    def least_scale(self, name: str) -> float:
+        return self._scales.get(name) or self._scales.get(name.rpartition("#")[0], 0)
+
     @property
     def label(self) -> str:
         return "onnxruntime"
@@ -31,11 +38,11 @@ def values_of_onnxruntime(file: InputFile, folder: Path) -> Callable[[Call], Act
         path = folder / "onnxruntime.npz"
         try:
             with Archive(path) as archive:
-                save_node_values(model, call.arguments, archive)
+                scales = save_node_values(model, call.arguments, archive)
         except OSError as error:
             message = f"cannot keep onnxruntime's values in {folder}: {error.strerror}"
             raise NoVerdict(message, hint="free some space, or set TMPDIR") from error
-        if not (values := _NodeValues(path)).names:
+        if not (values := _NodeValues(path, scales)).names:
             raise NoVerdict(f"no node of {file.name} computes a tensor to compare")
         return values
 

@@ -28,6 +28,7 @@ class Saved(NamedTuple):
     """The nodes that bear its name, in order."""
     is_partial: bool = False
     """Some of it may not have been written yet, so it may resemble what it is not."""
+    least_scale: float = 0
 
 
 class Place(NamedTuple):

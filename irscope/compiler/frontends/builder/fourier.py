@@ -92,7 +92,9 @@ def _roots(like: Array, rows: Size, columns: Size, length: Size, sign: int) -> A
     if isinstance(rows, int) and isinstance(columns, int) and rows * columns <= MAX_STORED_ROOTS:
         assert isinstance(length, int)
         turns = np.outer(np.arange(rows), np.arange(columns)) % max(length, 1) / max(length, 1)
-        return tb.constant(np.exp(sign * 2j * np.pi * turns), like.dtype)
+        roots = np.exp(sign * 2j * np.pi * turns)
+        # The sine of pi must be 0, or a real signal's last frequency gets a phase of either sign.
+        return tb.constant(np.where(turns % 0.25 == 0, roots.round(), roots), like.dtype)
 
     def root(row: Array, column: Array) -> Array:
         angle = (row * column % length).astype(part) / length * (sign * 2 * math.pi)
