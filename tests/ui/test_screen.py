@@ -135,7 +135,7 @@ def test_the_mouse_opens_panels_sorts_and_travels(user):
     user.click("steps")
     assert "5259886592" not in user.row("allocations")
     user.click("5259886592    4.90", times=2)
-    user.click("2 Bytecode")
+    user.click("2 Byt")
     assert "hal.device.queue.alloca" in user.row("code")
 
 
