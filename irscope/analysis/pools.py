@@ -3,7 +3,7 @@
 A whole model may run within one step and one allocation, so live bytes alone say little of it.
 """
 
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from itertools import accumulate
 
 from msgspec import Struct
@@ -13,7 +13,6 @@ from irscope.analysis.wording import SourceText
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch
 from irscope.support.origin import Origins
-from irscope.vm.debug_info import KernelInfo
 
 MAX_DISPATCHES = 20_000
 
@@ -49,7 +48,7 @@ def pool_of(capture: Capture, allocation: Allocation) -> Pool | None:
     clause = "WHERE ran_at >= ? AND ran_at <= coalesce(?, ran_at) ORDER BY ran_at, 1 LIMIT ?"
     life = allocation.allocated_at, allocation.freed_at
     dispatches = capture.select(Dispatch, clause, *life, MAX_DISPATCHES)
-    ranges = _live_ranges(dispatches, allocation.id, capture.kernels())
+    ranges = _live_ranges(capture, dispatches, allocation.id)
     if len({(each.offset, each.bytes) for each in ranges}) < 2:
         return None
     source = SourceText(capture)
@@ -62,13 +61,11 @@ def pool_of(capture: Capture, allocation: Allocation) -> Pool | None:
     return Pool(allocation.id, allocation.bytes, ranges, span, span[in_use.index(most)], most)
 
 
-def _live_ranges(
-    dispatches: Sequence[Dispatch], buffer: int, kernels: Mapping[str, KernelInfo]
-) -> list[LiveRange]:
+def _live_ranges(capture: Capture, dispatches: Sequence[Dispatch], buffer: int) -> list[LiveRange]:
     ranges: list[LiveRange] = []
     current: list[LiveRange] = []
     for dispatch in dispatches:
-        uses = sorted(_uses(dispatch, buffer, kernels), key=lambda use: use[1])
+        uses = sorted(_uses(capture, dispatch, buffer), key=lambda use: use[1])
         for use, replaces in uses:
             touched = [each for each in current if each.overlaps(use)]
             if touched and not replaces:
@@ -80,18 +77,18 @@ def _live_ranges(
     return ranges
 
 
-def _uses(
-    dispatch: Dispatch, buffer: int, kernels: Mapping[str, KernelInfo]
-) -> Iterator[tuple[LiveRange, bool]]:
+def _uses(capture: Capture, dispatch: Dispatch, buffer: int) -> Iterator[tuple[LiveRange, bool]]:
     """Yield each binding within the buffer, and whether what its bytes held before is lost."""
     tensors = dispatch.info.bindings if dispatch.info else ()
-    kernel = kernels.get(dispatch.info.kernel) if dispatch.info else None
+    kept = capture.kept_bindings(dispatch)
     for number, access in enumerate(dispatch.bindings):
-        if access.buffer == buffer and access.length:
+        # IREE binds a whole pool, and only a binding with a type has been narrowed to its tensor.
+        is_untyped = number < len(tensors) and not tensors[number].type
+        if access.buffer == buffer and access.length and not is_untyped:
             use = LiveRange(access.offset, access.length, dispatch.index, dispatch.index)
             if number < len(tensors):
                 use.origins, use.name = tensors[number].origins, tensors[number].name
-            yield use, bool(access.writes) and not (kernel and number in kernel.kept)
+            yield use, bool(access.writes) and number not in kept
 
 
 def _bytes_in_use(ranges: Sequence[LiveRange], dispatches: range) -> list[int]:

@@ -150,6 +150,15 @@ class Capture(Tables):
         with self.reading():
             return msgspec.json.decode(self.blob("globals") or b"{}", type=dict[str, str])
 
+    def kept_bindings(self, dispatch: Dispatch) -> tuple[int, ...]:
+        """Return those that a dispatch is known to write in place or in part."""
+        if dispatch.info is None:
+            return ()
+        if dispatch.info.kept is not None:
+            return dispatch.info.kept
+        kernel = self.get(Kernel, dispatch.info.kernel)
+        return kernel.info.kept if kernel else ()
+
     def module_bytes(self) -> bytes | None:
         """Return a `.vmfb` with the program's code and executables, but not its weights."""
         return self.blob("module")

@@ -77,6 +77,8 @@ class Program(Struct, frozen=True):
     iree_runtime: IreeRuntime = IreeRuntime()
     operand: str = ""
     """The file as it was written on the command line, where `path` is its name in messages."""
+    flag_files: tuple[str, ...] = ()
+    """Those that some of `options` came from."""
 
     def given(self, flag: str) -> list[str]:
         """Return each value that the user gave for a flag such as `--input`."""

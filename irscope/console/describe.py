@@ -80,15 +80,17 @@ def backtrace(state: ProgramState) -> Iterator[str]:
 
 def place(state: ProgramState) -> Iterator[str]:
     """Yield what is about to run, and its source line."""
-    instruction = state.instruction
+    instruction, step = state.instruction, f"step {state.position.step}"
+    if (number := state.capture.call_number(state.position.step)) > 1:
+        step = f"call {number}, {step}"
     if state.dispatch:
         done = "after" if state.position.done else "before"
-        yield f"step {state.position.step}, {done} {launch(state.dispatch)}"
+        yield f"{step}, {done} {launch(state.dispatch)}"
         yield from source_line(state.capture, state.dispatch.origins)
     elif instruction:
         call = state.capture.call(state.position.step) if not state.frame else None
         text = f"{call.callee}({argument_list(call.arguments)})" if call else instruction.text
-        yield f"step {state.position.step}, {site(instruction)}: {text}"
+        yield f"{step}, {site(instruction)}: {text}"
         yield from source_line(state.capture, instruction.origins)
 
 

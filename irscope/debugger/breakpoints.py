@@ -88,6 +88,10 @@ class Breakpoint(Struct):
             known = known_layers(capture)
             if any(map(self._covers_layer, known)):
                 return None
+        elif self.kind == "call" and self.pattern[:1].isalpha():
+            known = capture.functions()
+            if any(fnmatchcase(name, self.pattern) for name in known):
+                return None
         elif self.kind not in ("name", "offset", "line") or self.instruction_ids(capture):
             return None
         else:
@@ -108,9 +112,10 @@ class Breakpoint(Struct):
         """Return whether it holds at a step that runs one of its `instruction_ids`."""
         if self.kind != "call":
             return True
-        begun = [call for call in capture.function_calls() if call.first_step == step]
-        names = [name for call in begun for name in (str(call.index), call.function)]
-        return any(fnmatchcase(name, self.pattern) for name in names)
+        call = capture.function_call(capture.call_number(step))
+        if call is None or call.first_step != step:
+            return False
+        return any(fnmatchcase(name, self.pattern) for name in (str(call.index), call.function))
 
     def covers_pass(self, name: str) -> bool:
         return self.kind == "pass" and fnmatchcase(name, self.pattern)

@@ -53,8 +53,8 @@ class CheckpointFile:
 
     def __init__(self, path: Path) -> None:
         self._database = _connect(path)
-        self._stored: set[bytes] = set()
-        """The digests of the pages, as the one writer knows them."""
+        self._stored = {digest for (digest,) in self._database.execute("SELECT digest FROM pages")}
+        """The digests of the pages. There is one writer at a time, so they stay true for it."""
 
     def checkpoints(self) -> list[int]:
         return [calls for (calls,) in self._database.execute("SELECT calls FROM checkpoints")]

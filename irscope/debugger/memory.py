@@ -1,7 +1,6 @@
 """The contents of buffers. A capture does not hold them, so the past is reached by re-running."""
 
-import shlex
-
+from irscope.analysis.next_steps import recorded_invocation
 from irscope.capture.records import Buffer, Tensor, call_of_tensor
 from irscope.debugger.checkpoint_file import latest_checkpoint
 from irscope.debugger.program_state import Timeline
@@ -30,7 +29,7 @@ class Memory:
         is_live = recording.file.kind in ("mlir", "module")
         if not (is_live or recording.capture.application):
             program = recording.capture.program
-            again = shlex.join(["irscope", "debug", program.path, *program.options])
+            again = recorded_invocation(recording.capture).line("debug")
             hint = f"run the program again: {again}" if program.kind in ("mlir", "module") else None
             raise UsageError(f"{recording.file.name} does not hold what was in {source}", hint=hint)
         is_at_hand = is_live and (tensor is not None or recording.is_paused_at(position))

@@ -57,7 +57,7 @@ class Recording:
         self.module: Path | None = None
         self.edits: tuple[Edit, ...] = ()
         self.checkpoints = folder / f"{next(_serial)}.checkpoints"
-        self._is_replay, self._owns_checkpoints = False, True
+        self._is_replay, self._saves_checkpoints = False, True
         self._first_checkpoint: int | None = None
         self.wants_every_pass = output is not None
         """Of IREE's, from the start. Otherwise a large program has its milestones until asked."""
@@ -73,6 +73,7 @@ class Recording:
         path = output or folder / f"{next(_serial)}.irscope"
         compiler = options.compiler if file.kind == "mlir" else None
         program = Program(file.name, file.kind, compiler=compiler, options=options.arguments())
+        program = replace(program, flag_files=tuple(map(str, options.also_read)))
         _create(path, replace(program, iree_runtime=runtime_for(file, options), operand=file.given))
         self.capture = Capture.open(path, live=True)
 
@@ -152,14 +153,13 @@ class Recording:
         replay._note = ignore  # They would all be repeats.
         replay.module, replay.edits = self.save_module(), self.edits
         replay.checkpoints, replay._first_checkpoint = self.checkpoints, checkpoint
-        # A saved capture has no checkpoints, so the first run of its calls saves them.
-        replay._is_replay = self.file.kind != "capture" or self.checkpoints.exists()
-        replay._owns_checkpoints = False
+        # A saved capture has no checkpoints, so its replays save them as they first pass each.
+        replay._is_replay, replay._saves_checkpoints = True, self.file.kind == "capture"
         return replay
 
     def restore(self, checkpoint: int) -> bool:
         """Have a paused replay go on from a checkpoint, and return whether it can."""
-        if self.stop is None or self.stop.is_final or not self._is_replay:
+        if self.stop is None or self.stop.is_final:
             return False
         try:
             self._ask(Restore(checkpoint))
@@ -189,7 +189,7 @@ class Recording:
     def discard(self) -> None:
         """Free the engine and the disk, leaving the capture open for whoever still reads it."""
         self._close_engine()
-        if self._owns_checkpoints:
+        if not self._is_replay:
             self.checkpoints.unlink(missing_ok=True)
         if self.capture.path.parent == self.folder and self.file.kind != "capture":
             for path in self.folder.glob(f"{self.capture.path.name}*"):
@@ -209,6 +209,7 @@ class Recording:
             module=self.module,
             edits=self.edits,
             is_replay=self._is_replay,
+            saves_checkpoints=self._saves_checkpoints,
             checkpoint=self._first_checkpoint,
             wants_every_pass=self.wants_every_pass,
         )

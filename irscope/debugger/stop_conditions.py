@@ -144,10 +144,13 @@ def _writer_of(region: Region, state: ProgramState) -> str | None:
         )
 
     if dispatch := state.dispatch:
-        written = [access for access in dispatch.bindings if overlaps(access)]
+        written = [number for number, access in enumerate(dispatch.bindings) if overlaps(access)]
         if not written or not state.position.done:
             return None
-        verb = "written" if any(access.writes for access in written) else "possibly written"
+        # A kernel that updates a tensor in place may leave most of it alone.
+        kept = state.capture.kept_bindings(dispatch)
+        is_sure = any(dispatch.bindings[n].writes and n not in kept for n in written)
+        verb = "written" if is_sure else "possibly written"
         return f"{verb} by dispatch {dispatch.index}, {dispatch.name}"
     capture, last = state.capture, state.position.step - 1
     for submission in capture.select(Submission, "WHERE ran_at = ?", last):

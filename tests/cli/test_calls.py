@@ -221,3 +221,10 @@ def test_calls_are_added_to_a_session_and_time_travel_crosses_them():
         assert debugger["input0"].tolist() == [1, 2, 3, 4]
         assert "@pick" in debugger.execute("info calls")
         assert len(debugger.report("calls")["calls"]) == 3
+
+
+def test_advice_names_the_flag_file_of_a_long_list_of_calls(irscope, tmp_path):
+    flags = ["--call=add 4xf32=-10"] * 11 + ["--call root"]
+    (tmp_path / "calls.flags").write_text("\n".join(flags))
+    done = irscope("check", "counter.mlir", "--flagfile=calls.flags")
+    assert "--flagfile=calls.flags`" in done.out and "--call" not in done.out

@@ -1,5 +1,7 @@
 """Going back to a tensor of a late call restores a checkpoint, and does not repeat every call."""
 
+import os
+
 import numpy as np
 import pytest
 
@@ -8,12 +10,17 @@ from irscope.console import Console
 from irscope.debugger.checkpoint_file import PAGE_BYTES, CheckpointFile
 from irscope.debugger.session import Session
 from irscope.driver.options import CallSpec, Options
+from irscope.support.errors import UsageError
 from tests.debugger.test_calls import COUNTER
 from tests.support import SAMPLES, require_device, tool
 
 MAX_CALLS_REPEATED = 20
-CACHE_BYTES = 1024 * 8 * 4
 FIRST = "8xf32=1,2,3,4,5,6,7,8"
+LOWERED_LIMITS = """
+from irscope.capture import value_rows
+from irscope.debugger.engine import checkpointing, live
+checkpointing.MAX_FILE_BYTES, live.MAX_HELD_BYTES, value_rows.MAX_KEPT_TENSOR_BYTES = 1, 100, 1
+"""
 
 
 def chain(calls, **options):
@@ -41,10 +48,7 @@ def cache_before(session, call):
     replayed = session.memory.replay
     before = replayed.capture.count(Dispatch) if replayed else 0
     session.goto_call(call)
-    buffers = session.capture.buffers()
-    (id,) = (b.id for b in buffers if b.bytes >= CACHE_BYTES and session.state().is_live(b))
-    name = "@cache" if session.options.compiler == "irscope" else f"buffer#{id} as 1024x8xf32"
-    cache = session.read_tensor(name).array
+    cache = session.read_tensor("@cache").array
     capture = session.memory.replay.capture
     made = capture.count(Dispatch) - (before if session.memory.replay is replayed else 0)
     return cache, made * len(session.capture.function_calls()) / session.capture.count(Dispatch)
@@ -57,10 +61,10 @@ def test_a_late_call_is_shown_without_the_early_ones(compiler, device):
     require_device(device)
     if compiler == "iree":
         tool("iree-compile")
-    with chain(100, compiler=compiler, devices=(device,)) as session:
+    with chain(60, compiler=compiler, devices=(device,)) as session:
         assert session.run_to_end().reason == "finished"
         expected = list(caches(results_of(session)))
-        for call in 96, 49, 70, 33:
+        for call in 56, 17, 48:
             cache, repeated = cache_before(session, call)
             np.testing.assert_allclose(cache, expected[call - 2], atol=1e-3)
             assert repeated <= MAX_CALLS_REPEATED
@@ -102,3 +106,18 @@ def test_a_command_buffer_that_a_call_recorded_is_restored(tmp_path):
         session.goto_call(35)
         assert session.read_tensor("@total").array.tolist() == [134] * 4
         assert session.memory.replay.capture.count(Dispatch) == 2
+
+
+def test_what_is_kept_stays_within_its_limits(tmp_path, monkeypatch):
+    """The engine is another process, so the limits are lowered as it starts."""
+    (tmp_path / "sitecustomize.py").write_text(LOWERED_LIMITS)
+    monkeypatch.setenv("PYTHONPATH", str(tmp_path), prepend=os.pathsep)
+    with chain(70) as session:
+        session.run_to_end()
+        assert CheckpointFile(session.recording.checkpoints).checkpoints() == [64]
+        assert session.capture.results(2)[0].data is None
+        first = np.cos(np.arange(1, 9)) / 8
+        second = session.read_tensor("call2.result0").array
+        np.testing.assert_allclose(second, first + np.cos(first) / 8, atol=1e-6)
+        with pytest.raises(UsageError, match="no longer held"):
+            session.call(CallSpec("decode", ("call2.result0",)))

@@ -91,6 +91,8 @@ class Checkpoints:
 
     def _save(self, made: int, calls: Sequence[RequestedCall]) -> None:
         file, recorder = self._file, self._recorder
+        if made <= max(file.checkpoints(), default=0):
+            return
         state = _State(self._machine.save(), recorder.writer.state, recorder.recorder.counts)
         file.put_part(made, _STATE, [pickle.dumps(state)])
         for name in state.machine.written:

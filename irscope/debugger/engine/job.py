@@ -249,7 +249,7 @@ class Job:
             if self._to_restore is not None:
                 self._checkpoints.restore(self._to_restore, self._calls)
                 self._to_restore = None
-            elif not self._launch.is_replay:
+            elif self._launch.saves_checkpoints:
                 self._checkpoints.save_if_due(self._calls)
             call = self._calls[len(live.results)]
             with suppress(CallAbandoned):

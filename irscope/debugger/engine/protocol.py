@@ -25,7 +25,8 @@ class Launch(Struct, frozen=True):
     """What an earlier engine compiled the file to."""
     edits: tuple[Edit, ...] = ()
     is_replay: bool = False
-    """It repeats a run to read tensors, so it restores that run's checkpoints and saves none."""
+    """It repeats a run to read tensors, from that run's checkpoints."""
+    saves_checkpoints: bool = True
     checkpoint: int | None = None
     """The one to restore after start-up, by the number of calls before it."""
     wants_every_pass: bool = False
