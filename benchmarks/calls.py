@@ -11,6 +11,7 @@ from irscope.analysis.reports import by_name
 from irscope.debugger.full_check import check_in_full
 from irscope.debugger.session import Session
 from irscope.driver.options import CallSpec, Options
+from tests.ui.driver import using
 
 MODEL = Path(__file__).parent.parent / "samples/kv_cache.mlir"
 SIZES = 100, 1000
@@ -32,6 +33,11 @@ def visit(session: Session, call: int) -> float:
     return seconds_of(lambda: (session.goto_call(call), session.read_tensor("@cache")))
 
 
+def open_panels(capture: Path) -> None:
+    with using(capture, (150, 40)) as user:
+        user.press("9", "3")
+
+
 def costs(calls: int) -> dict[str, float]:
     with session_of(calls) as session, tempfile.TemporaryDirectory() as folder:
         session.goto_call(1)
@@ -40,6 +46,7 @@ def costs(calls: int) -> dict[str, float]:
         found["capture (KiB)"] = saved.stat().st_size / 1024
         found["checkpoints (KiB)"] = session.recording.checkpoints.stat().st_size / 1024
         found["report calls (s)"] = seconds_of(lambda: by_name.document(session.capture, "calls"))
+        found["the TUI, with Calls and Memory (s)"] = seconds_of(lambda: open_panels(saved))
         found["the first tensor, with a new engine (s)"] = visit(session, calls - 1)
         order = random.Random(0).choices(range(20, calls), k=VISITS)
         later = statistics.median(visit(session, call) for call in order)

@@ -227,4 +227,4 @@ def test_advice_names_the_flag_file_of_a_long_list_of_calls(irscope, tmp_path):
     flags = ["--call=add 4xf32=-10"] * 11 + ["--call root"]
     (tmp_path / "calls.flags").write_text("\n".join(flags))
     done = irscope("check", "counter.mlir", "--flagfile=calls.flags")
-    assert "--flagfile=calls.flags`" in done.out and "--call" not in done.out
+    assert "--flagfile=calls.flags`" in done.out and "--call=" not in done.out

@@ -54,9 +54,24 @@ def cache_before(session, call):
     return cache, made * len(session.capture.function_calls()) / session.capture.count(Dispatch)
 
 
-@pytest.mark.parametrize(
-    ("compiler", "device"), [("irscope", "cpu"), ("irscope", "vulkan"), ("iree", "cpu")]
-)
+def test_a_thousand_calls_grow_linearly_and_each_is_near():
+    with chain(1000) as session:
+        sizes = []
+        for call in 100, 550, 1000:
+            session.goto_call(call)
+            ((pages,),) = session.capture.query("PRAGMA page_count")
+            sizes.append((session.cursor, pages))
+        (steps, pages), (later_steps, later_pages) = np.diff(sizes, axis=0)
+        assert later_steps == steps and later_pages < 1.1 * pages
+        session.run_to_end()
+        expected = list(caches(results_of(session)))
+        for call in 900, 992, 481, 17:
+            cache, repeated = cache_before(session, call)
+            np.testing.assert_allclose(cache, expected[call - 2], atol=1e-6)
+            assert repeated <= MAX_CALLS_REPEATED
+
+
+@pytest.mark.parametrize(("compiler", "device"), [("irscope", "vulkan"), ("iree", "cpu")])
 def test_a_late_call_is_shown_without_the_early_ones(compiler, device):
     require_device(device)
     if compiler == "iree":
