@@ -92,6 +92,8 @@ ERRORS = {
     "input1 / 0": "divided by zero",
     "input0 > 0 && 1": "neither true nor false",
     "input0[input0]": "must be an integer",
+    "mean(input0[:0])": "has no elements",
+    "floor(2 ** 80)": "does not fit 64 bits",
     "input0[::0]": "cannot be 0",
     "@acts.npz": "holds 2 tensors; choose one",
     '@acts.npz["layers.0.fc"]': "has no tensor named 'layers.0.fc'",

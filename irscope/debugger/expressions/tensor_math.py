@@ -99,13 +99,16 @@ def _applied(
 ) -> Array:
     try:
         with np.errstate(all="ignore"):
-            return np.asarray(function(*arguments, **keywords))
+            result = np.asarray(function(*arguments, **keywords))
+        if result.dtype.hasobject:
+            raise OverflowError("a number does not fit 64 bits")
     except (TypeError, ValueError, ArithmeticError, IndexError) as error:
         # NumPy's own words for a wrong element type speak of its ufuncs and casting rules.
         is_numpys = isinstance(error, TypeError) and "ufunc" in str(error)
         cause = "it does not take elements of that type" if is_numpys else error
         shown = " and ".join(map(_described, arguments))
         raise UsageError(f"cannot apply {name} to {shown}: {cause}") from None
+    return result
 
 
 def _described(operand: Operand) -> str:
@@ -190,7 +193,13 @@ def _reduction(function: Callable[..., Any]) -> Callable[..., Any]:
 
 def _accumulation(function: Callable[..., Any]) -> Callable[..., Any]:
     """Return a reduction that adds floats in f64, so that it adds no error of its own."""
-    return lambda T, *, axis=None: function(_in_f64(T), axis=axis)
+
+    def accumulate(T: Operand, *, axis: int | None = None) -> Any:
+        if function in (np.mean, np.std) and not np.size(T):
+            raise ValueError("it has no elements")
+        return function(_in_f64(T), axis=axis)
+
+    return accumulate
 
 
 def _in_f64(operand: Operand) -> Array:
@@ -199,7 +208,12 @@ def _in_f64(operand: Operand) -> Array:
 
 
 def _conversion(type: str) -> Callable[..., Any]:
-    return lambda T: np.asarray(T).astype(BY_NAME[type].dtype)
+    def convert(T: Operand) -> Array:
+        if np.iscomplexobj(T):
+            raise ValueError("that would drop the imaginary parts")
+        return np.asarray(T).astype(BY_NAME[type].dtype)
+
+    return convert
 
 
 def _sizes(given: Sequence[Any]) -> Any:
