@@ -123,9 +123,10 @@ def test_functions_files_and_their_names_are_completed(debugger):
     assert complete("break ab") == []
 
 
-def test_a_condition_computes_with_a_file(folder):
-    with irscope.open(PROGRAM, [X, N]) as debugger:
-        debugger.break_at(f"dispatch:* if any(binding0 != @{folder}/x.npy)")
-        assert debugger.run() == "finished"
-        debugger.break_at(f"dispatch:* if all(binding0 == @{folder}/x.npy)")
-        assert debugger.run() == "breakpoint"
+def test_a_condition_computes_with_a_file(debugger):
+    debugger.break_at("dispatch:* if any(input0 != @x.npy)")
+    assert debugger.resume(reverse=True) == "beginning"
+    debugger.break_at("dispatch:* if all(input0 == @x.npy)")
+    assert debugger.resume() == "breakpoint"
+    debugger.execute("delete")
+    debugger.resume()

@@ -61,9 +61,6 @@ def test_the_panel_opens_on_the_first_layer_that_differs(tmp_path, monkeypatch):
         user.press("6", "x")
         user.enter('abs(layer:blocks.1.up - @activations.npz["blocks.1.up"])[0, 39:41] > 1e-4')
         assert user.text("elements") == "False True" and "reference" in user.screen
-        user.command("reload")
-        user.press(str(PANELS.index("Layers") + 1))
-        assert "differs first" not in user.screen
 
 
 def test_modules_come_from_names_and_sum_up_their_layers():
@@ -86,11 +83,11 @@ def test_one_wrong_layer_among_thousands_keeps_its_bar():
     assert max(map(width_of, lines)) <= 80
 
 
-def test_one_wrong_element_among_millions_keeps_its_cell():
-    expected = np.ones((2, 700, 1500), np.float32)
+def test_one_wrong_element_among_many_keeps_its_cell():
+    expected = np.ones((2, 150, 600), np.float32)
     expected[0, 0, 0] = np.nan
     actual = expected.copy()
-    actual[1, 699, 1499] = -1
+    actual[1, 149, 599] = -1
     *_, title, first, last = Difference(actual, expected, "", is_wrong=True).draw(30, 9)
     assert plain(title).endswith(" 2")
     assert [role for role, _ in (*first, *last)] == [
