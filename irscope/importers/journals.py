@@ -11,6 +11,7 @@ from msgspec.structs import replace
 
 from irscope.capture.journal import Context, Earlier, KeptFile, Value
 from irscope.capture.records import ApplicationCall
+from irscope.vm.signature import INITIALIZER
 
 MAX_CONTEXTS = 256
 
@@ -45,6 +46,18 @@ class _Context(_Event):
     is_inherited: bool
 
 
+class _Opening(_Context):
+    """Its modules are about to start up."""
+
+
+class _Opened(_Event):
+    pass
+
+
+class _Refused(_Event):
+    error: str
+
+
 class _Call(_Event):
     id: int
     context: int
@@ -73,9 +86,9 @@ class _Raised(_Event):
     error: str
 
 
-_decode = msgspec.json.Decoder(
-    _Started | _Broke | _Context | _Call | _Filled | _Queued | _Returned | _Raised
-).decode
+_OfContext = _Context | _Opening | _Opened | _Refused
+_OfCall = _Call | _Filled | _Queued | _Returned | _Raised
+_decode = msgspec.json.Decoder(_Started | _Broke | _OfContext | _OfCall).decode
 
 
 class Journal(NamedTuple):
@@ -92,6 +105,8 @@ def read_journals(folder: Path, keep: Callable[[UsedFile], KeptFile]) -> Journal
     """Return the calls of all processes, in the order in which they began."""
     events = [(path.stem, each) for path in folder.glob("*.events") for each in _events(path)]
     events.sort(key=lambda each: each[1].time)
+    if not any(isinstance(event, _Call) for _, event in events):
+        events += _failed_start_up(events)
     calls: dict[tuple[str, int], ApplicationCall] = {}
     contexts: dict[tuple[str, int], _Context] = {}
     numbers: dict[tuple[str, int], int] = {}
@@ -117,7 +132,7 @@ def read_journals(folder: Path, keep: Callable[[UsedFile], KeptFile]) -> Journal
                 calls[process, event.id] = ApplicationCall(
                     len(calls) + 1,
                     numbers.setdefault((process, event.context), len(numbers) + 1),
-                    f"{event.module}.{event.function}",
+                    f"{event.module}.{event.function}".removeprefix("."),
                     renumbered(process, event.inputs),
                     overlaps=event.overlaps,
                 )
@@ -145,6 +160,18 @@ def _events(path: Path) -> Iterator[_Event]:
                 yield _decode(line)
             except msgspec.DecodeError:
                 return
+
+
+def _failed_start_up(events: list[tuple[str, _Event]]) -> list[tuple[str, _Event]]:
+    """Return the events of a call to the initializer, if the last context never opened."""
+    opening = [each for each in events if isinstance(each[1], _Opening | _Opened)]
+    if not opening or not isinstance(context := opening[-1][1], _Opening):
+        return []
+    process, last = opening[-1][0], events[-1][1]
+    call: list[_Event] = [context, _Call(last.time, 0, context.id, "", INITIALIZER, (), False)]
+    if isinstance(last, _Refused):
+        call.append(_Raised(last.time, 0, last.error))
+    return [(process, event) for event in call]
 
 
 def _ended(call: ApplicationCall, event: _Queued | _Returned | _Raised) -> ApplicationCall:

@@ -22,6 +22,7 @@ from tests.support import ROOT, run_tool
 DATA = ROOT / "tests/data/applications"
 TABLE = np.arange(256, dtype=np.float32).reshape(64, 4)
 X = np.float32([1, 2, 3, 4])
+QUIETLY = "-c", "import sys; sys.tracebacklimit = 0; import app"
 LINES = (DATA / "model.mlir").read_text().splitlines()
 GATHER = next(number for number, line in enumerate(LINES, 1) if "extract %table" in line)
 
@@ -146,12 +147,16 @@ def test_results_that_differ_from_the_programs(irscope, record):
 
 
 def test_a_wrong_input_is_the_programs_fault(irscope, record):
-    recorded = record(
-        "wrong_shape", command=["-c", "import sys; sys.tracebacklimit = 0; import app"]
-    )
+    recorded = record("wrong_shape", command=QUIETLY)
     assert recorded.status == 1
     (found,) = findings(irscope, "--quick")
     assert found["call"] == 2 and "tensor<3xf32>" in found["message"]
+
+
+def test_a_module_that_cannot_start_up(irscope, record):
+    save_file({"tables": TABLE}, "weights.safetensors")
+    assert record("generate", 1, command=QUIETLY).status == 1
+    assert [each["rule"] for each in findings(irscope, "--quick")] == ["parameter-mismatch"]
 
 
 def test_files_that_change(irscope, record):

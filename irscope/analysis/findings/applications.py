@@ -137,7 +137,7 @@ def _why_it_died(application: Application) -> str:
     if death.crashed:
         return "a kernel that goes outside its buffers or its stack may crash only one of the two"
     if application.status >= 0:
-        return "it was another thread or process that was in the call"
+        return "the call was in a thread or a child process that never finished it"
     return death.hint or "it was ended from outside, perhaps because the call took long or hung"
 
 

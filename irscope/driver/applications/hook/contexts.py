@@ -37,6 +37,7 @@ class Contexts:
     def __init__(self, binding: Any, journal: Journal) -> None:
         self._binding, self._journal = binding, journal
         self._contexts: dict[int, Context] = {}
+        self._opening: dict[int, Context] = {}
         self._devices: dict[int, list[Any]] = {}
         self._parameters: dict[int, list[tuple[str, File]]] = {}
         """Of each provider and each module of parameters: the files, with their scopes."""
@@ -54,6 +55,7 @@ class Contexts:
 
     def release(self) -> None:
         self._contexts.clear()
+        self._opening.clear()
         self._devices.clear()
 
     def to_call(self, vm_context: Any) -> Context:
@@ -62,14 +64,7 @@ class Contexts:
         context.first_called_in = context.first_called_in or process
         if context.written_in != process:
             context.written_in = process
-            self._journal.write(
-                "context",
-                id=vm_context.context_id,
-                modules=context.modules,
-                parameters=context.parameters,
-                devices=[repr(device) for device in context.devices],
-                is_inherited=context.first_called_in != process,
-            )
+            self._write("context", context, vm_context.context_id)
         return context
 
     def note_open(self, event: str, arguments: tuple[Any, ...]) -> None:
@@ -106,12 +101,22 @@ class Contexts:
         files = [file for each in providers for file in self._parameters[id(each)]]
         self._parameters[id(module)] = files
 
-    def note_context(self, _: None, vm_context: Any, instance: Any, modules: Any = None) -> None:
-        self._contexts[vm_context.context_id] = Context()
-        self.note_modules(None, vm_context, modules or ())
+    def note_new(self, vm_context: Any, instance: Any, modules: Any = None) -> None:
+        self._add(vm_context, Context(), modules or ())
 
-    def note_modules(self, _: None, vm_context: Any, modules: Any) -> None:
-        context = self._contexts[vm_context.context_id]
+    def note_more(self, vm_context: Any, modules: Any) -> None:
+        self._add(vm_context, self._contexts[vm_context.context_id], modules)
+
+    def note_opened(self, _: None, vm_context: Any, *__: Any, **___: Any) -> None:
+        self._contexts[vm_context.context_id] = self._opening.pop(id(vm_context))
+        self._journal.write("opened")
+
+    def note_refused(self, error: Exception) -> None:
+        self._journal.write("refused", error=str(error))
+
+    def _add(self, vm_context: Any, context: Context, modules: Any) -> None:
+        """Add modules to a context before they start up, which may fail or crash."""
+        self._opening[id(vm_context)] = context
         context.written_in = None
         for module in modules:
             if (blob := module.stashed_flatbuffer_blob) is not None:
@@ -121,6 +126,17 @@ class Contexts:
                 context.devices = self._devices.get(id(module), [])
             elif module.name == "io_parameters":
                 context.parameters += self._parameters.get(id(module), ())
+        self._write("opening", context, 0)
+
+    def _write(self, event: str, context: Context, number: int) -> None:
+        self._journal.write(
+            event,
+            id=number,
+            modules=context.modules,
+            parameters=context.parameters,
+            devices=[repr(device) for device in context.devices],
+            is_inherited=context.first_called_in not in (None, self._journal.process),
+        )
 
     def _module_file(self, data: memoryview) -> File:
         """Return the file that a module came from. A small one is also copied, in case it goes."""

@@ -30,8 +30,10 @@ def install(binding: Any, folder: str) -> None:
     contexts = Contexts(binding, journal)
     calls = Calls(binding, journal, contexts)
 
-    def hook(owner: Any, name: str, before: Any = None, after: Any = None) -> None:
-        """Call `before` with the arguments, and `after` with the result and the arguments."""
+    def hook(
+        owner: Any, name: str, before: Any = None, after: Any = None, failed: Any = None
+    ) -> None:
+        """Call `before` with the arguments; then `after` with the result too, or else `failed`."""
         if (original := getattr(owner, name, None)) is None:
             return  # An older release lacks it.
 
@@ -39,7 +41,13 @@ def install(binding: Any, folder: str) -> None:
         def hooked(*arguments: Any, **keywords: Any) -> Any:
             if before:
                 journal.attempt(before, *arguments, **keywords)
-            result = original(*arguments, **keywords)
+            try:
+                result = original(*arguments, **keywords)
+            except Exception as error:
+                if failed:
+                    journal.attempt(failed, error)
+                error.__traceback__ = None  # The program's traceback is to end where it did.
+                raise
             if after:
                 journal.attempt(after, result, *arguments, **keywords)
             return result
@@ -69,8 +77,8 @@ def install(binding: Any, folder: str) -> None:
     hook(binding.ParameterIndex, "__init__", after=contexts.note_index)
     hook(binding.ParameterIndex, "load", contexts.note_loading, contexts.note_loaded)
     hook(binding.ParameterIndex, "create_provider", after=contexts.note_provider)
-    hook(binding.VmContext, "__init__", after=contexts.note_context)
-    hook(binding.VmContext, "register_modules", after=contexts.note_modules)
+    for name, before in ("__init__", contexts.note_new), ("register_modules", contexts.note_more):
+        hook(binding.VmContext, name, before, contexts.note_opened, contexts.note_refused)
     for (owner, name), position in _HOST_WRITES.items():
         hook(getattr(binding, owner), name, exposing(position))
     hook(binding.HalAllocator, "import_host_allocation", after=expose_result)
@@ -95,7 +103,7 @@ def _journalled(invoke: Any, journal: Journal, calls: Calls) -> Any:
         except Exception as error:
             if call:
                 journal.attempt(calls.fail, call, error)
-            error.__traceback__ = None  # The program's traceback is to end where it did.
+            error.__traceback__ = None
             raise
         if call:
             journal.attempt(calls.end, call)
