@@ -30,11 +30,13 @@ def with_debug_info(module: Module, rebuilt: Module) -> Module | None:
     twins = {function.name: function for function in rebuilt.functions}
     places: defaultdict[Site, list[Site]] = defaultdict(list)
     functions, unmatched = list(module.functions), set(twins) - {INITIALIZER}
+    is_main = False
     for ordinal, function in enumerate(module.functions):
         twin = twins.get(function.name) or twins.get(function.name.rpartition(".")[2])
         if not twin or (pairs := _paired(_stretches(rebuilt, twin), module, function)) is None:
             continue
         unmatched.discard(twin.name)
+        is_main |= twin.name == function.name
         for old, new in pairs:
             places[Site(twin.name, old)].append(Site(function.name, new))
         if declaration := twin.attrs.get(DECLARATION):
@@ -42,6 +44,8 @@ def with_debug_info(module: Module, rebuilt: Module) -> Module | None:
             functions[ordinal] = replace(function, attrs=attrs)
     if unmatched:
         return None
+    if not is_main:  # The globals of any other have moved.
+        info = replace(info, globals={})
     attrs = {**module.attrs, ATTRIBUTE: encode(info.moved(places.__getitem__))}
     return replace(module, functions=functions, attrs=attrs)
 

@@ -10,7 +10,7 @@ import msgspec
 from msgspec import Struct
 
 from irscope.support.origin import Origin, Origins
-from irscope.vm.packing import Packing
+from irscope.vm.packing import NamedTensor, Packing
 
 if TYPE_CHECKING:
     from irscope.vm.module import Module
@@ -138,7 +138,15 @@ class DebugInfo(Struct, frozen=True):
             name: {new: fact for site, fact in getattr(self, name).items() for new in places(site)}
             for name in _BY_SITE
         }
-        return msgspec.structs.replace(self, **tables)
+        packing = self.packing
+        if packing:
+            stores: dict[str, dict[int, tuple[NamedTensor, ...]]] = {}
+            for function, by_offset in packing.stores.items():
+                for offset, tensors in by_offset.items():
+                    for new in places(Site(function, offset)):
+                        stores.setdefault(new.function, {})[new.offset] = tensors
+            packing = msgspec.structs.replace(packing, stores=stores)
+        return msgspec.structs.replace(self, packing=packing, **tables)
 
 
 _BY_SITE = ("instructions", "allocations", "dispatches", "assertions")

@@ -84,6 +84,8 @@ def join(modules: Sequence[Module], *, exports_all: bool = False) -> Module:
             functions[ordinal] = replace(function, name=name, bytecode=bytecode)
             new_names[function.name] = name
         if info := DebugInfo.of(module):
+            if position:  # Only the main module's globals keep their places.
+                info = replace(info, globals={})
             infos.append(info.moved(partial(_renamed, new_names)))
         for name in entry_points(module) if exports_all and position else ():
             exports[f"{module.name}.{name}"] = base.functions + module.exports[name]

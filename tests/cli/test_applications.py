@@ -64,7 +64,7 @@ def journal():
 
 def show_sum(call):
     """Return the commands that show the memory as a call leaves it, which no capture holds."""
-    commands = f"goto dispatch {call - 1}", "finish", "print binding3 as f32"
+    commands = f"goto dispatch {call - 1}", "finish", "print binding3"
     return [word for command in commands for word in ("-ex", command)]
 
 

@@ -9,7 +9,7 @@ from irscope.importers.dialects.integers import constant_ordinal, formula
 from irscope.ir.skeleton.ops import Op
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import STRING, VALUE, closing, split_commas
-from irscope.support.origin import Origin, Origins
+from irscope.support.origin import Origins
 
 _NAME = re.compile(rf"{VALUE}(?:#\d+)?")
 _LOCATION = re.compile(rf"{STRING}| loc\(")
@@ -49,12 +49,6 @@ class KernelSource:
         inner = (each for op in ops for each in op.walk())
         found = (o for op in (*ops, *stored, *inner) for o in self._skeleton.origins(op))
         return tuple(dict.fromkeys(found))
-
-    @cached_property
-    def gather(self) -> Origin | None:
-        """Of its `tensor.extract`, if it has just one."""
-        reads = [op for op in self._function.walk() if op.name == "tensor.extract"]
-        return next(iter(self._skeleton.origins(reads[0])), None) if len(reads) == 1 else None
 
     @cached_property
     def subspans(self) -> list[Subspan]:
