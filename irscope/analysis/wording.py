@@ -104,4 +104,5 @@ def occupancy_text(usage: ResourceUsage) -> str | None:
         return f"none: one workgroup needs more {occupancy.limited_by} than there is"
     bound = "" if usage.register_usage else "at most "
     resident = f"{count(occupancy.workgroups, 'workgroup')} on each multiprocessor"
-    return f"{bound}{occupancy.fraction:.0%}: {resident}, limited by {occupancy.limited_by}"
+    limit = f", limited by {occupancy.limited_by}" if occupancy.fraction < 1 else ""
+    return f"{bound}{occupancy.fraction:.0%}: {resident}{limit}"

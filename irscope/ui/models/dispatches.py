@@ -113,7 +113,7 @@ def _registers_column(
 
     if any(launch.usage.spills for launch in launches):
         return Column("regs", 9, cell, key, True)
-    return Column("regs", 4, cell, key, True, optional=3)
+    return Column("regs", 4, cell, key, True, optional=2)
 
 
 def _occupancy_column(usage: Callable[[Launch], ResourceUsage]) -> Column[Launch]:
