@@ -4,7 +4,7 @@ import os
 import re
 import shutil
 import subprocess
-import sysconfig
+import sys
 import tempfile
 from collections.abc import Sequence
 from functools import lru_cache
@@ -30,7 +30,7 @@ _AMD_INSTRUCTION = re.compile(r"^\t(.*?) *// 0*([0-9A-F]+):[ 0-9A-F]*(.*)", re.M
 def find_ptxas() -> str:
     """Return the `ptxas` that is on the path, in a CUDA toolkit, or in one of NVIDIA's wheels."""
     toolkit = Path(os.environ.get("CUDA_HOME", "/usr/local/cuda"), "bin")
-    wheels = sorted(Path(sysconfig.get_path("platlib")).glob("nvidia/*/bin"))
+    wheels = [each for root in sys.path if root for each in Path(root).glob("nvidia/*/bin")]
     folders = [*os.get_exec_path(), *map(str, (toolkit, *wheels))]
     if program := shutil.which("ptxas", path=os.pathsep.join(folders)):
         return program
