@@ -20,6 +20,7 @@ LOWERED_LIMITS = """
 from irscope.capture import value_rows
 from irscope.debugger.engine import checkpointing, live
 checkpointing.MAX_FILE_BYTES, live.MAX_HELD_BYTES, value_rows.MAX_KEPT_TENSOR_BYTES = 1, 100, 1
+live._ALWAYS_KEPT_BYTES = 1
 """
 
 
