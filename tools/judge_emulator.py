@@ -24,8 +24,7 @@ from tests.emulator.barriers import PROGRAMS, barrier_count, compiled, hazards_o
 
 PADDINGS = (0, 8, 16)
 """The elements at the end of each row of a tile of the f16 matmul."""
-METRIC = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared_op_ldsm.sum"
-METRICS = f"{METRIC},l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
+METRIC = "l1tex__data_bank_conflicts_pipe_lsu_mem_shared.sum"
 
 
 def build(name, target, barrier=None, padding=None):
@@ -90,7 +89,7 @@ def judge_banks(options):
         x, y, z = launch.grid
         print(f"padding {padding:2}: estimated {conflicts.count * x * y * z}")
         if not options.no_gpu:
-            tool = ["ncu", "--csv", "--clock-control=none", f"--metrics={METRICS}"]
+            tool = ["ncu", "--csv", "--clock-control=none", f"--metrics={METRIC}"]
             output = under(tool, "matmul f16", "sm_80", f"--padding={padding}")
             rows = [row for row in csv.reader(output.splitlines()) if ir.name in row]
             print("\n".join(f"  {row[-3]} {row[-1]}" for row in rows) or output[-300:])
