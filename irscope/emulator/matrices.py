@@ -17,7 +17,7 @@ from irscope.emulator.faults import Fault, place_of, unsupported
 from irscope.emulator.machine import Emulator, rule
 from irscope.emulator.memory import Access, View
 from irscope.emulator.subgroups import lane_ids
-from irscope.emulator.vectors import shape_of
+from irscope.emulator.vectors import counters, shape_of
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import ptx
 from irscope.ir.dialects.codegen import KernelOp
@@ -28,7 +28,7 @@ from irscope.ir.types import F64, FLOATS, Float, Integer, Scalar, element_of
 Layout = tuple[Any, ...]
 """The position along each axis of a matrix, as arrays that broadcast to (element, lane)."""
 
-_WARP, _WARPGROUP = 32, 128
+_WARP, _WAVE, _WARPGROUP = 32, 64, 128
 _TF32_BITS = np.uint32(0xFFFFE000)
 _COOPERATIVE = re.compile(r"mma_matrix<(\d+)x(\d+)x([su]?)(\w+),")
 # fmt: off
@@ -159,20 +159,44 @@ def _panel(
     return _matrices(emulator, op, values.astype(np.float32), (own, deep))
 
 
-@rule("amdgpu.mfma")
-def _mfma(emulator: Emulator, op: KernelOp, *given: Array) -> Array:
+def _mfma_layouts(op: KernelOp, count: int, accumulators: Array) -> list[Layout]:
     plain = {"cbsz": 0, "abid": 0, "blgp": "none", "negateA": 0, "negateB": 0, "negateC": 0}
     if any(op.attributes.get(key, usual) != usual for key, usual in plain.items()):
         raise unsupported(op.known_as, " with broadcasts or negations", place_of(op))
-    side, depth, count = op.attributes["m"], op.attributes["k"], _count(given[0])
-    number, lane = _grid(count, 64)
-    block, deep = np.divmod(lane // side * count + number, depth)
-    layouts: list[Layout] = [(block, lane % side, deep), (block, deep, lane % side)]
+    side, (number, lane) = op.attributes["m"], _grid(count, _WAVE)
+    block, deep = np.divmod(lane // side * count + number, op.attributes["k"])
     # Four rows in a lane, then the lanes, then more rows; f64 has one row in place of four.
-    number, run = _grid(_count(given[2]), 64)[0], 1 if given[2].dtype == np.float64 else 4
-    rows = (number // run * (64 // side) + lane // side) * run + number % run
-    layouts.append((*np.divmod(rows, side), lane % side))
+    number, run = _grid(_count(accumulators), _WAVE)[0], 1 if accumulators.itemsize == 8 else 4
+    rows = (number // run * (_WAVE // side) + lane // side) * run + number % run
+    own = lane % side
+    return [(block, own, deep), (block, deep, own), (*np.divmod(rows, side), own)]
+
+
+@rule("amdgpu.mfma")
+def _mfma(emulator: Emulator, op: KernelOp, *given: Array) -> Array:
+    layouts = _mfma_layouts(op, _count(given[0]), given[2])
     return _multiply(emulator, op, _operands(op, given), layouts)
+
+
+@rule("amdgpu.sparse_mfma")
+def _sparse_mfma(emulator: Emulator, op: KernelOp, *given: Array) -> Array:
+    """Multiply by an LHS that holds two of each four elements, and two bits for their places."""
+    (packed, rhs, addend), places = _operands(op, given), emulator.field(op, "sparse")
+    bits = sum(
+        (part.astype(np.int64) & (1 << 8 * part.itemsize) - 1) << 8 * part.itemsize * number
+        for number, part in enumerate(places.reshape(-1, *places.shape[-2:]))
+    )
+    positions = counters([len(rhs)])[0]
+    lhs = sum(
+        np.where(positions == number // 2 * 4 + (bits >> 2 * number & 3), element, 0)
+        for number, element in enumerate(packed)
+    )
+    layouts = _mfma_layouts(op, len(rhs), addend)
+    if len(rhs) * given[1].itemsize > 16:  # On CDNA4, a lane has a run in each half of the RHS.
+        (number, lane), run, side = _grid(len(rhs), _WAVE), len(rhs) // 2, op.attributes["m"]
+        deep = number // run * op.attributes["k"] // 2 + lane // side * run + number % run
+        layouts[1] = layouts[1][0], deep, lane % side
+    return _multiply(emulator, op, [np.asarray(lhs), rhs, addend], layouts)
 
 
 @rule("amdgpu.wmma")
@@ -194,7 +218,7 @@ def _wmma(emulator: Emulator, op: KernelOp, *given: Array) -> Array:
 def _transpose_load(emulator: Emulator, op: KernelOp, view: View, indices: Any) -> Array:
     """Load a matrix of 16 columns in each 16 lanes, row by row, and give each lane a column."""
     (count,), dtype = shape_of(op), numpy_type(element_of(op.result.type))
-    if element_of(op.result.type).bits not in (8, 16) or emulator.subgroup_size != 64:
+    if element_of(op.result.type).bits not in (8, 16) or emulator.subgroup_size != _WAVE:
         raise unsupported(op.known_as, " in this form", place_of(op))
     rows = emulator.load(op, view, run_of(view, indices, [count], dtype.itemsize), dtype)
     number, lane = _grid(count, 16)

@@ -174,6 +174,11 @@ def _broadcast(op: KernelOp, value: Array) -> Array:
     return np.broadcast_to(value, shape_of(op) + value.shape[-2:])
 
 
+@_function("iree_codegen.index_hint", "iree_vector_ext.to_layout")
+def _hinted(op: KernelOp, value: Array, *_: Any) -> Array:
+    return value
+
+
 @_function("vector.shape_cast")
 def _shape_cast(op: KernelOp, value: Array) -> Array:
     return _reshaped(value, shape_of(op))

@@ -210,9 +210,9 @@ def _with_functions(module: bytes, functions: Sequence[bytes]) -> bytes:
 
 
 def _kernel_function(dump: bytes, name: str) -> bytes | None:
-    """Return a kernel's function, without indents, from a dump of it or of an op around it."""
+    """Return a kernel's function, at the margin, from a dump of it or of an op around it."""
     head = rb"^( *)\w+\.func @%b\(.*\{$" % re.escape(name.encode())
     if start := re.search(head, dump, re.MULTILINE):
         end = re.compile(rb"\n%b\}.*\n" % start[1]).search(dump, start.end())
-        return re.sub(rb"(?m)^ +", b"", dump[start.start() : end.end()]) if end else None
+        return re.sub(rb"(?m)^%b" % start[1], b"", dump[start.start() : end.end()]) if end else None
     return None
