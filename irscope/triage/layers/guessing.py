@@ -6,7 +6,6 @@ is right, the next layers come out right.
 
 import math
 from collections.abc import Iterator
-from enum import IntEnum
 from functools import partial
 from itertools import chain, islice
 from typing import NamedTuple
@@ -24,62 +23,84 @@ _MAX_NEIGHBOURS = 8
 _MAX_SUSPECTS = 48
 
 
-class Outcome(IntEnum):
-    REFUTED = 0
-    """A layer that was right goes wrong."""
-    NO_EFFECT = 1
-    FITTING = 2
-    """A layer comes right, as it would also at another node of the same kind."""
-    PROVEN = 3
-
-
 class Guess(NamedTuple):
     tensor: int
     place: Place | None
     """None is the guess that the tensor is not where it was put."""
 
 
-def place_all(placement: Placement, *, by_order: bool) -> None:
-    """Place all that can be placed. With `by_order`, order and shape alone may decide."""
-    guesser = _Guesser(placement, by_order)
-    placement.match()
-    while guess := guesser.best_guess():
-        placement.move(*guess)
+class Witness(NamedTuple):
+    """A layer that a guess brings much closer to its tensor. The greatest is the best."""
+
+    is_tight: bool
+    is_past_weights: bool
+    """Without weights on the way, it might come right at another node of the same kind too."""
+    closeness: float
+
+
+class Trial(NamedTuple):
+    guess: Guess
+    witness: Witness | None = None
+    is_refuted: bool = False
+    """The guess takes a layer further from its tensor."""
+
+
+def place_all(placement: Placement, *, is_framework: bool) -> None:
+    """Place all that can be placed.
+
+    A framework's tensors are layers, so shape and order may tell their place, and rounding seldom
+    takes one far from the reference. Neither holds for what a run's dispatches write.
+    """
+    guesser = _Guesser(placement, by_order=is_framework)
+    while True:
         placement.match()
+        if is_framework and placement.unplaced() and guesser.has_trials_left:
+            placement.release_doubtful()
+            placement.match()
+        if (guess := guesser.best_guess()) is None:
+            return
+        placement.move(*guess)
 
 
 class _Guesser:
     def __init__(self, placement: Placement, by_order: bool) -> None:
         self._placement, self._graph, self._by_order = placement, placement.graph, by_order
-        self._outcomes: dict[object, tuple[Outcome, Guess]] = {}
+        self._trials: dict[object, Trial] = {}
         self._claimed: dict[Node, list[int]] = {}
+
+    @property
+    def has_trials_left(self) -> bool:
+        return len(self._trials) < MAX_TRIALS
 
     def best_guess(self) -> Guess | None:
         self._claimed = self._placement.by_node()
-        confirmed, fitting = self._placement.confirmed(), None
-        limit = min(len(self._outcomes) + MAX_FRUITLESS_TRIALS, MAX_TRIALS)
+        confirmed, borne_out = self._placement.confirmed(), list[tuple[Witness, Guess]]()
+        limit = min(len(self._trials) + MAX_FRUITLESS_TRIALS, MAX_TRIALS)
         similar = list(self._by_similarity())
-        guesses = chain(self._misplaced(confirmed), similar, self._by_neighbours(confirmed))
-        for guess in guesses:
-            if len(self._outcomes) >= limit:
+        for guess in chain(self._misplaced(confirmed), similar, self._by_neighbours(confirmed)):
+            if len(self._trials) >= limit:
                 break
-            if guess.place and guess.place.node in confirmed - self._claimed.keys():
+            if guess.place and guess.place.node in confirmed:
                 continue
-            outcome, refined = self._trial(guess)
-            if outcome == Outcome.PROVEN or (outcome == Outcome.FITTING and guess in similar):
+            refined, witness, _ = self._trial(guess)
+            if witness and witness.is_tight and witness.is_past_weights:
                 return refined
-            if outcome == Outcome.FITTING:
-                fitting = fitting or refined
-        if fitting or len(self._outcomes) >= MAX_TRIALS:
-            return fitting
+            if witness:
+                borne_out.append((witness, refined))
+        if borne_out:
+            return max(borne_out, key=lambda each: each[0])[1]
         return self._unrefuted(similar, confirmed)
 
     def _unrefuted(self, similar: list[Guess], confirmed: set[Node]) -> Guess | None:
         """Return a guess that nothing later bears out, as at the last layer or among two faults."""
         for guess in chain(similar, self._by_position(confirmed) if self._by_order else ()):
             assert guess.place
-            is_free = guess.place.node not in self._claimed
-            if is_free and self._trial(guess)[0] != Outcome.REFUTED:
+            if guess.place.node in self._claimed:
+                continue
+            if self.has_trials_left:
+                if not self._trial(guess).is_refuted:
+                    return guess
+            elif guess.place.distance <= self._placement.sketches[guess.tensor].close:
                 return guess
         return None
 
@@ -87,7 +108,7 @@ class _Guesser:
         """Yield the guesses that a tensor is at its name after all, or is not where it was put."""
         placement = self._placement
         for tensor, place in sorted(placement.places.items(), key=lambda item: item[1].node):
-            if place.evidence not in ("value", "name") or place.node in self._graph.results:
+            if place.evidence == "order" or place.node in self._graph.results:
                 continue
             if not placement.is_tight(tensor):
                 yield Guess(tensor, None)
@@ -176,62 +197,60 @@ class _Guesser:
     def _size(self, node: Node) -> int:
         return math.prod(self._graph.shapes[node])
 
-    def _trial(self, guess: Guess) -> tuple[Outcome, Guess]:
+    def _trial(self, guess: Guess) -> Trial:
         """Return what follows from a guess. It is tried again only if the places around it move."""
         node = (guess.place or self._placement.places[guess.tensor]).node
         followed = list(islice(self._graph.downstream([node], self._claimed), _MAX_FOLLOWED))
         around = self._graph.upstream([node, *followed], self._claimed) & self._claimed.keys()
-        key = guess.tensor, node, guess.place and guess.place.layout, frozenset(around)
-        if key not in self._outcomes:
+        there = frozenset((each, self._claimed[each][-1]) for each in around)
+        key = guess.tensor, node, guess.place and guess.place.layout, there
+        if key not in self._trials:
             try:
-                self._outcomes[key] = self._follow(guess, node, followed)
+                self._trials[key] = self._follow(guess, node, followed)
             except Fault:
-                self._outcomes[key] = Outcome.REFUTED, guess
-        return self._outcomes[key]
+                self._trials[key] = Trial(guess, is_refuted=True)
+        return self._trials[key]
 
-    def _follow(self, guess: Guess, start: Node, followed: list[Node]) -> tuple[Outcome, Guess]:
+    def _follow(self, guess: Guess, start: Node, followed: list[Node]) -> Trial:
         placement, graph, sketches = self._placement, self._graph, self._placement.sketches
-        substitutes, place = placement.substitutes(), guess.place
+        substitutes, place, own = placement.substitutes(), guess.place, sketches[guess.tensor]
         if place:
             substitutes[start] = partial(placement.value, guess.tensor, place)
         else:
             del substitutes[start]
-        own = sketches[guess.tensor]
-        witnesses = placement.index_of(
+        itself = placement.index_of([guess.tensor])
+        others = placement.index_of(
             tensor
             for tensor in placement.unplaced()
             if sketches[tensor].is_telling and not sketches[tensor].is_rearranged(own)
         )
-        itself = placement.index_of([guess.tensor])
-        past_weights, outcome = set[Node](), Outcome.NO_EFFECT
+        past_weights, witnesses = set[Node](), list[Witness]()
+
+        def note(tensor: int, node: Node, before: float, after: float) -> None:
+            sketch = sketches[tensor]
+            if before > sketch.tight and after <= min(before / 2, sketch.close):
+                witnesses.append(Witness(after <= sketch.tight, node in past_weights, -after))
+
         for node in followed:
             if graph.reads_matrix(node) or not past_weights.isdisjoint(graph.inputs[node]):
                 past_weights.add(node)
         targets = (n for n in followed if n in placement.candidates or n in self._claimed)
         for node, computed in graph.evaluate(targets, substitutes):
             for tensor in self._claimed.get(node, ())[-1:]:
-                before, sketch = placement.places[tensor], sketches[tensor]
+                before = placement.places[tensor]
                 after = placement.measure(tensor, before.layout, computed).mean
-                if before.distance <= sketch.close and after > max(
-                    2 * before.distance, sketch.tight
-                ):
-                    return Outcome.REFUTED, guess
-                if before.distance > sketch.tight and after <= min(
-                    before.distance / 2, sketch.close
-                ):
-                    outcome = Outcome.PROVEN
+                if after > max(1.5 * before.distance, sketches[tensor].tight):
+                    return Trial(guess, is_refuted=True)
+                note(tensor, node, before.distance, after)
+            for tensor, _, apart in others.similar_to(computed):
+                near = placement.nearest.get(tensor)
+                note(tensor, node, near.distance if near else 1, apart)
             for _, layout, apart in itself.similar_to(computed):
                 if place is None and apart <= own.tight:
-                    return Outcome.PROVEN, guess
+                    return Trial(guess, Witness(True, True, -apart))
                 # What a ReLU returns would also pass for its operand, so the later node is taken.
-                if place and not apart and computed.shape == graph.shapes[start]:
-                    is_same = not placement.measure(guess.tensor, layout, computed).mean
-                    if is_same and node not in self._claimed:
-                        place = place._replace(node=node, layout=layout)
-            for tensor, _, apart in witnesses.similar_to(computed):
-                near = placement.nearest.get(tensor)
-                if apart <= min(near.distance / 2 if near else 1, sketches[tensor].close):
-                    outcome = max(
-                        outcome, Outcome.PROVEN if node in past_weights else Outcome.FITTING
-                    )
-        return outcome, Guess(guess.tensor, place and place._replace(evidence="effect"))
+                is_open = node not in self._claimed and computed.shape == graph.shapes[start]
+                if place and is_open and not placement.measure(guess.tensor, layout, computed).mean:
+                    place = place._replace(node=node, layout=layout)
+        refined = Guess(guess.tensor, place and place._replace(evidence="effect"))
+        return Trial(refined, max(witnesses, default=None))

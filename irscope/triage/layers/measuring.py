@@ -36,7 +36,7 @@ def place_activations(graph: Dataflow, activations: Activations) -> Placement:
         for name in activations.names
     ]
     placement = Placement(graph, saved, (n for n in graph.tensors if not graph.is_temporary(n)))
-    place_all(placement, by_order=True)
+    place_all(placement, is_framework=True)
     return placement
 
 
@@ -61,7 +61,7 @@ class RunValues:
         for tensor, (node, _) in enumerate(results, len(run.outputs)):
             self._place_result(tensor, node)
         returned = list(placement.by_node())
-        place_all(placement, by_order=False)
+        place_all(placement, is_framework=False)
         self._written = placement.by_node()
         written = placement.substitutes()
         self._loads: dict[Node, Callable[[], Array]] = dict(written)

@@ -69,6 +69,7 @@ class Placement:
         self.nearest: dict[int, Place] = {}
         """For those that have no place, the most similar node."""
         self.refuted: set[tuple[int, Node]] = set()
+        self._doubted: set[tuple[int, Node]] = set()
         self._stale = set(self.candidates)
 
     def load(self, tensor: int) -> Array:
@@ -136,8 +137,23 @@ class Placement:
                 if not self.is_tight(other):  # It was only near, and may now find its own place.
                     del self.places[other]
             self.places[tensor] = place
-        nodes = [each.node for each in (old, place) if each]
-        self._stale.update(nodes, self.graph.downstream(nodes, self.by_node()))
+            self._doubted.add((tensor, place.node))
+        self._touch([each.node for each in (old, place) if each])
+
+    def release_doubtful(self) -> None:
+        """Take back the places that rest on closeness which rounding does not explain.
+
+        Past a fault, a block's output may be closer to the block's input than to its own node.
+        """
+        doubtful = {
+            (tensor, place.node)
+            for tensor, place in self.places.items()
+            if place.evidence == "value" and not self.is_tight(tensor)
+        } - self._doubted
+        self._doubted |= doubtful
+        for tensor, _ in doubtful:
+            del self.places[tensor]
+        self._touch([node for _, node in doubtful])
 
     def match(self) -> None:
         """Place tensors by their values and their names, until that places no more."""
@@ -148,6 +164,9 @@ class Placement:
             placed = self._place_by_value()
             following = set(self.graph.downstream(placed, self.by_node()))
             self._stale |= following - self.confirmed()
+
+    def _touch(self, nodes: Collection[Node]) -> None:
+        self._stale.update(nodes, self.graph.downstream(nodes, self.by_node()))
 
     def _survey(self, nodes: Collection[Node]) -> None:
         """Evaluate the nodes, measure the tensors that are there, and see which others are near."""
@@ -209,7 +228,7 @@ class Placement:
                 self.places[tensor] = Place(node, self.layouts(tensor, node)[0], "name")
                 self._stale.add(node)
                 taken.add(node)
-        self._stale.update(self.graph.downstream(self._stale, self.by_node()))
+        self._touch(list(self._stale))
 
     def _is_found(self, tensor: int) -> bool:
         near = self.nearest.get(tensor)
@@ -230,10 +249,11 @@ class Placement:
 
     def _close(self) -> Iterator[int]:
         for tensor in self.unplaced():
-            sketch = self.sketches[tensor]
-            limit = sketch.tight if self.saved[tensor].is_partial else sketch.close
-            if tensor in self.nearest and self.nearest[tensor].distance <= limit:
-                yield tensor
+            if near := self.nearest.get(tensor):
+                sketch = self.sketches[tensor]
+                is_unsure = self.saved[tensor].is_partial or (tensor, near.node) in self._doubted
+                if near.distance <= (sketch.tight if is_unsure else sketch.close):
+                    yield tensor
 
 
 def _narrowed(array: Array, narrow: np.dtype[Any]) -> Array:

@@ -43,7 +43,7 @@ class Sketch(Struct, frozen=True):
     def of(cls, array: Array, program_epsilon: float) -> "Sketch":
         samples, scale = as_numbers(array.flat[_positions(array.size)]), scale_of(array)
         step = max(epsilon(array.dtype), program_epsilon)
-        tight = max(step, min(32 * step, 1e-4))
+        tight = max(0.4 * step, min(32 * step, 1e-4))
         is_telling = np.unique(samples).size >= _MIN_DISTINCT
         spread = float(gaps(samples, np.roll(samples, 1), scale).mean()) if is_telling else 0
         limits = tight, max(tight, _CLOSE * spread), max(tight, _SIMILAR * spread)
