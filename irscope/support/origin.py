@@ -52,7 +52,7 @@ def layers_of(origins: Iterable[Origin]) -> list[str]:
 
 
 def layer_of(origins: Iterable[Origin]) -> str | None:
-    return next(iter(layers_of(origins)), None)
+    return next((layer for each in origins for layer in layers_of([each])), None)
 
 
 @lru_cache(maxsize=4096)

@@ -15,6 +15,8 @@ _TYPE_NAME = re.compile(r"(?:%[\w$.\-]+\s*:\s*)?(!?[\w.]+)")
 _TORCH_TENSOR = re.compile(r"!torch\.v?tensor<\s*\[([\d?,\s]*)\]\s*,\s*(complex<\w+>|\w+)")
 _TORCH_SCALARS = {"!torch.int": "i64", "!torch.float": "f64", "!torch.bool": "i1"}
 _IMPORTED = re.compile(r"(?:target_encoding\s*=|->)\s*(?=[!t])")
+_OTHER_OP = re.compile(r'^( +)%[\w$.:]+ = (?!"?hal\.)[^{}\n]*\n(?=\1%)', re.MULTILINE)
+"""An op of one line that tells nothing of a signature. A model is mostly these."""
 
 
 class FunctionTypes(NamedTuple):
@@ -25,7 +27,8 @@ class FunctionTypes(NamedTuple):
 
 def function_types(source: Text) -> dict[str, FunctionTypes]:
     """Return the types of each function that has a body, by its name."""
-    skeleton = Skeleton(without_large_constants(source).decode(errors="replace").splitlines())
+    text = without_large_constants(source).decode(errors="replace")
+    skeleton = Skeleton(_OTHER_OP.sub("", text).splitlines())
     return {
         op.symbol: types
         for op in skeleton.ops
