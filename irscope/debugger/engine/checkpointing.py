@@ -16,7 +16,7 @@ from irscope.driver.requests import EarlierResult, RequestedCall
 from irscope.support.errors import IrscopeError
 from irscope.vm.checkpoints import CannotCheckpoint, Checkpointer, MachineState
 
-INTERVAL = 16
+INTERVAL = 8
 """The number of calls between checkpoints, until they outgrow their file."""
 MAX_FILE_BYTES = 2 << 30
 
