@@ -12,7 +12,7 @@ from irscope.ui.models.spans import Line, Span
 MAX_DECADES = 9
 MAX_BAR_WIDTH = 10
 _LABEL_WIDTH, _LEGEND_WIDTH = 7, 16
-_ROWS_BEYOND = 0.7
+_ROWS_BEYOND = 0.6
 """Half a row lies above the first label, and the least error needs a little height too."""
 _UNITS = 1000
 """Heights are whole numbers, with so many to a row."""
