@@ -94,7 +94,7 @@ def test_demo_lists_the_samples_and_opens_one_with_its_inputs(irscope, monkeypat
     assert "did you mean bert?" in irscope("demo", "brt").err
     opened = []
     monkeypatch.setattr("irscope.cli.tui._require_terminal", lambda: None)
-    monkeypatch.setattr("irscope.ui.launch.run", lambda session: opened.append(session.options))
+    monkeypatch.setattr("irscope.ui.launch.run", lambda session, _: opened.append(session.options))
     assert irscope("demo", "bert", "--device", "sim").status == 0
     assert opened[0].devices == ("sim",) and len(opened[0].inputs) == 2
     assert all(Path(spec[1:]).is_file() for spec in opened[0].inputs)
