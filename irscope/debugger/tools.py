@@ -16,7 +16,6 @@ from msgspec.structs import replace
 
 from irscope.capture.kinds import FileKind
 from irscope.driver import flags
-from irscope.driver.applications.programs import application_at, as_source
 from irscope.driver.flags import Flag
 from irscope.driver.isolation import Parent, Result, Task
 from irscope.driver.options import Note, Options
@@ -77,6 +76,8 @@ class Tool(Struct, Generic[Result], frozen=True, kw_only=True):
         return True
 
     def _serve(self, source: Source, options: Options, parent: Parent) -> Result:
+        from irscope.driver.applications.programs import application_at, as_source
+
         if self._wants_source and (capture := application_at(source)):
             source, options = as_source(capture, options, parent.folder)
         file = self._open(source, options, parent)
