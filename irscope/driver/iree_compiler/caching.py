@@ -72,7 +72,7 @@ class StoredBuilds:
         size = int.from_bytes(entry[-_LENGTH_BYTES:])
         try:
             rest = msgspec.msgpack.decode(
-                entry[size:-_LENGTH_BYTES], type=tuple[Notes | None, list[KernelIr]]
+                entry[size:-_LENGTH_BYTES], type=tuple[Notes | None, tuple[KernelIr, ...]]
             )
         except msgspec.DecodeError:  # The records of a capture have changed since.
             return None
