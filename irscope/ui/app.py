@@ -77,7 +77,8 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.set_keymap({name: textual_keys(keys) for name, keys in keymap.items()})
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.workspace.console.begin()
-        self.action_panel(PANELS[0])
+        has_only_launches = self.workspace.capture.program.kind == "replay-file"
+        self.action_panel("Dispatches" if has_only_launches else PANELS[0])
         self.run_worker(self._watch(), group="watch")
 
     async def on_event(self, event: events.Event) -> None:

@@ -3,9 +3,10 @@
 import json
 import os
 import shutil
+import signal
 import sqlite3
 import sys
-from contextlib import closing
+from contextlib import chdir, closing
 from pathlib import Path
 
 import numpy as np
@@ -48,6 +49,21 @@ def record(irscope, files, tmp_path, monkeypatch):
     return run
 
 
+@pytest.fixture(scope="module")
+def everything_once(files, tmp_path_factory):
+    with chdir(shutil.copytree(files, tmp_path_factory.mktemp("all"), dirs_exist_ok=True)):
+        command = [sys.executable, "-m", "app", "everything"]
+        assert api.record(command, "app.irscope") == -signal.SIGSEGV
+        return Path("app.irscope").absolute()
+
+
+@pytest.fixture
+def everything(everything_once, tmp_path, monkeypatch):
+    """A copy of the capture of one program that does all that is hard to record, and crashes."""
+    shutil.copy(everything_once, tmp_path)
+    monkeypatch.chdir(tmp_path)
+
+
 def findings(irscope, *options):
     return json.loads(irscope("check", "app.irscope", "--json", *options).out)["findings"]
 
@@ -88,62 +104,57 @@ def test_one_check_names_the_call_the_dispatch_and_the_line_of_a_bad_token(irsco
     assert " ".join(f"{n:g}" for n in TABLE[1:21].sum(0)) in shown.out
     irscope("extract", "app.irscope", "--at-call", 5, "--dispatch", 0, "-o", "one")
     assert np.load("one/output0.npy").tolist() == TABLE[1:6].sum(0).tolist()
-    assert irscope("compare", "app.irscope", "--at-call", 29).status == 0
+    assert irscope("compare", "app.irscope", "--at-call", 3).status == 0
 
 
 def test_a_source_that_compiles_to_other_code_is_checked_in_our_own_build(irscope, record):
     record("generate", 31, 70)
-    unsourced = json.loads(irscope("check", "app.irscope", "--json").out)
+    unsourced = json.loads(irscope("check", "app.irscope", "--quick", "--json").out)
     assert not unsourced["findings"] and "bounds" not in unsourced["checked"]
     (found,) = findings(irscope, "--source", "model.mlir", "--iree-compile", shutil.which("false"))
     assert (found["rule"], found["call"]) == ("out-of-bounds", 30)
     assert found["location"].startswith(f"model.mlir:{GATHER}:")
 
 
-def test_results_passed_on_and_inputs_changed_in_place_or_by_the_host(irscope, record):
-    assert record("pass_on").status == 0
+def test_results_passed_on_and_inputs_changed_in_place_or_by_the_host(irscope, everything):
     expected = [X**2, X**4, X + 1, X + 2, X + 3, (X + 3) ** 2, np.float32([7, *X[1:] ** 4]) ** 2]
-    assert results(irscope) == [*(each.tolist() for each in expected), [41], [42]]
+    assert results(irscope)[:9] == [*(each.tolist() for each in expected), [41], [42]]
     calls = journal()
     assert calls[1].inputs == (Earlier(1, "result", 0),)
     assert isinstance(calls[5].inputs[0], Earlier) and not isinstance(calls[6].inputs[0], Earlier)
-    assert not findings(irscope)
 
 
-def test_asynchronous_calls_whose_input_is_filled_after_they_are_made(irscope, record):
-    assert record("fences").out == f"{X.tolist()}\n"
-    assert results(irscope) == [(-X).tolist(), X.tolist()]
-    assert not findings(irscope, "--quick")
+def test_asynchronous_calls_whose_input_is_filled_after_they_are_made(irscope, everything):
+    assert results(irscope)[9:11] == [(-X).tolist(), X.tolist()]
+    assert [call.outcome for call in journal()[9:11]] == ["returned", "returned"]
 
 
-def test_contexts_threads_and_a_child_process_each_with_its_own_state(irscope, record):
-    record("contexts")
+def test_contexts_threads_and_a_child_process_each_with_its_own_state(irscope, everything):
     sums = [TABLE[1], np.ones(4), TABLE[1:3].sum(0), TABLE[:3].sum(0)]
     expected = [*(2 * each for each in sums), (2 * sums[3]) ** 2, 2 * TABLE[1]]
-    assert results(irscope) == [each.tolist() for each in expected]
-    assert [call.context for call in journal()] == [1, 2, 1, 1, 2, 3]
-    assert not findings(irscope, "--quick")
+    assert results(irscope)[11:17] == [each.tolist() for each in expected]
+    assert [call.context for call in journal()[11:17]] == [3, 4, 3, 3, 4, 5]
 
 
-@pytest.mark.parametrize(
-    ("how", "status", "severity"), [("crash", 139, "warning"), ("kill", 137, "note")]
-)
-def test_a_program_that_dies_keeps_its_calls(irscope, record, how, status, severity):
-    assert record("die", how).status == status
-    assert results(irscope) == (2 * TABLE[1:4].cumsum(0)).tolist()
-    (found,) = findings(irscope, "--quick")
-    assert (found["rule"], found["severity"]) == ("replay-differs", severity)
-    change("UPDATE application_calls SET outcome = 'begun', results = '[]' WHERE \"index\" = 3")
-    (found,) = findings(irscope, "--quick")
-    assert (found["severity"], found["call"]) == ("error", 3)
-
-
-def test_results_that_differ_from_the_programs(irscope, record):
+def test_the_one_result_that_differs_from_the_programs(irscope, everything):
     """The program changes a weight in memory after the journal has taken it."""
-    assert "replay-differs" in record("change_weights").err
-    (found,) = findings(irscope)
-    assert (found["rule"], found["severity"], found["call"]) == ("replay-differs", "error", 1)
+    found, _ = findings(irscope, "--quick")
+    assert (found["rule"], found["severity"], found["call"]) == ("replay-differs", "error", 18)
     assert "result0[2] was 18.0 there, and is 2.0 here" in found["message"]
+    assert "differ too" not in found["message"]
+
+
+def test_a_program_that_crashes_keeps_its_calls(irscope, everything):
+    def death():
+        found = findings(irscope, "--quick")[-1]
+        return found["rule"], found["severity"], found["call"]
+
+    assert results(irscope)[18:] == (2 * TABLE[1:4].cumsum(0)).tolist()
+    assert death() == ("replay-differs", "warning", 21)
+    change("UPDATE applications SET status = -9")
+    assert death() == ("replay-differs", "note", 21)
+    change("UPDATE application_calls SET outcome = 'begun', results = '[]' WHERE rowid = 20")
+    assert death() == ("replay-differs", "error", 20)
 
 
 def test_a_wrong_input_is_the_programs_fault(irscope, record):
@@ -188,9 +199,8 @@ def test_the_programs_own_site_streams_and_status_are_left_alone(irscope, record
     assert (refused.status, refused.out) == (2, "")
 
 
-def test_python_records_and_goes_on_from_the_last_call(record):
-    assert api.record([sys.executable, "-m", "app", "generate", "2"], "app.irscope") == 0
+def test_more_calls_can_follow_those_of_the_program(everything):
     with api.open("app.irscope") as debugger:
         debugger.execute("replay")
-        debugger.call("decode", np.int64([9]))
-        assert debugger.results[0].tolist() == (2 * TABLE[[1, 2, 9]].sum(0)).tolist()
+        debugger.call("context3.decode", np.int64([9]))
+        assert debugger.results[0].tolist() == (2 * TABLE[[0, 1, 2, 9]].sum(0)).tolist()

@@ -16,7 +16,7 @@ from irscope.vm.signature import Signature, entry_point
 
 
 def recorded_calls(program: CompiledProgram, path: Path) -> list[RequestedCall]:
-    with Capture.open(path) as capture:
+    with Capture.open(path) as capture, capture.reading():
         if not (rows := capture.select(ApplicationCall)):
             hint = "`irscope record -o FILE -- python app.py` makes one"
             raise UsageError(f"{path} is no capture of an application", hint=hint)

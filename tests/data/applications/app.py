@@ -2,7 +2,6 @@
 
 import ctypes
 import os
-import signal
 import subprocess
 import sys
 import threading
@@ -94,11 +93,13 @@ def wrong_shape():
     model.square(X[:3])
 
 
-def die(how):
+def everything():
+    pass_on()
+    fences()
+    contexts()
+    change_weights()
     generate(3)
-    if how == "crash":
-        ctypes.string_at(0)
-    os.kill(os.getpid(), signal.SIGKILL)
+    ctypes.string_at(0)
 
 
 def overwrite(name):
