@@ -46,7 +46,8 @@ def infer_layers(module: Module) -> None:
         if isinstance(op, util.Global):
             value = op.initial_value
             text = f"{value.name}<{value.parameters}>" if type(value) is DialectAttribute else ""
-            weights[op.name] = weight_name(op.name, text)
+            weights[op.name] = name = weight_name(op.name, text)
+            op.origins = tuple(o._replace(inferred_layer=_owner(name or "")) for o in op.origins)
     if not any(weights.values()):
         return
     for function in module.body.ops:
@@ -81,11 +82,11 @@ def skeleton_origins(text: Skeleton, file: str) -> dict[skeleton.Op, Origin]:
 
 
 def _infer_skeleton_layers(origins: dict[skeleton.Op, Origin]) -> None:
-    weights = {
-        op.symbol: weight_name(op.symbol, op.text)
-        for op in origins
-        if op.name == "util.global" and op.symbol
-    }
+    weights = {}
+    for op, origin in origins.items():
+        if op.name == "util.global" and op.symbol:
+            weights[op.symbol] = name = weight_name(op.symbol, op.text)
+            origins[op] = origin._replace(inferred_layer=_owner(name or ""))
     if not any(weights.values()):
         return
     for function in (op for op in origins if op.name in ("func.func", "util.func")):

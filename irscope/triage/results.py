@@ -11,7 +11,7 @@ from msgspec import Struct
 from msgspec.structs import asdict
 
 from irscope.analysis.wording import location, short_location
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, layer_of
 from irscope.support.text import count, exact_bytes, some
 
 Kind = Literal["kernel", "rewritten", "differs", "unmatched", "result", "failure", "layer"]
@@ -59,6 +59,7 @@ class FirstDifference(Struct, frozen=True):
     def document(self) -> dict[str, Any]:
         names = ("dispatch", "location", "max_abs_error", "name", "kind", "side", "message")
         fields = {name: getattr(self, name) for name in names}
+        fields["layer"] = layer_of(self.origins)
         return {**fields, "locations": list(map(str, self.origins))}
 
     def lines(self) -> Iterator[str]:
@@ -69,6 +70,8 @@ class FirstDifference(Struct, frozen=True):
             yield f"first difference: dispatch {self.dispatch}{whose} ({self.name})"
             yield f"    {_VERDICTS[self.kind]}"
             yield f"    {self.message}"
+        if layer := layer_of(self.origins):
+            yield f"  layer: {layer}"
         if self.origins:
             yield f"  at: {self.location}"
         if fused := [short_location((origin,)) for origin in self.origins[1:]]:
@@ -180,6 +183,7 @@ class BisectResult(Struct, frozen=True):
             "pass": self.pass_name,
             "candidates": list(self.candidates),
             "last_right": self.last_right,
+            "layer": layer_of(self.origins),
             "location": self.location,
             "locations": list(map(str, self.origins)),
             "dispatch": self.dispatch,

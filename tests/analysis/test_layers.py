@@ -92,6 +92,16 @@ def test_layers_outlast_a_module_and_a_capture(tmp_path):
         assert "layer blocks.0.up" in debugger.execute("run")
 
 
+def test_a_finding_names_its_layer():
+    text = f"""func.func @main(%x: {T}) -> {T} {{
+        %y = math.sqrt %x : {T} loc("norm/sqrt")
+        return %y : {T}
+    }}"""
+    with irscope.open(text, inputs=["4x4xf32=-1"], values=True) as debugger:
+        debugger.run()
+        assert [each["layer"] for each in debugger.check()["findings"]] == ["norm/sqrt"]
+
+
 def test_a_dispatch_of_irees_has_the_layers_that_were_fused_into_it():
     rows = [f"func.func @main(%x0: {T}) -> {T} {{"]
     for n in range(2):

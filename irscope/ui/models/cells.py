@@ -15,7 +15,7 @@ from irscope.ui.models.table import Column, Item
 
 UNKNOWN: Line = [("faint", "?")]
 
-MAX_LAYER_LENGTH = 48
+_LAYER_WIDTH = 24
 _FRAME = re.compile(r'"([^"]*)"(?::(\d+))?')
 
 
@@ -70,25 +70,23 @@ def source_column(origins: Callable[[Item], Origins], optional: int) -> Column[I
     )
 
 
-def end_of(text: str, width: int) -> str:
-    return text if len(text) <= width else f"…{text[1 - width :]}"
-
-
 def layer_column(layer: Callable[[Item], str | None], items: Iterable[Item]) -> Column[Item]:
-    """Return a column of layers, whose width is 0 if none is known. A long name keeps its end."""
+    """Return a column of layers, whose width is 0 if none is known."""
+
+    def cell(item: Item) -> Line:
+        return [("accent", layer(item) or "")]
+
+    def key(item: Item) -> list[tuple[str, int]] | None:
+        return natural_order(name) if (name := layer(item)) else None
+
+    def column(width: int) -> Column[Item]:
+        grow = 6 if longest > width else 0
+        return Column(
+            "layer", min(longest, width), cell, key, grow=grow, optional=1, keeps_end=True
+        )
+
     longest = max((len(layer(item) or "") for item in items), default=0)
-
-    def column(width: int, optional: int) -> Column[Item]:
-        def cell(item: Item) -> Line:
-            return [("accent", end_of(layer(item) or "", width))]
-
-        def key(item: Item) -> list[tuple[str, int]] | None:
-            return natural_order(name) if (name := layer(item)) else None
-
-        return Column("layer", width, cell, key, optional=optional)
-
-    whole = column(min(longest, MAX_LAYER_LENGTH), optional=6)
-    return replace(whole, brief=column(min(longest, MAX_LAYER_LENGTH // 2), optional=2))
+    return replace(column(_LAYER_WIDTH), brief=column(_LAYER_WIDTH // 2))
 
 
 def widest(lines: Iterable[Line]) -> int:

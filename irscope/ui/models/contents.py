@@ -76,7 +76,7 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
 
     tensors = allocation.tensors
     names = min(MAX_NAME_LENGTH, cells.widest(map(name, tensors)))
-    few = Column("", min(8, names), name, grow=1, optional=1)
+    few = Column("", min(8, names), name, grow=1, optional=1, keeps_end=True)
     layers = cells.layer_column(lambda it: layer_beside(it.name, it.origins), tensors)
     columns: list[Column[PlacedTensor]] = [
         Column("", cells.widest(map(offset, tensors)), offset),

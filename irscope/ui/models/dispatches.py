@@ -168,7 +168,7 @@ def dispatch_table(
         (known(lambda it: it.values), Column("values", 18, _outputs, _oddity)),
         (
             known(lambda it: it.site),
-            Column("site", 13, lambda it: [("muted", cells.end_of(it.site or "", 13))], optional=9),
+            Column("site", 13, lambda it: [("muted", it.site or "")], optional=9, keeps_end=True),
         ),
         (
             known(lambda it: it.workgroup_count),

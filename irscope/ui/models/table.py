@@ -7,7 +7,7 @@ from msgspec import Struct
 
 from irscope.support.origin import Origins
 from irscope.ui.models.rows import Row, Rows
-from irscope.ui.models.spans import Line, fitted, joined, plain
+from irscope.ui.models.spans import Line, cut, fitted, joined, plain, width_of
 
 Item = TypeVar("Item")
 
@@ -28,6 +28,14 @@ class Column(Struct, Generic[Item], frozen=True, eq=False):
     """In a narrow pane, the columns with the highest number are left out first."""
     brief: "Column[Item] | None" = None
     """What takes its place when it is left out."""
+    keeps_end: bool = False
+    """A cell that is too long loses its start, since the end of a path tells most."""
+
+    def fitted(self, item: Item, width: int) -> Line:
+        line = self.line(item)
+        if self.keeps_end and (excess := width_of(line) - width) > 0:
+            line = [("faint", "…"), *cut(line, excess + 1)]
+        return fitted(line, width, right=self.right)
 
     def line(self, item: Item) -> Line:
         cell = self.cell(item)
@@ -113,7 +121,7 @@ class Table(Rows, Generic[Item]):
     def row(self, index: int, width: int) -> Row:
         item = self.items[index]
         layout = self._layout(width)
-        cells = (fitted(column.line(item), size, right=column.right) for column, size in layout)
+        cells = (column.fitted(item, size) for column, size in layout)
         return Row(joined(cells, _GAP), tint=self._tint(item))
 
     def text(self, index: int) -> str:
