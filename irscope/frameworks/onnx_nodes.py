@@ -30,7 +30,7 @@ _READS_ONLY_SHAPES = {"Shape", "Size"}
 def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> dict[str, float]:
     """Run the model, save the values of its nodes, and return each one's `_least_scale`.
 
-    Constants and arithmetic on shapes are left out, since a program folds them away.
+    Constants, arithmetic on shapes and unused results are left out, since a program drops them.
     """
     model = load_model(path)
     graph = model.graph
@@ -39,6 +39,7 @@ def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> 
     values = {each.name: _to_value(array, each) for each, array in zip(inputs, arguments)}
     varying, scales = set(values), dict[str, float]()
     last_use = {name: node.name for node in graph.node for name in _reads(node)}
+    used = {*last_use, *(each.name for each in graph.output)}
     for node in graph.node:
         reads = list(dict.fromkeys(_reads(node)))
         feeds = {name: values[name] for name in reads if name in values}
@@ -47,7 +48,7 @@ def save_node_values(path: Path, arguments: Sequence[Any], archive: Archive) -> 
         if node.op_type not in _READS_ONLY_SHAPES and not varying.isdisjoint(reads):
             varying.update(results)
         for name, value in results.items():
-            array = _to_numpy(value)
+            array = _to_numpy(value) if name in used else None
             if array is not None and (name in varying or _is_computed_table(node, array)):
                 index = list(node.output).index(name) if len(node.output) > 1 else None
                 archive.add(node.name, array, index)
