@@ -1,13 +1,15 @@
 """Branches, loops and barriers. Where lanes go different ways, each way is run under a mask."""
 
+import math
 from collections.abc import Sequence
 from typing import Any
 
 import numpy as np
 
 from irscope.compiler.backends.interface import argument_words
-from irscope.emulator.faults import Fault
+from irscope.emulator.faults import Fault, place_of, unsupported
 from irscope.emulator.machine import Emulator, Steps, merged, rule
+from irscope.emulator.memory import dense_strides
 from irscope.ir.core import Block, Op, Region
 from irscope.ir.dialects import cf, flow, scf
 from irscope.ir.dialects.codegen import KernelOp
@@ -116,6 +118,24 @@ def _while(emulator: Emulator, op: scf.While, *start: Any) -> Steps:
         going, *made = yield from emulator.block(op.before, given, lanes)
         results = made if lanes.all() else _each_merged(lanes, made, results)
     return results
+
+
+@rule("scf.forall")
+def _share_out(emulator: Emulator, op: scf.Forall, *_: Array) -> Steps:
+    """Deal a loop's iterations to the workgroups in turn, as a later pass will."""
+    mapping = {each.name for each in op.attributes.get("mapping", ())}
+    if op.results or mapping != {"iree_codegen.workgroup_mapping"}:
+        raise unsupported(op.known_as, " on tensors or over threads", place_of(op))
+    lower, upper, step = (list(map(emulator.size, sizes)) for sizes in op.bounds)
+    counts = [-((first - stop) // each) for first, stop, each in zip(lower, upper, step)]
+    grid = emulator.launch.grid
+    number = np.ravel_multi_index(tuple(emulator.workgroups.T), grid, order="F")[:, None]
+    while (lanes := emulator.active & (number < math.prod(counts))).any():
+        turns = (number // stride % count for stride, count in zip(dense_strides(counts), counts))
+        counters = [first + turn * each for first, turn, each in zip(lower, turns, step)]
+        yield from emulator.block(op.body, counters, lanes)
+        number = number + math.prod(grid)
+    return []
 
 
 @rule("cf.assert")

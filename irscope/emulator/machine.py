@@ -17,7 +17,7 @@ from msgspec.structs import replace
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
 from irscope.emulator.faults import Fault, OutOfSteps, UnevaluableError, place_of, unsupported
 from irscope.emulator.kernel import Kernel, Triple
-from irscope.emulator.memory import UNDEFINED, Access, Buffer, Kind, Observer, View
+from irscope.emulator.memory import UNDEFINED, Access, Buffer, Kind, Observer, Size, View
 from irscope.ir.core import Block, Op, Trait, Value
 from irscope.ir.dialects.codegen import KernelOp
 from irscope.ir.elements import Array
@@ -179,6 +179,9 @@ class Emulator:
 
     def read(self, values: Iterable[Value]) -> list[Any]:
         return [self.values[value] for value in values]
+
+    def size(self, size: int | Value) -> Size:
+        return size if isinstance(size, int) else self.values[size]
 
     def constant(self, position: int) -> int:
         return 0 if self.launch.constants is None else self.launch.constants[position]

@@ -181,21 +181,17 @@ def _mfma(emulator: Emulator, op: KernelOp, *given: Array) -> Array:
 @rule("amdgpu.sparse_mfma")
 def _sparse_mfma(emulator: Emulator, op: KernelOp, *given: Array) -> Array:
     """Multiply by an LHS that holds two of each four elements, and two bits for their places."""
+    if len(given[1]) * given[1].itemsize > 16:
+        raise unsupported(op.known_as, " in the wider shapes of CDNA4", place_of(op))
     (packed, rhs, addend), places = _operands(op, given), emulator.field(op, "sparse")
-    bits = sum(
-        (part.astype(np.int64) & (1 << 8 * part.itemsize) - 1) << 8 * part.itemsize * number
-        for number, part in enumerate(places.reshape(-1, *places.shape[-2:]))
-    )
+    parts, width = places.reshape(-1, *places.shape[-2:]).astype(np.int64), 8 * places.itemsize
+    bits = sum(part % (1 << width) << (width * number) for number, part in enumerate(parts))
     positions = counters([len(rhs)])[0]
     lhs = sum(
-        np.where(positions == number // 2 * 4 + (bits >> 2 * number & 3), element, 0)
+        np.where(positions == number // 2 * 4 + (bits >> (2 * number) & 3), element, 0)
         for number, element in enumerate(packed)
     )
     layouts = _mfma_layouts(op, len(rhs), addend)
-    if len(rhs) * given[1].itemsize > 16:  # On CDNA4, a lane has a run in each half of the RHS.
-        (number, lane), run, side = _grid(len(rhs), _WAVE), len(rhs) // 2, op.attributes["m"]
-        deep = number // run * op.attributes["k"] // 2 + lane // side * run + number % run
-        layouts[1] = layouts[1][0], deep, lane % side
     return _multiply(emulator, op, [np.asarray(lhs), rhs, addend], layouts)
 
 

@@ -103,8 +103,7 @@ def _affine(emulator: Emulator, op: affine.OnMap, *inputs: Array) -> Array:
 
 def _inner_basis(emulator: Emulator, op: affine.Delinearize | affine.Linearize, rank: int) -> Any:
     """Return the size of each index but the outermost."""
-    listed = mixed(op.static_basis, op.basis)
-    sizes = [size if isinstance(size, int) else emulator.values[size] for size in listed]
+    sizes = list(map(emulator.size, mixed(op.static_basis, op.basis)))
     return sizes[len(sizes) - rank + 1 :]
 
 

@@ -1,6 +1,7 @@
 """`--device emulate` on the command line."""
 
 import json
+import sys
 
 import numpy as np
 import pytest
@@ -99,3 +100,24 @@ def test_bisect_names_a_pass_on_matrix_ops(irscope, plant):
     plant(transpose_one)
     found = json.loads(irscope("bisect", KERNELS / "matmul16.mlir", EMULATE, "--json").out)
     assert found["pass"] == "plant" and "may also be" not in found["message"]
+
+
+def test_bisect_names_a_pass_of_irees_on_threads(irscope, tmp_path):
+    """The wrapper makes a subtraction of each addition, in every dump from one pass on."""
+    faulty, wrapper = "convert-scf-to-cf", tmp_path / "iree-compile"
+    wrapper.write_text(f"""#!{sys.executable}
+import pathlib, subprocess, sys
+sys.path.insert(0, {str(ROOT)!r})
+from irscope.importers.formats.mlir_dumps import tree_files
+subprocess.run([{tool("iree-compile")!r}, *sys.argv[1:]], check=True)
+for word in sys.argv:
+    if word.startswith("--mlir-print-ir-tree-dir="):
+        has_run = False
+        for dump in tree_files(pathlib.Path(word.partition("=")[2])):
+            has_run = has_run or dump.stem.endswith(({faulty!r}, "strip-debuginfo"))
+            if has_run:
+                dump.write_text(dump.read_text().replace("arith.addf", "arith.subf"))
+""")
+    wrapper.chmod(0o755)
+    words = "--compiler=iree", "--target=gfx942", "--iree-compile", wrapper, EMULATE, "--json"
+    assert json.loads(irscope("bisect", KERNELS / "softmax.mlir", *words).out)["pass"] == faulty

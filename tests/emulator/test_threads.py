@@ -3,7 +3,7 @@
 import numpy as np
 import pytest
 
-from irscope.emulator import Emulator, Fault, Observer, OutOfSteps, UnsupportedOp
+from irscope.emulator import Emulator, Fault, Observer, OutOfSteps, UnsupportedOp, emulate
 from tests.emulator.emulating import kernel_of, launch_on, output_of
 
 THREADS = np.arange(64)
@@ -191,3 +191,19 @@ def test_an_op_that_is_lacking_is_named(line, name):
     with pytest.raises(UnsupportedOp) as raised:
         output_of(kernel_of(line))
     assert raised.value.name == name
+
+
+def test_a_loop_over_workgroups_is_dealt_to_those_of_the_launch():
+    kernel = kernel_of(
+        """
+        scf.forall (%i) = (1) to (64) step (2) {
+          %old = memref.load %out[%i] : memref<1xi32>
+          %given = memref.load %in[%i] : memref<1xi32>
+          %r = arith.addi %old, %given : i32
+          memref.store %r, %out[%i] : memref<1xi32>
+        } {mapping = [#iree_codegen.workgroup_mapping<x>]}""",
+        threads=1,
+    )
+    made = np.zeros(64, "i4")
+    emulate(kernel, launch_on(THREADS.astype("i4"), made, grid=(3, 2, 1)))
+    assert (made == THREADS % 2 * THREADS).all()
