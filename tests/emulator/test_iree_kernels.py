@@ -10,7 +10,7 @@ import numpy as np
 import pytest
 
 from irscope.driver.kernels import kernels_of
-from irscope.emulator import Emulator, Kernel, emulate, made_up_launch
+from irscope.emulator import Emulator, Kernel, emulate
 from tests.emulator.emulating import launch_on
 from tests.support import ROOT
 
@@ -63,7 +63,8 @@ def test_the_sizes_are_found_in_whatever_a_release_prints(name, sizes):
 
 def test_each_step_has_its_line_and_its_source():
     kernel = Kernel(*kernels_of(DUMPS["softmax.gfx942.3.14"]))
-    lines, emulator = kernel.ir.text.split("\n"), Emulator(kernel, made_up_launch(kernel))
+    launch = launch_on(*np.zeros((2, 16, 1024), "f4"))
+    lines, emulator = kernel.ir.text.split("\n"), Emulator(kernel, launch)
     ran = list(emulator.steps())
     assert all(op.known_as.removeprefix("func.") in lines[kernel.lines[op] - 1] for op in ran)
     (power,) = (op for op in ran if op.known_as == "math.exp")
