@@ -173,5 +173,10 @@ def _contract(
     first = matrices(left, [batch, rows, reduced], columns)
     second = matrices(right, [batch, reduced, columns], rows)
     order = [*batch, *rows, *columns, *reduced]
-    product = multiply(np.ascontiguousarray(first), np.ascontiguousarray(second))
+    product = multiply(_dense(first), _dense(second))
     return np.asarray(product.reshape([shape[loop] for loop in order]).transpose(np.argsort(order)))
+
+
+def _dense(matrices: Array) -> Array:
+    """Return matrices that BLAS can take. It reads a transposed weight as it is, with no copy."""
+    return matrices if matrices.mT.flags.c_contiguous else np.ascontiguousarray(matrices)

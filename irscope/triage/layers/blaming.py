@@ -60,11 +60,13 @@ class Blame:
         self._spoilt = set(self._graph.downstream(self._faults))
 
     def status(self, tensor: int) -> Status:
-        node = self._nodes[tensor]
-        has_wrong_neighbour = any(self._nodes[each] == node for each in self._wrong - {tensor})
-        is_own = tensor in self._wrong or node in self._miscompiled or not has_wrong_neighbour
-        if node in self._faults and is_own:
-            return "differs"
+        node, shapes = self._nodes[tensor], self._measured.placement.shapes
+        if node in self._faults:
+            there = [each for each in self._order if self._nodes[each] == node]
+            wrong = [each for each in there if each in self._wrong] or there
+            if tensor in wrong:
+                # A transpose or a reshape of a wrong value shares its node, and is not at fault.
+                return "differs" if shapes[tensor] == shapes[wrong[0]] else "inherits"
         is_beyond = self._beyond is None or tensor in self._beyond
         return "inherits" if node in self._spoilt and is_beyond else "agrees"
 

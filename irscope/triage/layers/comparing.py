@@ -1,5 +1,6 @@
 """The first layer that differs from the framework's, and what is at fault."""
 
+import gc
 from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
@@ -53,6 +54,7 @@ def compare_layers(
         raise UsageError(message, hint="give those with --input")
     spill = Spill(folder / "tensors")
     run = record(build, spill)
+    gc.collect()  # The machine has cycles, and holds its weights until they are collected.
     graph = Dataflow(called_part(build), build.call)
     placement = place_activations(graph, activations)
     _require_a_match(placement, activations)

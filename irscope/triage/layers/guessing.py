@@ -5,6 +5,7 @@ is right, the next layers come out right.
 """
 
 import math
+from bisect import bisect
 from collections.abc import Iterator
 from functools import partial
 from itertools import chain, islice
@@ -77,11 +78,10 @@ class _Guesser:
         confirmed, borne_out = self._placement.confirmed(), list[tuple[Witness, Guess]]()
         limit = min(len(self._trials) + MAX_FRUITLESS_TRIALS, MAX_TRIALS)
         similar = list(self._by_similarity())
-        for guess in chain(self._misplaced(confirmed), similar, self._by_neighbours(confirmed)):
+        in_doubt = (each for each in similar if each.place and each.place.node not in confirmed)
+        for guess in chain(self._misplaced(confirmed), in_doubt, self._by_neighbours(confirmed)):
             if len(self._trials) >= limit:
                 break
-            if guess.place and guess.place.node in confirmed:
-                continue
             refined, witness, _ = self._trial(guess)
             if witness and witness.is_tight and witness.is_past_weights:
                 return refined
@@ -128,14 +128,28 @@ class _Guesser:
         by_size: dict[int, list[int]] = {}
         for tensor in placement.unplaced():
             by_size.setdefault(placement.sketches[tensor].size, []).append(tensor)
-        doubtful = sorted(placement.candidates - confirmed)
-        sized = (n for n in doubtful if self._size(n) in by_size and self._graph.inputs[n])
-        for node in islice(sized, _MAX_SUSPECTS):
-            for tensor in self._nearest_in_order(node, by_size[self._size(node)]):
+        graph, gaps = self._graph, self._gaps()
+        open_nodes = (
+            node
+            for node in sorted(placement.candidates)
+            if graph.inputs[node] and self._size(node) in by_size
+        )
+        suspects = 0
+        for node in open_nodes:
+            tensors = by_size[self._size(node)]
+            if node in confirmed:
+                is_free = node not in self._claimed
+                tensors = [each for each in tensors if is_free and node in gaps.get(each, ())]
+            for tensor in self._nearest_in_order(node, tensors):
                 yield from self._guesses(tensor, node)
+            suspects += bool(tensors)
+            if suspects == _MAX_SUSPECTS:
+                return
 
     def _nearest_in_order(self, node: Node, tensors: list[int]) -> list[int]:
         """Return the tensors saved soonest after the last placed one before the node, once each."""
+        if len(tensors) < 2:
+            return tensors
         sketches, found = self._placement.sketches, list[int]()
         earlier = max((each for each in self._claimed if each < node), default=None)
         anchor = -1 if earlier is None else max(self._claimed[earlier])
@@ -152,7 +166,7 @@ class _Guesser:
         A wrong weight leaves no likeness. A layer without one is never placed on so little, since a
         program may well end in other ops than the model that the hooks were on.
         """
-        placement, graph = self._placement, self._graph
+        placement, graph, gaps = self._placement, self._graph, self._gaps()
         for matmul in filter(graph.reads_matrix, graph.tensors):
             nodes = self._outputs_of(matmul)
             if not nodes or not self._claimed.keys().isdisjoint(nodes):
@@ -163,7 +177,7 @@ class _Guesser:
                 for tensor in placement.unplaced()
                 if squeezed(placement.sketches[tensor].shape) in shapes
                 and placement.sketches[tensor].dtype.kind not in "iub"
-                and (matmul not in confirmed or self._is_due_at(tensor, matmul))
+                and (matmul not in confirmed or matmul in gaps[tensor])
             ]
             for tensor in self._nearest_in_order(matmul, tensors)[:1]:
                 node = shapes[squeezed(placement.sketches[tensor].shape)]
@@ -181,13 +195,19 @@ class _Guesser:
             nodes.append(user)
         return [node for node in nodes if node in self._placement.candidates]
 
-    def _is_due_at(self, tensor: int, node: Node) -> bool:
-        """Return whether the node lies between the places of the tensors around this one."""
+    def _gaps(self) -> dict[int, range]:
+        """Return for each tensor without a place the nodes between those of its neighbours.
+
+        A later layer may come out right although one there is wrong, if it adds little or is normed.
+        """
         places = self._placement.places
-        before = max((each for each in places if each < tensor), default=None)
-        after = min((each for each in places if each > tensor), default=None)
-        is_after = before is None or places[before].node < node
-        return is_after and (after is None or node < places[after].node)
+        placed, gaps = sorted(places), {}
+        for tensor in self._placement.unplaced() if self._by_order else ():
+            at = bisect(placed, tensor)
+            start = places[placed[at - 1]].node + 1 if at else 0
+            stop = places[placed[at]].node if at < len(placed) else len(self._graph.inputs)
+            gaps[tensor] = range(start, stop)
+        return gaps
 
     def _guesses(self, tensor: int, node: Node) -> Iterator[Guess]:
         if (tensor, node) not in self._placement.refuted:
