@@ -52,7 +52,7 @@ def place_all(placement: Placement, *, is_framework: bool) -> None:
     A framework's tensors are layers, so shape and order may tell their place, and rounding seldom
     takes one far from the reference. Neither holds for what a run's dispatches write.
     """
-    guesser = _Guesser(placement, by_order=is_framework)
+    guesser = _Guesser(placement, is_framework)
     while True:
         placement.match()
         if is_framework and placement.unplaced() and guesser.has_trials_left:
@@ -64,8 +64,8 @@ def place_all(placement: Placement, *, is_framework: bool) -> None:
 
 
 class _Guesser:
-    def __init__(self, placement: Placement, by_order: bool) -> None:
-        self._placement, self._graph, self._by_order = placement, placement.graph, by_order
+    def __init__(self, placement: Placement, is_framework: bool) -> None:
+        self._placement, self._graph, self._is_framework = placement, placement.graph, is_framework
         self._trials: dict[object, Trial] = {}
         self._claimed: dict[Node, list[int]] = {}
 
@@ -93,7 +93,7 @@ class _Guesser:
 
     def _unrefuted(self, similar: list[Guess], confirmed: set[Node]) -> Guess | None:
         """Return a guess that nothing later bears out, as at the last layer or among two faults."""
-        for guess in chain(similar, self._by_position(confirmed) if self._by_order else ()):
+        for guess in chain(similar, self._by_position(confirmed) if self._is_framework else ()):
             assert guess.place
             if guess.place.node in self._claimed:
                 continue
@@ -110,7 +110,9 @@ class _Guesser:
         for tensor, place in sorted(placement.places.items(), key=lambda item: item[1].node):
             if place.evidence == "order" or place.node in self._graph.results:
                 continue
-            if not placement.is_tight(tensor):
+            # An untrained batch norm is all but its own operand, so tight is not enough.
+            margin = 4 if self._is_framework else 1
+            if margin * place.distance > placement.sketches[tensor].tight:
                 yield Guess(tensor, None)
             elif (node := placement.named_node(tensor)) and node not in confirmed:
                 yield from self._guesses(tensor, node)
@@ -198,11 +200,11 @@ class _Guesser:
     def _gaps(self) -> dict[int, range]:
         """Return for each tensor without a place the nodes between those of its neighbours.
 
-        A later layer may come out right although one there is wrong, if it adds little or is normed.
+        A later layer may come out right although one there is wrong, as after a norm.
         """
         places = self._placement.places
         placed, gaps = sorted(places), {}
-        for tensor in self._placement.unplaced() if self._by_order else ():
+        for tensor in self._placement.unplaced() if self._is_framework else ():
             at = bisect(placed, tensor)
             start = places[placed[at - 1]].node + 1 if at else 0
             stop = places[placed[at]].node if at < len(placed) else len(self._graph.inputs)
@@ -254,9 +256,12 @@ class _Guesser:
         for node in followed:
             if graph.reads_matrix(node) or not past_weights.isdisjoint(graph.inputs[node]):
                 past_weights.add(node)
-        targets = (n for n in followed if n in placement.candidates or n in self._claimed)
+        earlier = set() if place else graph.upstream([start], self._claimed) - {start}
+        targets = (
+            n for n in (*earlier, *followed) if n in placement.candidates or n in self._claimed
+        )
         for node, computed in graph.evaluate(targets, substitutes):
-            for tensor in self._claimed.get(node, ())[-1:]:
+            for tensor in () if node in earlier else self._claimed.get(node, ())[-1:]:
                 before = placement.places[tensor]
                 after = placement.measure(tensor, before.layout, computed).mean
                 if after > max(1.5 * before.distance, sketches[tensor].tight):
@@ -267,7 +272,9 @@ class _Guesser:
                 note(tensor, node, near.distance if near else 1, apart)
             for _, layout, apart in itself.similar_to(computed):
                 if place is None and apart <= own.tight:
-                    return Trial(guess, Witness(True, True, -apart))
+                    apart = placement.measure(guess.tensor, layout, computed).mean
+                    if apart <= min(own.tight, placement.places[guess.tensor].distance / 2):
+                        return Trial(guess, Witness(True, True, -apart))
                 # What a ReLU returns would also pass for its operand, so the later node is taken.
                 is_open = node not in self._claimed and computed.shape == graph.shapes[start]
                 if place and is_open and not placement.measure(guess.tensor, layout, computed).mean:
