@@ -31,11 +31,14 @@ def replay_differs(capture: Capture) -> Iterator[Finding | NotChecked]:
         yield NotChecked("the run was changed with `set`; `unset` undoes that")
         return
     pairs = list(zip(calls, capture.function_calls()))
-    differences = capture.select(Difference, "ORDER BY call, result")
-    if first := next((each for each in differences if not each.is_rounding), None):
-        yield _other_result(capture, application, *pairs[first.call - 1], first, differences)
-    elif differences:
-        first = differences[0]
+    inherited = [call for call in calls if application.contexts[call.context - 1].is_inherited]
+    unknown = {call.index for call in inherited}
+    every = capture.select(Difference, "ORDER BY call, result")
+    if any(each.call in unknown for each in every):
+        reason = "a forked process inherited a context's globals, and here they start afresh"
+        yield NotChecked(reason, f"results of {_calls(inherited)}")
+    if differences := [each for each in every if each.call not in unknown]:
+        first = next((each for each in differences if not each.is_rounding), differences[0])
         yield _other_result(capture, application, *pairs[first.call - 1], first, differences)
     if end := _other_end(capture, application, calls, pairs):
         yield end
