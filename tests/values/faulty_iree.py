@@ -20,7 +20,8 @@ def change(path, old, new):
 
 
 def main(program, faulty_pass, *arguments):
-    if dumps := folder_of("--mlir-print-ir-tree-dir", arguments):
+    dumps = folder_of("--mlir-print-ir-tree-dir", arguments)
+    if dumps and folder_of("--compile-to", arguments):  # Only `bisect` stops at a phase.
         from irscope.importers.formats.mlir_dumps import tree_files
 
         subprocess.run([program, *arguments], check=True)
