@@ -33,10 +33,10 @@ def test_weights_of_four_bits(irscope, tmp_path, kind, weights):
 
 def test_nodes_and_weights_keep_their_names(irscope, tmp_path):
     model = onnx.parser.parse_model("""<ir_version: 7, opset_import: ["": 11]>
-        main (float[2,4] x) => (float[2,4] y) { a = MatMul(x, w) y = Softmax<axis = 0>(a) }""")
+        main (float[2,8] x) => (float[2,8] y) { a = MatMul(x, w) y = Softmax<axis = 0>(a) }""")
     model.graph.node[0].name = "/fc/MatMul"
     model.graph.node[0].input[1] = "fc.weight"
-    weight = np.arange(16, dtype="f4").reshape(4, 4)
+    weight = np.arange(64, dtype="f4").reshape(8, 8)
     model.graph.initializer.append(onnx.numpy_helper.from_array(weight, "fc.weight"))
     onnx.save(model, tmp_path / "model.onnx", save_as_external_data=True, size_threshold=0)
     irscope("compile", tmp_path / "model.onnx", "-o", module := tmp_path / "model.vmfb")

@@ -220,10 +220,11 @@ class Layers(Panel[_Read]):
 
     def action_activations(self) -> None:
         def answer(path: str) -> None:
-            self.workspace.submit(f"compare --activations {shlex.quote(path)}")
+            flag = "--against" if path == "onnxruntime" else "--activations"
+            self.workspace.submit(f"compare {flag} {shlex.quote(path)}")
 
         self.workspace.session.require_live("compare")
-        advice = "The .npz or .safetensors file of the framework's values. Tab completes."
+        advice = "The .npz or .safetensors file of the framework's values, or `onnxruntime`."
         self.app.push_screen(Question("Compare with", advice, answer, complete=paths))
 
 
