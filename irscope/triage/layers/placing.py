@@ -129,31 +129,29 @@ class Placement:
 
     def move(self, tensor: int, place: Place | None) -> None:
         """Give a tensor another place or none, and have what follows from that matched again."""
-        old = self.places.pop(tensor, None)
-        if old:
+        if old := self.places.get(tensor):
             self.refuted.add((tensor, old.node))
+            self._release([tensor])
         if place:
-            for other in self.by_node().get(place.node, ()):
-                if not self.is_tight(other):  # It was only near, and may now find its own place.
-                    del self.places[other]
+            # Those that were only near may now find places of their own.
+            there = self.by_node().get(place.node, ())
+            self._release([each for each in there if not self.is_tight(each)])
             self.places[tensor] = place
             self._doubted.add((tensor, place.node))
-        self._touch([each.node for each in (old, place) if each])
+            self._touch([place.node])
 
     def release_doubtful(self) -> None:
-        """Take back the places that rest on closeness which rounding does not explain.
+        """Take back the places that rest on a closeness which rounding does not explain.
 
         Past a fault, a block's output may be closer to the block's input than to its own node.
         """
         doubtful = {
             (tensor, place.node)
             for tensor, place in self.places.items()
-            if place.evidence == "value" and not self.is_tight(tensor)
+            if place.evidence == "value" and place.distance > 2 * self.sketches[tensor].tight
         } - self._doubted
         self._doubted |= doubtful
-        for tensor, _ in doubtful:
-            del self.places[tensor]
-        self._touch([node for _, node in doubtful])
+        self._release([tensor for tensor, _ in doubtful])
 
     def match(self) -> None:
         """Place tensors by their values and their names, until that places no more."""
@@ -164,6 +162,13 @@ class Placement:
             placed = self._place_by_value()
             following = set(self.graph.downstream(placed, self.by_node()))
             self._stale |= following - self.confirmed()
+
+    def _release(self, tensors: Collection[int]) -> None:
+        """Take back places. No node was held against those tensors meanwhile, so all are due."""
+        self._touch([self.places.pop(tensor).node for tensor in tensors])
+        if sizes := {self.sketches[tensor].size for tensor in tensors}:
+            shapes = self.graph.shapes
+            self._stale.update(n for n in self.candidates if math.prod(shapes[n]) in sizes)
 
     def _touch(self, nodes: Collection[Node]) -> None:
         self._stale.update(nodes, self.graph.downstream(nodes, self.by_node()))
