@@ -10,6 +10,7 @@ from irscope.api.settings import Source, file_of, log, options_of, unpasted
 from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.isolation import Result
+from irscope.triage.layers.results import LayersResult
 from irscope.triage.results import (
     BisectResult,
     CompareResult,
@@ -19,8 +20,12 @@ from irscope.triage.results import (
 )
 
 
+@overload
+def compare(source: Source, *, activations: Source, **options: Any) -> LayersResult: ...
+@overload
+def compare(source: Source, other: Source | None = None, **options: Any) -> CompareResult: ...
 def compare(source: Source, other: Source | None = None, **options: Any) -> CompareResult:
-    """Return how the program differs from the reference, from `against` or from `other`."""
+    """Return how the program differs from the reference, `against`, `other` or `activations`."""
     return _run(flags.take(Compare, options), source, options, other)
 
 
