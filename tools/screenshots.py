@@ -98,6 +98,13 @@ def calls(user):
     yield "calls"
 
 
+@scene("bert", (140, 40), target="sm_80", devices=("emulate",), breaks=("dispatch:*matmul*",))
+def kernel(user):
+    user.press("5", "K", "}", "]", "]")
+    user.command("thread 5")
+    yield "kernel"
+
+
 def layers() -> None:
     """This needs a framework's values, so it makes a model of its own."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

@@ -60,7 +60,7 @@ class Debugger:
 
     def break_at(self, spec: str, callback: Callback | None = None) -> int:
         """Add a breakpoint and return its number. It stops only where a callback returns True."""
-        number = self._session.breakpoints.add(spec).number
+        number = self._session.add_breakpoint(spec).number
         if callback:
             self._callbacks[number] = callback
         return number
@@ -70,16 +70,38 @@ class Debugger:
         return self._reason(self._session.run())
 
     def resume(self, *, reverse: bool = False) -> str:
-        session = self._session
-        return self._reason(session.reverse_continue() if reverse else session.resume())
+        mover = self._session.mover
+        return self._reason(mover.reverse_continue() if reverse else mover.resume())
 
     def step(self, count: int = 1) -> str:
-        """Run so many instructions. A negative count goes back."""
-        session = self._session
-        return self._reason(session.step(count) if count > 0 else session.reverse_step(-count))
+        """Run so many instructions, or in a kernel ops. A negative count goes back."""
+        mover = self._session.mover
+        return self._reason(mover.step(count) if count > 0 else mover.reverse_step(-count))
 
     def goto(self, step: int) -> str:
-        return self._reason(self._session.goto(step))
+        return self._reason(self._session.mover.goto(step))
+
+    def enter(self, workgroup: Sequence[int] = (0, 0, 0), *, kernel: str | None = None) -> str:
+        """Emulate a workgroup of the dispatch at the cursor, or of a kernel on made-up data.
+
+        Until `finish`, moves are by op, and expressions have the kernel's values and buffers.
+        """
+        self._console.execute(f"enter {kernel or ''} {','.join(map(str, workgroup))}")
+        assert self._session.kernel
+        return self._reason(self._session.kernel.stop)
+
+    def finish(self) -> str:
+        """Run until the function returns; at a dispatch or in its kernel, until that has run."""
+        return self._reason(self._session.finish())
+
+    @property
+    def thread(self) -> int | None:
+        """In a kernel, the thread whose values are given. With None, a value has one for each."""
+        return self._session.kernel.run.thread if self._session.kernel else None
+
+    @thread.setter
+    def thread(self, number: int | None) -> None:
+        self.execute(f"thread {'all' if number is None else number}")
 
     def call(self, function: str, *inputs: Any) -> str:
         """Call a function after the calls so far, and go on to a breakpoint or the end."""
@@ -97,7 +119,7 @@ class Debugger:
 
     def __getitem__(self, expression: str) -> Any:
         """Return a tensor or a buffer view as an array, another object by name, or a number."""
-        state = self._session.state().without_notes()
+        state = self._session.scoped_state()
         value = evaluate(parse(expression), state)
         for note in dict.fromkeys(state.notes):
             log(note)
@@ -110,8 +132,9 @@ class Debugger:
 
     @property
     def position(self) -> int:
-        """The step that is about to run."""
-        return self._session.cursor
+        """The step that is about to run; in a kernel, how many of its ops have run."""
+        kernel = self._session.kernel
+        return kernel.run.place if kernel else self._session.cursor
 
     @property
     def arguments(self) -> dict[str, int | float | str | None]:
@@ -121,6 +144,8 @@ class Debugger:
     @property
     def failure(self) -> str | None:
         """Why the program did not compile or did not finish, as far as it has been run."""
+        if (kernel := self._session.kernel) and kernel.run.error:
+            return f"error: {kernel.run.error}"
         failure = self._session.failure
         return describe.failure(self._session.capture, failure) if failure else None
 

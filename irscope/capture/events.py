@@ -131,6 +131,7 @@ class Dispatched(Struct, frozen=True):
     workgroup_count: tuple[int | None, int | None, int | None] | None = None
     constants: tuple[int | None, ...] = ()
     bindings: tuple[Access, ...] = ()
+    bound_ranges: tuple[Access, ...] = ()
     info: DispatchInfo | None = None
     finished: bool = False
     seconds: float | None = None

@@ -249,6 +249,7 @@ class HalObserver(observer.Observer):
             )
             for index, (buffer, offset, length, writes, _) in enumerate(accesses)
         ]
+        given = (records.Access(*access[:4]) for access in event.bindings)
         return events.Dispatched(
             export=event.export,
             device=self._devices[event.device],
@@ -259,6 +260,7 @@ class HalObserver(observer.Observer):
             workgroup_count=event.grid,
             constants=event.constants,
             bindings=tuple(bindings),
+            bound_ranges=() if accesses is event.bindings else tuple(given),
             info=info,
         )
 

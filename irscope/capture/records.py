@@ -528,6 +528,8 @@ class Dispatch(Struct, frozen=True):
     origins: Origins = ()
     info: DispatchInfo | None = None
     registers: int | None = None
+    bound_ranges: tuple[Access, ...] = ()
+    """What the kernel was given, if `bindings` has been narrowed to the tensors within that."""
 
 
 class TensorValues(NamedTuple):

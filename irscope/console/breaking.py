@@ -24,7 +24,7 @@ def places(console: Console) -> list[str]:
     kernels = [*capture.kernels(), *(n for (n,) in capture.query("SELECT name FROM dispatches"))]
     imports = capture.import_counts() or _every_import()
     return [
-        *("failure", "dispatch:*", *imports, *capture.functions()),
+        *("failure", "barrier", "dispatch:*", *imports, *capture.functions()),
         *(f"dispatch:{name}" for name in kernels),
         *(f"layer:{name}" for name in known_layers(capture)),
         *(f"pass:{snapshot.name}" for snapshot in capture.snapshots()),
@@ -54,12 +54,14 @@ def _chosen(console: Console, numbers: str) -> list[Breakpoint]:
 def _add(console: Console, spec: str, **kind: bool) -> Iterator[str]:
     session = console.session
     place, condition = split_condition(spec)
-    if not place:
+    if not place and session.kernel and (line := session.kernel.state().line):
+        spec = f"{line} {spec}"
+    elif not place:
         if not (instruction := session.state().instruction):
             raise UsageError("there is no instruction here to break on", hint=SPEC_HINT)
         spec = f"{instruction.function}+0x{instruction.offset:X}"
         spec += f" if {condition}" if condition else ""
-    point = session.breakpoints.add(spec, **kind)
+    point = session.add_breakpoint(spec, **kind)
     yield f"Breakpoint {point.number} at {point.spec}"
     session.check_breakpoints()
 
@@ -75,6 +77,7 @@ def add(console: Console, spec: str) -> Iterator[str]:
     break layer:layers.1.mlp                         the dispatches of a layer, or a glob of them
     break pass:cse                                   before a pass of the compiler
     break failure
+    break barrier      break access      break 129   in a kernel; 129 is a line of its IR
     """
     return _add(console, spec)
 
@@ -142,7 +145,7 @@ def disable(console: Console, numbers: str) -> list[str]:
     return []
 
 
-@command("enable [NUMBER...]", complete=_numbers)
+@command("enable [NUMBER...]", "en", complete=_numbers)
 def enable(console: Console, numbers: str) -> list[str]:
     """Stop at disabled breakpoints again."""
     for point in _chosen(console, numbers):
@@ -174,6 +177,7 @@ def breakpoint_table(console: Console) -> Iterator[str]:
         kind = "watch" if point.kind == "watch" else "log" if point.log_only else "break"
         flags = {"disabled": not point.enabled, "temporary": point.temporary}
         flags[f"ignore {point.ignore}"] = bool(point.ignore)
+        flags[f"in {point.kernel}"] = bool(point.kernel)
         notes = ", ".join(flag for flag, applies in flags.items() if applies)
         rows.append((point.number, kind, point.hits, point.spec, notes))
     return table(("number", "kind", "hits", "where", ""), rows)

@@ -31,6 +31,10 @@ class Command(Struct, frozen=True):
     """An empty line does it again."""
 
     @property
+    def name(self) -> str:
+        return self.usage.split()[0]
+
+    @property
     def help(self) -> str:
         return inspect.cleandoc(self.action.__doc__ or "")
 
@@ -46,6 +50,8 @@ class Command(Struct, frozen=True):
 
 
 COMMANDS: dict[str, Command] = {}
+IN_KERNEL: dict[str, Action] = {}
+"""What some commands do instead, once a kernel has been entered."""
 
 
 def command(
@@ -59,6 +65,14 @@ def command(
         COMMANDS[usage.split()[0]] = Command(
             usage, aliases, action, complete, complete_word, repeats
         )
+        return action
+
+    return register
+
+
+def in_kernel(name: str) -> Callable[[A], A]:
+    def register(action: A) -> A:
+        IN_KERNEL[name] = action
         return action
 
     return register

@@ -2,13 +2,18 @@
 
 from collections.abc import Iterable, Iterator
 from textwrap import shorten
+from typing import TYPE_CHECKING
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import Argument, Dispatch, Failure, Instruction, Tensor
 from irscope.capture.steps import Step
+from irscope.debugger.kernels.state import KernelState
 from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins, layer_of
 from irscope.support.tables import table
+
+if TYPE_CHECKING:
+    from irscope.emulator import KernelIr
 
 MAX_VALUE_LENGTH = 200
 
@@ -92,6 +97,34 @@ def place(state: ProgramState) -> Iterator[str]:
         text = f"{call.callee}({argument_list(call.arguments)})" if call else instruction.text
         yield f"{step}, {site(instruction)}: {text}"
         yield from source_line(state.capture, instruction.origins)
+
+
+def kernel_place(capture: Capture, state: KernelState) -> Iterator[str]:
+    """Yield the op that is about to run, its source line, and what it will access."""
+    if state.line is None:
+        yield f"The workgroup has ended, after {state.place} ops. `finish` leaves the kernel."
+        return
+    threads = len(state.activities)
+    active = (
+        f" ({state.active_threads} of {threads} threads)" if state.active_threads < threads else ""
+    )
+    op, *source = kernel_line(capture, state.ir, state.line)
+    yield from (f"op {state.place}{active}, {op.lstrip()}", *source)
+    for cost in state.costs(state.line):
+        yield f"  {cost}; estimate: {cost.estimate}" if cost.estimate else f"  {cost}"
+    if outside := state.activities.count("outside"):
+        yield f"  it is outside the buffer in {outside} of the threads"
+
+
+def kernel_line(capture: Capture, ir: "KernelIr", line: int) -> Iterator[str]:
+    text = ir.text.split("\n")[line - 1]
+    yield f"  IR line {line}: {cut(text.strip())}"
+    for origins in ir.origins[line - 1 : line]:
+        yield from source_line(capture, origins)
+
+
+def cut(text: str) -> str:
+    return text if len(text) <= MAX_VALUE_LENGTH else f"{text[:MAX_VALUE_LENGTH]} ..."
 
 
 def failure(capture: Capture, failure: Failure) -> str:

@@ -5,7 +5,7 @@ from pathlib import Path
 
 from irscope.analysis.reports import by_name
 from irscope.capture.registers import Reading, Ref
-from irscope.console import describe
+from irscope.console import describe, kernels
 from irscope.console.breaking import breakpoint_table
 from irscope.console.commands import by_prefix, command, whole_number
 from irscope.console.shell import Console
@@ -128,8 +128,17 @@ TOPICS: dict[str, Callable[[Console], Iterator[str]]] = {
     "passes": _passes,
     "edits": _edits,
     "tensors": _tensors,
+    "threads": kernels.threads,
+    "shared": kernels.shared,
+    "accesses": kernels.accesses,
 }
-_TOPIC_ALIASES = {"b": "breakpoints", "watchpoints": "breakpoints", "locals": "registers"}
+_TOPIC_ALIASES = {
+    "a": "args",
+    "t": "tensors",
+    "b": "breakpoints",
+    "watchpoints": "breakpoints",
+    "locals": "registers",
+}
 
 
 @command("info TOPIC", "i", complete=lambda _: TOPICS)
@@ -138,6 +147,7 @@ def info(console: Console, topic: str) -> list[str]:
 
     Buffers and fences are as they are at the cursor. The rest cover all that has been recorded:
     dispatches, imports (with their call counts), passes, edits, tensors (inputs and results).
+    In a kernel: threads, shared (with stack buffers), accesses (with estimates of their cost).
     """
     return list(by_prefix(_TOPIC_ALIASES.get(topic, topic), TOPICS, "topic")(console)) or ["None."]
 

@@ -1,6 +1,7 @@
 """Commands that move the cursor, and what they say on arrival."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 
@@ -12,8 +13,13 @@ from irscope.console.values import displayed
 from irscope.debugger.stops import PassStop, Stop
 from irscope.driver.options import parse_call
 from irscope.ir.skeleton.diff import diff
+from irscope.support.errors import UsageError
+
+if TYPE_CHECKING:
+    from irscope.debugger.kernels.session import KernelSession
 
 _MAX_DIFF_LINES = 60
+_REMARKS = {"interrupted": "Interrupted.", "beginning": "At the beginning."}
 
 
 def report(console: Console, stop: Stop) -> Iterator[str]:
@@ -24,10 +30,13 @@ def report(console: Console, stop: Stop) -> Iterator[str]:
         kind = "Watchpoint" if point and point.kind == "watch" else "Breakpoint"
         title = f"{kind} {hit.breakpoint}, {point.spec}" if point else f"{kind} {hit.breakpoint}"
         yield f"{title}: {hit.detail}" if hit.detail else title
+    if kernel := session.kernel:
+        yield from _inside_kernel(console, kernel, stop)
+        return
     if stop.failure:
         console.say(describe.failure(session.capture, stop.failure), "error")
-    elif stop.reason in ("interrupted", "beginning"):
-        yield "Interrupted." if stop.reason == "interrupted" else "At the beginning."
+    elif stop.reason in _REMARKS:
+        yield _REMARKS[stop.reason]
     elif stop.reason == "finished":
         yield f"Finished after {session.cursor} steps." if stop.position else "There is no run."
         yield from map(describe.tensor, session.capture.results(session.state().call))
@@ -37,6 +46,15 @@ def report(console: Console, stop: Stop) -> Iterator[str]:
         said = describe.failure(session.capture, stop.failure).split("\n") if stop.failure else ()
         yield from (line for line in describe.place(session.state()) if line not in said)
         yield from displayed(console)
+
+
+def _inside_kernel(console: Console, kernel: "KernelSession", stop: Stop) -> Iterator[str]:
+    if error := kernel.run.error:
+        console.say(f"error: {error}", "error")
+    elif stop.reason in _REMARKS:
+        yield _REMARKS[stop.reason]
+    yield from describe.kernel_place(console.session.capture, kernel.state())
+    yield from displayed(console)
 
 
 def _inside_pass(console: Console, stop: PassStop) -> Iterator[str]:
@@ -75,7 +93,7 @@ def start(console: Console, _: str) -> Iterator[str]:
 @command("continue", "c", repeats=True)
 def resume(console: Console, _: str) -> Iterator[str]:
     """Go on until a breakpoint or the end."""
-    return report(console, console.session.resume())
+    return report(console, console.session.mover.resume())
 
 
 @command("call NAME [INPUT...]", complete=lambda console: console.session.capture.functions())
@@ -90,10 +108,20 @@ def call(console: Console, text: str) -> Iterator[str]:
 @command("until SPEC [if CONDITION]", "u", "advance", complete=places)
 def until(console: Console, spec: str) -> Iterator[str]:
     """Go on to a place, written as for `break`, or to a breakpoint before it."""
+    return _until(console, spec, console.session.mover.resume)
+
+
+@command("reverse-until SPEC [if CONDITION]", "ru", complete=places)
+def reverse_until(console: Console, spec: str) -> Iterator[str]:
+    """Go back to a place, written as for `break`, or to a breakpoint after it."""
+    return _until(console, spec, console.session.mover.reverse_continue)
+
+
+def _until(console: Console, spec: str, move: Callable[[], Stop]) -> Iterator[str]:
     session = console.session
-    point = session.breakpoints.add(spec)
+    point = session.add_breakpoint(spec)
     try:
-        stop = session.resume()
+        stop = move()
     finally:
         session.breakpoints.delete(point.number)
     hits = tuple(hit for hit in stop.hits if hit.breakpoint != point.number)
@@ -102,37 +130,37 @@ def until(console: Console, spec: str) -> Iterator[str]:
 
 @command("step [COUNT]", "s", "si", "stepi", repeats=True)
 def step(console: Console, count: str) -> Iterator[str]:
-    """Run one instruction, going into calls; in the compiler, one rewrite."""
-    return report(console, console.session.step(max(whole_number(count, 1), 1)))
+    """Run one instruction, going into calls; in the compiler, one rewrite; in a kernel, one op."""
+    return report(console, console.session.mover.step(max(whole_number(count, 1), 1)))
 
 
 @command("next [COUNT]", "n", "ni", "nexti", repeats=True)
 def step_over(console: Console, count: str) -> Iterator[str]:
     """Run one instruction, going over calls; in the compiler, to the next pass."""
-    stop = console.session.next()
+    stop = console.session.mover.next()
     for _ in range(whole_number(count, 1) - 1):
         if stop.reason != "arrived":
             break
-        stop = console.session.next()
+        stop = console.session.mover.next()
     return report(console, stop)
 
 
 @command("finish", "fin", repeats=True)
 def finish(console: Console, _: str) -> Iterator[str]:
-    """Run until the function returns; at a dispatch, until its kernel has run."""
+    """Run until the function returns; at a dispatch or in its kernel, until that has run."""
     return report(console, console.session.finish())
 
 
 @command("reverse-step [COUNT]", "rs", "rsi", repeats=True)
 def reverse_step(console: Console, count: str) -> Iterator[str]:
     """Go back one instruction."""
-    return report(console, console.session.reverse_step(whole_number(count, 1)))
+    return report(console, console.session.mover.reverse_step(whole_number(count, 1)))
 
 
 @command("reverse-next", "rn", "rni", repeats=True)
 def reverse_next(console: Console, _: str) -> Iterator[str]:
     """Go back one instruction, over calls."""
-    return report(console, console.session.reverse_next())
+    return report(console, console.session.mover.reverse_next())
 
 
 @command("reverse-finish", "rf", repeats=True)
@@ -144,13 +172,18 @@ def reverse_finish(console: Console, _: str) -> Iterator[str]:
 @command("reverse-continue", "rc", repeats=True)
 def reverse_continue(console: Console, _: str) -> Iterator[str]:
     """Go back until a breakpoint or the beginning."""
-    return report(console, console.session.reverse_continue())
+    return report(console, console.session.mover.reverse_continue())
 
 
-@command("goto STEP", "g", complete=lambda _: ["end", "dispatch", "call"])
+@command("goto STEP", "g", complete=lambda _: ["end", "dispatch", "call", "hazard"])
 def goto(console: Console, where: str) -> Iterator[str]:
-    """Go to a step, to `dispatch N`, to `call N` or to the `end`, passing over breakpoints."""
+    """Go to a step, to `dispatch N`, to `call N` or to the `end`, passing over breakpoints.
+
+    In a kernel, a number counts its ops, and `goto hazard` finds the workgroup's first race.
+    """
     session = console.session
+    if where.startswith("hazard"):
+        raise UsageError("the program is not in a kernel", hint="`enter` one at a dispatch")
     if where == "end":
         return report(console, session.run_to_end())
     if where.startswith("call"):

@@ -10,7 +10,7 @@ from typing import Literal, NamedTuple
 
 from irscope.capture.reader import Capture
 from irscope.console import describe
-from irscope.console.commands import COMMANDS, command, find_command, last_word
+from irscope.console.commands import COMMANDS, IN_KERNEL, command, find_command, last_word
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.session import Session
 from irscope.debugger.stops import Hit
@@ -37,6 +37,7 @@ input0, result0      tensors, as are buffer views and, at a dispatch, binding0, 
 call2.result0        those of another call than the cursor's
 %188, %7#1, @cache   a value as the source spells it, also one that was fused; %"r2" is no register
 layer:model.norm     what a layer returns; buffer#3.tensor2 is a tensor by its place
+%12, shared0         in a kernel, its values and buffers; also thread, active, workgroup, place
 @x.npy               a file; @acts.npz["name"] and @model.safetensors["name"] are one of several
 T[0, 2:6], T[T > 9]  NumPy's indexing; T.shape .size .min .max .mean .nans .infs
 abs(T - U) > 1e-3    operators work on each element, and broadcast as in NumPy; so do
@@ -109,7 +110,8 @@ class Console:
         if argument and " " not in found.usage:
             raise UsageError(f"{found.usage} takes no argument")
         self._repeated = match[0] if found.repeats else ""
-        for text in found.action(self, argument):
+        action = IN_KERNEL.get(found.name, found.action) if self.session.kernel else found.action
+        for text in action(self, argument):
             self.say(text)
 
     def attempt(self, line: str) -> IrscopeError | None:
@@ -201,6 +203,8 @@ class Console:
             stop = self.session.stop
             inside = stop.pass_stop if stop else None
             where = [f"pass {inside.name}"] if inside else describe.place(self.session.state())
+            if kernel := self.session.kernel:
+                where = describe.kernel_place(self.session.capture, kernel.state())
             parts = (next(iter(where), ""), hit.detail)
             self.say(f"[{point.number}] {': '.join(filter(None, parts))}")
         return True

@@ -48,7 +48,7 @@ def expression_words(console: Console, line: str) -> list[str]:
         words += files.completions(start)
     if console.busy or console.session.stop is None:
         return words
-    state = console.session.state()
+    state = console.session.scoped_state()
     readings = (*state.vm.registers(-1 - state.frame), *state.vm.global_registers())
     refs = [str(reading.value) for reading in readings if isinstance(reading.value, Ref)]
     registers = [state.name_of(reading.register) for reading in readings]
@@ -80,7 +80,7 @@ def print_value(console: Console, text: str) -> Iterator[str]:
     elif text.startswith("/"):
         hint = "give a type and a slice instead: print (buffer#3 as f32)[0:8]"
         raise UsageError("the formats are /x, /d, /o and /t", hint=hint)
-    state, expression = console.session.state().without_notes(), parse(text)
+    state, expression = console.session.scoped_state(), parse(text)
     console.session.memory.rerun_to = None
     value, argument = evaluate(expression, state), argument_named(expression, state)
     register = register_named(expression, state)
@@ -89,7 +89,8 @@ def print_value(console: Console, text: str) -> Iterator[str]:
         value = single(value, state)
     if isinstance(value, Region):
         yield from _tensor(text, value, state)
-        if isinstance(expression, Name) and text.startswith("binding") and not state.binding_types:
+        is_untyped = not state.binding_types and value.element.name == "ui8"
+        if isinstance(expression, Name) and text.startswith("binding") and is_untyped:
             console.say(f"The module does not give its type: try `{text} as f32`.", "note")
     elif spelling and isinstance(value, int):
         yield f"{text} = {encode(register.view, value) if register else value:{spelling}}"
@@ -182,6 +183,7 @@ def why(console: Console, text: str) -> Iterator[str]:
     """Show the instructions that made a register or an argument, back to inputs and constants.
 
     `why buffer#3` explains its size. At a dispatch, names are those of the call that recorded it.
+    In a kernel, `why shared0[3, 5]` tells which thread last wrote that, and with which op.
     """
     state, expression = console.session.state(), parse(text)
     match expression:

@@ -1,7 +1,7 @@
 """Breakpoints and watchpoints: what they are, how they are written, and where they fall."""
 
 import re
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from fnmatch import fnmatchcase
 from pathlib import PurePath
 from typing import Literal
@@ -13,12 +13,17 @@ from irscope.capture.records import Dispatch, Instruction
 from irscope.debugger.expressions import syntax
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import Expression
+from irscope.debugger.stops import Hit
 from irscope.support.errors import UsageError
 from irscope.support.origin import Origins, layers_of
 from irscope.support.text import did_you_mean
 from irscope.vm.debug_info import VARIANT_MARK
 
-Kind = Literal["name", "offset", "line", "dispatch", "layer", "call", "pass", "failure", "watch"]
+Kind = Literal[
+    "name", "offset", "line", "dispatch", "layer", "call", "pass", "failure", "watch", "ir"
+]
+BARRIER = "barrier"
+"""A breakpoint of this name also stops at the barriers of any kernel that is entered."""
 
 _FORMS: dict[Kind, re.Pattern[str]] = {
     "failure": re.compile(r"(fail(?:ure)?)()"),
@@ -26,6 +31,7 @@ _FORMS: dict[Kind, re.Pattern[str]] = {
     "layer": re.compile(r"layer:\s*(.+)()"),
     "call": re.compile(r"call:(\S+)()"),
     "pass": re.compile(r"pass[: ]\s*(\S+)()"),
+    "ir": re.compile(r"(ir):(\d{1,9})"),
     "offset": re.compile(r"@?(\S+)\+((?:0[xX])?[0-9a-fA-F]{1,16})"),
     "line": re.compile(r"(?:(.+?):)?(\d{1,9})(?::\d+)?"),
     "name": re.compile(r"@?([^\s:+]+)()"),
@@ -56,6 +62,8 @@ class Breakpoint(Struct):
     ignore: int = 0
     """How many more hits to pass over."""
     hits: int = 0
+    kernel: str | None = None
+    """The kernel within which it holds, and then nowhere else."""
 
     @property
     def spec(self) -> str:
@@ -70,6 +78,8 @@ class Breakpoint(Struct):
         self.condition_text = text.strip()
 
     def instruction_ids(self, capture: Capture) -> set[int]:
+        if self.kernel:
+            return set()
         if self.kind == "name":
             return set(self._named(capture))
         if self.kind == "call":
@@ -80,6 +90,8 @@ class Breakpoint(Struct):
 
     def complaint(self, capture: Capture) -> str | None:
         """Return why the breakpoint can never be hit, if that is so."""
+        if self.kernel or self.place == BARRIER:
+            return None
         if self.kind == "pass":
             known = [snapshot.name for snapshot in capture.snapshots()]
             if any(map(self.covers_pass, known)):
@@ -210,7 +222,21 @@ class Breakpoints:
         del self._by_number[self[number].number]
 
     def enabled(self) -> tuple[Breakpoint, ...]:
-        return tuple(point for point in self if point.enabled)
+        """Return those that can stop the program outside a kernel."""
+        return tuple(point for point in self if point.enabled and not point.kernel)
+
+    def count_hit(
+        self, point: Breakpoint, hit: Hit, on_hit: Callable[[Breakpoint, Hit], bool]
+    ) -> bool:
+        """Count a hit, and return whether it is to stop the program."""
+        point.hits += 1
+        if point.ignore:
+            point.ignore -= 1
+            return False
+        stops = not point.number or (on_hit(point, hit) and not point.log_only)
+        if stops and point.temporary:
+            self.delete(point.number)
+        return stops
 
     def _register(self, point: Breakpoint, condition: str) -> Breakpoint:
         point.set_condition(condition)

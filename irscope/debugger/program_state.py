@@ -2,7 +2,7 @@
 
 from collections.abc import Callable, Iterator
 from functools import cached_property
-from typing import NamedTuple
+from typing import Any, NamedTuple, Protocol
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -17,6 +17,15 @@ from irscope.debugger.stops import Position
 from irscope.support.formulas import evaluate
 
 ReadAt = Callable[[str, int, int, Position], bytes]
+
+
+class Scope(Protocol):
+    """The names within a kernel, which hide those of the program."""
+
+    def names(self) -> list[str]: ...
+
+    def find(self, name: str) -> Any:
+        """Return the value of `shared0` or `%12`, or None if there is no such name."""
 
 
 class Timeline(NamedTuple):
@@ -59,6 +68,7 @@ class ProgramState(Struct, dict=True):
     """The frame whose registers are meant; 0 is the innermost."""
     notes: list[str] = []
     """What the user must know to trust the values that have been evaluated here."""
+    scope: Scope | None = None
 
     @property
     def capture(self) -> Capture:

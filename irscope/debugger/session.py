@@ -8,7 +8,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext
 from enum import StrEnum
 from pathlib import Path
-from typing import Any, NamedTuple, Self
+from typing import TYPE_CHECKING, Any, NamedTuple, Self
 
 import numpy as np
 from msgspec.structs import replace
@@ -16,7 +16,7 @@ from msgspec.structs import replace
 from irscope.capture.reader import Capture
 from irscope.capture.records import Dispatch, Edit, Failure
 from irscope.debugger import replay
-from irscope.debugger.breakpoints import Breakpoint, Breakpoints
+from irscope.debugger.breakpoints import Breakpoint, Breakpoints, split_condition
 from irscope.debugger.engine.iree_passes import lacks_passes
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.syntax import parse
@@ -33,6 +33,9 @@ from irscope.driver.saving import Saver
 from irscope.inputs.files import KIND_NAMES, InputFile, open_input
 from irscope.support.errors import INTERRUPTED, UsageError
 from irscope.triage.layers.results import SourceValue
+
+if TYPE_CHECKING:
+    from irscope.debugger.kernels.session import KernelSession
 
 
 class Status(StrEnum):
@@ -71,6 +74,8 @@ class Session:
         """Called at each hit, with the cursor on it. If it gives False, the program goes on."""
         self.while_moving: Callable[[], AbstractContextManager[object]] = nullcontext
         self.stop: Stop | None = None
+        self.kernel: KernelSession | None = None
+        """The kernel that has been entered. Any move of the program itself leaves it."""
         self.frame = 0
         self.generation = 0
         """Rises when the capture's rows are replaced, and not merely added to."""
@@ -199,6 +204,28 @@ class Session:
             kept = self._state = stop, where, self.timeline.at(self.position, self.frame)
         return kept[2]
 
+    def scoped_state(self) -> ProgramState:
+        """Return the state for an expression of the user's, with the names of any kernel."""
+        return replace(self.state(), notes=[], scope=self.kernel.run if self.kernel else None)
+
+    @property
+    def mover(self) -> "Session | KernelSession":
+        """What `step`, `next` and `resume` move, and their reverses."""
+        return self.kernel or self
+
+    def add_breakpoint(self, spec: str, **kind: bool) -> Breakpoint:
+        """Add a breakpoint. In a kernel, its ops come first, and a number is a line of its IR."""
+        if self.kernel and split_condition(spec)[0].isdecimal():
+            spec = f"ir:{spec.lstrip()}"
+        point = self.breakpoints.add(spec, **kind)
+        if self.kernel and self.kernel.covers(point):
+            point.kernel = self.kernel.name
+        elif point.kind == "ir":
+            self.breakpoints.delete(point.number)
+            reason = "no op begins on that line" if self.kernel else "no kernel has been entered"
+            raise UsageError(f"cannot break on '{point.place}': {reason}")
+        return point
+
     def start(self) -> Stop:
         """Compile and go to the first step, which runs no native code; or to a saved failure."""
         if self.is_live:
@@ -249,9 +276,14 @@ class Session:
         return self._forwards(self._to_depth(0)) if self.stop else self.start()
 
     def finish(self) -> Stop:
-        """Run until the selected frame returns, or at a dispatch, until just after it."""
+        """Run until the selected frame returns, or at a dispatch, until just after it.
+
+        It leaves a kernel, whose launch the program's own device then runs.
+        """
+        if self.kernel and (self.position.dispatch is None or self.position.done):
+            return self._leave_kernel()
         if self.position.dispatch is not None and not self.position.done:
-            return self._forwards(RunUntil(until=replace(self.position, done=True, place=None)))
+            return self._forwards(RunUntil(until=replace(self.position, done=True)))
         return self._forwards(self._to_depth(1))
 
     def reverse_step(self, count: int = 1) -> Stop:
@@ -264,7 +296,7 @@ class Session:
         return self._backwards(self._to_depth(0))
 
     def reverse_finish(self) -> Stop:
-        return self._backwards(self._to_depth(1))
+        return self._leave_kernel() if self.kernel else self._backwards(self._to_depth(1))
 
     def reverse_continue(self) -> Stop:
         return self._backwards(RunUntil(self.breakpoints.enabled()))
@@ -318,7 +350,8 @@ class Session:
         self._interrupt.set()
         self.memory.interrupt()
         self._source_run.interrupt()
-        if self._moving and (child := self._task or self.recording.engine):
+        engine = None if self.kernel else self.recording.engine
+        if self._moving and (child := self._task or engine):
             child.interrupt()
 
     def wait_for(self, task: Task[Result]) -> Result:
@@ -347,7 +380,7 @@ class Session:
 
     def read_tensor(self, expression: str, at: Position | None = None) -> Contents:
         with self._lock:
-            state = self.timeline.at(at) if at else self.state().without_notes()
+            state = self.timeline.at(at) if at else self.scoped_state()
             self.memory.rerun_to = None
             array = region_of(evaluate(parse(expression), state), state).load(state.read)
             return Contents(array, self.memory.rerun_to, state.notes)
@@ -419,7 +452,7 @@ class Session:
         self._open(file, options, None)
         memory.close()
         old.discard()
-        self.stop = None
+        self.stop = self.kernel = None
         self.generation += 1
 
     def _open(self, file: InputFile | None, options: Options, output: Path | None) -> None:
@@ -455,9 +488,13 @@ class Session:
 
     def _rewind(self, edits: tuple[Edit, ...]) -> None:
         self.memory.close()
-        self.stop = None
+        self.stop = self.kernel = None
         self.recording.rewind(edits)
         self.generation += 1
+
+    def _leave_kernel(self) -> Stop:
+        self.kernel = None
+        return Stop("arrived", self.stop.position if self.stop else None)
 
     def _to_depth(self, frames_up: int) -> RunUntil:
         frames = self.state().vm.frames
@@ -487,6 +524,7 @@ class Session:
         return self._move(until, next_stop)
 
     def _move(self, until: RunUntil, next_stop: Callable[[RunUntil], Stop]) -> Stop:
+        self.kernel = None
         with self._lock, self.motion():
             while self._unsaid:
                 self.on_note(self._unsaid.pop(0))
@@ -521,19 +559,12 @@ class Session:
 
     def _count_hits(self, stop: Stop, until: RunUntil) -> Stop:
         """Count the stop's hits, and return it with only those that are to stop the program."""
-        hits, kept = stop.hits, []
+        hits = stop.hits
         points = {point.number: point for point in until.breakpoints}
         if stop.failure and (on_failure := [p for p in until.breakpoints if p.kind == "failure"]):
             hits = StopConditions.hits(self.state(), ((point, "") for point in on_failure))
-        for hit in hits:
-            point = points[hit.breakpoint]
-            point.hits += 1
-            if point.ignore:
-                point.ignore -= 1
-            elif not point.number or (self.on_hit(point, hit) and not point.log_only):
-                kept.append(hit)
-                if point.temporary:
-                    self.breakpoints.delete(point.number)
+        count = self.breakpoints.count_hit
+        kept = [hit for hit in hits if count(points[hit.breakpoint], hit, self.on_hit)]
         return replace(stop, hits=tuple(kept))
 
     @contextmanager

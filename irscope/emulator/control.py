@@ -17,6 +17,8 @@ from irscope.ir.elements import Array
 from irscope.ir.numbers import numpy_type
 from irscope.ir.types import I1, element_of
 
+BARRIERS = ("gpu.barrier", "amdgpu.lds_barrier", "rocdl.s.barrier")
+
 
 def _each_merged(condition: Array, new: Sequence[Any], old: Sequence[Any]) -> list[Any]:
     return [merged(condition, *pair) for pair in zip(new, old)]
@@ -150,7 +152,7 @@ def _check(emulator: Emulator, op: flow.Check, holds: Array, *_: Any) -> None:
         raise Fault(op, "an assertion in a kernel failed")
 
 
-@rule("gpu.barrier", "amdgpu.lds_barrier", "rocdl.s.barrier")
+@rule(*BARRIERS)
 def _barrier(emulator: Emulator, op: KernelOp) -> None:
     """Only tell the observer, since the threads are in step already."""
     if emulator.observer:

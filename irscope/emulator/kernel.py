@@ -16,11 +16,13 @@ from irscope.ir.text.kernel_parser import KernelParser, UnknownOp
 from irscope.ir.text.printer import Printer
 from irscope.ir.text.reading import read_module
 from irscope.ir.text.source import Source
+from irscope.ir.types import MemRef
 from irscope.support.errors import CompileError
 from irscope.support.origin import Origins
 from irscope.targets import Target
 
 Triple = tuple[int, int, int]
+_NO_ACCESS = ("memref.dealloc", "memref.dim", "memref.assume_alignment", "scf.yield")
 
 
 class KernelIr(Struct, frozen=True):
@@ -95,6 +97,13 @@ class Kernel:
         blocks = (op.block for op in self.function.walk(cf.Branching))
         values = (value for block in blocks for op in block.ops for value in op.results)
         return {value for value in values if any(_is_after(value.block, u) for u in value.users)}
+
+
+def is_access(op: Op) -> bool:
+    """Return whether the op reads or writes a buffer, and does not just describe or pass one."""
+    is_view = any(isinstance(value.type, MemRef) for value in op.results)
+    has_buffer = any(isinstance(value.type, MemRef) for value in op.operands)
+    return has_buffer and not (is_view or op.regions or op.successors or op.known_as in _NO_ACCESS)
 
 
 def _is_after(block: Block, user: Op) -> bool:

@@ -7,6 +7,8 @@ workgroups and their threads. Where a value is the same along one of those, that
 from __future__ import annotations
 
 from collections.abc import Callable, Generator, Iterable, Iterator, Sequence
+from contextlib import suppress
+from copy import copy
 from inspect import isgeneratorfunction
 from typing import Any, NamedTuple, TypeVar
 
@@ -16,7 +18,7 @@ from msgspec.structs import replace
 
 from irscope.compiler.cleanup.evaluation import can_evaluate, evaluate
 from irscope.emulator.faults import Fault, OutOfSteps, UnevaluableError, place_of, unsupported
-from irscope.emulator.kernel import Kernel, Triple
+from irscope.emulator.kernel import Kernel, Triple, is_access
 from irscope.emulator.memory import UNDEFINED, Access, Buffer, Kind, Observer, Size, View
 from irscope.ir.core import Block, Op, Trait, Value
 from irscope.ir.dialects.codegen import KernelOp
@@ -27,6 +29,8 @@ from irscope.ir.types import Scalar, Vector, element_of
 MAX_OPS = 2_000_000
 """The ops that one workgroup may run."""
 _CHECKED_RANGE = 1 << 32
+_ALLOCATIONS = ("memref.alloc", "memref.alloca", "memref.get_global")
+_WRONG_FORM = (TypeError, ValueError, LookupError, AttributeError)
 
 Steps = Generator[Op, None, list[Any]]
 """Yields each op just before it runs, and returns values."""
@@ -75,6 +79,14 @@ class _Planned(NamedTuple):
     dtypes: list[np.dtype[Any] | None]
 
 
+class _AccessLog(Observer):
+    def __init__(self) -> None:
+        self.accesses: list[Access] = []
+
+    def accessed(self, access: Access) -> None:
+        self.accesses.append(access)
+
+
 class Emulator:
     """Runs the chosen workgroups of a launch. Equal arguments give equal runs."""
 
@@ -101,6 +113,7 @@ class Emulator:
         self.bindings: dict[int, Buffer] = {}
         self.queues: dict[str, Queue] = {}
         self.step_count, self._max_ops = 0, max_ops
+        self._is_preview = False
         ops = kernel.function.walk()
         self._plans = {op.block: list[_Planned]() for op in ops}
         for op in ops:
@@ -141,6 +154,13 @@ class Emulator:
 
     def contents(self, view: View, workgroup: int = 0, thread: int = 0) -> Array:
         """Return a copy of what a view holds for one lane; `workgroup` counts those that run."""
+        start, shape, strides = self.layout(view, workgroup, thread)
+        return np.ndarray(shape, numpy_type(view.element), view.buffer.data, start, strides).copy()
+
+    def layout(
+        self, view: View, workgroup: int, thread: int
+    ) -> tuple[int, tuple[int, ...], tuple[int, ...]]:
+        """Return a lane's first byte in the buffer's data, its shape and its strides in bytes."""
 
         def own(size: Any) -> int:
             return int(np.broadcast_to(size, self.lanes)[workgroup, thread])
@@ -149,7 +169,27 @@ class Emulator:
         shape = (*map(own, view.shape), *view.element_shape)
         strides = [own(stride) * view.element_bytes for stride in view.strides]
         strides += np.empty(view.element_shape, numpy_type(view.element)).strides
-        return np.ndarray(shape, numpy_type(view.element), view.buffer.data, start, strides).copy()
+        return start, shape, tuple(strides)
+
+    def allocate_early(self) -> None:
+        """Make each buffer of a fixed size now, so that it can be seen from the first op on."""
+        for op in self.kernel.function.walk():
+            if op.known_as in _ALLOCATIONS and not op.operands:
+                self._apply(op)
+
+    def preview(self, op: Op) -> list[Access]:
+        """Return the accesses of the op that is about to run, without changing anything."""
+        twin, log = copy(self), _AccessLog()
+        twin.observer, twin.queues, twin._is_preview = log, {}, True
+        if is_access(op):
+            twin._apply(op)
+        return log.accesses
+
+    def _apply(self, op: Op) -> None:
+        """Run an op out of turn. If it fails, it will do so again in its turn."""
+        operands = self.read(op.operands)
+        with suppress(Fault, UnevaluableError, *_WRONG_FORM), np.errstate(all="ignore"):
+            RULES[op.known_as](self, op, *op.items(operands) if type(op) is KernelOp else operands)
 
     def block(self, block: Block, arguments: Iterable[Any], active: Array) -> Steps:
         """Run a block in some lanes, and return the operands of its terminator."""
@@ -163,7 +203,7 @@ class Emulator:
                 made = function(self, op, *op.items(operands) if type(op) is KernelOp else operands)
                 if has_steps:
                     made = yield from made
-            except (TypeError, ValueError, LookupError, AttributeError) as error:
+            except _WRONG_FORM as error:
                 # The parser takes any spelling, so only the rule can find that it is another.
                 raise unsupported(op.known_as, " in this form", place_of(op)) from error
             for value, dtype, new in zip(
@@ -238,7 +278,7 @@ class Emulator:
                 where, what = where[spread], what[spread]
             buffer.typed(values.dtype)[where] = what
 
-        if started is None:
+        if started is None and not self._is_preview:
             write(self.active)
         return write
 

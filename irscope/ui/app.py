@@ -62,6 +62,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self._main = MainScreen()
         self._arrival: Selection | None = None
         self._layers = console.layers
+        self._kernel: object = None
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
     def get_default_screen(self) -> Screen[None]:
@@ -126,6 +127,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             if workspace.arrival is not self._arrival and workspace.session.stop:
                 self._show_what_matters()
             self._show_new_comparison()
+            self._follow_kernel()
             self._sync()
 
     def _show_new_comparison(self) -> None:
@@ -134,6 +136,16 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self._layers = console.layers
             if self._layers:
                 self.action_panel("Layers")
+
+    def _follow_kernel(self) -> None:
+        """Show the Kernel panel when one is entered, and the dispatches when it is left."""
+        kernel = self.workspace.session.kernel
+        if kernel is not self._kernel and not self.workspace.console.busy:
+            self._kernel = kernel
+            if kernel:
+                self.action_panel("Kernel")
+            elif self.frame.panel == "Kernel":
+                self.action_panel("Dispatches")
 
     def when_quiet(self) -> None:
         self.frame.analyse()

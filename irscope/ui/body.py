@@ -14,6 +14,7 @@ from irscope.ui.panels.console import CommandLine, Output
 from irscope.ui.panels.dispatches import Dispatches
 from irscope.ui.panels.fences import Fences
 from irscope.ui.panels.findings import Findings
+from irscope.ui.panels.kernel import Kernel
 from irscope.ui.panels.layers import Layers
 from irscope.ui.panels.memory import Memory
 from irscope.ui.panels.panel import Panel
@@ -30,7 +31,18 @@ class Body(Container):
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(id="body")
         self._workspace = workspace
-        kinds = (Passes, Bytecode, Memory, Fences, Dispatches, Values, Findings, Layers, Calls)
+        kinds = (
+            Passes,
+            Bytecode,
+            Memory,
+            Fences,
+            Dispatches,
+            Values,
+            Findings,
+            Layers,
+            Calls,
+            Kernel,
+        )
         self._panels: dict[str, Panel[Any]] = {kind.__name__: kind(workspace) for kind in kinds}
         self.panel = self._panels[PANELS[0]]
         """The one that is shown."""
@@ -73,6 +85,7 @@ class Body(Container):
     def sync(self) -> None:
         self._dock.set_class(self.panel is self._panels["Passes"], "-under-passes")
         self._dock.set_class(self.panel is self._panels["Layers"], "-under-layers")
+        self._dock.set_class(self.panel is self._panels["Kernel"], "-under-kernel")
         for part in (self.panel, self._source, self.output, self.command_line):
             part.sync()
 

@@ -75,6 +75,12 @@ _ROLES = {
     # Errors of layers.
     "inherited": ("{haze}", ""),
     "nonfinite": ("{violet}", "bold"),
+    # Elements of a kernel's buffers.
+    "nonfinite-element": ("{red}", "bold"),
+    "unwritten": ("{rule}", ""),
+    "read-element": ("{green}", "bold"),
+    "written-element": ("{violet}", "bold"),
+    "own-element": ("{ink}", "bold"),
     # Kinds of memory.
     "constant": ("{blue}", ""),
     "variable": ("{violet}", ""),
@@ -92,6 +98,8 @@ _HEATS = {"warm": "orange", "cool": "blue", "wrong": "red", "slight": "green"}
 _HEAT = re.compile(rf"(?:on:)?(?P<kind>{'|'.join(_HEATS)})(?P<level>\d)")
 _SHADES = " ·░░▒▒▓▓█"
 """Each level of heat, without colour."""
+_HEAT_MARKS = {"own-element": "@", "read-element": "r", "written-element": "w", "nonfinite": "!"}
+"""What stands out of a heat map, without colour."""
 
 _SOFTENING = {"dark": 0.25, "light": 0.4}
 
@@ -160,7 +168,8 @@ def textured(theme: str, roles: str, text: str) -> str:
     """Return the text to draw. Without colour, a cell of two categories shows the larger."""
     if theme == PLAIN and roles.endswith(" heat"):
         levels = [int(heat["level"]) for heat in _HEAT.finditer(roles)]
-        return ("!" if "nonfinite" in roles else _SHADES[max(levels)]) * len(text)
+        marks = (mark for role, mark in _HEAT_MARKS.items() if role in roles)
+        return next(marks, _SHADES[max(levels, default=0)]) * len(text)
     if theme != PLAIN or not roles.endswith(" area"):
         return text
     lower, _, upper = roles.removesuffix(" area").rpartition(" on:")

@@ -82,7 +82,8 @@ class Frame:
     @property
     def _can_step(self) -> bool:
         session = self._workspace.session
-        return self._workspace.state is not None or (session.is_live and not session.failure)
+        is_placed = self._workspace.state is not None or self._workspace.kernel is not None
+        return is_placed or (session.is_live and not session.failure)
 
     def _draw_footer(self, width: int, height: int) -> list[Line]:
         return [chrome.footer(self.panel, self._workspace.keymap, width, can_step=self._can_step)]

@@ -28,21 +28,29 @@ PANELS = (
     "Findings",
     "Layers",
     "Calls",
+    "Kernel",
 )
 
 # A panel's group works while that panel is shown, and `Lists` in whichever pane has the focus.
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Panels": tuple(
-        Action(name.lower(), str(number), f"panel('{name}')", f"Show the {name} panel")
+        Action(name.lower(), str(number % 10), f"panel('{name}')", f"Show the {name} panel")
         for number, name in enumerate(PANELS, 1)
     ),
     "Running": (
         Action("continue", "c", "console('continue')", "Continue to a breakpoint", "continue"),
-        Action("step", "s", "console('step')", "Step one instruction", "step"),
-        Action("next", "n", "console('next')", "Step over calls", "next"),
+        Action(
+            "step", "s", "console('step')", "Step one instruction, or one op of a kernel", "step"
+        ),
+        Action("next", "n", "console('next')", "Step over calls, or a kernel's loops", "next"),
         Action("back", "S", "console('reverse-step')", "Step backwards", "back"),
         Action("rewind", "C", "console('reverse-continue')", "Continue backwards"),
-        Action("finish", "f", "console('finish')", "Run until this function returns"),
+        Action(
+            "finish",
+            "f",
+            "console('finish')",
+            "Run until this function returns, or leave the kernel",
+        ),
         Action("run", "r", "console('run')", "Run from the start"),
         Action("goto", "@", "prompt('goto ')", "Go to a step by its number"),
         Action("break", "b", "break", "Set or clear a breakpoint on this row", "break"),
@@ -97,6 +105,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "code",
         ),
         Action("outputs", "e", "outputs", "Look at the tensors just after this dispatch", "values"),
+        Action("enter-kernel", "K", "enter", "Step through one of its workgroups", "step in"),
         Action("against", "a", "against", "Hold its resources against another target", "target"),
         Action("tile", "t", "tile", "Change this kernel's tile and recompile", "tile"),
         Action(
@@ -139,6 +148,17 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("repeats", "space", "fold", "Open or close the repeats of a call", "fold"),
         Action("slowest", "t", "extreme('seconds')", "Go to the slowest call", "slowest"),
         Action("largest", "p", "extreme('peak_bytes')", "Go to the call with the peak", "peak"),
+    ),
+    "Kernel": (
+        Action("next-access", "]", "go('until access')", "Next access to memory", "access"),
+        Action("previous-access", "[", "go('reverse-until access')", "Previous access"),
+        Action("next-barrier", "}", "go('until barrier')", "Next barrier", "barrier"),
+        Action("previous-barrier", "{", "go('reverse-until barrier')", "Previous barrier"),
+        Action("thread", "t", "thread", "Choose the thread whose values are shown", "thread"),
+        Action("next-thread", ")", "neighbour(1)", "Next thread"),
+        Action("previous-thread", "(", "neighbour(-1)", "Previous thread"),
+        Action("workgroup", "K", "workgroup", "Begin again as another workgroup"),
+        Action("hazard", "H", "go('goto hazard')", "Go to this workgroup's first race or fault"),
     ),
     "Lists": (
         Action("down", "down j", "move(1)", "Down a row"),

@@ -11,6 +11,7 @@ from irscope.capture.reader import Capture
 from irscope.capture.records import FunctionCall, Instruction
 from irscope.console import Console
 from irscope.debugger.breakpoints import Breakpoint
+from irscope.debugger.kernels.state import KernelState
 from irscope.debugger.program_state import ProgramState
 from irscope.debugger.stops import Position, Stop
 from irscope.support.errors import IrscopeError
@@ -51,6 +52,8 @@ class Workspace:
         """`arrival` is what the latest stop selected."""
         self.state: ProgramState | None = None
         """Where the cursor is; None until the program has begun."""
+        self.kernel: KernelState | None = None
+        """Where the cursor is within a kernel, if one has been entered."""
         self.call: FunctionCall | None = None
         """Once the user has picked a call, the panels show only it. It follows the cursor."""
         self.extent: Extent | None = None
@@ -176,7 +179,11 @@ class Workspace:
         self.source_changed &= session.source_changed()
         self._locate_breakpoints(self.extent.code)
         stop = (session.generation, session.stop, session.frame)
-        if stop != self._stop and session.stop and not self.console.busy:
+        kernel = self.kernel
+        if not self.console.busy:
+            self.kernel = session.kernel.state() if session.kernel else None
+        is_elsewhere = stop != self._stop or kernel is not self.kernel
+        if is_elsewhere and session.stop and not self.console.busy:
             self._stop = stop
             self._arrive()
         elif self._stop and self._stop[0] != session.generation:
@@ -213,6 +220,8 @@ class Workspace:
 
     @property
     def running_origins(self) -> Origins:
+        if self.kernel:
+            return self.kernel.origins
         if self.state and self.state.dispatch:
             return self.state.dispatch.origins
         return self.instruction.origins[:1] if self.instruction else ()
@@ -225,7 +234,9 @@ class Workspace:
             call = self.capture.function_call(self.capture.call_at(session.cursor))
             self.call = start_up_of(call) if call and session.cursor < call.first_step else call
         origins = self.running_origins
-        if stop and stop.failure:
+        if self.kernel:
+            origins = self.kernel.origins
+        elif stop and stop.failure:
             origins = stop.failure.origins or origins
         elif stop and stop.pass_stop:
             origins = stop.pass_stop.origins

@@ -200,7 +200,7 @@ def test_no_key_breaks_any_panel(file, size):
         for number, panel in enumerate(PANELS, 1):
             own = [action.keys for action in GROUPS[panel]]
             for key in (*own, "G", "enter", "tab", "b", "o", "y", "+"):
-                user.press(str(number), key, wait=False)
+                user.press(str(number % 10), key, wait=False)
                 if user.app.screen is not user.app.screen_stack[0] or key in "W":
                     user.press("escape")
             user.settle()

@@ -16,7 +16,7 @@ def test_every_panel_of_a_capture(size, snapshot, monkeypatch):
     with using("mlp.irscope.xz", size) as user:
         user.command("goto dispatch 1")
         for number, name in enumerate(PANELS, 1):
-            user.press(str(number))
+            user.press(str(number % 10))
             assert user.screen == snapshot(name=name)
 
 

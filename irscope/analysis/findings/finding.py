@@ -6,10 +6,11 @@ from typing import Literal
 from msgspec import Struct
 
 from irscope.capture.reader import Capture
+from irscope.capture.records import Hazard
 from irscope.support.origin import Origins
 
 Severity = Literal["error", "warning", "note"]
-Panel = Literal["passes", "bytecode", "memory", "fences", "dispatches"]
+Panel = Literal["passes", "bytecode", "memory", "fences", "dispatches", "kernel"]
 
 
 class Finding(Struct, frozen=True):
@@ -34,6 +35,7 @@ class Finding(Struct, frozen=True):
     kernel: str | None = None
     buffer: int | None = None
     fence: int | None = None
+    hazard: Hazard | None = None
 
 
 class NotChecked(Struct, frozen=True):

@@ -41,13 +41,15 @@ def kernel_hazards(capture: Capture) -> Iterator[Finding | NotChecked]:
 
 
 def _finding(capture: Capture, check: KernelCheck, hazard: Hazard) -> Finding:
-    name, message, next_step = _describe(check, hazard)
+    name, message, next_step = _describe(hazard, check.threads)
     evidence = [line for op in hazard.ops for line in _lines(hazard, op)]
     evidence.append(f"in workgroup {','.join(map(str, hazard.workgroup))}, on made-up data")
     maker = capture.snapshot(check.snapshot) if check.snapshot and hazard.is_race else None
     if maker:
         diff = command_line(capture, "passes", "--diff", maker.index)
         next_step += f"; the kernel had no race before {maker.name}: {diff}"
+    entering = [word for command in commands_to(hazard, check.kernel) for word in ("-ex", command)]
+    next_step += f"; to step there: {command_line(capture, 'debug', *entering)}"
     return Finding(
         name,
         "warning" if hazard.kind == "subgroup-race" else "error",
@@ -56,20 +58,34 @@ def _finding(capture: Capture, check: KernelCheck, hazard: Hazard) -> Finding:
         next_step,
         next(filter(None, (op.origins for op in reversed(hazard.ops))), ()),
         pass_name=maker.name if maker else None,
-        panel="passes" if maker else "dispatches",
+        panel="kernel",
         snapshot=maker.index if maker else None,
         dispatch=check.dispatch,
         kernel=check.kernel,
+        hazard=hazard,
     )
 
 
-def _describe(check: KernelCheck, hazard: Hazard) -> tuple[str, str, str]:
+def commands_to(hazard: Hazard, kernel: str) -> tuple[str, str]:
+    """Return the console's commands that open a kernel at the op of a hazard."""
+    kind = " subgroup-race" if hazard.kind == "subgroup-race" else ""
+    return f"enter {kernel} {','.join(map(str, hazard.workgroup))}", f"goto hazard{kind}"
+
+
+def hazard_lines(hazard: Hazard, threads: int) -> Iterator[str]:
+    """Yield what a finding would say of a hazard in a workgroup of so many threads."""
+    name, message, _ = _describe(hazard, threads)
+    yield f"{name}: {message}"
+    yield from (f"  {line}" for op in hazard.ops for line in _lines(hazard, op))
+
+
+def _describe(hazard: Hazard, threads: int) -> tuple[str, str, str]:
     """Return the rule's name, the message and the next step."""
     first, last = hazard.ops[0], hazard.ops[-1]
     place = f"byte {hazard.byte} of {hazard.buffer}"
     match hazard.kind:
         case "divergent":
-            message = f"only {hazard.arrived} of {check.threads} threads reach a barrier"
+            message = f"only {hazard.arrived} of {threads} threads reach a barrier"
             return "divergent-barrier", message, "move the barrier out of the condition"
         case "outside":
             message = f"a {_kind(last)} is at {place}, which has {hazard.buffer_bytes} bytes"

@@ -5,7 +5,7 @@ import operator
 import re
 from collections.abc import Callable
 from types import EllipsisType
-from typing import Any
+from typing import Any, cast
 
 from msgspec.structs import replace
 
@@ -142,7 +142,8 @@ def names(state: ProgramState) -> list[str]:
     """Return all that a bare name can be here."""
     tensors = *state.capture.inputs(state.call), *state.capture.results(state.call)
     own = (tensor.name.rpartition(".")[2] for tensor in tensors)
-    return [*state.arguments, *_surroundings(state), *own]
+    inner = state.scope.names() if state.scope else ()
+    return [*inner, *state.arguments, *_surroundings(state), *own]
 
 
 def evaluate(expression: Expression, state: ProgramState) -> Value:
@@ -263,6 +264,8 @@ def _of_call(call: int, name: str, state: ProgramState) -> Value:
 
 
 def _lookup(name: str, state: ProgramState) -> Value:
+    if state.scope and (inner := state.scope.find(name)) is not None:
+        return cast(Value, inner)
     known = CONSTANTS | _surroundings(state)
     if name in known:
         return known[name]
@@ -276,11 +279,14 @@ def _lookup(name: str, state: ProgramState) -> Value:
 
 
 def _source_value(named: syntax.SourceName, state: ProgramState) -> Value:
-    if found := source_values.find(named, state):
+    scope = state.scope if named.sigil == "%" else None
+    if found := scope.find(f"%{named.name}") if scope else source_values.find(named, state):
         return _kept(found) if isinstance(found, Tensor) else found
     base, _, attribute = named.name.rpartition(".")
     if base and attribute in TENSOR_ATTRIBUTES and not named.is_quoted:
         return _attribute(_source_value(replace(named, name=base), state), attribute, state)
+    if scope:
+        raise UnknownName(f"the kernel has no {named}", hint="`list` shows its IR")
     raise UnknownName(f"the program has no {named}", hint=source_values.advice(named, state))
 
 

@@ -54,8 +54,8 @@ def _check(capture: Capture, index: int, ir: KernelIr, poll: Poll) -> KernelChec
     check = KernelCheck(index, ir.name, math.prod(ir.workgroup_size))
     try:
         kernel = Kernel(ir)
-        dispatch = _first_launch(capture, ir.name)
-        launch = _launch_of(dispatch) or made_up_launch(kernel)
+        dispatch = first_launch(capture, ir.name)
+        launch = launch_of(dispatch) or made_up_launch(kernel)
         workgroups = chosen_workgroups(launch.grid)
         search = HazardSearch(kernel, launch, workgroups)
     except UnevaluableError as error:
@@ -92,12 +92,12 @@ def _run(search: HazardSearch, poll: Poll) -> str | None:
     return None
 
 
-def _first_launch(capture: Capture, name: str) -> Dispatch | None:
+def first_launch(capture: Capture, name: str) -> Dispatch | None:
     launches = capture.select(Dispatch, "WHERE name = ? ORDER BY 1 LIMIT 1", name)
     return launches[0] if launches else None
 
 
-def _launch_of(dispatch: Dispatch | None) -> Launch | None:
+def launch_of(dispatch: Dispatch | None) -> Launch | None:
     """Return a launch with the real sizes, on made-up data; None if it is unknown or empty."""
     if dispatch is None or dispatch.workgroup_count is None:
         return None

@@ -6,7 +6,7 @@ import numpy as np
 
 from irscope.capture.records import Hazard, HazardKind, ThreadOp
 from irscope.emulator import Access, Emulator, Kernel, Launch, Observer, UnevaluableError
-from irscope.emulator.kernel import Triple
+from irscope.emulator.kernel import Triple, is_access
 from irscope.ir.core import Op
 from irscope.ir.dialects import cf, scf
 from irscope.ir.elements import Array
@@ -21,7 +21,6 @@ _COLLECTIVE = ("gpu.subgroup_mma", "nvgpu.ldmatrix", "ptx.wgmma")
 """A subgroup runs these as one, so none of its threads is early or late for them."""
 _COUNTING_BARRIER = "rocdl.s.barrier"
 """It counts the waves that reach any barrier, so a kernel may skew them on purpose."""
-_NO_ACCESS = ("memref.dealloc", "memref.dim", "memref.assume_alignment", "scf.yield")
 
 
 class HazardSearch(Observer):
@@ -32,6 +31,8 @@ class HazardSearch(Observer):
     def __init__(self, kernel: Kernel, launch: Launch, workgroups: Sequence[Triple]) -> None:
         self.hazards: dict[HazardKind, Hazard] = {}
         """The first of each kind."""
+        self.places: dict[HazardKind, int] = {}
+        """How many ops had run before each."""
         self._kernel, self._workgroups = kernel, workgroups
         self._lines = kernel.ir.text.split("\n")
         self._ops = {line: op for op, line in kernel.lines.items()}
@@ -96,7 +97,7 @@ class HazardSearch(Observer):
                 ops.append(self._thread_op(line, mask[workgroup].argmin(), False))
             arrived = int(mask[workgroup].sum())
             hazard = Hazard("divergent", self._workgroups[workgroup], tuple(ops), arrived=arrived)
-            self.hazards.setdefault("divergent", hazard)
+            self._keep(hazard)
         for shadow in self._shadows.values() if orders_shared_memory else ():
             shadow.order(np.flatnonzero(is_whole))
 
@@ -136,8 +137,11 @@ class HazardSearch(Observer):
         self, kind: HazardKind, workgroup: int, ops: list[ThreadOp], access: Access, byte: int
     ) -> None:
         buffer, position = access.view.buffer, self._workgroups[workgroup]
-        hazard = Hazard(kind, position, tuple(ops), buffer.name, buffer.size, int(byte))
-        self.hazards.setdefault(kind, hazard)
+        self._keep(Hazard(kind, position, tuple(ops), buffer.name, buffer.size, int(byte)))
+
+    def _keep(self, hazard: Hazard) -> None:
+        self.hazards.setdefault(hazard.kind, hazard)
+        self.places.setdefault(hazard.kind, self._emulator.step_count - 1)
 
     def _thread_op(self, line: Array | int, thread: Array | int, writes: bool) -> ThreadOp:
         text = self._lines[line - 1].strip()[:MAX_TEXT_LENGTH]
@@ -155,7 +159,5 @@ def _has_lockstep_subgroups(kernel: Kernel) -> bool:
 
 
 def _accesses_shared(op: Op) -> bool:
-    is_view = any(isinstance(value.type, MemRef) for value in op.results)
     has_shared = any(isinstance(each.type, MemRef) and each.type.shared for each in op.operands)
-    is_access = not (is_view or op.regions or op.successors or op.known_as in _NO_ACCESS)
-    return has_shared and is_access
+    return has_shared and is_access(op)

@@ -61,6 +61,10 @@ def _state(session: Session) -> Line:
         return [("accent", f"◌ {doing}"), ("muted", f"  {progress}" if progress else "")]
     if status is Status.RUNNING or stop is None:
         return [("accent", "▶ running"), ("muted", "  ctrl+c stops it")]
+    if kernel := session.kernel:
+        if kernel.run.error:
+            return [("error", "✗ the kernel stopped")]
+        return [("warning", "■ "), ("", f"in a kernel, op {kernel.run.place}")]
     if stop.failure:
         return [("error", "✗ failed")]
     if stop.hits:

@@ -25,11 +25,11 @@ class Difference:
         ours, theirs, apart = (
             tensors.extremes(grid, _TILES, _TILES) for grid in (actual, expected, difference)
         )
-        scale, role = max(_largest(ours), _largest(theirs)), "wrong" if is_wrong else "slight"
+        scale, role = max(largest(ours), largest(theirs)), "wrong" if is_wrong else "slight"
         self._maps = [
             _Map("this program", ours, scale),
             _Map(against, theirs, scale),
-            _Map("difference", np.abs(apart), _largest(apart), role),
+            _Map("difference", np.abs(apart), largest(apart), role),
         ]
 
     def draw(self, width: int, height: int) -> list[Line]:
@@ -47,35 +47,43 @@ class _Map:
         if not prod(self._tiles.shape):
             return lines
         columns = min(width, self._tiles.shape[1] * MAX_TILE_WIDTH)
-        tiles = _stretched(tensors.extremes(self._tiles, 2 * rows, columns), 2 * rows, columns)
-        roles = [[self._colour(value) for value in row] for row in tiles.tolist()]
+        tiles = stretched(tensors.extremes(self._tiles, 2 * rows, columns), 2 * rows, columns)
+        roles = [
+            [heat_role(value, self._scale, self._role) for value in row] for row in tiles.tolist()
+        ]
         for upper, lower in zip(roles[::2], roles[1::2]):
             lines.append([(f"{above} on:{below} heat", "▀") for above, below in zip(upper, lower)])
         return lines
 
-    def _colour(self, value: float) -> str:
-        """Return a tile's role. Its level grows as a square root, or outliers would take all."""
-        if not np.isfinite(value):
-            return "nonfinite"
-        level = round(HEAT_LEVELS * (abs(value) / self._scale) ** 0.5) if value else 0
-        return f"{'cool' if value < 0 else self._role}{level}"
-
     def _legend(self) -> Line:
-        is_signed, levels = self._role == "warm", range(2, HEAT_LEVELS + 1, 2)
-        colours = [f"{self._role}{level}" for level in levels]
-        if is_signed:
-            colours = [*(f"cool{level}" for level in reversed(levels)), *colours]
-        ramp = [(f"{colour} heat", "━") for colour in colours]
         nonfinite = [("nonfinite", " NaN or Inf")] if not np.isfinite(self._tiles).all() else []
-        if not self._scale:
-            return [("muted", "0"), *nonfinite]
-        return [*ramp, ("muted", f" {'±' if is_signed else ''}{self._scale:.3g}"), *nonfinite]
+        return [*ramp(self._role, self._scale), *nonfinite]
 
 
-def _largest(tiles: Array) -> float:
+def heat_role(value: float, scale: float, role: str) -> str:
+    """Return a tile's role. Its level grows as a square root, or outliers would take all."""
+    if not np.isfinite(value):
+        return "nonfinite"
+    level = round(HEAT_LEVELS * (abs(value) / scale) ** 0.5) if value else 0
+    return f"{'cool' if value < 0 else role}{level}"
+
+
+def ramp(role: str, scale: float) -> Line:
+    """Return a heat map's colours and its greatest magnitude. Only `warm` has negative values."""
+    if not scale:
+        return [("muted", "0")]
+    is_signed, levels = role == "warm", range(2, HEAT_LEVELS + 1, 2)
+    colours = [f"{role}{level}" for level in levels]
+    if is_signed:
+        colours = [*(f"cool{level}" for level in reversed(levels)), *colours]
+    shades = [(f"{colour} heat", "━") for colour in colours]
+    return [*shades, ("muted", f" {'±' if is_signed else ''}{scale:.3g}")]
+
+
+def largest(tiles: Array) -> float:
     return float(np.abs(tiles[np.isfinite(tiles)]).max(initial=0))
 
 
-def _stretched(tiles: Array, rows: int, columns: int) -> Array:
+def stretched(tiles: Array, rows: int, columns: int) -> Array:
     down, across = (np.arange(n) * size // n for n, size in zip((rows, columns), tiles.shape))
     return np.asarray(tiles[np.ix_(down, across)])

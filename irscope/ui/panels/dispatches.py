@@ -153,6 +153,16 @@ class Dispatches(Panel[Sequence[Launch]]):
         self.workspace.submit("finish")
         self.post_message(Select(self.workspace.selection, "Values"))
 
+    def action_enter(self) -> None:
+        """Enter the dispatch. If it is only compiled, enter its kernel, on made-up data."""
+        if (launch := self._table.at(self._list.cursor)) is None:
+            return
+        if launch.step is None:
+            self.workspace.submit(f"enter {launch.name}")
+        else:
+            self.workspace.submit(f"goto dispatch {launch.index}")
+            self.workspace.submit("enter")
+
     def action_code(self) -> None:
         """Show resources, IR and code in turn. A large screen always has the resources."""
         launch = self._table.at(self._list.cursor)

@@ -4,6 +4,7 @@ from textual import on
 from textual.app import ComposeResult
 
 from irscope.analysis.findings import Finding, Verdict, verdict_of
+from irscope.analysis.findings.hazards import commands_to
 from irscope.debugger.session import Status
 from irscope.ui.keys import bindings
 from irscope.ui.models.findings import coverage, explanation, finding_table
@@ -94,7 +95,11 @@ class Findings(Panel[Verdict]):
 
     @on(Pane.Chosen)
     def _go_there(self) -> None:
-        if finding := self._table.at(self._list.cursor):
+        finding = self._table.at(self._list.cursor)
+        if finding and finding.hazard and finding.kernel:
+            for command in commands_to(finding.hazard, finding.kernel):
+                self.workspace.submit(command)
+        elif finding:
             selection = _selection(finding)
             if finding.step is not None and finding.step != self.workspace.session.cursor:
                 self.workspace.travel(finding.step, selection)

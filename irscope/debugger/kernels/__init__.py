@@ -1,0 +1,1 @@
+"""Stepping through one workgroup of a kernel, on the emulator."""
