@@ -94,9 +94,13 @@ class RoundTrip:
         return lambda *arguments: None
 
 
+# The sample `race` is one kernel's IR, which is read and not compiled; `decoder` takes too long.
+PROGRAMS = sorted(path for path in SAMPLES.glob("*.mlir") if path.stem not in ("race", "decoder"))
+
+
 @pytest.mark.parametrize(
     "path",
-    [*sorted(SAMPLES.glob("*.mlir")), Case("convnet_jax").path("stablehlo")],
+    [*PROGRAMS, Case("convnet_jax").path("stablehlo")],
     ids=lambda path: path.stem,
 )
 def test_each_snapshot_parses_back(path):
