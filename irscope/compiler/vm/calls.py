@@ -265,7 +265,10 @@ def _memory(op: hal.Allocating) -> tuple[int, int]:
     """Return an allocation's memory type and buffer usage."""
     if op.is_mappable:
         return _ON_HOST | MemoryType.DEVICE_VISIBLE, _USAGE | _MAPPING
-    if isinstance(op, hal.Alloca) or op.contents.lifetime == "variable":
+    # IREE imports a module's bytes only as immutable. A variable that starts as those bytes gets
+    # other memory when it first changes.
+    is_variable = op.contents.lifetime == "variable" and not isinstance(op, hal.TryImport)
+    if isinstance(op, hal.Alloca) or is_variable:
         return _ON_DEVICE, _USAGE
     return _ON_DEVICE, _USAGE | BufferUsage.SHARING_IMMUTABLE
 
