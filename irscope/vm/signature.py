@@ -99,8 +99,9 @@ class Signature(Struct, frozen=True):
         """Return the arguments that those `--input` specs give."""
         values = parse_values(specs, "".join(each.code for each in self.arguments))
         spare = values[len(self.arguments) :]
-        if self.is_async and len(spare) == 2 and all(each is None for each in spare):
-            del values[-2:]  # They stand for the fences, which the machine supplies.
+        had_fences = self.is_async or self.name.endswith("$async")
+        if had_fences and len(spare) == 2 and all(each is None for each in spare):
+            del values[-2:]  # The machine supplies the fences, unless our compiler removed them.
         return self.check(values)
 
     def check_count(self, given: int) -> None:
@@ -154,9 +155,11 @@ def entry_point(module: Module, name: str | None = None) -> Signature:
     function = module.functions[module.exports[name]]
     convention = parse_convention(function.convention)
     codes = convention.argument_codes()
-    is_marked = function.attrs.get("iree.abi.model") == "coarse-fences" or name.endswith("$async")
-    is_async = is_marked and codes.endswith("rr")
     inputs, _, outputs = function.attrs.get(DECLARATION, "").partition(") -> (")
+    is_marked = function.attrs.get("iree.abi.model") == "coarse-fences"
+    ends_in_a_tensor = any(each.shape is not None for each in _declared(codes, inputs)[-1:])
+    is_named = name.endswith("$async") and not ends_in_a_tensor
+    is_async = (is_marked or is_named) and codes.endswith("rr")
     origins = (origin for each in function.locations.values() for origin in origins_of(each))
     return Signature(
         name,

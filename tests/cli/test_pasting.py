@@ -146,6 +146,16 @@ def test_an_asynchronous_entry_point_is_compiled_and_run(irscope, case, compiler
     assert irscope("run", "m.mlir", "--compiler", compiler, *inputs).out == "4xf32=2 4 6 8\n"
 
 
+def test_the_last_two_tensors_of_an_asynchronous_function_are_no_fences(irscope, case):
+    case("async_abi_program")
+    text = Path("m.mlir").read_text().replace("%wait:", "%other: !hal.buffer_view, %wait:")
+    other = "%w = hal.tensor.import wait(%wait) => %other : !hal.buffer_view -> tensor<4xf32>"
+    Path("m.mlir").write_text(
+        text.replace("%y = arith.addf %x, %x", f"{other}\n%y = arith.addf %x, %w")
+    )
+    assert irscope("run", "m.mlir", "--input=4xf32=1", "--input=4xf32=2").out == "4xf32=3 3 3 3\n"
+
+
 def test_a_torch_function_gets_examples_from_its_source_or_its_module(irscope, case):
     case("multiline_signature")
     from_source = irscope("run", "m.mlir", "--compiler", "iree", "--", *CPU)
