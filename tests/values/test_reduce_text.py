@@ -6,8 +6,10 @@ import random
 
 import pytest
 
-from irscope.ir.text.reading import parse_module
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.pipeline import compile_source
 from irscope.support.errors import IrscopeError
+from irscope.targets import find_target
 from irscope.triage.reduce import text_details
 from irscope.triage.reduce.symptoms import Symptom
 from irscope.triage.reduce.text_program import TextProgram
@@ -76,9 +78,11 @@ def test_an_unknown_dialect_shrinks_under_a_test(irscope, tmp_path):
     ],
 )
 def test_a_model_shrinks_to_valid_ir(tmp_path, name, form, needed):
+    options = CompileOptions(find_target("host"), compile_to="input")
+
     def shows(text):
         try:
-            return needed in text and bool(parse_module(text))
+            return needed in text and bool(compile_source(text, "m.mlir", options))
         except IrscopeError:
             return False
 

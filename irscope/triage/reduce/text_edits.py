@@ -14,6 +14,7 @@ from irscope.triage.reduce.text_functions import Signature, signature_of
 from irscope.triage.reduce.text_program import TextProgram, is_terminator, uses_of
 
 _SYMBOL = re.compile(rf"@([\w$.\-]+|{STRING})")
+_SHAPED = re.compile("tensor|memref|vector")
 _ELSE = re.compile(r"\s*\} else \{")
 
 
@@ -70,14 +71,45 @@ def bypass(program: TextProgram, ops: Collection[Op]) -> TextProgram:
     return program.changed(_renaming(program, names) | _removal(ops))
 
 
+def repeated(program: TextProgram) -> list[Op]:
+    return list(_originals(program))
+
+
+def merge(program: TextProgram, ops: Collection[Op]) -> TextProgram:
+    """Remove the ops. The first op that is spelt the same takes the place of each."""
+    originals = _originals(program)
+    names = {use: originals[op].results[0].name for op in ops for use in uses_of(op)}
+    return program.changed(_renaming(program, names) | _removal(ops))
+
+
+def _originals(program: TextProgram) -> dict[Op, Op]:
+    """Map each op of one result to the earlier op of its block that is spelt the same, if any."""
+    first, originals = dict[object, Op](), dict[Op, Op]()
+    for op in program.skeleton.ops:
+        is_a_group = any("#" in use.text for use in uses_of(op))
+        if len(op.results) == 1 and not (is_a_group or op.children):
+            original = first.setdefault((op.parent, op.block, op.name, op.text), op)
+            if original is not op:
+                originals[op] = original
+    return originals
+
+
 def cuttable(program: TextProgram) -> list[Op]:
     """Return the ops whose results could be arguments of their function."""
     return [
         op
         for op in program.skeleton.ops
         if op.operands and uses_of(op) and _holder(program, op)
-        if all(map(program.type_of_use, uses_of(op)))
+        if all(map(program.type_of_use, uses_of(op))) and not _packs_constants(program, op)
     ]
+
+
+def _packs_constants(program: TextProgram, op: Op) -> bool:
+    """Return whether the op makes a list or a number of constants, which no input could be."""
+    sources = [use.value for use in op.operands]
+    if not all(each and not each.is_argument and not each.op.operands for each in sources):
+        return False
+    return not any(_SHAPED.search(program.type_of_use(use) or "") for use in uses_of(op))
 
 
 def cut(program: TextProgram, ops: Collection[Op]) -> TextProgram:

@@ -25,6 +25,7 @@ class TextSearch(Search[TextProgram]):
             self._remove(edits.droppable, edits.drop)
             self._remove(edits.bypassable, edits.bypass)
             self._remove(edits.cuttable, edits.cut)
+            self._remove(edits.repeated, edits.merge)
             self._remove(edits.else_regions, edits.drop_lines)
             self._remove(edits.unwrappable, edits.unwrap)
             self._remove(functions.unused_arguments, functions.drop_arguments)
