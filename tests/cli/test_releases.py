@@ -20,7 +20,18 @@ def blame_the_maker(answer):
     failure |= {"pass": cause["pass"], "snapshot": cause["snapshot"]}
 
 
-UPGRADES = {("ca92808.tar.xz", "check stored/pass_log.irscope"): blame_the_maker}
+def flatten_occupancy(answer):
+    for dispatch in answer["dispatches"]:
+        old = dispatch["occupancy"]
+        dispatch["occupancy"] = old["fraction"]
+        dispatch["occupancy_limited_by"] = old["limited_by"]
+        dispatch["resident_workgroups"] = old["workgroups"]
+
+
+UPGRADES = {
+    ("ca92808.tar.xz", "check stored/pass_log.irscope"): blame_the_maker,
+    ("ca92808.tar.xz", "report dispatches stored/pass_log.irscope"): flatten_occupancy,
+}
 """The answers that CHANGELOG.md says have changed, each with how."""
 
 

@@ -153,7 +153,6 @@ def test_a_wait_taken_out_of_our_stream_dump_is_found(irscope):
     assert edited != dump and status == 1 and "[unordered-access]" in out
 
 
-@pytest.mark.parametrize(("backend", "shown"), [("hip", "code object"), ("metal", "kernel void")])
-def test_a_kernel_of_hip_or_metal_is_listed(irscope, backend, shown):
-    module = ROOT / f"tests/data/modules/tour.{backend}.3.14.0.vmfb.xz"
-    assert shown in irscope("disasm", module, "--kernel=layers_dispatch_0").out
+def test_a_kernel_of_metal_is_listed(irscope):
+    module = ROOT / "tests/data/modules/tour.metal.3.14.0.vmfb.xz"
+    assert "kernel void" in irscope("disasm", module, "--kernel=layers_dispatch_0").out

@@ -124,7 +124,7 @@ def test_mistakes_are_explained(debugger):
         "break main if": "a condition is missing",
         "print 1 +": "expected a value",
         "print 1 / 0": "cannot apply '/'",
-        "print __import__('os')": "expected an operator",
+        "print __import__('os')": "there is no function '__import__'",
         "delete 9": "no breakpoint 9",
         "re": "could be",
         "contniue": "did you mean continue",

@@ -17,12 +17,14 @@ EVERY_OPTION = Options(
     part=2,
     inputs=("4xf32=1 2 3 4", "-1"),
     calls=(CallSpec("g", ("2x2xf32=[1 2][3 4]", "2xf32=1 2", "call1.result0")),),
+    calls_from=Path("app.irscope"),
     at_call=2,
     memory="1.5GiB",
     iree_runtime="3.11.0",
     task_worker_stack_size=1 << 20,
     parameters=("model=w.irpa",),
     linked=(Path("lib.vmfb"),),
+    source=Path("m.mlir"),
     devices=("cpu", "sim"),
     target="sm_80",
     compiler="iree",
@@ -34,6 +36,7 @@ EVERY_OPTION = Options(
     demote_f64=True,
     sanitize=True,
     values=True,
+    kernels=True,
     max_steps=7,
     cache=False,
     with_module=Path("m.vmfb"),
@@ -50,7 +53,7 @@ def test_keywords_and_flags_agree(monkeypatch, tmp_path):
     (flagfile := tmp_path / "flags").write_text("--max-steps=99\n--skip-pass=cse\n")
     opened = []
     monkeypatch.setattr("irscope.cli.tui._require_terminal", lambda: None)
-    monkeypatch.setattr("irscope.ui.launch.run", lambda session: opened.append(session.options))
+    monkeypatch.setattr("irscope.ui.launch.run", lambda session, *_: opened.append(session.options))
     words = "--input=1 --input=2 --device=sim --tile=*=4,8 --no-cache --break=dispatch:* --part=1"
     assert invoke(["tui", str(ADD), *words.split(), f"--flagfile={flagfile}"]) == 0
     keywords = {"device": "sim", "tiles": {"*": (4, 8)}, "cache": False, "breaks": "dispatch:*"}

@@ -65,7 +65,7 @@ def test_the_order_of_our_own_kernels_writes_is_checked(check):
 
 def test_a_simulated_device_runs_no_kernel(check):
     words = "--input=100000000000xf32=1", "--target=sm_86", "--device=sim"
-    assert check("square.mlir", *words) == ([], NEED_KERNELS, 0)
+    assert check("square.mlir", *words) == ([], NEED_KERNELS | {"races"}, 0)
 
 
 def test_nothing_is_said_of_values_if_the_run_ends_before_its_first_kernel(check):

@@ -105,7 +105,7 @@ def test_an_older_module_of_bytecode_15_is_disassembled_but_not_run():
     module = vmfb.read(fixture("square.cpu.20231113.707"))
     code = [isa.text(each, module) for f in module.functions for each in isa.decode(module, f)]
     assert any("@hal.command_buffer.push_descriptor_set(" in line for line in code)
-    with pytest.raises(UsageError, match=r"cannot be run.*push_descriptor_set"):
+    with pytest.raises(UsageError, match=r"(?s)is for HAL 0.*push_descriptor_set"):
         machine_on("sim", module)
 
 
