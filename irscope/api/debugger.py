@@ -8,11 +8,13 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from irscope.analysis.findings import Verdict
 from irscope.analysis.reports import by_name, findings
 from irscope.api.settings import Source, file_of, input_specs, log, options_of, unpasted
 from irscope.capture.registers import NULL, Ref
 from irscope.console import Console, describe
 from irscope.debugger.breakpoints import Breakpoint
+from irscope.debugger.bug_report import BugReport
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.regions import Region
 from irscope.debugger.expressions.syntax import parse
@@ -168,10 +170,18 @@ class Debugger:
 
     def check(self) -> dict[str, Any]:
         """Return what `irscope check --json` prints, running again without any edits."""
+        return findings.document(self._full_verdict())
+
+    def bug_report(self, reduced: str | os.PathLike[str] | None = None) -> str:
+        """Return what `irscope check --format markdown` prints. It checks as `check` does."""
+        report = BugReport(self._session, reduced=Path(reduced) if reduced else None)
+        return report.markdown(self._full_verdict())
+
+    def _full_verdict(self) -> Verdict:
         verdict = check_in_full(self._session)
         assert self._session.stop
         self._reason(self._session.stop)
-        return findings.document(verdict)
+        return verdict
 
     def save(self, path: str | os.PathLike[str]) -> None:
         """Save all that has been recorded so far, as a capture."""

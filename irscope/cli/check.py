@@ -1,9 +1,11 @@
 """`irscope check`."""
 
+from pathlib import Path
+
 import click
 
 from irscope.cli.expectations import Tolerance, expectation_options, read_expectations
-from irscope.cli.options import at_call_option, json_option, program_options, value_options
+from irscope.cli.options import PATH, at_call_option, json_option, program_options, value_options
 from irscope.cli.output import echo, echo_json
 from irscope.driver.options import Options
 from irscope.support.errors import INTERRUPTED, UsageError
@@ -19,6 +21,13 @@ from irscope.support.errors import INTERRUPTED, UsageError
 @value_options
 @at_call_option
 @expectation_options
+@click.option(
+    "--format",
+    type=click.Choice(["text", "json", "markdown"]),
+    default="text",
+    help="markdown is a bug report, with the command, the versions and a small program.",
+)
+@click.option("--reduced", type=PATH, metavar="FILE", help="What `reduce` wrote, for that report.")
 @json_option
 def command(
     file: str,
@@ -26,6 +35,8 @@ def command(
     quick: bool,
     expected: tuple[str, ...],
     tolerance: Tolerance,
+    format: str,
+    reduced: Path | None,
     as_json: bool,
 ) -> int:
     """Compile and run, or read a log, and explain what is wrong and what was not checked.
@@ -39,15 +50,25 @@ def command(
       irscope check model.mlir --target sm_80 --quick
       irscope check model.mlir --compiler iree -- --iree-opt-level=O3
       irscope check compile.log.xz --json
+      irscope check model.mlir --format markdown --reduced small.mlir > report.md
     """
     from irscope.analysis.findings import Verdict
     from irscope.analysis.reports.findings import document, lines
     from irscope.cli.common import headless, tell_failure
     from irscope.cli.expected_results import with_expectations
+    from irscope.debugger.bug_report import BugReport
     from irscope.debugger.full_check import check_in_full, verdict_so_far, with_full_check
 
+    if as_json and format == "markdown":
+        raise UsageError("--json and --format markdown exclude each other")
+    if reduced and format != "markdown":
+        raise UsageError("--reduced is for a bug report", hint="add --format markdown")
+    report = None
+
     def show(verdict: Verdict) -> None:
-        if as_json:
+        if report:
+            echo(report.markdown(verdict))
+        elif as_json or format == "json":
             echo_json(document(verdict))
         else:
             echo("\n".join(lines(verdict)))
@@ -55,6 +76,9 @@ def command(
     expectations = read_expectations(expected)
     options = options if quick else with_full_check(options)
     with headless(file, options, on_unfinished=show) as session:
+        if format == "markdown":
+            arguments = [f"--expected-output={spec}" for spec in expected] + tolerance.arguments()
+            report = BugReport(session, ["--quick", *arguments] if quick else arguments, reduced)
         if session.resume().reason == "interrupted" or session.exit_status == INTERRUPTED:
             raise KeyboardInterrupt
         verdict = verdict_so_far(session) if quick else check_in_full(session)

@@ -33,6 +33,13 @@ class Tolerance(NamedTuple):
             return self.rtol, atol
         return _RTOL if default else 0.0, atol
 
+    def arguments(self) -> list[str]:
+        """Return the flags that were given."""
+        limits = {f"expected-{name}-threshold": each for name, each in self.thresholds.items()}
+        limits |= {"rtol": self.rtol, "atol": self.atol}
+        flags = [f"--{name}={limit}" for name, limit in limits.items() if limit is not None]
+        return [*flags, "--equality-mode=exact"] if self.is_exact else flags
+
 
 class Expectation(NamedTuple):
     value: Any

@@ -72,6 +72,8 @@ class Console:
         self.quit_requested = False
         self.last_ir: str | None = None
         """The IR at the previous stop in the compiler, to show what a rewrite changed."""
+        self.reduced: dict[str, Path] = {}
+        """For each file, by its name, the program that `reduce` last made of it."""
         self._layers: tuple[Capture, LayersResult] | None = None
         self._unpolled: deque[Line] = deque(maxlen=_MAX_UNPOLLED_LINES)
         self._write = write or self._unpolled.append

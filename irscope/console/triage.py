@@ -4,56 +4,97 @@ import json
 import shlex
 from collections.abc import Iterable, Iterator
 from pathlib import Path
+from typing import Annotated, Literal
 
+from msgspec import Struct
 from msgspec.structs import replace
 
+from irscope.analysis.findings import Verdict
 from irscope.analysis.reports import findings
 from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
+from irscope.debugger.bug_report import BugReport
 from irscope.debugger.full_check import check_in_full, verdict_so_far
 from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
 from irscope.driver import flags
+from irscope.driver.flags import Flag
 from irscope.driver.isolation import Result
 from irscope.driver.options import Options
+from irscope.driver.saving import Saver
 from irscope.support.errors import UsageError
 from irscope.triage.layers.results import LayersResult
 from irscope.triage.results import BisectResult, CompareResult, ReleasesResult
 
-_CHECKS = ("--values", "--sanitize", "--kernels")
+_CHECKS = ("--full", "--values", "--sanitize", "--kernels")
+
+
+class _Check(Struct, frozen=True, kw_only=True):
+    full: Annotated[bool, Flag("--full")] = False
+    values: Annotated[bool, Flag("--values")] = False
+    sanitize: Annotated[bool, Flag("--sanitize")] = False
+    kernels: Annotated[bool, Flag("--kernels")] = False
+    format: Annotated[Literal["text", "json", "markdown"], Flag("--format")] = "text"
+    reduced: Annotated[Path | None, Flag("--reduced FILE")] = None
+    output: Annotated[Path | None, Flag("-o --output")] = None
 
 
 @command(
-    "check [--full] [--values] [--sanitize] [--kernels]", complete=lambda _: ("--full", *_CHECKS)
+    "check [--full] [--values] [--sanitize] [--kernels] [--format markdown] [-o FILE]",
+    complete=lambda _: (*_CHECKS, "--format", "markdown", "--reduced"),
 )
-def check(console: Console, text: str) -> Iterator[str]:
+def check(console: Console, text: str) -> Iterable[str]:
     """Show the findings in all that has been recorded, and what was not checked.
 
-    With --full, or if nothing has run yet, do all that `irscope check` does. With any flag, compile
-    again if need be and run to the end, looking at each dispatch's tensors, or with --kernels for
-    races within each kernel.
+    With --full, or if nothing has run yet, do all that `irscope check` does. With --values or
+    --sanitize, compile again if need be and run to the end, looking at each dispatch's tensors, or
+    with --kernels for races within each kernel. --format markdown writes a bug report, with the
+    program that `reduce` last made or that --reduced FILE names.
     """
-    session, given = console.session, text.split()
-    if unknown := [flag for flag in given if flag not in ("--full", *_CHECKS)]:
-        hint = "try --full, --values, --sanitize or --kernels"
-        raise UsageError(f"check does not take '{unknown[0]}'", hint=hint)
-    if "--kernels" in given and not session.options.kernels:
+    operands, keywords = flags.parse(_words(text), [_Check], console.session.on_note)
+    if operands:
+        raise UsageError(f"check does not take '{operands[0]}'", hint="`help check` has its flags")
+    session, wanted = console.session, flags.take(_Check, keywords)
+    if wanted.reduced and wanted.format != "markdown":
+        raise UsageError("--reduced is for a bug report", hint="add --format markdown")
+    output = _path(str(wanted.output)) if wanted.output else None
+    reduced = _path(str(wanted.reduced)) if wanted.reduced else None
+    reduced = reduced or console.reduced.get(session.recording.file.name)
+    saver = Saver([*session.saver.inputs, *filter(None, [reduced])])
+    saver.check(output)
+    if wanted.kernels and not session.options.kernels:
         session.reopen(replace(session.options, kernels=True))
-    if "--full" in given or (session.stop is None and not given):
+    if wanted.format == "markdown":
+        result = BugReport(session, reduced=reduced).markdown(_checked(console, wanted))
+    elif wanted.format == "json":
+        result = json.dumps(findings.document(_checked(console, wanted)), indent=2)
+    else:
+        result = "\n".join(findings.lines(_checked(console, wanted)))
+    if output is None:
+        return result.split("\n")
+    with saver.writing(output) as file:
+        file.write(f"{result}\n".encode(errors="replace"))
+    return [f"Wrote {wanted.output}."]
+
+
+def _checked(console: Console, wanted: _Check) -> Verdict:
+    """Return the verdict, after running as much as the flags ask for."""
+    session, options = console.session, console.session.options
+    runs = wanted.values or wanted.sanitize or wanted.kernels
+    if wanted.full or (session.stop is None and not runs):
         verdict = check_in_full(session)
         if session.is_interrupted:
             console.say("Interrupted.", "note")
-        return findings.lines(verdict)
-    if given:
-        if given != ["--kernels"]:
-            session.require_live(f"check {given[0]}")
-        wanted = replace(session.options, values=session.options.values or "--values" in given)
-        wanted = replace(wanted, sanitize=wanted.sanitize or "--sanitize" in given)
-        if wanted != session.options:
-            session.recompile(wanted)
-        if session.run_to_end().reason == "interrupted":
-            console.say("Interrupted.", "note")
+        return verdict
+    if wanted.values or wanted.sanitize:
+        session.require_live("check --values" if wanted.values else "check --sanitize")
+        options = replace(options, values=options.values or wanted.values)
+        options = replace(options, sanitize=options.sanitize or wanted.sanitize)
+        if options != session.options:
+            session.recompile(options)
+    if runs and session.run_to_end().reason == "interrupted":
+        console.say("Interrupted.", "note")
     session.state()  # This compiles, if nothing has yet.
-    return findings.lines(verdict_so_far(session))
+    return verdict_so_far(session)
 
 
 @command("compare [OPTIONS]")
@@ -117,8 +158,10 @@ def reduce(console: Console, text: str) -> Iterable[str]:
     if len(operands) != 1:
         raise UsageError("usage: reduce FILE [OPTIONS]")
     keywords["output"] = _path(operands[0])
-    result = _run(console, flags.take(Reduce, keywords), keywords)
-    return result.lines() if result else ()
+    if not (result := _run(console, flags.take(Reduce, keywords), keywords)):
+        return ()
+    console.reduced[console.session.recording.file.name] = result.path
+    return result.lines()
 
 
 def _run(console: Console, tool: Tool[Result], changes: dict[str, object]) -> Result | None:

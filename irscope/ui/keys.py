@@ -135,6 +135,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Findings": (
         Action("full-check", "V", "check", "Run the full check: values and poison", "check all"),
+        Action("bug-report", "E", "bug_report", "Write a bug report in Markdown"),
     ),
     "Layers": (
         Action("activations", "=", "activations", "Compare with the framework's values", "compare"),

@@ -46,6 +46,14 @@ def test_the_palette_goes_to_an_actions_panel_and_does_it(user):
     assert user.session.cursor > 0
 
 
+def test_the_palette_writes_a_bug_report(user, tmp_path):
+    user.press("ctrl+p")
+    user.enter("bug report")
+    user.press("ctrl+u")
+    user.enter(str(report := tmp_path / "my report.md"))
+    assert report.read_text().startswith("## irscope check: ")
+
+
 def test_keys_are_rebound(tmp_path):
     (path := tmp_path / "config.toml").write_text('[keys]\nstep = "f11 ;"\ndown = "J"\n')
     with using(TRACE, settings=load_settings(path)) as user:

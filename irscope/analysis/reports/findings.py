@@ -58,6 +58,11 @@ def _body(finding: Finding) -> Iterator[str]:
 
 
 def lines(verdict: Verdict) -> Iterator[str]:
+    yield from finding_lines(verdict)
+    yield from summary_lines(verdict)
+
+
+def finding_lines(verdict: Verdict) -> Iterator[str]:
     for finding in verdict.findings:
         yield f"{finding.severity}[{finding.rule}]: {finding.message}"
         yield from (f"    {line}" for line in finding.evidence)
@@ -73,9 +78,16 @@ def lines(verdict: Verdict) -> Iterator[str]:
         }
         yield from (f"  {name}: {fact}" for name, fact in facts.items() if fact is not None)
         yield ""
+
+
+def totals(verdict: Verdict) -> str:
     severities = Counter(finding.severity for finding in verdict.findings)
-    totals = ", ".join(count(number, name) for name, number in severities.items())
-    yield totals or ("nothing could be checked" if verdict.is_empty else "no findings")
+    counts = ", ".join(count(number, name) for name, number in severities.items())
+    return counts or ("nothing could be checked" if verdict.is_empty else "no findings")
+
+
+def summary_lines(verdict: Verdict) -> Iterator[str]:
+    yield totals(verdict)
     if verdict.module:
         yield f"module: {verdict.module}"
     yield from (f"memory: {sentence}" for sentence in verdict.headroom())

@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from irscope.driver.device_uris import DeviceUri
-from irscope.driver.iree_compiler.renamed_flags import respelt
+from irscope.driver.iree_compiler.renamed_flags import respelt, version_of
 from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, target_flags
 from irscope.driver.options import Note, Options, ignore
 from irscope.importers.formats.pipelines import KERNEL_PASSES, NARROWING_PASSES, PLAN_PASSES
@@ -44,6 +44,13 @@ def iree_command(options: Options, target: Target, note: Note = ignore) -> list[
             )
     program = _find(options.iree_compile)
     return [program, *iree_flags(_given_flags(options), target, program, note)]
+
+
+def iree_compile_version(options: Options) -> str | None:
+    """Return the version of the `iree-compile` in use, or None if it is missing or tells none."""
+    with suppress(UsageError):
+        return version_of(_find(options.iree_compile))
+    return None
 
 
 def flags_to_show(options: Options, target: Target) -> list[str]:

@@ -163,6 +163,12 @@ def _with_closest(name: str, known: frozenset[str]) -> str:
     return f"{name} (the closest is {closest[0]})" if closest else name
 
 
+def version_of(program: str) -> str | None:
+    """Return the release and the commit, as `iree-compile --version` gives them."""
+    found = re.search(r"IREE compiler version (.+)", _output_of(program, "--version"))
+    return found[1] if found else None
+
+
 def _is_refused(program: str, word: str) -> bool:
     """Return whether the program says so itself, since a plugin's flag may not be listed."""
     return "Unknown command line argument" in _output_of(program, word, "--version")

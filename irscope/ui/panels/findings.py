@@ -1,5 +1,7 @@
 """Findings: what is wrong, with its evidence and a next step. Enter goes there."""
 
+import shlex
+
 from textual import on
 from textual.app import ComposeResult
 
@@ -11,8 +13,11 @@ from irscope.ui.models.findings import coverage, explanation, finding_table
 from irscope.ui.models.rows import Notes
 from irscope.ui.models.selection import Selection
 from irscope.ui.panels.panel import Panel, Select
+from irscope.ui.widgets.dialogs import Question
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
+
+_REPORT_FILE = "bug-report.md"
 
 
 class Findings(Panel[Verdict]):
@@ -48,6 +53,14 @@ class Findings(Panel[Verdict]):
 
     def action_check(self) -> None:
         self.workspace.submit("check --full")
+
+    def action_bug_report(self) -> None:
+        def write(path: str) -> None:
+            name = shlex.quote(path.strip() or _REPORT_FILE)
+            self.workspace.submit(f"check --format markdown -o {name}")
+
+        advice = "The file for the findings, the command, the versions and a small program."
+        self.app.push_screen(Question("Bug report", advice, write, _REPORT_FILE))
 
     def _why_none(self) -> str:
         session = self.workspace.session
