@@ -10,8 +10,8 @@ import numpy as np
 from msgspec import Struct
 
 from irscope.frameworks.archive import Archive
-from irscope.frameworks.extras import needing
 from irscope.support.errors import UsageError
+from irscope.support.extras import needing
 
 
 class Export(Struct, frozen=True):
@@ -79,7 +79,7 @@ def _trace(
 ) -> TracedModel:
     # Whoever has a module of PyTorch has imported it.
     if "torch" in sys.modules and isinstance(model, sys.modules["torch"].nn.Module):
-        with needing("exporting a PyTorch module", "iree-turbine"):
+        with needing("exporting a PyTorch module", "torch", "iree-turbine"):
             from irscope.frameworks.pytorch import TracedModule
         return TracedModule(model, arguments, keywords, dynamic_shapes)
     if not callable(model):
@@ -88,7 +88,7 @@ def _trace(
     if any(type(each).__module__.startswith("torch") for each in (*arguments, *keywords.values())):
         hint = "give the module itself, or wrap the function in one"
         raise UsageError("only a torch.nn.Module can take PyTorch's tensors", hint=hint)
-    with needing("exporting a JAX function", "jax"):
+    with needing("exporting a JAX function", "jax", "jax"):
         from irscope.frameworks.jaxpr import TracedFunction
     return TracedFunction(model, arguments, keywords, dynamic_shapes)
 

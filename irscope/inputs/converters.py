@@ -8,8 +8,9 @@ from pathlib import Path
 
 from irscope.inputs.onnx_files import MODEL_START
 from irscope.support.errors import CompileError, UsageError
+from irscope.support.extras import how_to_install
 
-_INSTALL = "pip install 'iree-base-compiler[onnx]'"
+_INSTALL = how_to_install("iree", "iree-base-compiler[onnx]")
 _TOSA_OP = re.compile(rb'^\s*%[^=\n]*= "?tosa\.\w', re.MULTILINE)
 _ONNX_IMPORT = Path(__file__).with_name("onnx_import.py")
 

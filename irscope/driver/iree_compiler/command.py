@@ -12,6 +12,7 @@ from irscope.driver.iree_compiler.targets import TARGET_FLAGS, backend_flag, tar
 from irscope.driver.options import Note, Options, ignore
 from irscope.importers.formats.pipelines import KERNEL_PASSES, NARROWING_PASSES, PLAN_PASSES
 from irscope.support.errors import UsageError
+from irscope.support.extras import how_to_install
 from irscope.targets import Target
 
 MAX_LINES_FOR_EVERY_PASS = 200
@@ -138,5 +139,5 @@ def _find(given: Path | None) -> str:
         return name
     raise UsageError(
         "iree-compile is not on PATH",
-        hint="give it with --iree-compile PATH, or install it: pip install iree-base-compiler",
+        hint=f"{how_to_install('iree', 'iree-base-compiler')}; or give --iree-compile PATH",
     )

@@ -4,9 +4,9 @@ from collections.abc import Callable, Mapping
 from pathlib import Path
 
 from irscope.frameworks.archive import Archive
-from irscope.frameworks.extras import needing
 from irscope.inputs.files import InputFile
 from irscope.support.errors import NoVerdict, UsageError
+from irscope.support.extras import needing
 from irscope.triage.layers.activations import Activations, NumpyArchive
 from irscope.triage.numerics.traces import Call
 
@@ -29,7 +29,7 @@ def values_of_onnxruntime(file: InputFile, folder: Path) -> Callable[[Call], Act
     if (model := file.onnx_model) is None:
         hint = "give the .onnx file that it was imported from"
         raise UsageError(f"onnxruntime runs ONNX models, and {file.name} is not one", hint=hint)
-    with needing("--against onnxruntime", "onnx onnxruntime"):
+    with needing("--against onnxruntime", "onnxruntime", "onnx", "onnxruntime"):
         from irscope.frameworks.onnx_nodes import save_node_values
 
     def compute(call: Call) -> Activations:

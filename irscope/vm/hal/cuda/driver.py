@@ -4,6 +4,7 @@ from typing import Any
 
 from msgspec.structs import replace
 
+from irscope.support.extras import how_to_install
 from irscope.targets import GPU_TARGETS, Target
 from irscope.vm.hal.gpu.checks import unavailable
 
@@ -16,7 +17,7 @@ def load_driver() -> Any:
     except ModuleNotFoundError:
         raise unavailable(
             "CUDA needs pycuda, which is not installed",
-            f"pip install pycuda, with a CUDA toolkit present; {_WITHOUT_GPU}",
+            f"with a CUDA toolkit present, {how_to_install('cuda', 'pycuda')}; {_WITHOUT_GPU}",
         ) from None
     except ImportError as error:
         raise unavailable(
