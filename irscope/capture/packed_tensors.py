@@ -136,7 +136,7 @@ class PackedTensors:
             tensors[number] = self._write(accesses[number], tensors[number], bound, result)
         kept = tuple(number for number, bound in written.items() if bound.reads)
         bindings = tuple(tensors.values())
-        origins = tuple(dict.fromkeys((*origins, *self.packing.fused.get(key, ()))))
+        origins = self.packing.with_fused(event.export.name, origins)
         info = DispatchInfo(event.export.name, origins, bindings, tuple(sorted(written)), kept)
         return tuple(accesses.values()), self._infos.setdefault(info, info)
 

@@ -11,8 +11,8 @@ from irscope.compiler.observer import CompileObserver
 from irscope.compiler.options import PHASES, CompileOptions
 from irscope.compiler.passes import BeforePass, Pass, PassManager
 from irscope.compiler.vm.serialize import serialize
-from irscope.ir.dialects import builtin
-from irscope.ir.text.printer import Printer
+from irscope.ir.dialects import builtin, flow
+from irscope.ir.text.printer import Printer, print_op
 from irscope.ir.text.reading import parse_module
 from irscope.ir.text.source import Bytes
 from irscope.support.errors import CompileError, UsageError
@@ -56,13 +56,18 @@ def compile_source(
         raise UsageError(message, hint="add --compiler iree")
     manager = PassManager(observer, options.verify_each, before_pass)
     module = _parse(source, path, manager)
+    tensor_ir: dict[str, str] = {}
     for phase in phases[_phases_done(module, options) :]:
+        if phase == "kernels":
+            tensor_ir = {
+                op.name: print_op(op) for op in module.body.ops if isinstance(op, flow.Kernel)
+            }
         passes = [p for p in phase_passes(phase, options) if p.name not in options.skip_passes]
         manager.run(module, passes, phase)
     if options.compile_to:
         _note_progress(module, options.compile_to, options)
         return Compilation(module, None)
-    return Compilation(module, serialize(module, options))
+    return Compilation(module, serialize(module, options, tensor_ir))
 
 
 def _parse(source: Bytes | str, path: str, manager: PassManager) -> builtin.Module:

@@ -123,8 +123,7 @@ def launch_iree_kernel(
     max_ops: int,
 ) -> None:
     """Run the module's one function on arrays of bytes, and write to them as it does."""
-    lowering = [LowerLoops(), LowerAffine(), LowerComposites(), LowerExtensions(), LowerTensorOps()]
-    PassManager().run(module, [*lowering, GeneralizeOps()], "input")
+    lower_to_generics(module)
     function = module.walk(func.Function)[0]
     for op in function.walk():
         if not (has_kernel_rule(op) if isinstance(op, KernelOp) else _has_rule(op)):
@@ -137,6 +136,12 @@ def launch_iree_kernel(
         for workgroup in np.ndindex(grid if is_shared_out else (1, 1, 1)):
             frame.workgroup = workgroup
             run_region(frame, function.body, [])
+
+
+def lower_to_generics(module: Module) -> None:
+    """Rewrite one of IREE's kernels as generic ops and scalar loops, with its types unchanged."""
+    lowering = [LowerLoops(), LowerAffine(), LowerComposites(), LowerExtensions(), LowerTensorOps()]
+    PassManager().run(module, [*lowering, GeneralizeOps()], "input")
 
 
 def lowered(module: Module, *, sanitize: bool = False) -> Module:

@@ -98,6 +98,8 @@ class KernelInfo(Struct, frozen=True):
     ir: str = ""
     kept: tuple[int, ...] = ()
     """The bindings that it writes in place or in part, so that what they held before matters."""
+    tensor_ir: str = ""
+    """Its IR before it was scheduled, from which a profile counts its work."""
 
 
 class AssertionInfo(NamedTuple):

@@ -61,6 +61,13 @@ class Packing(Struct, frozen=True):
     fused: dict[str, Origins] = {}
     """By `results_key`: the ops that a dispatch computes, of which IREE's location has only one."""
 
+    def with_fused(self, kernel: str, origins: Origins) -> Origins:
+        """Return the origins of a kernel's call site, then those of the ops fused into it."""
+        if not origins or kernel not in self.kernels:
+            return origins
+        key = results_key(origins[0], self.kernels[kernel].written_shapes)
+        return tuple(dict.fromkeys((*origins, *self.fused.get(key, ()))))
+
 
 def results_key(dispatch: Origin, written_shapes: str) -> str:
     return f"{dispatch.line}:{dispatch.column} {written_shapes}"

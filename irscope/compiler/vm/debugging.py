@@ -18,14 +18,15 @@ from irscope.vm.module import FileLocation, Location, NameLocation
 
 
 class Describer:
-    def __init__(self, module: Module, target: str) -> None:
+    def __init__(self, module: Module, target: str, tensor_ir: Mapping[str, str]) -> None:
         self.info = DebugInfo(target)
         self._tensors = [_tensor(entry) for entry in tensor_entries(module)]
         for executable in module.body.ops:
             if isinstance(executable, hal.Executable):
                 for export in executable.walk(hal.ExecutableExport):
-                    text = export.info.array.tobytes()
-                    self.info.kernels[export.kernel] = msgspec.json.decode(text, type=KernelInfo)
+                    kernel = msgspec.json.decode(export.info.array.tobytes(), type=KernelInfo)
+                    text = tensor_ir.get(export.kernel, "")
+                    self.info.kernels[export.kernel] = replace(kernel, tensor_ir=text)
 
     def describe(self, op: Op, site: Site, registers: Mapping[Value, Register]) -> None:
         info, tensors = self.info, self._tensors

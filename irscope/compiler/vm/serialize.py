@@ -30,9 +30,12 @@ _VERSIONS = {"hal": HAL_VERSION}
 MIN_DEFERRED_BYTES = 1 << 16
 
 
-def serialize(module: builtin.Module, options: CompileOptions) -> Module:
+def serialize(
+    module: builtin.Module, options: CompileOptions, tensor_ir: Mapping[str, str] = {}
+) -> Module:
+    """Return the module. `tensor_ir` has the text of each kernel before it was scheduled."""
     ops, symbols = module.body.ops, module.symbols()
-    describer, types = Describer(module, options.target.name), dict[str, int]()
+    describer, types = Describer(module, options.target.name, tensor_ir), dict[str, int]()
     functions = [op for op in ops if isinstance(op, vm.Func)]
     assembled = [_assemble(function, symbols, types, describer) for function in functions]
     imports = [Import(op.name, op.convention) for op in ops if isinstance(op, vm.Import)]

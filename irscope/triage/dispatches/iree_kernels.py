@@ -37,7 +37,7 @@ _MAY_FAIL = (tensor.Extract, tensor.InsertSlice, memref.Load, memref.Store, cf.A
 
 class IreeKernels:
     def __init__(self, sources: str, info: DebugInfo | None) -> None:
-        self._sources = kernel_sources(sources)
+        self.sources = kernel_sources(sources)
         self._sites = OwnLayouts(info)
         self._known = {o[:2]: o for each in self._sites.info.instructions.values() for o in each}
         self._module = cache(self._tensor_module)
@@ -47,13 +47,13 @@ class IreeKernels:
 
     def origins(self, event: Dispatched) -> Origins:
         """Return a dispatch's origins. A shared kernel has the locations of only its first use."""
-        site, source = self._sites.origins(event), self._sources.get(event.export.name)
+        site, source = self._sites.origins(event), self.sources.get(event.export.name)
         inner = [self._known.get(each[:2], each) for each in source.origins] if source else []
         is_own = not site or bool({each[:2] for each in site} & {each[:2] for each in inner})
         return tuple(dict.fromkeys([*(inner if is_own else ()), *site]))
 
     def operands(self, event: Dispatched) -> Sequence[Operand]:
-        if (source := self._sources.get(event.export.name)) is None:
+        if (source := self.sources.get(event.export.name)) is None:
             return []
         try:
             scalars = self._scalars_of(event)
@@ -65,7 +65,7 @@ class IreeKernels:
 
     def all_operands(self, event: Dispatched) -> Sequence[Operand]:
         known = self.operands(event)
-        is_all = known and len(known) == len(self._sources[event.export.name].subspans)
+        is_all = known and len(known) == len(self.sources[event.export.name].subspans)
         return known if is_all else []
 
     def expected(
@@ -97,12 +97,12 @@ class IreeKernels:
         return True
 
     def _checked_module(self, name: str) -> Module | None:
-        module = lowered(parse_located(*self._sources[name].located_function()), sanitize=True)
+        module = lowered(parse_located(*self.sources[name].located_function()), sanitize=True)
         return module if any(isinstance(op, _MAY_FAIL) for op in module.walk()) else None
 
     def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:
         self._require_all(event, inputs)
-        source = self._sources[event.export.name]
+        source = self.sources[event.export.name]
         known = {
             name: f"0x{bits_of(value.item(), FLOATS[type]):X}"
             if type in FLOATS
@@ -130,24 +130,28 @@ class IreeKernels:
         return next((each for each in self.origins(event) if place and each[:2] == place[:2]), None)
 
     def _require_all(self, event: Dispatched, inputs: Sequence[Array]) -> None:
-        source = self._sources.get(event.export.name)
+        source = self.sources.get(event.export.name)
         if not source or not source.subspans or len(self.operands(event)) != len(source.subspans):
             raise CompileError("its tensors have a type or a layout that irscope cannot read")
         if len(inputs) != sum(each.reads for each in source.subspans):
             raise CompileError("one of its tensors lies outside its binding")
 
     def _tensor_module(self, name: str) -> Module:
-        return lowered(parse_located(*self._sources[name].located_function()))
+        return lowered(parse_located(*self.sources[name].located_function()))
 
     def _scalar_evaluator(self, name: str) -> Reference:
-        return Reference(parse_module(self._sources[name].scalar_function(), name))
+        return Reference(parse_module(self.sources[name].scalar_function(), name))
 
     def _scalars_of(self, event: Dispatched) -> dict[str, Array]:
-        key = name, constants = event.export.name, event.constants
+        return self.scalars(event.export.name, event.constants)
+
+    def scalars(self, name: str, constants: tuple[int, ...]) -> dict[str, Array]:
+        """Return the offsets and sizes that a kernel computes from the constants of a launch."""
+        key = name, constants
         if key not in self._scalars:
             words: list[Any] = list(np.array(constants, np.uint32).view(np.int32))
             values = self._scalar_reference(name).call("main", words)
-            self._scalars[key] = dict(zip(self._sources[name].scalars, values))
+            self._scalars[key] = dict(zip(self.sources[name].scalars, values))
         return self._scalars[key]
 
 

@@ -82,14 +82,16 @@ class OwnKernels(OwnLayouts):
             data = np.ascontiguousarray(array).reshape(-1).view(np.uint8)
             bindings[operand.binding] = data.copy() if operand.writes else data
         reference = self._reference.restarted(perturbation)
-        reference.launch(kernel.name, _scalar_arguments(kernel, event), bindings)
+        reference.launch(kernel.name, scalar_arguments(kernel, event.constants), bindings)
         written = (each for each in operands if each.writes)
         return [each.decode(bindings[each.binding].data) for each in written]
 
     def standalones(self, event: Dispatched, inputs: Sequence[Array]) -> list[Standalone]:
         kernel = self._kernel(event)
         read = (each.binding for each in self.operands(event) if each.reads)
-        return [as_function(kernel, _scalar_arguments(kernel, event), dict(zip(read, inputs)))]
+        return [
+            as_function(kernel, scalar_arguments(kernel, event.constants), dict(zip(read, inputs)))
+        ]
 
     def body(self, event: Dispatched, inputs: Sequence[Array]) -> Body:
         kernel = self._kernel(event)
@@ -97,7 +99,7 @@ class OwnKernels(OwnLayouts):
         tensors = {
             op.output: read.index(op.binding) for op in kernel.walk(flow.Read) if op.binding in read
         }
-        scalars = dict(zip(kernel.body.arguments, _scalar_arguments(kernel, event)))
+        scalars = dict(zip(kernel.body.arguments, scalar_arguments(kernel, event.constants)))
         return Body(kernel, tensors, scalars)
 
     def trace(self, event: Dispatched, inputs: Sequence[Array], on_op: OnOp) -> None:
@@ -123,8 +125,8 @@ class OwnKernels(OwnLayouts):
         return kernel
 
 
-def _scalar_arguments(kernel: flow.Kernel, event: Dispatched) -> list[Array]:
-    words = np.array(event.constants, "<u4")
+def scalar_arguments(kernel: flow.Kernel, constants: Sequence[int]) -> list[Array]:
+    words = np.array(constants, "<u4")
     return [
         words[at.start : at.stop].view(numpy_type(element_of(value.type)))[0]
         for value, at in zip(kernel.body.arguments, argument_words(kernel))

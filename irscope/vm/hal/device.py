@@ -13,6 +13,7 @@ from typing import Any, NamedTuple, Protocol, runtime_checkable
 from msgspec import Struct
 
 from irscope.targets import Target
+from irscope.vm.debug_info import Site
 
 Memory = Any
 """One allocation, in whatever form its device likes. Hashable; equal only if interchangeable."""
@@ -36,6 +37,8 @@ class Dispatch(NamedTuple):
     bindings: tuple[Range, ...]
     """One may be empty."""
     name: str
+    site: Site | None = None
+    """The call that recorded it, which only a profile looks at."""
 
 
 class Fill(NamedTuple):
@@ -135,6 +138,17 @@ class TimesMany(Protocol):
 
         It returns just before a dispatch if `progress().is_cut_short` is set meanwhile.
         """
+
+
+@runtime_checkable
+class TimesCommands(Protocol):
+    """A device that can be profiled. Each method runs a batch after all earlier work, and waits."""
+
+    def time_commands(self, batch: Batch) -> list[float]:
+        """Return the seconds of each command that is no barrier; none if there is no clock."""
+
+    def time_batch(self, batch: Batch) -> float | None:
+        """Return the seconds of all together, when they run just as `submit` runs them."""
 
 
 DEVICE_NAMES = ("cpu", "cuda", "vulkan", "sim", "emulate")

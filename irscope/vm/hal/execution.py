@@ -173,7 +173,7 @@ def _command(recorded: Recorded, ranges: Sequence[Range]) -> Command | None:
     _, export, kernel, grid, constants = action
     if grid is None or 0 in grid:
         return None
-    return Dispatch(kernel, grid, constants, tuple(ranges), export.name)
+    return Dispatch(kernel, grid, constants, tuple(ranges), export.name, recorded.site)
 
 
 def _run_here(

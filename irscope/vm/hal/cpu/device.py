@@ -67,9 +67,7 @@ class CpuDevice:
         return loader.load(data, constants, self._host)
 
     def submit(self, batch: Batch) -> int:
-        if batch.prepared is None:
-            batch.prepared = self._prepare(batch.commands)
-        self._threads.run(batch.prepared)
+        self._threads.run(self._prepared(batch))
         self._tickets += 1
         return self._tickets
 
@@ -85,8 +83,21 @@ class CpuDevice:
     def run_all_timed(self, commands: Sequence[Command], seconds: list[float]) -> None:
         self._threads.run_timed(self._prepare(commands), seconds)
 
+    def time_commands(self, batch: Batch) -> list[float]:
+        seconds: list[float] = []
+        self._threads.run_timed(self._prepared(batch), seconds, with_transfers=True)
+        return seconds
+
+    def time_batch(self, batch: Batch) -> float:
+        return sum(self.time_commands(batch))
+
     def close(self) -> None:
         self._blocks.trim(0)
+
+    def _prepared(self, batch: Batch) -> Jobs:
+        jobs: Jobs = batch.prepared or self._prepare(batch.commands)
+        batch.prepared = jobs
+        return jobs
 
     def _prepare(self, commands: Sequence[Command]) -> Jobs:
         """Return a job for each command. Jobs run one after another, so barriers need none."""
@@ -95,7 +106,10 @@ class CpuDevice:
     def _job(self, command: Dispatch | Fill | Copy | Update) -> Job:
         pool = self._threads
         if isinstance(command, Dispatch):
-            return Job(*command, threads=pool.threads, is_dispatch=True)
+            kernel, grid, constants, ranges, name, _ = command
+            return Job(
+                kernel, grid, constants, ranges, name, threads=pool.threads, is_dispatch=True
+            )
         if isinstance(command, Fill):
             words = struct.unpack("<2I", (command.pattern * 8)[:8])
             return self._transfer(pool.fill, words, [command.target], "fill")

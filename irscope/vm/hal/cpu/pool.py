@@ -72,7 +72,7 @@ class ThreadPool:
     def run(self, jobs: Jobs) -> None:
         self._check(jobs, *self._enter(jobs, None))
 
-    def run_timed(self, jobs: Jobs, seconds: list[float]) -> None:
+    def run_timed(self, jobs: Jobs, seconds: list[float], *, with_transfers: bool = False) -> None:
         """Run the jobs, and append the time of each dispatch that finished, also if a later one
         then failed.
         """
@@ -83,7 +83,7 @@ class ThreadPool:
         seconds += [
             end - start + (end_nanoseconds - start_nanoseconds) / 1e9
             for job, start, start_nanoseconds, end, end_nanoseconds in fields
-            if job.is_dispatch
+            if job.is_dispatch or with_transfers
         ]
         self._check(jobs, succeeded, failure)
 

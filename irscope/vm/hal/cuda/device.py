@@ -2,10 +2,11 @@
 
 import weakref
 from collections import deque
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
 from functools import partial
+from itertools import pairwise
 from typing import Any, NamedTuple
 
 from msgspec import Struct
@@ -14,7 +15,7 @@ from irscope.vm.executables import cuda as executable
 from irscope.vm.hal.cuda.context import ContextLost, primary_context
 from irscope.vm.hal.cuda.driver import describe
 from irscope.vm.hal.cuda.graphs import Graph, GraphError, pause
-from irscope.vm.hal.device import Batch, Command, Copy, Dispatch, Fill, Range, Update
+from irscope.vm.hal.device import Barrier, Batch, Command, Copy, Dispatch, Fill, Range, Update
 from irscope.vm.hal.gpu import checks
 from irscope.vm.hal.gpu.pool import Block, OutOfMemory, Pool
 from irscope.vm.status import Trap
@@ -25,6 +26,7 @@ _RUNS_BEFORE_GRAPH = 2  # making one costs more than a run, so only a batch that
 _OLDEST_DRIVER = 12000  # the first that takes PTX 8.0
 _PAUSE_MICROSECONDS, _FIRST_PAUSE_MICROSECONDS = 50, 5000  # the first launch is far slower
 _NON_BLOCKING = 1
+MAX_TIMED_TOGETHER = 128  # the driver queues only so much behind a pause
 _RESTART = (
     "after a kernel's fault, CUDA refuses all work of this process, PyTorch's too: start a new one"
 )
@@ -56,7 +58,7 @@ class CudaDevice:
         self.target = describe(gpu)
         self._driver = driver
         self._ticket = 0
-        self._pause = _FIRST_PAUSE_MICROSECONDS
+        self._first_pause = _FIRST_PAUSE_MICROSECONDS
         self._running: deque[Submission] = deque()
         self._functions: list[Any] = []
         self._prepared: weakref.WeakSet[Batch] = weakref.WeakSet()
@@ -72,7 +74,7 @@ class CudaDevice:
             # A blocking stream is tied to the default one, which PyTorch uses: each would wait for
             # the other, and work on the default stream would fail while a graph is captured.
             self._stream = driver.Stream(_NON_BLOCKING)
-            self._timers = [driver.Event(), driver.Event()]
+            self._timers: list[Any] = []
 
     def accepts_id(self, pattern: str) -> bool:
         return fnmatchcase(self.name, pattern)
@@ -114,8 +116,7 @@ class CudaDevice:
 
     def submit(self, batch: Batch) -> int:
         if batch.prepared is None:
-            steps = [step for command in batch.commands for step in self._steps(command)]
-            batch.prepared = Prepared(steps)
+            batch.prepared = Prepared(self._all_steps(batch))
             self._prepared.add(batch)
         with self._current():
             batch.prepared.runs += 1
@@ -138,15 +139,19 @@ class CudaDevice:
                 self._running.popleft()
 
     def run_timed(self, dispatch: Dispatch) -> float:
-        self.wait(self._ticket)
-        with self._current():
-            start, end = self._timers
-            mark_start, mark_end = (partial(event.record, self._stream) for event in (start, end))
-            steps: list[Step] = [mark_start, *self._steps(dispatch), mark_end]
-            pause(self._stream.handle, self._pause)  # or the time would be that of launching
-            self._pause = _PAUSE_MICROSECONDS
-            self.wait(self.submit(Batch([dispatch], prepared=Prepared(steps))))
-            return float(end.time_since(start)) / 1000
+        return self.time_batch(Batch([dispatch]))
+
+    def time_commands(self, batch: Batch) -> list[float]:
+        commands = [each for each in batch.commands if not isinstance(each, Barrier)]
+        seconds = []
+        for first in range(0, len(commands), MAX_TIMED_TOGETHER):
+            some = commands[first : first + MAX_TIMED_TOGETHER]
+            seconds += self._time(some, [self._steps(each) for each in some])
+        return seconds
+
+    def time_batch(self, batch: Batch) -> float:
+        steps = batch.prepared.steps if batch.prepared else self._all_steps(batch)
+        return self._time(batch.commands, [steps])[0]
 
     def close(self) -> None:
         if self._stream is None:
@@ -178,6 +183,22 @@ class CudaDevice:
             if self._context.is_lost:
                 trap.hint = f"{_RESTART}. {trap.hint}"
             raise trap from None
+
+    def _time(self, commands: Sequence[Command], parts: Sequence[Iterable[Step]]) -> list[float]:
+        """Run the steps of the commands with an event between the parts, and return their times."""
+        self.wait(self._ticket)
+        with self._current():
+            while len(self._timers) <= len(parts):
+                self._timers.append(self._driver.Event())
+            timers = self._timers[: len(parts) + 1]
+            steps: list[Step] = [partial(timers[0].record, self._stream)]
+            for part, timer in zip(parts, timers[1:]):
+                steps += [*part, partial(timer.record, self._stream)]
+            # Unless all are queued before the first starts, the times would be those of launching.
+            pause(self._stream.handle, self._first_pause + _PAUSE_MICROSECONDS * len(commands))
+            self._first_pause = 0
+            self.wait(self.submit(Batch(commands, prepared=Prepared(steps))))
+            return [float(end.time_since(start)) / 1000 for start, end in pairwise(timers)]
 
     def _make_graph(self, batch: Batch) -> None:
         while self._abandoned:
@@ -231,6 +252,9 @@ class CudaDevice:
         function.prepare("P" * len(kernel.read_only) + "I" * kernel.constant_count)
         self._functions.append(function)
         return Kernel(len(self._functions) - 1, kernel, function.num_regs)
+
+    def _all_steps(self, batch: Batch) -> list[Step]:
+        return [step for command in batch.commands for step in self._steps(command)]
 
     def _steps(self, command: Command) -> Iterator[Step]:
         """Yield the driver calls of a command. A barrier has none, since a stream runs in order."""

@@ -5,6 +5,7 @@ from collections import deque
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager, suppress
 from fnmatch import fnmatchcase
+from itertools import accumulate, chain, pairwise
 from typing import Any
 
 import vulkan as vk
@@ -12,7 +13,7 @@ import vulkan as vk
 from irscope.targets import Target
 from irscope.vm.executables import vulkan as executable
 from irscope.vm.executables.spirv.loop_probe import MAX_ITERATIONS
-from irscope.vm.hal.device import Batch, Copy, Dispatch, Range
+from irscope.vm.hal.device import Barrier, Batch, Command, Copy, Dispatch, Range
 from irscope.vm.hal.gpu import checks
 from irscope.vm.hal.gpu.pool import Block, OutOfMemory, Pool
 from irscope.vm.hal.vulkan.adapter import Adapter
@@ -117,18 +118,14 @@ class VulkanDevice:
                 self._retire()
 
     def run_timed(self, dispatch: Dispatch) -> float | None:
-        self.wait(self._ticket)
-        batch, bits = Batch([dispatch]), self._adapter.timestamp_bits
-        with self._reporting():
-            self._record(batch, self._timestamps if bits else None)
-            self.wait(self.submit(batch))
-            if not bits:
-                return None
-            ticks = vk.ffi.new("uint64_t[2]")
-            flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
-            vk.vkGetQueryPoolResults(self._device, self._timestamps, 0, 2, 16, ticks, 8, flags)
-        elapsed: int = (ticks[1] - ticks[0]) % (1 << bits)
-        return elapsed * self._adapter.timestamp_nanoseconds / 1e9
+        return self.time_batch(Batch([dispatch]))
+
+    def time_commands(self, batch: Batch) -> list[float]:
+        commands = [each for each in batch.commands if not isinstance(each, Barrier)]
+        return self._time([[each, Barrier()] for each in commands])
+
+    def time_batch(self, batch: Batch) -> float | None:
+        return next(iter(self._time([batch.commands])), None)
 
     def close(self) -> None:
         if self._device is None:
@@ -157,9 +154,6 @@ class VulkanDevice:
             self._device, vk.vkGetDeviceQueue(self._device, family, 0), semaphore
         )
         self._command_pool = self._objects.create("CommandPool", queueFamilyIndex=family)
-        self._timestamps = self._objects.create(
-            "QueryPool", queryType=vk.VK_QUERY_TYPE_TIMESTAMP, queryCount=2
-        )
         self._memory, self._staging = self._pool(staging=False), self._pool(staging=True)
 
     def _stage(self, length: int) -> Range:
@@ -177,11 +171,23 @@ class VulkanDevice:
             del self._transfers[next(iter(self._transfers))]
         return self.submit(batch)
 
-    def _record(self, batch: Batch, timestamps: Any = None) -> Recording:
+    def _time(self, parts: Sequence[Sequence[Command]]) -> list[float]:
+        """Run the commands with a timestamp between the parts, and return the time of each part."""
+        self.wait(self._ticket)
+        batch, bits = Batch(list(chain.from_iterable(parts))), self._adapter.timestamp_bits
+        with self._reporting():
+            stamps = list(accumulate(map(len, parts), initial=0)) if bits else []
+            recording = self._record(batch, stamps)
+            self.wait(self.submit(batch))
+            ticks = recording.timestamps()
+        tick_seconds = self._adapter.timestamp_nanoseconds / 1e9
+        return [(end - start) % (1 << bits) * tick_seconds for start, end in pairwise(ticks)]
+
+    def _record(self, batch: Batch, stamps: Sequence[int] = ()) -> Recording:
         recording = Recording(self.target, self._device, self._command_pool, self._staging)
         self._recordings.add(recording)
         weakref.finalize(batch, self._abandoned.append, recording)
-        recording.record(batch.commands, timestamps)
+        recording.record(batch.commands, stamps)
         batch.prepared = recording
         return recording
 

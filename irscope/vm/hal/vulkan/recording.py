@@ -62,7 +62,9 @@ class Recording:
         self._device = device
         self._staging = staging
         self._room = Range(None, 0, 0)
-        self._descriptor_pool = None
+        self._descriptor_pool = self._query_pool = None
+        self._queries: dict[int, int] = {}
+        """The query of each timestamp, by the number of commands before it."""
         self._probes: list[tuple[Dispatch, memoryview]] = []
         self.objects = Objects(device)
         kind, handles = "CommandBufferAllocateInfo", ffi.new("VkCommandBuffer*")
@@ -73,25 +75,25 @@ class Recording:
         self.objects.callback(lib.vkFreeCommandBuffers, device, command_pool, 1, handles)
         self.handle = handles[0]
 
-    def record(self, commands: Sequence[Command], timestamps: Any = None) -> None:
-        """Record the commands.
-
-        With a query pool for `timestamps`, its first two queries time the commands.
-        """
+    def record(self, commands: Sequence[Command], stamps: Sequence[int] = ()) -> None:
+        """Record the commands, with a timestamp after each of these numbers of them."""
         self._reserve_descriptors([item.kernel for item in commands if isinstance(item, Dispatch)])
         call("vkBeginCommandBuffer", self.handle, _BEGIN)
-        if timestamps is not None:
-            lib.vkCmdResetQueryPool(self.handle, timestamps, 0, 2)
-        self._stamp(timestamps, 0)
+        if stamps:
+            self._queries = {position: query for query, position in enumerate(sorted({*stamps}))}
+            kind, count = vk.VK_QUERY_TYPE_TIMESTAMP, len(self._queries)
+            self._query_pool = self.objects.create("QueryPool", queryType=kind, queryCount=count)
+            lib.vkCmdResetQueryPool(self.handle, self._query_pool, 0, count)
         # The fewer a barrier names, the fewer caches a driver flushes for it.
         is_plain = all(isinstance(command, Dispatch | Barrier) for command in commands)
         users = _KERNELS if is_plain else _DEVICE
-        for command in commands:
+        for position, command in enumerate(commands):
+            self._stamp(position)
             if isinstance(command, Barrier):
                 self._barrier(users, users)
             else:
                 self._add(command)
-        self._stamp(timestamps, 1)
+        self._stamp(len(commands))
         self._barrier(users, _ALL)  # later submissions, and the host, must see what this one wrote
         call("vkEndCommandBuffer", self.handle)
 
@@ -102,10 +104,21 @@ class Recording:
             probe[:] = PROBE
         return spoiled[0][0] if spoiled else None
 
-    def _stamp(self, timestamps: Any, query: int) -> None:
-        if timestamps is not None:
+    def timestamps(self) -> list[int]:
+        """Return the device's ticks at each timestamp, once the commands have run."""
+        if not (count := len(self._queries)):
+            return []
+        ticks = ffi.new("uint64_t[]", count)
+        flags = vk.VK_QUERY_RESULT_64_BIT | vk.VK_QUERY_RESULT_WAIT_BIT
+        vk.vkGetQueryPoolResults(
+            self._device, self._query_pool, 0, count, 8 * count, ticks, 8, flags
+        )
+        return list(ticks)
+
+    def _stamp(self, position: int) -> None:
+        if (query := self._queries.get(position)) is not None:
             stage = vk.VK_PIPELINE_STAGE_BOTTOM_OF_PIPE_BIT
-            lib.vkCmdWriteTimestamp(self.handle, stage, timestamps, query)
+            lib.vkCmdWriteTimestamp(self.handle, stage, self._query_pool, query)
 
     def _add(self, command: Command) -> None:
         match command:
