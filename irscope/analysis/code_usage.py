@@ -8,6 +8,7 @@ from contextlib import suppress
 from msgspec import Struct
 from msgspec.structs import replace
 
+from irscope.analysis.dataflow import dataflow, with_dataflow
 from irscope.analysis.dispatches import Launch, kernel_usages, launches
 from irscope.analysis.module_facts import of_module
 from irscope.analysis.vendor_tools import assembled_usage, find_ptxas
@@ -45,8 +46,8 @@ _Key = tuple[str, str | None]
 
 
 def measured_launches(capture: Capture, call: FunctionCall | None = None) -> list[Launch]:
-    """Return the launches with all that their kernels' code tells, however long that takes."""
-    rows = launches(capture, call)
+    """Return the launches with their edges and all that their code tells, however long it takes."""
+    rows: Sequence[Launch] = with_dataflow(launches(capture, call), dataflow(capture))
     if not (rows or call):
         rows = unlaunched_kernels(capture, rows)
     return with_code_usage(capture, rows, assemble_all=True)

@@ -1,6 +1,6 @@
 """The dispatches in the order of execution, each with its kernel's resource usage."""
 
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -27,6 +27,30 @@ class Binding(Struct, frozen=True):
     type: str | None
 
 
+class Flow(Struct, frozen=True):
+    """What a binding holds, where that came from and where it goes. Dispatches are by index."""
+
+    name: str | None = None
+    origins: Origins = ()
+    reads: bool = True
+    """False if the dispatch only writes it. One that is updated in place is read and written."""
+    written_by: tuple[int, ...] = ()
+    sources: tuple[str, ...] = ()
+    """What else made its bytes: `input0`, `constant`, `global`, `fill`, `host` or `scratch`.
+
+    `nothing` means that some were never written.
+    """
+    read_by: tuple[int, ...] = ()
+    """Those that read what this dispatch writes to it."""
+    result: str | None = None
+    is_complete: bool = False
+    """False if it may have other writers or readers, whose bindings the file does not narrow."""
+
+    @property
+    def is_weight(self) -> bool:
+        return "constant" in self.sources or (self.name or "").startswith("@")
+
+
 class Launch(Struct, frozen=True):
     """One launch; or a kernel that was never launched, as when the compile failed."""
 
@@ -46,6 +70,8 @@ class Launch(Struct, frozen=True):
     constants: tuple[int | None, ...] = ()
     values: DispatchValues | None = None
     """If the run had `--values`."""
+    flows: tuple[Flow, ...] = ()
+    """One for each binding, once `with_dataflow` has added them."""
 
 
 def kernel_usages(capture: Capture) -> dict[str, ResourceUsage]:
@@ -129,6 +155,15 @@ def launches(
             if usage.kernel not in launched or usage != usages[usage.kernel]:
                 result.append(Launch(len(result), usage.kernel, usage, usage.origins))
     return result
+
+
+def own_origins(rows: Sequence[Launch]) -> Callable[[Launch], Origins]:
+    """Return a function that gives a launch's origins, without the chief ops of the others.
+
+    Two layers that share one constant have each other's ops among their origins.
+    """
+    chiefs = {launch.origins[0] for launch in rows if launch.origins}
+    return lambda it: (*it.origins[:1], *(each for each in it.origins[1:] if each not in chiefs))
 
 
 def _known(value: int | None, otherwise: int | None) -> int | None:

@@ -6,8 +6,8 @@ from typing import TYPE_CHECKING
 
 from irscope.importers.resource_usage import ResourceUsage
 from irscope.ir.skeleton.tokens import OP_START
-from irscope.support.origin import Origins, layer_of
-from irscope.support.text import count, format_bytes
+from irscope.support.origin import Origin, Origins, layer_of
+from irscope.support.text import count, format_bytes, printable
 from irscope.vm.executables import RegisterUsage
 
 if TYPE_CHECKING:
@@ -38,6 +38,12 @@ def layer_beside(name: str | None, origins: Origins) -> str:
     return "" if (name or "").removeprefix("for ") == layer else layer
 
 
+def dot_text(*lines: str) -> str:
+    """Return lines as one quoted string of Graphviz's, in which nothing is read as markup."""
+    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
+    return '"' + "\\n".join(printable(line).translate(escapes) for line in lines if line) + '"'
+
+
 def running_pass(row: "RunningPass") -> str:
     """Return where a compile is, as `in cse, on main_dispatch_0`."""
     if row.name is None:
@@ -61,6 +67,11 @@ class SourceText:
         if not origins or not 0 < origins[0].line <= len(self._files.get(origins[0].file, ())):
             return None
         return self._files[origins[0].file][origins[0].line - 1]
+
+    def op(self, origin: Origin) -> str | None:
+        """Return an op's result and its name, as `%scores = linalg.matmul`."""
+        start = OP_START.match(self.line((origin,)) or "")
+        return start[0].strip() if start else None
 
     def name(self, origins: Origins) -> str | None:
         """Return `table` for `loc("table")`, or else the op's result in the source: `%scores`."""

@@ -8,8 +8,10 @@ from contextlib import ExitStack
 from pathlib import Path
 from typing import Any, Literal, Self
 
+from irscope.analysis.code_usage import with_code_usage
+from irscope.analysis.dataflow import find_dispatches
 from irscope.analysis.findings import Verdict
-from irscope.analysis.reports import by_name, findings
+from irscope.analysis.reports import by_name, dispatches, findings
 from irscope.api.settings import Source, file_of, input_specs, log, options_of, unpasted
 from irscope.capture.registers import NULL, Ref
 from irscope.console import Console, describe
@@ -167,6 +169,17 @@ class Debugger:
                 return self.check()
             self._reason(self._session.run_to_end())
         return by_name.document(self._session.capture, subject, self._session.options.at_call)
+
+    def dataflow(self, dispatch: int | str) -> list[dict[str, Any]]:
+        """Return dispatches as `report` has them, with each binding's writers and readers.
+
+        Give a number, or a part of the name of a layer, a source op or a weight.
+        """
+        if self._session.stop is None:
+            self._reason(self._session.run_to_end())
+        capture = self._session.capture
+        found = find_dispatches(capture, str(dispatch), capture.call_at(self._session.cursor))
+        return list(dispatches.document(with_code_usage(capture, found))["dispatches"])
 
     def check(self) -> dict[str, Any]:
         """Return what `irscope check --json` prints, running again without any edits."""

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @program_options
 @value_options
 @click.option("--format", type=click.Choice(["text", "json", "dot"]), default="text")
-@click.option("--all", "unfolded", is_flag=True, help="Fences, calls: fold nothing.")
+@click.option("--all", "unfolded", is_flag=True, help="Fences, calls, graphs: fold nothing.")
 @click.option("--limits-of", metavar="TARGET", help="Dispatches: use this target's limits.")
 @at_call_option
 @json_option
@@ -41,12 +41,13 @@ def command(
       irscope report memory model.vmfb --input 1x512xi64=1 --device sim
       irscope report fences model.mlir --format dot | dot -Tsvg > fences.svg
       irscope report dispatches model.mlir --target sm_80 --limits-of rdna2
+      irscope report dispatches model.mlir --format dot | dot -Tsvg > dataflow.svg
     """
     from irscope.analysis.reports.caveats import caveats
     from irscope.cli.common import recorded
 
-    if format == "dot" and (subject != "fences" or as_json):
-        raise UsageError("--format dot is for `report fences`, without --json")
+    if format == "dot" and (subject not in ("fences", "dispatches") or as_json):
+        raise UsageError("--format dot is for `report fences` and `report dispatches`, not --json")
     if limits_of and subject != "dispatches":
         raise UsageError("--limits-of is for `report dispatches`")
     format = "json" if as_json else format
@@ -76,7 +77,7 @@ def _report(
     from irscope.analysis.code_usage import measured_launches
     from irscope.analysis.fences import fence_graph
     from irscope.analysis.memory import memory as memory_of
-    from irscope.analysis.reports import calls, dispatches, fences, memory
+    from irscope.analysis.reports import calls, dataflow, dispatches, fences, memory
     from irscope.targets import find_target
 
     call = numbered_call(capture, at_call)
@@ -92,6 +93,8 @@ def _report(
             return fences.document(graph)
         return fences.dot(graph) if format == "dot" else fences.lines(graph, unfolded)
     rows = measured_launches(capture, call)
+    if format == "dot":
+        return dataflow.dot(rows, capture.function_calls(), unfolded)
     if limits_of:
         target = find_target(limits_of)
         rows = [replace(row, usage=row.usage.against(target)) for row in rows]

@@ -3,7 +3,8 @@
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from pathlib import Path
 
-from irscope.analysis.reports import by_name
+from irscope.analysis.dataflow import find_dispatches
+from irscope.analysis.reports import by_name, dataflow
 from irscope.capture.registers import Reading, Ref
 from irscope.console import describe, kernels
 from irscope.console.breaking import breakpoint_table
@@ -161,6 +162,23 @@ def report(console: Console, text: str) -> Iterator[str]:
     if name == "check":
         console.session.take_every_pass()
     return by_name.lines(console.session.state().capture, name, at_call)
+
+
+@command("dataflow [DISPATCH|TEXT]")
+def show_dataflow(console: Console, text: str) -> Iterator[str]:
+    """Show what a dispatch's bindings hold, and which dispatches wrote and read them.
+
+    Give its number, or a part of the name of its layer, source op or weight, which is looked for
+    in the cursor's call first. With neither, it is the dispatch at the cursor.
+    """
+    state = console.session.state()
+    if not (text or state.dispatch):
+        raise UsageError("the program is not at a dispatch", hint="give a number or a layer's name")
+    wanted = text or str(state.position.dispatch)
+    for launch in find_dispatches(state.capture, wanted, state.call):
+        layer = layer_of(launch.origins)
+        yield f"dispatch {launch.index}, {launch.name}" + (f", layer {layer}" if layer else "")
+        yield from (f"  {line}" for line in dataflow.lines([launch], numbered=False))
 
 
 @command("record FILE")

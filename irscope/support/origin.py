@@ -12,6 +12,8 @@ _STRING = r'"(?:[^"\\]|\\.)+"'
 _NAME = re.compile(rf"(?:callsite\(|fused\[)*({_STRING})(?!:)")
 _STRING_OR_FRAME = re.compile(rf"({_STRING})(?::(\d{{1,9}}))?")
 _FRAMEWORK_FILE = re.compile(r"(?:^|-packages/)(?:torch|jax|flax|iree)/")
+_PART = re.compile(r"[./]*[^./]+(?:\.(?:py:)?\d+(?![^./]))*")
+"""A number stays with the name before it: `layers.0` is one level, and so is `bert.py:194`."""
 MAX_FRAMES = 3
 """How many frames of a call stack or a fused location are kept. The source has the rest."""
 
@@ -53,6 +55,12 @@ def layers_of(origins: Iterable[Origin]) -> list[str]:
 
 def layer_of(origins: Iterable[Origin]) -> str | None:
     return next((layer for each in origins for layer in layers_of([each])), None)
+
+
+def modules_around(layer: str) -> list[str]:
+    """Return the modules that hold a layer, the outermost first, and then the layer itself."""
+    ends = [part.end() for part in _PART.finditer(layer)][:-1]
+    return [*(layer[:end] for end in ends), layer] if layer else []
 
 
 @lru_cache(maxsize=4096)

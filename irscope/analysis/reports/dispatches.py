@@ -1,11 +1,13 @@
 """`irscope report dispatches`."""
 
 from collections.abc import Iterator, Sequence
+from itertools import chain, repeat
 from typing import Any
 
 from msgspec.structs import asdict
 
-from irscope.analysis.dispatches import Launch
+from irscope.analysis.dispatches import Flow, Launch
+from irscope.analysis.reports import dataflow
 from irscope.analysis.wording import (
     location,
     occupancy_share,
@@ -67,7 +69,10 @@ def _launch(launch: Launch) -> dict[str, Any]:
             }
             for buffer in usage.buffers
         ],
-        "bindings": [asdict(binding) for binding in launch.bindings],
+        "bindings": [
+            asdict(binding) | dataflow.document(flow)
+            for binding, flow in zip(launch.bindings, chain(launch.flows, repeat(Flow())))
+        ],
         "values": _values(launch.values) if launch.values else None,
     }
 
@@ -111,6 +116,8 @@ def lines(launches: Sequence[Launch]) -> Iterator[str]:
             for launch in launches
         ],
     )
+    if edges := list(dataflow.lines(launches)):
+        yield from ("", *edges)
     for usage in {launch.name: launch.usage for launch in launches}.values():
         if details := list(_usage(usage)):
             yield ""

@@ -7,9 +7,9 @@ from typing import Any
 from irscope.analysis.fence_folds import find_folds
 from irscope.analysis.fence_layout import draw
 from irscope.analysis.fences import FenceGraph
-from irscope.analysis.wording import location, plan_note, short_location
+from irscope.analysis.wording import dot_text, location, plan_note, short_location
 from irscope.support.tables import table
-from irscope.support.text import count, printable
+from irscope.support.text import count
 
 _SHAPES = {"submission": "box", "join": "diamond", "fence": "ellipse", "wait": "invhouse"}
 _COLOURS = {"signalled": "darkgreen", "pending": "darkorange", "failed": "red"}
@@ -70,19 +70,14 @@ def dot(graph: FenceGraph) -> Iterator[str]:
     yield "digraph fences {"
     for number, lane in enumerate(graph.lanes):
         yield f"  subgraph cluster_{number} {{"
-        yield f"    label={_quoted(lane)};"
+        yield f"    label={dot_text(lane)};"
         for node in graph.nodes:
             if node.lane == lane:
-                label = _quoted(node.label, short_location(node.origins))
+                label = dot_text(node.label, short_location(node.origins))
                 look = f"shape={_SHAPES[node.kind]}, color={_COLOURS.get(node.state(), 'black')}"
-                yield f"    {_quoted(node.key)} [label={label}, {look}];"
+                yield f"    {dot_text(node.key)} [label={label}, {look}];"
         yield "  }"
     for node in graph.nodes:
         for source in graph.inputs(node):
-            yield f"  {_quoted(source.key)} -> {_quoted(node.key)};"
+            yield f"  {dot_text(source.key)} -> {dot_text(node.key)};"
     yield "}"
-
-
-def _quoted(*lines: str) -> str:
-    escapes = str.maketrans({"\\": "\\\\", '"': '\\"', "&": "&amp;"})
-    return '"' + "\\n".join(printable(line).translate(escapes) for line in lines if line) + '"'

@@ -1,13 +1,12 @@
 """A model's layers as a tree that folds, with their errors if they have been compared."""
 
-import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
 from msgspec import Struct
 
-from irscope.analysis.dispatches import Launch
-from irscope.support.origin import Origins, layer_of, layers_of
+from irscope.analysis.dispatches import Launch, own_origins
+from irscope.support.origin import Origins, layer_of, layers_of, modules_around
 from irscope.triage.layers.results import Layer, Status
 from irscope.ui.models import cells
 from irscope.ui.models.spans import Line
@@ -23,9 +22,6 @@ MARKS: dict[Status, tuple[str, str]] = {
     "unplaced": ("faint", "?"),
 }
 """A module has the first of these that any of its layers has."""
-
-_PART = re.compile(r"[./]*[^./]+(?:\.(?:py:)?\d+(?![^./]))*")
-"""A number stays with the name before it: `layers.0` is one level, and so is `bert.py:194`."""
 
 
 class Node(Struct, eq=False, dict=True):
@@ -106,8 +102,9 @@ class LayerTree(Table[Node]):
         self._by_name: dict[str, Node] = {}
         for layer in layers:
             self._add(layer.name).layer = layer
+        origins_of = own_origins(launches)
         for launch in () if layers else launches:
-            for name in layers_of(sorted(launch.origins, key=lambda origin: origin.line)):
+            for name in layers_of(sorted(origins_of(launch), key=lambda origin: origin.line)):
                 self._add(name).launches.append(launch)
         _join_only_children(self._root)
         self._by_name = {node.name: node for node in self._root.walk() if node.parent}
@@ -137,8 +134,7 @@ class LayerTree(Table[Node]):
 
     def _add(self, name: str) -> Node:
         node = self._root
-        ends = [part.end() for part in _PART.finditer(name)][:-1]
-        for prefix in (*(name[:end] for end in ends), name):
+        for prefix in modules_around(name) or [name]:
             if prefix not in self._by_name:
                 self._by_name[prefix] = Node(prefix, node)
                 node.children.append(self._by_name[prefix])
