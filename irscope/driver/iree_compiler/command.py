@@ -23,6 +23,9 @@ _PRINT_FLAGS = (
 )
 OLD_DUMP_FLAGS = (*_PRINT_FLAGS, "--mlir-elide-elementsattrs-if-larger=16")
 """Those of `dump_flags` that every release has."""
+UNVERIFIED_DUMPS = "--mlir-print-assume-verified"
+"""MLIR verifies a dump on its thread pool while it holds a lock that the pool's other tasks wait
+for, which can hang for good. Where a dump may be of invalid IR, threading is disabled instead."""
 PHASES_FLAG = "dump-compilation-phases-to"
 _DUMP_WORDS = ("dump", "print", "keep", "save-temps", "reproducer")
 _CHOOSES_TARGET = ("iree-hal-target-device", "iree-hal-target-backends")
@@ -106,7 +109,8 @@ def dump_flags(passes: Path, phases: Path, source_lines: int) -> list[str]:
     progress = f"--mlir-print-ir-before={','.join(KERNEL_PASSES)}"
     if source_lines <= MAX_LINES_FOR_EVERY_PASS:
         progress = "--mlir-print-ir-before-all"
-    return [*_PRINT_FLAGS, progress, *_output_flags(passes, phases, 256, 522)]
+    outputs = _output_flags(passes, phases, 256, 522)
+    return [*_PRINT_FLAGS, progress, "--mlir-disable-threading", *outputs]
 
 
 def milestone_flags(passes: Path, phases: Path) -> list[str]:
@@ -115,6 +119,7 @@ def milestone_flags(passes: Path, phases: Path) -> list[str]:
         f"--mlir-print-ir-before={','.join([*KERNEL_PASSES, *NARROWING_PASSES])}",
         f"--mlir-print-ir-after={','.join([*KERNEL_PASSES[:1], *NARROWING_PASSES, *PLAN_PASSES])}",
         "--mlir-print-debuginfo",
+        UNVERIFIED_DUMPS,
         *_output_flags(passes, phases, 1024, 4096),
     ]
 

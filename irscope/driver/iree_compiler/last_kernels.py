@@ -7,6 +7,7 @@ from pathlib import Path
 from msgspec.structs import replace
 
 from irscope.driver.iree_compiler.caching import IreeBuild
+from irscope.driver.iree_compiler.command import UNVERIFIED_DUMPS
 from irscope.driver.iree_compiler.compiling import run_to_success
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.importers.dialects.last_kernels import Dump, kernels_in_dumps, resources_for
@@ -33,6 +34,7 @@ def compile_with_kernels(
         f"--mlir-print-ir-before={_TRANSLATION},{','.join(_LAST_PASSES)}",
         f"--mlir-print-ir-tree-dir={dumps}",
         "--mlir-print-debuginfo",
+        UNVERIFIED_DUMPS,
         "--mlir-elide-resource-strings-if-larger=64",
     ]
     run_to_success([*command, *flags, str(source), "-o", str(work / "module.vmfb")])

@@ -13,6 +13,7 @@ from itertools import groupby
 from pathlib import Path
 from typing import NamedTuple
 
+from irscope.driver.iree_compiler.command import UNVERIFIED_DUMPS
 from irscope.driver.iree_compiler.compiling import run_to_success
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.emulator import KernelIr
@@ -38,6 +39,7 @@ MAX_RESOURCE_LENGTH = 1024
 _DUMPING = (
     *("--mlir-print-ir-after-all", "--mlir-print-ir-after-change", "--mlir-print-debuginfo"),
     f"--mlir-elide-resource-strings-if-larger={MAX_RESOURCE_LENGTH}",
+    UNVERIFIED_DUMPS,
 )
 _CONTAINERS = ("iree-op-pipeline-adaptor", "iree-util-fixed-point-iterator")
 """These passes only run others."""
