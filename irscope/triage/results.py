@@ -95,6 +95,9 @@ class Changes(Struct, frozen=True):
 
     dispatches: tuple[int, int]
     peak_bytes: tuple[int | None, int | None]
+    start_up_peak_bytes: tuple[int | None, int | None]
+    call_peak_bytes: tuple[int | None, int | None]
+    """With what start-up left. `peak_bytes` is of the whole run."""
     shared_memory_bytes: tuple[int | None, int | None]
     kernels: tuple[list[str], list[str]]
     """Those that only this side has."""
@@ -102,7 +105,8 @@ class Changes(Struct, frozen=True):
     def lines(self) -> Iterator[str]:
         figures = {
             "dispatches": self.dispatches,
-            "peak memory": self.peak_bytes,
+            "peak memory in calls": self.call_peak_bytes,
+            "peak memory in start-up": self.start_up_peak_bytes,
             "most shared memory": self.shared_memory_bytes,
         }
         for title, (mine, other) in figures.items():

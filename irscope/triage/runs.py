@@ -145,6 +145,8 @@ class WrongDispatch(NamedTuple):
 class Run(Struct):
     trace: Trace = field(default_factory=Trace)
     dispatches: list[Launched] = []
+    start_up_peak_bytes: int | None = None
+    call_peak_bytes: int | None = None
     peak_bytes: int | None = None
     wrong: list[WrongDispatch] = []
     unchecked: dict[int, str] = {}
@@ -167,6 +169,9 @@ def examine(build: Build, call: Call, limits: Limits) -> Run:
     for array in (each for each in results if isinstance(each, np.ndarray)):
         sources = next(returned, ()) if len(checker.returned) == len(results) else ()
         run.trace.results.append(ObservedTensor(array, Tolerance(array.dtype), sources=sources))
+    devices = checker.machine.runtime.devices
+    run.start_up_peak_bytes = sum(each.start_up_peak_bytes for each in devices)
+    run.call_peak_bytes = sum(each.calls_peak_bytes for each in devices)
     run.peak_bytes = checker.machine.peak_bytes
     return run
 

@@ -56,6 +56,8 @@ class Machine:
             with self._running():
                 self._interpreter.run(self.module.exports[INITIALIZER], [])
                 self.runtime.queue.run_ready()
+            for handle in self.runtime.devices:
+                handle.end_start_up()
         self._is_initialized = True
 
     def call(

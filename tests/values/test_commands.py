@@ -54,6 +54,33 @@ def test_against_other_options(irscope):
     assert out.startswith("equal") and "dispatches: " in out and " against " in out
 
 
+def test_the_peak_of_start_up_does_not_hide_that_of_the_call(irscope, tmp_path):
+    (path := tmp_path / "table.mlir").write_text("""
+        util.global private @table : tensor<4xf32>
+        util.initializer {
+          %one = util.unfoldable_constant dense<1.0> : tensor<4096xf32>
+          %all = math.exp %one : tensor<4096xf32>
+          %kept = util.optimization_barrier %all : tensor<4096xf32>
+          %few = tensor.extract_slice %kept[1] [4] [2] : tensor<4096xf32> to tensor<4xf32>
+          util.global.store %few, @table : tensor<4xf32>
+          util.return
+        }
+        func.func @main(%x: tensor<4xf32>) -> tensor<4xf32> {
+          %table = util.global.load @table : tensor<4xf32>
+          %0 = arith.addf %x, %table : tensor<4xf32>
+          %1 = math.exp %0 : tensor<4xf32>
+          return %1 : tensor<4xf32>
+        }""")
+    other = tmp_path / "more.mlir"
+    barrier = "%kept = util.optimization_barrier %0 : tensor<4xf32>\n%1 = math.exp %kept"
+    other.write_text(path.read_text().replace("%1 = math.exp %0", barrier))
+    outcome = irscope("compare", path, other, "--input=4xf32=1", "--json")
+    changes = json.loads(outcome.out)["changes"]
+    start_up, call = changes["start_up_peak_bytes"], changes["call_peak_bytes"]
+    assert start_up[0] == start_up[1] >= 4096 * 4
+    assert call[0] < call[1] < 4096
+
+
 def test_sums_in_another_order_are_no_difference(irscope):
     """With equal elements, what is left after the mean is taken away is all rounding."""
     tool("iree-compile")

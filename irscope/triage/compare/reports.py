@@ -58,6 +58,8 @@ def _changes(ours: Run, theirs: Run) -> Changes:
     return Changes(
         dispatches=(len(ours.dispatches), len(theirs.dispatches)),
         peak_bytes=(ours.peak_bytes, theirs.peak_bytes),
+        start_up_peak_bytes=(ours.start_up_peak_bytes, theirs.start_up_peak_bytes),
+        call_peak_bytes=(ours.call_peak_bytes, theirs.call_peak_bytes),
         shared_memory_bytes=(_most_shared_memory(ours), _most_shared_memory(theirs)),
         kernels=(_only_in(ours, theirs), _only_in(theirs, ours)),
     )

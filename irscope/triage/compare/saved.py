@@ -50,7 +50,10 @@ def saved_run(capture: Capture, name: str, at_call: int | None) -> Run:
         run.trace.results.append(ObservedTensor(array, Tolerance(array.dtype)))
     if failure := capture.failure:
         run.trace.failure = IrscopeError(failure.message, at=next(iter(failure.origins), None))
-    run.peak_bytes = sum(each.peak_bytes for each in memory(capture).devices.values())
+    timelines = memory(capture).devices.values()
+    run.start_up_peak_bytes = sum(each.start_up_peak for each in timelines)
+    run.call_peak_bytes = sum(each.calls_peak for each in timelines)
+    run.peak_bytes = sum(each.peak_bytes for each in timelines)
     return run
 
 

@@ -34,8 +34,12 @@ class DeviceHandle(Object):
         self.ticket = 0
         """Of the last work that it was given."""
         self.live_bytes = self.peak_bytes = self.allocated_bytes = 0
+        self.start_up_peak_bytes = self.calls_peak_bytes = 0
         self.guard_bytes = 0
         """Room to leave after each new allocation, which no account counts."""
+
+    def end_start_up(self) -> None:
+        self.start_up_peak_bytes, self.calls_peak_bytes = self.peak_bytes, self.live_bytes
 
     def shares_memory_with(self, other: "DeviceHandle") -> bool:
         return self is other or self.device.name == other.device.name in ("cpu", "sim")
@@ -197,6 +201,7 @@ class Allocation(Buffer):
         owner.live_bytes += self.size
         owner.allocated_bytes += self.size
         owner.peak_bytes = max(owner.peak_bytes, owner.live_bytes)
+        owner.calls_peak_bytes = max(owner.calls_peak_bytes, owner.live_bytes)
         if observer := owner.state.observer:
             observer.buffer_allocated(
                 Allocated(self.id, self.size, owner.index, self.category, self.site, self.imported)
