@@ -22,3 +22,16 @@ _shared.mkdir(exist_ok=True)
 
 # A shell starts a background job with SIGINT ignored, and every process below would inherit that.
 signal.signal(signal.SIGINT, signal.default_int_handler)
+
+# As the command line does, before NumPy is imported: its idle threads would spin on the other core.
+os.environ["OPENBLAS_THREAD_TIMEOUT"] = "4"
+
+
+def pytest_collection(session):
+    """Run in each process that runs tests, and not in the one that only hands them out."""
+    if session.config.pluginmanager.has_plugin("dsession"):
+        return
+    from irscope.driver.isolation import Child
+    from tests import fork_server, preloaded  # noqa: F401
+
+    Child._spawn = fork_server.spawn
