@@ -1,6 +1,7 @@
 """Checks ops against their declarations, and values against the rules of SSA."""
 
 from collections.abc import Callable, Sequence
+from functools import partial
 from typing import TypeVar
 
 from irscope.ir.core import Block, Op, Region, Trait, Value
@@ -12,17 +13,23 @@ T = TypeVar("T")
 
 def verify(root: Op) -> None:
     """Raise a `CompileError` at the first op at fault."""
-    _verify_op(root, set())
+    _verify_op(root, set(), set())
 
 
-def _verify_op(op: Op, visible: set[Value]) -> None:
+def _verify_op(op: Op, visible: set[Value], accepted: set[object]) -> None:
+    """`accepted` has each kind of op with the types that it has passed with, as most repeat."""
     for position, value in enumerate(op.operands):
         if value not in visible:
             op.fail(f"uses operand {position} where it is not yet, or not always, defined")
-    _check_declaration(op)
+    types = [value.type for value in (*op.operands, *op.results)]
+    if (signature := (type(op), op.segments, len(op.results), *types)) not in accepted:
+        _check_counts(op)
+        _check_types(op)
+        accepted.add(signature)
+    _check_parts(op)
     inner = set() if Trait.ISOLATED in op.traits else visible
     for region in op.regions:
-        walk_dominators(region, lambda block: _verify_block(op, block, inner), inner.discard)
+        walk_dominators(region, partial(_verify_block, op, inner, accepted), inner.discard)
     op.verify()
 
 
@@ -44,7 +51,9 @@ def walk_dominators(
                 forget(each)
 
 
-def _verify_block(owner: Op, block: Block, visible: set[Value]) -> list[Value]:
+def _verify_block(
+    owner: Op, visible: set[Value], accepted: set[object], block: Block
+) -> list[Value]:
     defined = list(block.arguments)
     visible.update(defined)
     ends = block.last is not None and Trait.TERMINATOR in block.last.traits
@@ -53,7 +62,7 @@ def _verify_block(owner: Op, block: Block, visible: set[Value]) -> list[Value]:
     for op in block.ops:
         if op.next is not None and Trait.TERMINATOR in op.traits:
             op.fail("must be the last op of its block")
-        _verify_op(op, visible)
+        _verify_op(op, visible, accepted)
         visible.update(op.results)
         defined += op.results
     return defined
@@ -106,13 +115,17 @@ def _successors(block: Block) -> tuple[Block, ...]:
     return block.last.successors if block.last else ()
 
 
-def _check_declaration(op: Op) -> None:
+def _check_counts(op: Op) -> None:
     definition = op.definition
     if op.segments is None:
         _check_count(op, "operands", len(op.operands), definition.operands)
     elif len(op.segments) != len(definition.operands) or sum(op.segments) != len(op.operands):
         op.fail(f"has {len(op.operands)} operands, but its segments are {list(op.segments)}")
     _check_count(op, "results", len(op.results), definition.results)
+
+
+def _check_parts(op: Op) -> None:
+    definition = op.definition
     extra_regions = len(op.regions) - len(definition.regions)
     if extra_regions < 0 or (extra_regions and not op.has_more_regions):
         op.fail(f"needs {len(definition.regions)} regions, not {len(op.regions)}")
@@ -124,7 +137,6 @@ def _check_declaration(op: Op) -> None:
     for key, attribute in definition.attributes.items():
         if attribute.required and key not in op.attributes:
             op.fail(f"needs the attribute '{key}'")
-    _check_types(op)
 
 
 def _check_count(op: Op, what: str, count: int, fields: Sequence[ValueField]) -> None:
