@@ -16,10 +16,20 @@ _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
 # Starting a process also polls all earlier ones, and only one thread may read an exit status.
 _LOCK = threading.Lock()
+_new_interpreter = isolation.Child._spawn
+
+
+def _read_at_start_up():
+    return {key: value for key, value in os.environ.items() if key.startswith(("PYTHON", "LD_"))}
+
+
+_USUAL = _read_at_start_up()
 
 
 def spawn(child, connection, lifeline, job):
     """Stands for `Child._spawn`."""
+    if _read_at_start_up() != _USUAL:
+        return _new_interpreter(child, connection, lifeline, job)
     # A descriptor is passed to another process as a connection.
     with Connection(os.dup(lifeline)) as line, Connection(os.dup(child._output.fileno())) as output:
         arguments = connection, line, output, dict(os.environ)
