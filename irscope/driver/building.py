@@ -130,7 +130,8 @@ def _with_source(
     try:
         rebuilt = _with_iree(source, options, Hardware(options), folder, watch)
     except IrscopeError as error:
-        note(f"{source.name} gives no lines, since it is not compiled: {error.message}")
+        cause = "; ".join(filter(None, (error.message, error.hint)))
+        note(f"{source.name} gives no lines, since it is not compiled: {cause}")
         return program
     if (known := with_debug_info(module, rebuilt.module)) is None:
         note(

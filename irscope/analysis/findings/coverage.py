@@ -33,6 +33,8 @@ def bounds(capture: Capture) -> Iterator[NotChecked]:
         return
     if program.kind == "module" and not program.given("--source"):
         yield NotChecked("its kernels were built without index checks; add --source model.mlir")
+    elif program.kind == "module" and needs.statistics(capture) == needs.SOURCE_NOT_USED:
+        yield NotChecked(needs.SOURCE_NOT_USED)
     elif "poison" not in program.checks:
         yield NotChecked(needs.NOT_WATCHED)
     elif missed := finished - len(capture.select(DispatchValues, "WHERE is_guarded")):

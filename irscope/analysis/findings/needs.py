@@ -22,6 +22,7 @@ ONLY_THE_DEVICE = (
 )
 NO_KERNEL_IR = "a module holds no IR of its kernels; check its source"
 NO_LAYOUTS = "the module does not say what its bindings hold; add --source model.mlir"
+SOURCE_NOT_USED = "--source needs the iree-compile and the flags that made the module"
 
 
 def ir(capture: Capture) -> str | None:
@@ -132,7 +133,9 @@ def statistics(capture: Capture) -> str | None:
         return None
     if "values" not in capture.program.checks:
         return NOT_WATCHED
-    return NO_LAYOUTS if capture.program.kind == "module" else None
+    if capture.program.kind != "module":
+        return None
+    return SOURCE_NOT_USED if capture.program.given("--source") else NO_LAYOUTS
 
 
 def poison(capture: Capture) -> str | None:
