@@ -13,6 +13,7 @@ from irscope.cli.output import echo, echo_json, note, safe
 from irscope.driver.options import Options
 from irscope.ir.skeleton.languages import Language
 from irscope.support.errors import UsageError
+from irscope.support.text import did_you_mean, some
 
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture
@@ -20,22 +21,23 @@ if TYPE_CHECKING:
 
 _FIELDS = ("index", "name", "changed", "ops", "phase", "scope", "seconds", "failed", "before")
 _BATCH = 10_000
+_MAX_NUMBERS = 12
 
 
 @click.command()
 @program_options
-@click.option("--show", type=int, metavar="N", help="Print the IR of snapshot N.")
-@click.option("--diff", type=int, metavar="N", help="Print what pass N changed.")
+@click.option("--show", metavar="PASS", help="Print the IR after a pass, given by number or name.")
+@click.option("--diff", metavar="PASS", help="Print what that pass changed.")
 @click.option("--grep", metavar="REGEX", help="Find the first pass after which it matches.")
 @json_option
 def command(
-    file: str, options: Options, show: int | None, diff: int | None, grep: str | None, as_json: bool
+    file: str, options: Options, show: str | None, diff: str | None, grep: str | None, as_json: bool
 ) -> int:
     """List the snapshots of the IR, one for each pass. The program is not run.
 
     \b
     Examples:
-      irscope passes model.mlir --diff 12
+      irscope passes model.mlir --diff fuse-epilogues
       irscope passes compile.log --grep 'memref.alloca\\(%'
     """
     from irscope.cli.common import headless, tell_failure
@@ -56,14 +58,31 @@ def command(
         if pattern:
             return _grep(capture, pattern, as_json) or session.exit_status
         if show is not None:
-            _print(capture.snapshot(show), "text", capture.snapshot_text(show), as_json)
+            snapshot = _chosen(capture, show)
+            _print(snapshot, "text", capture.snapshot_text(snapshot.index), as_json)
         elif diff is not None:
-            _print_diff(capture, capture.snapshot(diff), as_json)
+            _print_diff(capture, _chosen(capture, diff), as_json)
         elif as_json:
             _list_json(capture)
         else:
             _list(capture)
         return session.exit_status
+
+
+def _chosen(capture: "Capture", word: str) -> "Snapshot":
+    """Return the snapshot of a number, or that of the only run of a named pass that counts."""
+    if re.fullmatch(r"[-+]?[0-9]+", word):
+        return capture.snapshot(int(word))
+    sql = 'SELECT "index", changed IS NOT 0 OR failed FROM snapshots WHERE name = ? ORDER BY 1'
+    if not (runs := capture.query(sql, word)):
+        names = [name for (name,) in capture.query("SELECT DISTINCT name FROM snapshots")]
+        raise UsageError(f"there is no pass '{word}'", hint=did_you_mean(word, names))
+    changing = [index for index, has_changed in runs if has_changed]
+    if len(changing) > 1:
+        numbers = some([str(index) for index in changing], _MAX_NUMBERS)
+        message = f"{word} changed the IR {len(changing)} times"
+        raise UsageError(message, hint=f"give one of the numbers {numbers}")
+    return capture.snapshot(changing[0] if changing else runs[0][0])
 
 
 def _entry(snapshot: "Snapshot") -> dict[str, object]:

@@ -95,6 +95,8 @@ def test_passes_lists_searches_and_diffs(irscope):
     assert re.search(r"^-.*9223372036854775807", diff, re.M)
     assert re.search(r"^\+.*constant -1 : i32", diff, re.M)
     assert irscope("passes", SLICE_LOG, "--show", 100_000).status == 2
+    assert irscope("passes", SLICE_LOG, "--diff", name).out == diff
+    assert "numbers 9, 10, 11" in irscope("passes", SLICE_LOG, "--diff", "canonicalize").err
 
 
 @pytest.mark.parametrize("backend", ["hip", "metal", "vmvx"])
