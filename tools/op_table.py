@@ -15,7 +15,7 @@ INTRODUCTION = """\
 
 `python -m tools.op_table` writes this page from the code. A program with any other op gets one
 message that lists them all with their lines. [front-ends.md](front-ends.md) gives the limits, and
-says how to add an op.
+[lowering.md](internals/lowering.md) says how to add an op.
 """
 
 TITLES = {"stablehlo": "StableHLO", "torch": "PyTorch", "onnx": "ONNX"}

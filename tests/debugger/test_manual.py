@@ -46,3 +46,26 @@ def test_every_command_and_public_name_is_in_the_manual():
     for page, names in pages.items():
         text = (DOCS / page).read_text()
         assert [name for name in names if not re.search(rf"`(\w+\.)?{name}\b", text)] == []
+
+
+def prose(page):
+    return re.sub(r"(?ms)^(`{3,}).*?^\1$", "", page.read_text())
+
+
+def anchors(page):
+    """Return the anchors that GitHub gives the headings."""
+    headings = re.findall(r"(?m)^#+ (.*)", prose(page))
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def test_links_lead_somewhere_and_the_index_has_every_page():
+    broken, indexed = [], {DOCS / "README.md"}
+    for page in [*ROOT.glob("*.md"), *DOCS.rglob("*.md")]:
+        for name, anchor in re.findall(r"\]\((?!https:)([^)#\s]*)#?([^)\s]*)\)", prose(page)):
+            target = (page.parent / name).resolve() if name else page
+            if not target.exists() or (anchor and anchor not in anchors(target)):
+                broken.append(f"{page.name}: {name}#{anchor}")
+            if page == DOCS / "README.md":
+                indexed.add(target)
+    assert broken == []
+    assert {*DOCS.rglob("*.md")} - indexed == set()

@@ -1,6 +1,6 @@
 """The tensor builder that every front end lowers through: NumPy's ideas, emitted as linalg.
 
-Use it as `from irscope.compiler.frontends import builder as tn`; docs/front-ends.md is the guide.
+Use it as `from irscope.compiler.frontends import builder as tn`; see docs/internals/lowering.md.
 """
 
 # fmt: off
