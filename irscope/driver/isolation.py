@@ -33,6 +33,7 @@ INTERRUPT_TIMEOUT = 0.5
 """The seconds that a child has to answer an interrupt, before a second one may kill it."""
 STILL_RUNNING = "waiting for the running kernel or pass to end; Ctrl-C again stops it by force"
 _POLL_SECONDS = 0.1
+_EXIT_SECONDS = 1.0
 
 
 class Notice(NamedTuple):
@@ -52,6 +53,7 @@ class Parent:
 
     def __init__(self, connection: Connection, lifeline: int, folder: Path) -> None:
         self.connection, self.folder, self._lifeline = connection, folder, lifeline
+        self._pid = os.getppid()
         self.on_interrupt: Callable[[], None] = _kill_own_group
         self.on_exit: Callable[[], None] = lambda: None
         self._watcher = threading.Thread(target=self._follow, name="lifeline", daemon=True)
@@ -74,6 +76,10 @@ class Parent:
     def _follow(self) -> None:
         while os.read(self._lifeline, 1):
             self.on_interrupt()
+        # A dying process closes its files in no fixed order, so it may still hold its locks.
+        deadline = time.monotonic() + _EXIT_SECONDS
+        while os.getppid() == self._pid and time.monotonic() < deadline:
+            time.sleep(0.005)
         shutil.rmtree(self.folder, ignore_errors=True)
         try:
             self.on_exit()
