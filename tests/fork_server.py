@@ -8,12 +8,14 @@ import multiprocessing
 import os
 import sys
 import threading
+from multiprocessing import forkserver
 from multiprocessing.connection import Connection
 
 from irscope.driver import isolation
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
+forkserver.ensure_running()  # Now, before a test has replaced the streams or the environment.
 # Starting a process also polls all earlier ones, and only one thread may read an exit status.
 _LOCK = threading.Lock()
 _new_interpreter = isolation.Child._spawn
