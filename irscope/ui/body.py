@@ -75,8 +75,8 @@ class Body(Container):
             return False
         if pane.region and not pane.has_been_drawn:
             return True
-        may_grow = self._workspace.is_opening and pane.cursor == len(pane.rows) - 1
-        if len(pane.rows) and self.panel.has_been_filled and not may_grow:
+        # On the last row, a key waits for the rows that may follow.
+        if self.panel.has_been_filled and pane.cursor < len(pane.rows) - 1:
             return False
         owners = Loader.at_work.values()
         is_reading = any(self.panel in owner.ancestors_with_self for owner in owners)
