@@ -25,12 +25,13 @@ def _read_at_start_up():
     return {key: value for key, value in os.environ.items() if key.startswith(("PYTHON", "LD_"))}
 
 
-_USUAL = _read_at_start_up()
+_USUAL = os.getpid(), _read_at_start_up()
+"""The server is of no use to a fork of this process, or where a test changes how Python starts."""
 
 
 def spawn(child, connection, lifeline, job):
     """Stands for `Child._spawn`."""
-    if _read_at_start_up() != _USUAL:
+    if (os.getpid(), _read_at_start_up()) != _USUAL:
         return _new_interpreter(child, connection, lifeline, job)
     # A descriptor is passed to another process as a connection.
     with Connection(os.dup(lifeline)) as line, Connection(os.dup(child._output.fileno())) as output:
