@@ -31,7 +31,6 @@ def pytest_collection(session):
     """Run in each process that runs tests, and not in the one that only hands them out."""
     if session.config.pluginmanager.has_plugin("dsession"):
         return
-    from irscope.driver.isolation import Child
     from tests import fork_server, preloaded  # noqa: F401
 
-    Child._spawn = fork_server.spawn
+    fork_server.install()

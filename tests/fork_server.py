@@ -15,7 +15,6 @@ from irscope.driver import isolation
 
 _CONTEXT = multiprocessing.get_context("forkserver")
 _CONTEXT.set_forkserver_preload(["tests.preloaded"])
-forkserver.ensure_running()  # Now, before a test has replaced the streams or the environment.
 # Starting a process also polls all earlier ones, and only one thread may read an exit status.
 _LOCK = threading.Lock()
 _new_interpreter = isolation.Child._spawn
@@ -29,8 +28,12 @@ _USUAL = os.getpid(), _read_at_start_up()
 """The server is of no use to a fork of this process, or where a test changes how Python starts."""
 
 
-def spawn(child, connection, lifeline, job):
-    """Stands for `Child._spawn`."""
+def install():
+    forkserver.ensure_running()  # Now, before a test has replaced the streams or the environment.
+    isolation.Child._spawn = _spawn
+
+
+def _spawn(child, connection, lifeline, job):
     if (os.getpid(), _read_at_start_up()) != _USUAL:
         return _new_interpreter(child, connection, lifeline, job)
     # A descriptor is passed to another process as a connection.
