@@ -3,13 +3,16 @@ BIN := .venv/bin
 # As a plain install does. With PYTHONDONTWRITEBYTECODE set, each start would compile it all again.
 BYTECODE := $(BIN)/python -m compileall -q irscope
 
-.PHONY: demo test test-frameworks lint benchmark
+.PHONY: demo test test-slow test-frameworks lint benchmark
 
 demo: .venv/.installed
 	$(BIN)/irscope demo bert
 
 test: .venv/.installed-dev
-	$(BIN)/pytest -q --numprocesses auto
+	$(BIN)/pytest -q --numprocesses auto --dist worksteal -m 'not slow'
+
+test-slow: .venv/.installed-dev
+	$(BIN)/pytest -q --numprocesses auto --dist worksteal -m slow
 
 test-frameworks: .venv/.installed-frameworks
 	$(BIN)/pytest -q --numprocesses auto tests/frameworks

@@ -31,6 +31,11 @@ def tool(name):
     )
 
 
+def slow_unless(is_quick, *values):
+    """Parameters of a test, which `make test` leaves to `make test-slow` unless they are quick."""
+    return pytest.param(*values, marks=() if is_quick else pytest.mark.slow)
+
+
 def run_tool(name, *arguments, stdin=None):
     """What a program prints; it must succeed."""
     command = [tool(name), *map(str, arguments)]

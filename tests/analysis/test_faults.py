@@ -9,7 +9,7 @@ from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
 from irscope.driver.building import preload_compiler
 from tests.analysis.captures import finding_of, recorded, rules
-from tests.support import cases
+from tests.support import cases, slow_unless
 
 preload_compiler()
 
@@ -130,7 +130,11 @@ def test_two_devices_have_a_lane_each_and_wait_for_each_other():
     assert {("cpu", "cpu:1"), ("cpu:1", "cpu")} <= edges
 
 
-@pytest.mark.parametrize("case", cases("linalg"), ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case",
+    [slow_unless(case.name == "bert_tiny", case) for case in cases("linalg")],
+    ids=lambda case: case.name,
+)
 def test_the_corpus_raises_no_alarm(case):
     inputs, _ = next(case.data_sets())
     with recorded(case.path("linalg"), *(f"@{path}" for path in inputs)) as capture:

@@ -1,7 +1,5 @@
 """Real models, in each form that they come in, give their frameworks' results."""
 
-import os
-
 import numpy as np
 import pytest
 
@@ -56,7 +54,7 @@ def test_on_the_cpu(case, form, tmp_path):
         case.assert_matches(run_with_iree(module, inputs, len(expected), tmp_path), expected)
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="a software driver takes minutes; set CI=1")
+@pytest.mark.slow
 @pytest.mark.parametrize(("case", "form"), LATER_FORMS, ids=name_of)
 def test_on_vulkan(case, form):
     with load(case.path(form).read_text(), "vulkan", verify_each=False) as machine:

@@ -23,6 +23,7 @@ def check(case, skipped):
     case.assert_matches(run(text, *map(np.load, inputs), skip_passes=frozenset(skipped)), outputs)
 
 
+@pytest.mark.slow
 @pytest.mark.parametrize("name", OPTIONAL)
 def test_without_one(name):
     check(CASES[OPTIONAL.index(name) % len(CASES)], [name])

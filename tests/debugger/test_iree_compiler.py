@@ -51,6 +51,7 @@ def test_an_await_of_90_fences_runs_and_is_flagged():
         assert "90 from hal.fence.create" in finding_of(capture, "wide-fence-join")[1]
 
 
+@pytest.mark.slow
 def test_the_softmax_of_phi_is_explained_as_an_unbounded_stack_buffer():
     program = CORPUS / "phi_tiny/torch.mlir"
     with with_iree(program) as capture:

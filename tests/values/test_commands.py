@@ -1,7 +1,6 @@
 """`compare`, `bisect` and `extract`, as they are typed."""
 
 import json
-import os
 import shlex
 
 import numpy as np
@@ -127,7 +126,7 @@ def test_an_extracted_dispatch_runs_in_both(irscope, tmp_path, monkeypatch, comp
         np.testing.assert_allclose(np.load(f"{name}.npy"), np.tanh(x @ x @ x) + x, atol=1e-5)
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="IREE compiles a model twice; set CI=1")
+@pytest.mark.slow
 def test_a_miscompile_in_iree_is_named_and_shown_alone(irscope, tmp_path, monkeypatch):
     tool("iree-compile")
     inputs, (expected,) = next(PHI.data_sets())

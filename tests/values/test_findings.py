@@ -1,14 +1,13 @@
 """What `check` finds in values and in fresh memory, on programs whose faults are known."""
 
 import json
-import os
 
 import numpy as np
 import pytest
 
 from irscope.capture.reader import Capture
 from irscope.capture.records import DispatchValues
-from tests.support import FAULTS, cases, require_device, tool
+from tests.support import FAULTS, cases, require_device, slow_unless, tool
 
 OVERFLOWING = "--input=2x4xf32=1,2,3,4,100,100,100,100"
 COMPILERS = pytest.mark.parametrize("compiler", ["irscope", "iree"])
@@ -200,10 +199,12 @@ FORMS = {case: form for form in ("linalg", "onnx", "torch", "stablehlo") for cas
 QUICKEST = ("bert_tiny_stock", "convnet_jax")
 
 
-@pytest.mark.parametrize("case", FORMS, ids=lambda case: case.name)
+@pytest.mark.parametrize(
+    "case",
+    [slow_unless(case.name in QUICKEST, case) for case in FORMS],
+    ids=lambda case: case.name,
+)
 def test_the_corpus_raises_nothing(check, case):
-    if not (case.name in QUICKEST or os.environ.get("CI")):
-        pytest.skip("it records a whole model; set CI=1")
     inputs = (f"--input=@{path}" for path in next(case.data_sets())[0])
     assert not check(case.path(FORMS[case]), *inputs, "--values", "--sanitize")
 

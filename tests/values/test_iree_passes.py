@@ -167,6 +167,7 @@ class TestEverySnapshot:
         for op in ("flow.dispatch.region", "flow.dispatch.workgroups", "flow.executable"):
             assert any(op in text for text in texts)
 
+    @pytest.mark.slow
     def test_of_the_kernels(self, build, snapshots, monkeypatch):
         launches = []
         monkeypatch.setattr(

@@ -73,6 +73,7 @@ def verdicts(found):
     return {each["release"]: each["verdict"] for each in found["tried"]}
 
 
+@pytest.mark.slow
 def test_wrong_values_with_releases_that_must_be_skipped(irscope, source):
     status, out, err = irscope("bisect", source, "--releases=1.0..1.3", "--json")
     found = json.loads(out)
@@ -88,6 +89,7 @@ def test_a_crash_that_was_mended(source):
     assert "SIGSEGV" in found.fault and "1.4 is already bad" in "\n".join(found.lines())
 
 
+@pytest.mark.slow
 def test_a_failed_run_from_the_screen(source):
     with using(source, (160, 45)) as user:
         user.press("5", "O", "ctrl+u", *"1.10..", "enter")

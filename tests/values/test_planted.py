@@ -9,14 +9,14 @@ from irscope.inputs.files import InputFile
 from irscope.triage.compare.bisecting import bisect_passes
 from irscope.triage.compare.comparing import Side, compare
 from irscope.triage.numerics.tolerance import Limits
-from tests.support import Case
+from tests.support import Case, slow_unless
 from tests.values.planting import holders, planted
 
 CASE = Case("bert_tiny")
 FILE = InputFile("bert.mlir", CASE.path("linalg"), "mlir")
 OPTIONS = Options(inputs=tuple(f"@{path}" for path in next(CASE.data_sets())[0]), cache=False)
 PHASES = ("kernels", "optimize", "flow", "stream", "input")
-ROUNDS = int(os.environ.get("IRSCOPE_FUZZ_ROUNDS", 5 if os.environ.get("CI") else 3))
+ROUNDS = int(os.environ.get("IRSCOPE_FUZZ_ROUNDS", len(PHASES)))
 
 
 def judge(folder):
@@ -24,7 +24,7 @@ def judge(folder):
     return comparison, bisect_passes(FILE, OPTIONS, folder, pytest.fail, Limits()).culprit
 
 
-@pytest.mark.parametrize("seed", range(ROUNDS))
+@pytest.mark.parametrize("seed", [slow_unless(seed < 2, seed) for seed in range(ROUNDS)])
 def test_the_planted_place_is_found(seed, tmp_path):
     phase = PHASES[seed % len(PHASES)]
     with planted(phase, seed) as plant:

@@ -1,7 +1,6 @@
 """`reduce` keeps the failure, and keeps the IR valid."""
 
 import json
-import os
 import signal
 import subprocess
 import sys
@@ -84,7 +83,7 @@ def test_an_interrupt_keeps_the_best_so_far(tmp_path):
     assert process.returncode == 130 and "math.exp" in small.read_text() and op_count(small) < 12
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="it compiles a model many times; set CI=1")
+@pytest.mark.slow
 def test_a_miscompile_in_iree(irscope, tmp_path):
     tool("iree-compile")
     case, small = Case("phi_tiny"), tmp_path / "small.mlir"

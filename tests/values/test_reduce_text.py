@@ -1,7 +1,6 @@
 """`reduce` on text that is known only by its skeleton."""
 
 import json
-import os
 import random
 
 import pytest
@@ -121,7 +120,7 @@ def test_a_dumped_executable_under_a_test(irscope, tmp_path):
     assert "iree_linalg_ext.scan" in small.read_text() and "avx512" not in small.read_text()
 
 
-@pytest.mark.skipif(not os.environ.get("CI"), reason="it runs IREE a hundred times; set CI=1")
+@pytest.mark.slow
 def test_a_dumped_executable_still_fails_the_same_way(irscope, tmp_path):
     tool("iree-compile")
     small = tmp_path / "small.mlir"

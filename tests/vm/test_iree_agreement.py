@@ -1,7 +1,6 @@
 """IREE's modules in our VM, against the frameworks, IREE's replay files and its trace logs."""
 
 import json
-import os
 import re
 import struct
 
@@ -10,7 +9,7 @@ import pytest
 
 from irscope.vm.status import Trap
 from irscope.vm.values import format_value, parse_values
-from tests.support import LOGS, cases, run_tool
+from tests.support import LOGS, cases, run_tool, slow_unless
 from tests.vm.building import Log, fixture, machine_on
 
 FLAGS = {
@@ -18,11 +17,12 @@ FLAGS = {
     "vulkan": ["--iree-hal-target-device=vulkan"],
 }
 NEEDED_FLAGS = {"phi_tiny": ["--iree-dispatch-creation-enable-early-trunc-fusion"]}
-# IREE takes over a minute to compile them all, which only CI waits for.
-CASES = [case for case in cases("linalg") if os.environ.get("CI") or case.name == "bert_tiny"]
 # On lavapipe, IREE's own runtime gets the same wrong numbers from its module of phi_tiny.
 RUNS = [
-    (c, device) for c in CASES for device in FLAGS if (c.name, device) != ("phi_tiny", "vulkan")
+    slow_unless(case.name == "bert_tiny", case, device)
+    for case in cases("linalg")
+    for device in FLAGS
+    if (case.name, device) != ("phi_tiny", "vulkan")
 ]
 
 
