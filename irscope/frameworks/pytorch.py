@@ -20,6 +20,7 @@ from irscope.support.string_literals import unquote
 
 _SCOPE = "model"
 _KEY = re.compile(rf'"{_SCOPE}"::(".*")>')
+_EXPORTABLE = torch.Tensor | torch.SymInt | torch.SymFloat | torch.SymBool | int | float | None
 
 
 class TracedModule:
@@ -28,7 +29,8 @@ class TracedModule:
     def __init__(
         self, model: Any, arguments: tuple[Any, ...], keywords: dict[str, Any], dynamic_shapes: Any
     ) -> None:
-        program = torch.export.export(model, arguments, keywords, dynamic_shapes=dynamic_shapes)
+        with model.register_forward_hook(_without_objects):
+            program = torch.export.export(model, arguments, keywords, dynamic_shapes=dynamic_shapes)
         self._program = program.run_decompositions(aot.current_aot_decompositions())
         self._arguments = torch.utils._pytree.tree_leaves((arguments, keywords))
 
@@ -65,6 +67,13 @@ class TracedModule:
         for name, tensor in (self._program.state_dict | self._program.constants).items():
             named.setdefault(id(tensor), (name, tensor))
         return dict(named.values())
+
+
+def _without_objects(_module: Any, _arguments: Any, output: Any) -> Any:
+    """Return the output without what no program can return, such as a cache of transformers'."""
+    leaves = torch.utils._pytree.tree_leaves(output)
+    kept = tuple(leaf for leaf in leaves if isinstance(leaf, _EXPORTABLE))
+    return output if len(kept) == len(leaves) else kept
 
 
 @contextmanager

@@ -65,6 +65,16 @@ def test_dynamic_shapes_and_external_weights(tmp_path):
     assert "parameter.named" not in irscope.export(model, x, tmp_path).model.read_text()
 
 
+def test_an_object_in_the_output_is_left_out(tmp_path):
+    class Caching(torch.nn.Module):
+        def forward(self, x):
+            return {"cache": object(), "logits": x + 1}
+
+    model, x = Caching(), torch.ones(2)
+    np.testing.assert_array_equal(run(irscope.export(model, x, tmp_path)), [2, 2])
+    assert "cache" in model(x)
+
+
 def test_a_missing_package_gets_its_command(tmp_path, monkeypatch):
     monkeypatch.delitem(sys.modules, "irscope.frameworks.pytorch", raising=False)
     monkeypatch.setitem(sys.modules, "iree.turbine", None)
