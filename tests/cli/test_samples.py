@@ -48,9 +48,9 @@ def test_a_second_barrier_mends_the_race(irscope, tmp_path):
     def findings(path):
         verdict = json.loads(irscope("check", path, "--kernels", "--json").out)
         assert "races" in verdict["checked"]
-        return [finding["rule"] for finding in verdict["findings"]]
+        return [(finding["rule"], finding["location"]) for finding in verdict["findings"]]
 
     text = (SAMPLES / "race.mlir").read_text()
     (mended := tmp_path / "mended.mlir").write_text(text.replace("  }\n", "    gpu.barrier\n  }\n"))
-    assert findings(SAMPLES / "race.mlir") == ["shared-memory-race"]
+    assert findings(SAMPLES / "race.mlir") == [("shared-memory-race", f"{SAMPLES}/race.mlir:16:5")]
     assert findings(mended) == []

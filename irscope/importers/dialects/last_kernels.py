@@ -8,15 +8,16 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from irscope.capture.reader import Capture
+from irscope.capture.records import Snapshot
 from irscope.emulator.kernel import KernelIr, Triple, subgroup_size_of
 from irscope.importers.dialects.functions import OpText, functions
 from irscope.importers.dialects.iree_targets import functions_with_targets
 from irscope.importers.snapshots import backwards, once_per_compile
 from irscope.ir.skeleton.locations import positions, resolve
 from irscope.ir.skeleton.parsing import integer, integers, named_attribute
-from irscope.ir.skeleton.tokens import closing
+from irscope.ir.skeleton.tokens import OP_START, closing
 from irscope.ir.text.source import Bytes
-from irscope.support.origin import Origins
+from irscope.support.origin import Origin, Origins
 from irscope.support.text import natural_order
 from irscope.targets import GPU_TARGETS, Target
 
@@ -58,7 +59,7 @@ def kernels_in_capture(capture: Capture) -> list[KernelIr]:
         text = capture.snapshot_text(snapshot.index)
         if not _IS_KERNEL.search(text):
             continue
-        dump = Dump(text, cache(partial(capture.snapshot_origins, snapshot.index)))
+        dump = Dump(text, cache(partial(_line_origins, capture, snapshot)))
         is_settled = [
             search.take(function, dump, stated.architecture if stated else None)
             for function, stated in functions_with_targets(capture, text)
@@ -66,6 +67,18 @@ def kernels_in_capture(capture: Capture) -> list[KernelIr]:
         if all(is_settled):
             finished.add(snapshot.scope)
     return search.kernels()
+
+
+def _line_origins(capture: Capture, snapshot: Snapshot) -> Sequence[Origins]:
+    """Return the origins of each line. A lone dump with no locations is its own source."""
+    origins = capture.snapshot_origins(snapshot.index)
+    if any(origins) or snapshot.name != "input" or capture.program.read_only:
+        return origins
+    starts = map(OP_START.match, capture.snapshot_text(snapshot.index).split("\n"))
+    return [
+        (Origin(capture.program.path, number, start.start("name") + 1),) if start else ()
+        for number, start in enumerate(starts, start=1)
+    ]
 
 
 def kernels_in_dumps(dumps: Sequence[Dump], target: Target | None = None) -> list[KernelIr]:
