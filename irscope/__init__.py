@@ -17,6 +17,7 @@ if TYPE_CHECKING:
         export,
         extract,
         open,
+        profile,
         record,
         reduce,
     )
@@ -34,6 +35,7 @@ __all__ = [
     "export",
     "extract",
     "open",
+    "profile",
     "record",
     "reduce",
 ]

@@ -1,7 +1,7 @@
 """What a GPU kernel's code takes: its registers and spills, and whether it uses matrix units."""
 
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 
@@ -18,7 +18,8 @@ from irscope.importers.dialects.matrix_ops import uses_matrix_units
 from irscope.importers.dialects.triton import triton_kernels
 from irscope.importers.resource_usage import ResourceUsage, shared_memory_limit
 from irscope.support.errors import UsageError
-from irscope.targets import GPU_TARGETS
+from irscope.targets import GPU_TARGETS, Target
+from irscope.vm.debug_info import KernelInfo
 from irscope.vm.executables import Export, RegisterUsage, cuda, executables_of, hip, spirv, vulkan
 from irscope.vm.executables.amd_code import has_matrix_instructions
 from irscope.vm.module import Module
@@ -69,15 +70,42 @@ def with_code_usage(
     capture: Capture, rows: Sequence[Launch], *, assemble_all: bool = False
 ) -> list[Launch]:
     """Return the launches with the registers and the matrix instructions of their kernels."""
-    by_name = _codes(capture) or {}
-    why_no_code = _why_no_code(capture)
     usages = {(row.name, row.usage.target_name): row.usage for row in rows}
-    codes = {key: _code_of(usage, by_name, why_no_code) for key, usage in usages.items()}
-    codes |= _assembled(codes, usages, assemble_all)
+    codes = _codes_of(usages, _codes(capture) or {}, _why_no_code(capture), assemble_all)
     return [
         replace(row, usage=_completed(row.usage, codes[row.name, row.usage.target_name]))
         for row in rows
     ]
+
+
+def usages_in_module(
+    module: Module,
+    told: Mapping[str, KernelInfo],
+    registers: Mapping[str, int | None],
+    target: Target,
+) -> dict[str, ResourceUsage]:
+    """Return the usage of the kernels in `registers`, which has what a driver said of each."""
+    by_name, usages = _codes_by_name(module), dict[_Key, ResourceUsage]()
+    for name, count in registers.items():
+        usage = ResourceUsage(name)
+        if name in told:
+            usage = ResourceUsage.of(told[name], target)
+        elif name in by_name:
+            usage = _exported_usage(by_name[name][0])
+        used = RegisterUsage(count) if count else None
+        usages[name, target.name] = replace(usage, target=target, register_usage=used)
+    codes = _codes_of(usages, by_name, "the module holds no machine code", assemble_all=False)
+    return {usage.kernel: _completed(usage, codes[key]) for key, usage in usages.items()}
+
+
+def _codes_of(
+    usages: dict[_Key, ResourceUsage],
+    by_name: dict[str, list[_Code]],
+    why_no_code: str,
+    assemble_all: bool,
+) -> dict[_Key, _Code]:
+    codes = {key: _code_of(usage, by_name, why_no_code) for key, usage in usages.items()}
+    return codes | _assembled(codes, usages, assemble_all)
 
 
 def _why_no_code(capture: Capture) -> str:
@@ -171,14 +199,16 @@ def _exported_usage(code: _Code) -> ResourceUsage:
     )
 
 
-@of_module
-def _codes(module: Module) -> dict[str, list[_Code]]:
+def _codes_by_name(module: Module) -> dict[str, list[_Code]]:
     codes: dict[str, list[_Code]] = {}
     for format, data in executables_of(module):
         with suppress(MalformedModule):  # Loading the executable is what reports that.
             for code in _codes_in(format, data):
                 codes.setdefault(code.export.name, []).append(code)
     return codes
+
+
+_codes = of_module(_codes_by_name)
 
 
 def _codes_in(format: str, data: memoryview) -> Iterator[_Code]:

@@ -24,7 +24,7 @@ STEP = 1000
 
 
 def write(capture: Capture, file: IO[bytes]) -> None:
-    trace = _Trace()
+    trace = TraceBuilder()
     start = 0
     for snapshot in capture.snapshots():
         end = start + _nanoseconds(snapshot.seconds)
@@ -58,7 +58,7 @@ class _Clock:
         return begin, begin + duration
 
 
-def _write_run(capture: Capture, trace: "_Trace", clock: _Clock) -> None:
+def _write_run(capture: Capture, trace: "TraceBuilder", clock: _Clock) -> None:
     graph = fence_graph(capture)
     arrows = _Arrows(graph)
     nodes = {node.key: node for node in graph.nodes}
@@ -135,7 +135,7 @@ class _Arrows:
         return self._starts[node.key], self._ends[node.key]
 
 
-class _Trace:
+class TraceBuilder:
     def __init__(self) -> None:
         self._trace = Trace()
         self._tracks: dict[str, int] = {}

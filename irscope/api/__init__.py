@@ -3,7 +3,7 @@
 from irscope.api.applications import record
 from irscope.api.debugger import Debugger, open
 from irscope.api.program import Program, compile
-from irscope.api.triage import bisect, compare, extract, reduce
+from irscope.api.triage import bisect, compare, extract, profile, reduce
 from irscope.frameworks.exporting import export
 
 __all__ = [
@@ -15,6 +15,7 @@ __all__ = [
     "export",
     "extract",
     "open",
+    "profile",
     "record",
     "reduce",
 ]

@@ -1,4 +1,4 @@
-"""`compare`, `bisect`, `extract` and `reduce`, each in a child process."""
+"""`compare`, `bisect`, `extract`, `reduce` and `profile`, each in a child process."""
 
 import tempfile
 from pathlib import Path
@@ -7,10 +7,11 @@ from typing import Any, overload
 from msgspec.structs import replace
 
 from irscope.api.settings import Source, file_of, log, options_of, unpasted
-from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
+from irscope.debugger.tools import Bisect, Compare, Extract, Profile, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.isolation import Result
 from irscope.triage.layers.results import LayersResult
+from irscope.triage.profiling.report import ProfileResult
 from irscope.triage.results import (
     BisectResult,
     CompareResult,
@@ -53,6 +54,11 @@ def reduce(source: Source, output: Source, **options: Any) -> ReduceResult:
     """Write to `output` a small program that goes wrong in the same way."""
     options.update(output=output)
     return _run(flags.take(Reduce, options), source, options)
+
+
+def profile(source: Source, **options: Any) -> ProfileResult:
+    """Return the time and the work of each kernel. `rounds=N` is the command's `--calls N`."""
+    return _run(flags.take(Profile, options), source, options)
 
 
 def _run(

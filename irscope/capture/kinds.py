@@ -2,4 +2,6 @@
 
 from typing import Literal
 
-FileKind = Literal["mlir", "module", "pass-log", "trace-log", "replay-file", "terminal", "capture"]
+FileKind = Literal[
+    "mlir", "module", "pass-log", "trace-log", "replay-file", "profile-file", "terminal", "capture"
+]

@@ -530,6 +530,8 @@ class Dispatch(Struct, frozen=True):
     registers: int | None = None
     bound_ranges: tuple[Access, ...] = ()
     """What the kernel was given, if `bindings` has been narrowed to the tensors within that."""
+    start: float | None = None
+    """Seconds after the first launch began. Only an `.ireeprof` file tells."""
 
 
 class TensorValues(NamedTuple):

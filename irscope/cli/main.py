@@ -35,6 +35,7 @@ COMMANDS = {
     "reduce": "Cut a program down to a small one that still goes wrong.",
     "test": "Run the functions of files that use IREE's check ops.",
     "benchmark": "Time calls, with no recording.",
+    "profile": "Time each kernel, and tell what holds it back.",
     "demo": "List the samples and open one.",
     "completion": "Print a shell's completion script.",
     "devices": "List the devices and the known targets.",
@@ -94,8 +95,8 @@ class _Commands(click.Group):
 def irscope() -> None:
     """What did the compiler and the runtime do with my program, and where did it go wrong?
 
-    FILE is MLIR text, a .vmfb, a pass log, a trace log, an .ireereplay or a capture. It may be
-    compressed, and `-` is stdin. `irscope FILE` is short for `irscope tui FILE`.
+    FILE is MLIR text, a .vmfb, a pass log, a trace log, an .ireereplay, an .ireeprof or a
+    capture. It may be compressed, and `-` is stdin. `irscope FILE` is short for `irscope tui FILE`.
     """
 
 

@@ -20,6 +20,7 @@ from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.tables import table
 from irscope.support.text import printable
 from irscope.triage.layers.results import LayersResult
+from irscope.triage.profiling.report import ProfileResult
 
 Style = Literal["text", "note", "error"]
 
@@ -74,6 +75,7 @@ class Console:
         """The IR at the previous stop in the compiler, to show what a rewrite changed."""
         self.reduced: dict[str, Path] = {}
         """For each file, by its name, the program that `reduce` last made of it."""
+        self._profile: tuple[Capture, ProfileResult] | None = None
         self._layers: tuple[Capture, LayersResult] | None = None
         self._unpolled: deque[Line] = deque(maxlen=_MAX_UNPOLLED_LINES)
         self._write = write or self._unpolled.append
@@ -92,6 +94,15 @@ class Console:
         """The latest comparison with a framework's values, until the program is compiled again."""
         capture, result = self._layers or (None, None)
         return result if capture is self.session.capture else None
+
+    @property
+    def profile(self) -> ProfileResult | None:
+        """The latest profile, until the program is compiled again."""
+        capture, result = self._profile or (None, None)
+        return result if capture is self.session.capture else None
+
+    def keep_profile(self, result: ProfileResult) -> None:
+        self._profile = self.session.capture, result
 
     def keep_layers(self, result: LayersResult) -> None:
         self._layers = self.session.capture, result

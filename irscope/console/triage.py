@@ -1,4 +1,4 @@
-"""Commands that look for wrong values."""
+"""Commands that look for wrong values, and for slow kernels."""
 
 import json
 import shlex
@@ -15,7 +15,7 @@ from irscope.console.commands import command, whole_number
 from irscope.console.shell import Console
 from irscope.debugger.bug_report import BugReport
 from irscope.debugger.full_check import check_in_full, verdict_so_far
-from irscope.debugger.tools import Bisect, Compare, Extract, Reduce, Tool
+from irscope.debugger.tools import Bisect, Compare, Extract, Profile, Reduce, Tool
 from irscope.driver import flags
 from irscope.driver.flags import Flag
 from irscope.driver.isolation import Result
@@ -162,6 +162,22 @@ def reduce(console: Console, text: str) -> Iterable[str]:
         return ()
     console.reduced[console.session.recording.file.name] = result.path
     return result.lines()
+
+
+@command("profile [OPTIONS]")
+def profile(console: Console, text: str) -> Iterable[str]:
+    """Time each kernel over warm calls, and hold it against what the device could do.
+
+    It takes what `irscope profile` does, as in `profile --by layer` or `profile --calls 50`.
+    """
+    words, as_json = _without_json(text)
+    operands, keywords = flags.parse(words, [Options, Profile], console.session.on_note)
+    if operands:
+        raise UsageError("usage: profile [OPTIONS]")
+    if (result := _run(console, flags.take(Profile, keywords), keywords)) is None:
+        return ()
+    console.keep_profile(result)
+    return [json.dumps(result.document(), indent=2)] if as_json else result.lines()
 
 
 def _run(console: Console, tool: Tool[Result], changes: dict[str, object]) -> Result | None:

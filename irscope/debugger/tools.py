@@ -1,4 +1,4 @@
-"""The requests for `compare`, `bisect`, `extract` and `reduce`, which a child process serves.
+"""The requests for `compare`, `bisect`, `extract`, `reduce` and `profile`, which a child serves.
 
 The command line, the console and the Python API all make these, and get the same results. Each
 imports its tool only in the child, since that loads the compiler and the reference evaluator.
@@ -6,7 +6,7 @@ imports its tool only in the child, since that loads the compiler and the refere
 
 import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import closing, contextmanager
 from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated, Any, ClassVar, Generic
@@ -22,6 +22,8 @@ from irscope.driver.options import Note, Options
 from irscope.driver.saving import Saver
 from irscope.inputs.files import InputFile, open_input
 from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
+from irscope.triage.profiling.report import ProfileResult
+from irscope.triage.profiling.roofline import Grouping
 from irscope.triage.results import (
     BisectResult,
     CompareResult,
@@ -250,6 +252,42 @@ class Reduce(Tool[ReduceResult], frozen=True, kw_only=True):
         if isinstance(source, InputFile) and source.is_single_dump:
             source = replace(source, kind="mlir", is_single_dump=False)
         return super()._open(source, replace(options, compiler="iree"), parent)
+
+
+class Profile(Tool[ProfileResult], frozen=True, kw_only=True):
+    name = "profile"
+    kinds = ("mlir", "module", "capture", "profile-file")
+
+    by: Annotated[Grouping, Flag("--by", "What a row is. Default: kernel.")] = "kernel"
+    rounds: Annotated[
+        Annotated[int, Meta(ge=1, le=100_000)] | None,
+        Flag("--calls N", "Time this many rounds of calls. Default: those of a second."),
+    ] = None
+    perfetto: Annotated[
+        Path | None, Flag("--perfetto FILE", "Write a typical round as a Perfetto trace.")
+    ] = None
+
+    @property
+    def _wants_source(self) -> bool:
+        return False
+
+    def run(self, file: InputFile, options: Options, parent: Parent) -> ProfileResult:
+        from irscope.triage.profiling.profiler import time_rounds
+        from irscope.triage.profiling.sides import open_side
+        from irscope.triage.profiling.timeline import write_timeline
+
+        if options.breaks:
+            raise UsageError("a profile cannot stop at breakpoints", hint="use `irscope trace`")
+        saver = Saver.of(file.given, options)
+        saver.check(self.perfetto)
+        with closing(open_side(file, options, parent.folder, parent.note, self.rounds)) as side:
+            parent.report(f"timing {file.name}")
+            time_rounds([side], self.rounds)
+            profile = side.profile()
+        if self.perfetto:
+            with saver.writing(self.perfetto) as output:
+                write_timeline(profile, output)
+        return ProfileResult(profile, self.by)
 
 
 def _findings(path: Path, options: Options, _: Parent) -> "tuple[Finding, ...]":

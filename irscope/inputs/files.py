@@ -10,7 +10,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.capture.kinds import FileKind
-from irscope.importers.formats import iree_replay, terminal
+from irscope.importers.formats import iree_profile, iree_replay, terminal
 from irscope.importers.formats.lowered_ir import holds_iree_kernels, is_ir_dump
 from irscope.inputs import converters, read_only
 from irscope.inputs.excerpts import chosen_module
@@ -31,6 +31,7 @@ KIND_NAMES: dict[FileKind, str] = {
     "pass-log": "a pass log",
     "trace-log": "a trace log",
     "replay-file": "an .ireereplay file",
+    "profile-file": "an .ireeprof file",
     "terminal": "a terminal's text",
     "capture": "a capture",
 }
@@ -213,6 +214,8 @@ def _kind(name: str, path: Path, head: bytes) -> FileKind:
         return "capture"
     if head.startswith(iree_replay.MAGIC) and b"\0" in head[:8]:
         return "replay-file"
+    if head.startswith(iree_profile.MAGIC) and b"\0" in head[:8]:
+        return "profile-file"
     _refuse_any_of(_OTHER_FILES, name, head)
     if head.startswith(b"PK\3\4") or (head[8:12] == b"IREE" and b"\0" in head[:8]):
         return "module"

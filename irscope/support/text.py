@@ -43,6 +43,30 @@ def exact_bytes(size: int | None) -> str:
     return f"{size} bytes ({format_bytes(size)})" if size >= 1024 else count(size, "byte")
 
 
+def duration(seconds: float | None) -> str:
+    """Return a time with three digits, as `41.2 ms`."""
+    if seconds is None:
+        return "?"
+    for unit, size in (("s", 1), ("ms", 1e-3), ("µs", 1e-6)):
+        if seconds >= 0.9995 * size:
+            return f"{_three_digits(seconds / size)} {unit}"
+    return f"{seconds * 1e9:.0f} ns"
+
+
+def scaled(amount: float | None, unit: str = "") -> str:
+    """Return an amount with three digits and a decimal prefix, as `2.89 GFLOP`."""
+    if amount is None:
+        return "?"
+    for prefix, size in (("P", 1e15), ("T", 1e12), ("G", 1e9), ("M", 1e6), ("k", 1e3)):
+        if amount >= 0.9995 * size:
+            return f"{_three_digits(amount / size)} {prefix}{unit}"
+    return f"{amount:.0f} {unit or ' '}"
+
+
+def _three_digits(number: float) -> str:
+    return f"{number:.0f}" if number >= 99.95 else f"{number:#.3g}"
+
+
 def count(number: int, noun: str) -> str:
     plural = "es" if noun.endswith(("s", "ch")) else "s"
     return f"{number} {noun}{'' if number == 1 else plural}"

@@ -6,12 +6,10 @@ from irscope.capture.reader import Capture
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Launch
 from irscope.driver.building import Watch, build
-from irscope.driver.iree_compiler.caching import Notes
+from irscope.driver.iree_compiler.caching import KERNEL_SOURCES, Notes
 from irscope.ir.skeleton.elision import without_large_constants
 from irscope.support.errors import IrscopeError
 
-KERNEL_SOURCES = "iree-kernels"
-"""The name of the blob that has the IR of the kernels."""
 _MILESTONES = "iree-milestones"
 """The name of an empty blob, which is there while the snapshots are only the milestones."""
 
@@ -20,12 +18,11 @@ def lacks_passes(capture: Capture) -> bool:
     return capture.blob(_MILESTONES) is not None
 
 
-def record_notes(notes: Notes, writer: CaptureWriter, *, with_kernels: bool) -> None:
+def record_notes(notes: Notes, writer: CaptureWriter) -> None:
     if writer.capture.program.kind == "mlir" and not notes.history.has_every_pass:
         writer.put_blob(_MILESTONES, b"")
-    if with_kernels:
-        text = without_large_constants(notes.kernel_sources.encode(), keeps_small_resources=True)
-        writer.put_blob(KERNEL_SOURCES, text)
+    text = without_large_constants(notes.kernel_sources.encode(), keeps_small_resources=True)
+    writer.put_blob(KERNEL_SOURCES, text)
 
 
 def take_passes(launch: Launch, writer: CaptureWriter, is_interrupted: Callable[[], bool]) -> None:

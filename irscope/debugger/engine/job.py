@@ -189,7 +189,7 @@ class Job:
             )
         program = build(file, options, launch.folder, self.control.note, watch)
         if program.iree_notes:
-            record_notes(program.iree_notes, writer, with_kernels=options.watches_tensors)
+            record_notes(program.iree_notes, writer)
         return program
 
     def _record_module(self, module: Module, info: DebugInfo | None, code: list[list[Row]]) -> None:

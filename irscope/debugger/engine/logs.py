@@ -5,6 +5,7 @@ from collections.abc import Callable
 from irscope.capture.writer import CaptureWriter
 from irscope.debugger.engine.protocol import Launch
 from irscope.importers.pass_log import import_ir_dump, import_pass_log
+from irscope.importers.profile_file import import_profile_file
 from irscope.importers.read_only import import_read_only
 from irscope.importers.replay_file import import_replay_file
 from irscope.importers.trace_log import import_trace_log
@@ -20,6 +21,8 @@ def import_log(launch: Launch, writer: CaptureWriter, note: Callable[[str], None
         writer.update_program(target=find_target(launch.options.target))
     if file.kind == "replay-file":
         import_replay_file(file.path, writer)
+    elif file.kind == "profile-file":
+        import_profile_file(file.path, writer)
     elif file.kind == "terminal":
         from irscope.importers.terminal_text import import_terminal_text
 

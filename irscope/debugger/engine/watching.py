@@ -7,8 +7,8 @@ from irscope.capture.records import RunCheck, Snapshot
 from irscope.compiler.flow.sanitizing import CheckInitialised
 from irscope.compiler.passes import PassRewriter
 from irscope.debugger.engine.control import Control
-from irscope.debugger.engine.iree_passes import KERNEL_SOURCES
 from irscope.debugger.engine.protocol import Launch
+from irscope.driver.iree_compiler.caching import KERNEL_SOURCES
 from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import CompileError
 from irscope.triage.dispatches.iree_kernels import IreeKernels

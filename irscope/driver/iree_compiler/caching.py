@@ -21,6 +21,9 @@ from irscope.targets import find_target
 
 Detail = Literal["module", "kernels", "milestones", "passes"]
 
+KERNEL_SOURCES = "iree-kernels"
+"""The name of the blob in which a capture keeps `Notes.kernel_sources`."""
+
 _LENGTH_BYTES = 8
 _HEAD_BYTES = 4096
 _IN_A_WHEEL = "iree/compiler/_mlir_libs"

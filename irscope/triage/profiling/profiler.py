@@ -1,21 +1,27 @@
 """Timing a built program one round of calls at a time, so that two builds can take turns."""
 
 from collections.abc import Sequence
+from functools import cached_property
 from pathlib import Path
 from statistics import median
 from time import perf_counter
 from typing import NamedTuple, Protocol, cast
 
+from msgspec.structs import replace
+
+from irscope.analysis.code_usage import usages_in_module
 from irscope.driver import running
 from irscope.driver.building import Watch, build
 from irscope.driver.calls import requested_calls
 from irscope.driver.options import Note, Options
+from irscope.importers.resource_usage import ResourceUsage
 from irscope.inputs.files import InputFile
 from irscope.support.errors import UsageError
 from irscope.support.text import count
+from irscope.triage.profiling import judging
 from irscope.triage.profiling.launches import LaunchFacts
-from irscope.triage.profiling.results import Profile, TimedLaunch
-from irscope.triage.profiling.stopwatch import Lap, Mode, Stopwatch, TimedDevice
+from irscope.triage.profiling.results import Profile, TimedLaunch, Work
+from irscope.triage.profiling.stopwatch import Contention, Lap, Mode, Stopwatch, TimedDevice
 from irscope.vm.hal.device import Device, Dispatch
 from irscope.vm.status import Trap
 
@@ -49,27 +55,48 @@ def time_rounds(sides: Sequence[Profiler], rounds: int | None = None) -> None:
                 side.time_round()
 
 
+class _Launched(NamedTuple):
+    index: int  # type: ignore[assignment]
+    call: int
+    dispatch: Dispatch
+
+
 class _Pass(NamedTuple):
     """All the calls, made once. It holds only what the chosen calls did."""
 
     seconds: float
     batch_seconds: float
+    submitted: list[float]
+    """When each batch was submitted, counted from the start of the first call."""
     laps: list[Lap]
-    launches: list[tuple[int, int, Dispatch, Lap]]
-    """Each with its index in the run and its call."""
-    start: float
+    launches: list[_Launched]
+    """One for each lap that has a dispatch."""
 
 
 class _Round(NamedTuple):
     timed: _Pass
-    seconds: float
-    """Of the calls alone. On a GPU, timing each command slows them, so this is another pass's."""
+    plain: _Pass
+    """Timing each command slows a GPU's calls, so there the whole is timed in another pass."""
     mark_seconds: float = 0.0
-    """What the marks added to the time of each command."""
+    """What the device's marks added to the time of each command."""
 
     @property
     def kernels(self) -> list[tuple[str, int]]:
-        return [(dispatch.name, call) for _, call, dispatch, _ in self.timed.launches]
+        return [(each.dispatch.name, each.call) for each in self.timed.launches]
+
+    def intervals(self, mark: float) -> list[tuple[Lap, float, float]]:
+        """Return each lap with its start and its own time, as they would be with no marks."""
+        found, end = [], 0.0
+        submitted = dict(enumerate(self.plain.submitted))
+        for lap in self.timed.laps:
+            start, seconds = end, lap.seconds or 0
+            if lap.submission is not None:
+                # The mark's cost is an average, which must not wipe out a very short kernel.
+                seconds = max(seconds - mark, seconds / 4)
+                start = max(end, submitted.get(lap.submission, 0))
+                end = start + seconds
+            found.append((lap, start, seconds))
+        return found
 
 
 class ProgramProfiler:
@@ -96,6 +123,7 @@ class ProgramProfiler:
         self._is_simulated = self._devices[0].name == "sim"
         self.can_time = not self._is_simulated
         self._stopwatch, self._rounds, self._caveats = Stopwatch(), list[_Round](), list[str]()
+        self._contention = Contention()
         timed = [cast(Device, TimedDevice(each, self._stopwatch)) for each in self._devices]
         self._run = running.run(self.program, devices=timed)
         try:
@@ -106,7 +134,8 @@ class ProgramProfiler:
 
     def time_round(self) -> None:
         try:
-            self._rounds.append(self._round())
+            with self._contention.watching():
+                self._rounds.append(self._round())
         except Trap as trap:
             self._stop_at(trap)
 
@@ -114,34 +143,80 @@ class ProgramProfiler:
         self._run.close()
 
     def profile(self) -> Profile:
-        notes = self.program.iree_notes
-        facts = LaunchFacts(self.program.module, notes.kernel_sources if notes else None)
-        every = self._rounds or [_Round(self._first, self._first.seconds)]
+        """Return the times so far, with the device's peaks and the facts of each kernel's code."""
+        profile = judging.with_uncounted(self.times(), has_kernel_ir=self._facts.has_kernel_ir)
+        options, device, target = self.program.options, self._devices[0], self._target
+        profile = replace(profile, usages=self._usages())
+        if self._is_simulated and target.name != "host":
+            return judging.as_estimate(judging.with_published_peaks(profile, target))
+        if self._is_simulated:
+            return judging.as_estimate(
+                judging.with_measured_peaks(profile, "cpu", target, cache=options.cache)
+            )
+        width = device.query("hal.dispatch", "concurrency")
+        if device.name == "cuda":
+            width = target.multiprocessor_count
+        spelling = options.devices[0] if options.devices else device.name
+        profile = replace(profile, parallel_workgroups=width)
+        return judging.with_measured_peaks(
+            profile, spelling, target, cache=options.cache, is_busy=self._contention.is_busy
+        )
+
+    def times(self) -> Profile:
+        """Return the times so far with each launch's work, and nothing to hold them against."""
+        every = self._rounds or [_Round(self._first, self._first)]
         rounds = [each for each in every if each.kernels == every[0].kernels]
         mark = min(max(median(each.mark_seconds for each in rounds), 0), MAX_MARK_SECONDS)
-        launches = self._launches(rounds, facts, mark)
-        transfers, host = [], []
-        for each in rounds if not self._is_simulated else ():
-            times = [(lap.dispatch, _own_seconds(lap, mark)) for lap in each.timed.laps]
-            transfers.append(sum(seconds for dispatch, seconds in times if dispatch is None))
-            host.append(max(each.seconds - sum(seconds for _, seconds in times), 0))
+        intervals = [each.intervals(mark) for each in rounds]
+        launches = self._launches(rounds[0].timed.launches, intervals)
         caveats = list(self._caveats)
-        last = (facts.work(d.name, d.constants) for _, _, d, _ in rounds[-1].timed.launches)
-        if len(rounds) < len(every) or [each.work for each in launches] != list(last):
+        last = [self._work(each.dispatch) for each in rounds[-1].timed.launches]
+        if len(rounds) < len(every) or [each.work for each in launches] != last:
             caveats.append(
                 "the program's globals make each round do other work, and the counts are of the "
                 "first that was timed; begin with a --call that resets them"
             )
-        return Profile(
+        if self._contention.is_busy and not self._target.is_gpu:
+            caveats.append("other processes shared the CPU, so the times may be too long")
+        profile = Profile(
             title=self._title(),
             device=self._devices[0].name,
+            target=self._target.architecture if self._target.name == "host" else self._target.name,
             basis="measured",
             launches=tuple(launches),
-            totals=tuple(each.seconds for each in rounds),
-            transfers=tuple(transfers),
-            host=tuple(host),
-            initializer_seconds=None if self._is_simulated else self._initializer_seconds,
+            totals=tuple(each.plain.seconds for each in rounds),
             caveats=tuple(caveats),
+        )
+        if not self._is_simulated:
+            busy = [sum(seconds for _, _, seconds in each) for each in intervals]
+            profile = replace(
+                profile,
+                transfers=tuple(
+                    sum(seconds for lap, _, seconds in each if not lap.dispatch)
+                    for each in intervals
+                ),
+                host=tuple(max(total - own, 0) for total, own in zip(profile.totals, busy)),
+                initializer_seconds=self._initializer_seconds,
+            )
+        file = self.program.file
+        sources = {file.name: file.text()} if file.kind == "mlir" else {}
+        return judging.with_code_facts(profile, self.program.module, sources)
+
+    @cached_property
+    def _facts(self) -> LaunchFacts:
+        notes = self.program.iree_notes
+        return LaunchFacts(self.program.module, notes.kernel_sources if notes else None)
+
+    def _work(self, dispatch: Dispatch) -> Work | None:
+        return self._facts.work(dispatch.name, dispatch.constants)
+
+    def _usages(self) -> dict[str, ResourceUsage]:
+        registers = {
+            each.dispatch.name: getattr(each.dispatch.kernel, "registers", None)
+            for each in self._first.launches
+        }
+        return usages_in_module(
+            self.program.module, self._facts.info.kernels, registers, self._target
         )
 
     def _title(self) -> str:
@@ -183,56 +258,51 @@ class ProgramProfiler:
     def _round(self) -> _Round:
         if not self._target.is_gpu:
             timed = self._pass("commands")
-            return _Round(timed, timed.seconds)
-        seconds, timed = self._pass("off").seconds, self._pass("commands")
-        marked = [lap.seconds or 0 for lap in timed.laps if lap.is_marked]
+            return _Round(timed, timed)
+        # Timed passes leave a GPU idle, so an untimed call comes before the one that counts.
+        if self._has_own_clock:
+            self._pass("off")
+        plain, timed = self._pass("off"), self._pass("commands")
+        marked = [lap.seconds or 0 for lap in timed.laps if lap.submission is not None]
         if not (marked and self._has_own_clock):
-            return _Round(timed, seconds)
+            return _Round(timed, plain)
         unmarked = self._pass("batches").batch_seconds
-        return _Round(timed, seconds, (sum(marked) - unmarked) / len(marked))
+        return _Round(timed, plain, (sum(marked) - unmarked) / len(marked))
 
     def _pass(self, mode: Mode) -> _Pass:
         stopwatch, index = self._stopwatch, self._first_index
         results = self._run.make(self._calls)
         seconds = batch_seconds = 0.0
-        laps, launches, starts = list[Lap](), [], []
+        submitted, laps, launches = list[float](), list[Lap](), list[_Launched]()
         for call in range(1, len(self._calls) + 1):
-            stopwatch.restart(mode)
+            stopwatch.restart(mode, first_submission=len(submitted))
             start = perf_counter()
             next(results)
             end = perf_counter()
-            own = [(lap.dispatch, lap) for lap in stopwatch.laps if lap.dispatch]
+            dispatches = [lap.dispatch for lap in stopwatch.laps if lap.dispatch]
             if self._at_call in (None, call):
-                starts.append(start)
+                submitted += [seconds + time - start for time in stopwatch.submitted]
                 seconds += end - start
                 batch_seconds += stopwatch.batch_seconds
                 laps += stopwatch.laps
-                launches += [(number, call, *each) for number, each in enumerate(own, index)]
-            index += len(own)
-        return _Pass(seconds, batch_seconds, laps, launches, starts[0])
+                launches += [_Launched(n, call, each) for n, each in enumerate(dispatches, index)]
+            index += len(dispatches)
+        return _Pass(seconds, batch_seconds, submitted, laps, launches)
 
     def _launches(
-        self, rounds: Sequence[_Round], facts: LaunchFacts, mark: float
+        self, launched: Sequence[_Launched], intervals: Sequence[Sequence[tuple[Lap, float, float]]]
     ) -> list[TimedLaunch]:
-        launches = []
-        for repeats in zip(*(each.timed.launches for each in rounds)):
-            (index, call, dispatch, _), laps = repeats[0], [lap for *_, lap in repeats]
-            launches.append(
-                TimedLaunch(
-                    index,
-                    dispatch.name,
-                    tuple(_own_seconds(lap, mark) for lap in laps if lap.seconds is not None),
-                    call,
-                    facts.origins(dispatch.name, dispatch.site),
-                    dispatch.grid,
-                    facts.work(dispatch.name, dispatch.constants),
-                    median(lap.start - each.timed.start for lap, each in zip(laps, rounds)),
-                )
+        by_launch = zip(*([each for each in one if each[0].dispatch] for one in intervals))
+        return [
+            TimedLaunch(
+                index,
+                dispatch.name,
+                tuple(seconds for lap, _, seconds in repeats if lap.seconds is not None),
+                call,
+                self._facts.origins(dispatch.name, dispatch.site),
+                dispatch.grid,
+                self._work(dispatch),
+                median(start for _, start, _ in repeats),
             )
-        return launches
-
-
-def _own_seconds(lap: Lap, mark: float) -> float:
-    """Return a lap's time without that of its mark, which is only an average over all laps."""
-    seconds = lap.seconds or 0
-    return max(seconds - mark, seconds / 4) if lap.is_marked else seconds
+            for (index, call, dispatch), repeats in zip(launched, by_launch)
+        ]

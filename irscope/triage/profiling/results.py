@@ -8,7 +8,7 @@ from typing import Literal
 from msgspec import Struct
 
 from irscope.importers.resource_usage import ResourceUsage
-from irscope.support.origin import Origins
+from irscope.support.origin import Origin, Origins
 
 Samples = tuple[float, ...]
 """Seconds, with one for each round of calls."""
@@ -52,19 +52,32 @@ class Work(Struct, frozen=True):
         )
 
 
+class CachePeak(Struct, frozen=True):
+    name: str
+    bytes: int
+    """What it holds for all threads together."""
+    bytes_per_second: float
+
+
 class Peaks(Struct, frozen=True):
     """The most that a device does in a second."""
 
     flops_per_second: float
     """In `f32`, without matrix units."""
     bytes_per_second: float
-    """To and from its main memory."""
+    """To and from the `memory`."""
     contraction_flops_per_second: dict[str, float] = {}
     """For each type whose matmuls have a peak of their own."""
     launch_seconds: float = 0.0
     """What a kernel that does next to nothing takes."""
     data_sheet: str | None = None
     """The product whose published figures these are. None if they were measured."""
+    was_busy: bool = False
+    """Other processes shared the CPU while they were measured, so they may be too low."""
+    memory: str = "main memory"
+    """Or the cache, such as `L2`, that holds all the bytes of a round."""
+    caches: tuple[CachePeak, ...] = ()
+    """Those of a CPU, the nearest first."""
 
 
 class TimedLaunch(Struct, frozen=True):
@@ -93,6 +106,7 @@ class Profile(Struct, frozen=True, kw_only=True):
     title: str
     """`@main`, `3 calls`, or the name of a file that does not tell."""
     device: str
+    target: str | None = None
     basis: Basis
     launches: tuple[TimedLaunch, ...]
     totals: Samples
@@ -109,6 +123,8 @@ class Profile(Struct, frozen=True, kw_only=True):
     """How many it takes to give each thread of a CPU, or each multiprocessor, one."""
     scalar_kernels: frozenset[str] = frozenset()
     """Those of a CPU whose machine code does its arithmetic on single numbers."""
+    op_names: dict[Origin, str] = {}
+    """The name of the first op of each launch, where the source is at hand."""
     caveats: tuple[str, ...] = ()
 
 

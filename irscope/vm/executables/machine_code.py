@@ -19,6 +19,8 @@ _NUMBER = re.compile(r"#?(-?(?:0x[0-9a-f]+|\d+))")
 _X86_ADDRESS = re.compile(r"\[(\w+) ([+-]) (\w+)\]")
 _ARM_PUSH = re.compile(r"\[sp, (#-\w+)\]!")
 _NARROW_REGISTER = re.compile(r"e([a-z]{2})|(r\d+)d")
+_X86_ARITHMETIC = re.compile(r"v?(?:add|sub|mul|div|fn?m(?:add|sub)\d*)([sp])[hsd]")
+_ARM_ARITHMETIC = re.compile(r"f(?:add|sub|mul|div|n?madd|n?msub|mla|mls)")
 MAX_CALL_DEPTH = 32
 
 
@@ -49,6 +51,22 @@ def instructions(library: Library, start: int) -> Iterator[Instruction]:
                 furthest = max(furthest, int(target, 16))
         elif mnemonic in _RETURNS and address >= furthest:
             return
+
+
+def is_scalar(library: Library, start: int) -> bool:
+    """Return whether a function does floating-point arithmetic, and none of it on vectors."""
+    found = False
+    for _, mnemonic, operands in instructions(library, start):
+        if x86 := _X86_ARITHMETIC.fullmatch(mnemonic):
+            is_on_vectors = x86[1] == "p"
+        elif library.machine == "aarch64" and _ARM_ARITHMETIC.fullmatch(mnemonic):
+            is_on_vectors = operands.startswith(("v", "z"))
+        else:
+            continue
+        if is_on_vectors:
+            return False
+        found = True
+    return found
 
 
 def stack_needs(library: Library) -> dict[str, int]:

@@ -107,13 +107,13 @@ class ThreadPool:
 
 @cache
 def shared_pool() -> ThreadPool:
-    return ThreadPool(_thread_count())
+    return ThreadPool(thread_count())
 
 
 os.register_at_fork(after_in_child=shared_pool.cache_clear)
 
 
-def _thread_count() -> int:
+def thread_count() -> int:
     """Return the number of cores that this process may use, unless `IRSCOPE_THREADS` says
     otherwise.
     """
