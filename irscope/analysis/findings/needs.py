@@ -16,6 +16,7 @@ NOT_WATCHED = (
     "(in the console, `check --full`)"
 )
 ONLY_THE_ERROR = "a terminal's text shows only the error; check the program itself"
+ONLY_TIMES = "an .ireeprof file has only the times of kernels, which `irscope profile` shows"
 ONLY_THE_DEVICE = (
     "an .ireereplay file has no IR, VM steps, host waits, releases or results; "
     "check the command line that made it"
@@ -30,6 +31,8 @@ def ir(capture: Capture) -> str | None:
         return ONLY_THE_ERROR
     if capture.program.kind == "replay-file":
         return ONLY_THE_DEVICE
+    if capture.program.kind == "profile-file":
+        return ONLY_TIMES
     if capture.program.kind in ("module", "trace-log"):
         return "the file holds no IR; check the program's source"
     if not is_readable(capture):
@@ -101,6 +104,8 @@ def run(capture: Capture) -> str | None:
         return ONLY_THE_ERROR
     if capture.program.kind == "replay-file":
         return ONLY_THE_DEVICE
+    if capture.program.kind == "profile-file":
+        return ONLY_TIMES
     if not is_readable(capture):
         return why_unread(capture)
     if capture.program.kind == "pass-log":

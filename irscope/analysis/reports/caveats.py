@@ -22,7 +22,9 @@ def caveats(capture: Capture) -> Iterator[str]:
         )
     if capture.has_run:
         return
-    if assigned_buffers(capture):
+    if capture.program.kind == "profile-file":
+        yield "an .ireeprof file tells the launches and their times, but no buffer or fence"
+    elif assigned_buffers(capture):
         yield "XLA's buffer assignment tells the allocations, but no fence or dispatch"
     elif triton_kernels(capture):
         yield "Triton's IR tells its kernels, but not their launches or the buffers of a run"
