@@ -2,12 +2,18 @@
 
 import json
 import re
+from contextlib import closing
 from pathlib import Path
 
 import pytest
 from perfetto.protos.perfetto.trace.perfetto_trace_pb2 import Trace, TrackEvent
 
+from irscope.driver.options import Options, parse_call
+from irscope.inputs.files import InputFile
 from irscope.triage.profiling import peaks, probes
+from irscope.triage.profiling.profiler import time_rounds
+from irscope.triage.profiling.report import ProfileResult
+from irscope.triage.profiling.sides import open_side
 from tests.support import require_device, run_tool
 
 PROGRAM = Path(__file__).with_name("work.mlir")
@@ -39,10 +45,16 @@ def flops_of(document):
     return sum(row["flops"] for row in document["kernels"])
 
 
-@pytest.mark.parametrize("device", ["cpu", "vulkan"])
-def test_the_parts_of_a_round_and_their_roofs(profile, device):
+@pytest.mark.parametrize("device", ["cpu", "vulkan", "cuda"])
+def test_the_parts_of_a_round_and_their_roofs(device, tmp_path):
+    """It runs in this process, since the fork of one that has opened a GPU cannot use it."""
     require_device(device)
-    found = profile(PROGRAM, *CALLS, "--calls", 3, "--device", device)
+    options = Options(calls=tuple(map(parse_call, CALLS[1::2])), devices=(device,))
+    with closing(
+        open_side(InputFile("work.mlir", PROGRAM, "mlir"), options, tmp_path, print)
+    ) as side:
+        time_rounds([side], 3)
+        found = ProfileResult(side.profile()).document()
     rows = found["kernels"]
     assert (found["basis"], found["calls"], found["caveats"][1:]) == ("measured", 3, [])
     assert sorted((row["launches"], row["flops"], row["layers"]) for row in rows) == [
@@ -135,48 +147,49 @@ def test_wrong_usage(irscope, words, said):
     assert status == 2 and said in err
 
 
-class TestIree:
-    INPUTS = "--function=matmul", "--input=64x32xf32=1", "--input=32x24xf32=1"
+INPUTS = "--function=matmul", "--input=64x32xf32=1", "--input=32x24xf32=1"
 
-    @pytest.fixture(scope="class")
-    def files(self, tmp_path_factory):
-        folder = tmp_path_factory.mktemp("iree")
-        source, module, times = (folder / name for name in ("m.mlir", "m.vmfb", "m.ireeprof"))
-        source.write_text(PROGRAM.read_text().partition("func.func @quantized")[0])
-        backend = "--iree-hal-local-target-device-backends=llvm-cpu"
-        run_tool("iree-compile", source, "--iree-hal-target-device=local", backend, "-o", module)
-        run_tool(
-            *("iree-benchmark-module", f"--module={module}", *self.INPUTS, "--device=local-sync"),
-            *("--benchmark_min_time=4x", "--device_profiling_mode=host-execution"),
-            f"--device_profiling_output={times}",
-        )
-        return source, module, times
 
-    def test_a_bare_module_has_times_and_no_made_up_work(self, profile, files):
-        found = profile(files[1], *self.INPUTS, "--calls=1")
-        (row,) = found["kernels"]
-        assert row["total_ms"] > 0 and (row["flops"], row["bytes"], row["bound"]) == (None,) * 3
-        assert "--source" in found["caveats"][-1]
+@pytest.fixture(scope="module")
+def files(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("iree")
+    source, module, times = (folder / name for name in ("m.mlir", "m.vmfb", "m.ireeprof"))
+    source.write_text(PROGRAM.read_text().partition("func.func @quantized")[0])
+    backend = "--iree-hal-local-target-device-backends=llvm-cpu"
+    run_tool("iree-compile", source, "--iree-hal-target-device=local", backend, "-o", module)
+    run_tool(
+        *("iree-benchmark-module", f"--module={module}", *INPUTS, "--device=local-sync"),
+        *("--benchmark_min_time=4x", "--device_profiling_mode=host-execution"),
+        f"--device_profiling_output={times}",
+    )
+    return source, module, times
 
-    def test_an_ireeprof_file_reads_as_in_irees_own_tool(self, irscope, profile, files):
-        source, _, times = files
-        theirs = run_tool("iree-profile", "dispatch", times)
-        name, total = re.search(r"groups:\n\s*(\S+).*?total=(\d+)", theirs, re.S).groups()
-        listed = json.loads(irscope("report", "dispatches", times, "--json").out)["dispatches"]
-        assert [each["name"] for each in listed] == [name] * 4
-        assert sum(each["seconds"] for each in listed) == pytest.approx(int(total) / 1e9)
-        found = profile(times, "--source", source, *self.INPUTS)
-        assert found["calls"] == 4 and found["peaks"]["flops_per_second"] is None
-        assert [(row["name"], row["flops"]) for row in found["kernels"]] == [
-            (name, 2 * 64 * 32 * 24)
-        ]
 
-    def test_a_damaged_ireeprof_file_is_read_as_far_as_it_goes(self, irscope, files, tmp_path):
-        data, path = files[2].read_bytes(), tmp_path / "cut.ireeprof"
-        path.write_bytes(data[:-20])
-        assert "cut short" in irscope("profile", path).out
-        path.write_bytes(data[:300])
-        status, _, err = irscope("profile", path)
-        assert status == 2 and "holds no times" in err
-        path.write_bytes(data[:4] + b"\x09" + data[5:])
-        assert "version 9" in irscope("profile", path).err
+def test_a_bare_module_has_times_and_no_made_up_work(profile, files):
+    found = profile(files[1], *INPUTS, "--calls=1")
+    (row,) = found["kernels"]
+    assert row["total_ms"] > 0 and (row["flops"], row["bytes"], row["bound"]) == (None,) * 3
+    assert "--source" in found["caveats"][-1]
+
+
+def test_an_ireeprof_file_reads_as_in_irees_own_tool(irscope, profile, files):
+    source, _, times = files
+    theirs = run_tool("iree-profile", "dispatch", times)
+    name, total = re.search(r"groups:\n\s*(\S+).*?total=(\d+)", theirs, re.S).groups()
+    listed = json.loads(irscope("report", "dispatches", times, "--json").out)["dispatches"]
+    assert [each["name"] for each in listed] == [name] * 4
+    assert sum(each["seconds"] for each in listed) == pytest.approx(int(total) / 1e9)
+    found = profile(times, "--source", source, *INPUTS)
+    assert found["calls"] == 4 and found["peaks"]["flops_per_second"] is None
+    assert [(row["name"], row["flops"]) for row in found["kernels"]] == [(name, 2 * 64 * 32 * 24)]
+
+
+def test_a_damaged_ireeprof_file_is_read_as_far_as_it_goes(irscope, files, tmp_path):
+    data, path = files[2].read_bytes(), tmp_path / "cut.ireeprof"
+    path.write_bytes(data[:-20])
+    assert "cut short" in irscope("profile", path).out
+    path.write_bytes(data[:300])
+    status, _, err = irscope("profile", path)
+    assert status == 2 and "holds no times" in err
+    path.write_bytes(data[:4] + b"\x09" + data[5:])
+    assert "version 9" in irscope("profile", path).err

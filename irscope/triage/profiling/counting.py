@@ -92,8 +92,8 @@ class _Sizes:
     def extents(self, op: linalg.Generic) -> list[int]:
         return [self.shape(value)[axis] for value, axis in op.loop_sources()]
 
-    def trip_count(self, op: scf.For) -> int | None:
-        lower, upper, step = map(self.number, (op.lower, op.upper, op.step))
+    def trip_count(self, bounds: Iterable[Value]) -> int | None:
+        lower, upper, step = map(self.number, bounds)
         if lower is None or upper is None or not step:
             return None
         return len(range(lower, upper, step))
@@ -185,14 +185,20 @@ class _Steps:
     def _follow_regions(self, op: Op, around: _Loops) -> None:
         if isinstance(op, linalg.Structured) and not isinstance(op, linalg.Fill):
             raise Uncountable
-        own: list[_Loop] = []
-        if not isinstance(op, scf.If | flow.Looped):
-            own = [_Loop(op, 0, self._sizes.trip_count(op) if isinstance(op, scf.For) else None)]
+        ranges: list[tuple[Value, Value, Value]] = []
+        if isinstance(op, scf.For):
+            ranges = [(op.lower, op.upper, op.step)]
+        elif isinstance(op, scf.Parallel):
+            ranges = list(zip(op.lower, op.upper, op.step))
+        counted = [_Loop(op, n, self._sizes.trip_count(each)) for n, each in enumerate(ranges)]
+        inside = around.union(counted)
+        if not (counted or isinstance(op, scf.If | flow.Looped)):
+            inside |= {_Loop(op, 0, None)}
         for block in (block for region in op.regions for block in region.blocks):
-            self._varies.update(dict.fromkeys(block.arguments, around.union(own)))
-            if isinstance(op, scf.For):
-                self._varies[op.counter] = self._behind([op.lower]).union(own)
-            self.follow(block, around.union(own))
+            self._varies.update(dict.fromkeys(block.arguments, inside))
+            for counter, loop, (lower, _, _) in zip(block.arguments, counted, ranges):
+                self._varies[counter] = self._varies[lower] | {loop}
+            self.follow(block, inside)
 
     def _count(self, op: Op, loops: _Loops) -> None:
         if any(isinstance(getattr(v.type, "element", v.type), Complex) for v in op.results):
