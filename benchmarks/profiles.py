@@ -42,9 +42,10 @@ def large_kernels(path: Path, scale: int) -> list[str]:
     def keep(op: str, sizes: list[int]) -> None:
         number, type = len(results), f"tensor<{'x'.join(map(str, sizes))}xf32>"
         zeros, ones = (", ".join([each] * len(sizes)) for each in "01")
+        op = op.replace("OUTS", f"outs(%zeros{number} : TYPE)").replace("TYPE", type)
         body.append(f"""
           %zeros{number} = arith.constant dense<0.0> : {type}
-          %made{number} = {op.replace("OUTS", f"outs(%zeros{number} : {type})").replace("TYPE", type)}
+          %made{number} = {op}
           %whole{number} = util.optimization_barrier %made{number} : {type}
           %first{number} = tensor.extract_slice %whole{number}[{zeros}] [{ones}] [{ones}]
               : {type} to tensor<f32>""")

@@ -116,7 +116,7 @@ class _Prober:
                     break
                 with self.contention.watching():
                     list(run.make(calls))
-        for dispatch, seconds, _ in stopwatch.laps:
+        for dispatch, seconds, _ in stopwatch.laps():
             if dispatch and seconds and (work := facts.work(dispatch.name, dispatch.constants)):
                 best = max(best, amount(work) / seconds)
         return best

@@ -230,7 +230,7 @@ class ProgramProfiler:
         start = perf_counter()
         self._run.machine.initialize()
         self._initializer_seconds = perf_counter() - start
-        self._first_index = sum(lap.dispatch is not None for lap in self._stopwatch.laps)
+        self._first_index = sum(lap.dispatch is not None for lap in self._stopwatch.laps())
         self._first = self._pass("commands")
         # A GPU makes its recording or its graph of a batch when that has come again, untimed.
         for _ in range(2 if self.can_time and self._has_own_clock else 0):
@@ -275,16 +275,17 @@ class ProgramProfiler:
         seconds = batch_seconds = 0.0
         submitted, laps, launches = list[float](), list[Lap](), list[_Launched]()
         for call in range(1, len(self._calls) + 1):
-            stopwatch.restart(mode, first_submission=len(submitted))
+            stopwatch.restart(mode)
             start = perf_counter()
             next(results)
             end = perf_counter()
-            dispatches = [lap.dispatch for lap in stopwatch.laps if lap.dispatch]
+            own = stopwatch.laps(first_submission=len(submitted))
+            dispatches = [lap.dispatch for lap in own if lap.dispatch]
             if self._at_call in (None, call):
                 submitted += [seconds + time - start for time in stopwatch.submitted]
                 seconds += end - start
                 batch_seconds += stopwatch.batch_seconds
-                laps += stopwatch.laps
+                laps += own
                 launches += [_Launched(n, call, each) for n, each in enumerate(dispatches, index)]
             index += len(dispatches)
         return _Pass(seconds, batch_seconds, submitted, laps, launches)

@@ -201,10 +201,10 @@ def _causes(launch: TimedLaunch, profile: Profile) -> Iterator[Cause]:
     is_gpu = bool(usage.target and usage.target.is_gpu)
     if launch.workgroup_count and (wanted := profile.parallel_workgroups):
         x, y, z = launch.workgroup_count
-        if x * y * z < wanted:
+        if x * y * z < NEAR_PEAK * wanted:
             units = count(wanted, "multiprocessor" if is_gpu else "thread")
             yield Cause("few-workgroups", f"too few workgroups: {x * y * z} for {units}")
-    if usage.occupancy and usage.occupancy.fraction <= LOW_OCCUPANCY:
+    if usage.occupancy and usage.occupancy.fraction < LOW_OCCUPANCY:
         yield Cause("occupancy", f"low occupancy, {occupancy_text(usage)}")
     if usage.register_usage and usage.spills:
         yield Cause("spills", f"it spills registers: {spills_text(usage.register_usage)}")

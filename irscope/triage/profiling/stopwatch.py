@@ -2,6 +2,7 @@
 
 from collections.abc import Iterator
 from contextlib import contextmanager
+from itertools import count, zip_longest
 from time import perf_counter, thread_time
 from typing import Any, Literal, NamedTuple
 
@@ -42,19 +43,32 @@ class Lap(NamedTuple):
 
 
 class Stopwatch:
-    """What the devices of one machine have measured."""
+    """What the devices of one machine have measured. It makes laps of that only when asked, since
+    its own time would count as the host's.
+    """
 
     def __init__(self) -> None:
-        self.mode: Mode = "commands"
-        self.laps: list[Lap] = []
+        self.restart("commands")
+
+    def restart(self, mode: Mode) -> None:
+        self.mode, self.batch_seconds = mode, 0.0
         self.submitted: list[float] = []
         """When each batch was submitted, by the host's clock."""
-        self.first_submission = 0
-        self.batch_seconds = 0.0
+        self.timed: list[tuple[Batch | None, list[float]]] = []
+        """Each batch with the seconds of its commands, or None with those of the host's copy."""
 
-    def restart(self, mode: Mode, first_submission: int) -> None:
-        self.first_submission = first_submission
-        self.mode, self.laps, self.submitted, self.batch_seconds = mode, [], [], 0.0
+    def laps(self, first_submission: int = 0) -> list[Lap]:
+        laps, numbers = [], count(first_submission)
+        for batch, times in self.timed:
+            if batch is None:
+                laps.append(Lap(None, times[0]))
+                continue
+            commands = [each for each in batch.commands if not isinstance(each, Barrier)]
+            number = next(numbers)
+            for command, seconds in zip_longest(commands, times):
+                dispatch = command._replace(bindings=()) if isinstance(command, Dispatch) else None
+                laps.append(Lap(dispatch, seconds, number))
+        return laps
 
 
 class TimedDevice:
@@ -70,36 +84,27 @@ class TimedDevice:
         return found
 
     def read(self, source: Range) -> bytes | bytearray | memoryview:
-        with self._transferring():
-            return self._device.read(source)
+        start = perf_counter()
+        data = self._device.read(source)
+        self._stopwatch.timed.append((None, [perf_counter() - start]))
+        return data
 
     def write(self, target: Range, data: memoryview) -> None:
-        with self._transferring():
-            self._device.write(target, data)
+        start = perf_counter()
+        self._device.write(target, data)
+        self._stopwatch.timed.append((None, [perf_counter() - start]))
 
     def submit(self, batch: Batch) -> int:
         """Run the batch. One that is timed has finished on return, so its ticket is 0."""
-        stopwatch = self._stopwatch
-        submission = stopwatch.first_submission + len(stopwatch.submitted)
+        stopwatch, timer = self._stopwatch, self._timer
         stopwatch.submitted.append(perf_counter())
         if stopwatch.mode == "off":
             return self._device.submit(batch)
-        if stopwatch.mode == "batches" and self._timer:
-            stopwatch.batch_seconds += self._timer.time_batch(batch) or 0
-            return 0
-        if self._timer:
-            times, ticket = self._timer.time_commands(batch), 0
+        if timer is None:
+            stopwatch.timed.append((batch, []))
+            return self._device.submit(batch)
+        if stopwatch.mode == "batches":
+            stopwatch.batch_seconds += timer.time_batch(batch) or 0
         else:
-            times, ticket = [], self._device.submit(batch)
-        rest = iter(times)
-        for command in batch.commands:
-            if not isinstance(command, Barrier):
-                dispatch = command._replace(bindings=()) if isinstance(command, Dispatch) else None
-                stopwatch.laps.append(Lap(dispatch, next(rest, None), submission))
-        return ticket
-
-    @contextmanager
-    def _transferring(self) -> Iterator[None]:
-        start = perf_counter()
-        yield
-        self._stopwatch.laps.append(Lap(None, perf_counter() - start))
+            stopwatch.timed.append((batch, timer.time_commands(batch)))
+        return 0
