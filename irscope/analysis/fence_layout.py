@@ -1,12 +1,13 @@
 """A fence graph as rows, with its folds closed or open and a lane for each device."""
 
-from collections.abc import Collection, Mapping, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
+from functools import partial
 
 from msgspec import Struct
 
 from irscope.analysis.fence_folds import Fold, find_folds
 from irscope.analysis.fences import FenceGraph, Node
-from irscope.analysis.rails import Stop, draw_rails
+from irscope.analysis.rails import Stop, between, draw_rails
 
 MAX_TRACKS = 6
 """For each lane. An edge that finds no free track is not drawn; the labels still name it."""
@@ -35,6 +36,8 @@ class Drawing(Struct, frozen=True):
     """The names of the lanes, above their columns."""
     row_of: Mapping[str, int]
     """By the key of a node, hidden or not."""
+    below: Callable[[int], str]
+    """Returns the rails between a row and the next."""
 
 
 def draw(
@@ -82,4 +85,4 @@ def draw(
                 folded=shut is not None,
             )
         )
-    return Drawing(rows, rails.header, row_of)
+    return Drawing(rows, rails.header, row_of, partial(between, rails, stops))

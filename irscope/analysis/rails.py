@@ -10,6 +10,7 @@ from typing import NamedTuple
 _UP, _DOWN, _LEFT, _RIGHT = 1, 2, 4, 8
 _LINES = " ╵╷│╴╯╮┤╶╰╭├─┴┬┼"
 """Indexed by the directions that a cell connects."""
+_REACHING_UP = "╵│╯┤╰├┴┼"
 
 
 class Stop(NamedTuple):
@@ -55,10 +56,25 @@ def draw_rails(lanes: Sequence[str], stops: Sequence[Stop], max_tracks: int) -> 
                 cells[column] |= _RIGHT
                 cells[column + 1] |= _LEFT
         characters = [_LINES[cell] for cell in cells]
+        # An edge passes behind the lines that it crosses, so that only inputs are joined to it.
+        for earlier in running.difference(stop.inputs):
+            characters[columns[earlier]] = "│"
         characters[columns[row]] = stop.glyph
         lines.append("".join(characters))
         running = {earlier for earlier in (*running, row) if ends[earlier] > row}
     return Rails(header, lines, columns)
+
+
+def between(rails: Rails, stops: Sequence[Stop], row: int) -> str:
+    """Return a line to put under a row, on which the edges from it to the next are drawn."""
+    if row + 1 == len(stops):
+        return ""
+    column = rails.columns[row + 1]
+    is_fed = any(rails.columns[source] == column for source in stops[row + 1].inputs)
+    return "".join(
+        "│" if cell in _REACHING_UP or (x == column and is_fed) else " "
+        for x, cell in enumerate(rails.lines[row + 1])
+    )
 
 
 def _assign_tracks(

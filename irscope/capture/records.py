@@ -661,7 +661,7 @@ class Failure(Struct, frozen=True):
     asked_at: int | None = None
     """For queue work, which fails at a later `step`: the step of the call that asked for it."""
     evidence: dict[str, Any] = {}
-    """What the VM's `Trap` carried for the finding rule."""
+    """What the VM's `Trap` or the compiler's error carried for the finding rule."""
 
     def as_usage_error(self) -> UsageError:
         return UsageError(self.message, at=next(iter(self.origins), None), hint=self.hint)

@@ -177,7 +177,7 @@ def reverse_continue(console: Console, _: str) -> Iterator[str]:
 
 @command("goto STEP", "g", complete=lambda _: ["end", "dispatch", "call", "hazard"])
 def goto(console: Console, where: str) -> Iterator[str]:
-    """Go to a step, to `dispatch N`, to `call N` or to the `end`, passing over breakpoints.
+    """Go to a step, `[after] dispatch N`, `call N` or the `end`, passing over breakpoints.
 
     In a kernel, a number counts its ops, and `goto hazard` finds the workgroup's first race.
     """
@@ -188,7 +188,7 @@ def goto(console: Console, where: str) -> Iterator[str]:
         return report(console, session.run_to_end())
     if where.startswith("call"):
         return report(console, session.goto_call(whole_number(where[4:].lstrip(" :#"))))
-    if where.startswith("dispatch"):
-        index = whole_number(where.removeprefix("dispatch").lstrip(" :#"))
-        return report(console, session.goto_dispatch(index))
+    if (place := where.removeprefix("after").lstrip()).startswith("dispatch"):
+        index = whole_number(place.removeprefix("dispatch").lstrip(" :#"))
+        return report(console, session.goto_dispatch(index, done=place != where))
     return report(console, session.goto(whole_number(where)))

@@ -91,6 +91,8 @@ class Op:
     op_name: ClassVar[str]
     traits: ClassVar[Trait] = Trait.NONE
     syntax: ClassVar[str | None] = None
+    outline: ClassVar[str | None] = None
+    """For an op that has a parser of its own, how it is mostly written."""
     definition: ClassVar[Definition]
     has_more_regions: ClassVar[bool] = False
     """It may have any number of regions after those that it declares."""

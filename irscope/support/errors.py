@@ -47,6 +47,9 @@ class CompileError(IrscopeError):
     rule = "compile-failed"
     """The finding rule that explains this kind of failure."""
 
+    fitting_tile: tuple[int, ...] = ()
+    """For a kernel with too much shared memory, the sizes of a tile with which it would fit."""
+
 
 class CompileUnfinished(CompileError):
     """Something outside the compiler ended it, so the program may well be right."""

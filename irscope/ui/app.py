@@ -6,31 +6,35 @@ from contextlib import suppress
 from functools import partial
 from typing import Any
 
-from textual import events
+from textual import events, on
 from textual.actions import ActionParseResult
 from textual.app import App, ComposeResult
 from textual.binding import ActiveBinding
+from textual.dom import DOMNode
 from textual.screen import Screen
 
 from irscope.capture.records import Snapshot
 from irscope.capture.schema import DamagedCapture
 from irscope.console import Console
-from irscope.support.errors import IrscopeError
+from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.text import printable
 from irscope.ui import colours
-from irscope.ui.body import Body
+from irscope.ui.body import TALL, WIDE, Body
 from irscope.ui.commands import command_palette
 from irscope.ui.frame import Frame
-from irscope.ui.keys import PANELS, Action, bindings, textual_keys
+from irscope.ui.keys import ACTIONS, GROUP_OF, PANELS, Action, binding_for, bindings, textual_keys
 from irscope.ui.models.help import KeyHelp
 from irscope.ui.models.selection import Selection
+from irscope.ui.panels.console import CommandLine
 from irscope.ui.panels.imports import import_picker
-from irscope.ui.panels.panel import Select
+from irscope.ui.panels.panel import Changed, Select
 from irscope.ui.settings import Settings
+from irscope.ui.trail import Place, Trail
 from irscope.ui.typed_ahead import TypedAhead
 from irscope.ui.widgets.dialogs import Help
 from irscope.ui.widgets.layout import resize
 from irscope.ui.widgets.loader import Loader, explained
+from irscope.ui.widgets.pane import Pane
 from irscope.ui.widgets.screen import MainScreen, catch_up
 from irscope.ui.workspace import Workspace
 
@@ -45,8 +49,8 @@ class IrscopeApp(App[None], inherit_bindings=False):
     CSS_PATH = "app.tcss"
     BINDINGS = bindings("Panels", "Running", "Screen")
     ENABLE_COMMAND_PALETTE = False
-    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (120, "-wide")]
-    VERTICAL_BREAKPOINTS = [(0, "-short"), (36, "-tall")]
+    HORIZONTAL_BREAKPOINTS = [(0, "-narrow"), (WIDE, "-wide")]
+    VERTICAL_BREAKPOINTS = [(0, "-short"), (TALL, "-tall")]
     AUTO_FOCUS = "Input, Pane"
 
     def __init__(self, console: Console, settings: Settings | None = None) -> None:
@@ -56,9 +60,11 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.register_theme(theme)
         self.theme = settings.theme
         self._woken = asyncio.Event()
-        self.workspace = workspace = Workspace(console, settings.keys, self._woken.set)
-        self.frame = Frame(self, workspace)
+        self.workspace = workspace = Workspace(
+            console, settings.keys, self._woken.set, Trail(self._place)
+        )
         self.body = Body(workspace)
+        self.frame = Frame(self, workspace, self.body)
         self._main = MainScreen()
         self._arrival: Selection | None = None
         self._layers = console.layers
@@ -70,7 +76,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
 
     def compose(self) -> ComposeResult:
         frame = self.frame
-        yield from (frame.status, frame.tabs, frame.failure, self.body)
+        yield from (frame.status, frame.tabs, frame.failure, frame.crumbs, self.body)
         yield from (frame.timeline, self.body.command_line, frame.footer)
 
     def on_mount(self) -> None:
@@ -79,7 +85,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.workspace.console.begin()
         has_only_launches = self.workspace.capture.program.kind == "replay-file"
-        self.action_panel("Dispatches" if has_only_launches else PANELS[0])
+        self._show_panel("Dispatches" if has_only_launches else PANELS[0])
         self.run_worker(self._watch(), group="watch")
 
     async def on_event(self, event: events.Event) -> None:
@@ -91,11 +97,27 @@ class IrscopeApp(App[None], inherit_bindings=False):
             await self._press(event)
 
     def _binding_of(self, key: events.Key) -> ActiveBinding | None:
-        return self._main.binding_of(key) if self.screen is self._main else None
+        if self.screen is not self._main:
+            return None
+        bound = self._main.binding_of(key)
+        # The source and the console lie outside the panel, whose keys work there all the same.
+        if bound is None and isinstance(self.focused, Pane):
+            binding = binding_for(self.frame.panel, key.key, self.workspace.keymap)
+            return ActiveBinding(self.body.panel, binding, enabled=True) if binding else None
+        return bound
+
+    async def _act(self, name: str | None, call: str, target: DOMNode) -> None:
+        """Do an action, or say why it cannot be done. A panel that is still reading cannot tell."""
+        can_tell = name in ACTIONS and (self.body.panel.is_current or target is self)
+        if name and can_tell and (reason := self.frame.obstacle(name)):
+            self.notify(printable(reason.partition("\n")[0]), severity="warning", markup=False)
+        else:
+            await self.run_action(call, target)
+        self.frame.footer.redraw()
 
     async def _press(self, key: events.Key) -> None:
         if bound := self._binding_of(key):
-            await self.run_action(bound.binding.action, bound.node)
+            await self._act(bound.binding.id, bound.binding.action, bound.node)
         else:
             await super().on_event(key)
 
@@ -135,7 +157,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         if console.layers is not self._layers and not console.busy:
             self._layers = console.layers
             if self._layers:
-                self.action_panel("Layers")
+                self._turn_to("Layers")
 
     def _follow_kernel(self) -> None:
         """Show the Kernel panel when one is entered, and the dispatches when it is left."""
@@ -143,9 +165,9 @@ class IrscopeApp(App[None], inherit_bindings=False):
         if kernel is not self._kernel and not self.workspace.console.busy:
             self._kernel = kernel
             if kernel:
-                self.action_panel("Kernel")
+                self._turn_to("Kernel")
             elif self.frame.panel == "Kernel":
-                self.action_panel("Dispatches")
+                self._turn_to("Dispatches")
 
     def when_quiet(self) -> None:
         self.frame.analyse()
@@ -159,30 +181,40 @@ class IrscopeApp(App[None], inherit_bindings=False):
             return
         is_first, self._arrival = self._arrival is None, workspace.arrival
         if stop.pass_stop and self.frame.panel != "Passes":
-            self.action_panel("Passes")
+            self._turn_to("Passes")
         elif stop.position and self.frame.panel == "Passes":
             if stop.hits and stop.position.dispatch is not None:
-                self.action_panel("Dispatches")
+                self._turn_to("Dispatches")
             elif stop.hits or (
                 is_first and (stop.failure or not workspace.capture.count(Snapshot))
             ):
-                self.action_panel("Bytecode")
+                self._turn_to("Bytecode")
 
     def _sync(self) -> None:
-        self.frame.sync()
         self.body.sync()
+        self.frame.sync()
+
+    @on(Changed)
+    @on(CommandLine.Switched)
+    @on(events.DescendantFocus)
+    def _rearrange(self) -> None:
+        self.body.arrange_dock()
+        self.frame.sync()
 
     def on_resize(self) -> None:
         if self.frame.timeline.is_mounted:
             self.call_after_refresh(self._sync)
 
     def on_select(self, event: Select) -> None:
+        if event.panel:
+            self.workspace.trail.note()
         self.workspace.selection = event.selection
         if event.panel:
             if (step := event.selection.step) is not None and self.workspace.is_hidden(step):
                 self.workspace.call = None
-            self.action_panel(event.panel)
-        self._sync()
+            self._show_panel(event.panel)
+        else:
+            self._sync()
 
     def on_loader_failed(self, event: Loader.Failed) -> None:
         # Compiling again closes the capture under whatever was still reading it.
@@ -200,19 +232,44 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.workspace.say(f"error: {explained(error)}", "error")
         return True
 
-    async def _perform(self, group: str, action: Action) -> None:
-        """Do an action from the palette, first showing the panel that it belongs to."""
+    async def action_perform(self, name: str) -> None:
+        """Do an action of the palette or the footer, first showing the panel that it belongs to."""
+        group, call, pane = GROUP_OF[name], ACTIONS[name].call, self.body.pane
         if group in PANELS:
-            self.action_panel(group)
-            panel = self.body.panel
-            panel.when_current(partial(self.run_action, action.call, panel))
+            self._turn_to(group)
+            self.body.panel.when_current(partial(self._act, name, call, self.body.panel))
         else:
-            await self.run_action(action.call, self.body.pane if group == "Lists" else self)
+            await self._act(name, call, pane if pane and group == "Lists" else self)
 
     def action_panel(self, name: str) -> None:
+        self.workspace.shows_console &= bool(self.workspace.console.displays)
+        if name != self.frame.panel:
+            self.workspace.trail.note()
+        self._show_panel(name)
+
+    def _turn_to(self, name: str) -> None:
+        if name != self.frame.panel:
+            self.workspace.trail.note()
+            self._show_panel(name)
+
+    def _show_panel(self, name: str) -> None:
         self.body.show(name)
         self.frame.panel = name
         self._sync()
+
+    def _place(self) -> Place:
+        workspace, name = self.workspace, self.frame.panel
+        position = workspace.state.position if workspace.state and name == "Values" else None
+        restore = self.body.panel.bookmark()
+        return Place(name, workspace.selection, workspace.call, position, restore)
+
+    def action_trail(self, direction: int) -> None:
+        workspace, place = self.workspace, self.workspace.trail.go(direction)
+        workspace.selection, workspace.call = place.selection, place.call
+        if place.position:
+            workspace.travel(place.position, place.selection)
+        self._show_panel(place.panel)
+        self.body.panel.when_current(place.restore)
 
     def action_pane(self, direction: int) -> None:
         self.body.focus_next(direction)
@@ -255,14 +312,18 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.body.maximiser.maximise(pane)
 
     def action_resize(self, axis: str, direction: int) -> None:
-        if pane := self.body.pane:
-            resize(pane, axis, direction)
+        if (pane := self.body.pane) and not resize(pane, axis, direction):
+            raise UsageError(f"This pane has no neighbour that can trade any more {axis}.")
 
     def action_clear(self) -> None:
         if (pane := self.body.pane) and pane.pattern:
             pane.pattern = None
             pane.redraw()
-        elif not self.body.maximiser.restore():
+        elif self.body.maximiser.restore():
+            pass
+        elif self.body.output.region:
+            self.workspace.shows_console = False
+        else:
             self.workspace.selection = Selection()
             self.workspace.call = None
         self._sync()
@@ -273,7 +334,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
 
     def action_palette(self) -> None:
         def perform(group: str, action: Action) -> None:
-            self.call_later(self._perform, group, action)
+            self.call_later(self.action_perform, action.name)
 
         self.push_screen(command_palette(self.frame.panel, self.workspace.keymap, perform))
 

@@ -21,10 +21,14 @@ from irscope.ui.panels.panel import Panel
 from irscope.ui.panels.passes import Passes
 from irscope.ui.panels.source import Source
 from irscope.ui.panels.values import Values
-from irscope.ui.widgets.layout import Maximiser, is_shown
+from irscope.ui.widgets.layout import Maximiser, is_shown, set_shown
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
+
+WIDE, TALL = 120, 36
+_NEED_THE_HEIGHT = ("Passes", "Dispatches", "Layers", "Kernel")
+"""In a short terminal, these have no source under them."""
 
 
 class Body(Container):
@@ -83,11 +87,51 @@ class Body(Container):
         return is_reading or self._workspace.is_opening
 
     def sync(self) -> None:
-        self._dock.set_class(self.panel is self._panels["Passes"], "-under-passes")
-        self._dock.set_class(self.panel is self._panels["Layers"], "-under-layers")
-        self._dock.set_class(self.panel is self._panels["Kernel"], "-under-kernel")
+        self.arrange_dock()
         for part in (self.panel, self._source, self.output, self.command_line):
             part.sync()
+
+    def arrange_dock(self) -> None:
+        """Give the source and the console the room that they need now, which may be none."""
+        width, height = self.app.size
+        is_short, is_narrow = height < TALL, width < WIDE
+        source, name = self._source, self.panel.id
+        is_typing = self.command_line.takes_commands
+        is_unparsed = name == "Passes" and self._workspace.is_unparsed
+        is_at_fault = name == "Passes" and source.has_fault
+        shows_source = source.has_files and not (is_narrow and is_typing)
+        if is_short and name in _NEED_THE_HEIGHT and not (is_typing or is_at_fault):
+            shows_source = False
+        has_room = not (is_short or (is_narrow and source.has_files))
+        shows_console = is_typing or (self._workspace.shows_console and has_room)
+        set_shown(source, shows_source)
+        set_shown(self.output, shows_console)
+        set_shown(self._dock, shows_source or shows_console)
+        self._dock.set_class(is_typing, "-typing")
+        self._dock.set_class(is_unparsed and source.has_files, "-unparsed")
+        if self.pane and self.pane.has_focus and not is_shown(self.pane):
+            self.screen.set_focus(self.panel.last_focused or self.panel.panes[0])
+
+    def obstacle(self, action: str) -> str | None:
+        """Return why a key of lists cannot act in the pane that has the focus, if it cannot."""
+        if (pane := self.pane) is None:
+            return None
+        panel = _panel_of(pane)
+        if reason := pane.obstacle(action):
+            return reason
+        if action == "choose" and (panel is None or panel.ENTER) and not self.enter_hint:
+            return "The rows of this pane lead nowhere."
+        return None
+
+    @property
+    def explains_failure(self) -> bool:
+        """Return whether the source has a caret, under which a syntax error's message stands."""
+        return self._source.has_caret
+
+    @property
+    def enter_hint(self) -> str:
+        panel = _panel_of(self.pane) if self.pane else None
+        return panel.enter_hint(self.pane) if panel and self.pane else ""
 
     def on_descendant_focus(self, event: events.DescendantFocus) -> None:
         if isinstance(widget := event.widget, Pane):
@@ -104,6 +148,8 @@ class Body(Container):
     def toggle_breakpoint(self) -> None:
         if self.pane and (panel := _panel_of(self.pane)):
             panel.toggle_breakpoint(self.pane)
+        else:
+            self.notify("This row has no place in the program to break at.")
 
 
 def _panel_of(pane: Pane) -> Panel[Any] | None:

@@ -16,6 +16,8 @@ class Action(NamedTuple):
     help: str
     hint: str = ""
     """Its word in the footer, if it has a place there."""
+    opposite: str = ""
+    """The action that goes the other way, whose key the footer shows beside this one's."""
 
 
 PANELS = (
@@ -43,7 +45,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "step", "s", "console('step')", "Step one instruction, or one op of a kernel", "step"
         ),
         Action("next", "n", "console('next')", "Step over calls, or a kernel's loops", "next"),
-        Action("back", "S", "console('reverse-step')", "Step backwards", "back"),
+        Action("back", "S", "console('reverse-step')", "Step backwards", "step back"),
         Action("rewind", "C", "console('reverse-continue')", "Continue backwards"),
         Action(
             "finish",
@@ -54,18 +56,26 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("run", "r", "console('run')", "Run from the start"),
         Action("goto", "@", "prompt('goto ')", "Go to a step by its number"),
         Action("break", "b", "break", "Set or clear a breakpoint on this row", "break"),
-        Action("imports", "i", "imports", "Pick imports to break on, with their call counts"),
+        Action(
+            "imports", "i", "imports", "Pick imports to break on, with their call counts", "imports"
+        ),
         Action("reload", "R", "console('reload')", "Compile the file again, keeping breakpoints"),
         Action("interrupt", "ctrl+c", "interrupt", "Stop a running program at its next step"),
     ),
     "Passes": (
         Action("diff", "d", "diff", "Switch between the IR and what the pass changed", "diff"),
         Action(
-            "unchanged", "u", "unchanged", "Hide or show passes that changed nothing", "unchanged"
+            "next-pass",
+            "]",
+            "pass(1)",
+            "Next pass, keeping your place in the IR",
+            "pass",
+            "previous-pass",
         ),
-        Action("next-pass", "]", "pass(1)", "Next pass, keeping your place in the IR", "pass"),
         Action("previous-pass", "[", "pass(-1)", "Previous pass"),
-        Action("next-change", "}", "change(1)", "Next change in the diff"),
+        Action(
+            "next-change", "}", "change(1)", "Next change in the diff", "change", "previous-change"
+        ),
         Action("previous-change", "{", "change(-1)", "Previous change in the diff"),
         Action("first-match", "F", "first_match", "Find the first pass whose IR matches"),
         Action(
@@ -75,6 +85,10 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "What became of this op: the passes that touched it",
             "history",
         ),
+        Action("side-by-side", "|", "sides", "Put a diff in two columns, or in one", "columns"),
+        Action(
+            "unchanged", "u", "unchanged", "Hide or show passes that changed nothing", "unchanged"
+        ),
         Action("definition", "D", "definition", "Go to the definition of a value on this line"),
         Action("uses", "U", "uses", "List the uses of what this line defines"),
         Action("rewrites", "P", "rewrites", "List the patterns that this pass applied"),
@@ -82,9 +96,11 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("skip-pass", "x", "skip", "Skip this pass, or bring it back, and recompile"),
     ),
     "Bytecode": (
-        Action("halves", "x", "halves", "Show registers in hex, with both halves of a pair"),
-        Action("why", "W", "why", "Explain how the chosen register got its value"),
-        Action("functions", "F", "functions", "Go to a function"),
+        Action(
+            "halves", "x", "halves", "Show registers in hex, with both halves of a pair", "halves"
+        ),
+        Action("why", "W", "why", "Explain how the chosen register got its value", "why"),
+        Action("functions", "F", "functions", "Go to a function", "functions"),
     ),
     "Memory": (
         Action("peak", "p", "peak", "Go to the step with the most memory live", "peak"),
@@ -93,10 +109,26 @@ GROUPS: dict[str, tuple[Action, ...]] = {
     ),
     "Fences": (
         Action("fold", "space", "fold", "Open or close a wide join or a loop's repeats", "fold"),
-        Action("cause", "[", "walk(-1)", "Walk to what this waits on", "waits on"),
-        Action("effect", "]", "walk(1)", "Walk to what waits on this", "waited by"),
+        Action("cause", "[", "walk(-1)", "Walk to what this waits on"),
+        Action("effect", "]", "walk(1)", "Walk to what waits on this", "walk", "cause"),
     ),
     "Dispatches": (
+        Action("writer", "[", "walk(-1)", "Walk to the dispatch that wrote an input"),
+        Action(
+            "reader", "]", "walk(1)", "Walk to a dispatch that reads an output", "walk", "writer"
+        ),
+        Action(
+            "graph", "d", "graph", "Switch between the table and the graph of dataflow", "graph"
+        ),
+        Action(
+            "fold-dispatches",
+            "space",
+            "fold",
+            "Open or close a layer or a call of the graph; so do ← and →",
+            "fold",
+        ),
+        Action("outputs", "e", "outputs", "Look at the tensors just after this dispatch", "values"),
+        Action("enter-kernel", "K", "enter", "Step through one of its workgroups", "step in"),
         Action(
             "code",
             "m",
@@ -104,8 +136,6 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "Switch between the kernel's resources, its IR and its code",
             "code",
         ),
-        Action("outputs", "e", "outputs", "Look at the tensors just after this dispatch", "values"),
-        Action("enter-kernel", "K", "enter", "Step through one of its workgroups", "step in"),
         Action("against", "a", "against", "Hold its resources against another target", "target"),
         Action("tile", "t", "tile", "Change this kernel's tile and recompile", "tile"),
         Action(
@@ -134,13 +164,23 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("save", "E", "save", "Save the tensor as a .npy file", "save"),
     ),
     "Findings": (
+        Action(
+            "next-step",
+            "a",
+            "next_step",
+            "Take the next step: apply the tile, enter the kernel or show the pass's diff",
+            "next step",
+        ),
+        Action("pass-diff", "d", "diff", "Show what the pass at fault changed", "diff"),
         Action("full-check", "V", "check", "Run the full check: values and poison", "check all"),
-        Action("bug-report", "E", "bug_report", "Write a bug report in Markdown"),
+        Action("bug-report", "E", "bug_report", "Write a bug report in Markdown", "bug report"),
     ),
     "Layers": (
         Action("activations", "=", "activations", "Compare with the framework's values", "compare"),
         Action("fold-layer", "space", "fold", "Open or close a module; so do ← and →", "fold"),
-        Action("next-fault", "]", "fault(1)", "Next layer that differs", "differs"),
+        Action(
+            "next-fault", "]", "fault(1)", "Next layer that differs", "differs", "previous-fault"
+        ),
         Action("previous-fault", "[", "fault(-1)", "Previous layer that differs"),
         Action("worst", "p", "worst", "Go to the layer that adds the most error", "worst"),
         Action("fold-all", "a", "fold_all", "Open all modules, or close them"),
@@ -151,9 +191,23 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("largest", "p", "extreme('peak_bytes')", "Go to the call with the peak", "peak"),
     ),
     "Kernel": (
-        Action("next-access", "]", "go('until access')", "Next access to memory", "access"),
+        Action(
+            "next-access",
+            "]",
+            "go('until access')",
+            "Next access to memory",
+            "access",
+            "previous-access",
+        ),
         Action("previous-access", "[", "go('reverse-until access')", "Previous access"),
-        Action("next-barrier", "}", "go('until barrier')", "Next barrier", "barrier"),
+        Action(
+            "next-barrier",
+            "}",
+            "go('until barrier')",
+            "Next barrier",
+            "barrier",
+            "previous-barrier",
+        ),
         Action("previous-barrier", "{", "go('reverse-until barrier')", "Previous barrier"),
         Action("thread", "t", "thread", "Choose the thread whose values are shown", "thread"),
         Action("next-thread", ")", "neighbour(1)", "Next thread"),
@@ -178,11 +232,19 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("copy-all", "Y", "copy(True)", "Copy every row"),
     ),
     "Screen": (
+        Action(
+            "go-back",
+            "backspace ctrl+o alt+left",
+            "trail(-1)",
+            "Go back to where you were before a jump",
+            "back",
+        ),
+        Action("go-forward", "ctrl+n alt+right", "trail(1)", "Go forward again", "forward"),
         Action("search", "/", "search", "Search this pane: text, or /regex/", "search"),
-        Action("next-match", ".", "match(1)", "Next match"),
+        Action("next-match", ".", "match(1)", "Next match", "match", "previous-match"),
         Action("previous-match", ",", "match(-1)", "Previous match"),
         Action("console", ":", "prompt('')", "Type a console command", "console"),
-        Action("next-pane", "tab", "pane(1)", "Next pane"),
+        Action("next-pane", "tab", "pane(1)", "Next pane", "pane"),
         Action("previous-pane", "shift+tab", "pane(-1)", "Previous pane"),
         Action("maximise", "z", "maximise", "Maximise this pane, or restore it"),
         Action("wider", ">", "resize('width', 1)", "Make this pane wider"),
@@ -190,10 +252,13 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("taller", "+", "resize('height', 1)", "Make this pane taller"),
         Action("shorter", "-", "resize('height', -1)", "Make this pane shorter"),
         Action(
-            "clear", "escape", "clear", "Clear the search and the selection, and show all calls"
+            "clear",
+            "escape",
+            "clear",
+            "Clear the search, close the console, or clear the selection and show all calls",
         ),
         Action("theme", "T", "theme", "Switch between the dark, light and plain themes"),
-        Action("palette", "ctrl+p", "palette", "Find any action by name"),
+        Action("palette", "ctrl+p", "palette", "Find any action by name", "actions"),
         Action("help", "?", "help", "Show these keys", "help"),
         Action("suspend", "ctrl+z", "suspend_process", "Go back to the shell; fg returns"),
         Action("quit", "q", "quit", "Quit", "quit"),
@@ -201,6 +266,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
 }
 
 ACTIONS = {action.name: action for group in GROUPS.values() for action in group}
+GROUP_OF = {action.name: name for name, group in GROUPS.items() for action in group}
 
 Keymap = Mapping[str, str]
 """The user's own keys, by action name."""
@@ -236,7 +302,17 @@ def bindings(*groups: str) -> list[BindingType]:
     ]
 
 
+def binding_for(group: str, key: str, keymap: Keymap) -> Binding | None:
+    """Return a group's binding of a key, which is named as in Textual's events."""
+    spelt = (
+        Binding(textual_keys(keymap.get(action.name, action.keys)), action.call, id=action.name)
+        for action in GROUPS[group]
+    )
+    return next((each for each in Binding.make_bindings(spelt) if each.key == key), None)
+
+
 def key_labels(action: Action, keymap: Keymap) -> list[str]:
     names = {"pagedown": "pgdn", "pageup": "pgup", "enter": "enter", "escape": "esc"}
+    names |= {"backspace": "bksp", "alt+left": "alt+←", "alt+right": "alt+→"}
     keys = keymap.get(action.name, action.keys).split()
     return [names.get(key) or format_key(key) for key in keys]

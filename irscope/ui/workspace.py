@@ -2,7 +2,7 @@
 
 import threading
 from collections import deque
-from collections.abc import Callable, Hashable
+from collections.abc import Callable, Hashable, Sequence
 from itertools import islice
 from typing import Any, Literal, NamedTuple, TypeVar, cast
 
@@ -19,11 +19,18 @@ from irscope.support.origin import Origins
 from irscope.ui.keys import ACTIONS, Keymap, key_labels
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, Span, joined
+from irscope.ui.trail import Trail
 
 Result = TypeVar("Result")
 
 _LOG_LINES = 5000
 _ANSWER_LINES = 3
+_PLACE_LINES = 8
+_MOVES = (
+    *("continue", "step", "next", "reverse", "finish", "run", "goto", "until", "enter", "thread"),
+    *("frame", "reload", "tile", "skip", "unskip"),
+)
+"""Commands that answer with a place, which the panels show better."""
 _ENDS = """SELECT (SELECT max("index") FROM snapshots), (SELECT max(id) FROM instructions),
     (SELECT max(step) FROM calls), (SELECT max("index") FROM dispatches)"""
 
@@ -40,8 +47,11 @@ class Extent(NamedTuple):
 
 
 class Workspace:
-    def __init__(self, console: Console, keymap: Keymap, wake: Callable[[], None]) -> None:
+    def __init__(
+        self, console: Console, keymap: Keymap, wake: Callable[[], None], trail: Trail
+    ) -> None:
         """Share a console. `wake` is called when there will soon be something to `poll` for."""
+        self.trail = trail
         self.console, self.session = console, console.session
         self.session.take_every_pass()  # The first panel shows them as they come.
         self.keymap, self._wake = keymap, wake
@@ -65,7 +75,10 @@ class Workspace:
         """The one position to which the user has asked to run again, to read tensors there."""
         self.break_sites: dict[int, Breakpoint] = {}
         """By the id of an instruction."""
+        self.shows_console = False
+        """From when the user types a command, or one has much to say, until they move on."""
         self._command = ""
+        self._has_passes = False
         self._typed_ahead: deque[str] = deque()
         self._break_key: Hashable = None
         self._kept: Selection | None = None
@@ -128,10 +141,15 @@ class Workspace:
             self.submit("reload")
         return self.source_changed != was_changed
 
-    def travel(self, step: int, selection: Selection) -> None:
-        """Go to a step for the sake of `selection`, which arriving is not to replace."""
+    def travel(self, to: Position, selection: Selection) -> None:
+        """Go to a position for the sake of `selection`, which arriving is not to replace."""
+        if to == self.session.position and not (self.busy or self.kernel):
+            return
         self._kept = selection
-        self.submit(f"goto {step}")
+        if to.dispatch is None:
+            self.submit(f"goto {to.step}")
+        else:
+            self.submit(f"goto {'after ' if to.done else ''}dispatch {to.dispatch}")
 
     def poll(self) -> bool:
         """Catch up with the session, and say whether there is anything new to draw."""
@@ -148,6 +166,7 @@ class Workspace:
             self.log.append([(style, text)])
             if style != "text" or self.console.history:
                 self._said.append((style, text))
+        self.shows_console |= self._has_more_to_say(update.lines)
         if not (update.changed or update.lines):
             return False
         try:
@@ -159,6 +178,14 @@ class Workspace:
                 self._said.append(("error", error.message))
         return True
 
+    def _has_more_to_say(self, news: Sequence[object]) -> bool:
+        """Return whether the command line, which repeats the start of an answer, is too little."""
+        if not (news and self._command):
+            return False
+        if self._command.startswith(_MOVES):
+            return bool(self.console.displays) or len(self._said) > _PLACE_LINES
+        return len(self._said) > 1
+
     def _catch_up(self) -> None:
         session, capture = self.session, self.capture
         snapshots, instructions, call, dispatches = capture.query(_ENDS)[0]
@@ -166,7 +193,7 @@ class Workspace:
         has_ended = edge is not None and edge.is_final
         pause = edge.pass_stop if edge and not self.console.busy else None
         within = edge.position.order[1:] if edge and edge.position else None
-        earlier = self.extent
+        earlier, self._has_passes = self.extent, snapshots is not None
         self.extent = Extent(
             passes=(capture, snapshots, edge is None, pause),
             code=(capture, instructions),
@@ -184,8 +211,9 @@ class Workspace:
             self.kernel = session.kernel.state() if session.kernel else None
         is_elsewhere = stop != self._stop or kernel is not self.kernel
         if is_elsewhere and session.stop and not self.console.busy:
+            is_new_run = self._stop is None or self._stop[0] != session.generation
             self._stop = stop
-            self._arrive()
+            self._arrive(is_new_run)
         elif self._stop and self._stop[0] != session.generation:
             self.state = None
 
@@ -202,6 +230,11 @@ class Workspace:
         """Return an analysis of the call that is picked, or else of the whole run."""
         call = self.call
         return analyse(self.capture, call) if call else self.analysis(cast(Any, analyse))
+
+    @property
+    def is_unparsed(self) -> bool:
+        """Return whether the file failed before it was IR, so that only its text can be shown."""
+        return self.session.failure is not None and not self._has_passes
 
     def is_hidden(self, step: int) -> bool:
         return self.call is not None and not self.call.holds(step)
@@ -226,8 +259,12 @@ class Workspace:
             return self.state.dispatch.origins
         return self.instruction.origins[:1] if self.instruction else ()
 
-    def _arrive(self) -> None:
-        """Select whatever the program has stopped at."""
+    def _arrive(self, is_new_run: bool) -> None:
+        """Select whatever the program has stopped at. At its start and its end, nothing is."""
+        own = self.selection if self.selection is not self.arrival else None
+        if is_new_run:
+            self.trail.forget()
+            own = Selection(own.origins) if own and own.origins else None
         session, stop = self.session, self.session.stop
         self.state = session.state() if stop and stop.position else None
         if self.call:
@@ -244,7 +281,9 @@ class Workspace:
             origins = ()
         step = session.cursor if self.state else None
         self.arrival = Selection(origins, step, dispatch=session.position.dispatch)
-        self.selection, self._kept = self._kept or self.arrival, None
+        is_nowhere = not origins and stop and (stop.reason == "finished" or is_new_run)
+        kept = self._kept or (own if own and own.origins and is_nowhere else None)
+        self.selection, self._kept = kept or self.arrival, None
 
     def _locate_breakpoints(self, code: Hashable) -> None:
         points, capture = list(self.session.breakpoints), self.capture

@@ -36,6 +36,8 @@ class Finding(Struct, frozen=True):
     buffer: int | None = None
     fence: int | None = None
     hazard: Hazard | None = None
+    tile: tuple[int, ...] = ()
+    """The sizes of a tile for `kernel` with which the fault goes."""
 
 
 class NotChecked(Struct, frozen=True):

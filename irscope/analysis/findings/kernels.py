@@ -73,6 +73,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
         if tile:
             evidence.append(f"they are sized by the tile {tile.text}")
         pass_name = failure.pass_name if failure else None
+        is_refused = failure is not None and failure.origins[:1] == launch.origins[:1]
         yield Finding(
             _SHARED,
             "error",
@@ -87,6 +88,7 @@ def shared_memory_over_limit(capture: Capture) -> Iterator[Finding | NotChecked]
             step=launch.step,
             dispatch=launch.index,
             kernel=usage.kernel,
+            tile=tuple(failure.evidence.get("fitting_tile", ())) if failure and is_refused else (),
         )
 
 

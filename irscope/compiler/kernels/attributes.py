@@ -32,9 +32,9 @@ class Schedule(Struct, frozen=True, forbid_unknown_fields=True):
         shown = (each for each in fields(self) if getattr(self, each.name) != each.default)
         return ", ".join(f"{f.encode_name} = {json.dumps(getattr(self, f.name))}" for f in shown)
 
-    def advice(self) -> str | None:
-        """Return what the user can do if the schedule takes too much shared memory."""
-        return None
+    def fitting_tile(self) -> tuple[int, ...]:
+        """Return a tile that the user can force instead, if this takes too much shared memory."""
+        return ()
 
     def attach(self, op: Op, rw: Rewriter) -> None:
         op.attributes[_KEY] = DialectAttribute(f"irscope.{self.kind}", str(self) or None)
@@ -132,9 +132,8 @@ class Blocked(Schedule, frozen=True):
     would_fit: tuple[int, ...] = ()
     """If a forced tile takes too much shared memory, one that does not."""
 
-    def advice(self) -> str | None:
-        sizes = ",".join(map(str, self.would_fit))
-        return f"a tile of {sizes} fits; or leave out --tile to have one chosen" if sizes else None
+    def fitting_tile(self) -> tuple[int, ...]:
+        return self.would_fit
 
 
 class ThreadGroups(Schedule, frozen=True):

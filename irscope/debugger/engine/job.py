@@ -315,7 +315,8 @@ class Job:
         if isinstance(error, CaptureWriteError) or error is not raised:
             return replace(failure, stage="engine")
         if isinstance(error, CompileError):
-            return replace(failure, rule=error.rule, pass_name=error.pass_name)
+            evidence = {"fitting_tile": error.fitting_tile} if error.fitting_tile else {}
+            return replace(failure, rule=error.rule, pass_name=error.pass_name, evidence=evidence)
         if isinstance(error, VersionMismatch):
             return replace(failure, rule=error.rule)
         if isinstance(error, StepLimit):

@@ -29,6 +29,7 @@ CONSTANT = _Value("a number or a dense constant", Number | Elements)
 class Constant(Op):
     value = attribute(CONSTANT)
     output = result()
+    outline = "VALUE : TYPE"
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:

@@ -52,6 +52,7 @@ class For(Op):
     initial = operands()
     outputs = results()
     body = block()
+    outline = "%i = %lower to %upper step %step iter_args(%each = %initial...) -> (TYPES) { ... }"
 
     @property
     def counter(self) -> Value:
@@ -98,6 +99,7 @@ class If(Op):
     then = block()
     otherwise = region()
     """Has no block if there is no `else`."""
+    outline = "%condition -> (TYPES) { ... } else { ... }"
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:

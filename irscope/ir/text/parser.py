@@ -203,8 +203,9 @@ class Parser(AttributeParser):
         try:
             op = self._generic(op_class) if generic else op_class.parse(self)
         except CompileError as error:
-            if error.hint is None and error.message.startswith("expected") and op_class.syntax:
-                error.hint = f"{op_class.op_name} is written: {op_class.definition.format.usage}"
+            is_own = self._op_start == start and error.message.startswith("expected")
+            if is_own and error.hint is None and (usage := op_class.definition.format.usage):
+                error.hint = f"{op_class.op_name} is written: {usage}"
             raise
         self._open_ops.pop()
         return op

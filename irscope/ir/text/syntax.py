@@ -41,8 +41,12 @@ class Format:
         self._parts = list(self._read(iter(_WORD.findall(op_class.syntax or ""))))
 
     @property
-    def usage(self) -> str:
-        return self._definition.op_class.op_name + "".join(part.usage for part in self._parts)
+    def usage(self) -> str | None:
+        """How the op is written, for the hint of a syntax error."""
+        op_class = self._definition.op_class
+        if op_class.syntax is None:
+            return f"{op_class.op_name} {op_class.outline}" if op_class.outline else None
+        return " ".join("".join([op_class.op_name, *(part.usage for part in self._parts)]).split())
 
     def parse(self, parser: Parser) -> Op:
         definition = self._definition

@@ -189,7 +189,9 @@ class Mixed(Part):
         closer: str,
     ) -> None:
         self.values, self.sizes, self.opener, self.closer = values, sizes, opener, closer
-        self.placeholder = self.opener + self.values.name.upper() + self.closer
+        self.placeholder = (
+            self.opener + self.values.name.removeprefix("dynamic_").upper() + self.closer
+        )
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         items = parser.delimited(self.opener, self.closer, parser.operand_or_integer)
@@ -271,6 +273,11 @@ class Optional(Part):
         self.parts = parts
         self.anchor = next(part for part in parts if part.is_anchor)
         self.placeholder = "".join(part.usage for part in parts)
+
+    @property
+    def usage(self) -> str:
+        """Flags such as `fastmath<...>` are left out, so that the op reads as it is mostly seen."""
+        return "" if isinstance(self.anchor, NamedAttribute) else super().usage
 
     def parse(self, parser: Parser, parsed: Parsed) -> None:
         if self.parts[0].is_next(parser):

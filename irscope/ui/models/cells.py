@@ -16,6 +16,7 @@ from irscope.ui.models.table import Column, Item
 UNKNOWN: Line = [("faint", "?")]
 
 _LAYER_WIDTH = 24
+_KERNEL_NUMBER = re.compile(r"^.*?dispatch_\d+_(?=.)")
 _FRAME = re.compile(r'"([^"]*)"(?::(\d+))?')
 
 
@@ -45,6 +46,11 @@ def grid(sizes: Sequence[int | None] | None) -> Line:
 
 def bare_type(type: str) -> str:
     return type.removeprefix("tensor<").removesuffix(">") if type.startswith("tensor<") else type
+
+
+def kernel_name(name: str) -> str:
+    """Return a kernel's name without its function and number, unless nothing else is left."""
+    return _KERNEL_NUMBER.sub("", name)
 
 
 def place(origins: Origins) -> Line:

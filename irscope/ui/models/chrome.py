@@ -1,4 +1,4 @@
-"""The lines around the panels: status, tabs, failure, timeline, footer."""
+"""The lines around the panels: the status, the tabs and a failure."""
 
 from collections.abc import Sequence
 from itertools import islice
@@ -8,15 +8,13 @@ from irscope.analysis.wording import running_pass, short_location
 from irscope.capture.records import Failure, FunctionCall, Program, RunningPass, Snapshot
 from irscope.debugger.session import Session, Status
 from irscope.support.text import count
-from irscope.ui.keys import ACTIONS, GROUPS, PANELS, Keymap, key_labels
+from irscope.ui.keys import ACTIONS, PANELS, Keymap, key_labels
 from irscope.ui.models.spans import Line, clipped, joined, spread, width_of, wrapped
 
 MARKS = {"error": "✗", "warning": "▲", "note": "•"}
 """By severity, the worst first."""
 
 _GAP = ("", "  ")
-_FIRST_HINTS = 3
-"""Of a panel's own, that come before the key to run, which a small terminal must show too."""
 
 
 def status_line(session: Session, program: Program, width: int, notice: Line) -> Line:
@@ -136,19 +134,3 @@ def failure_lines(failure: Failure, width: int, most: int, findings_key: str) ->
     lines = [*islice(wrapped(message, width - 2), most - 1 if hint else most)]
     lines += wrapped(hint, width - 2) if hint else []
     return [[("", " "), *line] for line in lines[:most]]
-
-
-def footer(panel: str, keymap: Keymap, width: int, *, can_step: bool) -> Line:
-    """Return as many key hints as fit, the panel's own first; help and quit always stay."""
-
-    def hints(*groups: str) -> list[Line]:
-        actions = (action for group in groups for action in GROUPS[group] if action.hint)
-        return [[("key", key_labels(a, keymap)[0]), ("muted", f" {a.hint}")] for a in actions]
-
-    *screen, help, quit = hints("Screen")
-    own, running = hints(panel), hints("Running") if can_step else []
-    shown = [*own[:_FIRST_HINTS], *running[:1], *own[_FIRST_HINTS:], *running[1:], *screen]
-    right = [*joined([help, quit], _GAP), ("", " ")]
-    while shown and width_of([*joined(shown, _GAP), *right]) + 3 > width:
-        shown.pop()
-    return spread([("", " "), *joined(shown, _GAP)], right, width)

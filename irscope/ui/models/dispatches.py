@@ -1,8 +1,7 @@
 """Dispatches as a table, and one kernel's resource usage against a target's limits."""
 
-import os.path
 import re
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Iterable, Iterator, Sequence
 from typing import Literal
 
 from msgspec.structs import replace
@@ -79,22 +78,23 @@ def _is_unbounded(usage: ResourceUsage, space: Space) -> bool:
 
 
 def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
-    """Return the column of kernel names, which drops their common prefix when it is narrow."""
-    names = {launch.name for launch in launches}
-    common = re.match(r"\w*?dispatch_|", os.path.commonprefix(list(names)))  # noqa: RUF071
-    start, longest = common.end() if common else 0, max(map(len, names), default=0)
+    """Return the column of kernel names, which lose their function and number if it is narrow."""
 
-    def column(start: int) -> Column[Launch]:
-        ellipsis = "…" if start else ""
-        return Column(
-            "kernel",
-            min(MAX_NAME_LENGTH, longest - start + len(ellipsis)),
-            lambda it: [("faint", ellipsis), ("symbol", it.name[start:])],
-            lambda it: it.name,
-            grow=3,
-        )
+    def short(launch: Launch) -> Line:
+        name = cells.kernel_name(launch.name)
+        return [("faint", "…" if name != launch.name else ""), ("symbol", name)]
 
-    return replace(column(0), width=longest, optional=7, brief=column(start))
+    one_of_each = {launch.name: launch for launch in launches}
+    width = min(MAX_NAME_LENGTH, cells.widest(map(short, one_of_each.values())))
+    brief: Column[Launch] = Column("kernel", width, short, _name, grow=3, keeps_end=True)
+    longest = max(map(len, one_of_each), default=0)
+    return replace(
+        brief, width=longest, cell=lambda it: [("symbol", it.name)], optional=7, brief=brief
+    )
+
+
+def _name(launch: Launch) -> str:
+    return launch.name
 
 
 def _registers_column(
@@ -128,6 +128,7 @@ def dispatch_table(
     launches: Sequence[Launch],
     usage: Callable[[Launch], ResourceUsage],
     mark: Callable[[Launch], Line],
+    terms: Callable[[Launch], Iterable[str]],
 ) -> Table[Launch]:
     """Return the table of launches. `usage` gives one's resource usage on the chosen target."""
 
@@ -158,7 +159,7 @@ def dispatch_table(
 
     has_shared = uses("shared") or any(usage(it).shared_memory_limit for it in launches[:1])
     has_stack = uses("stack") or (not has_shared and known(lambda it: it.usage.stack_bytes))
-    digits = len(str(len(launches)))
+    digits = len(str(launches[-1].index)) if launches else 1
     layers = cells.layer_column(lambda it: layer_of(it.origins), launches)
     columns: list[tuple[bool, Column[Launch]]] = [
         (True, Column("", 2, mark)),
@@ -190,6 +191,7 @@ def dispatch_table(
         [column for is_known, column in columns if is_known],
         origins=lambda it: it.origins,
         step=lambda it: it.recorded_at,
+        terms=terms,
     )
 
 
@@ -212,19 +214,8 @@ def usage_notes(launch: Launch, usage: ResourceUsage) -> Iterator[Note | Line]:
         yield cells.field("launch", cells.facts(shape), launch.origins, launch.recorded_at)
     if usage.schedule:
         yield cells.field("schedule", _with_terms(usage.schedule))
-    for index, binding in enumerate(launch.bindings):
-        access = {True: ("warning", "write "), False: ("muted", "read  "), None: ("", "")}
-        facts: list[Line] = [
-            [
-                access[binding.writes],
-                ("symbol", f"buffer#{binding.buffer}"),
-                ("muted", f"+{binding.offset}"),
-            ],
-            [("type", cells.bare_type(binding.type))] if binding.type else [],
-            cells.size(binding.length),
-        ]
-        yield cells.field(f"binding{index}", cells.facts(facts))
-        if launch.values:
+    if launch.values:
+        for index in range(len(launch.bindings)):
             yield from _statistics(launch.values, index)
     if launch.constants:
         yield cells.field(
@@ -250,7 +241,8 @@ def _statistics(values: DispatchValues, binding: int) -> Iterator[Note | Line]:
     for verb, tensors in ("in ", values.inputs), ("out ", values.outputs):
         for each in (each for each in tensors if each.binding == binding):
             spread = "" if each.rms is None else f", mean {each.mean or 0:.4g}, rms {each.rms:.4g}"
-            yield cells.field("", [("muted", verb), (_tone([each]), str(each)), ("muted", spread)])
+            line = [("muted", verb), (_tone([each]), str(each)), ("muted", spread)]
+            yield cells.field(f"binding{binding}", line)
 
 
 def _space(usage: ResourceUsage, space: Space) -> Iterator[Note | Line]:

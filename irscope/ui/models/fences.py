@@ -29,7 +29,6 @@ MAX_LAUNCHES = 40
 MAX_SUMMED = 4
 _STATE_AND_STEP = 18
 _TALL = 30
-_REACHING_UP = "╵│╯┤╰├┴┼"
 
 
 def state_at(node: Node, state: ProgramState | None) -> State:
@@ -93,18 +92,6 @@ class Graph(Rows):
     def fit(self, width: int, height: int) -> None:
         self.spaced = 2 * len(self) - 1 <= height or height >= _TALL
 
-    def _rails_below(self, index: int) -> str:
-        """Return the line between two nodes, on which the edges from one to the next are drawn."""
-        rows = self.drawing.rows
-        if index + 1 == len(rows):
-            return ""
-        below = rows[index + 1]
-        is_fed = any(rows[source].column == below.column for source in below.inputs)
-        return "".join(
-            "│" if cell in _REACHING_UP or (x == below.column and is_fed) else " "
-            for x, cell in enumerate(below.rails)
-        )
-
     def header(self, width: int) -> Line:
         is_plan = any(row.node.planned for row in self.drawing.rows[:1])
         right = "line" if is_plan else f"{'state':9}{'step':>8}"
@@ -129,7 +116,7 @@ class Graph(Rows):
             *fitted(_state_cell(row.node, state), 9),
             ("muted", f"{row.node.step:>8}"),
         ]
-        below = [("faint", self._rails_below(index))] if self.spaced else []
+        below = [("faint", self.drawing.below(index))] if self.spaced else []
         return Row(spread(label, right, width - len(row.rails)), rails, below=below)
 
     def text(self, index: int) -> str:

@@ -1,6 +1,6 @@
 """Findings as a list, and one of them in full."""
 
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from functools import partial
 
 from irscope.analysis.findings import Finding, Verdict
@@ -25,8 +25,8 @@ def finding_table() -> Table[Finding]:
     return Table(columns, origins=lambda it: it.origins, step=lambda it: it.step)
 
 
-def explanation(finding: Finding, enter: str) -> Iterator[Note | Line]:
-    """`enter` is the key that goes to the finding's place."""
+def explanation(finding: Finding, steps: Iterable[tuple[str, str]]) -> Iterator[Note | Line]:
+    """Yield a finding in full. `steps` holds the keys that act on it, with what each does."""
     field = partial(cells.field, width=6)
     yield Note(
         [("strong", finding.message)], label=[(finding.severity, f"{MARKS[finding.severity]} ")]
@@ -36,15 +36,14 @@ def explanation(finding: Finding, enter: str) -> Iterator[Note | Line]:
     yield ()
     if finding.next_step:
         yield field("next", [("good", finding.next_step)])
+    for key, text in steps:
+        yield Note([("muted", text)], label=[("key", f"{key:5} ")])
     if layer := layer_of(finding.origins):
         yield field("layer", [("accent", layer)], finding.origins)
     if place := location(finding.origins):
         yield field("at", place, finding.origins)
     if finding.pass_name:
         yield field("pass", [("op", finding.pass_name)])
-    state = "" if finding.step is None else f", at step {finding.step}"
-    where = f"shows it in {finding.panel.capitalize()}{state}"
-    yield Note([("muted", where)], label=[("key", f"{enter:5} ")])
 
 
 def coverage(verdict: Verdict) -> Iterator[Note]:

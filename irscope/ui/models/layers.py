@@ -1,5 +1,6 @@
 """A model's layers as a tree that folds, with their errors if they have been compared."""
 
+import re
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -131,6 +132,17 @@ class LayerTree(Table[Node]):
         """Return a row with its layer's whole name, which is what people search for and copy."""
         _, *figures = super().text(index).split("\t")
         return "\t".join([self.items[index].name, *figures])
+
+    def matches(self, index: int, pattern: re.Pattern[str]) -> bool:
+        return super().matches(index, pattern) or self._hidden_match(index, pattern) is not None
+
+    def unfold(self, index: int, pattern: re.Pattern[str]) -> int:
+        node = None if super().matches(index, pattern) else self._hidden_match(index, pattern)
+        return self.reveal(node) if node else index
+
+    def _hidden_match(self, index: int, pattern: re.Pattern[str]) -> Node | None:
+        within = () if self.items[index].is_open else self.items[index].walk()
+        return next((node for node in within if pattern.search(node.name)), None)
 
     def _add(self, name: str) -> Node:
         node = self._root

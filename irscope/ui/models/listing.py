@@ -3,7 +3,9 @@
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
 from functools import cached_property
+from itertools import groupby
 
+from irscope.capture.records import Failure
 from irscope.ir.skeleton.languages import Language
 from irscope.ir.skeleton.ops import Position
 from irscope.ir.skeleton.skeleton import Skeleton
@@ -11,7 +13,7 @@ from irscope.ir.skeleton.tokens import tokenize
 from irscope.support.origin import Origin, Origins
 from irscope.ui.models.rows import Row, Rows
 from irscope.ui.models.shorthand import SHORTHAND, shortened
-from irscope.ui.models.spans import Line, Span, marked, width_of
+from irscope.ui.models.spans import Line, Span, cut, marked, width_of, wrapped
 
 MAX_LINE_LENGTH = 2000
 """Characters of a line that are shown."""
@@ -19,6 +21,13 @@ MAX_LINE_LENGTH = 2000
 _NUMBERED = re.compile(r"[%^#][\w$.\-]+|\s+")
 _OP_WITH_RESULTS = re.compile(r"\s*(?:%[^=(]*=|(?P<function>\w+\.func\b))")
 MAX_BODY_LENGTH = 200
+MIN_CONSTANTS = 5
+"""So many in a row are folded."""
+_CONSTANT = re.compile(r'\s*%\S+ = "?(?:\w+\.)?(?:const(?:ant)?\b|vtensor\.literal|mlir\.constant)')
+
+
+def is_constant(line: str) -> bool:
+    return _CONSTANT.match(line) is not None
 
 
 def highlighted(text: str, language: Language = Language.MLIR) -> Line:
@@ -86,6 +95,16 @@ class Listing(Rows):
             vars(self).pop("by_source_line", None)
 
     @cached_property
+    def constant_runs(self) -> list[range]:
+        runs, start = [], 0
+        for is_run, lines in groupby(self.lines, is_constant):
+            end = start + len(list(lines))
+            if is_run and end - start >= MIN_CONSTANTS:
+                runs.append(range(start, end))
+            start = end
+        return runs
+
+    @cached_property
     def _skeleton(self) -> Skeleton:
         return Skeleton(self.lines)
 
@@ -134,10 +153,30 @@ class SourceListing(Listing):
     def __init__(self, path: str, text: str, marks: Callable[[Origin], Line]) -> None:
         super().__init__(split_lines(text))
         self.path, self._marks = path, marks
+        self._failure: Failure | None = None
+        self._explains = False
+
+    def point_at(self, failure: Failure | None, *, explains: bool) -> None:
+        """Put a caret under the place of a failure and, if it `explains`, the message too."""
+        self._failure, self._explains = failure, explains
+        self.has_remarks = failure is not None
 
     def brief_row(self, index: int, width: int) -> Row:
-        """Return the whole row, since the user's own text is shown as they wrote it."""
-        return self.row(index, width)
+        """Return the text as the user wrote it. Only a line with a caret far along is cut."""
+        row, failure = self.row(index, width), self._failure
+        if failure is None or failure.origins[0].line != index + 1:
+            return row
+        room, body = width - width_of(row.gutter), row.body
+        before = self.lines[index][: failure.origins[0].column - 1].expandtabs(4)
+        if len(before) >= MAX_LINE_LENGTH:
+            return row
+        if (start := len(before) - room // 2) > room // 4:
+            body, before = [("faint", "…"), *cut(body, start)], f"…{before[start:]}"
+        remarks: list[Line] = [[("error strong", " " * width_of([("", before)]) + "^")]]
+        for role, text in (("error", failure.message), ("good", failure.hint)):
+            if text and self._explains:
+                remarks += wrapped([(role, text)], room)
+        return Row(body, row.gutter, remarks=remarks)
 
     def _gutter(self, index: int) -> Line:
         return [*self._marks(self.origins(index)[0]), self.number(index)]

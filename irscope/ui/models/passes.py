@@ -85,7 +85,10 @@ def _depth(snapshot: Snapshot) -> int:
     return sum(part.startswith(("@", "%")) for part in snapshot.scope.split("/"))
 
 
-def pass_table(snapshots: Snapshots, breaks_on: Callable[[str], bool]) -> Table[Snapshot]:
+def pass_table(
+    snapshots: Snapshots, breaks_on: Callable[[str], bool], touches: Callable[[Snapshot], bool]
+) -> Table[Snapshot]:
+    """Return the table of passes, with a mark on each that `touches` the selected op."""
     every = snapshots.every
 
     def name(snapshot: Snapshot) -> Line:
@@ -98,7 +101,8 @@ def pass_table(snapshots: Snapshots, breaks_on: Callable[[str], bool]) -> Table[
             ("error", "● " if breaks_on(snapshot.name) else ""),
             ("warning", "▶ " if snapshot is snapshots.paused else ""),
             ("muted", "before " if snapshot.before else ""),
-            (role, snapshot.name),
+            ("related", "◆ " if touches(snapshot) else ""),
+            ("related" if touches(snapshot) and not snapshot.failed else role, snapshot.name),
             ("muted", f"  {snapshot.scope.rpartition('/')[2]}" if enters_scope else ""),
         ]
 

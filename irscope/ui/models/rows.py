@@ -19,6 +19,8 @@ class Row(NamedTuple):
     """A role for the whole row."""
     below: Line = ()
     """A line of decoration under it, in rows that are `spaced`."""
+    remarks: Sequence[Line] = ()
+    """Lines under it that belong to it, in rows that `has_remarks`."""
 
 
 class Rows:
@@ -27,6 +29,7 @@ class Rows:
     is_prose = False
     spaced = False
     has_header = False
+    has_remarks = False
 
     def __len__(self) -> int:
         return 0
@@ -55,6 +58,14 @@ class Rows:
     def text(self, index: int) -> str:
         """Return what is searched and copied."""
         return plain(self.row(index, 200).body).rstrip()
+
+    def matches(self, index: int, pattern: re.Pattern[str]) -> bool:
+        """Return whether a search stops at a row, perhaps for something that it does not show."""
+        return pattern.search(self.text(index)) is not None
+
+    def unfold(self, index: int, pattern: re.Pattern[str]) -> int:
+        """Open a row that hides a search's match, and return the row that the match has then."""
+        return index
 
     def origins(self, index: int) -> Origins:
         """Return the input ops that a row came from."""

@@ -21,6 +21,8 @@ class Selection(Struct, frozen=True, eq=False, dict=True):
     fence: int | None = None
     kernel: str | None = None
     pass_name: str | None = None
+    binding: int | None = None
+    """Of that dispatch."""
 
     @cached_property
     def _lines(self) -> set[tuple[str, int]]:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from itertools import accumulate
 
 from rich.cells import cell_len, set_cell_size
 
@@ -51,6 +52,23 @@ def clipped(line: Line, width: int) -> Line:
         spans.append((role, text if size <= room else set_cell_size(printable(text), room)))
         room -= size
     return [*spans, ("faint", "…")] if width > 0 else []
+
+
+def tail(line: Line, width: int) -> Line:
+    """Return at most `width` cells from the end, since the end of a long name tells most."""
+    text = printable(plain(line))
+    if cell_len(text) <= width:
+        return line
+    start = max(0, len(text) - width + 1)
+    while start < len(text) and cell_len(text[start:]) >= width:
+        start += 1
+    return [("faint", "…"), *cut(line, start)]
+
+
+def part_at(lines: Iterable[Line], x: int) -> int | None:
+    """Return which of some lines, laid end to end, covers a column."""
+    ends = accumulate(map(width_of, lines))
+    return next((number for number, end in enumerate(ends) if x < end), None)
 
 
 def fitted(line: Line, width: int, *, right: bool = False) -> list[Span]:

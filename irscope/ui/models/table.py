@@ -1,13 +1,14 @@
 """A sortable table that formats only the rows on screen and drops columns as it narrows."""
 
-from collections.abc import Callable, Sequence
+import re
+from collections.abc import Callable, Iterable, Sequence
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
 
 from irscope.support.origin import Origins
 from irscope.ui.models.rows import Row, Rows
-from irscope.ui.models.spans import Line, cut, fitted, joined, plain, width_of
+from irscope.ui.models.spans import Line, fitted, joined, plain, tail
 
 Item = TypeVar("Item")
 
@@ -32,9 +33,7 @@ class Column(Struct, Generic[Item], frozen=True, eq=False):
     """A cell that is too long loses its start, since the end of a path tells most."""
 
     def fitted(self, item: Item, width: int) -> Line:
-        line = self.line(item)
-        if self.keeps_end and (excess := width_of(line) - width) > 0:
-            line = [("faint", "…"), *cut(line, excess + 1)]
+        line = tail(self.line(item), width) if self.keeps_end else self.line(item)
         return fitted(line, width, right=self.right)
 
     def line(self, item: Item) -> Line:
@@ -51,10 +50,12 @@ class Table(Rows, Generic[Item]):
         origins: Callable[[Item], Origins] = lambda item: (),
         step: Callable[[Item], int | None] = lambda item: None,
         tint: Callable[[Item], str] = lambda item: "",
+        terms: Callable[[Item], Iterable[str]] = lambda item: (),
     ) -> None:
+        """Make a table. A search also looks in an item's `terms`, which no column need show."""
         self.columns = columns
         self.has_header = any(column.title for column in columns)
-        self._origins, self._step, self._tint = origins, step, tint
+        self._origins, self._step, self._tint, self._search_terms = origins, step, tint, terms
         self.sorted_by: Column[Item] | None = None
         self.items = self._given = items
 
@@ -126,6 +127,10 @@ class Table(Rows, Generic[Item]):
 
     def text(self, index: int) -> str:
         return "\t".join(plain(column.line(self.items[index])) for column in self.columns)
+
+    def matches(self, index: int, pattern: re.Pattern[str]) -> bool:
+        terms = self._search_terms(item) if (item := self.at(index)) is not None else ()
+        return any(map(pattern.search, terms)) or super().matches(index, pattern)
 
     def origins(self, index: int) -> Origins:
         return self._origins(self.items[index])

@@ -26,6 +26,7 @@ from irscope.ui.workspace import Workspace
 class Bytecode(Panel[dict[str, Code]]):
     BINDINGS = bindings("Bytecode")
     READS = ("code",)
+    ENTER = {"code": "run to", "arguments": "why", "registers": "why", "stack": "frame"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -110,6 +111,14 @@ class Bytecode(Panel[dict[str, Code]]):
             if row is not None:
                 self._open(name, row)
                 return
+
+    def obstacle(self, action: str) -> str | None:
+        if action != "functions" and len(self._code.rows) and self.workspace.state is None:
+            return self.why_empty("registers")
+        pane = self._registers if self._registers.has_focus else self._arguments
+        if action == "why" and len(self._code.rows) and not len(pane.rows):
+            return "This instruction has no operands. Choose one of the registers."
+        return self.obstacle_if_empty()
 
     def _instruction(self) -> Instruction | None:
         code = self._code.rows

@@ -22,6 +22,7 @@ from irscope.ui.workspace import Workspace
 class Calls(Panel[analysis.Calls]):
     BINDINGS = bindings("Calls")
     READS = ("calls",)
+    ENTER = {"calls": "go there", "call": "go there"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -56,6 +57,12 @@ class Calls(Panel[analysis.Calls]):
     def follow(self, selection: Selection) -> None:
         if selection.step is not None and self._run.calls:
             self._list_calls(self.workspace.capture.call_number(selection.step))
+
+    def obstacle(self, action: str) -> str | None:
+        entry = self._table.at(self._list.cursor)
+        if action == "repeats" and entry and entry.fold is None:
+            return "This call is not one of a run of repeats."
+        return self.obstacle_if_empty()
 
     def leave(self) -> None:
         if self._picked and self._picked.index != self._here:

@@ -5,6 +5,7 @@ from collections.abc import Sequence
 
 from textual.app import ComposeResult
 from textual.containers import Horizontal
+from textual.message import Message
 from textual.widgets import Input, Static
 
 from irscope.support.errors import IrscopeError
@@ -56,6 +57,9 @@ class Output(Pane):
 class CommandLine(Horizontal):
     """Takes a command or a search. At rest it repeats the console's latest answer."""
 
+    class Switched(Message):
+        """A prompt has opened or closed."""
+
     def __init__(self, workspace: Workspace, output: Output) -> None:
         super().__init__()
         self._workspace, self._output = workspace, output
@@ -65,6 +69,8 @@ class CommandLine(Horizontal):
         self._searches = Prompt(lambda line: (), self._offer, id="search")
         self._pane: Pane | None = None
         """Where the focus came from."""
+        self.prompt: Prompt | None = None
+        """The one that is open."""
 
     def compose(self) -> ComposeResult:
         yield self._label
@@ -75,6 +81,10 @@ class CommandLine(Horizontal):
     def on_mount(self) -> None:
         self._reveal(None)
         self.screen.screen_layout_refresh_signal.subscribe(self, lambda _: self.sync())
+
+    @property
+    def takes_commands(self) -> bool:
+        return self.prompt is self._commands
 
     def sync(self) -> None:
         self._latest.redraw()
@@ -96,7 +106,9 @@ class CommandLine(Horizontal):
         for each in (self._commands, self._searches):
             each.display = each is prompt
         self._latest.display = prompt is None
-        self.screen.set_class(prompt is self._commands, "-typing")
+        self._workspace.shows_console |= prompt is self._commands
+        self.prompt = prompt
+        self.post_message(self.Switched())
 
     def open(self, pane: Pane | None, text: str = "", *, search: bool = False) -> None:
         self._pane = pane or self._pane
@@ -119,4 +131,5 @@ class CommandLine(Horizontal):
             except IrscopeError as error:
                 self._workspace.say(str(error), "error")
             else:
+                self._workspace.trail.note()
                 pane.search(1, skip=0 if query else 1)

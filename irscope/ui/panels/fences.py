@@ -34,6 +34,7 @@ class Fences(Panel[Laid]):
     BINDINGS = bindings("Fences")
     READS = ("passes", "calls")
     SHOWS_ONE_CALL = True
+    ENTER = {"graph": "go there", "node": "go there"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -99,6 +100,17 @@ class Fences(Panel[Laid]):
             self._graph.go_to(row)
             self.show_state()
 
+    def obstacle(self, action: str) -> str | None:
+        if (row := self._row()) is None:
+            return self.obstacle_if_empty()
+        if action == "fold" and not row.fold:
+            return "No fold holds this row."
+        if action == "cause" and not row.inputs:
+            return "This waits on nothing."
+        if action == "effect" and not row.outputs:
+            return "Nothing waits on this."
+        return None
+
     @on(Pane.Moved, "#graph")
     def _node_picked(self) -> None:
         self.show_state()
@@ -128,4 +140,5 @@ class Fences(Panel[Laid]):
         if row := self._row():
             nearest = row.outputs[:1] if direction > 0 else row.inputs[-1:]
             if nearest:
+                self.workspace.trail.note()
                 self._graph.move_to(nearest[0])

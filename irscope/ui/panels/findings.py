@@ -1,6 +1,7 @@
 """Findings: what is wrong, with its evidence and a next step. Enter goes there."""
 
 import shlex
+from collections.abc import Sequence
 
 from textual import on
 from textual.app import ComposeResult
@@ -8,6 +9,7 @@ from textual.app import ComposeResult
 from irscope.analysis.findings import Finding, Verdict, verdict_of
 from irscope.analysis.findings.hazards import commands_to
 from irscope.debugger.session import Status
+from irscope.debugger.stops import Position
 from irscope.ui.keys import bindings
 from irscope.ui.models.findings import coverage, explanation, finding_table
 from irscope.ui.models.rows import Notes
@@ -22,6 +24,7 @@ _REPORT_FILE = "bug-report.md"
 
 class Findings(Panel[Verdict]):
     BINDINGS = bindings("Findings")
+    ENTER = {"findings": "show", "evidence": "show"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -89,9 +92,73 @@ class Findings(Panel[Verdict]):
     def _explain(self) -> None:
         finding = self._table.at(self._list.cursor)
         self._details.retitle(finding.rule if finding else "Evidence")
-        self._details.show(
-            Notes(explanation(finding, self.workspace.key("choose")) if finding else ()), 0
-        )
+        steps = [(self.workspace.key(name), text) for name, text in self._steps.items()]
+        self._details.show(Notes(explanation(finding, steps) if finding else ()), 0)
+
+    @property
+    def _steps(self) -> dict[str, str]:
+        """What the keys do for the finding under the cursor, by the names of their actions."""
+        if (finding := self._table.at(self._list.cursor)) is None:
+            return {}
+        steps = {}
+        diff = f"shows what {finding.pass_name} changed" if finding.pass_name else None
+        if self._tile_of(finding):
+            steps["next-step"] = f"compiles again with a tile of {','.join(map(str, finding.tile))}"
+        elif self._way_in(finding):
+            steps["next-step"] = f"steps into {finding.kernel or f'dispatch {finding.dispatch}'}"
+        elif diff:
+            steps["next-step"] = diff
+        if diff and diff not in steps.values():
+            steps["pass-diff"] = diff
+        when = "" if finding.step is None else f", at step {finding.step}"
+        return steps | {"choose": f"shows it in {finding.panel.capitalize()}{when}"}
+
+    def _tile_of(self, finding: Finding) -> str | None:
+        if not (finding.tile and finding.kernel and self.workspace.session.is_live):
+            return None
+        return f"{finding.kernel}={','.join(map(str, finding.tile))}"
+
+    def _way_in(self, finding: Finding) -> Sequence[str]:
+        """Return the commands that enter a finding's kernel, if its fault shows as that runs."""
+        if finding.hazard and finding.kernel:
+            return commands_to(finding.hazard, finding.kernel)
+        has_run = finding.dispatch is not None and finding.step is not None
+        if has_run and not finding.pass_name and self.workspace.session.is_live:
+            return f"goto dispatch {finding.dispatch}", "enter"
+        return ()
+
+    def obstacle(self, action: str) -> str | None:
+        if action == "full-check" and not self.workspace.session.can_run_again:
+            return "This needs the program itself, to run it again."
+        if action not in ("next-step", "pass-diff"):
+            return None
+        if (finding := self._table.at(self._list.cursor)) is None:
+            return "There is no finding."
+        if action == "pass-diff":
+            return None if finding.pass_name else "No pass is known to be at fault."
+        if "next-step" not in self._steps:
+            return f"No key can take this step: {finding.next_step or 'none is known'}"
+        return None
+
+    def action_next_step(self) -> None:
+        if (finding := self._table.at(self._list.cursor)) is None:
+            return
+        if tile := self._tile_of(finding):
+            self.workspace.submit(f"tile {tile}")
+        elif commands := self._way_in(finding):
+            for command in commands:
+                self.workspace.submit(command)
+        else:
+            self.action_diff()
+
+    def action_diff(self) -> None:
+        if (finding := self._table.at(self._list.cursor)) and finding.pass_name:
+            is_its_pass = finding.snapshot is not None and (
+                self.workspace.capture.snapshot(finding.snapshot).name == finding.pass_name
+            )
+            snapshot = finding.snapshot if is_its_pass else None
+            selection = Selection(finding.origins, snapshot=snapshot, pass_name=finding.pass_name)
+            self.post_message(Select(selection, "Passes"))
 
     def follow(self, selection: Selection) -> None:
         # Where the program stopped is an effect; the list begins with the cause.
@@ -115,7 +182,7 @@ class Findings(Panel[Verdict]):
         elif finding:
             selection = _selection(finding)
             if finding.step is not None and finding.step != self.workspace.session.cursor:
-                self.workspace.travel(finding.step, selection)
+                self.workspace.travel(Position(finding.step), selection)
             self.post_message(Select(selection, finding.panel.capitalize()))
 
 

@@ -2,39 +2,66 @@
 
 from collections.abc import Callable
 from functools import partial
+from typing import NamedTuple
 
-from irscope.ui.models.changes import Changes, changes
+from irscope.ui.models.changes import Changes, comparison
+from irscope.ui.models.folding import FoldedListing, IrRows
 from irscope.ui.models.listing import Listing
-from irscope.ui.models.rows import Rows
+from irscope.ui.panels.panel import Changed
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
+MIN_WIDTH_FOR_COLUMNS = 130
 _ABOVE_A_CHANGE = 4
 _STAY_SECONDS = 0.25
 
 Reader = Callable[[], Listing]
 
-_Found = tuple[Listing, Rows, int, int | None]
-"""The text, the rows to show, the row to go to, and how far from the top to put it."""
+
+class _Found(NamedTuple):
+    listing: Listing
+    rows: IrRows
+    row: int
+    above: int | None = None
+    """How far from the top to put the row; None keeps it near where the cursor is."""
 
 
 class IrPane(Pane):
+    rows: IrRows
+
     def __init__(self, workspace: Workspace) -> None:
-        super().__init__("IR", id="ir")
+        super().__init__("IR", IrRows(), id="ir")
         self.listing = Listing()
         self.diffing = False
         self._workspace = workspace
         self._loader, self._locator = Loader(self), Loader(self)
+        self._wants_columns: bool | None = None
+        """The user's choice for diffs. Without one, the width decides."""
         self._place: tuple[str, int] | None = None
         """The text and the number of the line that the user went to, for IR without locations."""
 
     @property
     def line(self) -> int:
         """Return where the cursor is in the text, also in a diff."""
-        if isinstance(self.rows, Changes) and len(self.rows):
-            return self.rows.new_line(self.cursor)
-        return self.cursor
+        return self.rows.line_at(self.cursor) if len(self.rows) else 0
+
+    @property
+    def is_on_fold(self) -> bool:
+        return len(self.rows) > 0 and self.rows.is_fold(self.cursor)
+
+    @property
+    def chosen_line(self) -> int | None:
+        """Return the cursor's line if the user or the selection put it there."""
+        if not len(self.rows) or self.is_on_fold:
+            return None
+        is_own = self._place is not None and self._place[1] == self.line
+        return self.line if is_own or self._is_on_selection else None
+
+    @property
+    def _is_on_selection(self) -> bool:
+        origins = self.rows.origins(self.cursor) if len(self.rows) else ()
+        return self._workspace.selection.touches(origins)
 
     def note_place(self) -> None:
         if 0 <= self.line < len(self.listing):
@@ -43,64 +70,101 @@ class IrPane(Pane):
     def clear(self) -> None:
         self.empty, self.listing = "", Listing()
         self.retitle("IR")
-        self.show(Rows())
+        self.show(IrRows())
 
-    def open(
-        self,
-        title: str,
-        new: Reader,
-        old: Reader,
-        line: int | None = None,
-    ) -> None:
+    def open_fold(self) -> None:
+        self.rows.open_fold(self.cursor)
+        self.show(self.rows)
+
+    def go_to_selection(self) -> None:
+        selection = self._workspace.selection
+        row = selection.best_row(self.rows, self.cursor) if self.diffing else None
+        if row is None and (line := selection.best_row(self.listing, self.line)) is not None:
+            row = self.rows.reveal(line)
+        if row is not None:
+            self.show(self.rows, row)
+
+    @property
+    def _in_columns(self) -> bool:
+        is_wide = self._box[0] >= MIN_WIDTH_FOR_COLUMNS
+        return not self.wrap and (is_wide if self._wants_columns is None else self._wants_columns)
+
+    def switch_columns(self) -> None:
+        self._wants_columns, self.wrap = not self._in_columns, False
+        self._arrange_diff()
+
+    def action_wrap(self) -> None:
+        super().action_wrap()
+        self._arrange_diff()
+
+    def _resize(self, width: int, height: int) -> None:
+        super()._resize(width, height)
+        self._arrange_diff()
+
+    def _arrange_diff(self) -> None:
+        if isinstance(self.rows, Changes) and self.rows.in_columns != self._in_columns:
+            line, above, is_on_fold = self.line, self.screen_row, self.is_on_fold
+            rows, self._left = Changes(self.rows.compared, in_columns=self._in_columns), 0
+            row = rows.row_of(line) if is_on_fold else rows.reveal(line)
+            self.show(rows)
+            self.go_to(row, above=above)
+
+    def open(self, title: str, new: Reader, old: Reader, line: int | None = None) -> None:
         """Show the text that `new` reads, or its changes from `old`'s. Both read off-thread."""
-        workspace, diffing, place = self._workspace, self.diffing, self._place
-        selection, here = workspace.selection, self.line
-        is_on_selection = len(self.rows) and selection.touches(self.rows.origins(self.cursor))
-        kept = None if is_on_selection else self.listing.lines
+        workspace, place, in_columns = self._workspace, self._place, self._in_columns
+        selection, here, shown = workspace.selection, self.line, self.listing.lines
+        kept = None if self._is_on_selection else shown
+        was_on_fold = self.is_on_fold
 
-        def read() -> _Found:
-            listing = new()
-            if diffing:
-                rows = changes(old(), listing)
-                row = selection.best_row(rows) or rows.change_from(-1, 1)
-                return listing, rows, row or 0, _ABOVE_A_CHANGE
-            row = line if line is not None else here if listing.lines == kept else None
-            if row is None:
-                row = selection.best_row(listing, here)
-            if row is None and place:
-                row = listing.counterpart(*place)
-            if row is None:
-                return listing, listing, listing.entry_line(workspace.capture.program.function), 0
-            return listing, listing, row, None
+        def read_changes() -> _Found:
+            rows = Changes(comparison(old(), listing := new()), in_columns=in_columns)
+            if line is not None:
+                return _Found(listing, rows, rows.reveal(line))
+            row = selection.best_row(rows)
+            row = rows.change_from(-1, 1) if row is None else row
+            return _Found(listing, rows, row or 0, _ABOVE_A_CHANGE)
+
+        def read_listing() -> _Found:
+            rows = FoldedListing(listing := new())
+            if line is None and listing.lines == kept:
+                row = rows.row_of(here) if was_on_fold else rows.reveal(here)
+                return _Found(listing, rows, row)
+            wanted = selection.best_row(listing, here) if line is None else line
+            if wanted is None and place:
+                wanted = listing.counterpart(*place)
+            if wanted is None:
+                entry = listing.entry_line(workspace.program.function)
+                return _Found(listing, rows, rows.row_of(entry), 0)
+            return _Found(listing, rows, rows.reveal(wanted))
 
         def show(found: _Found) -> None:
             self.listing, rows, row, above = found
-            if above is None:
-                kept_row = max(0, min(self.screen_row, self._height // 2))
-                above = kept_row if line is None else self._height // 3
+            if above is None and line in (None, here):
+                above = max(0, min(self.screen_row, self._height // 2))
             self.show(rows)
-            self.go_to(row, above=above)
+            self.go_to(row, above=self._height // 3 if above is None else above)
             if isinstance(rows, Changes):
                 self.empty = "Nothing changed, or only the names of values."
-                self.retitle(f"Changes {title}", rows.summary)
+                self.retitle(f"Changes {title}", rows.compared.summary)
+                self._arrange_diff()
             else:
                 self.empty = "The file does not hold this IR."
-                self.retitle(f"IR {title}", f"{len(rows):,} lines")
-                if line is not None:
-                    self.note_place()
+                self.retitle(f"IR {title}", f"{len(self.listing):,} lines")
+            if line is not None:
+                self.note_place()
             if self.listing.read_origins:
                 self.set_timer(_STAY_SECONDS, partial(self._locate, rows, follow=line is None))
+            self.post_message(Changed())
 
-        self._loader.request(read, show)
+        self._loader.request(read_changes if self.diffing else read_listing, show)
 
-    def _locate(self, rows: Rows, *, follow: bool) -> None:
+    def _locate(self, rows: IrRows, *, follow: bool) -> None:
         """Find the origins of a text that was shown without them."""
         cursor = self.cursor
 
         def done(_: None) -> None:
-            if rows is self.listing and follow and cursor == self.cursor:
-                row = self._workspace.selection.best_row(rows, cursor)
-                self.go_to(cursor if row is None else row)
+            if rows is self.rows and follow and cursor == self.cursor and not self.diffing:
+                self.go_to_selection()
             self.redraw()
 
         if rows is self.rows:

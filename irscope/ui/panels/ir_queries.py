@@ -4,11 +4,9 @@ import re
 from collections.abc import Callable, Iterable
 from typing import Any
 
-from irscope.analysis import provenance
-from irscope.analysis.wording import short_location
+from irscope.analysis.provenance import Change
 from irscope.capture.records import Rewrite, Snapshot
 from irscope.support.errors import UsageError
-from irscope.support.origin import Origins
 from irscope.support.text import count
 from irscope.ui.models import cells
 from irscope.ui.models.listing import Listing, highlighted
@@ -23,7 +21,7 @@ from irscope.ui.widgets.pane import Pane
 Jump = Callable[[int | None, int], None]
 """Show a line of a snapshot; None is the snapshot that is shown now."""
 
-_CHANGE_COLUMNS: list[Column[provenance.Change]] = [
+_CHANGE_COLUMNS: list[Column[Change]] = [
     Column("#", 4, lambda change: cells.integer(change.snapshot, "faint"), right=True),
     Column("pass", 26, lambda change: [("op", change.pass_name)]),
     Column(
@@ -40,19 +38,11 @@ _REWRITE_COLUMNS: list[Column[Rewrite]] = [
 ]
 
 
-def history(panel: Panel[Any], loader: Loader, origins: Origins, jump: Jump) -> None:
-    def offer(changes: list[provenance.Change]) -> None:
-        def pick(change: provenance.Change) -> None:
-            jump(change.snapshot, min(change.lines, default=0))
+def show_history(panel: Panel[Any], title: str, changes: list[Change], jump: Jump) -> None:
+    def pick(change: Change) -> None:
+        jump(change.snapshot, min(change.lines, default=0))
 
-        title = f"What became of {short_location(origins)}"
-        panel.app.push_screen(Picker(title, _CHANGE_COLUMNS, changes, pick).add_class("-broad"))
-
-    if origins:
-        capture = panel.workspace.capture
-        loader.request(lambda: list(provenance.history(capture, origins[0])), offer)
-    else:
-        panel.notify("First put the cursor on an op that has a location in the input.")
+    panel.app.push_screen(Picker(title, _CHANGE_COLUMNS, changes, pick).add_class("-broad"))
 
 
 def first_match(panel: Panel[Any], loader: Loader, jump: Jump) -> None:

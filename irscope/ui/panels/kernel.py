@@ -20,6 +20,7 @@ from irscope.ui.workspace import Workspace
 class Kernel(Panel[None]):
     BINDINGS = bindings("Kernel")
     READS = ()
+    ENTER = {"kernel-ir": "run to", "threads": "thread"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -86,6 +87,9 @@ class Kernel(Panel[None]):
             f"Press {key('enter-kernel')} on a row of Dispatches ({key('dispatches')}) to step "
             "through one of its workgroups, with its threads and its shared memory."
         )
+
+    def obstacle(self, action: str) -> str | None:
+        return None if self._shown else self._how_to_enter()
 
     def _breakpoint_at(self, line: int) -> Breakpoint | None:
         name = self._shown.ir.name if self._shown else None

@@ -9,7 +9,7 @@ from textual.containers import Horizontal, Vertical
 
 from irscope.analysis.dispatches import Launch, launches
 from irscope.debugger.expressions.files import paths
-from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.errors import IrscopeError
 from irscope.support.origin import Origins
 from irscope.triage.layers.results import Layer, LayersResult
 from irscope.ui.keys import bindings
@@ -51,6 +51,7 @@ class Layers(Panel[_Read]):
     BINDINGS = bindings("Layers")
     READS = ("passes", "calls", "layers")
     SHOWS_ONE_CALL = True
+    ENTER = {"layers": "dispatch", "layer": "dispatch"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -102,6 +103,22 @@ class Layers(Panel[_Read]):
         if node := next((each for each in nodes if each in chosen or not each.children), None):
             self._list.show(self._tree, self._tree.reveal(node))
             self._show_chosen()
+
+    def obstacle(self, action: str) -> str | None:
+        if action == "activations":
+            is_live = self.workspace.session.is_live
+            return None if is_live else "This needs the program itself, to run it again."
+        if action in ("next-fault", "previous-fault", "worst") and not self._layers:
+            return (
+                f"Nothing has been compared yet. Press {self.workspace.key('activations')} first."
+            )
+        if action.endswith("-fault") and all(it.status != "differs" for it in self._layers):
+            return "No layer differs on the framework's inputs."
+        return self.obstacle_if_empty()
+
+    @property
+    def _layers(self) -> Sequence[Layer]:
+        return self._result.layers if self._result else ()
 
     @property
     def _chosen(self) -> Node | None:
@@ -195,28 +212,21 @@ class Layers(Panel[_Read]):
             self._go_to(next(it for it in (node, *node.ancestors()) if it in self._tree.items))
 
     def action_fault(self, direction: int) -> None:
-        layers, here = self._compared_layers(), self._chosen.output if self._chosen else None
+        layers, here = self._layers, self._chosen.output if self._chosen else None
         start = layers.index(here) if here else 0
         onward = [*layers[start + 1 :], *layers[: start + 1]]
         if direction < 0:
             onward = [*reversed(layers[:start]), *reversed(layers[start:])]
-        found = next((layer for layer in onward if layer.status == "differs"), None)
-        if found is None:
-            raise UsageError("No layer differs on the framework's inputs.")
-        self._go_to_layer(found)
+        self._go_to_layer(next((layer for layer in onward if layer.status == "differs"), None))
 
     def action_worst(self) -> None:
-        self._go_to_layer(max(self._compared_layers(), key=lambda it: it.own_relative_error or 0))
+        self._go_to_layer(
+            max(self._layers, key=lambda it: it.own_relative_error or 0, default=None)
+        )
 
-    def _go_to_layer(self, layer: Layer) -> None:
-        if node := self._tree.named(layer.name):
+    def _go_to_layer(self, layer: Layer | None) -> None:
+        if layer and (node := self._tree.named(layer.name)):
             self._go_to(node)
-
-    def _compared_layers(self) -> list[Layer]:
-        if not (self._result and self._result.layers):
-            key = self.workspace.key("activations")
-            raise UsageError(f"Nothing has been compared yet. Press {key} first.")
-        return self._result.layers
 
     def action_activations(self) -> None:
         def answer(path: str) -> None:

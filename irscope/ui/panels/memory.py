@@ -8,7 +8,6 @@ from irscope.analysis import memory as analysis
 from irscope.analysis.memory import Allocation
 from irscope.analysis.pools import pool_of
 from irscope.capture.records import Buffer
-from irscope.support.errors import UsageError
 from irscope.support.text import count
 from irscope.ui.keys import bindings
 from irscope.ui.models.contents import Contents
@@ -31,6 +30,7 @@ MAX_POOLS_TRIED = 4
 class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
     BINDINGS = bindings("Memory")
     SHOWS_ONE_CALL = True
+    ENTER = {"allocations": "go there"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -190,6 +190,15 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
             self._list.go_to(row)
             self._show_inside()
 
+    def obstacle(self, action: str) -> str | None:
+        if not (self._memory and self._memory.allocations):
+            return self.obstacle_if_empty()
+        if action == "pool" and not any(it.category == "transient" for it in self._table.items):
+            return "No transient buffer is listed."
+        if action == "peak" and self._memory.total.peak_step is None:
+            return "No size is known, so there is no peak."
+        return None
+
     @on(Pane.Moved, "#allocations")
     def _allocation_picked(self) -> None:
         if allocation := self._table.at(self._list.cursor):
@@ -212,9 +221,8 @@ class Memory(Panel[tuple[analysis.Memory, list[Plot]]]):
     def action_pool(self) -> None:
         items, cursor = self._table.items, self._list.cursor
         rows = [*range(cursor + 1, len(items)), *range(min(cursor + 1, len(items)))]
-        if (row := next((row for row in rows if items[row].category == "transient"), None)) is None:
-            raise UsageError("No transient buffer is listed.")
-        self._list.move_to(row)
+        pools = (row for row in rows if items[row].category == "transient")
+        self._list.move_to(next(pools, cursor))
 
     def action_peak(self) -> None:
         self.when_current(self._go_to_peak)

@@ -10,7 +10,9 @@ from textual.message import Message
 
 from irscope.debugger.session import Status
 from irscope.ui.models.selection import Selection
+from irscope.ui.models.table import Table
 from irscope.ui.widgets.drawing import Drawing
+from irscope.ui.widgets.layout import is_shown
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Extent, Workspace
@@ -26,11 +28,17 @@ class Select(Message):
         self.selection, self.panel = selection, panel
 
 
+class Changed(Message):
+    """A panel shows something else by itself, so other keys may be able to act."""
+
+
 class Panel(Container, Generic[Data]):
     READS: ClassVar[tuple[str, ...]] = Extent._fields
     """The parts of the capture's extent that `read` depends on."""
     SHOWS_ONE_CALL = False
     """It reads only `Workspace.call`, if the user has picked one."""
+    ENTER: ClassVar[dict[str, str]] = {}
+    """What that key does, in the footer's words, by the id of each pane in which it acts."""
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(id=type(self).__name__)
@@ -66,6 +74,34 @@ class Panel(Container, Generic[Data]):
 
     def follow(self, selection: Selection) -> None:
         """Go to the rows that belong to what was selected elsewhere."""
+
+    def obstacle(self, action: str) -> str | None:
+        """Return why one of the panel's keys cannot act now. The footer leaves such a key out."""
+        return None
+
+    def obstacle_if_empty(self) -> str | None:
+        first = self.panes[0]
+        return None if len(first.rows) else first.why_empty
+
+    def enter_hint(self, pane: Pane) -> str:
+        return self.ENTER.get(pane.id or "", "")
+
+    def bookmark(self) -> Callable[[], None]:
+        """Return a function that puts the focus and its cursor back, after `follow` has run."""
+        pane = self.last_focused or self.panes[0]
+        rows, cursor = pane.rows, pane.cursor
+        item = rows.at(cursor) if isinstance(rows, Table) else None
+
+        def restore() -> None:
+            row = cursor if pane.rows is rows else None
+            if item is not None and isinstance(pane.rows, Table):
+                row = pane.rows.find(lambda other: other is item)
+            if is_shown(pane):
+                self.screen.set_focus(pane, scroll_visible=False)
+            if row is not None and row != pane.cursor:
+                pane.move_to(row)
+
+        return restore
 
     def leave(self) -> None:
         """Act on the user's turning to another panel."""
@@ -121,6 +157,7 @@ class Panel(Container, Generic[Data]):
         self.fill(data)
         self._state = object()
         self.sync()
+        self.post_message(Changed())
         while self._waiting:
             self.call_next(self._waiting.pop(0))
 

@@ -1,14 +1,19 @@
 """Passes: the compiler's pipeline, and the IR after each pass or what that pass changed."""
 
+from collections.abc import Callable
 from functools import partial
 
 from textual import on
 from textual.app import ComposeResult
 
+from irscope.analysis.provenance import Change
 from irscope.capture.records import Snapshot
 from irscope.debugger.session import Status
 from irscope.debugger.stops import PassStop
+from irscope.ir.skeleton.languages import Language
+from irscope.ir.skeleton.tokens import op_name
 from irscope.support.errors import UsageError
+from irscope.support.origin import Origins
 from irscope.ui.keys import bindings
 from irscope.ui.models.changes import Changes
 from irscope.ui.models.listing import Listing, split_lines
@@ -16,7 +21,9 @@ from irscope.ui.models.passes import Snapshots, pass_table
 from irscope.ui.models.selection import Selection
 from irscope.ui.panels import ir_queries
 from irscope.ui.panels.ir_pane import IrPane
-from irscope.ui.panels.panel import Panel
+from irscope.ui.panels.op_history import OpHistory
+from irscope.ui.panels.panel import Changed, Panel
+from irscope.ui.widgets.layout import set_shown
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
@@ -25,11 +32,12 @@ from irscope.ui.workspace import Workspace
 class Passes(Panel[Snapshots]):
     BINDINGS = bindings("Passes")
     READS = ("passes",)
+    ENTER = {"passes": "read", "ir": "definition"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
         self._snapshots = Snapshots(workspace.capture)
-        self._table = pass_table(self._snapshots, self._breaks_on)
+        self._table = pass_table(self._snapshots, self._breaks_on, self._touches)
         self._list = Pane("Passes", self._table, id="passes", empty=self._why_no_passes)
         self._ir = IrPane(workspace)
         self._queries = Loader(self)
@@ -39,6 +47,7 @@ class Passes(Panel[Snapshots]):
         self._pauses: list[PassStop] = []
         """The last two stops within the compiler."""
         self._hiding = False
+        self._history = OpHistory(self, self._list.redraw)
 
     def compose(self) -> ComposeResult:
         yield self._list
@@ -56,11 +65,10 @@ class Passes(Panel[Snapshots]):
         elif self._shown and self._shown is self._snapshots.paused and not data.paused:
             self._wanted = self._shown.name, self._snapshots.earlier_runs(self._shown)
         self._snapshots, earlier = data, self._table
-        self._table = pass_table(data, self._breaks_on)
+        self._table = pass_table(data, self._breaks_on, self._touches)
         self._table.sort_by_title(earlier.sorted_title)
         self._list_passes()
-        is_unparsed = not data.every and self.workspace.session.failure is not None
-        self.screen.set_class(is_unparsed, "-unparsed")
+        set_shown(self._ir, not self.workspace.is_unparsed)
         if self._wanted and (again := data.run_of(*self._wanted)):
             self._open(again)
         elif not data.every:
@@ -87,8 +95,64 @@ class Passes(Panel[Snapshots]):
             if last := next(failed, snapshots.every.get(len(snapshots.every))):
                 self._ir.diffing = False
                 self._open(last)
-        elif (row := selection.best_row(self._ir.rows, self._ir.cursor)) is not None:
-            self._ir.go_to(row)
+        else:
+            self._ir.go_to_selection()
+        self._history.mark_soon(selection.origins)
+
+    def bookmark(self) -> Callable[[], None]:
+        pane, shown = self.last_focused or self._list, self._shown
+        line, diffing = self._ir.line, self._ir.diffing
+
+        def restore() -> None:
+            self.screen.set_focus(pane, scroll_visible=False)
+            if shown and (snapshot := self._snapshots.every.get(shown.index)):
+                self._ir.diffing = diffing
+                self._open(snapshot, line)
+
+        return restore
+
+    def obstacle(self, action: str) -> str | None:
+        session, key, ir = self.workspace.session, self.workspace.key, self._ir
+        if not len(self._table):
+            return self.obstacle_if_empty()
+        if action in ("skip-pass", "into-pass") and session.recording.file.kind != "mlir":
+            return "This needs the program's source, to compile it again."
+        if action in ("side-by-side", "next-change", "previous-change") and not ir.diffing:
+            return f"Only a diff has changes. Press {key('diff')} for it."
+        if action.endswith("-change") and isinstance(ir.rows, Changes):
+            direction = 1 if action == "next-change" else -1
+            if ir.rows.change_from(ir.cursor, direction) is None:
+                return f"No change lies {'below' if direction > 0 else 'above'} the cursor."
+        if action == "next-pass" and self._list.cursor == len(self._table) - 1:
+            return "This is the last pass."
+        if action == "previous-pass" and not self._list.cursor:
+            return "This is the first pass."
+        if action in ("definition", "uses") and (ir.is_on_fold or not len(ir.rows)):
+            return "First put the cursor on an op."
+        if action == "history" and not (self._origins or self._is_on_op):
+            return "First put the cursor on an op."
+        return None
+
+    def enter_hint(self, pane: Pane) -> str:
+        if pane is self._ir and self._ir.is_on_fold:
+            return "open"
+        return "to IR" if pane is self._ir and self._ir.diffing else super().enter_hint(pane)
+
+    @property
+    def _origins(self) -> Origins:
+        """The op under the cursor if the IR has the focus, and else the selected one."""
+        here = self._ir.rows.origins(self._ir.cursor) if len(self._ir.rows) else ()
+        selected = self.workspace.selection.origins
+        return (here or selected) if self._ir.has_focus else (selected or here)
+
+    @property
+    def _is_on_op(self) -> bool:
+        ir = self._ir
+        text = ir.listing.lines[ir.line] if ir.line < len(ir.listing) and not ir.is_on_fold else ""
+        return ir.listing.language is Language.MLIR and op_name(text, Language.MLIR) is not None
+
+    def _touches(self, snapshot: Snapshot) -> bool:
+        return snapshot.index in self._history.touched
 
     def toggle_breakpoint(self, pane: Pane) -> None:
         if pane is not self._list:
@@ -145,6 +209,7 @@ class Passes(Panel[Snapshots]):
 
     def _jump(self, index: int | None, line: int) -> None:
         if snapshot := self._snapshots.every.get(index or 0, self._shown):
+            self.workspace.trail.note()
             self._ir.diffing = False
             self._ir.focus(scroll_visible=False)
             self._open(snapshot, line)
@@ -162,10 +227,14 @@ class Passes(Panel[Snapshots]):
     def _op_picked(self) -> None:
         self._ir.note_place()
         self.select_row(self._ir)
+        self._history.mark_soon(self.workspace.selection.origins)
+        self.post_message(Changed())
 
     @on(Pane.Chosen, "#ir")
     def _op_chosen(self) -> None:
-        if self._ir.diffing:
+        if self._ir.is_on_fold:
+            self._ir.open_fold()
+        elif self._ir.diffing:
             self._jump(None, self._ir.line)
         else:
             self.action_definition()
@@ -174,9 +243,16 @@ class Passes(Panel[Snapshots]):
         self._list.action_move(direction)
 
     def action_diff(self) -> None:
+        """Stay on the line. If none has been chosen, a diff begins at its first change."""
+        line = self._ir.chosen_line
+        if self._ir.diffing and len(self._ir.rows):
+            line = self._ir.line
         self._ir.diffing = not self._ir.diffing
         if self._shown:
-            self._open(self._snapshots.every.get(self._shown.index, self._shown))
+            self._open(self._snapshots.every.get(self._shown.index, self._shown), line)
+
+    def action_sides(self) -> None:
+        self._ir.switch_columns()
 
     def action_unchanged(self) -> None:
         self._hiding = not self._hiding
@@ -184,8 +260,8 @@ class Passes(Panel[Snapshots]):
 
     def action_change(self, direction: int) -> None:
         if not isinstance(rows := self._ir.rows, Changes):
-            self.action_diff()
-        elif (row := rows.change_from(self._ir.cursor, direction)) is not None:
+            return
+        if (row := rows.change_from(self._ir.cursor, direction)) is not None:
             self._ir.move_to(row)
 
     def action_skip(self) -> None:
@@ -206,9 +282,13 @@ class Passes(Panel[Snapshots]):
         ir_queries.first_match(self, self._queries, self._jump)
 
     def action_history(self) -> None:
-        here = self._ir.rows.origins(self._ir.cursor) if len(self._ir.rows) else ()
-        origins = self.workspace.selection.origins or here
-        ir_queries.history(self, self._queries, origins, self._jump)
+        def offer(title: str, changes: list[Change]) -> None:
+            ir_queries.show_history(self, title, changes, self._jump)
+
+        if origins := self._origins:
+            self._history.of_origins(origins, offer)
+        elif self._shown:
+            self._history.of_line(self._shown, self._ir.line, offer)
 
     def action_definition(self) -> None:
         if len(self._ir.rows):

@@ -12,13 +12,14 @@ from irscope.ui.models.listing import SourceListing
 from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line
-from irscope.ui.panels.panel import Panel
+from irscope.ui.panels.panel import Panel, Select
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
 
 class Source(Panel[dict[str, SourceListing]]):
     READS = ("passes", "code")
+    ENTER = {"source": "dispatch"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -43,7 +44,27 @@ class Source(Panel[dict[str, SourceListing]]):
             if isinstance(first, SourceListing):
                 self._pane.retitle(PurePath(first.path).name)
                 self._pane.go_to(first.entry_line(self.workspace.capture.program.function), above=0)
-        self.app.screen_stack[0].set_class(bool(data), "-has-source")
+
+    @property
+    def has_files(self) -> bool:
+        return bool(self._files)
+
+    @property
+    def has_fault(self) -> bool:
+        stop = self.workspace.session.stop
+        return bool(stop and stop.failure and stop.failure.origins)
+
+    @property
+    def has_caret(self) -> bool:
+        return self._pane.rows.has_remarks
+
+    def sync(self) -> None:
+        failure = self.workspace.session.failure
+        is_refusal = failure is not None and failure.stage == "compile" and bool(failure.origins)
+        for listing in self._files.values():
+            is_here = is_refusal and failure and failure.origins[0].file == listing.path
+            listing.point_at(failure if is_here else None, explains=self.workspace.is_unparsed)
+        super().sync()
 
     def _marks(self, line: Origin) -> Line:
         stops = any(point.covers_line((line,)) for point in self.workspace.session.breakpoints)
@@ -63,3 +84,9 @@ class Source(Panel[dict[str, SourceListing]]):
         if isinstance(rows := self._pane.rows, SourceListing):
             self._pane.retitle(f"{PurePath(rows.path).name}:{self._pane.cursor + 1}")
             self.select(Selection(rows.with_enclosing_op(self._pane.cursor)))
+
+    @on(Pane.Chosen)
+    def _line_chosen(self) -> None:
+        if isinstance(rows := self._pane.rows, SourceListing):
+            selection = Selection(rows.with_enclosing_op(self._pane.cursor))
+            self.post_message(Select(selection, "Dispatches"))

@@ -31,7 +31,7 @@ from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line
 from irscope.ui.models.tensor import Digest, HeatMap, TensorGrid
 from irscope.ui.models.values import Candidate, candidate_table, candidates
-from irscope.ui.panels.panel import Panel
+from irscope.ui.panels.panel import Changed, Panel
 from irscope.ui.widgets.dialogs import Question
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader
@@ -86,6 +86,7 @@ def _asking_first(state: ProgramState, session: Session, allow: _Allow) -> Progr
 
 class Values(Panel[Memory]):
     BINDINGS = bindings("Values")
+    ENTER = {"tensors": "read", "elements": "read"}
 
     def __init__(self, workspace: Workspace) -> None:
         super().__init__(workspace)
@@ -140,10 +141,26 @@ class Values(Panel[Memory]):
         if self._follow_buffer(selection):
             self._look("")
 
+    def obstacle(self, action: str) -> str | None:
+        if action == "expression":
+            return None if self.workspace.state else self.why_empty("tensors")
+        if action == "heat" and self._digest is None and len(self._table):
+            return self._elements.why_empty or None
+        return self.obstacle_if_empty()
+
+    def enter_hint(self, pane: Pane) -> str:
+        if self._digest:
+            return "elements" if pane is self._list else ""
+        return super().enter_hint(pane)
+
     def _follow_buffer(self, selection: Selection) -> bool:
         if selection is self.workspace.arrival:
             return False
-        row = selection.best_row(self._table, self._list.cursor)
+        state, row = self.workspace.state, None
+        if state and state.position.dispatch == selection.dispatch:
+            row = self._table.find(lambda it: it.expression == f"binding{selection.binding}")
+        if row is None:
+            row = selection.best_row(self._table, self._list.cursor)
         if row is None and selection.buffer is not None:
             row = self._table.find(lambda it: it.buffer == selection.buffer)
         if row is None or row == self._list.cursor:
@@ -222,6 +239,7 @@ class Values(Panel[Memory]):
         self._elements.show(view(self._digest) if self._digest else Rows(), 0)
         self._summary.display = self._digest is not None
         self._summary.redraw()
+        self.post_message(Changed())
 
     def _draw_summary(self, width: int, height: int) -> list[Line]:
         return self._digest.summary(width, height) if self._digest else []

@@ -3,13 +3,16 @@
 import asyncio
 import re
 from collections.abc import Iterator
+from typing import NamedTuple
 
 from textual import events, on
+from textual.geometry import Offset
 from textual.message import Message
 
 from irscope.support.text import count, printable
 from irscope.ui.keys import bindings
 from irscope.ui.models.table import Table
+from irscope.ui.widgets.layout import Divider, divider
 from irscope.ui.widgets.view import View
 
 _SIDEWAYS = 16
@@ -22,8 +25,16 @@ async def _between_frames(work: Iterator[object]) -> None:
         await asyncio.sleep(0)
 
 
+class _Drag(NamedTuple):
+    start: Offset
+    above: Divider | None = None
+    beside: Divider | None = None
+    scrolls: bool = False
+
+
 class Pane(View, can_focus=True):
     BINDINGS = bindings("Lists")
+    _drag: _Drag | None = None
 
     class Event(Message):
         def __init__(self, pane: "Pane") -> None:
@@ -39,6 +50,15 @@ class Pane(View, can_focus=True):
 
     class Chosen(Event):
         """The user pressed Enter on a row, or clicked it twice."""
+
+    def obstacle(self, action: str) -> str | None:
+        """Return why one of the keys of lists cannot act here, if it cannot."""
+        if action in ("choose", "sort", "mark", "copy", "copy-all") and not len(self.rows):
+            return self.why_empty or "This pane is empty."
+        columns = self.rows.columns if isinstance(self.rows, Table) else ()
+        if action == "sort" and not any(column.key for column in columns):
+            return "This pane has no column to sort by."
+        return None
 
     def move_to(self, index: int) -> None:
         """Put the cursor on a row and announce it, as if the user had moved there."""
@@ -58,11 +78,12 @@ class Pane(View, can_focus=True):
             if pattern is not self.pattern or rows is not self.rows or len(rows) < total:
                 return
             index = (self.cursor + direction * distance) % total
-            if match := pattern.search(rows.text(index)):
-                self._left = 0
-                if match.end() > self._width - 10 and not isinstance(rows, Table):
+            if rows.matches(index, pattern):
+                index, self._left = rows.unfold(index, pattern), 0
+                match = None if isinstance(rows, Table) else pattern.search(rows.text(index))
+                if match and match.end() > self._width - 10:
                     self._left = max(0, match.start() - self._width // 3)
-                self.redraw()
+                self.show(rows)
                 self.move_to(index)
                 return
             if distance % 500 == 499:
@@ -81,16 +102,35 @@ class Pane(View, can_focus=True):
         self._scroll(self._top - _WHEEL_ROWS)
 
     def on_mouse_down(self, event: events.MouseDown) -> None:
-        if event.x == self.size.width - 1 and self._last_top:
-            self.capture_mouse()
-            self.on_mouse_move(event)
+        """The title is the divider above. The last column is the one beside, and the scroll bar."""
+        if event.y < self._title_height:
+            self._drag = _Drag(event.screen_offset, above=divider(self, "height", -1))
+        elif event.x == self.size.width - 1:
+            self._drag = _Drag(event.screen_offset, beside=divider(self, "width", 1), scrolls=True)
+        else:
+            return
+        self.capture_mouse()
 
     def on_mouse_move(self, event: events.MouseEvent) -> None:
-        if self.app.mouse_captured is self:
-            down = event.y - (self.size.height - self._height)
-            self._scroll(round(down * self._last_top / max(1, self._height - 1)))
+        if (drag := self._drag) is None:
+            return
+        right, down = event.screen_offset - drag.start
+        if drag.scrolls and drag.beside and (right or down):
+            # The first movement tells which of the two is meant.
+            is_across = abs(right) > abs(down)
+            drag = drag._replace(scrolls=False) if is_across else drag._replace(beside=None)
+            self._drag = drag
+        if drag.scrolls:
+            below_top = event.y - (self.size.height - self._height)
+            self._scroll(round(below_top * self._last_top / max(1, self._height - 1)))
+        elif drag.beside:
+            drag.beside.move(right)
+        elif drag.above and (down or event.delta_y):
+            drag.above.move(-down)
 
-    def on_mouse_up(self) -> None:
+    def on_mouse_up(self, event: events.MouseUp) -> None:
+        self.on_mouse_move(event)
+        self._drag = None
         self.release_mouse()
 
     def on_click(self, event: events.Click) -> None:
@@ -149,9 +189,10 @@ class Pane(View, can_focus=True):
         wanted = range(len(self.rows)) if everything else self._marked_rows
         taken = wanted[:MAX_COPIED]
         # What is copied may be pasted into a terminal, so it holds no control characters either.
-        lines = ("\t".join(map(printable, self.rows.text(index).split("\t"))) for index in taken)
+        texts = (text for index in taken for text in self.rows.text(index).split("\n"))
+        lines = ["\t".join(map(printable, text.split("\t"))) for text in texts]
         self.app.copy_to_clipboard("\n".join(lines))
         part = f" of {len(wanted)}" if taken != wanted else ""
-        self.notify(f"Copied {count(len(taken), 'line')}{part}", timeout=2)
+        self.notify(f"Copied {count(len(lines), 'line')}{part}", timeout=2)
         self._anchor = None
         self.redraw()

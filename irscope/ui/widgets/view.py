@@ -7,14 +7,24 @@ from typing import NamedTuple
 
 from irscope.support.origin import Origins
 from irscope.ui.models.rows import Row, Rows
-from irscope.ui.models.spans import Line, clipped, cut, fitted, marked, plain, width_of, wrapped
+from irscope.ui.models.spans import (
+    Line,
+    clipped,
+    cut,
+    fitted,
+    marked,
+    plain,
+    tail,
+    width_of,
+    wrapped,
+)
 from irscope.ui.widgets.drawing import Drawing
 
 _MARGIN = 2
 """Rows kept in view beyond the cursor."""
 
 MAX_KEPT_ROWS = 500
-_THUMB = ("rule", "┃")
+_THUMB, _DIVIDER = ("faint", "┃"), ("rule", "│")
 
 
 class _Made(NamedTuple):
@@ -101,6 +111,10 @@ class View(Drawing):
         return self.cursor - self._top
 
     @property
+    def why_empty(self) -> str:
+        return self.empty if isinstance(self.empty, str) else self.empty()
+
+    @property
     def _title_height(self) -> int:
         return 1 if self._title else 0
 
@@ -124,7 +138,7 @@ class View(Drawing):
 
     def _top_for(self, index: int, room: int) -> int:
         """Return the earliest top row that leaves row `index` whole within `room` screen lines."""
-        if not self.wrap or not len(self.rows) or room < 2:
+        if not (self.wrap or self.rows.has_remarks) or not len(self.rows) or room < 2:
             room = (room + 1) // 2 if self.rows.spaced else room
             return max(0, min(index, index - room + 1))
         top = index
@@ -170,32 +184,45 @@ class View(Drawing):
             body = marked(body, self.pattern.finditer(plain(body)), "match")
         indent = width_of(gutter)
         room = self._width - indent
+        margin = ("", " " * indent)
+        remarks: list[Line] = [[margin, *line] for line in row.remarks]
         if not self.wrap:
-            return [[*gutter, *(cut(body, self._left) if self._left else body)]]
+            return [[*gutter, *(cut(body, self._left) if self._left else body)], *remarks]
         first, *rest = wrapped(body, room, hang=0 if gutter and self.rows.is_prose else 2)
-        return [[*gutter, *first], *([("", " " * indent), *line] for line in rest)]
+        return [[*gutter, *first], *([margin, *line] for line in rest), *remarks]
 
     def _draw_view(self, width: int, height: int) -> list[Line]:
         if (width, height) != self._box:
             self._resize(width, height)
-        lines = [self._title_line(width)] if self._title else []
-        if not len(self.rows):
-            advice = self.empty if isinstance(self.empty, str) else self.empty()
-            parts = (wrapped([("muted", text)], self._width, 0) for text in advice.splitlines())
-            self._row_at = []
-            return [*lines, *([("", " "), *line] for line in chain(*parts))]
-        if self._header is not None:
-            lines.append([("", " "), *self._header])
-        body = self._body(width - 1, room := height - len(lines))
-        self._row_at = [*(None for _ in lines), *(index for index, _ in body)]
-        thumb = self._thumb(body[-1][0] + 1 - self._top, room) if body else ()
-        return lines + [[*line, _THUMB] if y in thumb else line for y, (_, line) in enumerate(body)]
+        title = [self._title_line(width)] if self._title else []
+        lines, thumb = self._advice(width - 1), range(0)
+        self._row_at = []
+        if len(self.rows):
+            lines = [] if self._header is None else [fitted([("", " "), *self._header], width - 1)]
+            body = self._body(width - 1, room := height - len(title) - len(lines))
+            self._row_at = [*(None for _ in (*title, *lines)), *(index for index, _ in body)]
+            if body:
+                thumb = self._thumb(body[-1][0] + 1 - self._top, room, len(lines))
+            lines += [line for _, line in body]
+        edge = ("", "")
+        if self._title and self.region.right < self.screen.size.width:
+            edge = _DIVIDER
+            lines += [fitted((), width - 1)] * (height - len(title) - len(lines))
+        return title + [[*line, _THUMB if y in thumb else edge] for y, line in enumerate(lines)]
+
+    def _advice(self, width: int) -> list[Line]:
+        texts = () if len(self.rows) else self.why_empty.splitlines()
+        parts = (wrapped([("muted", text)], self._width, 0) for text in texts)
+        return [fitted([("", " "), *line], width) for line in chain(*parts)]
 
     def _title_line(self, width: int) -> Line:
         rule, role, dash = ("accent", "key", "━") if self.has_focus else ("rule", "muted", "─")
         search = f"/{self.pattern.pattern.replace(chr(92), '')} " if self.pattern else ""
         remark = f"· {self._remark} " if self._remark else ""
-        title = [(rule, dash), (role, f" {self._title} "), ("muted", remark), ("warning", search)]
+        name: Line = [(role, self._title)]
+        if " " not in self._title:
+            name = tail(name, width - 5)
+        title = [(rule, dash), ("", " "), *name, ("", " "), ("muted", remark), ("warning", search)]
         shown = clipped(title, width - 1)
         return [*shown, (rule, dash * (width - 1 - width_of(shown)))]
 
@@ -213,19 +240,24 @@ class View(Drawing):
             body += [(index, line) for line in self._dressed(made, width, tint, is_related)]
             if len(body) >= height:
                 break
+        if self.wrap and self._top and (spare := height - len(body)) > 0:
+            # The row before is too long to be shown whole, and would otherwise leave a blank.
+            before = self._dressed(self._make(self._top - 1), width, "", False)
+            body[:0] = [(self._top - 1, line) for line in before[-spare:]]
         return body[:height]
 
     def _dressed(self, made: _Made, width: int, tint: str, is_related: bool) -> list[Line]:
         mark = ("related", "▎") if is_related else ("", " ")
         lines: list[Line] = [fitted([mark, *line], width) for line in made.lines]
         if tint:
-            lines = [[(f"{tint} {role}", text) for role, text in line] for line in lines]
+            own = len(lines) - len(made.row.remarks)
+            lines[:own] = [[(f"{tint} {role}", text) for role, text in it] for it in lines[:own]]
         return [*lines, fitted([("", " "), *made.row.below], width)] if self.rows.spaced else lines
 
-    def _thumb(self, shown: int, height: int) -> range:
+    def _thumb(self, shown: int, height: int, first: int) -> range:
         """Return the lines that the scroll bar covers; none if every row is in view."""
-        if not (hidden := len(self.rows) - shown):
+        if (hidden := len(self.rows) - shown) <= 0:
             return range(0)
         length = max(1, height * shown // len(self.rows))
-        start = min(self._top, hidden) * (height - length) // hidden
+        start = first + min(self._top, hidden) * (height - length) // hidden
         return range(start, start + length)

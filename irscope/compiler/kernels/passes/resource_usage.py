@@ -59,14 +59,18 @@ def _check_shared_memory(kernel: flow.Kernel, target: Target) -> None:
     needed = sum(shared_bytes(op.buffer.memref) for op in kernel.walk(memref.Alloc))
     if needed > target.max_shared_memory_bytes:
         schedule = Schedule.of(kernel)
-        advice = schedule.advice() if schedule else None
-        raise _refusal(
+        tile = schedule.fitting_tile() if schedule else ()
+        sizes = ",".join(map(str, tile))
+        advice = f"a tile of {sizes} fits; or leave out --tile to have one chosen"
+        error = _refusal(
             "shared-memory-over-limit",
             kernel,
             f"{kernel.name} needs {needed} bytes of shared memory, and {target.name} has "
             f"{target.max_shared_memory_bytes}",
-            advice or "let the pass fit-shared-memory shrink its tile",
+            advice if tile else "let the pass fit-shared-memory shrink its tile",
         )
+        error.fitting_tile = tile
+        raise error
 
 
 def _check_stack(kernel: flow.Kernel, target: Target) -> None:

@@ -185,6 +185,10 @@ class Generic(Looping):
     """One for each operand, from the loops to the element's position."""
     iterators = attribute(ITERATORS, key="iterator_types")
     body = block()
+    outline = (
+        "{indexing_maps = [MAPS], iterator_types = [KINDS]} ins(%inputs... : TYPES) "
+        "outs(%outputs... : TYPES) { ^block(%elements...): ... } -> TYPES"
+    )
 
     @classmethod
     def parse(cls, parser: Parser) -> Op:
@@ -244,6 +248,7 @@ class Fill(Structured):
     """Its body is implied; only MLIR's generic form spells it out."""
 
     has_more_regions = True
+    outline = "ins(%value : TYPE) outs(%output : TYPE) -> TYPE"
 
     @property
     def value(self) -> Value:

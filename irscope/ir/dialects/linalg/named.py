@@ -87,6 +87,7 @@ class Named(Looping):
     """Its body is implied; only MLIR's generic form spells it out."""
 
     has_more_regions = True
+    outline = "ins(%inputs... : TYPES) outs(%output : TYPE) -> TYPE"
     loops: ClassVar[str] = ""
     """As an einsum; empty if all operands are indexed alike."""
     given_maps = optional_attribute(MAPS, key="indexing_maps")
