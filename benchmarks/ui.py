@@ -22,7 +22,6 @@ import termios
 import time
 from collections.abc import Iterator, Sequence
 from contextlib import contextmanager
-from functools import partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -33,6 +32,7 @@ SILENCE = 0.08
 """Seconds without output after which an answer counts as whole."""
 _IDLE_SHARE = 0.01
 BERT = Path(__file__).parent.parent / "samples/bert.mlir"
+DECODER = BERT.with_name("decoder.mlir")
 
 EMPTY_APP = """
 from textual.app import App
@@ -154,6 +154,17 @@ def record(folder: Path, name: str, program: str, *arguments: str) -> Path:
     return capture
 
 
+def record_calls(folder: Path, model: Path, count: int) -> Path:
+    """Record a decoder's first call, and then its second again and again.
+
+    The file of flags beside the model gives those two calls, and any other options.
+    """
+    flags = model.with_suffix(".flags").read_text().splitlines()
+    first, second, *_ = calls = [flag for flag in flags if flag.startswith("--call=")]
+    others = [flag for flag in flags if flag not in calls]
+    return record(folder, "calls", model.read_text(), *others, first, *[second] * (count - 1))
+
+
 def percentile(values: Sequence[float], rank: int) -> float:
     return statistics.quantiles(values, n=100, method="inclusive")[rank - 1]
 
@@ -198,9 +209,15 @@ def main(arguments: list[str] | None = None) -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--quick", action="store_true", help="a tenth of the sizes, fewer runs")
     parser.add_argument("--model", type=Path, default=BERT, help="whose passes to walk")
+    parser.add_argument("--calls-of", type=Path, default=DECODER, help="whose calls to record")
+    parser.add_argument("--only", default="", help="measure the keys whose names hold this")
     options = parser.parse_args(arguments)
     scale, presses = (1, 40) if options.quick else (10, 200)
-    keys = partial(measure_keys, presses=presses)
+
+    def keys(name: str, file: Path, setup: list[str], typed: str) -> None:
+        if options.only in name:
+            measure_keys(name, file, setup, typed, presses)
+
     with tempfile.TemporaryDirectory() as name:
         folder, text = Path(name), lzma.decompress(LOG.read_bytes())
         with (log := folder / "passes.log").open("wb") as file:
@@ -212,7 +229,8 @@ def main(arguments: list[str] | None = None) -> None:
         fences = record(folder, "fences", FENCES, *inputs)
 
         print(f"{'':46}{'irscope':>10}{'empty app':>10}")
-        measure_start(log, runs=3 if options.quick else 21)
+        if not options.only:
+            measure_start(log, runs=3 if options.quick else 21)
         size = f"{log.stat().st_size / 1e9:.1f} GB log"
         keys(f"scrolling the IR of a {size}", log, ["\t"], "jjj\x04k")
         keys(f"the next pass of a {size}", log, ["G"], "k")
@@ -225,6 +243,14 @@ def main(arguments: list[str] | None = None) -> None:
         name = f"{scale * 250:,} iterations of fences"
         keys(f"walking {name}", fences, ["4", "/", "more iterations\r", " ", "g"], "jjj\x04")
         keys(f"changing panel, {name}", fences, [*"234567"], "1234567")
+        calls = record_calls(folder, options.calls_of, scale * 20)
+        name = f"{scale * 20} calls of {options.calls_of.name}"
+        middle = ["5", "G", "\x15\x15\x15"]
+        keys(f"the next dispatch, {name}", calls, middle, there_and_back)
+        keys(f"an edge and back, {name}", calls, [*middle, "/", "o_proj\r"], "]\x7f")
+        keys(f"the graph of dispatches, {name}", calls, [*middle, "d"], "kkkjjj")
+        keys(f"the next call, {name}", calls, ["9", "g", "j", "j", "j", " "], "jjjkkk")
+        keys(f"changing panel, {name}", calls, [*"2345789"], "12345789")
 
 
 if __name__ == "__main__":

@@ -14,7 +14,7 @@ def table() -> str:
         if actions:
             lines += [f"### {group}", "", "| Keys | Does | Name |", "|---|---|---|"]
             for action in actions:
-                keys = " ".join(f"`{key}`" for key in key_labels(action, {}))
+                keys = " ".join(f"`{key}`" for key in key_labels(action, {})).replace("|", "\\|")
                 lines.append(f"| {keys} | {action.help} | `{action.name}` |")
             lines.append("")
     return "\n".join(lines)

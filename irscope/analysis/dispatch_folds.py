@@ -4,6 +4,7 @@ from bisect import bisect_right
 from collections.abc import Callable, Collection, Iterable, Iterator, Sequence
 from functools import cache, cached_property
 from itertools import groupby
+from typing import NamedTuple
 
 from msgspec import Struct
 
@@ -15,8 +16,12 @@ from irscope.support.origin import layer_of, modules_around
 MAX_PARTS = 100
 """A fold of more than this is cut into folds of so many."""
 
-_Path = tuple[str, ...]
-"""A dispatch's call, and then each module around its layer."""
+
+class _Member(NamedTuple):
+    launch: Launch
+    call: int | None
+    path: tuple[str, ...]
+    """The name of its call, and then of each module around its layer."""
 
 
 class Fold(Struct, eq=False, dict=True):
@@ -25,7 +30,9 @@ class Fold(Struct, eq=False, dict=True):
     name: str
     launches: Sequence[Launch]
     find_parts: Callable[[], list["Fold"]] = list
-    call: str = ""
+    call: int | None = None
+    """0 for start-up; None if it has not run, or spans several."""
+    is_call: bool = False
 
     @cached_property
     def parts(self) -> list["Fold"]:
@@ -60,36 +67,36 @@ def fold_dispatches(launches: Sequence[Launch], calls: Sequence[FunctionCall]) -
     names = ["start-up", *(f"call {call.index} @{call.function}" for call in calls)]
     modules = cache(modules_around)
 
-    def path(launch: Launch) -> _Path:
-        call = "" if launch.step is None else names[bisect_right(starts, launch.step)]
-        return call, *modules(layer_of(launch.origins) or "")
+    def member(launch: Launch) -> _Member:
+        call = None if launch.step is None else bisect_right(starts, launch.step)
+        layers = modules(layer_of(launch.origins) or "")
+        return _Member(launch, call, ("" if call is None else names[call], *layers))
 
-    folds = _parts([(path(launch), launch) for launch in launches], 0)
+    folds = _parts(list(map(member, launches)), 0)
     return folds[0].parts if len(folds) == 1 and not folds[0].is_single else folds
 
 
-def _parts(members: list[tuple[_Path, Launch]], depth: int) -> list[Fold]:
+def _parts(members: list[_Member], depth: int) -> list[Fold]:
     folds = []
-    for step, group in groupby(members, lambda member: member[0][depth : depth + 1]):
+    for step, group in groupby(members, lambda member: member.path[depth : depth + 1]):
         run = list(group)
         if step and len(run) > 1:
             folds.append(_fold(run, depth))
         else:
-            folds += (Fold(layer_of(it.origins) or "", [it], call=path[0]) for path, it in run)
+            folds += (Fold(layer_of(it.origins) or "", [it], call=call) for it, call, _ in run)
     while len(folds) > MAX_PARTS:
         folds = [_bundle(folds[at : at + MAX_PARTS]) for at in range(0, len(folds), MAX_PARTS)]
     return folds
 
 
-def _fold(run: list[tuple[_Path, Launch]], depth: int) -> Fold:
-    """Return a run's fold, which is named for the innermost module that holds all of it."""
-    first, name = run[0][0], run[0][0][depth]
+def _fold(run: list[_Member], depth: int) -> Fold:
+    """Return a run's fold, which is named for its call or the innermost module that holds it."""
+    _, call, path = run[0]
     shared = depth + 1
-    while shared < len(first) and all(path[: shared + 1] == first[: shared + 1] for path, _ in run):
+    while shared < len(path) and all(it.path[: shared + 1] == path[: shared + 1] for it in run):
         shared += 1
-    launches = [launch for _, launch in run]
-    name = first[shared - 1] if depth else name
-    return Fold(name, launches, lambda: _parts(run, shared), first[0])
+    name, launches = path[shared - 1 if depth else 0], [member.launch for member in run]
+    return Fold(name, launches, lambda: _parts(run, shared), call, is_call=not depth)
 
 
 def _bundle(folds: list[Fold]) -> Fold:
@@ -98,7 +105,7 @@ def _bundle(folds: list[Fold]) -> Fold:
     launches = [launch for fold in folds for launch in fold.launches]
     first, last = folds[0], folds[-1]
     name = f"{first.name} … {last.name}" if first.name and last.name else ""
-    return Fold(name, launches, lambda: folds, first.call if first.call == last.call else "")
+    return Fold(name, launches, lambda: folds, first.call if first.call == last.call else None)
 
 
 def outline(

@@ -124,7 +124,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "fold-dispatches",
             "space",
             "fold",
-            "Open or close a layer or a call of the graph; so do ← and →",
+            "Open or close a fold of the graph; so do ← and →",
             "fold",
         ),
         Action("outputs", "e", "outputs", "Look at the tensors just after this dispatch", "values"),

@@ -53,7 +53,7 @@ class User:
         groups = [worker.group for worker in self.app.workers]
         return self.app.workspace.busy or bool(Loader.at_work) or groups != ["watch"]
 
-    def _send(self, event):
+    def send(self, event):
         async def send():
             self.app.post_message(event)
             await self.pilot.pause(0)
@@ -62,13 +62,13 @@ class User:
 
     def press(self, *keys, wait=True):
         for key in keys:
-            self._send(_key_event(key))
+            self.send(_key_event(key))
             if wait:
                 self.settle()
 
     def enter(self, text):
         """Type into the input that has the focus, and press Enter."""
-        self._send(events.Paste(text))
+        self.send(events.Paste(text))
         self.settle()
         self.press("enter")
 

@@ -1,5 +1,7 @@
 """Text and charts, without a screen."""
 
+import re
+
 import numpy as np
 import pytest
 from hypothesis import given
@@ -9,8 +11,9 @@ from irscope.analysis.memory import Allocation, PlacedTensor
 from irscope.support.origin import Origin
 from irscope.ui import colours
 from irscope.ui.models import cells, charts
-from irscope.ui.models.changes import Changes
+from irscope.ui.models.changes import Changes, Comparison
 from irscope.ui.models.contents import Contents
+from irscope.ui.models.folding import FoldedListing
 from irscope.ui.models.listing import Listing
 from irscope.ui.models.shorthand import shortened
 from irscope.ui.models.spans import fitted, plain, width_of, wrapped
@@ -75,7 +78,7 @@ def test_shorthand(line, short):
 def test_a_diff_marks_the_words_that_changed_and_not_the_names():
     old = Listing(["%4 = arith.addi %1, %2 : i64", "%5 = arith.muli %4, %4 : i64"])
     new = Listing(["%c = arith.constant 1 : i8", "%9 = arith.addi %7, %8 : i32"])
-    rows = Changes(old, new)
+    rows = Changes(Comparison(old, new))
     marked = [
         [text for role, text in rows.row(index, 80).body if role.endswith("-word")]
         for index in range(len(rows))
@@ -114,3 +117,31 @@ def test_a_grid_pages_sideways_and_keeps_integers_exact():
     row = grid.row(5, 50)
     assert plain(row.gutter).strip() == "1,2"
     assert plain(row.body).split() == [str(2**62 + 21), str(2**62 + 22)]
+
+
+def constants(values):
+    return [f"  %c{value} = arith.constant {value} : i32" for value in values]
+
+
+def test_a_run_of_constants_is_one_row_until_something_in_it_is_wanted():
+    listing = Listing(["func.func @f() {", *constants(range(9)), "  return", "}"])
+    rows = FoldedListing(listing)
+    assert len(rows) == 4 and plain(rows.row(1, 80).body) == "  ⋯ 9 constants"
+    assert (rows.line_at(2), rows.row_of(10)) == (10, 2)
+    assert rows.text(rows.unfold(1, re.compile("constant 7"))) == listing.lines[8]
+    assert [rows.text(index) for index in range(len(rows))] == listing.lines
+
+
+def test_a_diff_in_columns_puts_an_op_beside_what_it_became():
+    same = [f"  test.op{number}" for number in range(20)]
+    old = Listing(["  %a = test.gone : i64", "  %b = test.add : i64", *same])
+    new = Listing([*constants(range(6)), "  %b = test.add : i32", *same])
+    rows = Changes(Comparison(old, new), in_columns=True)
+    texts = [plain(rows.row(index, 81).body) for index in range(len(rows))]
+    assert "⋯ 6 constants" in texts
+    assert "%b = test.add : i32" in "".join(texts) and "test.op15" not in "".join(texts)
+    assert rows.text(rows.reveal(22)) == "  test.op15"
+
+    rows = Changes(Comparison(old, Listing(new.lines[6:])), in_columns=True)
+    left, right = plain(rows.row(1, 81).body).split("│")
+    assert "test.add : i64" in left and "test.add : i32" in right

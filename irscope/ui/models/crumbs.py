@@ -55,8 +55,9 @@ def crumbs(
         yield Crumb([("accent", layer)], "Layers", Selection(origins), is_name=True)
     buffer, offset, step = selection.buffer, 0, selection.step
     if dispatch:
+        if step is None or selection.dispatch is not None:
+            step, running = dispatch.recorded_at, None
         selection = replace(selection, dispatch=dispatch.index)
-        step = dispatch.recorded_at if step is None else step
         yield Crumb([("strong", f"#{dispatch.index}")], "Dispatches", selection)
         name = [("symbol", cells.kernel_name(dispatch.name))]
         yield Crumb(name, "Dispatches", selection, is_name=True)

@@ -198,7 +198,7 @@ class DispatchGraph(Table[Fold]):
 
 def _is_drawn(source: Fold, reader: Fold) -> bool:
     """Each layer's cache leads to the next call, and those edges would take all the tracks."""
-    return source.call == reader.call or source.name == source.call or not source.call
+    return source.call == reader.call or source.is_call or source.call is None
 
 
 def _graph_columns(folds: Sequence[Fold], mark: Callable[[Fold], Line]) -> list[Column[Fold]]:
@@ -215,20 +215,21 @@ def _graph_columns(folds: Sequence[Fold], mark: Callable[[Fold], Line]) -> list[
         return [("faint", "▸ "), ("", count(len(fold.launches), "dispatch"))]
 
     def call(fold: Fold) -> Line:
-        return [("muted", "" if fold.call == fold.name else fold.call.partition(" @")[0])]
+        return [("muted", str(fold.call or ""))]
 
     def named(title: str, cell: Callable[[Fold], Line], optional: int) -> Column[Fold]:
         width = min(MAX_COLUMN_LENGTH, cells.widest(map(cell, folds)))
         few = Column(title, min(width, 14), cell, grow=1, keeps_end=True)
         return Column(title, width, cell, grow=1, optional=optional, brief=few, keeps_end=True)
 
-    has_calls = len({fold.call for fold in folds}) > 1
+    has_calls = len({fold.call for fold in folds}) > 1 and not all(it.is_call for it in folds)
+    time = 7 if any(fold.seconds for fold in folds) else 0
     columns: list[Column[Fold]] = [
         Column("", 2, mark),
+        Column("call", 4 if has_calls else 0, call, right=True),
         Column("#", cells.widest(map(number, folds)), number, right=True),
         named("layer", name, 1),
         named("kernel", what, 2),
-        Column("call", cells.widest(map(call, folds)) if has_calls else 0, call, optional=4),
-        Column("time", 7, lambda it: cells.duration(it.seconds or None), right=True, optional=3),
+        Column("time", time, lambda it: cells.duration(it.seconds or None), right=True, optional=3),
     ]
     return [column for column in columns if column.width]

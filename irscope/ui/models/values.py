@@ -67,7 +67,7 @@ def _within(allocation: Allocation) -> Iterator[Candidate]:
 
 def candidate_table() -> Table[Candidate]:
     columns: list[Column[Candidate]] = [
-        Column("", 8, lambda it: it.name, lambda it: it.name, grow=1, keeps_end=True),
+        Column("", 8, lambda it: it.name, lambda it: it.name, grow=4, keeps_end=True),
         Column("", 14, lambda it: [("type", it.type)] if it.type else cells.size(it.bytes), grow=1),
         Column("", 16, lambda it: [("muted", it.remark)], optional=1),
     ]

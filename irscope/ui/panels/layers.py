@@ -171,7 +171,8 @@ class Layers(Panel[_Read]):
     def _layer_picked(self) -> None:
         self._show_chosen()
         if node := self._chosen:
-            self.select(Selection(node.origins, dispatch=node.dispatch))
+            within = (each.origins for each in node.walk() if each.origins)
+            self.select(Selection(next(within, ()), dispatch=node.dispatch))
 
     @on(Pane.Chosen)
     def _row_chosen(self, event: Pane.Chosen) -> None:
