@@ -93,8 +93,8 @@ class IrscopeApp(App[None], inherit_bindings=False):
             await super().on_event(event)
             return
         await catch_up(self.focused or self.screen)
-        if not self._typed_ahead.holds(event, self._binding_of(event)):
-            await self._press(event)
+        if not self._typed_ahead.holds(event, bound := self._binding_of(event)):
+            await self._press(event, bound)
 
     def _binding_of(self, key: events.Key) -> ActiveBinding | None:
         if self.screen is not self._main:
@@ -115,14 +115,14 @@ class IrscopeApp(App[None], inherit_bindings=False):
             await self.run_action(call, target)
         self.frame.footer.redraw()
 
-    async def _press(self, key: events.Key) -> None:
-        if bound := self._binding_of(key):
+    async def _press(self, key: events.Key, bound: ActiveBinding | None) -> None:
+        if bound:
             await self._act(bound.binding.id, bound.binding.action, bound.node)
         else:
             await super().on_event(key)
 
     async def _press_late(self, key: events.Key) -> None:
-        await self._press(key)
+        await self._press(key, self._binding_of(key))
         await catch_up(self.focused or self.screen)
 
     async def _watch(self) -> None:

@@ -10,6 +10,7 @@ from irscope.debugger.session import Status
 from irscope.ui.body import Body
 from irscope.ui.keys import GROUP_OF, PANELS, Action
 from irscope.ui.models import chrome, crumbs, footer, timeline
+from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, part_at, width_of
 from irscope.ui.panels.panel import Select
 from irscope.ui.widgets.drawing import Drawing
@@ -35,6 +36,7 @@ class Frame:
         self.crumbs = Drawing(self._draw_crumbs, self._crumb_clicked, id="crumbs")
         self.footer = Drawing(self._draw_footer, self._footer_clicked, id="footer")
         self._firsts: crumbs.FirstDispatches = {}
+        self._spelt: tuple[Selection, list[crumbs.Crumb]] | None = None
         self._findings: Sequence[str] = ()
         self._strip: timeline.Strip | None = None
         self._loader = Loader(self.status)
@@ -67,6 +69,7 @@ class Frame:
 
     def _fill(self, data: _Summary) -> None:
         self._findings, self._strip, self._firsts = data
+        self._spelt = None
         self.sync()
 
     def _draw_status(self, width: int, height: int) -> list[Line]:
@@ -129,10 +132,12 @@ class Frame:
             self._app.call_later(self._app.run_action, f"perform('{action.name}')")
 
     def _crumbs(self, width: int) -> list[crumbs.Crumb]:
-        workspace = self._workspace
-        running = workspace.instruction if workspace.selection is workspace.arrival else None
-        whole = crumbs.crumbs(workspace.capture, workspace.selection, self._firsts, running)
-        return crumbs.fitted_crumbs(list(whole), width - width_of(self._arrows))
+        workspace, selection = self._workspace, self._workspace.selection
+        if self._spelt is None or self._spelt[0] is not selection:
+            running = workspace.instruction if selection is workspace.arrival else None
+            whole = crumbs.crumbs(workspace.capture, selection, self._firsts, running)
+            self._spelt = selection, list(whole)
+        return crumbs.fitted_crumbs(self._spelt[1], width - width_of(self._arrows))
 
     @property
     def _arrows(self) -> Line:

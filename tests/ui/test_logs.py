@@ -151,7 +151,7 @@ def test_a_loops_repeats_fold_and_the_graph_is_walked_by_keys():
 
 def test_what_a_log_cannot_do_is_said(user):
     user.press("x")
-    assert "needs a program" in user.screen
+    assert "needs the program's source" in user.screen
     user.press("2")
     assert "This file records no bytecode" in user.screen
 

@@ -39,10 +39,12 @@ def footer(
 
     right = [part for name in _ALWAYS for part in hint(ACTIONS[name])]
     left: list[Part] = []
+    room = width - _width(right)
     for action in _by_importance(panel, enter):
-        if _width([*left, *(parts := hint(action)), *right]) <= width:
+        if len(action.hint) < room and (size := _width(parts := hint(action))) <= room:
             left += parts
-    return [*left[1:], Part([("", " " * (width - _width([*left, *right])))]), *right]
+            room -= size
+    return [*left[1:], Part([("", " " * room)]), *right]
 
 
 def prompt_footer(prompt: str) -> list[Part]:

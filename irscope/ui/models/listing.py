@@ -2,7 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Iterator, Sequence
-from functools import cached_property
+from functools import cached_property, lru_cache
 from itertools import groupby
 
 from irscope.capture.records import Failure
@@ -17,6 +17,8 @@ from irscope.ui.models.spans import Line, Span, cut, marked, width_of, wrapped
 
 MAX_LINE_LENGTH = 2000
 """Characters of a line that are shown."""
+MAX_KEPT_LINES = 1000
+"""Of those coloured last, since the next pass mostly has the same."""
 
 _NUMBERED = re.compile(r"[%^#][\w$.\-]+|\s+")
 _OP_WITH_RESULTS = re.compile(r"\s*(?:%[^=(]*=|(?P<function>\w+\.func\b))")
@@ -32,7 +34,7 @@ def is_constant(line: str) -> bool:
 
 def highlighted(text: str, language: Language = Language.MLIR) -> Line:
     more = len(text) - MAX_LINE_LENGTH
-    line = tokenize(text[:MAX_LINE_LENGTH].expandtabs(4), language=language)
+    line = _coloured(text[:MAX_LINE_LENGTH], language)
     return [*line, ("faint", f"… {more:,} more characters")] if more > 0 else line
 
 
@@ -40,6 +42,16 @@ def highlighted_briefly(text: str, room: int, language: Language) -> Line:
     """Return a coloured line, in shorthand if it would not fit otherwise."""
     if language is not Language.MLIR or not room < len(text) <= MAX_LINE_LENGTH:
         return highlighted(text, language)
+    return _in_shorthand(text)
+
+
+@lru_cache(maxsize=MAX_KEPT_LINES)
+def _coloured(text: str, language: Language) -> Line:
+    return tokenize(text.expandtabs(4), language=language)
+
+
+@lru_cache(maxsize=MAX_KEPT_LINES)
+def _in_shorthand(text: str) -> Line:
     short = shortened(text.expandtabs(4))
     return marked(tokenize(short), SHORTHAND.finditer(short), "attribute")
 

@@ -1,6 +1,7 @@
 """Dispatches: each kernel launch in order, with its tensors, its resource usage and its code."""
 
 import shlex
+from bisect import bisect_left
 from collections.abc import Hashable, Sequence
 from typing import NamedTuple
 
@@ -199,15 +200,22 @@ class Dispatches(Panel[_Read]):
         """Return the row of the table that a selection is about."""
         table, row = self._table, None
         if selection.dispatch is not None:
-            row = table.find(lambda launch: launch.index == selection.dispatch)
+            row = self._table_row(selection.dispatch)
         if row is None and selection.kernel:
             row = table.find(lambda launch: launch.name == selection.kernel)
         if row is None and selection is self.workspace.arrival and selection.step is not None:
             return table.find(lambda launch: launch.recorded_at == selection.step)
         if row is None:
             here = self._launch
-            return selection.best_row(table, table.find(lambda launch: launch is here))
+            return selection.best_row(table, self._table_row(here.index) if here else None)
         return row
+
+    def _table_row(self, index: int) -> int | None:
+        table = self._table
+        if table.sorted_by:
+            return table.find(lambda launch: launch.index == index)
+        row = bisect_left(table.items, index, key=lambda launch: launch.index)
+        return row if (found := table.at(row)) and found.index == index else None
 
     def follow(self, selection: Selection) -> None:
         if (row := self._row_of(selection)) is None:
@@ -316,7 +324,7 @@ class Dispatches(Panel[_Read]):
         index, self._draws_graph = fold.span[0], not self._draws_graph
         self._graph = graph = self._new_graph(data, None) if self._draws_graph else None
         if graph is None:
-            self._list.show(self._table, self._table.find(lambda launch: launch.index == index))
+            self._list.show(self._table, self._table_row(index))
         else:
             is_selected = self.workspace.selection.dispatch == index
             self._list.show(graph, graph.reveal(index) if is_selected else graph.row_of(index))

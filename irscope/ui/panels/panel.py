@@ -44,6 +44,7 @@ class Panel(Container, Generic[Data]):
         super().__init__(id=type(self).__name__)
         self.workspace = workspace
         self.panes: list[Pane] = []
+        self._drawings: list[Drawing] = []
         self.last_focused: Pane | None = None
         self._loader = Loader(self)
         self._asked: Hashable = None
@@ -54,6 +55,7 @@ class Panel(Container, Generic[Data]):
 
     def on_mount(self) -> None:
         self.panes = list(self.query(Pane))
+        self._drawings = list(self.query(Drawing))
         for pane in self.panes:
             pane.related = lambda origins: self.workspace.selection.touches(origins)
 
@@ -134,7 +136,7 @@ class Panel(Container, Generic[Data]):
 
     def sync(self) -> None:
         workspace = self.workspace
-        for drawing in self.query(Drawing):
+        for drawing in self._drawings:
             drawing.redraw()
         if workspace.extent is None:
             return

@@ -12,14 +12,13 @@ from irscope.capture.schema import DamagedCapture
 from irscope.support.errors import IrscopeError
 from irscope.ui.models.spans import Line, wrapped
 from irscope.ui.widgets.loader import explained
-from irscope.ui.widgets.styles import StyleCache, style_cache
+from irscope.ui.widgets.styles import style_cache
 
 
 class Drawing(Widget):
     """Its lines are made to its size, once for each frame in which they may have changed."""
 
     ALLOW_SELECT = False
-    _role_styles: StyleCache
 
     def __init__(
         self,
@@ -63,13 +62,14 @@ class Drawing(Widget):
     def render_lines(self, crop: Region) -> list[Strip]:
         if self.size != self._drawn_size:
             self._draw_to(self.size)
-        # Textual works `rich_style` out anew each time, so it is asked for once a frame.
-        self._role_styles = style_cache(self.app.theme, self.rich_style)
-        return super().render_lines(crop)
-
-    def render_line(self, y: int) -> Strip:
-        line = self._drawn[y] if y < len(self._drawn) else ()
-        return self._role_styles.strip(line, self._drawn_size.width)
+        # It has no border or padding for Textual to add, which would make each strip anew.
+        styles, width = style_cache(self.app.theme, self.rich_style), self._drawn_size.width
+        lines = (self._drawn[y] if y < len(self._drawn) else () for y in crop.line_range)
+        strips = [styles.strip(tuple(line), width) for line in lines]
+        for each in self.get_line_filters():
+            background = self.background_colors[1]
+            strips = [strip.apply_filter(each, background) for strip in strips]
+        return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def _draw_to(self, size: Size) -> None:
         # Scrolling to fit a new size is part of this drawing, and must not ask for another.
