@@ -140,7 +140,9 @@ def _step(here: _Dump, line: int, there: _Dump) -> _Step:
         return _Step(new.start + kept, _holder_remark(here, line, there, new.start + kept))
     added = [new.start + row.new for row in rows if row.old is None and row.new is not None]
     elsewhere = (at for at, text in enumerate(there.lines) if name in text and at not in new)
-    for candidates in (added, elsewhere):
+    same = (at for at in elsewhere if there.shape(at) == here.shape(line))
+    arrived = (at for at in same if not _was_there_too(there, at, here))
+    for candidates in (added, arrived):
         if alike := [at for at in candidates if there.shape(at) == here.shape(line)]:
             found = _likeliest(here, line, there, alike)
             return _Step(found, _holder_remark(here, line, there, found) or f"{name} moved")
@@ -151,6 +153,20 @@ def _step(here: _Dump, line: int, there: _Dump) -> _Step:
     heirs = [at for at in ops if _result_type(there, at) == _result_type(here, line)]
     others = op_list(Counter(there.shape(at) for at in heirs or ops))
     return _Step(heirs[-1] if heirs else None, others=others)
+
+
+def _was_there_too(there: _Dump, line: int, here: _Dump) -> bool:
+    """Return whether a line's function has as many ops of its name in the other dump."""
+    function = there.function_around(line)
+    symbol = None if function is None else _symbol(there.lines[function])
+    if symbol is None or (counterpart := here.function_named(symbol)) is None:
+        return False
+    name = there.shape(line)[0]
+    ours, theirs = (
+        sum(name in dump.lines[at] for at in dump.extent(start))
+        for dump, start in ((here, counterpart), (there, function))
+    )
+    return ours >= theirs
 
 
 def _added_beside(rows: Sequence[Row], at: int) -> Iterator[int]:

@@ -27,7 +27,7 @@ from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
 WIDE, TALL = 120, 36
-_NEED_THE_HEIGHT = ("Passes", "Dispatches", "Layers", "Kernel")
+_NEED_THE_HEIGHT = ("Passes", "Memory", "Dispatches", "Layers", "Kernel")
 """In a short terminal, these have no source under them."""
 
 

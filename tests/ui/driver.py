@@ -2,6 +2,7 @@
 
 import asyncio
 from contextlib import contextmanager
+from unittest.mock import patch
 
 from textual import events
 from textual.binding import Binding
@@ -14,6 +15,7 @@ from irscope.debugger.session import Session
 from irscope.driver.options import Options
 from irscope.ui.app import IrscopeApp
 from irscope.ui.keys import textual_keys
+from irscope.ui.panels import op_history
 from irscope.ui.widgets.loader import Loader
 
 
@@ -131,8 +133,10 @@ def _key_event(key):
 
 
 @contextmanager
-def using(file, size=(80, 24), settings=None, *, wait=True, **options):
-    with Session(file, Options(**options)) as session, asyncio.Runner() as runner:
+def using(file, size=(80, 24), settings=None, *, wait=True, rest_seconds=3600, **options):
+    """What comes only once the cursor has rested would make a screen depend on the clock."""
+    resting = patch.object(op_history, "REST_SECONDS", rest_seconds)
+    with resting, Session(file, Options(**options)) as session, asyncio.Runner() as runner:
         running = IrscopeApp(Console(session), settings).run_test(size=size, notifications=True)
         user = User(runner.run(running.__aenter__()), runner.run)
         try:

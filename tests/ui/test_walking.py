@@ -71,7 +71,7 @@ def test_from_a_layers_name_to_its_dispatch_its_neighbours_its_values_and_back()
 
 @pytest.fixture
 def user():
-    with using(CAPTURE, (120, 36)) as user:
+    with using(CAPTURE, (120, 36), rest_seconds=0.01) as user:
         yield user
 
 
@@ -122,6 +122,7 @@ def test_the_console_is_shown_only_while_it_is_in_use(user):
 def test_the_passes_that_touched_an_op_are_marked_and_a_diff_keeps_its_line(user):
     user.press("shift+tab")
     user.find("arith.maximumf")
+    user.wait_until(lambda: "◆" in user.text("passes"))
     user.press("H")
     assert "its linalg.generic is now in flow.region" in user.text("choices")
     touched = {int(line.split()[0]) for line in user.text("choices").split("\n")}

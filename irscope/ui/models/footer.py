@@ -6,7 +6,7 @@ from typing import NamedTuple
 from irscope.ui.keys import ACTIONS, GROUPS, Action, Keymap, key_labels
 from irscope.ui.models.spans import Line, width_of
 
-_FIRST_HINTS = 3
+_FIRST_HINTS = 2
 """Of a panel's own, that come before the key to run, which a small terminal must show too."""
 _STEPPING_PANELS = ("Bytecode", "Kernel")
 """In these, the keys that step come first."""
@@ -63,7 +63,8 @@ def _by_importance(panel: str, enter: str) -> Iterator[Action]:
         imports = [ACTIONS["imports"]] if panel == "Bytecode" else []
         first = [ACTIONS["step"], *own[:1], *imports, ACTIONS["continue"], *own[1:], *chosen]
     else:
-        first = [*own[:_FIRST_HINTS], *running[:1], back, *chosen, *own[_FIRST_HINTS:]]
+        leading, others = own[:_FIRST_HINTS], own[_FIRST_HINTS:]
+        first = [*leading, *running[:1], back, *others[:2], *chosen, *others]
     yield from dict.fromkeys([*first, back, *running, *screen])
 
 

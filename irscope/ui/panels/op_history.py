@@ -1,6 +1,7 @@
 """Which passes touched an op: found while the user rests on it, or when they ask."""
 
 from collections.abc import Callable
+from functools import cached_property
 from typing import Any
 
 from textual.timer import Timer
@@ -15,7 +16,7 @@ from irscope.ui.widgets.loader import Loader
 
 MAX_LOG_BYTES = 4 << 20
 """A longer log is parsed for an op's history only when the user asks."""
-_REST_SECONDS = 0.4
+REST_SECONDS = 0.4
 _SLOW_SECONDS = 1
 
 _Search = Callable[[Callable[[], bool]], list[Change]]
@@ -26,17 +27,22 @@ _Offer = Callable[[str, list[Change]], None]
 
 class OpHistory:
     def __init__(self, panel: Panel[Any], redraw: Callable[[], None]) -> None:
-        self._panel, self._redraw, self._loader = panel, redraw, Loader(panel)
+        self._panel, self._redraw = panel, redraw
         self._subject: object = None
         self._changes: list[Change] | None = None
         self._timer: Timer | None = None
         self.touched: frozenset[int] = frozenset()
         """The snapshots of those passes."""
 
+    @cached_property
+    def _loader(self) -> Loader:
+        """It is not the panel's own, since keys wait for those."""
+        return Loader(self._panel.screen)
+
     def mark_soon(self, origins: Origins) -> None:
         """Find the passes once the cursor rests, since that reads every snapshot."""
         if self._turn_to(origins[0][:2] if origins else None) and origins:
-            self._timer = self._panel.set_timer(_REST_SECONDS, lambda: self._mark(origins))
+            self._timer = self._panel.set_timer(REST_SECONDS, lambda: self._mark(origins))
 
     def _mark(self, origins: Origins) -> None:
         capture = self._panel.workspace.capture
