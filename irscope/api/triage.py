@@ -56,9 +56,12 @@ def reduce(source: Source, output: Source, **options: Any) -> ReduceResult:
     return _run(flags.take(Reduce, options), source, options)
 
 
-def profile(source: Source, **options: Any) -> ProfileResult:
-    """Return the time and the work of each kernel. `rounds=N` is the command's `--calls N`."""
-    return _run(flags.take(Profile, options), source, options)
+def profile(source: Source, other: Source | None = None, **options: Any) -> ProfileResult:
+    """Return the time and the work of each kernel. `rounds=N` is the command's `--calls N`.
+
+    With `other`, `against` or `release`, it is a `BuildsResult`, which tells what changed.
+    """
+    return _run(flags.take(Profile, options), source, options, other)
 
 
 def _run(

@@ -133,6 +133,10 @@ class Capture(Tables):
         with self.reading():
             return [self.origins(ids) if ids else () for ids in msgspec.json.decode(data)]
 
+    def has_snapshot_origins(self, index: int) -> bool:
+        """Return whether the origins are stored beside a snapshot, and not in its own text."""
+        return self.blob(f"origins/{self.snapshot(index).text_of or index}") is not None
+
     def rewrites(self, snapshot: int) -> list[Rewrite]:
         return self.select(Rewrite, "WHERE snapshot = ? ORDER BY 1", snapshot)
 

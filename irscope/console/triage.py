@@ -2,6 +2,7 @@
 
 import json
 import shlex
+import tempfile
 from collections.abc import Iterable, Iterator
 from pathlib import Path
 from typing import Annotated, Literal
@@ -164,17 +165,21 @@ def reduce(console: Console, text: str) -> Iterable[str]:
     return result.lines()
 
 
-@command("profile [OPTIONS]")
+@command("profile [OTHER] [OPTIONS]")
 def profile(console: Console, text: str) -> Iterable[str]:
     """Time each kernel over warm calls, and hold it against what the device could do.
 
     It takes what `irscope profile` does, as in `profile --by layer` or `profile --calls 50`.
+    `profile OTHER` and `profile --against 'OPTIONS'` tell what changed from another build.
     """
     words, as_json = _without_json(text)
     operands, keywords = flags.parse(words, [Options, Profile], console.session.on_note)
-    if operands:
-        raise UsageError("usage: profile [OPTIONS]")
-    if (result := _run(console, flags.take(Profile, keywords), keywords)) is None:
+    if len(operands) > 1:
+        raise UsageError("usage: profile [OTHER] [OPTIONS]")
+    tool = replace(flags.take(Profile, keywords), other=next(iter(operands), None))
+    if tool.has_other_side and console.session.recording.wants_every_pass:
+        tool = replace(tool, keep=Path(tempfile.mkdtemp(dir=console.session.recording.folder)))
+    if (result := _run(console, tool, keywords)) is None:
         return ()
     console.keep_profile(result)
     return [json.dumps(result.document(), indent=2)] if as_json else result.lines()

@@ -22,6 +22,7 @@ from irscope.driver.options import Note, Options
 from irscope.driver.saving import Saver
 from irscope.inputs.files import InputFile, open_input
 from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
+from irscope.triage.builds.report import BuildsResult
 from irscope.triage.profiling.report import ProfileResult
 from irscope.triage.profiling.roofline import Grouping
 from irscope.triage.results import (
@@ -39,6 +40,7 @@ if TYPE_CHECKING:
 
 Source = str | InputFile
 """A file's name, or a file that has been opened already."""
+Against = str | dict[str, Any] | None
 NotNegative = Annotated[float, Meta(ge=0)]
 
 _TOLERANCE = "Default: each element's own error bound."
@@ -99,7 +101,7 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
 
     other: Source | None = None
     against: Annotated[
-        str | dict[str, Any] | None,
+        Against,
         Flag("--against 'OPTIONS'", "The other side's, or `onnxruntime`. Default: the reference."),
     ] = None
     activations: Annotated[
@@ -130,7 +132,7 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
         if self.other or self.against is not None:
             if self.f64:
                 raise UsageError("--f64 is for the reference evaluator, and not for another build")
-            others = self.other_options(options, parent.note)
+            others = other_options(options, self.against, parent.note)
             theirs = Side(self._open(self.other or file, others, parent), others)
         with _or_no_verdict():
             ours = Side(file, options)
@@ -159,21 +161,6 @@ class Compare(Tool[CompareResult], frozen=True, kw_only=True):
     @property
     def _wants_source(self) -> bool:
         return self.other is None
-
-    def other_options(self, ours: Options, note: Note) -> Options:
-        if self.against is None:
-            return ours
-        shared = Options(**{name: getattr(ours, name) for name in _OF_THE_CALL})
-        try:
-            operands, keywords = list[str](), self.against
-            if isinstance(keywords, str):
-                operands, keywords = flags.parse(shlex.split(keywords), [Options], note)
-            theirs = shared.updated(keywords)
-        except (ValueError, UsageError) as error:
-            raise UsageError(f"cannot read --against '{self.against}': {error}") from error
-        if operands or (theirs.inputs, theirs.calls) != (ours.inputs, ours.calls):
-            raise UsageError("--against takes options of the build; both sides get the same inputs")
-        return theirs
 
 
 class Bisect(Tool[BisectResult | ReleasesResult], frozen=True, kw_only=True):
@@ -266,6 +253,24 @@ class Profile(Tool[ProfileResult], frozen=True, kw_only=True):
     perfetto: Annotated[
         Path | None, Flag("--perfetto FILE", "Write a typical round as a Perfetto trace.")
     ] = None
+    other: Source | None = None
+    against: Annotated[
+        Against, Flag("--against 'OPTIONS'", "Those of another build, to time in turn with this.")
+    ] = None
+    release: Annotated[
+        str | None, Flag("--release VERSION", "The other side's IREE, which pip installs.")
+    ] = None
+    explain: Annotated[
+        str | None,
+        Flag("--explain GLOB", "The kernel whose passes to align. Default: the largest change."),
+    ] = None
+    passes: Annotated[bool, Flag("--no-passes", "Do not align the two sides' passes.")] = True
+    keep: Path | None = None
+    """The folder in which to leave both sides' captures, with every pass."""
+
+    @property
+    def has_other_side(self) -> bool:
+        return bool(self.other or self.release) or self.against is not None
 
     @property
     def _wants_source(self) -> bool:
@@ -280,14 +285,54 @@ class Profile(Tool[ProfileResult], frozen=True, kw_only=True):
             raise UsageError("a profile cannot stop at breakpoints", hint="use `irscope trace`")
         saver = Saver.of(file.given, options)
         saver.check(self.perfetto)
-        with closing(open_side(file, options, parent.folder, parent.note, self.rounds)) as side:
-            parent.report(f"timing {file.name}")
-            time_rounds([side], self.rounds)
-            profile = side.profile()
+        result: ProfileResult
+        if self.has_other_side:
+            result = self._with_other_side(file, options, parent)
+        elif self.explain:
+            raise UsageError("--explain needs another side", hint="add --against 'OPTIONS'")
+        else:
+            with closing(open_side(file, options, parent.folder, parent.note, self.rounds)) as side:
+                parent.report(f"timing {file.name}")
+                time_rounds([side], self.rounds)
+                result = ProfileResult(side.profile(), self.by)
         if self.perfetto:
             with saver.writing(self.perfetto) as output:
-                write_timeline(profile, output)
-        return ProfileResult(profile, self.by)
+                write_timeline(result.profile, output)
+        return result
+
+    def _with_other_side(self, file: InputFile, options: Options, parent: Parent) -> BuildsResult:
+        from irscope.debugger.two_builds import Request, profile_builds, sides_of
+        from irscope.driver.iree_compiler.releases import installed
+
+        others = other_options(options, self.against, parent.note)
+        if not (others.devices or others.target):
+            others = replace(others, devices=options.devices, target=options.target)
+        if self.release:
+            program = installed(self.release, parent.folder, parent.note)
+            others = replace(others, compiler="iree", iree_compile=program)
+        other = self._open(self.other or file, others, parent)
+        Saver.of(other.given, others).check(self.perfetto)
+        request = Request(self.rounds, self.explain, self.passes, self.keep)
+        builds = profile_builds(sides_of((file, options), (other, others)), request, parent)
+        return BuildsResult(builds.profile, self.by, builds=builds)
+
+
+def other_options(ours: Options, against: Against, note: Note) -> Options:
+    """Return the options of the other side, which are ours unless `against` gives any."""
+    if against is None:
+        return ours
+    shared = Options(**{name: getattr(ours, name) for name in _OF_THE_CALL})
+    try:
+        operands, keywords = list[str](), against
+        if isinstance(keywords, str):
+            operands, keywords = flags.parse(shlex.split(keywords), [Options], note)
+        implied = {"compiler": "iree"} if keywords.get("iree_compile") else {}
+        theirs = shared.updated(implied | keywords)
+    except (ValueError, UsageError) as error:
+        raise UsageError(f"cannot read --against '{against}': {error}") from error
+    if operands or (theirs.inputs, theirs.calls) != (ours.inputs, ours.calls):
+        raise UsageError("--against takes options of the build; both sides get the same inputs")
+    return theirs
 
 
 def _findings(path: Path, options: Options, _: Parent) -> "tuple[Finding, ...]":

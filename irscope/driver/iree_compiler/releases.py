@@ -73,6 +73,17 @@ def install(release: str, folder: Path, scratch: Path, note: Note) -> Path:
     return home / _PROGRAM
 
 
+def installed(version: str, scratch: Path, note: Note) -> Path:
+    """Return the `iree-compile` of a release as a user names it, such as `3.9`."""
+    try:
+        release = str(Version(version))
+    except InvalidVersion:
+        raise UsageError(f"cannot read the release '{version}'", hint="write 3.9") from None
+    if re.fullmatch(r"\d+\.\d+", release):
+        release += ".0"
+    return install(release, cache_folder(), scratch, note)
+
+
 def _sizes(wheel: Path) -> str:
     with ZipFile(wheel) as archive:
         unpacked = sum(entry.file_size for entry in archive.infolist())

@@ -94,6 +94,15 @@ def diff(old: Sequence[str], new: Sequence[str]) -> Diff:
     return Diff(rows)
 
 
+def fingerprint(lines: Sequence[str]) -> int:
+    """Return a number that texts share if they differ only in what `diff` ignores."""
+    return hash(tuple(_Side(lines).contexts()))
+
+
+def without_locations(line: str) -> str:
+    return _LOCATION.sub("", line) if "loc(" in line else line
+
+
 class _Shape(NamedTuple):
     """What the lines that differ only in their names have in common."""
 
@@ -115,8 +124,7 @@ class _Side:
         known: dict[int, _Shape] = {}
         defined: dict[str, _Definition] = {}
         for index, line in enumerate(lines):
-            if "loc(" in line:
-                line = _LOCATION.sub("", line)
+            line = without_locations(line)
             pieces = _NAME.split(line)
             key, names = hash(tuple(pieces[::2])), pieces[1::2]
             if (shape := known.get(key)) is None:

@@ -2,11 +2,13 @@
 
 import re
 from collections.abc import Mapping
+from typing import TYPE_CHECKING
 
 from msgspec.structs import replace
 from rapidfuzz.distance import Levenshtein
 
-from irscope.triage.numerics.traces import Trace
+if TYPE_CHECKING:
+    from irscope.triage.numerics.traces import Trace
 
 _NAMES = re.compile(r"\s+|[%#][\w$.#-]+|\bloc\(.*")
 MIN_SHARED = 0.5
@@ -26,7 +28,7 @@ def line_map(theirs: str, ours: str) -> dict[int, int]:
     return lines if is_alike else {}
 
 
-def on_our_lines(trace: Trace, lines: Mapping[int, int], file: str) -> Trace:
+def on_our_lines(trace: "Trace", lines: Mapping[int, int], file: str) -> "Trace":
     values = [
         replace(
             value,

@@ -44,11 +44,13 @@ class Profiler(Protocol):
     def close(self) -> None: ...
 
 
-def time_rounds(sides: Sequence[Profiler], rounds: int | None = None) -> None:
+def time_rounds(
+    sides: Sequence[Profiler], rounds: int | None = None, at_least: int = MIN_ROUNDS
+) -> None:
     """Time the sides in turn, for so many rounds or else for about a second each."""
     deadline = perf_counter() + TIMING_SECONDS * sum(side.can_time for side in sides)
     for done in range(rounds or MAX_ROUNDS):
-        if not rounds and done >= MIN_ROUNDS and perf_counter() > deadline:
+        if not rounds and done >= at_least and perf_counter() > deadline:
             break
         for side in sides:
             if side.can_time:

@@ -1,0 +1,1 @@
+"""Two builds of one program side by side: their times, their memory, and why they differ."""

@@ -1,0 +1,3 @@
+from tests.cli.conftest import irscope
+
+__all__ = ["irscope"]
