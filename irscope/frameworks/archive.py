@@ -22,6 +22,8 @@ class Archive:
     def add(self, layer: str, value: Any, result: int | None = None) -> None:
         """Save a layer's value. Where its op has several results, the key is `LAYER#RESULT`."""
         array = np.asarray(value)
+        if array.size == 0:
+            return  # It has nothing to compare, and would be listed as not checked.
         if array.dtype.type.__module__ != "numpy":
             # An .npy file cannot name bf16 or an f8, and f32 holds each of their values.
             array = array.astype(np.float32)

@@ -22,6 +22,8 @@ class Export(Struct, frozen=True):
     weights: Path | None
     """None if the weights are in the model."""
     activations: Path
+    flags: Path
+    """For `--flagfile`. It gives the inputs and the weights to any command."""
 
     @property
     def options(self) -> dict[str, list[str]]:
@@ -66,7 +68,9 @@ def export(
     try:
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".export-", dir=folder) as draft:
-            _write(traced, _files(Path(draft), traced, external_weights))
+            files = _files(Path(draft), traced, external_weights)
+            _write(traced, files)
+            files.flags.write_text(_flags(_files(folder.absolute(), traced, external_weights)))
             for path in list(Path(draft).iterdir()):
                 path.replace(folder / path.name)
     except OSError as error:
@@ -99,7 +103,14 @@ def _files(folder: Path, traced: TracedModel, external_weights: bool) -> Export:
         inputs=tuple(folder / f"input{index}.npy" for index in range(len(traced.inputs()))),
         weights=folder / "weights.irpa" if external_weights else None,
         activations=folder / "activations.npz",
+        flags=folder / "model.flags",
     )
+
+
+def _flags(files: Export) -> str:
+    lines = [f"--input={spec}\n" for spec in files.options["inputs"]]
+    lines += [f"--parameters={spec}\n" for spec in files.options["parameters"]]
+    return "".join(lines)
 
 
 def _write(traced: TracedModel, files: Export) -> None:

@@ -61,6 +61,9 @@ def test_dynamic_shapes_and_external_weights(tmp_path):
     exported = irscope.export(model, x, tmp_path, dynamic_shapes=shapes, external_weights=True)
     assert '"model"::"layers.0.fc.weight"' in exported.model.read_text()
     np.testing.assert_allclose(run(exported, longer.numpy()), model(longer).detach(), atol=1e-5)
+    with irscope.open(exported.model, flagfile=exported.flags) as debugger:
+        debugger.run()
+        np.testing.assert_allclose(debugger.results[0], model(x).detach(), atol=1e-5)
     # The model is left as it was, so that the next export holds its weights.
     assert "parameter.named" not in irscope.export(model, x, tmp_path).model.read_text()
 
