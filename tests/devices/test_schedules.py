@@ -8,6 +8,7 @@ from irscope.compiler.kernels.attributes import Blocked
 from irscope.compiler.kernels.schedule import gpu_matmuls
 from irscope.support.errors import IrscopeError
 from irscope.targets import find_target
+from tests.compiler.attention.programs import Sdpa, assert_close
 from tests.devices import programs
 from tests.devices.compiling import checked_module, kernels, machine, shared_bytes
 from tests.devices.programs import Shapes
@@ -265,3 +266,10 @@ def test_split_k_meets_in_iterations_where_shared_memory_is_short(check, device,
     small = replace(device.target, is_software=False, max_shared_memory_bytes=7000)
     program = programs.contraction(sizes(shape), "mk,kn->mn", with_bias=True)
     assert "rounds" in check(program, target=small, skip_passes=ONE_KERNEL).schedule
+
+
+def test_attention(device, tmp_path):
+    case = Sdpa(150, 150, "causal", "f16", (4, 2), depth=40, columns=24, is_dynamic=True)
+    loaded, arrays = machine(case.text, device, tmp_path), case.arrays()
+    assert_close(loaded.call(None, arrays)[0], case.expected(*arrays), "f16")
+    assert ["attention" in kernel.name for kernel in kernels(loaded.module)] == [True]

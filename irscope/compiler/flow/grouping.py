@@ -49,8 +49,8 @@ class FormDispatches(Pass, name="form-dispatches"):
     """Give each generic op that is still alone a kernel of its own."""
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        for op in _loose_generics(module):
-            _wrap(rw, [op], {op: list(range(op.iterators.count("parallel")))})
+        for op in loose_generics(module):
+            wrap_in_region(rw, [op], {op: list(range(op.iterators.count("parallel")))})
 
 
 def _is_contraction_with_epilogue(fused_ops: FusedOps, shared: SharedLoops) -> bool:
@@ -82,7 +82,8 @@ def _has_many_long_reductions(op: linalg.Generic, shared: SharedLoops) -> bool:
     return accumulators > 1 and steps >= _LONG_REDUCTION and accumulators * steps >= _MANY_STEPS
 
 
-def _loose_generics(module: Module) -> list[linalg.Generic]:
+def loose_generics(module: Module) -> list[linalg.Generic]:
+    """Return the generic ops that no dispatch region holds yet."""
     generics = module.walk(linalg.Generic)
     return [op for op in generics if not isinstance(op.parent_op, flow.DispatchRegion)]
 
@@ -98,7 +99,7 @@ class _Group(Struct, eq=False):
 def _fuse(
     module: Module, rw: Rewriter, limits: Limits, suits: Callable[[FusedOps, SharedLoops], bool]
 ) -> None:
-    for block in dict.fromkeys(op.block for op in _loose_generics(module)):
+    for block in dict.fromkeys(op.block for op in loose_generics(module)):
         _sink_reshapes(rw, block)
         order = {op: number for number, op in enumerate(block.ops)}
         groups: dict[Op | Block, _Group] = {}
@@ -121,7 +122,7 @@ def _fuse(
                     used.is_open = False
         for group in dict.fromkeys(groups.values()):
             if len(group.fused_ops) > 1:
-                _wrap(rw, group.fused_ops, group.shared)
+                wrap_in_region(rw, group.fused_ops, group.shared)
 
 
 def _uses(op: Op) -> Sequence[Value]:
@@ -153,7 +154,8 @@ def _sink_reshapes(rw: Rewriter, block: Block) -> None:
             waiting[op.output] = op
 
 
-def _wrap(rw: Rewriter, fused_ops: FusedOps, shared: SharedLoops) -> None:
+def wrap_in_region(rw: Rewriter, fused_ops: FusedOps, shared: SharedLoops) -> flow.DispatchRegion:
+    """Move the ops into a new region where the last of them is, with their shared loops first."""
     inside = set(fused_ops)
     results = [value for op in fused_ops for value in op.results]
     # A generic op whose results are unused is still there for its assertions.
@@ -175,3 +177,4 @@ def _wrap(rw: Rewriter, fused_ops: FusedOps, shared: SharedLoops) -> None:
             others = [loop for loop in range(op.loop_count) if loop not in shared[op]]
             reorder_loops(rw, op, shared[op] + others)
         rw.create(flow.Yield, outputs)
+    return region

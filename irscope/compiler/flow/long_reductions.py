@@ -1,5 +1,6 @@
 """Cuts a long reduction with few results in two, so that all of a device can work on it."""
 
+from irscope.compiler.flow.grouping import loose_generics
 from irscope.compiler.generics.builder import (
     GenericBuilder,
     accesses,
@@ -37,7 +38,7 @@ class SplitReductions(Pass, name="split-reductions", optional=True):
     target: Target
 
     def run(self, module: Module, rw: PassRewriter) -> None:
-        for op in module.walk(linalg.Generic):
+        for op in loose_generics(module):
             loops = op.reduction_loops
             combiners = FusedOp(op).combiners if loops and len(op.results) == 1 else None
             if not combiners or not can_split(combine := combiners[0]):

@@ -27,6 +27,7 @@ class MergeLoops(Pass, name="merge-loops", optional=True):
         for region in module.walk(flow.DispatchRegion):
             users = (user for value in region.outputs for user in value.users)
             wanted = not self.only_contractions or is_contraction(region.body.ops[0])
+            wanted &= not region.is_attention
             if wanted and not any(isinstance(user, tensor.InsertSlice) for user in users):
                 _merge_in(rw, region)
 

@@ -16,6 +16,10 @@ def summary(kind: str, shape: Shape, element: Type) -> str:
 
 
 def summarize(fused_ops: Sequence[linalg.Generic], updates: bool) -> str:
+    contractions = [op for op in fused_ops if is_contraction(op)]
+    if len(contractions) > 1:
+        query = contractions[0].inputs[0].tensor
+        return summary("attention", tuple(contractions[0].extents()), query.element)
     main = max(fused_ops, key=lambda op: (not is_elementwise(op), estimate(op.extents())))
     kind = "insert" if updates and is_view(main) else _kind(main, fused_ops)
     return summary(kind, tuple(main.extents()), main.results[0].tensor.element)

@@ -125,6 +125,7 @@ class _Kernel:
         self.inputs: list[Value] = []
         self.tied: list[int] = []
         self.shared_loops = 0
+        self.is_attention = False
         self._scalars: dict[Value | Polynomial, Value] = {}
         self._equal = EqualSizes()
         self._bindings: dict[Value, int] = {}
@@ -146,7 +147,7 @@ class _Kernel:
         return self._from_update(op)
 
     def _from_region(self, op: flow.DispatchRegion) -> tuple[list[linalg.Generic], list[Value]]:
-        self.shared_loops = op.shared_loops
+        self.shared_loops, self.is_attention = op.shared_loops, op.is_attention
         fused_ops = [fused_op for fused_op in op.body.ops if isinstance(fused_op, linalg.Generic)]
         for fused_op in fused_ops:
             for _, _, size, extent in sizes_along_loops(self.rw, fused_op):
@@ -314,6 +315,7 @@ class _Kernel:
             visibility="private",
             bindings=bindings,
             shared_loops=self.shared_loops,
+            is_attention=self.is_attention,
         )
         return dispatch
 

@@ -1,6 +1,7 @@
 """The passes of the `flow` phase."""
 
 from irscope.compiler.cleanup import CSE
+from irscope.compiler.flow.attention.fusing import FuseAttention
 from irscope.compiler.flow.channels import MoveChannelsLast
 from irscope.compiler.flow.elementwise import FuseElementwise
 from irscope.compiler.flow.equal_kernels import MergeEqualKernels
@@ -29,6 +30,7 @@ def passes(options: CompileOptions) -> list[Pass]:
         SimplifyTensors(),
         CSE(),
         MoveChannelsLast(options.target),
+        FuseAttention(options.target, limits),
         SplitReductions(options.target),
         PrepareUpdates(),
         FusePads(options.target),

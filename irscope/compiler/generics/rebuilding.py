@@ -134,8 +134,11 @@ def producer_loops(access: Access) -> Position:
     return tuple(loops)
 
 
-def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]) -> None:
-    """Compute the chosen inputs, which elementwise ops make, in the body; and theirs in turn."""
+def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]) -> linalg.Generic:
+    """Compute the chosen inputs, which elementwise ops make, in the body; and theirs in turn.
+
+    Returns the op that replaces `op`.
+    """
     extents = extents_of(rw.before(op), op)
     computed: dict[tuple[Value, Position], Value] = {}
     absorbed: dict[linalg.Generic, None] = {}
@@ -170,6 +173,7 @@ def absorb(rw: Rewriter, op: linalg.Generic, is_chosen: Callable[[Access], bool]
     for producer in reversed(absorbed):
         if not any(value.users for value in producer.results):
             rw.erase(producer)
+    return made
 
 
 def results_behind(op: linalg.Generic, wanted: Sequence[int]) -> list[int]:

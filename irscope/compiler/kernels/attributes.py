@@ -153,4 +153,15 @@ class ThreadGroups(Schedule, frozen=True):
     """The rows of a workgroup. By default it has one for each thread group, in order."""
 
 
+class OnlineSoftmax(Schedule, frozen=True):
+    """A workgroup takes some queries through all the keys, one tile of scores at a time."""
+
+    kind = "online_softmax"
+
+    tile: tuple[int, ...] = ()
+    """The queries of a workgroup, and the keys of one step."""
+    mma: bool = False
+    """On a GPU, multiply on the matrix units."""
+
+
 _KINDS = {f"irscope.{each.kind}": each for each in Schedule.__subclasses__()}

@@ -112,7 +112,9 @@ def _match(first: Sequence[_Axis], second: Sequence[_Axis]) -> None:
 def _join(one: _Axis, other: _Axis, end: int, alone: Sequence[bool]) -> bool:
     """Make them one axis, or make the smaller a part of the larger."""
     if one.size == other.size or (all(alone) and (one.is_dynamic or other.is_dynamic)):
-        vague, plain = (one, other) if one.is_dynamic or not other.is_dynamic else (other, one)
+        # Of two names for a dynamic size the reader's stays, since later reshapes compute with it.
+        keeps_first = other.is_dynamic and one.size != other.size
+        vague, plain = (other, one) if keeps_first else (one, other)
         vague.parts = [plain]
         return True
     for whole, part, is_alone in (one, other, alone[0]), (other, one, alone[1]):

@@ -31,6 +31,8 @@ class Kernel(Symbol):
     bindings = attribute(INT)
     shared_loops = attribute(INT, 0)
     """How many leading parallel loops all of its `linalg.generic` ops have in common."""
+    is_attention = attribute(FLAG, False, key="attention")
+    """Its fused ops are those that `fuse-attention` writes."""
     schedule = optional_attribute(ANY)
     workgroup_size = attribute(INTS, (1, 1, 1))
     workgroup_count = optional_attribute(MAP)
@@ -200,6 +202,7 @@ class DispatchRegion(Op):
     """The `linalg.generic` ops that will be one kernel."""
 
     shared_loops = attribute(INT, 0)
+    is_attention = attribute(FLAG, False, key="attention")
     summary = optional_attribute(STRING)
     """What to call its kernel, if not by the loops that it has now."""
     outputs = results(Tensor)

@@ -9,7 +9,8 @@ from irscope.ir.dialects.arith import (
     IntegerUnary,
     OnFloats,
 )
-from irscope.ir.fields import mask_for, operand, result, same_as
+from irscope.ir.fields import attribute, mask_for, operand, result, same_as
+from irscope.ir.kinds import FLAG
 
 
 class FloatTest(OnFloats):
@@ -76,7 +77,9 @@ class Erfc(FloatUnary): ...
 @define("math.exp")
 class Exp(FloatUnary): ...
 @define("math.exp2")
-class Exp2(FloatUnary): ...
+class Exp2(FloatUnary):
+    is_native = attribute(FLAG, False, key="irscope.native")
+    """It is a GPU's own instruction, on one f32: off by a few last bits, and never subnormal."""
 @define("math.expm1")
 class ExpM1(FloatUnary): ...
 @define("math.floor")

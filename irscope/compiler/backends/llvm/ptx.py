@@ -10,7 +10,7 @@ from irscope.compiler.backends.llvm.codegen import Machine
 from irscope.compiler.backends.llvm.common import COMMON
 from irscope.compiler.backends.llvm.function import SYMBOL, Function, Rules
 from irscope.ir.core import Op
-from irscope.ir.dialects import flow, gpu, memref
+from irscope.ir.dialects import flow, gpu, math, memref
 from irscope.ir.dialects.ptx import WarpgroupMma
 from irscope.ir.types import I32, INDEX
 from irscope.targets import Target
@@ -70,6 +70,11 @@ def position(op: gpu.ThreadId | gpu.BlockId | gpu.GridDim, code: Function) -> st
         known = f"range(i32 0, {code.kernel.workgroup_size[gpu.AXES.index(op.axis)]}) "
     name = code.let(f"call {known}i32 @llvm.nvvm.read.ptx.sreg.{_REGISTERS[type(op)]}.{op.axis}()")
     return code.resize(name, I32, INDEX, "zext")
+
+
+@RULES.rule
+def exp2(op: math.Exp2, code: Function) -> str:
+    return code.let(f'call float asm "ex2.approx.ftz.f32 $0, $1;", "=f,f"({code.typed(op.input)})')
 
 
 @RULES.rule

@@ -143,6 +143,7 @@ ON_FLOATS: dict[type[Op], Callable[..., Id]] = {
     math.AbsF: _glsl("FAbs"),
     math.Ceil: _rounding("Ceil", _ceil),
     math.CopySign: _copy_sign,
+    math.Exp2: _glsl("Exp2"),
     math.Floor: _rounding("Floor", _floor),
     math.Fma: _fma,
     math.IsInf: lambda code, value: code.test("IsInf", value),

@@ -125,6 +125,11 @@ class Body(Struct):
                 return [code(math.Fma, *(self._spread(value, lanes) for value in operands))]
         return self._any(op)
 
+    def _extend(self, op: arith.ExtF) -> list[Value]:
+        """Widen a float, unless a schedule has done so as it copied its tensor."""
+        value = self.value(op.input)
+        return [value] if element_of(value.type) is op.output.type else self._any(op)
+
     def _spread(self, value: Value, lanes: int) -> Value:
         """Return `value` in each lane.
 
@@ -227,6 +232,7 @@ def _copy(op: Op, operands: Sequence[Value], regions: list[Region]) -> Op:
 
 _RULES: dict[type[Op], Callable[..., list[Value]]] = {
     arith.AddF: Body._sum,
+    arith.ExtF: Body._extend,
     arith.CmpI: Body._compare,
     tensor.Extract: Body._read,
     memref.Load: Body._read,

@@ -120,7 +120,7 @@ def contractions(module: Module) -> Iterator[tuple[FusedOp, list[flow.Dispatch]]
         callers.setdefault(dispatch.kernel, []).append(dispatch)
     for kernel in kernels_of(module):
         for fused in fused_ops_of(kernel):
-            if fused.is_contraction and kernel.name in callers:
+            if fused.is_contraction and kernel.name in callers and not kernel.is_attention:
                 yield fused, callers[kernel.name]
 
 

@@ -24,6 +24,8 @@ class RecomputeLongRows(KernelPass, name="recompute-long-rows", optional=True):
     target: Target
 
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        if kernel.is_attention:
+            return
         written = {op.binding for op in kernel.walk(flow.Write)}
         if any(op.binding in written for op in kernel.walk(flow.Read)):
             return  # an input may be gone by a later fused op

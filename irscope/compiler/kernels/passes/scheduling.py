@@ -4,23 +4,32 @@ from collections.abc import Callable
 from fnmatch import fnmatchcase
 from typing import Any
 
-from irscope.compiler.kernels.attributes import Blocked, Schedule, ThreadGroups, Tiled
+from irscope.compiler.kernels.attributes import (
+    Blocked,
+    OnlineSoftmax,
+    Schedule,
+    ThreadGroups,
+    Tiled,
+)
 from irscope.compiler.kernels.emit import tiled
+from irscope.compiler.kernels.emit.attention import cpu as cpu_attention
+from irscope.compiler.kernels.emit.attention import gpu as gpu_attention
 from irscope.compiler.kernels.emit.gpu import blocked, thread_groups
 from irscope.compiler.kernels.emit.lowering import Lowering
+from irscope.compiler.kernels.schedule import attention, gpu
 from irscope.compiler.kernels.schedule import cpu as cpu
-from irscope.compiler.kernels.schedule import gpu
 from irscope.compiler.options import CompileOptions
 from irscope.compiler.passes import KernelPass, PassRewriter
 from irscope.ir.dialects import flow
 from irscope.targets import Target
 
 _Lowerings = dict[type[Schedule], Callable[[Any, Lowering], None]]
-_CPU_LOWERINGS: _Lowerings = {Tiled: tiled.lower}
+_CPU_LOWERINGS: _Lowerings = {Tiled: tiled.lower, OnlineSoftmax: cpu_attention.lower}
 _GPU_LOWERINGS: _Lowerings = {
     Tiled: tiled.lower,
     Blocked: blocked.lower,
     ThreadGroups: thread_groups.lower,
+    OnlineSoftmax: gpu_attention.lower,
 }
 
 
@@ -32,6 +41,8 @@ class PlanSchedules(KernelPass, name="plan-schedules"):
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         target = self.options.target
         plan = gpu.plan if target.is_gpu else cpu.plan
+        if kernel.is_attention:
+            plan = attention.plan
         if kernel.schedule is None:
             plan(kernel, target, forced_sizes(kernel, self.options), rw)
 

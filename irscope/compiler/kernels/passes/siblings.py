@@ -13,6 +13,8 @@ class FuseSiblingLoops(KernelPass, name="fuse-sibling-loops", optional=True):
     """Run two fused ops in one loop, so that what passes between them stays in registers."""
 
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
+        if kernel.is_attention:
+            return
         previous = None
         for fused in fused_ops_of(kernel):
             fuses = previous is not None and _can_fuse(previous, fused)

@@ -70,7 +70,8 @@ class SpecializeKernels(Pass, name="specialize-kernels", optional=True):
         variants = {
             kernel.name: dict(self._variants(kernel, taken, rw))
             for kernel in kernels_of(module)
-            if kernel.schedule is None and not forced_sizes(kernel, self.options)
+            if kernel.schedule is None
+            and not (kernel.is_attention or forced_sizes(kernel, self.options))
         }
         for launch in module.walk(stream.Launch):
             if found := variants.get(launch.kernel):

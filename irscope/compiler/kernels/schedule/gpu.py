@@ -31,7 +31,7 @@ MAX_SMALL_ELEMENTS = 2**30
 
 
 def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewriter) -> None:
-    if target.backend == "vulkan" or _has_small_indices(kernel):
+    if target.backend == "vulkan" or has_small_indices(kernel):
         rw.update(kernel, index_bits=32)
     _choose(kernel, target, forced, rw).attach(kernel, rw)
 
@@ -158,7 +158,7 @@ def _loops_for_one_thread(fused: FusedOp, busy_threads: int) -> LoopSchedule:
     return LoopSchedule(unroll if math.prod(unroll) == lanes else (), along.loops[0], lanes)
 
 
-def _has_small_indices(kernel: flow.Kernel) -> bool:
+def has_small_indices(kernel: flow.Kernel) -> bool:
     """Return whether every `index` is a place in a tensor of known size, and so fits 32 bits."""
     is_dynamic = any(argument.type is INDEX for argument in kernel.body.arguments)
     types = (value.type for op in kernel.walk() for value in op.results)

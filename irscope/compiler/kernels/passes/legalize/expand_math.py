@@ -29,7 +29,12 @@ class ExpandMath(KernelPass, name="expand-math"):
     def run_on(self, kernel: flow.Kernel, rw: PassRewriter) -> None:
         power = partial(_power, self.target)
         formulas = _FORMULAS | {math.PowF: power, math.FPowI: power}
-        expand(kernel, rw, lambda op: formulas.get(type(op)))
+
+        def formula(op: Op) -> Formula | None:
+            is_instruction = isinstance(op, math.Exp2) and op.is_native and self.target.is_gpu
+            return None if is_instruction else formulas.get(type(op))
+
+        expand(kernel, rw, formula)
 
 
 def _power(target: Target, base: Term, exponent: Term) -> Term:

@@ -1,0 +1,1 @@
+"""Finds attention among generic ops, and makes one dispatch region of each."""
