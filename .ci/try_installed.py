@@ -40,8 +40,8 @@ def open_on_a_terminal(sample: str) -> None:
         while b"IR after" not in screen:
             screen += os.read(terminal, 65536)
         os.write(terminal, b"q")
-        while os.read(terminal, 65536):
-            pass
+        while more := os.read(terminal, 65536):
+            screen += more
     status = os.waitstatus_to_exitcode(os.waitpid(process, 0)[1])
     assert status == 0 and b"IR after" in screen, (sample, status, screen[-1000:])
 

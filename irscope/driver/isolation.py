@@ -106,6 +106,7 @@ class Child:
         self._progress = folder / f"{time.monotonic_ns()}.progress"
         self._interrupts: list[float] = []
         self._status: int | None = None
+        self._closing = threading.Lock()
         self._output = tempfile.TemporaryFile()  # noqa: SIM115 (it lives as long as the child)
         self._connection, theirs = Pipe()
         lifeline, self._lifeline = Pipe(duplex=False)
@@ -149,11 +150,13 @@ class Child:
             os.write(self._lifeline.fileno(), b"!")
 
     def close(self) -> None:
-        if self._status is None:
-            self._kill()
-            self._status = self._wait()
-        for end in (self._lifeline, self._connection, self._output):
-            end.close()
+        """End the process. A thread that waits for its reply sees it die, and closes it too."""
+        with self._closing:
+            if self._status is None:
+                self._kill()
+                self._status = self._wait()
+            for end in (self._lifeline, self._connection, self._output):
+                end.close()
 
     def _fork(
         self, connection: Connection, lifeline: int, job: "_Job"
