@@ -66,8 +66,7 @@ def compare_builds(
     ours: Measured, theirs: Measured, labels: tuple[str, str], at_call: int | None = None
 ) -> Builds:
     lines = lines_between(ours.capture, theirs.capture)
-    totals = [noise.undisturbed([each.profile.totals]) for each in (ours, theirs)]
-    whole = min(each.low for each in totals)
+    whole = min(noise.of_kernels(each.profile).low for each in (ours, theirs))
     groups = matches(ours.profile.launches, theirs.profile.launches, lines)
     pairs = [_pair(ours, theirs, group, whole) for group in groups]
     pairs.sort(key=lambda pair: (not pair.is_change, -abs(pair.difference)))
@@ -76,7 +75,7 @@ def compare_builds(
         memory = memory_change(ours.capture, theirs.capture, lines, at_call)
     total_differs = None
     if ours.has_noise and theirs.has_noise:
-        quicker, slower = sorted(totals)
+        quicker, slower = sorted(noise.undisturbed([s.profile.totals]) for s in (ours, theirs))
         total_differs = noise.exceeds(slower, quicker, whole, noise.MIN_RATIO_OF_TOTALS)
     return Builds(
         labels=labels,

@@ -15,7 +15,7 @@ MIN_RATIO = 1.15
 MIN_RATIO_OF_TOTALS = 1.05
 MIN_RATIO_WITHOUT_NOISE = 2
 MIN_SHARE = 0.01
-"""A change counts only if it is so much of the quicker side's whole time."""
+"""A change counts only if it is so much of the time of all the quicker side's kernels."""
 MAX_WIDTH = 1.6
 """Where the ends of a kernel's interval are further apart, even a large change could hide."""
 _QUANTILE = 0.1
@@ -42,12 +42,16 @@ def undisturbed(parts: Iterable[Samples]) -> Interval:
     return Interval(low, high)
 
 
+def of_kernels(profile: Profile) -> Interval:
+    return undisturbed(each.samples for each in profile.launches)
+
+
 def unsettled(profile: Profile) -> list[str]:
     """Return the kernels that matter, and whose times are too scattered to show a change."""
     parts = defaultdict[str, list[Samples]](list)
     for launch in profile.launches:
         parts[launch.name].append(launch.samples)
-    least = MIN_SHARE * undisturbed([profile.totals]).low
+    least = MIN_SHARE * of_kernels(profile).low
     times = {name: undisturbed(each) for name, each in parts.items()}
     return [name for name, (low, high) in times.items() if high > MAX_WIDTH * low > least]
 

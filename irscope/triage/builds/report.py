@@ -219,7 +219,7 @@ def _change_lines(builds: Builds) -> Iterator[str]:
         held = sum(builds.share(pair) or 0 for pair in chief)
         way = "slower" if chief[0].difference > 0 else "faster"
         which = "the first that is" if len(chief) == 1 else f"the first {len(chief)} that are"
-        yield f"{held:.0%} of the kernels' difference is in {which} {way}"
+        yield f"{min(held, 1):.0%} of the kernels' difference is in {which} {way}"
 
 
 def tensor_rows(memory: MemoryChange) -> list[tuple[str | int, ...]]:
