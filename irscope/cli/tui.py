@@ -1,12 +1,19 @@
 """`irscope tui`."""
 
 import os
+import shlex
 import sys
 from pathlib import Path
 
 import click
 
-from irscope.cli.options import activations_option, first_commands, program_options, value_options
+from irscope.cli.options import (
+    FILE,
+    activations_option,
+    first_commands,
+    program_options,
+    value_options,
+)
 from irscope.driver.options import Options
 from irscope.support.errors import UsageError
 
@@ -15,11 +22,15 @@ from irscope.support.errors import UsageError
 @program_options
 @value_options
 @activations_option
-def command(file: str, options: Options, activations: Path | None) -> None:
+@click.argument("other", type=FILE, required=False)
+@click.option("--against", metavar="'OPTIONS'", help="Those of another build, to show beside this.")
+def command(
+    file: str, other: str | None, options: Options, activations: Path | None, against: str | None
+) -> None:
     """Debug a program, a log or a capture on screen. Press ? there for the keys.
 
     A program is compiled and stopped before its first instruction; with --break, it runs to the
-    first breakpoint.
+    first breakpoint. With OTHER or --against, two builds are timed and shown side by side.
 
     \b
     Examples:
@@ -27,10 +38,13 @@ def command(file: str, options: Options, activations: Path | None) -> None:
       irscope model.mlir --compiler iree -- --iree-opt-level=O3
       irscope model.mlir --input @x.npy --activations activations.npz
       irscope compile.log.xz
+      irscope today.irscope yesterday.irscope
     """
     # Textual takes long to import, and --help and completion import every command.
     from irscope.debugger.session import Session
 
+    if other and not Path(other).exists():
+        raise UsageError(f"there is no file {other} to show beside {file}")
     with Session(file, options) as session:
         _require_terminal()
         session.recording.start_engine()  # It loads while Textual does.
@@ -38,7 +52,15 @@ def command(file: str, options: Options, activations: Path | None) -> None:
         os.environ.setdefault("TEXTUAL_FPS", "240")
         from irscope.ui import launch
 
-        launch.run(session, first_commands(activations))
+        launch.run(session, [*first_commands(activations), *_comparing(other, against)])
+
+
+def _comparing(other: str | None, against: str | None) -> list[str]:
+    """Return the console's command that compares with the other side, if there is one."""
+    words = [other] if other else []
+    if against is not None:
+        words.append(f"--against={against}")
+    return [shlex.join(["profile", *words])] if words else []
 
 
 def _require_terminal() -> None:

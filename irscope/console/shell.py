@@ -19,6 +19,8 @@ from irscope.support.bugs import as_user_error
 from irscope.support.errors import IrscopeError, UsageError
 from irscope.support.tables import table
 from irscope.support.text import printable
+from irscope.triage.builds.report import BuildsResult
+from irscope.triage.builds.results import Builds
 from irscope.triage.layers.results import LayersResult
 from irscope.triage.profiling.report import ProfileResult
 
@@ -100,6 +102,11 @@ class Console:
         """The latest profile, until the program is compiled again."""
         capture, result = self._profile or (None, None)
         return result if capture is self.session.capture else None
+
+    @property
+    def builds(self) -> Builds | None:
+        """The latest profile's comparison with another side, if it had one."""
+        return self.profile.builds if isinstance(self.profile, BuildsResult) else None
 
     def keep_profile(self, result: ProfileResult) -> None:
         self._profile = self.session.capture, result

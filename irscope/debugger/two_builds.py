@@ -29,7 +29,6 @@ from irscope.triage.builds.results import Builds, Cause, KernelPair
 from irscope.triage.profiling.profiler import Profiler, time_rounds
 from irscope.triage.profiling.results import Profile
 from irscope.triage.profiling.sides import open_side
-from irscope.vm.hal import cpu
 
 T = TypeVar("T")
 
@@ -69,7 +68,6 @@ def profile_builds(sides: Sequence[Side], request: Request, parent: Parent) -> B
     """Return what changed between two builds. The error of a side that fails says which it is."""
     sides = [_with_saved_calls(each, other, parent) for each, other in zip(sides, sides[::-1])]
     folder = request.keep or parent.folder
-    cpu.prepare()  # The first side's start-up would otherwise pay for both.
     parent.report("compiling and recording both sides")
     paths = _for_both(partial(_record, folder=folder, is_kept=bool(request.keep)), sides)
     profiles = _timed(sides, request.rounds, parent)

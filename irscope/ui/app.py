@@ -22,7 +22,16 @@ from irscope.ui import colours
 from irscope.ui.body import TALL, WIDE, Body
 from irscope.ui.commands import command_palette
 from irscope.ui.frame import Frame
-from irscope.ui.keys import ACTIONS, GROUP_OF, PANELS, Action, binding_for, bindings, textual_keys
+from irscope.ui.keys import (
+    ACTIONS,
+    ALL_PANELS,
+    GROUP_OF,
+    PANELS,
+    Action,
+    binding_for,
+    bindings,
+    textual_keys,
+)
 from irscope.ui.models.help import KeyHelp
 from irscope.ui.models.selection import Selection
 from irscope.ui.panels.console import CommandLine
@@ -67,7 +76,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.frame = Frame(self, workspace, self.body)
         self._main = MainScreen()
         self._arrival: Selection | None = None
-        self._layers = console.layers
+        self._layers, self._builds = console.layers, console.builds
         self._kernel: object = None
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
@@ -158,6 +167,11 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self._layers = console.layers
             if self._layers:
                 self._turn_to("Layers")
+        if console.builds is not self._builds and not console.busy:
+            self._builds = console.builds
+            if self._builds:
+                self.workspace.shows_console = False  # The panel has all that it printed.
+                self._turn_to("Builds")
 
     def _follow_kernel(self) -> None:
         """Show the Kernel panel when one is entered, and the dispatches when it is left."""
@@ -235,7 +249,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
     async def action_perform(self, name: str) -> None:
         """Do an action of the palette or the footer, first showing the panel that it belongs to."""
         group, call, pane = GROUP_OF[name], ACTIONS[name].call, self.body.pane
-        if group in PANELS:
+        if group in ALL_PANELS:
             self._turn_to(group)
             self.body.panel.when_current(partial(self._act, name, call, self.body.panel))
         else:

@@ -8,6 +8,7 @@ from textual.containers import Container, Horizontal
 from textual.widgets import ContentSwitcher
 
 from irscope.ui.keys import PANELS
+from irscope.ui.panels.builds import Builds
 from irscope.ui.panels.bytecode import Bytecode
 from irscope.ui.panels.calls import Calls
 from irscope.ui.panels.console import CommandLine, Output
@@ -27,7 +28,7 @@ from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
 WIDE, TALL = 120, 36
-_NEED_THE_HEIGHT = ("Passes", "Memory", "Dispatches", "Layers", "Kernel")
+_NEED_THE_HEIGHT = ("Passes", "Memory", "Dispatches", "Layers", "Kernel", "Builds")
 """In a short terminal, these have no source under them."""
 
 
@@ -46,6 +47,7 @@ class Body(Container):
             Layers,
             Calls,
             Kernel,
+            Builds,
         )
         self._panels: dict[str, Panel[Any]] = {kind.__name__: kind(workspace) for kind in kinds}
         self.panel = self._panels[PANELS[0]]

@@ -8,7 +8,7 @@ from irscope.analysis.findings import verdict_of
 from irscope.analysis.memory import memory
 from irscope.debugger.session import Status
 from irscope.ui.body import Body
-from irscope.ui.keys import GROUP_OF, PANELS, Action
+from irscope.ui.keys import ALL_PANELS, GROUP_OF, PANELS, Action
 from irscope.ui.models import chrome, crumbs, footer, timeline
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, part_at, width_of
@@ -159,11 +159,12 @@ class Frame:
             self._app.post_message(Select(shown[at - 2].selection, shown[at - 2].panel))
 
     def _tabs(self, width: int) -> list[Line]:
-        return chrome.tabs(self.panel, self._findings, self._workspace.keymap, width)
+        names = ALL_PANELS if self._workspace.console.builds or self.panel == "Builds" else PANELS
+        return chrome.tabs(names, self.panel, self._findings, self._workspace.keymap, width)
 
     def _tab_clicked(self, x: int, width: int) -> None:
         if (at := part_at(self._tabs(width), x)) is not None:
-            self._open(PANELS[at])
+            self._open(ALL_PANELS[at])
 
     def _open(self, panel: str) -> None:
         self._app.call_later(self._app.run_action, f"panel('{panel}')")

@@ -33,6 +33,9 @@ PANELS = (
     "Kernel",
 )
 
+ALL_PANELS = (*PANELS, "Builds")
+"""The last has a tab only while there is a second build."""
+
 # A panel's group works while that panel is shown, and `Lists` in whichever pane has the focus.
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Panels": tuple(
@@ -215,6 +218,11 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("workgroup", "K", "workgroup", "Begin again as another workgroup"),
         Action("hazard", "H", "go('goto hazard')", "Go to this workgroup's first race or fault"),
     ),
+    "Builds": (
+        Action("other-build", "=", "other", "Compare with another file or options", "compare"),
+        Action("changed-tensors", "m", "tensors", "Switch between kernels and tensors", "memory"),
+        Action("build-columns", "|", "sides", "Put the two IRs in columns, or in one", "columns"),
+    ),
     "Lists": (
         Action("down", "down j", "move(1)", "Down a row"),
         Action("up", "up k", "move(-1)", "Up a row"),
@@ -232,6 +240,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("copy-all", "Y", "copy(True)", "Copy every row"),
     ),
     "Screen": (
+        Action("builds", "A", "panel('Builds')", "Show two builds side by side"),
         Action(
             "go-back",
             "backspace ctrl+o alt+left",
@@ -280,9 +289,9 @@ def groups_for(panel: str) -> list[tuple[str, tuple[Action, ...]]]:
 
 def clashes(keymap: Keymap) -> Iterator[tuple[str, str, str]]:
     """Yield each key that two actions would answer to in one panel, with their names."""
-    for panel in PANELS:
+    for panel in ALL_PANELS:
         taken: dict[str, str] = {}
-        for group in (name for name in GROUPS if name == panel or name not in PANELS):
+        for group in (name for name in GROUPS if name == panel or name not in ALL_PANELS):
             for action in GROUPS[group]:
                 for key in key_labels(action, keymap):
                     if taken.setdefault(key, action.name) != action.name:

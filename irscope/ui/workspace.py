@@ -44,6 +44,7 @@ class Extent(NamedTuple):
     steps: Hashable
     layers: object
     """The comparison with a framework's values, which lies beside the capture."""
+    builds: object
 
 
 class Workspace:
@@ -200,6 +201,7 @@ class Workspace:
             calls=(session.generation, call, call == steps - 1, dispatches, within, has_ended),
             steps=(session.generation, steps, edge),
             layers=self.console.layers,
+            builds=self.console.builds,
         )
         if self.extent != earlier or edge is None:
             self.program = capture.program

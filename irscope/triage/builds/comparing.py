@@ -129,10 +129,6 @@ def _kernels(launches: Sequence[TimedLaunch], first: Sequence[TimedLaunch]) -> K
 
 
 def _caveats(ours: Measured, theirs: Measured, lines: LineMap) -> Iterator[str]:
-    shared = [each for each in ours.profile.caveats if each in theirs.profile.caveats]
-    yield from shared
-    for word, side in (("this side", ours), ("the other side", theirs)):
-        yield from (f"{word}: {each}" for each in side.profile.caveats if each not in shared)
     if "estimated" in (ours.profile.basis, theirs.profile.basis):
         yield "the times of sim are lower bounds from the work alone, which no schedule changes"
     elif not (ours.has_noise and theirs.has_noise):
@@ -151,6 +147,10 @@ def _caveats(ours: Measured, theirs: Measured, lines: LineMap) -> Iterator[str]:
         mine, others = ([t.type for t in each.inputs()] for each in (ours.capture, theirs.capture))
         if mine != others:
             yield f"the inputs differ: ({', '.join(mine)}) against ({', '.join(others)})"
+    shared = [each for each in ours.profile.caveats if each in theirs.profile.caveats]
+    yield from shared
+    for word, side in (("this side", ours), ("the other side", theirs)):
+        yield from (f"{word}: {each}" for each in side.profile.caveats if each not in shared)
 
 
 def _sizes(sizes: Sequence[int]) -> str:

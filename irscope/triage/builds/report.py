@@ -24,6 +24,8 @@ from irscope.triage.profiling.results import Profile, typical
 MAX_CHANGES = 12
 MAX_TENSORS = 6
 MAX_DIFF_LINES = 30
+MIN_START_UP_SECONDS = 0.5
+"""A shorter one is not shown, since the first side's also pays for some of irscope's imports."""
 _PASSES_AROUND = 3
 
 
@@ -140,6 +142,9 @@ def total_rows(builds: Builds) -> list[tuple[str, str, str, str]]:
         for title in mine
         if mine[title] or others[title]
     ]
+    starts = builds.profile.initializer_seconds, builds.other_profile.initializer_seconds
+    if max(each or 0 for each in starts) >= MIN_START_UP_SECONDS:
+        rows.append(("start-up, timed once", duration(starts[0]), duration(starts[1]), ""))
     if memory := builds.memory:
         figures = {
             "peak memory in calls": memory.call_peak_bytes,
@@ -158,7 +163,6 @@ def _parts(profile: Profile) -> dict[str, float | None]:
         "  kernels": sum(each.seconds or 0 for each in profile.launches),
         "  transfers": typical(profile.transfers),
         "  host": typical(profile.host),
-        "start-up, timed once": profile.initializer_seconds,
     }
 
 

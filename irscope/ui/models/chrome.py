@@ -8,7 +8,7 @@ from irscope.analysis.wording import running_pass, short_location
 from irscope.capture.records import Failure, FunctionCall, Program, RunningPass, Snapshot
 from irscope.debugger.session import Session, Status
 from irscope.support.text import count
-from irscope.ui.keys import ACTIONS, PANELS, Keymap, key_labels
+from irscope.ui.keys import ACTIONS, Keymap, key_labels
 from irscope.ui.models.spans import Line, clipped, joined, spread, width_of, wrapped
 
 MARKS = {"error": "✗", "warning": "▲", "note": "•"}
@@ -96,7 +96,9 @@ def _position(session: Session) -> Line:
     ]
 
 
-def tabs(shown: str, findings: Sequence[str], keymap: Keymap, width: int) -> list[Line]:
+def tabs(
+    names: Sequence[str], shown: str, findings: Sequence[str], keymap: Keymap, width: int
+) -> list[Line]:
     """Return each panel's tab, shortened to fit. `findings` holds each finding's severity."""
 
     def tab(name: str, length: int | None) -> Line:
@@ -110,7 +112,7 @@ def tabs(shown: str, findings: Sequence[str], keymap: Keymap, width: int) -> lis
         return line
 
     for length in (None, 6, 3, 0):
-        lines = [tab(name, length) for name in PANELS]
+        lines = [tab(name, length) for name in names]
         if sum(map(width_of, lines)) <= width:
             break
     return lines
