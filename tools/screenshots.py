@@ -105,6 +105,12 @@ def kernel(user):
     yield "kernel"
 
 
+@scene("bert", (150, 40))
+def profile(user):
+    user.press("c", "%", "m", "p")
+    yield "profile"
+
+
 def layers() -> None:
     """This needs a framework's values, so it makes a model of its own."""
     with tempfile.TemporaryDirectory() as folder, contextlib.chdir(folder):

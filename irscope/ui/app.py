@@ -47,6 +47,8 @@ from irscope.ui.widgets.pane import Pane
 from irscope.ui.widgets.screen import MainScreen, catch_up
 from irscope.ui.workspace import Workspace
 
+_FIRST_PANELS = {"replay-file": "Dispatches", "profile-file": "Profile"}
+"""For the kinds of file that have neither passes nor bytecode."""
 _BRIEF_SECONDS = 0.1
 """A command that is over by then is drawn once, when it is done."""
 
@@ -78,6 +80,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self._arrival: Selection | None = None
         self._layers, self._builds = console.layers, console.builds
         self._kernel: object = None
+        self._profile = console.profile
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
     def get_default_screen(self) -> Screen[None]:
@@ -93,8 +96,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.set_keymap({name: textual_keys(keys) for name, keys in keymap.items()})
         self.app_resume_signal.subscribe(self, lambda _: self.screen.refresh(layout=True))
         self.workspace.console.begin()
-        has_only_launches = self.workspace.capture.program.kind == "replay-file"
-        self._show_panel("Dispatches" if has_only_launches else PANELS[0])
+        self._show_panel(_FIRST_PANELS.get(self.workspace.capture.program.kind, PANELS[0]))
         self.run_worker(self._watch(), group="watch")
 
     async def on_event(self, event: events.Event) -> None:
@@ -157,9 +159,18 @@ class IrscopeApp(App[None], inherit_bindings=False):
         elif workspace.poll():
             if workspace.arrival is not self._arrival and workspace.session.stop:
                 self._show_what_matters()
+            self._show_new_profile()
             self._show_new_comparison()
             self._follow_kernel()
             self._sync()
+
+    def _show_new_profile(self) -> None:
+        console = self.workspace.console
+        if console.profile is not self._profile and not console.busy:
+            self._profile = console.profile
+            if self._profile:
+                self.workspace.shows_console = False  # The panel has all that it printed.
+                self._turn_to("Profile")
 
     def _show_new_comparison(self) -> None:
         console = self.workspace.console

@@ -20,6 +20,7 @@ from irscope.ui.panels.layers import Layers
 from irscope.ui.panels.memory import Memory
 from irscope.ui.panels.panel import Panel
 from irscope.ui.panels.passes import Passes
+from irscope.ui.panels.profile import Profile
 from irscope.ui.panels.source import Source
 from irscope.ui.panels.values import Values
 from irscope.ui.widgets.layout import Maximiser, is_shown, set_shown
@@ -28,7 +29,7 @@ from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
 WIDE, TALL = 120, 36
-_NEED_THE_HEIGHT = ("Passes", "Memory", "Dispatches", "Layers", "Kernel", "Builds")
+_NEED_THE_HEIGHT = ("Passes", "Memory", "Dispatches", "Layers", "Kernel", "Profile", "Builds")
 """In a short terminal, these have no source under them."""
 
 
@@ -47,6 +48,7 @@ class Body(Container):
             Layers,
             Calls,
             Kernel,
+            Profile,
             Builds,
         )
         self._panels: dict[str, Panel[Any]] = {kind.__name__: kind(workspace) for kind in kinds}

@@ -31,7 +31,9 @@ PANELS = (
     "Layers",
     "Calls",
     "Kernel",
+    "Profile",
 )
+PANEL_KEYS = dict(zip(PANELS, "1234567890%", strict=True))
 
 ALL_PANELS = (*PANELS, "Builds")
 """The last has a tab only while there is a second build."""
@@ -39,8 +41,8 @@ ALL_PANELS = (*PANELS, "Builds")
 # A panel's group works while that panel is shown, and `Lists` in whichever pane has the focus.
 GROUPS: dict[str, tuple[Action, ...]] = {
     "Panels": tuple(
-        Action(name.lower(), str(number % 10), f"panel('{name}')", f"Show the {name} panel")
-        for number, name in enumerate(PANELS, 1)
+        Action(name.lower(), key, f"panel('{name}')", f"Show the {name} panel")
+        for name, key in PANEL_KEYS.items()
     ),
     "Running": (
         Action("continue", "c", "console('continue')", "Continue to a breakpoint", "continue"),
@@ -139,6 +141,7 @@ GROUPS: dict[str, tuple[Action, ...]] = {
             "Switch between the kernel's resources, its IR and its code",
             "code",
         ),
+        Action("kernel-time", "p", "profile", "Show this kernel's share of the time", "time"),
         Action("against", "a", "against", "Hold its resources against another target", "target"),
         Action("tile", "t", "tile", "Change this kernel's tile and recompile", "tile"),
         Action(
@@ -217,6 +220,14 @@ GROUPS: dict[str, tuple[Action, ...]] = {
         Action("previous-thread", "(", "neighbour(-1)", "Previous thread"),
         Action("workgroup", "K", "workgroup", "Begin again as another workgroup"),
         Action("hazard", "H", "go('goto hazard')", "Go to this workgroup's first race or fault"),
+    ),
+    "Profile": (
+        Action("measure", "m", "measure", "Time warm calls, and measure the peaks", "measure"),
+        Action("group", "a", "group", "Gather the rows by kernel, layer, op or launch", "group by"),
+        Action(
+            "most-to-win", "p", "most_to_win", "Go to the next row with the most to win", "to win"
+        ),
+        Action("fold-module", "space", "fold", "Open or close a module", "fold"),
     ),
     "Builds": (
         Action("other-build", "=", "other", "Compare with another file or options", "compare"),

@@ -41,6 +41,7 @@ class Extent(NamedTuple):
     passes: Hashable
     code: Hashable
     calls: Hashable
+    profile: object
     steps: Hashable
     layers: object
     """The comparison with a framework's values, which lies beside the capture."""
@@ -199,6 +200,7 @@ class Workspace:
             passes=(capture, snapshots, edge is None, pause),
             code=(capture, instructions),
             calls=(session.generation, call, call == steps - 1, dispatches, within, has_ended),
+            profile=self.console.profile,
             steps=(session.generation, steps, edge),
             layers=self.console.layers,
             builds=self.console.builds,

@@ -12,7 +12,7 @@ from textual.widgets import Input
 
 from irscope.support.errors import UsageError
 from irscope.ui import colours
-from irscope.ui.keys import ACTIONS, GROUPS, PANELS, clashes
+from irscope.ui.keys import ACTIONS, GROUPS, PANEL_KEYS, clashes
 from irscope.ui.settings import Settings, load_settings
 from tests.support import LOGS, ROOT
 from tests.ui.driver import using
@@ -205,10 +205,10 @@ def test_text_from_a_file_stays_text(tmp_path):
 def test_no_key_breaks_any_panel(file, size):
     """A log lacks most of what panels show, and a tiny terminal lacks the room."""
     with using(file, size) as user:
-        for number, panel in enumerate(PANELS, 1):
+        for panel, panel_key in PANEL_KEYS.items():
             own = [action.keys for action in GROUPS[panel]]
             for key in (*own, "G", "enter", "tab", "b", "o", "y", "+"):
-                user.press(str(number % 10), key, wait=False)
+                user.press(panel_key, key, wait=False)
                 if user.app.screen is not user.app.screen_stack[0] or key in "W":
                     user.press("escape")
             user.settle()

@@ -5,7 +5,7 @@ The capture is `irscope record mlp.mlir --flagfile mlp.flags`, run in samples/, 
 
 import pytest
 
-from irscope.ui.keys import PANELS
+from irscope.ui.keys import PANEL_KEYS
 from tests.support import LOGS, ROOT
 from tests.ui.driver import using
 
@@ -15,8 +15,8 @@ def test_every_panel_of_a_capture(size, snapshot, monkeypatch):
     monkeypatch.chdir(ROOT / "tests/ui")
     with using("mlp.irscope.xz", size) as user:
         user.command("goto dispatch 1")
-        for number, name in enumerate(PANELS, 1):
-            user.press(str(number % 10))
+        for name, panel_key in PANEL_KEYS.items():
+            user.press(panel_key)
             assert user.screen == snapshot(name=name)
 
 

@@ -101,6 +101,11 @@ def with_uncounted(profile: Profile, *, has_kernel_ir: bool) -> Profile:
     )
 
 
+def target_name(target: Target) -> str:
+    """Return a name that still means something on another machine, which `host` does not."""
+    return target.architecture if target.name == "host" else target.name
+
+
 def with_caveat(profile: Profile, caveat: str) -> Profile:
     return replace(profile, caveats=(*profile.caveats, caveat))
 

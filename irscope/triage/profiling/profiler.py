@@ -183,7 +183,7 @@ class ProgramProfiler:
         profile = Profile(
             title=self._title(),
             device=self._devices[0].name,
-            target=self._target.architecture if self._target.name == "host" else self._target.name,
+            target=judging.target_name(self._target),
             basis="measured",
             launches=tuple(launches),
             totals=tuple(each.plain.seconds for each in rounds),

@@ -3,6 +3,7 @@
 from collections import defaultdict
 from collections.abc import Sequence
 from itertools import pairwise
+from pathlib import PurePath
 
 from msgspec.structs import replace
 
@@ -49,7 +50,7 @@ def profile_of_capture(capture: Capture, at_call: int | None = None) -> Profile:
     profile = Profile(
         title=count(len(calls), "call") if len(calls) != 1 else f"@{calls[0].function}",
         device=device.name if device else "an unknown device",
-        target=device.target.name if device and device.target else None,
+        target=judging.target_name(device.target) if device and device.target else None,
         basis="estimated" if device and device.name == "sim" else "recorded",
         launches=tuple(timed),
         totals=summed(timed),
@@ -100,7 +101,7 @@ def profile_of_times(
             f"its launches repeat, so they are taken as {len(rounds)} calls; else give --calls N"
         )
     return Profile(
-        title=name,
+        title=PurePath(name).name,
         device=dispatches[0].device or "an unknown device",
         basis="recorded",
         launches=tuple(timed),

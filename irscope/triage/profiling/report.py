@@ -17,7 +17,7 @@ from irscope.triage.profiling.roofline import (
     Grouping,
     Row,
     layer_tree,
-    peak_type,
+    matrix_peaks,
     rows_of,
 )
 
@@ -244,10 +244,7 @@ def peaks_text(peaks: Peaks, launches: Iterable[TimedLaunch]) -> str:
     source = "measured while the CPU was busy" if peaks.was_busy else "measured"
     if peaks.data_sheet:
         source = f"from the data sheet of the {peaks.data_sheet}"
-    used = {
-        peak_type(type) for each in launches if each.work for type in each.work.contraction_flops
-    }
-    matrices = [each for each in peaks.contraction_flops_per_second.items() if each[0] in used]
+    matrices = matrix_peaks(peaks, launches).items()
     figures = [
         f"{scaled(peaks.flops_per_second, 'FLOP/s')}",
         *(f"{scaled(each, 'FLOP/s')} in {type} matmuls" for type, each in matrices),

@@ -21,6 +21,8 @@ NO_LAYER, NO_OP = "(no layer)", "(no source)"
 NEAR_PEAK = 0.8
 """A kernel that reaches this share of its roof needs no explanation."""
 LOW_OCCUPANCY = 0.25
+MIN_LAUNCHES_TO_SPLIT = 5
+"""A kernel that is over in the time of fewer empty launches gains nothing by more workgroups."""
 
 
 class Cause(NamedTuple):
@@ -91,6 +93,13 @@ def peak_type(element: str) -> str:
         return element
     bits = re.search(r"\d+", element)
     return "i8" if bits and int(bits[0]) <= 8 else "f32"
+
+
+def matrix_peaks(peaks: Peaks, launches: Iterable[TimedLaunch]) -> dict[str, float]:
+    """Return the peak of each type that has one of its own, and that the launches contract."""
+    works = (each.work for each in launches if each.work)
+    used = {peak_type(element) for work in works for element in work.contraction_flops}
+    return {type: rate for type, rate in peaks.contraction_flops_per_second.items() if type in used}
 
 
 def roofs(work: Work, peaks: Peaks) -> dict[Bound, float]:
@@ -199,7 +208,9 @@ def _causes(launch: TimedLaunch, profile: Profile) -> Iterator[Cause]:
     """Yield what is known to keep a launch below its roof."""
     usage = profile.usages.get(launch.name) or ResourceUsage(launch.name)
     is_gpu = bool(usage.target and usage.target.is_gpu)
-    if launch.workgroup_count and (wanted := profile.parallel_workgroups):
+    latency = profile.peaks.launch_seconds if profile.peaks else 0
+    is_brief = (launch.seconds or 0) < MIN_LAUNCHES_TO_SPLIT * latency
+    if launch.workgroup_count and (wanted := profile.parallel_workgroups) and not is_brief:
         x, y, z = launch.workgroup_count
         if x * y * z < NEAR_PEAK * wanted:
             units = count(wanted, "multiprocessor" if is_gpu else "thread")

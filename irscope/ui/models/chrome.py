@@ -103,7 +103,8 @@ def tabs(
 
     def tab(name: str, length: int | None) -> Line:
         key = key_labels(ACTIONS[name.lower()], keymap)[0]
-        line = [("faint", f" {key} "), ("muted", f"{name[:length]} ")]
+        gap = " " if length is None or length > 3 else ""
+        line = [("faint", f" {key} "), ("muted", name[:length] + gap)]
         if name == shown:
             line = [("tab", f" {key} {name} ")]
         if name == "Findings" and findings:

@@ -345,6 +345,11 @@ class Dispatches(Panel[_Read]):
             self.workspace.submit(f"goto dispatch {launch.index}")
             self.workspace.submit("enter")
 
+    def action_profile(self) -> None:
+        if launch := self._launch:
+            selection = Selection(launch.origins, dispatch=launch.index, kernel=launch.name)
+            self.post_message(Select(selection, "Profile"))
+
     def action_code(self) -> None:
         """Show resources, IR and code in turn. A large screen always has the resources."""
         launch = self._launch

@@ -171,7 +171,7 @@ class Passes(Panel[Snapshots]):
         session = self.workspace.session
         if session.status in (Status.NEW, Status.COMPILING) or session.failure:
             return self.why_empty("IR")
-        if session.capture.program.kind == "replay-file":
+        if session.capture.program.kind in ("replay-file", "profile-file"):
             return self.why_empty("IR")
         bytecode = self.workspace.key("bytecode")
         return f"Only MLIR and pass logs have passes. Press {bytecode} for this file's bytecode."
