@@ -33,7 +33,7 @@ def with_measured_peaks(
 
 
 def with_peaks(profile: Profile, measured: Peaks) -> Profile:
-    """Return the profile with measured peaks, raised where one of its own matmuls is faster.
+    """Return the profile with measured peaks. Those of a busy CPU rise to its fastest matmul.
 
     If all that a round touches fits in a cache, the roof for its bytes is that cache's.
     """
@@ -42,7 +42,7 @@ def with_peaks(profile: Profile, measured: Peaks) -> Profile:
         if (cache := next(holding, None)) and cache.bytes_per_second > measured.bytes_per_second:
             measured = replace(measured, bytes_per_second=cache.bytes_per_second, memory=cache.name)
     plain, matrices = measured.flops_per_second, dict(measured.contraction_flops_per_second)
-    for launch in profile.launches if profile.basis != "estimated" else ():
+    for launch in profile.launches if measured.was_busy and profile.basis != "estimated" else ():
         if launch.work and (seconds := launch.seconds):
             for element, flops in launch.work.contraction_flops.items():
                 if (type := peak_type(element)) in matrices:

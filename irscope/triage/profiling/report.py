@@ -107,7 +107,7 @@ class ProfileResult(Struct, frozen=True, dict=True):
             caveats.append("the ops have no names; `irscope.export` gives them, or use --by op")
         if self.profile.basis != "estimated" and any(map(_is_over_peak, self.kernels[:MAX_ROWS])):
             caveats.append(
-                "a kernel is over the peak of memory when a nearer cache holds what it reads"
+                "over 100%, a kernel reads from a nearer cache, or skips masked work"
             )
         if caveats:
             yield ""
@@ -291,7 +291,7 @@ def spread_text(amount: float | None, seconds: float | None) -> str:
 
 
 def _is_over_peak(row: Row) -> bool:
-    return row.bound == "memory" and (row.share_of_peak or 0) > 1
+    return row.bound != "latency" and (row.share_of_peak or 0) > 1
 
 
 def _work_text(profile: Profile) -> str:
