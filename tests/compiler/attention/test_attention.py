@@ -5,6 +5,9 @@ import pytest
 from msgspec.structs import replace
 
 from irscope.compiler.flow.attention import fusing
+from irscope.compiler.kernels.structure import kernels_of
+from irscope.compiler.options import CompileOptions
+from irscope.compiler.pipeline import compile_source
 from irscope.emulator import Emulator, Kernel, made_up_launch
 from irscope.ir.dialects import math
 from irscope.targets import find_target
@@ -26,10 +29,11 @@ def check(case, machine):
     assert_close(machine.call(None, arrays)[0], case.expected(*arrays), case.element)
 
 
-def names(text, target="host", **options):
-    target = find_target(target)
-    flow = compile_module(text, target=target, **options)
-    return [kernel.name.split("_", 3)[3] for kernel in kernels(flow)]
+def kernel_kinds(text, target="host"):
+    module = compile_source(
+        text, "test.mlir", CompileOptions(find_target(target), compile_to="flow")
+    )
+    return [kernel.name.split("_")[3] for kernel in kernels_of(module.ir)]
 
 
 @pytest.mark.parametrize(
@@ -100,4 +104,12 @@ def test_masked_tiles_are_skipped():
 def test_scores_that_are_returned_stay_stored():
     text = Banded(150, 1000, 0).text.replace("return %y :", "return %weights, %y : SCORES,")
     text = text.replace("-> tensor<2x150x16xf32> {", "-> (SCORES, tensor<2x150x16xf32>) {")
-    assert "attention" not in str(names(text.replace("SCORES", "tensor<2x150x150xf32>")))
+    assert "attention" not in kernel_kinds(text.replace("SCORES", "tensor<2x150x150xf32>"))
+
+
+@pytest.mark.parametrize(
+    ("queries", "keys", "is_fused"), [(1024, 1024, True), (128, 128, False), (1, 1 << 21, False)]
+)
+def test_a_gpu_fuses_many_scores_in_many_rows(queries, keys, is_fused):
+    kinds = kernel_kinds(Sdpa(queries, keys, "causal", "f16", (16, 16)).text, "sm_90")
+    assert ("attention" in kinds) == is_fused

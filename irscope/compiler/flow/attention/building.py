@@ -125,13 +125,12 @@ class AttentionBuilder:
             generic.store(score)
         plain = generic.result.owner
         assert isinstance(plain, linalg.Generic)
-        for op in reversed(plain.body.ops[:-1]):
-            if is_dead(op):
-                rw.erase(op)
+        _erase_dead(rw, plain)
         with rw.detour():
             scores = absorb(rw, plain, lambda access: access.value.owner in self.plan.inlined)
         with rw.detour():
             scores = _without_constant_masks(rw, scores)
+            _localize_constants(rw, scores)
         operands, maps = list(scores.operands), list(scores.maps)
         for number, value in enumerate(scores.inputs):
             if value is self.match.products.result:
@@ -192,6 +191,25 @@ def _without_constant_masks(rw: Rewriter, scores: linalg.Generic) -> linalg.Gene
         return scores
     rw.set_operands(scores, [made.get(value, value) for value in scores.operands])
     return absorb(rw, scores, lambda access: access.value in made.values())
+
+
+def _localize_constants(rw: Rewriter, op: linalg.Generic) -> None:
+    """Put a copy of each constant before its use, so that all layers get equal kernels."""
+    for inner in op.walk():
+        operands = [
+            rw.before(inner).clone(value.owner, {}).result
+            if isinstance(value.owner, arith.Constant) and isinstance(value.type, Scalar)
+            else value
+            for value in inner.operands
+        ]
+        rw.set_operands(inner, operands)
+    _erase_dead(rw, op)
+
+
+def _erase_dead(rw: Rewriter, op: linalg.Generic) -> None:
+    for inner in reversed(op.body.ops[:-1]):
+        if is_dead(inner):
+            rw.erase(inner)
 
 
 def _share(rw: Rewriter, part: Value, total: Value, zeroed: Zeroed) -> Value:
