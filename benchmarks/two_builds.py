@@ -15,6 +15,7 @@ CASE = Path(__file__).parent.parent / "tests/data/corpus/bert_tiny"
 DEFAULT = [f"{CASE}/torch.mlir", f"--input=@{CASE}/in_0.npy", f"--input=@{CASE}/in_1.npy"]
 RUNS = 10
 BAD_TILE = "4,4"
+MIN_LAUNCH_MS = 0.005
 
 
 def profile(*words: str) -> dict[str, Any]:
@@ -30,21 +31,23 @@ def against_itself(model: list[str]) -> int:
         found = profile(*model, "--against=", "--no-passes")
         names = [each["names"] for each in found["changes"]]
         alarms += bool(names or found["total_differs"] or found["memory"]["tensors"])
-        totals = f"{found['total_ms']:8.2f} ms against {found['other_total_ms']:8.2f} ms"
+        totals = f"{found['total_ms']:8.3f} ms against {found['other_total_ms']:8.3f} ms"
         print(f"itself    {totals}  differs: {found['total_differs']}, {names}", flush=True)
     return alarms
 
 
 def against_a_bad_tile(model: list[str]) -> int:
-    """Return in how many runs the kernel, the quickest of the matmuls, was not the first change."""
-    kernel = [each["name"] for each in profile(*model)["kernels"] if "matmul" in each["name"]][-1]
+    """Return in how many runs the kernel, a matmul of little weight, was not the first change."""
+    matmuls = [each for each in profile(*model)["kernels"] if "matmul" in each["name"]]
+    timeable = [each for each in matmuls if each["total_ms"] / each["launches"] > MIN_LAUNCH_MS]
+    kernel = (timeable[-1] if timeable else matmuls[0])["name"]
     misses = 0
     for _ in range(RUNS):
         found = profile(*model, f"--against=--tile '{kernel}={BAD_TILE}'")
         first = next(iter(found["changes"]), None)
         misses += first is None or first["other_names"] != [kernel]
         if first:
-            times = f"{first['total_ms']:8.2f} ms against {first['other_total_ms']:8.2f} ms"
+            times = f"{first['total_ms']:8.3f} ms against {first['other_total_ms']:8.3f} ms"
             more, cause = len(found["changes"]) - 1, found["cause"]["pass"]
             print(f"bad tile  {times}  {first['other_names']}, after {cause}; {more} more")
     return misses

@@ -189,7 +189,7 @@ def _run(console: Console, tool: Tool[Result], changes: dict[str, object]) -> Re
     """Return the tool's result for the session's program, or None if it is interrupted."""
     session, file = console.session, console.session.recording.file
     options = replace(session.options, also_read=tuple(session.saver.inputs), full_check=False)
-    options = replace(options, values=False, sanitize=False).updated(changes)
+    options = replace(options, values=False, sanitize=False, breaks=()).updated(changes)
     if session.recording.edits:
         console.say(f"{tool.name} runs the program without the changes made with `set`.", "note")
     source = file.given if Path(file.given).is_file() else file

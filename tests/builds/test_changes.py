@@ -51,6 +51,12 @@ def test_the_kernels_of_one_op_are_told_apart_by_what_they_do():
     assert indices(same, same) == [[[n], [n]] for n in range(3)]
 
 
+def test_an_op_that_is_cut_otherwise_is_compared_whole():
+    ours = [("scores", [9, 7, 8], 1), ("softmax", [9], 1), ("values", [9, 10], 1)]
+    theirs = [("scale", [9, 7], 1), ("softmax", [9, 8], 1), ("sum", [9], 1)]
+    assert indices(ours, theirs) == [[[0, 1, 2], [0, 1, 2]]]
+
+
 def test_an_edited_source_is_matched_through_its_lines():
     ours, theirs = [("a", [5], 1), ("b", [6], 1)], [("x", [6], 1), ("y", [7], 1)]
     assert indices(ours, theirs, {6: 5, 7: 6}) == [[[0], [0]], [[1], [1]]]

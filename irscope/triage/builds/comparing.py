@@ -76,7 +76,7 @@ def compare_builds(
     total_differs = None
     if ours.has_noise and theirs.has_noise:
         quicker, slower = sorted(noise.undisturbed([s.profile.totals]) for s in (ours, theirs))
-        total_differs = noise.exceeds(slower, quicker, whole, noise.MIN_RATIO_OF_TOTALS)
+        total_differs = noise.exceeds(slower, quicker, 0, noise.MIN_RATIO_OF_TOTALS)
     return Builds(
         labels=labels,
         profile=ours.profile,
@@ -96,7 +96,8 @@ def _pair(ours: Measured, theirs: Measured, group: Sequence[Match], whole: float
     has_noise = ours.has_noise and theirs.has_noise
     ratio = noise.MIN_RATIO if has_noise else noise.MIN_RATIO_WITHOUT_NOISE
     is_timed = all(each.samples for side in launches for each in side)
-    if not (is_timed and noise.exceeds(slower, quicker, whole, ratio)):
+    least = max(noise.MIN_SHARE * whole, noise.MIN_SECONDS_PER_LAUNCH * min(map(len, launches)))
+    if not (is_timed and noise.exceeds(slower, quicker, least, ratio)):
         return pair
     pair = with_schedules(pair, ours, theirs)
     return replace(pair, is_change=has_noise or _is_rebuilt(pair.ours, pair.theirs))

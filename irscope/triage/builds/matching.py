@@ -2,7 +2,7 @@
 
 import re
 from collections import defaultdict
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Container, Iterator, Mapping, Sequence
 from typing import NamedTuple
 
 from rapidfuzz.distance import Indel
@@ -83,12 +83,14 @@ def _by_origin(
     for site in launches:
         for key in site.keys:
             holders[site.is_ours, key].append(site)
+    near = {
+        site: [each for key in site.keys for each in holders[not site.is_ours, key]]
+        for site in launches
+    }
+    unchanged = {site for site in launches if any(_is_twin(site, each) for each in near[site])}
     groups = {site: [site] for site in launches}
     for site in launches:
-        near = (each for key in site.keys for each in holders[not site.is_ours, key])
-        scores = {each: _likeness(site, each) for each in near}
-        best = max(scores.values(), default=None)
-        for other in (each for each, score in scores.items() if score == best):
+        for other in _counterparts(site, near[site], unchanged):
             if groups[other] is not groups[site]:
                 joined = groups[site] + groups[other]
                 groups.update(dict.fromkeys(joined, joined))
@@ -97,6 +99,22 @@ def _by_origin(
         for site in group:
             (match.ours if site.is_ours else match.theirs).extend(launches[site])
         yield Match(*(sorted(side, key=lambda each: each.index) for side in match))
+
+
+def _is_twin(site: _Site, other: _Site) -> bool:
+    return set(site.keys) == set(other.keys) and stem(site.name) == stem(other.name)
+
+
+def _counterparts(site: _Site, near: Sequence[_Site], unchanged: Container[_Site]) -> list[_Site]:
+    """Return the most alike of the other side's sites that share a line with this one.
+
+    Where each side cuts one op into kernels in its own way, only all of them can be compared.
+    """
+    parts = [each for each in near if each.keys[0] == site.keys[0] and each not in unchanged]
+    if parts and site not in unchanged:
+        return parts
+    best = max((_likeness(site, each) for each in near), default=None)
+    return [each for each in near if _likeness(site, each) == best]
 
 
 def _likeness(site: _Site, other: _Site) -> tuple[float, ...]:

@@ -16,6 +16,8 @@ MIN_RATIO_OF_TOTALS = 1.05
 MIN_RATIO_WITHOUT_NOISE = 2
 MIN_SHARE = 0.01
 """A change counts only if it is so much of the time of all the quicker side's kernels."""
+MIN_SECONDS_PER_LAUNCH = 0.5e-6
+"""Less is a few cache misses, which depend on what ran before."""
 MAX_WIDTH = 1.6
 """Where the ends of a kernel's interval are further apart, even a large change could hide."""
 _QUANTILE = 0.1
@@ -56,6 +58,6 @@ def unsettled(profile: Profile) -> list[str]:
     return [name for name, (low, high) in times.items() if high > MAX_WIDTH * low > least]
 
 
-def exceeds(one: Interval, other: Interval, whole: float, ratio: float) -> bool:
-    """Return whether the one time is surely longer than the other, by enough to matter."""
-    return one.low > ratio * other.high and one.low - other.high > MIN_SHARE * whole
+def exceeds(one: Interval, other: Interval, least: float, ratio: float) -> bool:
+    """Return whether the one time is surely longer than the other, by a ratio and by `least`."""
+    return one.low > ratio * other.high and one.low - other.high > least
