@@ -1,4 +1,7 @@
-"""Makes the pictures in docs/images by using the TUI: `python -m tools.screenshots [NAME...]`."""
+"""Makes the pictures in docs/images by using the TUI: `python -m tools.screenshots [NAME...]`.
+
+A name is that of a scene here, or of a sample in the tour, whose own tables have the keys.
+"""
 
 import contextlib
 import sys
@@ -7,7 +10,7 @@ from collections.abc import Callable, Iterator
 from functools import partial
 from pathlib import Path
 
-from irscope.driver.options import parse_call
+from tests.ui import tour
 from tests.ui.driver import User, using
 from tests.ui.test_layers import faulty_export
 from tools.terminal_svg import svg
@@ -24,8 +27,7 @@ def scene(sample: str, size: tuple[int, int] = (100, 28), **options) -> Callable
     def play(script: Script) -> None:
         flags = [line.partition("=") for line in Path(f"{sample}.flags").read_text().splitlines()]
         inputs = tuple(value for flag, _, value in flags if flag == "--input")
-        calls = tuple(parse_call(value) for flag, _, value in flags if flag == "--call")
-        with using(f"{sample}.mlir", size, inputs=inputs, calls=calls, **options) as user:
+        with using(f"{sample}.mlir", size, inputs=inputs, **options) as user:
             for name in script(user):
                 (ROOT / f"docs/images/{name}.svg").write_text(svg(user.strips))
 
@@ -42,60 +44,10 @@ def overview(user):
     yield "overview"
 
 
-@scene("carried_state", (100, 40), skip_passes=("fold-block-arguments",))
-def wide_join(user):
-    user.press("c", "7", "enter")
-    yield "wide-join"
-
-
-@scene("attention_scores", target="rdna2", devices=("sim",), tiles=(("*", (256, 256, 80)),))
-def shared_memory(user):
-    user.press("7", "enter")
-    yield "shared-memory"
-
-
-@scene("layer_norm", tiles=(("*", (8,)),), skip_passes=("bound-stack-allocations",))
-def stack(user):
-    user.press("7")
-    yield "stack-finding"
-    user.command("unskip")
-    user.press("1")
-    user.find("bound-stack-allocations")
-    user.press("escape", "d", "enter")
-    user.find("memref.alloca")
-    yield "stack-bounded"
-
-
-@scene("slice_to_end", i64="truncate")
-def demotion(user):
-    user.press("c", "7")
-    yield "demotion-finding"
-    user.press("enter")
-    yield "demotion-diff"
-
-
-@scene("huge_allocation", breaks=("hal.device.queue.alloca if size > 4GiB",))
-def allocation(user):
-    user.press("x")
-    yield "allocation-registers"
-
-
-@scene("huge_allocation", target="vulkan-baseline", devices=("sim",))
-def refusal(user):
-    user.press("c", "7", "enter")
-    yield "allocation-refused"
-
-
 @scene("bert", (150, 40))
 def pool(user):
     user.press("c", "3", "m")
     yield "pool"
-
-
-@scene("kv_cache", (130, 36))
-def calls(user):
-    user.press("c", "9", "home", "down", "down")
-    yield "calls"
 
 
 @scene("bert", (140, 40), target="sm_80", devices=("emulate",), breaks=("dispatch:*matmul*",))
@@ -120,7 +72,17 @@ def layers() -> None:
             (ROOT / "docs/images/layers.svg").write_text(svg(user.strips))
 
 
+def tour_of(sample: str) -> None:
+    def save(path: str, user: User) -> None:
+        (ROOT / "docs" / path).write_text(svg(user.strips))
+
+    for part in tour.parts():
+        if part.arguments[0] == sample:
+            tour.play(part, save)
+
+
 SCENES["layers"] = layers
+SCENES.update({part.arguments[0]: partial(tour_of, part.arguments[0]) for part in tour.parts()})
 
 if __name__ == "__main__":
     (ROOT / "docs/images").mkdir(exist_ok=True)

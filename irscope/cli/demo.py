@@ -12,6 +12,8 @@ from irscope.driver.spelling import flags_in
 from irscope.support.errors import UsageError
 from irscope.support.text import did_you_mean
 
+_INPUT_FLAGS = ("--input", "--call")
+
 
 def samples() -> dict[str, Path]:
     """Return the samples, which are in the package in a wheel and beside it in a checkout."""
@@ -45,8 +47,11 @@ def command(name: str | None, options: tuple[str, ...]) -> int:
     if not (path := (known | numbered).get(name.removesuffix(".mlir"))):
         hint = did_you_mean(name, known) or f"there are {', '.join(known)}"
         raise UsageError(f"there is no sample '{name}'", hint=hint)
-    has_inputs = any(word.startswith(("--input", "--call")) for word in options)
-    flags = [] if has_inputs else _flags_of(path)
+    if path.is_relative_to(Path.cwd()):
+        path = path.relative_to(Path.cwd())  # Messages and the screen then show a short name.
+    flags = _flags_of(path)
+    if any(word.startswith(_INPUT_FLAGS) for word in options):
+        flags = [flag for flag in flags if not flag.startswith(_INPUT_FLAGS)]
     return invoke(["tui", str(path), *flags, *options])
 
 

@@ -165,4 +165,4 @@ def flags_in(path: Path) -> Iterator[str]:
         name, _, value = re.sub(r"\s*=|\s", " ", flag, count=1).partition(" ")
         value = re.sub(r"\s+(?:#|//)\s.*", "", f" {value}").strip()
         quoted = len(value) > 1 and value[0] == value[-1] and value[0] in "\"'"
-        yield f"{name}={value[1:-1] if quoted else value}" if value else name
+        yield f"{name}={value[1:-1] if quoted else value}" if value or flag.endswith("=") else name

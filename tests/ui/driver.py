@@ -68,10 +68,13 @@ class User:
             if wait:
                 self.settle()
 
-    def enter(self, text):
-        """Type into the input that has the focus, and press Enter."""
+    def type(self, text):
         self.send(events.Paste(text))
         self.settle()
+
+    def enter(self, text):
+        """Type into the input that has the focus, and press Enter."""
+        self.type(text)
         self.press("enter")
 
     def command(self, line):
@@ -134,10 +137,22 @@ def _key_event(key):
 
 @contextmanager
 def using(file, size=(80, 24), settings=None, *, wait=True, rest_seconds=3600, **options):
+    with (
+        Session(file, Options(**options)) as session,
+        driving(session, size, settings, wait=wait, rest_seconds=rest_seconds) as user,
+    ):
+        yield user
+
+
+@contextmanager
+def driving(session, size, settings=None, *, commands=(), wait=True, rest_seconds=3600):
     """What comes only once the cursor has rested would make a screen depend on the clock."""
     resting = patch.object(op_history, "REST_SECONDS", rest_seconds)
-    with resting, Session(file, Options(**options)) as session, asyncio.Runner() as runner:
-        running = IrscopeApp(Console(session), settings).run_test(size=size, notifications=True)
+    with resting, asyncio.Runner() as runner:
+        app = IrscopeApp(Console(session), settings)
+        for command in commands:
+            app.workspace.submit(command)
+        running = app.run_test(size=size, notifications=True)
         user = User(runner.run(running.__aenter__()), runner.run)
         try:
             if wait:
