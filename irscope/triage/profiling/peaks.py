@@ -22,12 +22,12 @@ from irscope.targets.data_sheets import DATA_SHEETS, DataSheet
 from irscope.triage.profiling import probes
 from irscope.triage.profiling.launches import LaunchFacts
 from irscope.triage.profiling.results import CachePeak, Peaks, Work
-from irscope.triage.profiling.stopwatch import Contention, Stopwatch, TimedDevice
+from irscope.triage.profiling.stopwatch import Contention, Lap, Mode, Stopwatch, TimedDevice
 from irscope.vm.hal.cpu.pool import thread_count
 from irscope.vm.hal.device import Device
 
 PEAKS = Cache("peaks", 1 << 20)
-MIN_RUNS, MAX_RUNS = 3, 50
+WARM_UP_RUNS, MIN_RUNS, MAX_RUNS = 2, 3, 50
 PROBE_SECONDS = 0.1
 """Each probe is run for about this long. Its best run counts, since other work only slows it."""
 
@@ -65,11 +65,10 @@ def measured_peaks(
     prober = _Prober(Options(devices=(device,), cache=cache))
     if peaks is None or (peaks.was_busy and not is_busy):
         arithmetic = (probes.multiply_adds(target), probes.matmul(target, "f32"))
-        launches = prober.best_rate(probes.nothing(), lambda _: 1)
         peaks = Peaks(
             max(prober.best_rate(each, attrgetter("flops")) for each in arithmetic),
             prober.best_rate(probes.streams(probes.beyond_caches(target)), attrgetter("bytes")),
-            launch_seconds=1 / launches if launches else 0,
+            launch_seconds=prober.launch_seconds(),
             caches=tuple(_cache_peaks(target, prober)),
         )
     matrices = dict(peaks.contraction_flops_per_second)
@@ -101,25 +100,40 @@ class _Prober:
 
     def best_rate(self, probe: probes.Probe, amount: Callable[[Work], float]) -> float:
         """Return the most that any one kernel of the probe does of something in a second."""
+        facts, runs = self._run(probe, "commands")
+        best = 0.0
+        for dispatch, seconds, _ in (lap for laps, _ in runs for lap in laps):
+            if dispatch and seconds and (work := facts.work(dispatch.name, dispatch.constants)):
+                best = max(best, amount(work) / seconds)
+        return best
+
+    def launch_seconds(self) -> float:
+        """Return the time of one of many empty kernels, with no marks between them to add to it."""
+        _, runs = self._run(probes.nothing(), "batches")
+        return min(seconds for _, seconds in runs) / (probes.EMPTY_KERNELS + 1)
+
+    def _run(
+        self, probe: probes.Probe, mode: Mode
+    ) -> tuple[LaunchFacts, list[tuple[list[Lap], float]]]:
+        """Return what the probe's module tells, and the laps and the batches' time of each run."""
         options = replace(self._options, calls=(CallSpec("main", probe.inputs),))
         with TemporaryDirectory(prefix="irscope-") as folder:
             (path := Path(folder, "probe.mlir")).write_text(probe.text)
             program = build(InputFile(path.name, path, "mlir"), options, Path(folder))
             facts, calls = LaunchFacts(program.module, None), requested_calls(program)
-        stopwatch, best = Stopwatch(), 0.0
+        stopwatch, runs = Stopwatch(), list[tuple[list[Lap], float]]()
         device = TimedDevice(program.hardware.open_devices(program.module)[0], stopwatch)
         with running.run(program, devices=[cast(Device, device)]) as run:
-            list(run.make(calls))
+            stopwatch.restart("off")
+            for _ in range(WARM_UP_RUNS):
+                list(run.make(calls))
             deadline = perf_counter() + PROBE_SECONDS
-            for done in range(MAX_RUNS):
-                if done >= MIN_RUNS and perf_counter() > deadline:
-                    break
+            while len(runs) < MIN_RUNS or (len(runs) < MAX_RUNS and perf_counter() < deadline):
+                stopwatch.restart(mode)
                 with self.contention.watching():
                     list(run.make(calls))
-        for dispatch, seconds, _ in stopwatch.laps():
-            if dispatch and seconds and (work := facts.work(dispatch.name, dispatch.constants)):
-                best = max(best, amount(work) / seconds)
-        return best
+                runs.append((stopwatch.laps(), stopwatch.batch_seconds))
+        return facts, runs
 
 
 def _key(target: Target) -> bytes:

@@ -7,6 +7,7 @@ from irscope.vm.hal.cpu.pool import thread_count
 
 MAX_STREAM_BYTES = 256 << 20
 MIN_STREAM_BYTES = 32 << 20
+EMPTY_KERNELS = 32
 _ROW = 2048
 _CHAINS, _CHAIN_LENGTH = 4, 48
 """So many multiply-adds of each element are independent, which hides the latency of each."""
@@ -18,7 +19,14 @@ class Probe(NamedTuple):
 
 
 def nothing() -> Probe:
-    return _probe(["1xf32"], "%result = arith.negf %input0 : tensor<1xf32>", "1xf32")
+    """Return a chain of kernels that each wait for the last, and do next to nothing."""
+    lines, last = [], "%input0"
+    for number in range(EMPTY_KERNELS):
+        lines.append(f"%made{number} = arith.negf {last} : tensor<1xf32>")
+        lines.append(f"%kept{number} = util.optimization_barrier %made{number} : tensor<1xf32>")
+        last = f"%kept{number}"
+    lines.append(f"%result = arith.negf {last} : tensor<1xf32>")
+    return _probe(["1xf32"], "\n".join(lines), "1xf32")
 
 
 def multiply_adds(target: Target) -> Probe:

@@ -26,7 +26,7 @@ from irscope.vm.hal.device import Device, Dispatch
 from irscope.vm.status import Trap
 
 MIN_ROUNDS, MAX_ROUNDS = 5, 200
-TIMING_SECONDS = 1.0
+TIMING_SECONDS, SETTLING_SECONDS = 1.0, 0.03
 MAX_MARK_SECONDS = 5e-6
 """A mark between two commands costs no more. The rest of a difference is their lost overlap."""
 
@@ -91,14 +91,14 @@ class _Round(NamedTuple):
         found, end = [], 0.0
         submitted = dict(enumerate(self.plain.submitted))
         for lap in self.timed.laps:
-            start, seconds = end, lap.seconds or 0
             if lap.submission is not None:
                 # The mark's cost is an average, which must not wipe out a very short kernel.
-                seconds = max(seconds - mark, seconds / 4)
+                seconds = max((lap.seconds or 0) - mark, (lap.seconds or 0) / 4)
                 start = max(end, submitted.get(lap.submission, 0))
+                found.append((lap, start, seconds))
                 end = start + seconds
-            found.append((lap, start, seconds))
-        return found
+        copies = (lap for lap in self.plain.laps if lap.submission is None)
+        return [*found, *((lap, end, lap.seconds or 0) for lap in copies)]
 
 
 class ProgramProfiler:
@@ -261,15 +261,22 @@ class ProgramProfiler:
         if not self._target.is_gpu:
             timed = self._pass("commands")
             return _Round(timed, timed)
-        # Timed passes leave a GPU idle, so an untimed call comes before the one that counts.
-        if self._has_own_clock:
-            self._pass("off")
-        plain, timed = self._pass("off"), self._pass("commands")
+        plain, timed = self._settled_pass(), self._pass("commands")
         marked = [lap.seconds or 0 for lap in timed.laps if lap.submission is not None]
         if not (marked and self._has_own_clock):
             return _Round(timed, plain)
         unmarked = self._pass("batches").batch_seconds
         return _Round(timed, plain, (sum(marked) - unmarked) / len(marked))
+
+    def _settled_pass(self) -> _Pass:
+        """Return a typical untimed pass. Timed ones leave the GPU and this thread waiting, and the
+        calls just after that are slower than those of a busy loop.
+        """
+        deadline, passes = perf_counter() + SETTLING_SECONDS, [self._pass("off")]
+        while perf_counter() < deadline or (len(passes) < 2 and self._has_own_clock):
+            passes.append(self._pass("off"))
+        later = sorted(passes[len(passes) // 2 :], key=lambda each: each.seconds)
+        return later[len(later) // 2]
 
     def _pass(self, mode: Mode) -> _Pass:
         stopwatch, index = self._stopwatch, self._first_index

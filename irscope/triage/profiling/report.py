@@ -106,9 +106,7 @@ class ProfileResult(Struct, frozen=True, dict=True):
         if self.by == "layer" and [row.name for row in self.kernels] == [NO_LAYER]:
             caveats.append("the ops have no names; `irscope.export` gives them, or use --by op")
         if self.profile.basis != "estimated" and any(map(_is_over_peak, self.kernels[:MAX_ROWS])):
-            caveats.append(
-                "over 100%, a kernel reads from a nearer cache, or skips masked work"
-            )
+            caveats.append("over 100%, a kernel reads from a nearer cache, or skips masked work")
         if caveats:
             yield ""
             yield from (f"note: {caveat}" for caveat in caveats)

@@ -1,5 +1,6 @@
 """Launches gathered into rows, each with the least time that it could take and what stops it."""
 
+import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
@@ -192,7 +193,9 @@ def _row(name: str, launches: Sequence[TimedLaunch], profile: Profile, whole: fl
             limits = roofs(launch.work or Work(), profile.peaks)
             highest = max(limits, key=limits.__getitem__)
             weights.update({highest: round((launch.seconds or limits[highest]) * 1e12)})
-            least += limits[highest]
+            # The latency is that of a typical empty kernel, which a tiny one may just beat.
+            is_quicker = highest == "latency" and (launch.seconds or math.inf) < limits[highest]
+            least += (launch.seconds or 0) if is_quicker else limits[highest]
         bound = max(weights, key=weights.__getitem__)
     share = seconds / whole if whole and seconds is not None else None
     causes: tuple[Cause, ...] = ()
