@@ -1,6 +1,7 @@
 """The Profile panel. On `sim` the times are the data sheet's, and so the same in every run."""
 
 from irscope.triage.profiling.roofline import rows_of
+from irscope.ui.keys import PANELS
 from irscope.ui.models.chrome import tabs
 from irscope.ui.models.roofline import RooflinePlot
 from irscope.ui.models.spans import plain, width_of
@@ -44,5 +45,5 @@ def test_a_kernel_near_its_roof_is_drawn_above_one_that_is_not():
 
 
 def test_every_tab_has_a_name_at_80_columns():
-    lines = tabs("Dispatches", ["error"] * 12, {}, 80)
+    lines = tabs(PANELS, "Dispatches", ["error"] * 12, {}, 80)
     assert sum(map(width_of, lines)) <= 80 and plain(lines[-1]) == " % Pro"
