@@ -78,7 +78,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.frame = Frame(self, workspace, self.body)
         self._main = MainScreen()
         self._arrival: Selection | None = None
-        self._layers, self._builds = console.layers, console.builds
+        self._layers = console.layers
         self._kernel: object = None
         self._profile = console.profile
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
@@ -170,7 +170,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self._profile = console.profile
             if self._profile:
                 self.workspace.shows_console = False  # The panel has all that it printed.
-                self._turn_to("Profile")
+                self._turn_to("Builds" if console.builds else "Profile")
 
     def _show_new_comparison(self) -> None:
         console = self.workspace.console
@@ -178,11 +178,6 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self._layers = console.layers
             if self._layers:
                 self._turn_to("Layers")
-        if console.builds is not self._builds and not console.busy:
-            self._builds = console.builds
-            if self._builds:
-                self.workspace.shows_console = False  # The panel has all that it printed.
-                self._turn_to("Builds")
 
     def _follow_kernel(self) -> None:
         """Show the Kernel panel when one is entered, and the dispatches when it is left."""
