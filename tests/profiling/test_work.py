@@ -34,7 +34,7 @@ def counted(path, folder, **keywords):
         return side.times().launches
 
 
-@pytest.fixture(scope="module", params=["irscope", "iree"])
+@pytest.fixture(scope="module", params=["irscope", pytest.param("iree", marks=pytest.mark.slow)])
 def launches(request, tmp_path_factory):
     if request.param == "iree":
         tool("iree-compile")

@@ -27,8 +27,8 @@ from irscope.vm.hal.cpu.pool import thread_count
 from irscope.vm.hal.device import Device
 
 PEAKS = Cache("peaks", 1 << 20)
-WARM_UP_RUNS, MIN_RUNS, MAX_RUNS = 2, 3, 50
-PROBE_SECONDS = 0.1
+WARM_UP_RUNS, MIN_RUNS, MAX_RUNS = 2, 5, 50
+PROBE_SECONDS = 0.05
 """Each probe is run for about this long. Its best run counts, since other work only slows it."""
 
 
