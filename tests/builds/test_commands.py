@@ -58,6 +58,7 @@ def test_the_side_that_fails_is_named(irscope, model, tmp_path):
     assert outcome.status == 1 and f"the other side ({broken}) fails" in outcome.err
 
 
+@pytest.mark.slow
 def test_the_history_of_a_kernel_of_iree_leaves_out_how_it_is_bound(model):
     tool("iree-compile")
     with Session(model, Options(compiler="iree")) as session:
