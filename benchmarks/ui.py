@@ -155,14 +155,11 @@ def record(folder: Path, name: str, program: str, *arguments: str) -> Path:
 
 
 def record_calls(folder: Path, model: Path, count: int) -> Path:
-    """Record a decoder's first call, and then its second again and again.
-
-    The file of flags beside the model gives those two calls, and any other options.
-    """
+    """Record the calls of the file of flags beside a model, again and again."""
     flags = model.with_suffix(".flags").read_text().splitlines()
-    first, second, *_ = calls = [flag for flag in flags if flag.startswith("--call=")]
+    calls = [flag for flag in flags if flag.startswith("--call=")]
     others = [flag for flag in flags if flag not in calls]
-    return record(folder, "calls", model.read_text(), *others, first, *[second] * (count - 1))
+    return record(folder, "calls", model.read_text(), *others, *islice(cycle(calls), count))
 
 
 def percentile(values: Sequence[float], rank: int) -> float:

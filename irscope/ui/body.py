@@ -4,8 +4,6 @@ from typing import Any
 
 from textual import events
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal
-from textual.widgets import ContentSwitcher
 
 from irscope.ui.keys import PANELS
 from irscope.ui.panels.builds import Builds
@@ -23,6 +21,7 @@ from irscope.ui.panels.passes import Passes
 from irscope.ui.panels.profile import Profile
 from irscope.ui.panels.source import Source
 from irscope.ui.panels.values import Values
+from irscope.ui.widgets.boxes import Container, ContentSwitcher, Horizontal
 from irscope.ui.widgets.layout import Maximiser, is_shown, set_shown
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane

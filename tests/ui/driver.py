@@ -53,7 +53,8 @@ class User:
 
     def _is_busy(self):
         groups = [worker.group for worker in self.app.workers]
-        return self.app.workspace.busy or bool(Loader.at_work) or groups != ["watch"]
+        is_drawing = bool(Loader.at_work) or self.app.frame_hold.is_holding
+        return self.app.workspace.busy or is_drawing or groups != ["watch"]
 
     def send(self, event):
         async def send():

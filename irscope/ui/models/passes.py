@@ -27,6 +27,7 @@ class Snapshots:
         self.paused: Snapshot | None = None
         """Stands for the pass that the compiler is stopped in, which has no snapshot yet."""
         self.listing = lru_cache(maxsize=5)(self._read)
+        self._derived = lru_cache(maxsize=3)(self._derive)
 
     def updated(self, capture: Capture, pause: PassStop | None, *, settled: bool) -> "Snapshots":
         """Return the passes recorded by now. Until a log is `settled`, only new rows are read."""
@@ -50,7 +51,7 @@ class Snapshots:
             return partial(self._derived, text_after, snapshot), own
         return own, partial(self._derived, text_before, snapshot)
 
-    def _derived(
+    def _derive(
         self, text_of: Callable[[Capture, Snapshot], str | None], snapshot: Snapshot
     ) -> Listing:
         text = text_of(self.capture, snapshot)

@@ -2,7 +2,6 @@
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Vertical
 
 from irscope.capture.records import Instruction
 from irscope.ui.keys import bindings
@@ -18,6 +17,7 @@ from irscope.ui.models.rows import Notes, Row, Rows
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.table import Column, Table
 from irscope.ui.panels.panel import Panel, Select
+from irscope.ui.widgets.boxes import Vertical
 from irscope.ui.widgets.dialogs import Picker
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace

@@ -2,7 +2,6 @@
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 
 from irscope.analysis import calls as analysis
 from irscope.capture.records import FunctionCall
@@ -13,6 +12,7 @@ from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Table
 from irscope.ui.panels.panel import Panel
+from irscope.ui.widgets.boxes import Container
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane

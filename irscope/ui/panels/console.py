@@ -4,7 +4,6 @@ import re
 from collections.abc import Sequence
 
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 from textual.message import Message
 from textual.widgets import Input, Static
 
@@ -12,6 +11,7 @@ from irscope.support.errors import IrscopeError
 from irscope.ui.models import cells
 from irscope.ui.models.rows import Row, Rows, search_pattern
 from irscope.ui.models.spans import Line, clipped, cut, plain
+from irscope.ui.widgets.boxes import Horizontal
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.widgets.prompt import Prompt

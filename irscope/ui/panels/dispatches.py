@@ -7,7 +7,6 @@ from typing import NamedTuple
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
 
 from irscope.analysis.code_usage import with_code_usage
 from irscope.analysis.dataflow import SearchTerms, dataflow, with_dataflow
@@ -32,6 +31,7 @@ from irscope.ui.models.spans import Line, plain
 from irscope.ui.models.table import Column, Table
 from irscope.ui.panels.dataflow import DispatchPane, edges, walk, why_no_edges
 from irscope.ui.panels.panel import Panel, Select
+from irscope.ui.widgets.boxes import Container, Vertical
 from irscope.ui.widgets.dialogs import Picker, Question
 from irscope.ui.widgets.layout import set_shown
 from irscope.ui.widgets.loader import Loader

@@ -5,7 +5,6 @@ from typing import NamedTuple
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 
 from irscope.analysis import fence_layout
 from irscope.analysis.fence_folds import Fold, find_folds
@@ -18,6 +17,7 @@ from irscope.ui.models.rows import Note, Notes
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line
 from irscope.ui.panels.panel import Panel
+from irscope.ui.widgets.boxes import Container
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace

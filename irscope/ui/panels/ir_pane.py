@@ -14,9 +14,12 @@ from irscope.ui.workspace import Workspace
 
 MIN_WIDTH_FOR_COLUMNS = 130
 _ABOVE_A_CHANGE = 4
+_AHEAD_SECONDS = 0.03
 _STAY_SECONDS = 0.25
 
 Reader = Callable[[], Listing]
+Readers = tuple[Reader, Reader]
+"""Of a text, and of the one before it. Both run off-thread."""
 
 
 class _Found(NamedTuple):
@@ -109,8 +112,11 @@ class IrPane(Pane):
             self.show(rows)
             self.go_to(row, above=above)
 
-    def open(self, title: str, new: Reader, old: Reader, line: int | None = None) -> None:
-        """Show the text that `new` reads, or its changes from `old`'s. Both read off-thread."""
+    def open(
+        self, title: str, readers: Readers, line: int | None = None, then: Readers | None = None
+    ) -> None:
+        """Show a text or its changes, and `then` read those that are likely to be wanted next."""
+        new, old = readers
         workspace, place, in_columns = self._workspace, self._place, self._in_columns
         selection, here, shown = workspace.selection, self.line, self.listing.lines
         kept = None if self._is_on_selection else shown
@@ -154,9 +160,18 @@ class IrPane(Pane):
                 self.note_place()
             if self.listing.read_origins:
                 self.set_timer(_STAY_SECONDS, partial(self._locate, rows, follow=line is None))
+            if then:
+                self.set_timer(_AHEAD_SECONDS, partial(self._read_ahead, rows, *then))
             self.post_message(Changed())
 
         self._loader.request(read_changes if self.diffing else read_listing, show)
+
+    def _read_ahead(self, rows: IrRows, new: Reader, old: Reader) -> None:
+        def read() -> object:
+            return comparison(old(), new()) if isinstance(rows, Changes) else new().constant_runs
+
+        if rows is self.rows and not self._loader.is_busy:
+            self._loader.request(read, lambda _: None)
 
     def _locate(self, rows: IrRows, *, follow: bool) -> None:
         """Find the origins of a text that was shown without them."""

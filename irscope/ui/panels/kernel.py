@@ -2,7 +2,6 @@
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container, Vertical
 
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.kernels.state import KernelState
@@ -12,6 +11,7 @@ from irscope.ui.models.kernel import KernelListing, ThreadGrid, op_notes, thread
 from irscope.ui.models.local_buffers import BufferMaps
 from irscope.ui.models.rows import Notes, Rows
 from irscope.ui.panels.panel import Panel
+from irscope.ui.widgets.boxes import Container, Vertical
 from irscope.ui.widgets.dialogs import Question
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace

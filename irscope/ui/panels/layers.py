@@ -5,7 +5,6 @@ from collections.abc import Hashable, Sequence
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Horizontal, Vertical
 
 from irscope.analysis.dispatches import Launch, launches
 from irscope.debugger.expressions.files import paths
@@ -21,6 +20,7 @@ from irscope.ui.models.rows import Notes
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, clipped, wrapped
 from irscope.ui.panels.panel import Panel, Select
+from irscope.ui.widgets.boxes import Horizontal, Vertical
 from irscope.ui.widgets.dialogs import Question
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader

@@ -2,7 +2,6 @@
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container, Horizontal
 
 from irscope.analysis import memory as analysis
 from irscope.analysis.memory import Allocation
@@ -18,6 +17,7 @@ from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Table
 from irscope.ui.panels.panel import Panel
+from irscope.ui.widgets.boxes import Container, Horizontal
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane

@@ -5,12 +5,12 @@ from pathlib import PurePath
 from typing import ClassVar, Generic, TypeVar
 
 from textual import on
-from textual.containers import Container
 from textual.message import Message
 
 from irscope.debugger.session import Status
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.table import Table
+from irscope.ui.widgets.boxes import Container
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.layout import is_shown
 from irscope.ui.widgets.loader import Loader

@@ -187,7 +187,9 @@ class Passes(Panel[Snapshots]):
         remark = f"{len(listed):,} · {hidden:,} unchanged hidden" if hidden else f"{len(listed):,}"
         self._list.retitle("Passes", remark if every else "")
 
-    def _open(self, snapshot: Snapshot, line: int | None = None) -> None:
+    def _open(
+        self, snapshot: Snapshot, line: int | None = None, ahead: Snapshot | None = None
+    ) -> None:
         self._shown, self._wanted, snapshots = snapshot, None, self._snapshots
         if self._picked is not snapshot:
             self._list_passes()
@@ -198,14 +200,16 @@ class Passes(Panel[Snapshots]):
                 before = partial(_listing_at, earlier[0])
             title = f"by {pause.pattern}" if self._ir.diffing else f"after {pause.pattern}"
             title = f"{title} in {pause.name}" if pause.pattern else f"before {pause.name}"
-            self._ir.open(title, partial(_listing_at, pause), before, line)
+            self._ir.open(title, (partial(_listing_at, pause), before), line)
             return
         state = "before" if snapshot.before else "after"
         state = "by" if self._ir.diffing else state
         title = f"{'as it failed in' if snapshot.failed else state} {snapshot.name}"
         if snapshot.scope:
             title += f" on {snapshot.scope}"
-        self._ir.open(title, *snapshots.readers(snapshot, self._ir.diffing), line)
+        readers = partial(snapshots.readers, diffing=self._ir.diffing)
+        then = readers(ahead) if ahead and ahead is not snapshots.paused else None
+        self._ir.open(title, readers(snapshot), line, then)
 
     def _jump(self, index: int | None, line: int) -> None:
         if snapshot := self._snapshots.every.get(index or 0, self._shown):
@@ -217,7 +221,8 @@ class Passes(Panel[Snapshots]):
     @on(Pane.Moved, "#passes")
     def _pass_picked(self) -> None:
         if (snapshot := self._picked) and snapshot != self._shown:
-            self._open(snapshot)
+            direction = -1 if self._shown and snapshot.index < self._shown.index else 1
+            self._open(snapshot, ahead=self._table.at(self._list.cursor + direction))
 
     @on(Pane.Chosen, "#passes")
     def _pass_chosen(self) -> None:

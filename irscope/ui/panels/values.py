@@ -10,7 +10,6 @@ import numpy as np
 from msgspec.structs import replace
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Vertical
 from textual.widgets import Static
 
 from irscope.analysis.memory import Memory, memory
@@ -32,6 +31,7 @@ from irscope.ui.models.spans import Line
 from irscope.ui.models.tensor import Digest, HeatMap, TensorGrid
 from irscope.ui.models.values import Candidate, candidate_table, candidates
 from irscope.ui.panels.panel import Changed, Panel
+from irscope.ui.widgets.boxes import Vertical
 from irscope.ui.widgets.dialogs import Question
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader

@@ -4,6 +4,8 @@ from collections.abc import Callable, Sequence
 from itertools import zip_longest
 
 from textual import events
+from textual.color import TRANSPARENT
+from textual.filter import ANSIToTruecolor
 from textual.geometry import Region, Size
 from textual.strip import Strip
 from textual.widget import Widget
@@ -47,7 +49,8 @@ class Drawing(Widget):
             return
         if not self.is_on_screen or self.size != self._drawn_size:
             self._drawn_size = Size(0, 0)  # It is drawn whole when it is next shown.
-            self.refresh()
+            if self.is_on_screen:
+                self.refresh()
             return
         before = self._drawn
         self._draw_to(self.size)
@@ -63,12 +66,13 @@ class Drawing(Widget):
         if self.size != self._drawn_size:
             self._draw_to(self.size)
         # It has no border or padding for Textual to add, which would make each strip anew.
-        styles, width = style_cache(self.app.theme, self.rich_style), self._drawn_size.width
+        base, width = self.visual_style, self._drawn_size.width
+        styles = style_cache(self.app.theme, base.rich_style)
         lines = (self._drawn[y] if y < len(self._drawn) else () for y in crop.line_range)
         strips = [styles.strip(tuple(line), width) for line in lines]
-        for each in self.get_line_filters():
-            background = self.background_colors[1]
-            strips = [strip.apply_filter(each, background) for strip in strips]
+        # The themes with colour give each as red, green and blue, so none needs converting.
+        for each in (it for it in self.get_line_filters() if not isinstance(it, ANSIToTruecolor)):
+            strips = [strip.apply_filter(each, base.background or TRANSPARENT) for strip in strips]
         return [strip.crop(crop.x, crop.right) for strip in strips]
 
     def _draw_to(self, size: Size) -> None:
