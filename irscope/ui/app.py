@@ -41,10 +41,11 @@ from irscope.ui.settings import Settings
 from irscope.ui.trail import Place, Trail
 from irscope.ui.typed_ahead import TypedAhead
 from irscope.ui.widgets.dialogs import Help
+from irscope.ui.widgets.frame_hold import FrameHold
 from irscope.ui.widgets.layout import resize
 from irscope.ui.widgets.loader import Loader, explained
 from irscope.ui.widgets.pane import Pane
-from irscope.ui.widgets.screen import FrameHold, MainScreen, catch_up
+from irscope.ui.widgets.screen import MainScreen, catch_up
 from irscope.ui.workspace import Workspace
 
 _FIRST_PANELS = {"replay-file": "Dispatches", "profile-file": "Profile"}
@@ -77,7 +78,6 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.body = Body(workspace)
         self.frame = Frame(self, workspace, self.body)
         self._main = MainScreen()
-        self.frame_hold = FrameHold(self)
         self._arrival: Selection | None = None
         self._layers = console.layers
         self._kernel: object = None
@@ -129,7 +129,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
 
     async def _press(self, key: events.Key, bound: ActiveBinding | None) -> None:
         if bound:
-            self.frame_hold.hold()
+            FrameHold.begin(self)
             await self._act(bound.binding.id, bound.binding.action, bound.node)
         else:
             await super().on_event(key)

@@ -257,10 +257,13 @@ class Workspace:
 
     @property
     def running_origins(self) -> Origins:
-        if self.kernel:
+        dispatch = self.state.dispatch if self.state else None
+        if self.kernel and (dispatch is None or self.kernel.is_made_up):
             return self.kernel.origins
-        if self.state and self.state.dispatch:
-            return self.state.dispatch.origins
+        if dispatch:
+            # Equal kernels share one IR, whose ops have the origins of the first of them.
+            own = self.kernel.origins if self.kernel else ()
+            return own if own and not set(own).isdisjoint(dispatch.origins) else dispatch.origins
         return self.instruction.origins[:1] if self.instruction else ()
 
     def _arrive(self, is_new_run: bool) -> None:
@@ -275,13 +278,11 @@ class Workspace:
             call = self.capture.function_call(self.capture.call_at(session.cursor))
             self.call = start_up_of(call) if call and session.cursor < call.first_step else call
         origins = self.running_origins
-        if self.kernel:
-            origins = self.kernel.origins
-        elif stop and stop.failure:
+        if stop and stop.failure and not self.kernel:
             origins = stop.failure.origins or origins
         elif stop and stop.pass_stop:
             origins = stop.pass_stop.origins
-        elif not session.cursor:
+        elif not (session.cursor or self.kernel):
             origins = ()
         step = session.cursor if self.state else None
         self.arrival = Selection(origins, step, dispatch=session.position.dispatch)

@@ -16,6 +16,7 @@ from irscope.driver.options import Options
 from irscope.ui.app import IrscopeApp
 from irscope.ui.keys import textual_keys
 from irscope.ui.panels import op_history
+from irscope.ui.widgets.frame_hold import FrameHold
 from irscope.ui.widgets.loader import Loader
 
 
@@ -53,7 +54,7 @@ class User:
 
     def _is_busy(self):
         groups = [worker.group for worker in self.app.workers]
-        is_drawing = bool(Loader.at_work) or self.app.frame_hold.is_holding
+        is_drawing = bool(Loader.at_work) or FrameHold.current is not None
         return self.app.workspace.busy or is_drawing or groups != ["watch"]
 
     def send(self, event):

@@ -80,7 +80,7 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
     layers = cells.layer_column(lambda it: layer_beside(it.name, it.origins), tensors)
     columns: list[Column[PlacedTensor]] = [
         Column("", cells.widest(map(offset, tensors)), offset),
-        Column("", _EXTENT, lambda tensor: _extent(tensor, allocation), optional=3),
+        Column("", _EXTENT, lambda tensor: _extent(tensor, allocation), optional=5),
         Column("", names, name, optional=4, brief=few),
         Column("", cells.widest(map(type, tensors)), type),
         Column("", 10, lambda tensor: cells.size(tensor.bytes), lambda it: it.bytes, right=True),

@@ -180,7 +180,7 @@ def dispatch_table(
             Column("threads", 8, lambda it: cells.grid(it.usage.workgroup_size), optional=4),
         ),
         (known(lambda it: it.seconds), _TIME),
-        (has_shared, meter("shared", 0 if is_over("shared") else 1)),
+        (has_shared, meter("shared", 0 if is_over("shared") else 2)),
         (known(lambda it: it.usage.registers), _registers_column(launches, usage)),
         (known(lambda it: usage(it).occupancy), _occupancy_column(usage)),
         (any(it.usage.uses_matrix_units for it in launches), _MATRICES),

@@ -60,8 +60,8 @@ def _by_importance(panel: str, enter: str) -> Iterator[Action]:
     back = ACTIONS["go-back"]
     chosen = [ACTIONS["choose"]._replace(hint=enter)] if enter else []
     if panel in _STEPPING_PANELS:
-        imports = [ACTIONS["imports"]] if panel == "Bytecode" else []
-        first = [ACTIONS["step"], *own[:1], *imports, ACTIONS["continue"], *own[1:], *chosen]
+        third = ACTIONS["imports"] if panel == "Bytecode" else back
+        first = [ACTIONS["step"], *own[:1], third, ACTIONS["continue"], *own[1:], *chosen]
     else:
         leading, others = own[:_FIRST_HINTS], own[_FIRST_HINTS:]
         first = [*leading, *running[:1], back, *others[:2], *chosen, *others]

@@ -15,7 +15,7 @@ Line = Sequence[Span]
 
 
 def plain(line: Line) -> str:
-    return "".join(text for _, text in line)
+    return "".join([text for _, text in line])
 
 
 def width_of(line: Line) -> int:

@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Callable, Iterable, Sequence
+from functools import lru_cache
 from typing import Any, Generic, TypeVar
 
 from msgspec import Struct
@@ -91,28 +92,17 @@ class Table(Rows, Generic[Item]):
         return next((index for index, item in enumerate(self.items) if wanted(item)), None)
 
     def column_at(self, x: int, width: int) -> Column[Item] | None:
-        for column, size in self._layout(width):
+        for column, size in _layout(tuple(self.columns), width):
             if (x := x - size - len(_GAP[1])) < 0:
                 return next((full for full in self.columns if full.brief is column), column)
         return None
-
-    def _layout(self, width: int) -> list[tuple[Column[Item], int]]:
-        def spare() -> int:
-            return width - sum(column.width for column in shown) - len(_GAP[1]) * (len(shown) - 1)
-
-        shown = list(self.columns)
-        while spare() < 0 and (least := max(shown, key=lambda column: column.optional)).optional:
-            at = shown.index(least)
-            shown[at : at + 1] = [least.brief] if least.brief else []
-        room, shares = spare(), sum(column.grow for column in shown) or 1
-        return [(column, max(1, column.width + room * column.grow // shares)) for column in shown]
 
     def __len__(self) -> int:
         return len(self.items)
 
     def header(self, width: int) -> Line:
         titles = []
-        for column, size in self._layout(width):
+        for column, size in _layout(tuple(self.columns), width):
             is_sorted = column.key and column.title == self.sorted_title
             arrow = ("▾" if column.right else "▴") if is_sorted else ""
             title = [("accent" if arrow else "muted", column.title + arrow)]
@@ -121,7 +111,7 @@ class Table(Rows, Generic[Item]):
 
     def row(self, index: int, width: int) -> Row:
         item = self.items[index]
-        layout = self._layout(width)
+        layout = _layout(tuple(self.columns), width)
         cells = (column.fitted(item, size) for column, size in layout)
         return Row(joined(cells, _GAP), tint=self._tint(item))
 
@@ -137,3 +127,18 @@ class Table(Rows, Generic[Item]):
 
     def step(self, index: int) -> int | None:
         return self._step(self.items[index])
+
+
+@lru_cache(maxsize=32)
+def _layout(columns: tuple[Column[Item], ...], width: int) -> list[tuple[Column[Item], int]]:
+    """Return the columns that fit, each with its width."""
+
+    def spare() -> int:
+        return width - sum(column.width for column in shown) - len(_GAP[1]) * (len(shown) - 1)
+
+    shown = list(columns)
+    while spare() < 0 and (least := max(shown, key=lambda column: column.optional)).optional:
+        at = shown.index(least)
+        shown[at : at + 1] = [least.brief] if least.brief else []
+    room, shares = spare(), sum(column.grow for column in shown) or 1
+    return [(column, max(1, column.width + room * column.grow // shares)) for column in shown]

@@ -3,6 +3,8 @@
 from collections.abc import Iterator
 from typing import NamedTuple
 
+from msgspec.structs import replace
+
 from irscope.analysis.memory import Allocation, Memory
 from irscope.analysis.wording import layer_beside
 from irscope.capture.records import Buffer
@@ -66,9 +68,15 @@ def _within(allocation: Allocation) -> Iterator[Candidate]:
 
 
 def candidate_table() -> Table[Candidate]:
+    name: Column[Candidate] = Column(
+        "", 8, lambda it: it.name, lambda it: it.name, grow=4, keeps_end=True
+    )
+    use: Column[Candidate] = Column(
+        "", 7, lambda it: [("muted", "" if "#" in it.remark else it.remark)], optional=2
+    )
     columns: list[Column[Candidate]] = [
-        Column("", 8, lambda it: it.name, lambda it: it.name, grow=4, keeps_end=True),
+        replace(name, width=24, optional=1, brief=name),
         Column("", 14, lambda it: [("type", it.type)] if it.type else cells.size(it.bytes), grow=1),
-        Column("", 16, lambda it: [("muted", it.remark)], optional=1),
+        Column("", 16, lambda it: [("muted", it.remark)], optional=3, brief=use),
     ]
     return Table(columns, origins=lambda it: it.origins)

@@ -95,8 +95,8 @@ class Layers(Panel[_Read]):
         self._show_chosen()
 
     def follow(self, selection: Selection) -> None:
-        """Go to the selected op's layer. A stop moves nothing, so that the first fault stays."""
-        if selection is self.workspace.arrival or not selection.origins:
+        """Go to the selected op's layer. After a comparison, a stop leaves the first fault shown."""
+        if (self._result and selection is self.workspace.arrival) or not selection.origins:
             return
         chosen = [self._chosen] if self._chosen else []
         nodes = [node for node in (*chosen, *self._tree.nodes) if selection.touches(node.origins)]

@@ -13,6 +13,7 @@ from textual.widget import Widget
 from irscope.capture.schema import DamagedCapture
 from irscope.support.errors import IrscopeError
 from irscope.ui.models.spans import Line, wrapped
+from irscope.ui.widgets.frame_hold import FrameHold
 from irscope.ui.widgets.loader import explained
 from irscope.ui.widgets.styles import style_cache
 
@@ -41,11 +42,11 @@ class Drawing(Widget):
         """Make the lines again for the next frame, since what they show may have changed."""
         if not self._is_outdated:
             self._is_outdated = True
-            self.call_later(self._repaint_changes)
+            FrameHold.once_calm(self, self._repaint_changes)
 
     def _repaint_changes(self) -> None:
         """Repaint only the lines that differ, since a step changes few of them."""
-        if not self._is_outdated:
+        if not (self._is_outdated and self.is_running):
             return
         if not self.is_on_screen or self.size != self._drawn_size:
             self._drawn_size = Size(0, 0)  # It is drawn whole when it is next shown.

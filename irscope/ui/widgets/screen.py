@@ -1,22 +1,15 @@
 """The main screen, and keeping keys in order with the messages that they cause."""
 
 import asyncio
-import time
-from contextlib import ExitStack, suppress
+from contextlib import suppress
 
-from textual.app import App
 from textual.binding import ActiveBinding
 from textual.events import Key
 from textual.reactive import Reactive
 from textual.screen import Screen
 from textual.widget import Widget
 
-from irscope.ui.widgets.loader import Loader
-
 TIMEOUT_SECONDS = 0.5
-MAX_HOLD_SECONDS = 0.03
-_CALM_TURNS = 2
-"""Of the event loop. A widget that has emptied its queue asks to be painted in the next."""
 
 
 async def catch_up(widget: Widget) -> None:
@@ -30,39 +23,6 @@ async def catch_up(widget: Widget) -> None:
             if node.call_later(reached.set):
                 with suppress(TimeoutError):
                     await asyncio.wait_for(reached.wait(), TIMEOUT_SECONDS)
-
-
-class FrameHold:
-    """Makes one frame of all that a key changes, where each message would otherwise paint one."""
-
-    def __init__(self, app: App[None]) -> None:
-        self._app = app
-        self._task: asyncio.Task[None] | None = None
-
-    @property
-    def is_holding(self) -> bool:
-        return self._task is not None
-
-    def hold(self) -> None:
-        if self._task is None:
-            (batch := ExitStack()).enter_context(self._app.batch_update())
-            self._task = asyncio.create_task(self._release_when_calm(batch))
-
-    async def _release_when_calm(self, batch: ExitStack) -> None:
-        app, deadline = self._app, time.monotonic() + MAX_HOLD_SECONDS
-        try:
-            with batch:
-                nodes, calm_turns = [app, *app.screen.walk_children(Widget, with_self=True)], 0
-                while calm_turns < _CALM_TURNS and (left := deadline - time.monotonic()) > 0:
-                    if Loader.at_work:
-                        await asyncio.wait(Loader.at_work, timeout=left)
-                    await asyncio.sleep(0)
-                    is_busy = any(node.message_queue_size for node in nodes)
-                    calm_turns = 0 if is_busy else calm_turns + 1
-        finally:
-            self._task = None
-        for screen in app.screen_stack[-1:]:
-            screen.check_idle()
 
 
 class MainScreen(Screen[None], inherit_bindings=False):
