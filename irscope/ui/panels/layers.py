@@ -95,7 +95,7 @@ class Layers(Panel[_Read]):
         self._show_chosen()
 
     def follow(self, selection: Selection) -> None:
-        """Go to the selected op's layer. After a comparison, a stop leaves the first fault shown."""
+        """Go to the selected op's layer. A stop leaves a comparison's first fault shown."""
         if (self._result and selection is self.workspace.arrival) or not selection.origins:
             return
         chosen = [self._chosen] if self._chosen else []

@@ -35,10 +35,10 @@ class FrameHold:
 
     def __init__(self, app: App[Any]) -> None:
         self._app = app
-        self._nodes = [app, *app.screen.walk_children(Widget, with_self=True)]
+        self._watched = [app, *app.screen.walk_children(Widget, with_self=True)]
         self.waiting: list[Callable[[], None]] | None = []
         (batch := ExitStack()).enter_context(app.batch_update())
-        self._task = asyncio.create_task(self._release(batch))
+        self._releasing = asyncio.create_task(self._release(batch))
 
     async def _release(self, batch: ExitStack) -> None:
         try:
@@ -59,5 +59,5 @@ class FrameHold:
             if reading:
                 await asyncio.wait(reading, timeout=left)
             await asyncio.sleep(0)
-            is_busy = any(node.message_queue_size for node in self._nodes)
+            is_busy = any(node.message_queue_size for node in self._watched)
             calm_turns = 0 if is_busy else calm_turns + 1
