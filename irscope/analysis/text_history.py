@@ -13,6 +13,7 @@ from irscope.capture.records import Snapshot
 from irscope.ir.skeleton.diff import Row, diff
 from irscope.ir.skeleton.skeleton import Skeleton
 
+MAX_REPLACEMENTS = 6
 _NEIGHBOURS = 4
 """So many lines on each side tell apart the ops that read alike."""
 _SYMBOL = re.compile(r'@"?([\w$.\-]+)')
@@ -151,6 +152,9 @@ def _step(here: _Dump, line: int, there: _Dump) -> _Step:
         return _Step(_likeliest(here, line, there, named), f"{name} changed")
     ops = [at for at in nearby if there.shape(at)[0] != "?"]
     heirs = [at for at in ops if _result_type(there, at) == _result_type(here, line)]
+    # Where many ops are replaced at once, the text cannot tell which became which.
+    if len(heirs) != 1 and len(ops) > MAX_REPLACEMENTS:
+        return _Step(None)
     others = op_list(Counter(there.shape(at) for at in heirs or ops))
     return _Step(heirs[-1] if heirs else None, others=others)
 
@@ -202,8 +206,12 @@ def _holder_remark(here: _Dump, line: int, there: _Dump, found: int) -> str:
         names.append([dump.shape(each)[0] for each in around if each > (function or 0)])
         functions.append(None if function is None else _symbol(dump.lines[function]))
     name = here.shape(line)[0]
-    if functions[0] != functions[1] or names[0] != names[1]:
-        return f"{name} moved"
+    later = 1 if there.snapshot.index > here.snapshot.index else 0
+    if functions[0] != functions[1]:
+        return f"{name} moved to @{functions[later]}" if functions[later] else f"{name} moved"
+    if names[0] != names[1]:
+        holders = op_list(Counter((each, "") for each in names[later]))
+        return f"{name} is now in {holders or 'the body of its function'}"
     if names[0][:1] == ["linalg.generic"] and len(here.extent(old[0])) != len(there.extent(new[0])):
         return f"the linalg.generic around {name} has another body"
     return ""
