@@ -31,7 +31,10 @@ def walk_from_a_layers_name(user):
     assert user.panel == "Dispatches" and f"#{start.index}" in crumbs(user)
     assert "q_proj.weight  ← constant" in user.screen and "of 166912 bytes" in user.screen
 
-    user.press("[")
+    user.press("p")
+    assert user.panel == "Profile" and "matmul_Dx16x16" in user.row("times")
+    assert "%" in user.row("times")
+    user.press("backspace", "[")
     assert "layers.1.input_norm" in user.row("dispatches")
     user.press("]")
     assert [line.split("\t")[2][-6:] for line in user.text("choices").split("\n")] == [

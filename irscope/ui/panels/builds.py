@@ -6,7 +6,6 @@ from pathlib import Path
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Horizontal
 
 from irscope.debugger.expressions.files import paths
 from irscope.triage.builds import report
@@ -19,6 +18,7 @@ from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, clipped
 from irscope.ui.panels.panel import Panel, Select
+from irscope.ui.widgets.boxes import Horizontal
 from irscope.ui.widgets.dialogs import Question
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.loader import Loader

@@ -5,7 +5,6 @@ from typing import get_args
 
 from textual import on
 from textual.app import ComposeResult
-from textual.containers import Container
 
 from irscope.capture.records import Dispatch
 from irscope.triage.profiling.report import ProfileResult
@@ -19,6 +18,7 @@ from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, wrapped
 from irscope.ui.models.table import Table
 from irscope.ui.panels.panel import Panel, Select
+from irscope.ui.widgets.boxes import Container
 from irscope.ui.widgets.drawing import Drawing
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
