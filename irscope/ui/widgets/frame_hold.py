@@ -37,19 +37,21 @@ class FrameHold:
         self._app = app
         self._watched = [app, *app.screen.walk_children(Widget, with_self=True)]
         self.waiting: list[Callable[[], None]] | None = []
-        (batch := ExitStack()).enter_context(app.batch_update())
-        self._releasing = asyncio.create_task(self._release(batch))
+        self._batch = ExitStack()
+        self._batch.enter_context(app.batch_update())
+        self._drawing = asyncio.create_task(self._draw_when_calm())
+        self._drawing.add_done_callback(self._release)
 
-    async def _release(self, batch: ExitStack) -> None:
-        try:
-            with batch:
-                await self._calm(Loader.at_work)
-                waiting, self.waiting = self.waiting or [], None
-                for draw in waiting:
-                    draw()
-                await self._calm({})
-        finally:
-            FrameHold.current = None
+    async def _draw_when_calm(self) -> None:
+        await self._calm(Loader.at_work)
+        waiting, self.waiting = self.waiting or [], None
+        for draw in waiting:
+            draw()
+        await self._calm({})
+
+    def _release(self, _: object) -> None:
+        FrameHold.current = None
+        self._batch.close()
         for screen in self._app.screen_stack[-1:]:
             screen.check_idle()
 
