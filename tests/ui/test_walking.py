@@ -33,7 +33,6 @@ def walk_from_a_layers_name(user):
 
     user.press("p")
     assert user.panel == "Profile" and "matmul_Dx16x16" in user.row("times")
-    assert "%" in user.row("times")
     user.press("backspace", "[")
     assert "layers.1.input_norm" in user.row("dispatches")
     user.press("]")
@@ -85,6 +84,9 @@ def test_the_footer_has_the_keys_that_can_act_and_the_others_say_why(user):
     assert "No dispatch wrote it. It comes from: input0" in user.screen
     user.click("] walk")
     assert dispatch(user).index == 1 and "[ ] walk" in footer(user)
+    user.press("p")
+    assert "matmul_Dx3x6" in user.row("times") and "%" in user.row("times")
+    user.press("backspace")
     user.click("buffer#")
     assert user.panel == "Memory"
     user.click("◀")
