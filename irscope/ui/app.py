@@ -16,7 +16,7 @@ from textual.screen import Screen
 from irscope.capture.records import Snapshot
 from irscope.capture.schema import DamagedCapture
 from irscope.console import Console
-from irscope.support.errors import IrscopeError, UsageError
+from irscope.support.errors import IrscopeError
 from irscope.support.text import printable
 from irscope.ui import colours
 from irscope.ui.body import TALL, WIDE, Body
@@ -78,6 +78,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.body = Body(workspace)
         self.frame = Frame(self, workspace, self.body)
         self._main = MainScreen()
+        self._resizing = asyncio.Lock()
         self._arrival: Selection | None = None
         self._layers = console.layers
         self._kernel: object = None
@@ -334,8 +335,18 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.body.maximiser.maximise(pane)
 
     def action_resize(self, axis: str, direction: int) -> None:
-        if (pane := self.body.pane) and not resize(pane, axis, direction):
-            raise UsageError(f"This pane has no neighbour that can trade any more {axis}.")
+        if pane := self.body.pane:
+            self.run_worker(self._resize_pane(pane, axis, direction), group="resize")
+
+    async def _resize_pane(self, pane: Pane, axis: str, direction: int) -> None:
+        """Wait for the layout that earlier keys asked for, since sizes are taken from it."""
+        async with self._resizing:
+            while FrameHold.current:
+                await asyncio.sleep(0.002)
+            await self.wait_for_refresh()
+            if not resize(pane, axis, direction):
+                reason = f"This pane has no neighbour that can trade any more {axis}."
+                self.notify(reason, severity="warning")
 
     def action_clear(self) -> None:
         if (pane := self.body.pane) and pane.pattern:
