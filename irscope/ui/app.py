@@ -343,7 +343,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         async with self._resizing:
             while FrameHold.current:
                 await asyncio.sleep(0.002)
-            await self.wait_for_refresh()
+            await pane.wait_for_refresh()
             if not resize(pane, axis, direction):
                 reason = f"This pane has no neighbour that can trade any more {axis}."
                 self.notify(reason, severity="warning")
