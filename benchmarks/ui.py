@@ -244,7 +244,7 @@ def main(arguments: list[str] | None = None) -> None:
         name = f"{scale * 20} calls of {options.calls_of.name}"
         middle = ["5", "G", "\x15\x15\x15"]
         keys(f"the next dispatch, {name}", calls, middle, there_and_back)
-        keys(f"an edge and back, {name}", calls, [*middle, "/", "o_proj\r"], "]\x7f")
+        keys(f"an edge and back, {name}", calls, [*middle, "/", "lm_head\r"], "]\x7f")
         keys(f"the graph of dispatches, {name}", calls, [*middle, "d"], "kkkjjj")
         keys(f"the next call, {name}", calls, ["9", "g", "j", "j", "j", " "], "jjjkkk")
         keys(f"changing panel, {name}", calls, [*"2345789"], "12345789")
