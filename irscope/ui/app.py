@@ -36,7 +36,7 @@ from irscope.ui.models.help import KeyHelp
 from irscope.ui.models.selection import Selection
 from irscope.ui.panels.console import CommandLine
 from irscope.ui.panels.imports import import_picker
-from irscope.ui.panels.panel import Changed, Select
+from irscope.ui.panels.panel import Changed, Select, Selected
 from irscope.ui.settings import Settings
 from irscope.ui.trail import Place, Trail
 from irscope.ui.typed_ahead import TypedAhead
@@ -213,6 +213,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             ):
                 self._turn_to("Bytecode")
 
+    @on(Selected)
     def _sync(self) -> None:
         self.body.sync()
         self.frame.sync()

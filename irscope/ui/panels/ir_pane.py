@@ -162,7 +162,7 @@ class IrPane(Pane):
                 self.set_timer(_STAY_SECONDS, partial(self._locate, rows, follow=line is None))
             if then:
                 self.set_timer(_AHEAD_SECONDS, partial(self._read_ahead, rows, *then))
-            self.post_message(Changed())
+            self.app.post_message(Changed())
 
         self._loader.request(read_changes if self.diffing else read_listing, show)
 

@@ -28,8 +28,15 @@ class Select(Message):
         self.selection, self.panel = selection, panel
 
 
+class Selected(Message):
+    """The selection has been set. It is not carried along, as a later key may set another first."""
+
+
 class Changed(Message):
-    """A panel shows something else by itself, so other keys may be able to act."""
+    """A panel shows something else by itself, so other keys may be able to act.
+
+    It is posted to the app, since Textual stops a message at the widget whose task sent it.
+    """
 
 
 class Panel(Container, Generic[Data]):
@@ -159,14 +166,14 @@ class Panel(Container, Generic[Data]):
         self.fill(data)
         self._state = object()
         self.sync()
-        self.post_message(Changed())
+        self.app.post_message(Changed())
         while self._waiting:
             self.call_next(self._waiting.pop(0))
 
     def select(self, selection: Selection) -> None:
         """Make what the user picked here the selection, which the other panels follow."""
         self._followed = self.workspace.selection = selection
-        self.app.post_message(Select(selection))
+        self.app.post_message(Selected())
 
     def select_row(self, pane: Pane) -> None:
         if len(pane.rows) and (origins := pane.rows.origins(pane.cursor)):

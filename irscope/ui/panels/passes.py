@@ -233,7 +233,7 @@ class Passes(Panel[Snapshots]):
         self._ir.note_place()
         self.select_row(self._ir)
         self._history.mark_soon(self.workspace.selection.origins)
-        self.post_message(Changed())
+        self.app.post_message(Changed())
 
     @on(Pane.Chosen, "#ir")
     def _op_chosen(self) -> None:

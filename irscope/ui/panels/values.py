@@ -239,7 +239,7 @@ class Values(Panel[Memory]):
         self._elements.show(view(self._digest) if self._digest else Rows(), 0)
         self._summary.display = self._digest is not None
         self._summary.redraw()
-        self.post_message(Changed())
+        self.app.post_message(Changed())
 
     def _draw_summary(self, width: int, height: int) -> list[Line]:
         return self._digest.summary(width, height) if self._digest else []

@@ -50,6 +50,6 @@ class Loader:
                     if self._owner.is_running:
                         done(result)
                 except Exception as error:
-                    self._owner.post_message(self.Failed(explained(error)))
+                    self._owner.app.post_message(self.Failed(explained(error)))
         finally:
             self.is_busy = False
