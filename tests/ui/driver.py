@@ -19,6 +19,8 @@ from irscope.ui.panels import op_history
 from irscope.ui.widgets.frame_hold import FrameHold
 from irscope.ui.widgets.loader import Loader
 
+AT_ONCE = 0.001
+
 
 class User:
     """Each action returns once the screen has settled, unless it is told not to wait."""
@@ -55,7 +57,14 @@ class User:
     def _is_busy(self):
         groups = [worker.group for worker in self.app.workers]
         is_drawing = bool(Loader.at_work) or FrameHold.current is not None
-        return self.app.workspace.busy or is_drawing or groups != ["watch"]
+        return self.app.workspace.busy or is_drawing or groups != ["watch"] or self._has_more_due()
+
+    def _has_more_due(self):
+        """A message is still on its way, or a timer that was set for `AT_ONCE` has not fired."""
+        nodes = [self.app, *self.app.screen.walk_children(with_self=True)]
+        tasks = (t._task for node in nodes for t in node._timers if t._interval == AT_ONCE)
+        is_due = any(task and not task.done() for task in tasks)
+        return is_due or any(node.message_queue_size for node in nodes)
 
     def send(self, event):
         async def send():

@@ -14,7 +14,7 @@ from contextlib import contextmanager
 import pyte
 
 from tests.support import ROOT
-from tests.ui.driver import using
+from tests.ui.driver import AT_ONCE, using
 
 CAPTURE = ROOT / "tests/ui/mlp.irscope.xz"
 WIDTH, HEIGHT = 140, 40
@@ -41,6 +41,11 @@ class Terminal:
         return "\n".join(line.rstrip() for line in self._cells.display)
 
 
+def headless():
+    """It shows at once what the terminal shows when the cursor has rested."""
+    return using(CAPTURE, (WIDTH, HEIGHT), rest_seconds=AT_ONCE)
+
+
 @contextmanager
 def in_a_terminal(config_home):
     ours, theirs = pty.openpty()
@@ -63,7 +68,7 @@ def in_a_terminal(config_home):
 
 
 def test_the_terminal_shows_what_the_headless_app_does(tmp_path):
-    with using(CAPTURE, (WIDTH, HEIGHT)) as user, in_a_terminal(tmp_path) as terminal:
+    with headless() as user, in_a_terminal(tmp_path) as terminal:
         terminal.wait_for(user.screen)
         for keys in ("jjd", "2ss", "c", *"3j45", "jz", "z>", "?", "q1", "?q?q", "T6", ":goto 5\r"):
             user.press(*("enter" if key == "\r" else key for key in keys))
@@ -73,7 +78,7 @@ def test_the_terminal_shows_what_the_headless_app_does(tmp_path):
 
 def test_keys_typed_before_the_first_screen_are_all_done(tmp_path):
     keys = "jjd2jj3j4j5j6j"
-    with using(CAPTURE, (WIDTH, HEIGHT)) as user, in_a_terminal(tmp_path) as terminal:
+    with headless() as user, in_a_terminal(tmp_path) as terminal:
         terminal.type(keys)
         user.press(*keys)
         terminal.wait_for(user.screen)
