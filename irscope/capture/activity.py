@@ -23,7 +23,7 @@ class Activity(Struct, frozen=True):
     """The snapshot that a plan was read from. Its "steps" are then lines of that, from 1."""
 
     @classmethod
-    def of_plan(cls, events: Iterable[tuple[int, Event]], snapshot: int) -> Self:
+    def of_plan(cls, events: Iterable[tuple[int, Event]], snapshot: int | None) -> Self:
         """Record a plan's events, each with its line, in memory: a capture holds only what ran."""
         rows = _RowsInMemory()
         recorder = Recorder(rows)

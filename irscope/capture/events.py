@@ -135,6 +135,7 @@ class Dispatched(Struct, frozen=True):
     info: DispatchInfo | None = None
     finished: bool = False
     seconds: float | None = None
+    start: float | None = None
 
 
 class DispatchFinished(Struct, frozen=True):
