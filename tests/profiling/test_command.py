@@ -113,7 +113,9 @@ def test_the_perfetto_trace_has_the_profiles_times(profile, tmp_path):
         (begin.timestamp, end.timestamp) for begin, end in zip(marks[::2], marks[1::2])
     ]
     rows = sorted(found["kernels"], key=lambda row: row["dispatches"])
-    assert [end - begin for begin, end in kernels] == [round(row["total_ms"] * 1e6) for row in rows]
+    # The trace has whole nanoseconds, and a median of two may end in a half.
+    nanoseconds = pytest.approx([row["total_ms"] * 1e6 for row in rows], abs=0.5001)
+    assert [end - begin for begin, end in kernels] == nanoseconds
     assert whole[0] < kernels[0][0] <= kernels[0][1] <= kernels[1][0] < kernels[2][1] <= whole[1]
 
 

@@ -44,7 +44,8 @@ def test_work_on_two_devices_is_ordered_across_them(tmp_path):
         np.testing.assert_array_equal(machine.call("main", [x]), expected)
     assert [dispatch.device for dispatch in watch.dispatches] == [0, 1]
     assert len(watch.called("hal.fence.await")) == 1
-    theirs = in_iree(machine.module, tmp_path, "main", [x], 1, devices=["local-task"] * 2)
+    # With local-task, IREE 3.14 now and then crashes as it exits: see docs/iree-compatibility.md.
+    theirs = in_iree(machine.module, tmp_path, "main", [x], 1, devices=["local-sync"] * 2)
     np.testing.assert_array_equal(theirs, expected)
 
 
