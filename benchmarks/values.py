@@ -60,7 +60,7 @@ def calling(folder: Path, model: Model) -> None:
         writer = CaptureWriter.create(path, Program("model", "module"))
         writer.put_many([row for function in code for _, row in function])
         control = Control(Pipe()[0], writer, RunUntil())
-        recorder = PausingRecorder(control, code, info, ["cpu"], (), 1 << 62)
+        recorder = PausingRecorder(control, code, info, ["cpu"], (), 1 << 62, None)
         with Machine(module, [open_device("cpu", None)], observer=recorder) as machine:
             recorder.machine = machine
             recorder.watcher = summariser = Summariser(OwnLayouts(info), writer.put)
