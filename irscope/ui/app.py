@@ -54,6 +54,7 @@ _BRIEF_SECONDS = 0.1
 """A command that is over by then is drawn once, when it is done."""
 
 _QUIET_SECONDS = 0.3
+_LIFETIME_SECONDS = 365 * 24 * 3600
 
 
 class IrscopeApp(App[None], inherit_bindings=False):
@@ -82,6 +83,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self._arrival: Selection | None = None
         self._layers = console.layers
         self._kernel: object = None
+        self._notice_end: asyncio.TimerHandle | None = None
         self._profile = console.profile
         self._typed_ahead = TypedAhead(self, lambda: self.body.is_loading, self._press_late)
 
@@ -100,6 +102,19 @@ class IrscopeApp(App[None], inherit_bindings=False):
         self.workspace.console.begin()
         self._show_panel(_FIRST_PANELS.get(self.workspace.capture.program.kind, PANELS[0]))
         self.run_worker(self._watch(), group="watch")
+
+    def notify(self, message: str, *, timeout: float | None = None, **options: Any) -> None:
+        """Show plain text for a few seconds, in place of the notice before.
+
+        Textual must not time it: its timer spins for ever on a toast that expires as it is made.
+        """
+        if self._notice_end:
+            self._notice_end.cancel()
+        self.clear_notifications()
+        options.update(timeout=_LIFETIME_SECONDS, markup=False)
+        super().notify(printable(message), **options)
+        seconds = timeout or self.NOTIFICATION_TIMEOUT
+        self._notice_end = asyncio.get_running_loop().call_later(seconds, self.clear_notifications)
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key) or event.is_forwarded:
@@ -123,7 +138,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         """Do an action, or say why it cannot be done. A panel that is still reading cannot tell."""
         can_tell = name in ACTIONS and (self.body.panel.is_current or target is self)
         if name and can_tell and (reason := self.frame.obstacle(name)):
-            self.notify(printable(reason.partition("\n")[0]), severity="warning", markup=False)
+            self.notify(reason.partition("\n")[0], severity="warning")
         else:
             await self.run_action(call, target)
         self.frame.footer.redraw()
@@ -141,7 +156,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
 
     async def _watch(self) -> None:
         console = self.workspace.console
-        while True:
+        while not console.quit_requested:
             self._woken.clear()
             deadline = time.monotonic() + _BRIEF_SECONDS
             while console.busy and time.monotonic() < deadline:
@@ -154,12 +169,11 @@ class IrscopeApp(App[None], inherit_bindings=False):
                         await self._woken.wait()
                     continue
                 self.when_quiet()
+        self.exit()
 
     def poll(self) -> None:
         workspace = self.workspace
-        if workspace.console.quit_requested:
-            self.exit()
-        elif workspace.poll():
+        if not workspace.console.quit_requested and workspace.poll():
             if workspace.arrival is not self._arrival and workspace.session.stop:
                 self._show_what_matters()
             self._show_new_profile()
@@ -251,7 +265,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         try:
             return await super().run_action(action, *arguments, **options)
         except IrscopeError as error:
-            self.notify(printable(error.message), severity="warning", markup=False)
+            self.notify(error.message, severity="warning")
         except Exception as error:
             self.workspace.say(f"error: {explained(error)}", "error")
         return True
@@ -328,8 +342,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
         if self.workspace.busy or Loader.at_work:
             self.workspace.interrupt()
         else:
-            advice = f"Nothing is running. Press {self.workspace.key('quit')} to quit."
-            self.notify(advice, markup=False)
+            self.notify(f"Nothing is running. Press {self.workspace.key('quit')} to quit.")
 
     def action_maximise(self) -> None:
         if not self.body.maximiser.restore() and (pane := self.body.pane):

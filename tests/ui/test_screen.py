@@ -9,6 +9,7 @@ from textual.app import App
 from textual.containers import Horizontal
 from textual.screen import Screen
 from textual.widgets import Input
+from textual.widgets._toast import Toast
 
 from irscope.support.errors import UsageError
 from irscope.ui import colours
@@ -223,6 +224,40 @@ def test_keys_pressed_while_a_panel_first_loads_wait_for_it(key, pane):
         user.press(key, "g", "j", wait=False)
         user.settle()
         assert user.pane(pane).cursor == 1
+
+
+def notices(user):
+    return [str(toast.render()) for toast in user.app.screen.query(Toast)]
+
+
+def test_a_notice_that_is_drawn_late_does_not_freeze_the_screen(user, monkeypatch):
+    make = Toast.__init__
+
+    def make_an_hour_late(toast, notification):
+        notification.raised_at -= 3600
+        make(toast, notification)
+
+    monkeypatch.setattr(Toast, "__init__", make_an_hour_late)
+    user.app.NOTIFICATION_TIMEOUT = 3000
+    user.press("ctrl+c")
+    user.wait_until(lambda: notices(user) == ["Nothing is running. Press q to quit."])
+    user.press("4")
+    assert user.panel == "Fences"
+
+
+def test_a_notice_replaces_the_one_before_and_goes_by_itself(user):
+    user.app.NOTIFICATION_TIMEOUT = 3600
+    user.press("ctrl+c", "alt+left")
+    user.wait_until(lambda: notices(user) == ["There is no jump to go back from."])
+    user.app.NOTIFICATION_TIMEOUT = 0.01
+    user.press("ctrl+c")
+    user.wait_until(lambda: not notices(user))
+
+
+def test_quit_ends_the_app_though_commands_wait_behind_it(user):
+    for command in ("quit", "help"):
+        user.app.workspace.submit(command)
+    user.wait_until(lambda: user.app.return_code == 0)
 
 
 def test_no_private_name_of_textuals_is_used_or_overridden():
