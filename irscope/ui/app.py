@@ -110,11 +110,13 @@ class IrscopeApp(App[None], inherit_bindings=False):
         """
         if self._notice_end:
             self._notice_end.cancel()
-        self.clear_notifications()
+        # A notice is added by a message, so clearing goes through the same queue.
+        clear = partial(self.call_later, self.clear_notifications)
+        clear()
         options.update(timeout=_LIFETIME_SECONDS, markup=False)
         super().notify(printable(message), **options)
         seconds = timeout or self.NOTIFICATION_TIMEOUT
-        self._notice_end = asyncio.get_running_loop().call_later(seconds, self.clear_notifications)
+        self._notice_end = asyncio.get_running_loop().call_later(seconds, clear)
 
     async def on_event(self, event: events.Event) -> None:
         if not isinstance(event, events.Key) or event.is_forwarded:

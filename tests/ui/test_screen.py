@@ -247,8 +247,9 @@ def test_a_notice_that_is_drawn_late_does_not_freeze_the_screen(user, monkeypatc
 
 def test_a_notice_replaces_the_one_before_and_goes_by_itself(user):
     user.app.NOTIFICATION_TIMEOUT = 3600
-    user.press("ctrl+c", "alt+left")
-    user.wait_until(lambda: notices(user) == ["There is no jump to go back from."])
+    user.press("ctrl+c", ".")
+    expected = "Nothing is being searched for in this pane. Press / first."
+    user.wait_until(lambda: notices(user) == [expected])
     user.app.NOTIFICATION_TIMEOUT = 0.01
     user.press("ctrl+c")
     user.wait_until(lambda: not notices(user))
