@@ -23,12 +23,12 @@ class Activity(Struct, frozen=True):
     """The snapshot that a plan was read from. Its "steps" are then lines of that, from 1."""
 
     @classmethod
-    def of_plan(cls, events: Iterable[tuple[int, Event]], snapshot: int | None) -> Self:
-        """Record a plan's events, each with its line, in memory: a capture holds only what ran."""
+    def of_events(cls, events: Iterable[tuple[int, Event]], snapshot: int | None = None) -> Self:
+        """Record events in memory, each with its step or, if it is a snapshot's plan, its line."""
         rows = _RowsInMemory()
         recorder = Recorder(rows)
-        for line, event in events:
-            recorder.record(line, event)
+        for step, event in events:
+            recorder.record(step, event)
         return cls(
             buffers=rows.of(Buffer),
             fences=rows.of(Fence),

@@ -32,4 +32,4 @@ def assigned_buffers(capture: Capture) -> Activity | None:
     optimized = capture.select(Snapshot, last, largest.scope.rpartition("/")[0])
     module = capture.snapshot_text(optimized[0].index) if optimized else ""
     plan = list(xla_buffers.allocations(capture.snapshot_text(largest.index), module))
-    return Activity.of_plan(plan, largest.index) if plan else None
+    return Activity.of_events(plan, largest.index) if plan else None

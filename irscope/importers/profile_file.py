@@ -33,7 +33,7 @@ def import_profile_file(path: Path, writer: CaptureWriter) -> None:
 def read_profile_file(path: Path, name: str) -> tuple[Sequence[records.Dispatch], str | None]:
     """Return the dispatches, and why any are missing."""
     launches, gap = _read(path, name)
-    return Activity.of_plan(launches, snapshot=None).dispatches, gap
+    return Activity.of_events(launches).dispatches, gap
 
 
 def _read(path: Path, name: str) -> tuple[list[tuple[int, Dispatched]], str | None]:

@@ -21,6 +21,8 @@ from irscope.vm.values import element_type_of, parse_values, type_text, with_ele
 
 INITIALIZER = "__init"
 MAX_RANDOM_ELEMENTS = 1 << 28
+_ASYNC = "$async"
+"""Ends the name that torch-mlir gives the form of a function that takes fences."""
 _EXAMPLE_EXTENT = 8
 _TENSOR = re.compile(r"tensor<((?:[0-9?]+x)*)(complex<\w+>|\w+)[,>]")
 
@@ -99,7 +101,7 @@ class Signature(Struct, frozen=True):
         """Return the arguments that those `--input` specs give."""
         values = parse_values(specs, "".join(each.code for each in self.arguments))
         spare = values[len(self.arguments) :]
-        had_fences = self.is_async or self.name.endswith("$async")
+        had_fences = self.is_async or self.name.endswith(_ASYNC)
         if had_fences and len(spare) == 2 and all(each is None for each in spare):
             del values[-2:]  # The machine supplies the fences, unless our compiler removed them.
         return self.check(values)
@@ -140,7 +142,7 @@ def entry_points(module: Module) -> list[str]:
 def entry_point(module: Module, name: str | None = None) -> Signature:
     """Return the export of that name; by default the only one, or `main`."""
     public = entry_points(module)
-    plain = [each for each in public if not each.endswith("$async")] or public
+    plain = [each for each in public if not each.endswith(_ASYNC)] or public
     if name:
         name = name.removeprefix("@")
     elif len(plain) == 1:
@@ -158,7 +160,7 @@ def entry_point(module: Module, name: str | None = None) -> Signature:
     inputs, _, outputs = function.attrs.get(DECLARATION, "").partition(") -> (")
     is_marked = function.attrs.get("iree.abi.model") == "coarse-fences"
     ends_in_a_tensor = any(each.shape is not None for each in _declared(codes, inputs)[-1:])
-    is_named = name.endswith("$async") and not ends_in_a_tensor
+    is_named = name.endswith(_ASYNC) and not ends_in_a_tensor
     is_async = (is_marked or is_named) and codes.endswith("rr")
     origins = (origin for each in function.locations.values() for origin in origins_of(each))
     return Signature(

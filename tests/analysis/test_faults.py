@@ -7,11 +7,8 @@ from irscope.analysis.dispatches import launches
 from irscope.analysis.fences import fence_graph
 from irscope.analysis.findings import find_all
 from irscope.analysis.memory import memory
-from irscope.driver.building import preload_compiler
 from tests.analysis.captures import finding_of, recorded, rules
 from tests.support import cases, slow_unless
-
-preload_compiler()
 
 TABLE_BYTES = 1314971648 * 4
 LAYER_NORM_INPUTS = ("77x768xf32=1", "77x768xf32=2", "768xf32=1", "768xf32=0.5")

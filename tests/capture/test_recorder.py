@@ -41,7 +41,7 @@ def test_only_the_recorder_writes_what_the_devices_do():
 
 
 def recorded(*stream):
-    return Activity.of_plan(enumerate(stream), snapshot=1)
+    return Activity.of_events(enumerate(stream), snapshot=1)
 
 
 def test_signalling_a_join_signals_its_members():

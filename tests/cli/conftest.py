@@ -5,7 +5,6 @@ from typing import NamedTuple
 import pytest
 
 from irscope.cli.main import invoke
-from irscope.driver.building import preload_compiler
 
 
 class Outcome(NamedTuple):
@@ -17,7 +16,6 @@ class Outcome(NamedTuple):
 @pytest.fixture
 def irscope(capfd, monkeypatch):
     """Runs a command line in this process. Whatever goes wrong must be told as a user's error."""
-    preload_compiler()
 
     def run(*words, stdin=b""):
         monkeypatch.setattr(sys, "stdin", io.TextIOWrapper(io.BytesIO(stdin)))

@@ -43,7 +43,7 @@ def stream_plan(capture: Capture) -> Activity | None:
             for op in skeleton.ops:
                 if op.name.startswith("stream."):
                     plan.read(op)
-            return Activity.of_plan(plan.events, snapshot.index)
+            return Activity.of_events(plan.events, snapshot.index)
     return None
 
 
