@@ -22,6 +22,7 @@ from benchmarks.models import Model
 from benchmarks.processes import measure, tool
 
 MIN_COMPARED_MICROSECONDS = 20
+TURNS = 3
 _UNDER_NSIGHT = """
 import sys, irscope, irscope.vm.values
 program = irscope.compile(sys.argv[1], device="cuda")
@@ -95,10 +96,17 @@ def pytorch_flops(name: str) -> int | None:
     return counter.get_total_flops()
 
 
+def parts_of(profile: dict) -> tuple[float, float, float]:
+    """The host's part is without the delays, which only fill up."""
+    host = profile["host_ms"] - profile["delays_ms"]
+    return profile["kernels_ms"], profile["transfers_ms"], host
+
+
 def print_parts(name: str, device: str, words: list[object]) -> dict:
-    """Print the parts beside `benchmark`. The host's is without the delays, which only fill up."""
-    found, whole = irscope("profile", *words), irscope("benchmark", *words)["median_ms"]
-    parts = found["kernels_ms"], found["transfers_ms"], found["host_ms"] - found["delays_ms"]
+    """Print the parts beside `benchmark`. They take turns, and the quickest run of each counts."""
+    runs = [(irscope("profile", *words), irscope("benchmark", *words)) for _ in range(TURNS)]
+    found = min((profile for profile, _ in runs), key=lambda each: sum(parts_of(each)))
+    parts, whole = parts_of(found), min(timed["median_ms"] for _, timed in runs)
     figures = " | ".join(f"{each:.3f}" for each in (*parts, sum(parts), whole))
     print(f"| {name} | {device} | {figures} | {sum(parts) / whole:.3f} |", flush=True)
     return found

@@ -98,10 +98,11 @@ def _with_saved_calls(side: Side, other: Side, parent: Parent) -> Side:
     with Capture.open(other.file.path) as capture:
         for call in capture.function_calls():
             inputs = []
-            for tensor in capture.inputs(call.index):
+            for position, tensor in enumerate(capture.inputs(call.index)):
                 if tensor.data is None:
                     return side
-                (path := parent.folder / f"{tensor.name}.bin").write_bytes(tensor.data)
+                path = parent.folder / f"call{call.index:d}.input{position}.bin"
+                path.write_bytes(tensor.data)
                 inputs.append(f"{tensor.type}=@{path}")
             calls.append(CallSpec(call.function, tuple(inputs)))
     if side.options.function and calls:
