@@ -91,6 +91,8 @@ class LoopSchedule(Schedule, frozen=True):
     """All the tiles of a column take turns at that fetching, where otherwise each does it all."""
     pairs: bool = False
     """Small integers are multiplied and added for both steps of a reduction unrolled by 2."""
+    spread: int = -1
+    """The loop whose unrolled rows lie as far apart as they can, so each is read as a stream."""
 
     def step(self, loop: int) -> int:
         count = self.unroll[loop] if loop < len(self.unroll) else 1

@@ -5,8 +5,11 @@ import platform
 import numpy as np
 import pytest
 
-from irscope.compiler.kernels.attributes import Tiled
+from irscope.compiler.kernels.attributes import LoopSchedule, Tiled
+from irscope.compiler.kernels.passes.scheduling import PlanSchedules
+from irscope.compiler.kernels.structure import fused_ops_of, kernels_of
 from irscope.compiler.options import CompileOptions
+from irscope.compiler.passes import PassManager
 from irscope.compiler.pipeline import compile_source
 from irscope.ir.dialects import flow, memref, scf, vector
 from irscope.support.errors import CompileError
@@ -23,6 +26,15 @@ NARROWER = ["x86-64", "x86-64-v3"] if platform.machine() == "x86_64" else []
 def dispatched(text):
     options = CompileOptions(find_target("host"), compile_to="flow")
     return [op.kernel for op in compile_source(text, "test.mlir", options).ir.walk(flow.Dispatch)]
+
+
+def loop_schedules(text, word):
+    """Those that are planned for the kernels with that word in their names."""
+    options = CompileOptions(find_target("host"), compile_to="flow")
+    module = compile_source(text, "test.mlir", options).ir
+    PassManager().run(module, [PlanSchedules(options)], "kernels")
+    kernels = (kernel for kernel in kernels_of(module) if word in kernel.name)
+    return [LoopSchedule.of(fused.op) for kernel in kernels for fused in fused_ops_of(kernel)]
 
 
 def drawn(seed, letters, choices=(1, 2, 3, 7, 16, 17, 32, 48, 50, 77, 130)):
@@ -55,6 +67,24 @@ def test_contraction_with_epilogue(formula, seed):
         added = [(result, out), (program.read(out[-1], bias), out[-1])]
         result, expected = program.stage(out, added, out, ADD), expected + bias
     program.check(result, expected.astype("f4"), target=target)
+
+
+@pytest.mark.parametrize(("rows", "dynamic"), [(256, ""), (131, ""), (70, "m"), (3, "m")])
+def test_a_large_matrix_times_a_vector_is_read_in_streams_and_added_once(rows, dynamic):
+    random = np.random.default_rng(0)
+    matrix, x, y = (random.standard_normal(shape, "f4") for shape in [(rows, 500), 500, rows])
+    size = "?" if dynamic else rows
+    text = f"""func.func @main(%a: tensor<{size}x500xf32>, %x: tensor<500xf32>,
+                               %y: tensor<{size}xf32>) -> tensor<{size}xf32> {{
+      %negated = arith.negf %y : tensor<{size}xf32>
+      %own = util.optimization_barrier %negated : tensor<{size}xf32>
+      %sum = linalg.matvec ins(%a, %x : tensor<{size}x500xf32>, tensor<500xf32>)
+        outs(%own : tensor<{size}xf32>) -> tensor<{size}xf32>
+      return %sum : tensor<{size}xf32>
+    }}"""
+    assert [each.spread for each in loop_schedules(text, "matvec")] == [0]
+    (found,) = run(text, matrix, x, y)
+    np.testing.assert_allclose(found, matrix.astype("f8") @ x - y, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(12))

@@ -13,7 +13,7 @@ from irscope.compiler.kernels.emit import reductions
 from irscope.compiler.kernels.emit.body import Body, Known
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.cpu.pairs import PairedProducts
-from irscope.compiler.kernels.emit.cpu.prefetch import Prefetcher
+from irscope.compiler.kernels.emit.cpu.prefetch import Prefetcher, prefetch_lines
 from irscope.compiler.kernels.emit.indices import times
 from irscope.compiler.kernels.emit.loops import Point, Span, Tile, Walker, points, repeat
 from irscope.compiler.kernels.emit.memory import Memory, View, row_major
@@ -34,6 +34,8 @@ class OpEmitter(Struct, frozen=True):
     starts: Sequence[Source]
     results: Sequence[Sequence[View]]
     """Each place that each result goes to, by the fused op's loops."""
+    ahead: View | None = None
+    """What is read next. Its element for each point is prefetched."""
 
     @staticmethod
     def of(
@@ -84,20 +86,38 @@ class OpEmitter(Struct, frozen=True):
 
         Results that are not reduced are written, once all the points have been read.
         """
-        fused, reader, yielded = self.fused, reader or Reader(self.memory, tile), []
+        fused, reader = self.fused, reader or Reader(self.memory, tile)
         plain = [n for n in range(len(fused.results)) if n not in fused.reduced]
         read = [
             *zip(fused.inputs, self.inputs),
             *((fused.starts[n], self.starts[n]) for n in plain),
         ]
-        for point, so_far in zip(tile, accumulators):
-            known: dict[Value, Known] = dict(zip(self.body.accumulators, so_far))
+        yielded: list[Carried] = [[] for _ in tile]
+        if self.ahead:
+            prefetch_lines(self.memory, self.ahead, tile)
+        for number in self._order(tile):
+            point = tile[number]
+            known: dict[Value, Known] = dict(zip(self.body.accumulators, accumulators[number]))
             known |= {x.argument: reader.read(at, point) for x, at in read if x.argument.users}
-            yielded.append(self.body.at(point.position, point.mask, known).run(fused.op.body))
+            yielded[number] = self.body.at(point.position, point.mask, known).run(fused.op.body)
         for point, values in zip(tile, yielded):
             for number in plain:
                 write(self.memory, self.results[number], point, values[number])
         return [[values[number] for number in fused.reduced] for values in yielded]
+
+    def _order(self, tile: Sequence[Point]) -> Sequence[int]:
+        """Return the order in which a register tile's points need the fewest registers.
+
+        The operand with more elements in the tile is taken one at a time, and the other is held.
+        """
+        counts = self.schedule.unroll
+        if not counts or not self.fused.is_contraction:
+            return range(len(tile))
+        widest = max(self.fused.inputs, key=lambda each: math.prod(counts[x] for x in each.loops))
+        users: dict[tuple[Affine, ...], list[int]] = {}
+        for number, point in enumerate(tile):
+            users.setdefault(tuple(point.position[x] for x in widest.loops), []).append(number)
+        return [number for numbers in users.values() for number in numbers]
 
     def _run(self) -> None:
         peels = self.schedule.peel or not self.fused.is_contraction

@@ -118,12 +118,14 @@ class Walker(Struct, frozen=True):
             if count > step and count % step:
                 last = Span(span.start + (count - step), affine(step), step)
                 return [(Span(span.start, affine(count - count % step), step), step), (last, step)]
+        even, rest = span.count // step * step, span.count % step
+        if loop == self.schedule.spread and span.multiple % step:
+            # A row that is repeated must be so within one iteration, so the rest has its own.
+            return [(Span(span.start, even, step), step), (Span(span.start + even, rest), step)]
         is_long = self.indices.bounds(span.count)[1] >= MIN_PEELED_STEPS * self.schedule.lanes
         peels = self.peels and (is_long or self.schedule.peel)
         if loop != self.schedule.vectorize or span.multiple % step == 0 or not peels:
             return [(span, step)]
-        even = span.count // step * step
-        rest = span.count % step
         tail = Span(span.start + even, rest, math.gcd(span.multiple, step))
         return [(Span(span.start, even, step), step), (tail, self.schedule.lanes)]
 
@@ -142,7 +144,10 @@ class Walker(Struct, frozen=True):
                 None if n < sure else indices.below(c, span.count) for n, c in enumerate(chunks)
             )
             return [Slot(span.start + chunk, mask) for chunk, mask in zip(chunks, masks)]
-        rows = [done + row for row in range(int(min(step, most)))]
+        first, gap = done, affine(1)
+        if loop == self.schedule.spread:
+            first, gap = done // step, span.count.ceildiv(step)
+        rows = [first + gap * row for row in range(int(min(step, most)))]
         if not is_even:
             rows[1:] = [indices.least(row, span.count - 1) for row in rows[1:]]
         return [Slot(span.start + row) for row in rows]

@@ -5,8 +5,8 @@ from collections.abc import Sequence
 from irscope.compiler.kernels.attention import Attention
 from irscope.compiler.kernels.attributes import OnlineSoftmax
 from irscope.compiler.kernels.emit.attention.cpu_loops import (
-    KEYS_FOR_FEW_QUERIES,
     MAX_FEW_QUERIES,
+    keys_for_few_queries,
     register_tile,
     stack_bytes,
 )
@@ -52,7 +52,7 @@ def _for_cpu(attention: Attention, target: Target) -> OnlineSoftmax:
     """Return the largest tile that the stack holds; the smallest if it holds none."""
     length = 1 if attention.row_loop is None else attention.rows[attention.row_loop]
     if isinstance(length, int) and length <= MAX_FEW_QUERIES:
-        return OnlineSoftmax((length, KEYS_FOR_FEW_QUERIES))
+        return OnlineSoftmax((length, keys_for_few_queries(attention)))
     step = register_tile(target)[0] * target.vector_bits // F32.bits
     tiles = [(2 * step, 48), (2 * step, 24), (step, 48), (step, 24)]
     if isinstance(length, int) and -length % (2 * step) >= step:

@@ -15,7 +15,7 @@ from msgspec.structs import replace
 from irscope.compiler.kernels.attention import Attention
 from irscope.compiler.kernels.attributes import LoopSchedule, OnlineSoftmax, Tiled
 from irscope.compiler.kernels.emit.attention import points as steps
-from irscope.compiler.kernels.emit.attention.cpu_loops import KEYS_FOR_FEW_QUERIES, loop_schedules
+from irscope.compiler.kernels.emit.attention.cpu_loops import keys_for_few_queries, loop_schedules
 from irscope.compiler.kernels.emit.attention.masks import VALUE_SCALE, Masked, masked_tile
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.fused_ops import OpEmitter, source
@@ -25,7 +25,7 @@ from irscope.compiler.kernels.emit.memory import View
 from irscope.compiler.kernels.emit.tiled import own_tile
 from irscope.compiler.kernels.emit.tiles import Reader, Source, write
 from irscope.compiler.kernels.structure import FusedOp, Operand, writes_of
-from irscope.ir.affine import Affine, affine
+from irscope.ir.affine import Affine, AffineMap, affine, dim
 from irscope.ir.core import Value
 from irscope.ir.dialects import arith, math, vector
 from irscope.ir.types import F32
@@ -62,7 +62,7 @@ def lower(schedule: OnlineSoftmax, lowering: Lowering) -> None:
 
         def one_query(number: Affine, _: Carried) -> Carried:
             alone = [*batch, Span(queries.start + number, affine(1))]
-            _Workgroup(lowering, attention, (1, KEYS_FOR_FEW_QUERIES), alone).emit()
+            _Workgroup(lowering, attention, (1, keys_for_few_queries(attention)), alone).emit()
             return []
 
         code, count = lowering.code, lowering.indices.scalar(queries.count)
@@ -190,7 +190,8 @@ class _Workgroup:
         key = self._staged(attention.key, spans, self.own, self.reduced)
         query = self.query.view(spans, self.row, self.reduced)
         scores = self.scores.view(spans, self.row, self.own)
-        self._run(attention.products, spans, [query, key], self.code.constant(0.0, F32), scores)
+        zero, values = self.code.constant(0.0, F32), self._ahead(attention.value, self.reduced, 0)
+        self._run(attention.products, spans, [query, key], zero, scores, values)
 
         def adjust(here: list[Point], reader: Reader) -> None:
             # All are read before any is written, since a key past the end repeats the last one.
@@ -230,7 +231,8 @@ class _Workgroup:
         spans = [*self.padded, self.columns, keys]
         value = self._staged(self.attention.value, spans, self.reduced, self.own)
         powers = self.scores.view(spans, self.row, self.reduced)
-        self._run(self.attention.mixing, spans, [powers, value], self._sums, self._sums)
+        next_keys = self._ahead(self.attention.key, self.own, self.keys)
+        self._run(self.attention.mixing, spans, [powers, value], self._sums, self._sums, next_keys)
 
     def _staged(self, operand: Operand, spans: list[Span], key_loop: int, along: int) -> Source:
         """Return a tile of keys or values, which is widened first if it is read singly."""
@@ -324,18 +326,38 @@ class _Workgroup:
     def _sums(self) -> View:
         return self.sums.view([*self.padded, self.columns], self.row, self.own)
 
+    def _ahead(self, operand: Operand, key_loop: int, distance: int) -> View | None:
+        """Return keys or values from `distance` keys on, in the other contraction's loops.
+
+        Few queries use each of them so briefly that memory would otherwise idle half the time.
+        """
+        given = source(self.lowering.body, operand)
+        if self.lies_across or not isinstance(given, View):
+            return None
+        loops = [*map(dim, range(self.own)), dim(self.reduced), dim(self.own)]
+        loops[key_loop] += distance
+        axes = tuple(axis.substitute(loops) for axis in operand.indexing.results)
+        return given.through(AffineMap(len(loops), axes))
+
     def _run(
-        self, fused: FusedOp, spans: list[Span], inputs: list[Source], start: Source, result: View
+        self,
+        fused: FusedOp,
+        spans: list[Span],
+        inputs: list[Source],
+        start: Source,
+        result: View,
+        ahead: View | None = None,
     ) -> None:
         self.code.origins = fused.op.origins
         accumulators = [fused.starts[number].argument for number in fused.reduced]
         body = replace(self.lowering.body, accumulators=accumulators)
-        OpEmitter(fused, self.schedules[fused], body, spans, inputs, [start], [[result]]).emit()
+        schedule = self.schedules[fused]
+        OpEmitter(fused, schedule, body, spans, inputs, [start], [[result]], ahead).emit()
 
     def _update_rows(
         self, inputs: list[_Buffer], outputs: list[_Buffer], compute: Callable[..., Carried]
     ) -> None:
-        schedule = self._along(self.row) if self.row is not None else LoopSchedule()
+        schedule = self._along(self.row) if self.lies_across else LoopSchedule()
         read, written = (
             [x.view(self.padded, self.row) for x in each] for each in (inputs, outputs)
         )
@@ -394,7 +416,8 @@ class _Workgroup:
         peels = schedule.vectorize != self.row
         Walker(self.indices, spans, schedule, peels).walk(loops, {}, [], visit)
 
-    def _along(self, loop: int, unroll: Mapping[int, int] = {}) -> LoopSchedule:
+    def _along(self, loop: int | None, unroll: Mapping[int, int] = {}) -> LoopSchedule:
+        assert loop is not None
         counts = tuple(unroll.get(each, 1) for each in range(self.reduced + 1))
         return LoopSchedule(counts, loop, self.lanes)
 

@@ -10,7 +10,7 @@ from irscope.targets import Target
 
 MAX_FEW_QUERIES = 8
 """More are worth vectors of their own."""
-KEYS_FOR_FEW_QUERIES = 64
+_FEW_QUERIES_TILE_BYTES = 4096
 _MAX_UNROLLED = 4
 
 
@@ -20,6 +20,12 @@ def register_tile(target: Target) -> tuple[int, int]:
     return vectors, min(_accumulators(target) // vectors, 8)
 
 
+def keys_for_few_queries(attention: Attention) -> int:
+    """Return the keys of a tile, which is short so that its reading overlaps the work before."""
+    key_bytes = attention.depth * attention.key.tensor.tensor.element.bytes
+    return next((keys for keys in (64, 32) if keys * key_bytes <= _FEW_QUERIES_TILE_BYTES), 16)
+
+
 def stack_bytes(attention: Attention, queries: int, keys: int) -> int:
     """Return the most that the buffers for a tile of many queries take."""
     width, columns = max(attention.depth, attention.columns), attention.columns
@@ -27,7 +33,7 @@ def stack_bytes(attention: Attention, queries: int, keys: int) -> int:
     if any(each.tensor.tensor.element is not F32 for each in (attention.key, attention.value)):
         elements += keys * width
     if attention.may_have_few_queries:
-        elements += width + 2 * columns + KEYS_FOR_FEW_QUERIES + 4
+        elements += width + 2 * columns + keys_for_few_queries(attention) + 4
     return elements * F32.bytes
 
 

@@ -10,7 +10,7 @@ from functools import reduce
 
 from irscope.compiler.kernels.attributes import LoopSchedule
 from irscope.compiler.kernels.emit.indices import Indices, times
-from irscope.compiler.kernels.emit.loops import Span
+from irscope.compiler.kernels.emit.loops import Point, Span
 from irscope.compiler.kernels.emit.memory import Memory, Position, View
 from irscope.compiler.kernels.structure import FusedOp
 from irscope.ir.affine import Affine, affine
@@ -56,6 +56,14 @@ class Prefetcher:
         ahead = weights.index(first) + times(done, pace)
         for line in range(0, max(pace.constant, 1), _LINE_BYTES // weights.element.bytes):
             self._memory.prefetch(weights.buffer, ahead + line)
+
+
+def prefetch_lines(memory: Memory, view: View, tile: Sequence[Point]) -> None:
+    """Prefetch what these points would read of a view, once for each cache line."""
+    line = _LINE_BYTES // view.element.bytes
+    wanted = (memory.indices.simplify(view.index(point.position)) for point in tile)
+    for index in dict.fromkeys(each - each.constant % line for each in wanted):
+        memory.prefetch(view.buffer, index)
 
 
 def _as_counter(indices: Indices, expression: Affine) -> Affine:
