@@ -138,16 +138,15 @@ def dataflow(capture: Capture) -> Dataflow:
             updated = work.info.kept or kept.get(work.info.kernel, ()) if work.info else ()
             uses[work.index] = _launch(work, updated, memory)
     _name_results(capture, memory)
-    name_of = cache(source.name)
+    name_of = cache(source.tensor_name)
 
     def flow(use: _Use) -> Flow:
         if use.tensor is None:
             return Flow()
-        name = use.tensor.name or name_of(use.tensor.origins)
         outputs = sorted({it.dispatch for it in use.writers if isinstance(it, _Output)})
         output = use.output
         return Flow(
-            name=f"for {name}" if name and use.tensor.is_temporary else name,
+            name=name_of(use.tensor),
             origins=use.tensor.origins,
             reads=output is None or bool(use.writers),
             written_by=tuple(outputs),

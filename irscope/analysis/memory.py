@@ -279,9 +279,8 @@ def _place(info: TensorInfo, known: Mapping[str, int], source: SourceText) -> Pl
             if sizes[axis] == "?" and (size := evaluate(formula, known)) is not None:
                 sizes[axis] = str(size)
         spelt = f"{shaped[1] or ''}{'x'.join(sizes)}x{shaped[3]}"
-    name = info.name or source.name(info.origins)
     return PlacedTensor(
-        f"for {name}" if name and info.is_temporary else name,
+        source.tensor_name(info),
         spelt,
         evaluate(info.offset, known),
         evaluate(info.size, known),

@@ -40,6 +40,10 @@ class Pool(Struct, frozen=True):
     """The dispatch at which the most bytes are in use."""
     most_in_use: int
 
+    @property
+    def in_use_at_fullest(self) -> list[LiveRange]:
+        return [each for each in self.ranges if each.first <= self.fullest <= each.last]
+
 
 def pool_of(capture: Capture, allocation: Allocation) -> Pool | None:
     """Return the live ranges of a transient, unless its dispatches all bind the same bytes."""

@@ -13,6 +13,7 @@ from irscope.vm.executables import RegisterUsage
 if TYPE_CHECKING:
     from irscope.capture.reader import Capture
     from irscope.capture.records import RunningPass
+    from irscope.vm.debug_info import TensorInfo
 
 _SYMBOL = re.compile(r'@(?:[\w$.\-]+|"[^"]*")')
 
@@ -22,6 +23,12 @@ def sizes_by_name(sizes: Mapping[str, int]) -> str:
 
 
 def location(origins: Origins) -> str | None:
+    """Return the most telling origin for JSON, with all that its `loc(...)` says."""
+    return origins[0].in_full if origins else None
+
+
+def place_of(origins: Origins) -> str | None:
+    """Return the most telling origin for a sentence."""
     return str(origins[0]) if origins else None
 
 
@@ -72,6 +79,11 @@ class SourceText:
         """Return an op's result and its name, as `%scores = linalg.matmul`."""
         start = OP_START.match(self.line((origin,)) or "")
         return start[0].strip() if start else None
+
+    def tensor_name(self, tensor: "TensorInfo") -> str | None:
+        """Return `%scores`; or `for %scores` if it is a temporary that was made for that op."""
+        name = tensor.name or self.name(tensor.origins)
+        return f"for {name}" if name and tensor.is_temporary else name
 
     def name(self, origins: Origins) -> str | None:
         """Return `table` for `loc("table")`, or else the op's result in the source: `%scores`."""

@@ -185,9 +185,12 @@ class Debugger:
         """Return what `irscope check --json` prints, running again without any edits."""
         return findings.document(self._full_verdict())
 
-    def bug_report(self, reduced: str | os.PathLike[str] | None = None) -> str:
+    def bug_report(
+        self, reduced: str | os.PathLike[str] | None = None, *, with_inputs: bool = False
+    ) -> str:
         """Return what `irscope check --format markdown` prints. It checks as `check` does."""
-        report = BugReport(self._session, reduced=Path(reduced) if reduced else None)
+        path = Path(reduced) if reduced else None
+        report = BugReport(self._session, reduced=path, with_inputs=with_inputs)
         return report.markdown(self._full_verdict())
 
     def _full_verdict(self) -> Verdict:

@@ -28,6 +28,7 @@ from irscope.support.errors import INTERRUPTED, UsageError
     help="markdown is a bug report, with the command, the versions and a small program.",
 )
 @click.option("--reduced", type=PATH, metavar="FILE", help="What `reduce` wrote, for that report.")
+@click.option("--with-inputs", is_flag=True, help="Spell out small input files in that report.")
 @json_option
 def command(
     file: str,
@@ -37,6 +38,7 @@ def command(
     tolerance: Tolerance,
     format: str,
     reduced: Path | None,
+    with_inputs: bool,
     as_json: bool,
 ) -> int:
     """Compile and run, or read a log, and explain what is wrong and what was not checked.
@@ -61,8 +63,9 @@ def command(
 
     if as_json and format == "markdown":
         raise UsageError("--json and --format markdown exclude each other")
-    if reduced and format != "markdown":
-        raise UsageError("--reduced is for a bug report", hint="add --format markdown")
+    if (reduced or with_inputs) and format != "markdown":
+        flag = "--reduced" if reduced else "--with-inputs"
+        raise UsageError(f"{flag} is for a bug report", hint="add --format markdown")
     report = None
 
     def show(verdict: Verdict) -> None:
@@ -78,7 +81,8 @@ def command(
     with headless(file, options, on_unfinished=show) as session:
         if format == "markdown":
             arguments = [f"--expected-output={spec}" for spec in expected] + tolerance.arguments()
-            report = BugReport(session, ["--quick", *arguments] if quick else arguments, reduced)
+            arguments = ["--quick", *arguments] if quick else arguments
+            report = BugReport(session, arguments, reduced, with_inputs=with_inputs)
         if session.resume().reason == "interrupted" or session.exit_status == INTERRUPTED:
             raise KeyboardInterrupt
         verdict = verdict_so_far(session) if quick else check_in_full(session)

@@ -6,20 +6,9 @@ from pathlib import Path
 import click
 from click.shell_completion import CompletionItem
 
-import irscope
 from irscope.cli.output import echo
-from irscope.driver.spelling import flags_in
+from irscope.cli.samples import PREFIX, samples
 from irscope.support.errors import UsageError
-from irscope.support.text import did_you_mean
-
-_INPUT_FLAGS = ("--input", "--call")
-
-
-def samples() -> dict[str, Path]:
-    """Return the samples, which are in the package in a wheel and beside it in a checkout."""
-    package = Path(irscope.__file__).parent
-    folder = package / "samples" if (package / "samples").is_dir() else package.parent / "samples"
-    return {path.stem: path for path in sorted(folder.glob("*.mlir"))}
 
 
 def _complete(_context: click.Context, _: click.Parameter, start: str) -> list[CompletionItem]:
@@ -32,6 +21,8 @@ def _complete(_context: click.Context, _: click.Parameter, start: str) -> list[C
 def command(name: str | None, options: tuple[str, ...]) -> int:
     """List the samples and open one. OPTIONS are those of `irscope tui`.
 
+    Every other command takes a sample as its FILE, with its inputs: `irscope check demo:race`.
+
     \b
     Examples:
       irscope demo
@@ -43,16 +34,8 @@ def command(name: str | None, options: tuple[str, ...]) -> int:
         raise UsageError("this installation of irscope has no samples")
     if name is None and not (name := _choose(known)):
         return 0
-    numbered = {str(number): path for number, path in enumerate(known.values(), start=1)}
-    if not (path := (known | numbered).get(name.removesuffix(".mlir"))):
-        hint = did_you_mean(name, known) or f"there are {', '.join(known)}"
-        raise UsageError(f"there is no sample '{name}'", hint=hint)
-    if path.is_relative_to(Path.cwd()):
-        path = path.relative_to(Path.cwd())  # Messages and the screen then show a short name.
-    flags = _flags_of(path)
-    if any(word.startswith(_INPUT_FLAGS) for word in options):
-        flags = [flag for flag in flags if not flag.startswith(_INPUT_FLAGS)]
-    return invoke(["tui", str(path), *flags, *options])
+    numbered = {str(number): each for number, each in enumerate(known, start=1)}
+    return invoke(["tui", PREFIX + numbered.get(name, name), *options])
 
 
 def _choose(known: dict[str, Path]) -> str | None:
@@ -60,6 +43,7 @@ def _choose(known: dict[str, Path]) -> str | None:
     for number, (name, path) in enumerate(known.items(), start=1):
         echo(f"{number:2}  {name:{width}}  {_summary(path)}".rstrip())
     echo(f"\nThey are in {path.parent}. `irscope demo NAME` opens one.")
+    echo("Any other command takes one as demo:NAME, as in `irscope check demo:race`.")
     if not (sys.stdin.isatty() and sys.stdout.isatty()):
         return None
     first = max(known, key=lambda name: "Start here" in _summary(known[name]))
@@ -70,10 +54,3 @@ def _summary(path: Path) -> str:
     with path.open(encoding="utf-8") as file:
         first = file.readline(200)
     return first.removeprefix("//").strip() if first.startswith("//") else ""
-
-
-def _flags_of(path: Path) -> list[str]:
-    """Return the flags in the sample's flag file, whose `@` paths are relative to it."""
-    file = path.with_suffix(".flags")
-    flags = flags_in(file) if file.exists() else ()
-    return [flag.replace("=@", f"=@{path.parent}/") for flag in flags]

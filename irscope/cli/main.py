@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, NoReturn
 import click
 
 from irscope.cli.output import BROKEN_PIPE, abandon_stdout, exit_status_of, note
+from irscope.cli.samples import with_samples
 from irscope.driver import pasting, spelling
 from irscope.support import environment
 from irscope.support.text import did_you_mean
@@ -96,7 +97,8 @@ def irscope() -> None:
     """What did the compiler and the runtime do with my program, and where did it go wrong?
 
     FILE is MLIR text, a .vmfb, a pass log, a trace log, an .ireereplay, an .ireeprof or a
-    capture. It may be compressed, and `-` is stdin. `irscope FILE` is short for `irscope tui FILE`.
+    capture. It may be compressed, `-` is stdin, and demo:NAME is a sample. `irscope FILE` is short
+    for `irscope tui FILE`.
     """
 
 
@@ -107,7 +109,7 @@ def invoke(arguments: list[str]) -> int:
         line = _with_command(arguments)
         command = irscope.get_command(click.Context(irscope), line[0]) if line else None
         if command and not command.context_settings.get("ignore_unknown_options"):
-            line = [line[0], *spelling.normalise(line[1:], command, note)]
+            line = [line[0], *spelling.normalise(with_samples(line[1:], command), command, note)]
         status: int | None = irscope.main(line, "irscope", standalone_mode=False)
         return status
 

@@ -19,7 +19,7 @@ if TYPE_CHECKING:
 @program_options
 @value_options
 @click.option("--format", type=click.Choice(["text", "json", "dot"]), default="text")
-@click.option("--all", "unfolded", is_flag=True, help="Fences, calls, graphs: fold nothing.")
+@click.option("--all", "unfolded", is_flag=True, help="Fold no constants, fences or calls.")
 @click.option("--limits-of", metavar="TARGET", help="Dispatches: use this target's limits.")
 @at_call_option
 @json_option
@@ -76,7 +76,6 @@ def _report(
     from irscope.analysis.calls import calls_of, numbered_call
     from irscope.analysis.code_usage import measured_launches
     from irscope.analysis.fences import fence_graph
-    from irscope.analysis.memory import memory as memory_of
     from irscope.analysis.reports import calls, dataflow, dispatches, fences, memory
     from irscope.targets import find_target
 
@@ -85,8 +84,8 @@ def _report(
         run = calls_of(capture, call)
         return calls.document(run) if format == "json" else calls.lines(run, unfolded)
     if subject == "memory":
-        model = memory_of(capture, call)
-        return memory.document(model) if format == "json" else memory.lines(model)
+        model = memory.report_of(capture, call)
+        return memory.document(model) if format == "json" else memory.lines(model, unfolded)
     if subject == "fences":
         graph = fence_graph(capture, call)
         if format == "json":

@@ -8,6 +8,7 @@ from fnmatch import fnmatchcase
 from functools import cache
 from typing import IO
 
+from irscope.analysis.wording import location
 from irscope.capture.reader import Capture, unnamed_argument
 from irscope.capture.records import Argument, Dispatch
 from irscope.capture.registers import Reading
@@ -108,7 +109,7 @@ def _entry(capture: Capture, step: Step, returned: list[Reading] | None) -> dict
         "function": instruction.function,
         "offset": instruction.offset,
         "op": instruction.op,
-        "location": describe.location(instruction.origins),
+        "location": location(instruction.origins),
     }
     if not instruction.callee:
         return entry | {"reads": _readings(step.operands), "writes": _readings(step.writes)}

@@ -23,10 +23,6 @@ def site(instruction: Instruction) -> str:
     return f"{instruction.function}+{instruction.offset:04X}"
 
 
-def location(origins: Origins) -> str | None:
-    return str(origins[0]) if origins else None
-
-
 def at(origins: Origins) -> str:
     return f" at {origins[0]}" if origins else ""
 

@@ -5,6 +5,7 @@ from pathlib import Path
 
 from irscope.analysis.dataflow import find_dispatches
 from irscope.analysis.reports import by_name, dataflow
+from irscope.analysis.wording import place_of, short_location
 from irscope.capture.registers import Reading, Ref
 from irscope.console import describe, kernels
 from irscope.console.breaking import breakpoint_table
@@ -65,7 +66,7 @@ def _buffers(console: Console) -> Iterator[str]:
     rows = (
         (
             *(f"buffer#{b.id}", b.bytes, b.bytes and format_bytes(b.bytes), b.category, b.device),
-            *(b.allocated_at, describe.location(b.origins)),
+            *(b.allocated_at, place_of(b.origins)),
         )
         for b in state.capture.buffers()
         if state.is_live(b)
@@ -78,7 +79,7 @@ def _fences(console: Console) -> Iterator[str]:
     rows = (
         (
             *(f"fence#{f.id}", status, f.device, f.created_at),
-            *(",".join(map(str, f.joins)) or None, describe.location(f.origins)),
+            *(",".join(map(str, f.joins)) or None, place_of(f.origins)),
         )
         for f in state.capture.fences()
         if (status := state.fence_state(f))
@@ -89,7 +90,7 @@ def _fences(console: Console) -> Iterator[str]:
 def _dispatches(console: Console) -> Iterator[str]:
     dispatches = console.session.capture.dispatches()
     rows = (
-        (d.index, d.ran_at, d.name, layer_of(d.origins) or "", describe.location(d.origins))
+        (d.index, d.ran_at, d.name, layer_of(d.origins) or "", short_location(d.origins))
         for d in dispatches
     )
     return _headed("dispatch step name layer location", rows)
@@ -153,15 +154,16 @@ def info(console: Console, topic: str) -> list[str]:
     return list(by_prefix(_TOPIC_ALIASES.get(topic, topic), TOPICS, "topic")(console)) or ["None."]
 
 
-@command("report SUBJECT [CALL]", complete=lambda _: [*by_name.SUBJECTS][:-1])
+@command("report SUBJECT [CALL] [--all]", complete=lambda _: [*by_name.SUBJECTS][:-1])
 def report(console: Console, text: str) -> Iterator[str]:
     """Show the table of memory, fences, dispatches or calls, for the whole run or one call."""
-    subject, _, call = text.partition(" ")
-    at_call = whole_number(call.strip()) if call else console.session.options.at_call
+    words = [word for word in text.split() if word != "--all"]
+    subject, call = "".join(words[:1]), " ".join(words[1:])
+    at_call = whole_number(call) if call else console.session.options.at_call
     name = by_prefix(subject, {name: name for name in by_name.SUBJECTS}, "report")
     if name == "check":
         console.session.take_every_pass()
-    return by_name.lines(console.session.state().capture, name, at_call)
+    return by_name.lines(console.session.state().capture, name, at_call, "--all" in text.split())
 
 
 @command("dataflow [DISPATCH|TEXT]")

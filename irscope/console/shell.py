@@ -17,7 +17,6 @@ from irscope.debugger.stops import Hit
 from irscope.driver.pasting import tool_of
 from irscope.support.bugs import as_user_error
 from irscope.support.errors import IrscopeError, UsageError
-from irscope.support.tables import table
 from irscope.support.text import printable
 from irscope.triage.builds.report import BuildsResult
 from irscope.triage.builds.results import Builds
@@ -26,6 +25,8 @@ from irscope.triage.profiling.report import ProfileResult
 
 Style = Literal["text", "note", "error"]
 
+MAX_USAGE_LENGTH = 30
+"""In the list of commands, a longer usage has a line of its own."""
 _MAX_SCRIPT_DEPTH = 20
 _MAX_UNPOLLED_LINES = 10_000
 
@@ -240,7 +241,12 @@ def show_help(console: Console, word: str) -> Iterator[str]:
         yield found.usage + (f"   (also {', '.join(found.aliases)})" if found.aliases else "")
         yield found.help
     else:
-        yield from table((), [(c.usage, c.help.split("\n")[0]) for c in COMMANDS.values()])
+        for each in COMMANDS.values():
+            usage = each.usage
+            if len(usage) > MAX_USAGE_LENGTH:
+                yield usage
+                usage = ""
+            yield f"{usage:{MAX_USAGE_LENGTH}}  {each.help.splitlines()[0]}"
 
 
 @command("source FILE")

@@ -36,12 +36,13 @@ class _Check(Struct, frozen=True, kw_only=True):
     kernels: Annotated[bool, Flag("--kernels")] = False
     format: Annotated[Literal["text", "json", "markdown"], Flag("--format")] = "text"
     reduced: Annotated[Path | None, Flag("--reduced FILE")] = None
+    with_inputs: Annotated[bool, Flag("--with-inputs")] = False
     output: Annotated[Path | None, Flag("-o --output")] = None
 
 
 @command(
     "check [--full] [--values] [--sanitize] [--kernels] [--format markdown] [-o FILE]",
-    complete=lambda _: (*_CHECKS, "--format", "markdown", "--reduced"),
+    complete=lambda _: (*_CHECKS, "--format", "markdown", "--reduced", "--with-inputs"),
 )
 def check(console: Console, text: str) -> Iterable[str]:
     """Show the findings in all that has been recorded, and what was not checked.
@@ -49,14 +50,16 @@ def check(console: Console, text: str) -> Iterable[str]:
     With --full, or if nothing has run yet, do all that `irscope check` does. With --values or
     --sanitize, compile again if need be and run to the end, looking at each dispatch's tensors, or
     with --kernels for races within each kernel. --format markdown writes a bug report, with the
-    program that `reduce` last made or that --reduced FILE names.
+    program that `reduce` last made or that --reduced FILE names. --with-inputs spells out
+    small input files in it.
     """
     operands, keywords = flags.parse(_words(text), [_Check], console.session.on_note)
     if operands:
         raise UsageError(f"check does not take '{operands[0]}'", hint="`help check` has its flags")
     session, wanted = console.session, flags.take(_Check, keywords)
-    if wanted.reduced and wanted.format != "markdown":
-        raise UsageError("--reduced is for a bug report", hint="add --format markdown")
+    if (wanted.reduced or wanted.with_inputs) and wanted.format != "markdown":
+        flag = "--reduced" if wanted.reduced else "--with-inputs"
+        raise UsageError(f"{flag} is for a bug report", hint="add --format markdown")
     output = _path(str(wanted.output)) if wanted.output else None
     reduced = _path(str(wanted.reduced)) if wanted.reduced else None
     reduced = reduced or console.reduced.get(session.recording.file.name)
@@ -65,7 +68,8 @@ def check(console: Console, text: str) -> Iterable[str]:
     if wanted.kernels and not session.options.kernels:
         session.reopen(replace(session.options, kernels=True))
     if wanted.format == "markdown":
-        result = BugReport(session, reduced=reduced).markdown(_checked(console, wanted))
+        report = BugReport(session, reduced=reduced, with_inputs=wanted.with_inputs)
+        result = report.markdown(_checked(console, wanted))
     elif wanted.format == "json":
         result = json.dumps(findings.document(_checked(console, wanted)), indent=2)
     else:

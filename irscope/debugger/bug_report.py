@@ -11,6 +11,7 @@ from msgspec.structs import replace
 from irscope.analysis.findings import Verdict
 from irscope.analysis.next_steps import recorded_invocation
 from irscope.analysis.reports import findings
+from irscope.debugger.reported_inputs import ReportedInputs
 from irscope.debugger.session import Session
 from irscope.driver.iree_compiler.command import iree_compile_version
 from irscope.support.commands import Invocation
@@ -29,14 +30,20 @@ class BugReport:
     """Make it before the full check, which may go on to other builds than the user's."""
 
     def __init__(
-        self, session: Session, arguments: Sequence[str] = (), reduced: Path | None = None
+        self,
+        session: Session,
+        arguments: Sequence[str] = (),
+        reduced: Path | None = None,
+        *,
+        with_inputs: bool = False,
     ) -> None:
         """`arguments` are those of `check` that the session's options do not hold."""
         self._session, self._options = session, session.options
-        if saved := session.capture.opened_as:
-            invocation = Invocation(saved, session.options.arguments())
-        else:
-            invocation = recorded_invocation(session.capture)
+        inputs = ReportedInputs(session.options, with_elements=with_inputs)
+        self._inputs = "\n".join(dict.fromkeys(inputs.left_in_files))
+        invocation, saved = recorded_invocation(session.capture), session.capture.opened_as
+        if saved or inputs.options != session.options:
+            invocation = Invocation(saved or invocation.file, inputs.options.arguments())
         self._command = invocation.line("check", *arguments)[1:-1]
         self._compiler = session.capture.program.compiler
         self._program = _reduced_program(reduced) if reduced else _small_program(session)
@@ -52,6 +59,7 @@ class BugReport:
             f"## irscope check: {findings.totals(verdict)}",
             _section("Command", "sh", self._command),
             _section("Findings", "text", "\n".join(lines)),
+            _section("Input files, not included", "text", self._inputs) if self._inputs else None,
             self._program,
             _section("Versions", "text", "\n".join(self._versions())),
         ]

@@ -9,7 +9,7 @@ from msgspec import Struct
 from msgspec.structs import replace
 
 from irscope.ir.skeleton.parsing import shaped_type
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, moved_to_site
 from irscope.support.text import exact_bytes
 from irscope.targets import Occupancy, Target, occupancy
 from irscope.vm.debug_info import KernelInfo, LocalBuffer
@@ -101,10 +101,8 @@ class ResourceUsage(Struct, frozen=True):
         """Return it with the source lines of one launch; a shared kernel has only its first's."""
         if not site or not self.origins or site[0][:3] in (each[:3] for each in self.origins):
             return self
-        # Equal kernels come from the same ops in the same order, if their counts agree.
-        own = dict(zip(self.origins, site)) if len(site) == len(self.origins) else {}
         buffers = tuple(
-            replace(buffer, origins=tuple(own.get(each, site[0]) for each in buffer.origins))
+            replace(buffer, origins=moved_to_site(buffer.origins, self.origins, site))
             for buffer in self.buffers
         )
         return replace(self, origins=site, buffers=buffers)

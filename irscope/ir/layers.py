@@ -6,7 +6,7 @@ An export lists its ops in the order of execution. So an op that takes `a.b.weig
 
 import re
 from collections.abc import Hashable, Iterable, Sequence
-from itertools import pairwise, takewhile
+from itertools import pairwise
 from typing import NamedTuple
 
 from irscope.ir.attributes import DialectAttribute
@@ -15,7 +15,7 @@ from irscope.ir.dialects.builtin import Module
 from irscope.ir.skeleton import ops as skeleton
 from irscope.ir.skeleton.skeleton import Skeleton
 from irscope.ir.skeleton.tokens import OP_START
-from irscope.support.origin import Origin, frames_of, python_line
+from irscope.support.origin import Origin, frames_of, modules_around, python_line
 
 _KEY = re.compile(r'"([^"\\]+)"\s*[,>]')
 _SYMBOL = re.compile(r'@([\w$.-]+|"[^"]*")')
@@ -163,8 +163,9 @@ def _owner(weight: str) -> str:
 
 
 def _common_module(first: str, second: str) -> str:
-    pairs = zip(first.split("."), second.split("."))
-    return ".".join(name for name, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
+    """Return the innermost module that holds both. A list, such as `layers`, runs no op."""
+    around = modules_around(second)
+    return next((module for module in reversed(modules_around(first)) if module in around), "")
 
 
 def _leads_to(earlier: str, later: str) -> bool:

@@ -16,6 +16,7 @@ _PART = re.compile(r"[./]*[^./]+(?:\.(?:py:)?\d+(?![^./]))*")
 """A number stays with the name before it: `layers.0` is one level, and so is `bert.py:194`."""
 MAX_FRAMES = 3
 """How many frames of a call stack or a fused location are kept. The source has the rest."""
+MAX_LOC_LENGTH = 100
 
 
 class Origin(NamedTuple):
@@ -35,13 +36,36 @@ class Origin(NamedTuple):
         found = _NAME.match(self.loc)
         return unquote(found[1]) if found else None
 
-    def __str__(self) -> str:
+    @property
+    def in_full(self) -> str:
+        """Return the position with the whole of its `loc(...)`, as JSON has it."""
         position = f"{self.file}:{self.line}:{self.column}"
         return f"{position} loc({self.loc})" if self.loc else position
+
+    def __str__(self) -> str:
+        """Return it for people. A call stack, which would fill a screen, loses its folders."""
+        frames = frames_of(self.loc) if len(self.loc) > MAX_LOC_LENGTH else ()
+        if not frames:
+            return self.in_full
+        name = _NAME.match(self.loc)
+        stack = " < ".join(f"{PurePath(file).name}:{line}" for file, line in frames)
+        return f"{self._replace(loc=name[1] if name else '').in_full} from {stack}"
 
 
 Origins = tuple[Origin, ...]
 """All that went into one op, the most telling first. Empty for what the compiler made up."""
+
+
+def moved_to_site(origins: Origins, kernel: Origins, site: Origins) -> Origins:
+    """Return the origins of a part of a kernel, as they are in the launch that `site` is of.
+
+    Equal kernels are merged into one, which keeps only the origins of the first, as `kernel`.
+    """
+    if not site or not kernel or site[0][:3] in (each[:3] for each in kernel):
+        return origins
+    # Equal kernels come from the same ops in the same order, if their counts agree.
+    own = dict(zip(kernel, site)) if len(site) == len(kernel) else {}
+    return tuple(dict.fromkeys(own.get(each, site[0]) for each in origins))
 
 
 def layers_of(origins: Iterable[Origin]) -> list[str]:

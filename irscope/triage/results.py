@@ -73,7 +73,7 @@ class FirstDifference(Struct, frozen=True):
         if layer := layer_of(self.origins):
             yield f"  layer: {layer}"
         if self.origins:
-            yield f"  at: {self.location}"
+            yield f"  at: {self.origins[0]}"
         if fused := [short_location((origin,)) for origin in self.origins[1:]]:
             yield f"  with: {some(fused, 6)}"
         if others := list(map(str, self.also_wrong)):
@@ -202,7 +202,7 @@ class BisectResult(Struct, frozen=True):
             yield f"first wrong after: {self.pass_name or self._range}"
             yield from (f"    {line}" for line in (self.message or "").split("\n"))
             if self.origins:
-                yield f"  at: {self.location}"
+                yield f"  at: {self.origins[0]}"
             if self.last_right:
                 yield f"  last right after: {self.last_right}"
         yield from not_checked_lines(self.not_checked)

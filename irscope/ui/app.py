@@ -250,8 +250,7 @@ class IrscopeApp(App[None], inherit_bindings=False):
             self.workspace.trail.note()
         self.workspace.selection = event.selection
         if event.panel:
-            if (step := event.selection.step) is not None and self.workspace.is_hidden(step):
-                self.workspace.call = None
+            self.workspace.show_call_of(event.selection)
             self._show_panel(event.panel)
         else:
             self._sync()

@@ -8,7 +8,7 @@ from typing import Any, Literal, NamedTuple, TypeVar, cast
 
 from irscope.analysis.calls import start_up_of
 from irscope.capture.reader import Capture
-from irscope.capture.records import FunctionCall, Instruction
+from irscope.capture.records import Dispatch, FunctionCall, Instruction
 from irscope.console import Console
 from irscope.debugger.breakpoints import Breakpoint
 from irscope.debugger.kernels.state import KernelState
@@ -240,8 +240,18 @@ class Workspace:
         """Return whether the file failed before it was IR, so that only its text can be shown."""
         return self.session.failure is not None and not self._has_passes
 
-    def is_hidden(self, step: int) -> bool:
-        return self.call is not None and not self.call.holds(step)
+    def show_call_of(self, selection: Selection) -> None:
+        """If the panels show only one call, make it the one in which the selection happened."""
+        # A dispatch may be recorded once, at start-up, and then run in every call.
+        index = selection.dispatch
+        dispatch = None if index is None else self.capture.get(Dispatch, index)
+        step = dispatch.ran_at if dispatch else selection.step
+        if self.call and step is not None and not self.call.holds(step):
+            self.call = self._call_at(step)
+
+    def _call_at(self, step: int) -> FunctionCall | None:
+        call = self.capture.function_call(self.capture.call_at(step))
+        return start_up_of(call) if call and step < call.first_step else call
 
     @property
     def scope(self) -> str:
@@ -261,7 +271,6 @@ class Workspace:
         if self.kernel and (dispatch is None or self.kernel.is_made_up):
             return self.kernel.origins
         if dispatch:
-            # Equal kernels share one IR, whose ops have the origins of the first of them.
             own = self.kernel.origins if self.kernel else ()
             return own if own and not set(own).isdisjoint(dispatch.origins) else dispatch.origins
         return self.instruction.origins[:1] if self.instruction else ()
@@ -275,8 +284,7 @@ class Workspace:
         session, stop = self.session, self.session.stop
         self.state = session.state() if stop and stop.position else None
         if self.call:
-            call = self.capture.function_call(self.capture.call_at(session.cursor))
-            self.call = start_up_of(call) if call and session.cursor < call.first_step else call
+            self.call = self._call_at(session.cursor)
         origins = self.running_origins
         if stop and stop.failure and not self.kernel:
             origins = stop.failure.origins or origins

@@ -174,6 +174,7 @@ class _Tensor(NamedTuple):
     size: Formula | None
     shape: tuple[Formula | None, ...]
     is_temporary: bool = False
+    name: str | None = None
 
 
 class _Stored(Struct):
@@ -222,7 +223,7 @@ def encode(info: DebugInfo) -> str:
     assertions = list(info.assertions.items())
     # Each of these fills the pool that the next one empties.
     tensor_rows = [
-        _Tensor(t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary)
+        _Tensor(t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary, t.name)
         for t in tensors
     ]
     list_rows = [origins.indices(each) for each in lists]
@@ -251,10 +252,8 @@ def _expand(stored: _Stored) -> DebugInfo:
     ]
     lists = [_pick(origins, indices) for indices in stored.origin_lists]
     tensors = [
-        TensorInfo(
-            each.type, lists[each.origins], each.offset, each.size, each.shape, each.is_temporary
-        )
-        for each in stored.tensors
+        TensorInfo(t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary, t.name)
+        for t in stored.tensors
     ]
     return DebugInfo(
         stored.target,

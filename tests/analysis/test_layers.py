@@ -4,6 +4,7 @@ import numpy as np
 import pytest
 
 import irscope
+from irscope.analysis.wording import location
 from irscope.driver.iree_compiler.origins import Tagger
 from irscope.inputs.files import InputFile
 from irscope.ir.text.reading import parse_module
@@ -74,6 +75,22 @@ def test_both_compilers_take_the_same_layers_from_the_weights(tmp_path):
         lines = UNNAMED.split("\n")
         found = {lines[o[0].line - 1].split()[0]: layer_of(o) for o in reversed(all_origins) if o}
         assert {name: found[name] for name in EXPECTED} == EXPECTED
+
+
+def test_an_op_between_two_blocks_is_in_their_module_and_not_in_their_list():
+    text = UNNAMED.replace("blocks.0.up", "net.blocks.0.up").replace(
+        "blocks.0.down", "net.blocks.1"
+    )
+    tanh = next(op for op in parse_module(text).walk() if op.known_as == "math.tanh")
+    assert layer_of(tanh.origins) == "net/model.py:20"
+
+
+def test_a_long_call_stack_is_shortened_for_people_and_whole_in_json():
+    folder = "/site-packages/" + "long/" * 20
+    loc = f'callsite("fc/linear"("{folder}linear.py":1:0) at "{folder}net.py":2:0)'
+    origin = Origin("model.mlir", 3, 4, loc)
+    assert str(origin) == 'model.mlir:3:4 loc("fc/linear") from linear.py:1 < net.py:2'
+    assert location([origin]) == f"model.mlir:3:4 loc({loc})"
 
 
 def test_layers_outlast_a_module_and_a_capture(tmp_path):

@@ -4,6 +4,7 @@ import json
 import shlex
 from importlib.metadata import version
 
+import numpy as np
 import pytest
 from markdown_it import MarkdownIt
 
@@ -42,6 +43,18 @@ def test_the_report_repeats_the_fault(irscope, tmp_path, monkeypatch):
     assert {*command} == {"irscope", "check", path.name, *flags}
     found = json.loads(irscope(*command[1:], "--format=json").out)["findings"]
     assert len(found) == 2 and all(f"[{each['rule']}]" in parts["Findings"] for each in found)
+
+
+def test_input_files_are_described_and_spelt_out_only_on_request(irscope, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    (tmp_path / "model.mlir").write_text(PROGRAM)
+    np.save("x.npy", np.float32([-1 / 3, np.inf]))
+    command = "check", "model.mlir", "--input=@x.npy", "--quick", "--format=markdown"
+    parts = sections(irscope(*command).out)
+    assert parts["Input files, not included"] == "x.npy: 2xf32, -0.333333 to -0.333333, 1 Inf\n"
+    parts = sections(irscope(*command, "--with-inputs").out)
+    assert "--input=2xf32=-0.33333334,inf" in shlex.split(parts["Command"])
+    assert "Input files, not included" not in parts
 
 
 def test_the_console_and_python_give_the_reduced_program(tmp_path):

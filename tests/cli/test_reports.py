@@ -75,6 +75,30 @@ def test_perfetto_gets_whole_slices_forward_arrows_and_the_peak(irscope, capture
         assert max(levels) == device["peak_bytes"]
 
 
+def test_the_memory_report_sums_up_weights_and_shows_a_pool_at_its_fullest(irscope, tmp_path):
+    type = "tensor<64x64xf32>"
+    weights = [
+        f'util.global private @w{n} = #flow.parameter.named<"w{n}"> : {type}' for n in range(9)
+    ]
+    body = [f"%zero = arith.constant dense<0.0> : {type}"]
+    for n in range(9):
+        body += [
+            f"%w{n} = util.global.load @w{n} : {type}",
+            f"%x{n + 1} = linalg.matmul ins(%x{n}, %w{n} : {type}, {type})",
+            f"    outs(%zero : {type}) -> {type}",
+        ]
+    function = [f"func.func @main(%x0: {type}) -> {type} {{", *body, f"return %x9 : {type}", "}"]
+    (path := tmp_path / "chain.mlir").write_text("\n".join([*weights, *function]))
+    saved = tmp_path / "chain.irscope"
+    assert irscope("record", path, "--device=sim", "--target=sm_80", "-o", saved).status == 0
+    table, peak = irscope("report", "memory", saved).out.split("\n\n")
+    assert "@w3" not in table and f"9 constants of {9 * 64 * 64 * 4} bytes" in table
+    assert "@w3" in irscope("report", "memory", saved, "--all").out.split("\n\n")[0]
+    (pool,) = json.loads(irscope("report", "memory", saved, "--json").out)["pools_at_peak"]
+    assert [each["name"] for each in pool["in_use"]] == ["%x1", "%x2"]
+    assert "fullest at dispatch 1, with 32.00 KiB in use" in peak and "%x5" not in peak
+
+
 def test_only_check_fails_on_a_log_that_holds_a_fault(irscope):
     log = LOGS / "shape_assert.iree-3.4.trace.log"
     assert irscope("report", "memory", log).status == 0

@@ -101,6 +101,18 @@ def test_demo_lists_the_samples_and_opens_one_with_its_inputs(irscope, monkeypat
     assert demo.samples()["bert"] == SAMPLES / "bert.mlir"
 
 
+def test_any_command_takes_a_sample_with_those_of_its_flags_that_apply(irscope):
+    status, out, _ = irscope("check", "demo:race")
+    assert status == 1 and "after line 18, before the loop returns to line 16" in out
+    assert irscope("passes", "demo:race").status == 0, "it has no --kernels"
+    assert (
+        irscope("run", "demo:carried_state").out
+        == irscope("run", SAMPLES / "carried_state.mlir", "--input=4xf32=1", "--input=3").out
+    )
+    assert irscope("run", "demo:mlp", "--input=2x4xf32=0").out.startswith("2x3xf32=")
+    assert "did you mean mlp?" in irscope("run", "demo:ml").err
+
+
 def test_a_closed_pipe_ends_an_endless_trace_quietly(tmp_path):
     with start("trace", spin(tmp_path, 0)) as process:
         assert b"vm.const" in process.stdout.readline()

@@ -217,7 +217,7 @@ def test_a_reused_tensor_is_replayed_and_a_later_one_is_absent_in_80_columns(tmp
         user.command("goto dispatch 3")
         user.press("6")
         user.click("%h4")
-        assert "%h4 does not exist yet" in user.screen and not user.text("elements")
+        assert "does not exist yet" in user.screen and not user.text("elements")
         user.click("%h1")
         assert "another tensor" in user.screen and not user.text("elements")
         user.press("enter")

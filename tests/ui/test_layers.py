@@ -2,6 +2,9 @@
 
 import numpy as np
 
+from irscope.analysis.dispatches import Launch
+from irscope.importers.resource_usage import ResourceUsage
+from irscope.support.origin import Origin
 from irscope.triage.layers.results import Layer
 from irscope.ui.keys import PANELS
 from irscope.ui.models.difference import Difference
@@ -71,6 +74,20 @@ def test_modules_come_from_names_and_sum_up_their_layers():
     assert [node.label for node in tree.items] == labels
     tree.set_open(tree.nodes, is_open=False)
     assert [node.status for node in tree.items] == ["differs", "unplaced", "agrees"]
+
+
+def test_a_launch_counts_for_the_layer_of_its_root_op_alone():
+    fc, act, norm = (
+        Origin("m", n, 1, "", f"net.{name}") for n, name in enumerate(["fc", "act", "norm"])
+    )
+    usage = ResourceUsage("kernel")
+    launches = [
+        Launch(0, "kernel", usage, (fc, act), step=1, seconds=0.003),
+        Launch(1, "kernel", usage, (norm,), step=1, seconds=0.001),
+    ]
+    tree = LayerTree(launches=launches)
+    shares = {tree.items[row].name: tree.text(row).split("\t")[-1] for row in range(len(tree))}
+    assert shares == {"net": "100%", "net.fc": "75%", "net.act": "", "net.norm": "25%"}
 
 
 def test_one_wrong_layer_among_thousands_keeps_its_bar():

@@ -24,7 +24,11 @@ def dispatch(user):
 
 
 def walk_from_a_layers_name(user):
-    user.press("8")
+    user.press("8", "g")
+    user.find("layers.1.self_attn")
+    user.press("%")
+    assert user.row("times").split("\t")[0].endswith(" self_attn")
+    user.press("backspace")
     user.find("layers.1.self_attn.q_proj")
     user.press("enter")
     start = dispatch(user)
@@ -32,8 +36,10 @@ def walk_from_a_layers_name(user):
     assert "q_proj.weight  ← constant" in user.screen and "of 166912 bytes" in user.screen
 
     user.press("p")
-    assert user.panel == "Profile" and "matmul_Dx16x16" in user.row("times")
-    user.press("backspace", "[")
+    assert user.panel == "Profile" and "q_proj" in user.row("times")
+    user.press("a", "a")
+    assert user.row("times").startswith(f"#{start.index} matmul_Dx16x16")
+    user.press("a", "backspace", "[")
     assert "layers.1.input_norm" in user.row("dispatches")
     user.press("]")
     assert [line.split("\t")[2][-6:] for line in user.text("choices").split("\n")] == [
@@ -62,7 +68,16 @@ def test_from_a_layers_name_to_its_dispatch_its_neighbours_its_values_and_back()
         user.resize(160, 45)
         walk_from_a_layers_name(user)
 
-        user.press("shift+tab", "d", "g")
+        user.press("K")
+        line = dispatch(user).origins[0].line
+        assert f":{line} " in user.screen, "a kernel that layers share has this layer's lines"
+        user.press("f", "9", "end", "5")
+        user.find("layers.0.self_attn/attention")
+        user.press("[", "enter")
+        assert "Dispatches · call 2" in user.screen, "an edge within a call stays in it"
+        user.press("escape", "escape")
+
+        user.press("d", "g")
         rows = user.pane("dispatches").rows
         assert any(not fold.is_single for fold in rows.items)
         user.find("layers.0.mlp.up_proj.weight")

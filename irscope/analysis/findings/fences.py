@@ -7,7 +7,7 @@ from irscope.analysis.fences import FenceGraph, Node, fence_graph, submission_na
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.ordering import Touch, conflicts
-from irscope.analysis.wording import SourceText, location
+from irscope.analysis.wording import SourceText, place_of
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, Gap, Snapshot, Submission
 from irscope.importers.dialects.iree_fences import makers_of, widest_join
@@ -90,7 +90,7 @@ def _sources(graph: FenceGraph, node: Node) -> Iterator[str]:
             return "elsewhere"
         what = {"fence": "hal.fence.create", "join": "a join"}.get(source.kind)
         what = what or source.key.partition("#")[0]
-        return f"{what} at {location(source.origins)}" if source.origins else what
+        return f"{what} at {place_of(source.origins)}" if source.origins else what
 
     makers = Counter(map(maker, node.waits_on))
     if len(makers) > 3 and max(makers.values()) < len(node.waits_on) // 4:
@@ -169,7 +169,7 @@ def deadlock(capture: Capture) -> Iterator[Finding]:
         advice = f"signal {named(last)}, give it to a submission to signal, or do not wait for it"
     chain = [
         f"step {node.step}: {node.label}"
-        + (f", at {location(node.origins)}" if node.origins else "")
+        + (f", at {place_of(node.origins)}" if node.origins else "")
         for node in (path if len(path) < 12 else [*path[:5], *path[-5:]])
     ]
     others = [n for n in graph.inputs(path[0]) if n.kind == "fence" and n.state() == "pending"]
@@ -296,5 +296,5 @@ def _describe(capture: Capture, touch: Touch) -> str:
         f"{submission_name(submission)}, queued at step {submission.queued_at}, {verb} "
         f"bytes {access.offset} to {access.offset + (access.length or 0)}"
         + (f" in {dispatch.name}" if dispatch else "")
-        + (f", at {location(origins)}" if origins else "")
+        + (f", at {place_of(origins)}" if origins else "")
     )

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.next_steps import command_line
-from irscope.analysis.wording import location
+from irscope.analysis.wording import place_of
 from irscope.capture.reader import Capture
 from irscope.capture.records import Hazard, KernelCheck, ThreadOp
 
@@ -41,7 +41,9 @@ def kernel_hazards(capture: Capture) -> Iterator[Finding | NotChecked]:
 
 
 def _finding(capture: Capture, check: KernelCheck, hazard: Hazard) -> Finding:
-    name, message, next_step = _describe(hazard, check.threads)
+    program = capture.program
+    dump = program.path if program.kind == "pass-log" else None
+    name, message, next_step = _describe(hazard, check.threads, dump)
     evidence = [line for op in hazard.ops for line in _lines(hazard, op)]
     evidence.append(f"in workgroup {','.join(map(str, hazard.workgroup))}, on made-up data")
     maker = capture.snapshot(check.snapshot) if check.snapshot and hazard.is_race else None
@@ -79,8 +81,8 @@ def hazard_lines(hazard: Hazard, threads: int) -> Iterator[str]:
     yield from (f"  {line}" for op in hazard.ops for line in _lines(hazard, op))
 
 
-def _describe(hazard: Hazard, threads: int) -> tuple[str, str, str]:
-    """Return the rule's name, the message and the next step."""
+def _describe(hazard: Hazard, threads: int, dump: str | None = None) -> tuple[str, str, str]:
+    """Return the rule's name, the message and the next step. `dump` is a file of the kernel."""
     first, last = hazard.ops[0], hazard.ops[-1]
     place = f"byte {hazard.byte} of {hazard.buffer}"
     match hazard.kind:
@@ -95,19 +97,27 @@ def _describe(hazard: Hazard, threads: int) -> tuple[str, str, str]:
             return "uninitialised-read", message, "fill that part first, or mask the read"
         case "unawaited":
             message = f"a {_kind(last)} of {place} overtakes an asynchronous {_kind(first)}"
-            return "shared-memory-race", message, f"wait for that before IR line {last.line}"
+            return "shared-memory-race", message, f"wait for that before {_line(last, dump)}"
     message = f"a {_kind(last)} of {place} follows another thread's {_kind(first)} with no barrier"
     if hazard.kind == "subgroup-race":
         message += ", in one subgroup, whose threads need not run in step"
-    return "shared-memory-race", message, _where_the_barrier_belongs(first, last)
+    return "shared-memory-race", message, _where_the_barrier_belongs(first, last, dump)
 
 
-def _where_the_barrier_belongs(first: ThreadOp, last: ThreadOp) -> str:
+def _where_the_barrier_belongs(first: ThreadOp, last: ThreadOp, dump: str | None) -> str:
+    one, other = _line(first, dump), _line(last, dump)
     if first.line < last.line:
-        return f"a barrier belongs between IR lines {first.line} and {last.line}"
+        return f"a barrier belongs between {one} and {other}"
     if first.line == last.line:
-        return f"give each thread its own place at IR line {last.line}, or a barrier between rounds"
-    return f"a barrier belongs after IR line {first.line}, before the loop returns to {last.line}"
+        return f"give each thread its own place at {other}, or a barrier between rounds"
+    return f"a barrier belongs after {one}, before the loop returns to {other}"
+
+
+def _line(op: ThreadOp, dump: str | None) -> str:
+    """Return an op's line in the file that holds it, which is where a user would edit it."""
+    if op.origins and op.origins[0].file == dump:
+        return f"line {op.origins[0].line}"
+    return f"IR line {op.line}"
 
 
 def _kind(op: ThreadOp) -> str:
@@ -118,6 +128,6 @@ def _lines(hazard: Hazard, op: ThreadOp) -> Iterator[str]:
     verb = f"{_kind(op)}s"
     if hazard.kind == "divergent":
         verb = "waits" if op is hazard.ops[0] else "went the other way"
-    source = f", from {place}" if (place := location(op.origins)) else ""
+    source = f", from {place}" if (place := place_of(op.origins)) else ""
     yield f"thread {op.thread} {verb} at IR line {op.line}{source}"
     yield f"  {op.text}"

@@ -109,7 +109,7 @@ def run(capture: Capture) -> str | None:
     if not is_readable(capture):
         return why_unread(capture)
     if capture.program.kind == "pass-log":
-        return "a log of passes holds no run; check the program itself"
+        return "printed IR holds no run; check the program itself"
     return _failed_compile(capture) or "nothing was run"
 
 

@@ -12,7 +12,7 @@ from irscope.analysis.findings.looping import with_loop
 from irscope.analysis.loops import running_loop
 from irscope.analysis.memory import memory
 from irscope.analysis.next_steps import how_to_extract
-from irscope.analysis.wording import location
+from irscope.analysis.wording import place_of
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Call, Dispatch, Failure
 from irscope.capture.registers import Register
@@ -172,7 +172,7 @@ def _whence(node: Derivation) -> str:
     origins = source.instruction.origins if source.instruction else ()
     if source.element:
         origins = source.element.origins or origins
-    place = f", at {location(origins)}" if origins else ""
+    place = f", at {place_of(origins)}" if origins else ""
     if source.element:
         return source.element_text + place
     if source.argument is not None:

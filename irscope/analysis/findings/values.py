@@ -8,7 +8,7 @@ from msgspec.structs import replace
 from irscope.analysis.findings import needs
 from irscope.analysis.findings.finding import Finding, NotChecked, rule
 from irscope.analysis.next_steps import how_to_compare, how_to_extract
-from irscope.analysis.wording import location
+from irscope.analysis.wording import place_of
 from irscope.capture.reader import Capture
 from irscope.capture.records import Buffer, Dispatch, DispatchValues, Tensor, TensorValues
 from irscope.capture.registers import Reading, Register
@@ -170,7 +170,7 @@ def _nan_finding(values: _Values, row: DispatchValues) -> Finding:
     feeder = origin.fed_by if origin else None
     for source in values.overflows_before(row):
         tensor = next(each for each in source.outputs if each.infs)
-        place = feeder if feeder and _is_among(feeder, source) else location(source.origins)
+        place = feeder if feeder and _is_among(feeder, source) else place_of(source.origins)
         evidence.append(
             f"fed by the overflow at {place}: {values.name(source)} wrote "
             f"Inf to {count(tensor.infs, 'element')}, from {list(tensor.first_inf or ())} on"
@@ -179,7 +179,7 @@ def _nan_finding(values: _Values, row: DispatchValues) -> Finding:
         evidence.append(f"fed by the overflow at {feeder}, in the same dispatch")
     clamp = origin.hidden_by if origin else None
     if hider := values.hider_of(row) if made else row:
-        place = clamp if clamp and _is_among(clamp, hider) else location(hider.origins)
+        place = clamp if clamp and _is_among(clamp, hider) else place_of(hider.origins)
         evidence.append(f"hidden later by {values.name(hider)} at {place}")
     message = f"{values.name(row)} made {count(nans, 'NaN')} from inputs that had none"
     return values.finding("nan-origin", row, message, *evidence)

@@ -5,7 +5,7 @@ from collections.abc import Iterator
 from typing import Any
 
 from irscope.analysis.findings import Finding, Verdict
-from irscope.analysis.wording import location
+from irscope.analysis.wording import location, place_of
 from irscope.support.origin import layer_of
 from irscope.support.text import count, some
 from irscope.vm.releases import Versions
@@ -69,7 +69,7 @@ def finding_lines(verdict: Verdict) -> Iterator[str]:
         line = "" if finding.line is None else f", line {finding.line + 1}"
         facts = {
             "layer": layer_of(finding.origins),
-            "at": location(finding.origins),
+            "at": place_of(finding.origins),
             "pass": finding.pass_name,
             "see": finding.snapshot and f"snapshot {finding.snapshot}{line}",
             "call": finding.call if verdict.calls > 1 else None,

@@ -71,8 +71,18 @@ def _extreme(choose: Function, negative_zero: Function) -> Function:
     return extreme
 
 
-def _each(function: Function, dtype: type = np.float64) -> Function:
+def _each(function: Function, dtype: type) -> Function:
     return np.vectorize(function, otypes=[dtype])
+
+
+def _each_double(function: Callable[[float], float]) -> Function:
+    """Return a function of arrays that takes a third of the time of `np.vectorize`'s."""
+
+    def apply(values: Array) -> Array:
+        results = np.fromiter(map(function, values.ravel().data), np.float64, values.size)
+        return results.reshape(values.shape)
+
+    return apply
 
 
 def _round_half_away(values: Array) -> Any:
@@ -123,7 +133,7 @@ _FUNCTIONS: dict[Function, dict[type[Op], Function]] = {
         math.Cosh: np.cosh, math.Sinh: np.sinh, math.Tanh: np.tanh,
         math.Exp: np.exp, math.Exp2: np.exp2, math.ExpM1: np.expm1,
         math.Log: np.log, math.Log2: np.log2, math.Log10: np.log10, math.Log1p: np.log1p,
-        math.Erf: _each(python_math.erf), math.Erfc: _each(python_math.erfc),
+        math.Erf: _each_double(python_math.erf), math.Erfc: _each_double(python_math.erfc),
         math.Cbrt: np.cbrt, math.PowF: np.power, math.FPowI: np.power,
         math.Rsqrt: lambda values: 1 / np.sqrt(values),
         math.Fma: lambda lhs, rhs, addend: lhs * rhs + addend,

@@ -132,7 +132,7 @@ class _Reporter:
         if device not in self.statuses:
             rw, size = self.rw, str(_STATUS_BYTES)
             name = Globals(self.module, rw).add("__kernel_status", stream.RESOURCE)
-            tensor = Table(self.module).add(_STATUS, (), size)
+            tensor = Table(self.module).add(_STATUS, (), size, label="assertion status")
             new_initializer(self.module, rw, is_setup=True)
             contents = stream.Contents("variable", size, (tensor,), ("0",))
             status = rw(stream.Status, contents=contents, device=device)

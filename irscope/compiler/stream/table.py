@@ -31,6 +31,7 @@ class Table:
         dims: Iterable[str] = (),
         *,
         is_temporary: bool = False,
+        label: str = "",
     ) -> int:
         build = Builder()
         if self._body is None:
@@ -44,6 +45,7 @@ class Table:
             size=size,
             dims=tuple(dims),
             is_temporary=is_temporary,
+            label=label,
         )
         self._count += 1
         return entry.number

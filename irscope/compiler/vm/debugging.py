@@ -61,7 +61,8 @@ def _tensor(entry: stream.TensorEntry) -> TensorInfo:
     type, dims = entry.tensor_type, map(_formula, entry.dims)
     assert isinstance(type, Tensor)
     shape = tuple(next(dims) if size is None else size for size in type.shape)
-    return TensorInfo(type.text, entry.origins, 0, _formula(entry.size), shape, entry.is_temporary)
+    size, name = _formula(entry.size), entry.label or None
+    return TensorInfo(type.text, entry.origins, 0, size, shape, entry.is_temporary, name)
 
 
 def _formula(text: str) -> Formula | None:

@@ -23,6 +23,7 @@ _UNARY = PRECEDENCE["*"]
 _MAX_TOKENS = 200
 FILE_SUFFIXES = (".npy", ".npz", ".safetensors")
 LAYER = "layer:"
+_BARE_LAYER = re.compile(r"(?<![\w.:%@/#])[A-Za-z_][\w.]*\.\d[\w./]*")
 
 _SUFFIX = "|".join(map(re.escape, FILE_SUFFIXES))
 _NAMED = re.compile(
@@ -176,7 +177,9 @@ class _Parser:
 
     def fail(self, wanted: str) -> NoReturn:
         found = f"at '{self.tokens[-1][0].strip()}' in" if self.tokens else "at the end of"
-        raise UsageError(f"expected {wanted} {found} '{self.text}'")
+        layer = _BARE_LAYER.search(self.text)
+        hint = f"a layer is written {LAYER}{layer[0]}" if layer else None
+        raise UsageError(f"expected {wanted} {found} '{self.text}'", hint=hint)
 
     def symbol(self) -> str:
         if self.next_is("name"):

@@ -5,6 +5,7 @@ from functools import partial
 
 from msgspec.structs import replace
 
+from irscope.analysis.dispatches import kernel_usages
 from irscope.capture.reader import Capture
 from irscope.capture.records import Device, Dispatch
 from irscope.debugger.expressions.evaluate import evaluate, region_of
@@ -21,6 +22,7 @@ from irscope.emulator.kernel import Triple
 from irscope.importers.snapshots import once_per_compile
 from irscope.inputs.files import InputFile
 from irscope.support.errors import UsageError
+from irscope.support.origin import moved_to_site
 from irscope.support.text import did_you_mean, some
 from irscope.triage.kernels.checking import first_launch, launch_of
 
@@ -34,7 +36,7 @@ def enter(session: Session, workgroup: Triple, pattern: str | None = None) -> Ke
         kernel, inputs = inside.kernel, inside.inputs
     elif (dispatch := session.state().dispatch) and pattern is None:
         ir = _one_of(_kernels(session), dispatch.name)
-        kernel = Kernel(replace(ir, workgroup_size=dispatch.workgroup_size or ir.workgroup_size))
+        kernel = Kernel(_as_launched(ir, dispatch, session.capture))
         inputs = _inputs_of(session, dispatch, kernel)
     else:
         if pattern is None and session.is_live and session.stop and session.stop.position:
@@ -45,6 +47,17 @@ def enter(session: Session, workgroup: Triple, pattern: str | None = None) -> Ke
         inputs = _made_up(session, kernel, launch, "it was not entered from a dispatch")
     session.kernel = KernelSession(session, kernel, inputs, workgroup)
     return session.kernel
+
+
+def _as_launched(ir: KernelIr, dispatch: Dispatch, capture: Capture) -> KernelIr:
+    """Return a kernel with the size and the source lines of one dispatch, as layers share it."""
+    usage = kernel_usages(capture).get(ir.name)
+    first = usage.origins if usage else ()
+    return replace(
+        ir,
+        workgroup_size=dispatch.workgroup_size or ir.workgroup_size,
+        origins=tuple(moved_to_site(line, first, dispatch.origins) for line in ir.origins),
+    )
 
 
 def _one_of(kernels: list[KernelIr], pattern: str) -> KernelIr:

@@ -92,6 +92,8 @@ class TensorEntry(Op):
     """A formula for each dynamic dimension."""
     is_temporary = attribute(FLAG, False)
     """It is no result of that op, but something that the compiler needs on the way to one."""
+    label = attribute(STRING, "")
+    """What to call a tensor that no op of the source stands for."""
     syntax = "$number `:` $tensor_type attr-dict"
 
 

@@ -8,7 +8,7 @@ from pathlib import Path
 import numpy as np
 from msgspec.structs import replace
 
-from irscope.analysis.wording import location
+from irscope.analysis.wording import place_of
 from irscope.driver.iree_compiler.command import flags_to_show
 from irscope.driver.options import Note, Options
 from irscope.evaluator import Reference
@@ -83,7 +83,7 @@ def extract(
         except IrscopeError as error:
             raise IrscopeError(f"dispatch {index} cannot be extracted: {error.message}") from error
         _save(build, options, event, forms[0], output)
-        note(f"saved dispatch {index} to {output.path}")
+        note(f"saved dispatch {index} to {output.path}, where the commands are to be run")
 
     catcher = _Catcher(build.kernels, index, save_first)
     try:
@@ -125,7 +125,7 @@ def _is_wrong_alone(form: Standalone, options: Options, folder: Path) -> bool:
 def _save(
     build: Build, options: Options, event: Dispatched, form: Standalone, output: ExtractFolder
 ) -> list[str]:
-    place = location(build.kernels.origins(event)) or build.file.name
+    place = place_of(build.kernels.origins(event)) or build.file.name
     title = " ".join(f"dispatch {event.index} ({event.export.name}) of {place}".split())
     inputs = tuple(save_tensors(output, "input", form.arguments))
     alone = replace(

@@ -95,7 +95,7 @@ class LayerDifference(FirstDifference, frozen=True, kw_only=True):
         yield f"    {self.verdict}"
         yield f"    {self.message}"
         if self.origins:
-            yield f"  at: {self.location}"
+            yield f"  at: {self.origins[0]}"
         if self.other_layers:
             yield f"  also differ on their own inputs: {some(self.other_layers, 6)}"
         if self.handed_down:

@@ -12,7 +12,7 @@ from typing import Literal, NoReturn
 
 from msgspec.structs import replace
 
-from irscope.analysis.wording import location
+from irscope.analysis.wording import place_of
 from irscope.driver.isolation import Parent
 from irscope.driver.options import Options
 from irscope.driver.saving import Saver
@@ -72,7 +72,7 @@ def reduce(
         if (search := begin(file, options, observers, parent.folder)) is None:
             raise wanted.not_shown_by(file.name)
         assert search.symptom
-        place = location(tuple(search.blamed))
+        place = place_of(tuple(search.blamed))
         parent.note(f"keeping {search.symptom.text}" + (f", at {place}" if place else ""))
         parent.on_interrupt, search.on_better = interrupt, keep
         keep()

@@ -5,7 +5,7 @@ from functools import partial
 
 from irscope.analysis.findings import Finding, Verdict
 from irscope.analysis.reports.findings import MAX_SUBJECTS
-from irscope.analysis.wording import location
+from irscope.analysis.wording import place_of
 from irscope.support.origin import layer_of
 from irscope.support.text import some
 from irscope.ui.models import cells
@@ -40,7 +40,7 @@ def explanation(finding: Finding, steps: Iterable[tuple[str, str]]) -> Iterator[
         yield Note([("muted", text)], label=[("key", f"{key:5} ")])
     if layer := layer_of(finding.origins):
         yield field("layer", [("accent", layer)], finding.origins)
-    if place := location(finding.origins):
+    if place := place_of(finding.origins):
         yield field("at", place, finding.origins)
     if finding.pass_name:
         yield field("pass", [("op", finding.pass_name)])

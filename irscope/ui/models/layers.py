@@ -9,6 +9,7 @@ from msgspec import Struct
 from irscope.analysis.dispatches import Launch, own_origins
 from irscope.support.origin import Origins, layer_of, layers_of, modules_around
 from irscope.triage.layers.results import Layer, Status
+from irscope.triage.profiling.report import percent
 from irscope.ui.models import cells
 from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Column, Table
@@ -33,6 +34,8 @@ class Node(Struct, eq=False, dict=True):
     children: list["Node"] = []
     layer: Layer | None = None
     launches: list[Launch] = []
+    seconds: float = 0
+    """The time of the launches whose root op is within it. As in a profile, each counts once."""
     is_open: bool = False
 
     @property
@@ -107,6 +110,9 @@ class LayerTree(Table[Node]):
         for launch in () if layers else launches:
             for name in layers_of(sorted(origins_of(launch), key=lambda origin: origin.line)):
                 self._add(name).launches.append(launch)
+            self._root.seconds += launch.seconds or 0
+            for name in modules_around(layer_of(launch.origins) or ""):
+                self._by_name[name].seconds += launch.seconds or 0
         _join_only_children(self._root)
         self._by_name = {node.name: node for node in self._root.walk() if node.parent}
         self._open_first_levels()
@@ -220,7 +226,12 @@ def _dispatches(node: Node) -> Line:
 
 
 def _time(node: Node) -> Line:
-    return cells.duration(sum(launch.seconds or 0 for launch in node.all_launches) or None)
+    return cells.duration(node.seconds) if node.seconds else []
+
+
+def _share(node: Node) -> Line:
+    *_, root = node.ancestors()
+    return [("muted", percent(node.seconds / root.seconds))] if node.seconds else []
 
 
 _COMPARED: list[Column[Node]] = [
@@ -232,7 +243,8 @@ _COMPARED: list[Column[Node]] = [
     Column("dispatch", 8, _dispatch, right=True, optional=1),
 ]
 _UNCOMPARED: list[Column[Node]] = [
-    Column("layer", 22, _name, grow=1),
+    Column("layer", 20, _name, grow=1),
     Column("dispatches", 10, _dispatches, right=True),
     Column("time", 8, _time, right=True, optional=1),
+    Column("share", 5, _share, right=True),
 ]

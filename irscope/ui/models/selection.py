@@ -23,6 +23,8 @@ class Selection(Struct, frozen=True, eq=False, dict=True):
     pass_name: str | None = None
     binding: int | None = None
     """Of that dispatch."""
+    layer: str | None = None
+    """A layer or a module that was picked as a whole."""
 
     @cached_property
     def _lines(self) -> set[tuple[str, int]]:

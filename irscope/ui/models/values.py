@@ -6,7 +6,7 @@ from typing import NamedTuple
 from msgspec.structs import replace
 
 from irscope.analysis.memory import Allocation, Memory
-from irscope.analysis.wording import layer_beside
+from irscope.analysis.wording import SourceText, layer_beside
 from irscope.capture.records import Buffer
 from irscope.debugger.expressions.placed import spelling
 from irscope.debugger.program_state import ProgramState
@@ -28,18 +28,22 @@ class Candidate(NamedTuple):
 
     @property
     def title(self) -> str:
-        return " · ".join(filter(None, (self.name, layer_beside(self.name, self.origins))))
+        """Return its name and layer, after what an expression calls it if it is a binding."""
+        binding = self.expression if self.expression.startswith("binding") else ""
+        names = binding, self.name, layer_beside(self.name, self.origins)
+        return " · ".join(dict.fromkeys(filter(None, names)))
 
 
-def candidates(state: ProgramState, memory: Memory) -> Iterator[Candidate]:
+def candidates(state: ProgramState, memory: Memory, source: SourceText) -> Iterator[Candidate]:
     capture = state.capture
     if dispatch := state.dispatch:
         infos = dispatch.info.bindings if dispatch.info else ()
         for index, access in enumerate(dispatch.bindings):
-            name, info = f"binding{index}", infos[index] if index < len(infos) else None
+            binding, info = f"binding{index}", infos[index] if index < len(infos) else None
             use = {True: "written", False: "read", None: ""}[access.writes]
             type, origins = (cells.bare_type(info.type), info.origins) if info else ("", ())
-            yield Candidate(name, name, type, access.length, use, origins, access.buffer)
+            name = (source.tensor_name(info) if info else None) or binding
+            yield Candidate(name, binding, type, access.length, use, origins, access.buffer)
     results = () if state.vm.frames else capture.results(state.call)
     for tensor in (*results, *capture.inputs(state.call)):
         name = tensor.name.rpartition(".")[2]

@@ -9,7 +9,7 @@ from textual.app import ComposeResult
 from irscope.analysis.dispatches import Launch, launches
 from irscope.debugger.expressions.files import paths
 from irscope.support.errors import IrscopeError
-from irscope.support.origin import Origins
+from irscope.support.origin import Origins, layer_of
 from irscope.triage.layers.results import Layer, LayersResult
 from irscope.ui.keys import bindings
 from irscope.ui.models import layer_notes
@@ -98,11 +98,17 @@ class Layers(Panel[_Read]):
         """Go to the selected op's layer. A stop leaves a comparison's first fault shown."""
         if (self._result and selection is self.workspace.arrival) or not selection.origins:
             return
-        chosen = [self._chosen] if self._chosen else []
-        nodes = [node for node in (*chosen, *self._tree.nodes) if selection.touches(node.origins)]
-        if node := next((each for each in nodes if each in chosen or not each.children), None):
+        if node := self._tree.named(selection.layer) or self._node_with_op(selection):
             self._list.show(self._tree, self._tree.reveal(node))
             self._show_chosen()
+
+    def _node_with_op(self, selection: Selection) -> Node | None:
+        """Return the chosen node if it has a selected op, or else that of the most telling one."""
+        if (chosen := self._chosen) and selection.touches(chosen.origins):
+            return chosen
+        leaves = (node for node in self._tree.nodes if not node.children)
+        touching = (node for node in leaves if selection.touches(node.origins))
+        return self._tree.named(layer_of(selection.origins)) or next(touching, None)
 
     def obstacle(self, action: str) -> str | None:
         if action == "activations":
@@ -172,7 +178,7 @@ class Layers(Panel[_Read]):
         self._show_chosen()
         if node := self._chosen:
             within = (each.origins for each in node.walk() if each.origins)
-            self.select(Selection(next(within, ()), dispatch=node.dispatch))
+            self.select(Selection(next(within, ()), dispatch=node.dispatch, layer=node.name))
 
     @on(Pane.Chosen)
     def _row_chosen(self, event: Pane.Chosen) -> None:

@@ -7,6 +7,7 @@ from textual import on
 from textual.app import ComposeResult
 
 from irscope.capture.records import Dispatch
+from irscope.support.origin import modules_around
 from irscope.triage.profiling.report import ProfileResult
 from irscope.triage.profiling.roofline import Branch, Grouping, Row, layer_tree, matrix_peaks
 from irscope.ui.keys import bindings
@@ -72,14 +73,29 @@ class Profile(Panel[ProfileResult]):
             self._regroup(self._result.by if self._result and data.by == "kernel" else data.by)
 
     def follow(self, selection: Selection) -> None:
-        """Go to the row of the selected dispatch, or else to one with the selected op."""
+        """Go to the row of the selected layer or dispatch, or else to one with the selected op."""
+        if selection is self.workspace.arrival or self._result is None:
+            return
+        if selection.layer and self._result.by != "layer":
+            self._regroup("layer")
+        if self._result.by == "layer" and (branch := self._branch_of(selection)):
+            self._opened |= set(modules_around(branch.row.name)[:-1])
+            self._list_rows(name=branch.row.name)
+            return
         rows = [entry.row for entry in self._table.items]
         holding = [n for n, row in enumerate(rows) if _has_dispatch(row, selection.dispatch)]
         touching = [n for n, row in enumerate(rows) if _has_op(row, selection)]
         found = [n for n in holding if n in touching] or touching or holding
-        if found and self._list.cursor not in found and selection is not self.workspace.arrival:
+        if found and self._list.cursor not in found:
             self._list.show(self._table, max(found, key=lambda n: self._table.items[n].depth))
             self._show_chosen()
+
+    def _branch_of(self, selection: Selection) -> Branch | None:
+        """Return the selected layer's branch, or else the innermost with the selected dispatch."""
+        branches = list(model.walk(self._tree))
+        named = (each for each in branches if each.row.name == selection.layer)
+        holding = (each for each in branches[::-1] if _has_dispatch(each.row, selection.dispatch))
+        return next(named, None) or next(holding, None)
 
     def obstacle(self, action: str) -> str | None:
         entry = self._table.at(self._list.cursor)
@@ -121,7 +137,11 @@ class Profile(Panel[ProfileResult]):
             roofs = [peaks.flops_per_second, *matrix_peaks(peaks, profile.launches).values()]
             self._roofline = RooflinePlot(rows, peaks, roofs)
         self._list.retitle("Profile", f"by {by}")
-        self._list_rows(before.launches[0].index if before else None)
+        # The row's dispatch that the user came from, if any, stays in view.
+        dispatch = self.workspace.selection.dispatch
+        if before and not _has_dispatch(before, dispatch):
+            dispatch = before.launches[0].index
+        self._reveal(dispatch if before else None)
 
     def _list_rows(self, dispatch: int | None = None, name: str | None = None) -> None:
         """Fill the table, with the cursor on the row so named or the innermost of a dispatch."""
@@ -160,11 +180,13 @@ class Profile(Panel[ProfileResult]):
         if self._roofline and (row := self._roofline.row_at(x, width)):
             self._go_to(row)
 
-    def _go_to(self, row: Row) -> None:
-        dispatch = row.launches[0].index
+    def _reveal(self, dispatch: int | None) -> None:
         around = (each for each in model.walk(self._tree) if _has_dispatch(each.row, dispatch))
         self._opened |= {each.row.name for each in around}
         self._list_rows(dispatch)
+
+    def _go_to(self, row: Row) -> None:
+        self._reveal(row.launches[0].index)
         self._list.move_to(self._list.cursor)
 
     def _selection(self, row: Row) -> Selection:
@@ -172,7 +194,8 @@ class Profile(Panel[ProfileResult]):
         first = row.launches[0]
         ran = self.workspace.capture.get(Dispatch, first.index)
         dispatch = first.index if ran and ran.name == first.name else None
-        return Selection(row.origins, dispatch=dispatch, kernel=first.name)
+        layer = row.name if self._result and self._result.by == "layer" else None
+        return Selection(row.origins, dispatch=dispatch, kernel=first.name, layer=layer)
 
     @on(Pane.Moved, "#times")
     def _row_picked(self) -> None:

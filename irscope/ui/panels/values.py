@@ -13,6 +13,7 @@ from textual.app import ComposeResult
 from textual.widgets import Static
 
 from irscope.analysis.memory import Memory, memory
+from irscope.analysis.wording import SourceText
 from irscope.debugger.expressions.evaluate import evaluate, region_of
 from irscope.debugger.expressions.placed import owners_note
 from irscope.debugger.expressions.regions import Region
@@ -126,7 +127,7 @@ class Values(Panel[Memory]):
             at_dispatch = state is not None and state.dispatch is not None
             has_run = state is not None and state.position.done
             has_returned = state is not None and not state.vm.frames
-            was_input = before is not None and before.name.startswith("input")
+            was_input = before is not None and before.expression.startswith("input")
             is_stale = (at_dispatch and before and before.is_kept) or (has_returned and was_input)
             if kept is None or has_run or is_stale:
                 self._expression = ""
@@ -135,7 +136,12 @@ class Values(Panel[Memory]):
             self._follow_buffer(self.workspace.selection)
             self._look(self._expression)
 
-        self._lists.request(lambda: list(candidates(state, known)) if state and known else [], show)
+        def find() -> list[Candidate]:
+            if state is None or known is None:
+                return []
+            return list(candidates(state, known, self.workspace.analysis(SourceText)))
+
+        self._lists.request(find, show)
 
     def follow(self, selection: Selection) -> None:
         if self._follow_buffer(selection):
