@@ -3,13 +3,14 @@
     python -m benchmarks language_model [--device NAME] [--only prefill|decode] EXPORT...
 
 An export is the NAME that tools/export/stateful_llm.py was given. Whole calls are timed, from
-arrays on the host to arrays on the host. `decode` is timed with its cache full. Its peer reads as
-many bytes as the weights and the cache have, in the quickest of several ways.
+arrays on the host to arrays on the host. `decode` is timed with its cache full. Each of its peers
+reads as many bytes as the weights and the cache have, so the quickest tells the bandwidth.
 """
 
 import argparse
 from collections.abc import Callable
 from functools import partial
+from importlib import import_module
 from importlib.util import find_spec
 from pathlib import Path
 from typing import Any
@@ -60,7 +61,7 @@ def torch_for(machine: Machine) -> tuple[Any, str]:
     """Return PyTorch, or None if it cannot use the machine's kind of device, and its name there."""
     if machine.devices[0].target.is_gpu:
         return torch_on_cuda(), "cuda"
-    return find_spec("torch") and __import__("torch"), "cpu"
+    return import_module("torch") if find_spec("torch") else None, "cpu"
 
 
 def prefill_in_pytorch(export: str, machine: Machine, ids: Any, type: str) -> Run | None:
@@ -116,9 +117,7 @@ def time_decode(export: str, machine: Machine, prompt: Any) -> None:
     rows = np.ones((size // (4 * ROW), ROW), "f4")
     with loaded(ROW_SUMS.format(count=len(rows), row=ROW), open_device(name)) as summing:
         times = interleaved({"irscope": decode, **readers(rows, summing)}, DECODE_CALLS)
-    ours, best = times.pop("irscope"), min(times, key=times.__getitem__)
-    peer = f"{size / 1e6:.0f} MB at {size / times[best] / 1e6:.1f} GB/s ({best})"
-    show(f"{Path(export).name}, decode", name, {"irscope": ours, peer: times[best]})
+    show(f"{Path(export).name}, decode of {size / 1e6:.0f} MB", name, times)
 
 
 def main() -> None:

@@ -13,7 +13,7 @@ from msgspec.structs import replace
 from irscope.compiler.kernels.attributes import LoopSchedule
 from irscope.compiler.kernels.structure import FusedOp, Operand
 
-MAX_STREAMS = 4
+MAX_STREAMS = 6
 MIN_TILE_BYTES = 64 << 10
 """A processor needs some pages of a stream to notice it and to get ahead."""
 _TILE_COUNTS = (128, 64, 32, 16, 8, 4, 2)
@@ -44,23 +44,21 @@ def plan_streams(
     size = _bytes(matrix, extents) // math.prod(extents[each] for each in rows if each != loop)
     count = next((each for each in _TILE_COUNTS if size >= each * MIN_TILE_BYTES), None)
     reusing = [each for each in fused.parallels if each not in matrix.loops]
-    if count is None or any(extents[each] > planned.step(each) for each in reusing):
+    if count is None or not planned.unroll or any(extents[x] > planned.step(x) for x in reusing):
         return None
-    schedule = replace(_with_rows(fused, planned, loop), spread=loop)
+    schedule = _in_streams(planned, loop, reusing)
     if (step := schedule.step(loop)) == 1 or extents[loop] < count * step:
         return None
     return Streams(schedule, -(-extents[loop] // (count * step)) * step)
 
 
-def _with_rows(fused: FusedOp, schedule: LoopSchedule, loop: int) -> LoopSchedule:
-    """Return the schedule with its accumulators shared among rows, if they were all for one."""
-    if any(schedule.step(each) > 1 for each in fused.parallels):
-        return schedule
-    vectors = math.prod(schedule.unroll)
-    rows = min(vectors, MAX_STREAMS)
-    counts = {loop: rows, schedule.vectorize: vectors // rows}
-    unroll = tuple(counts.get(each, 1) for each in range(fused.op.loop_count))
-    return replace(schedule, unroll=unroll)
+def _in_streams(planned: LoopSchedule, loop: int, reusing: Sequence[int]) -> LoopSchedule:
+    """Return the schedule with its accumulators shared among a few distant rows along `loop`."""
+    unroll = [count if each in reusing else 1 for each, count in enumerate(planned.unroll)]
+    accumulators = math.prod(planned.unroll) // math.prod(unroll)
+    unroll[loop] = min(accumulators, MAX_STREAMS)
+    unroll[planned.vectorize] = min(accumulators // unroll[loop], 2)
+    return replace(planned, unroll=tuple(unroll), spread=loop)
 
 
 def _bytes(operand: Operand, extents: Sequence[int]) -> int:
