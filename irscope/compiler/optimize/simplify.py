@@ -23,6 +23,7 @@ from irscope.compiler.generics.sizes import (
     splat,
     underlying,
 )
+from irscope.compiler.optimize.slabs import SLABS
 from irscope.compiler.optimize.tables import TABLES
 from irscope.compiler.passes import PatternPass
 from irscope.ir.core import Value
@@ -35,7 +36,7 @@ from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import Float, Integer, Tensor
 
 SIZES = PatternSet()
-TENSORS = PatternSet(SIZES, CANONICALIZE, TABLES)
+TENSORS = PatternSet(SIZES, CANONICALIZE, TABLES, SLABS)
 
 MAX_HOST_WORK_DEPTH = 8
 
