@@ -44,6 +44,8 @@ class PlacedTensor(Struct, frozen=True):
     """Other tensors may use some of its bytes at other times."""
     turn: int = 0
     """How many earlier tensors have the same origins and the same bytes."""
+    iteration: int | None = None
+    """In a batch of a loop's iterations, which of them makes it."""
 
     def overlaps(self, offset: int, length: int) -> bool:
         if self.offset is None or self.bytes is None:
@@ -287,6 +289,7 @@ def _place(info: TensorInfo, known: Mapping[str, int], source: SourceText) -> Pl
         info.size if isinstance(info.size, str) else None,
         info.origins,
         info.is_temporary,
+        iteration=info.iteration,
     )
 
 

@@ -73,9 +73,14 @@ class ByteRange(Struct, frozen=True, dict=True):
                 is_between = start.order < _after(dispatch).order <= end.order
                 if is_between and any(map(self.may_be_written_by, dispatch.bindings)):
                     return True
-            # A fill or a copy has no position of its own, so it may lie anywhere in its step.
+            # A fill or a copy has no position of its own, so it may lie anywhere up to the end.
             sites = {dispatch.recorded_at for dispatch in dispatches}
-            transfers = (each for each in submission.accesses if each.recorded_at not in sites)
+            last = next((each for each in dispatches if each.index == end.dispatch), None)
+            transfers = (
+                each
+                for each in submission.accesses
+                if each.recorded_at not in sites and not _is_recorded_after(each, last)
+            )
             if any(each.writes and self.may_be_written_by(each) for each in transfers):
                 return True
         return False
@@ -119,6 +124,12 @@ def _sightings(
             elif is_same and not is_sighted:
                 is_sighted = True
                 yield Position(dispatch.ran_at, dispatch.index)
+
+
+def _is_recorded_after(access: Access, dispatch: Dispatch | None) -> bool:
+    if dispatch is None or dispatch.recorded_at is None or access.recorded_at is None:
+        return False
+    return access.recorded_at > dispatch.recorded_at
 
 
 def _after(dispatch: Dispatch) -> Position:

@@ -25,6 +25,8 @@ class FailedAssertion(msgspec.Struct, frozen=True):
     kernel: str | None = None
     compared: tuple[int, str, int] | None = None
     """The two values, around the sign of the comparison that did not hold."""
+    launch: int = 0
+    """Which of the kernel's launches in its submission failed, counted from 1; 0 if not known."""
 
     @property
     def values_text(self) -> str:

@@ -53,6 +53,8 @@ class TensorInfo(Struct, frozen=True, omit_defaults=True):
     """It is not the result of its first origin, but something needed on the way to that."""
     name: str | None = None
     """What its compiler calls it, if that is not to be found from its origins."""
+    iteration: int | None = None
+    """In a batch of a loop's iterations, which of them makes it."""
 
 
 class AllocationInfo(Struct, frozen=True, omit_defaults=True):
@@ -113,6 +115,8 @@ class AssertionInfo(NamedTuple):
     """None for the program's own assertions."""
     kernel: str | None = None
     """The kernel that failed, if the host only passes its report on."""
+    launch: str | None = None
+    """The register that holds `FailedAssertion.launch`."""
 
 
 class DebugInfo(Struct, frozen=True):
@@ -175,6 +179,7 @@ class _Tensor(NamedTuple):
     shape: tuple[Formula | None, ...]
     is_temporary: bool = False
     name: str | None = None
+    iteration: int | None = None
 
 
 class _Stored(Struct):
@@ -223,7 +228,9 @@ def encode(info: DebugInfo) -> str:
     assertions = list(info.assertions.items())
     # Each of these fills the pool that the next one empties.
     tensor_rows = [
-        _Tensor(t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary, t.name)
+        _Tensor(
+            t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary, t.name, t.iteration
+        )
         for t in tensors
     ]
     list_rows = [origins.indices(each) for each in lists]
@@ -252,7 +259,9 @@ def _expand(stored: _Stored) -> DebugInfo:
     ]
     lists = [_pick(origins, indices) for indices in stored.origin_lists]
     tensors = [
-        TensorInfo(t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary, t.name)
+        TensorInfo(
+            t.type, lists[t.origins], t.offset, t.size, t.shape, t.is_temporary, t.name, t.iteration
+        )
         for t in stored.tensors
     ]
     return DebugInfo(

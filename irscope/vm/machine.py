@@ -181,7 +181,11 @@ class Machine:
         with suppress(IndexError, ValueError):  # There may be none, and the note comes from a file.
             left, right = (self.frames[-1].read(each) for each in registers if each)
             compared = left, site.sign or "", right
-        FailedAssertion(site.check, site.kernel, compared).explain(trap)
+        launch = 0
+        with suppress(IndexError):
+            if register := Register.parse(site.launch or ""):
+                launch = self.frames[-1].read(register)
+        FailedAssertion(site.check, site.kernel, compared, launch).explain(trap)
 
 
 def _explain_device(trap: Trap, runtime: Runtime) -> None:

@@ -87,17 +87,20 @@ def _in_kernel(capture: Capture, failed: FailedAssertion, finding: Finding) -> F
     if finding.dispatch is not None:
         dispatch = capture.get(Dispatch, finding.dispatch)
     else:
-        dispatch = _failing_dispatch(capture, finding)
+        dispatch = _failing_dispatch(capture, finding, failed.launch)
     if dispatch is None:
         return finding
     finding = _add(finding, f"in dispatch {dispatch.index} ({dispatch.name})")
     return replace(finding, dispatch=dispatch.index, panel="dispatches")
 
 
-def _failing_dispatch(capture: Capture, finding: Finding) -> Dispatch | None:
+def _failing_dispatch(capture: Capture, finding: Finding, launch: int) -> Dispatch | None:
     """Return the dispatch from the kernel's last submission, at whose end the host was told."""
-    named = [d for d in capture.dispatches() if d.name == finding.kernel and d.ran_at is not None]
+    ran = (each for each in capture.dispatches() if each.ran_at is not None)
+    named = [d for d in ran if finding.kernel in (d.name, d.info and d.info.kernel)]
     latest = [each for each in named if each.submission == named[-1].submission]
+    if 0 < launch <= len(latest):
+        return latest[launch - 1]
     holders = [each for each in latest if set(finding.origins[:1]) & set(each.origins)]
     return next(iter(holders or latest), None)
 

@@ -78,7 +78,14 @@ def outline_generic(
     with rw.inside(region.body):
         rw.move(op)
         rw.create(flow.Yield, [op.result])
-    kernel = _Kernel(rw, region)
+    return outline(rw, region, name, before, limits)
+
+
+def outline(
+    rw: Rewriter, op: flow.DispatchRegion | flow.Looped, name: str, before: Op, limits: Limits
+) -> Value:
+    """Make a kernel of one op, and return its dispatch's result."""
+    kernel = _Kernel(rw, op)
     kernel.fill()
     return kernel.finish(name, before, limits).result
 

@@ -9,6 +9,7 @@ from irscope.compiler.flow.gathers import FuseGathers
 from irscope.compiler.flow.grouping import FormDispatches, FuseEpilogues, FuseReductions
 from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.long_reductions import SplitReductions
+from irscope.compiler.flow.loops.batching import BatchIterations
 from irscope.compiler.flow.merge_loops import MergeLoops
 from irscope.compiler.flow.operand_layout import PackOperands
 from irscope.compiler.flow.outline import OutlineKernels
@@ -41,5 +42,6 @@ def passes(options: CompileOptions) -> list[Pass]:
         OutlineKernels(limits),
         PackWeights(options.target),
         PackOperands(options),
+        BatchIterations(options.target),
         MergeEqualKernels(limits),
     ]

@@ -190,8 +190,10 @@ class _Conversion:
         rw, of = self.rw, self.scalars.of
         is_simulated = self.setup.is_simulated(op.device, self.scalars)
         with only_if(self.rw, rw(arith.XOrI, is_simulated, of(1, I1))):
-            site = rw(hal.Load, op.status, of(_SITE), type=I32)
-            with only_if(self.rw, rw(arith.CmpI, site, of(0, I32), predicate="ne")):
+            word = rw(hal.Load, op.status, of(_SITE), type=I32)
+            with only_if(self.rw, rw(arith.CmpI, word, of(0, I32), predicate="ne")):
+                site = rw(arith.AndI, word, of(2**flow.SITE_BITS - 1, I32))
+                launch = rw(arith.ShRUI, word, of(flow.SITE_BITS, I32))
                 compared = [self._read(op.status, of(at), I64) for at in (_LEFT, _RIGHT)]
                 rw.create(hal.Store, of(0, I32), op.status, of(_SITE))
                 for each in op.walk(stream.Assertion):
@@ -202,6 +204,7 @@ class _Conversion:
                         hal.FailIf,
                         is_it,
                         shown,
+                        launch,
                         message=each.message,
                         predicate=each.predicate,
                         check=each.check,

@@ -24,7 +24,8 @@ class MemoizeCommandBuffers(Pass, name="memoize-command-buffers", optional=True)
     """Record commands ahead, with slots of a binding table for the buffers of each call.
 
     Commands that depend on nothing else are recorded when the module loads. Those that depend on
-    the inputs' dimensions are recorded again only when these change.
+    the inputs' dimensions, or in a loop on scalars from before it, are recorded again only when
+    these change.
     """
 
     def run(self, module: Module, rw: PassRewriter) -> None:
@@ -57,7 +58,7 @@ class _Memoizer:
         del operands[create.commands]
         table = [v for v in operands if v.type is hal.BUFFER and not self._is_fixed(v.owner)]
         needed, inputs = self._computation(operands.keys() - table, operands)
-        if not all(isinstance(value.owner, hal.ViewDim) for value in inputs):
+        if not _seldom_change(inputs, submit.block):
             # IREE refuses to record a buffer whose allocation is still in the queue.
             slots = {buffer: self._scalars_of(host).of(slot) for slot, buffer in enumerate(table)}
             for op in recording:
@@ -70,7 +71,7 @@ class _Memoizer:
         )
         rw.update(create, is_reusable=True, slots=len(table))
         if inputs:
-            self._when_changed(name, inputs, submit)
+            self._when_changed(name, inputs, submit, self._scalars_of(host))
         else:
             self._when_loading()
         copies = {} if inputs else self.loaded
@@ -126,23 +127,39 @@ class _Memoizer:
         self.loader = self.loader or new_initializer(self.module, self.rw, after=self.setups[-1])
         self.rw.before(self.loader.body.entry.terminator)
 
-    def _when_changed(self, name: str, dims: list[Value], submit: hal.Execute) -> None:
+    def _when_changed(
+        self, name: str, inputs: list[Value], submit: hal.Execute, scalars: Scalars
+    ) -> None:
         """Move the rewriter into a branch, taken unless `name` was recorded for these."""
         rw, body = self.rw.before(submit), Block()
-        names = [self.declare.add(f"{name}.dim", INDEX, is_mutable=True) for _ in dims]
+        # Bits are compared, which tells the zeros apart and finds a NaN unchanged.
+        keys = [key for v in inputs for key in ([v] if v.type is INDEX else scalars.words(v, 32))]
+        names = [self.declare.add(f"{name}.dim", key.type, is_mutable=True) for key in keys]
         is_recorded = rw(hal.IsPresent, rw(util.GlobalLoad, name=name, type=hal.COMMAND_BUFFER))
         is_stale = rw(arith.XOrI, is_recorded, rw.constant(1, I1))
-        for dim, last in zip(dims, names):
-            differs = rw(
-                arith.CmpI, dim, rw(util.GlobalLoad, name=last, type=INDEX), predicate="ne"
-            )
+        for key, last in zip(keys, names):
+            recorded = rw(util.GlobalLoad, name=last, type=key.type)
+            differs = rw(arith.CmpI, key, recorded, predicate="ne")
             is_stale = rw(arith.OrI, is_stale, differs)
         rw.create(scf.If, is_stale, regions=[body, Region()])
         rw.at_end(body)
-        stores = [rw.create(util.GlobalStore, dim, name=last) for dim, last in zip(dims, names)]
+        stores = [rw.create(util.GlobalStore, key, name=last) for key, last in zip(keys, names)]
         rw.create(scf.Yield)
         # Should the recording fail, the globals must still describe the one before it.
         rw.before(stores[0])
+
+
+def _seldom_change(inputs: list[Value], place: Block) -> bool:
+    """Return whether each value is a dimension, or stays the same while a loop repeats `place`."""
+    others = [value for value in inputs if not isinstance(value.owner, hal.ViewDim)]
+    if not others:
+        return True
+    later = list(place.terminator.successors)
+    seen = set(later)
+    for block in later:
+        later += (new := set(block.terminator.successors) - seen)
+        seen |= new
+    return place in seen and all(isinstance(v.type, Scalar) and v.block not in seen for v in others)
 
 
 def _ops_until(create: hal.CreateCommands, submit: hal.Execute) -> list[Op]:

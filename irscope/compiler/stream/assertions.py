@@ -1,5 +1,6 @@
 """Assertions within kernels, which cannot stop the program and so tell the host."""
 
+from collections import Counter
 from collections.abc import Iterator
 from typing import NamedTuple
 
@@ -18,6 +19,7 @@ from irscope.targets import Target
 
 _STATUS = Tensor((flow.STATUS_WORDS,), I32)
 _STATUS_BYTES = _STATUS.count * I32.bytes
+_MAX_LAUNCHES = 2 ** (31 - flow.SITE_BITS) - 1
 
 
 class _Site(NamedTuple):
@@ -66,6 +68,7 @@ class _Reporter:
         """Make a kernel's assertions write to a status buffer.
 
         A kernel with several call sites is told the number of its first site, to tell which.
+        The iterations of a batch share their sites, so that number also counts the launches.
         """
         rw, assertions, sites = self.rw, kernel.walk(cf.Assert), list[_Site]()
         first = kernel.body.add_argument(I32) if len(launches) > 1 and has_room else None
@@ -86,15 +89,18 @@ class _Reporter:
                     message += f", in the kernel {kernel.name}"
                 sites.append(_Site(message, predicate, check, kernel.name, assertion.origins))
             rw.erase(assertion)
+        numbered: dict[Origins, dict[int, _Site]] = {}
         for launch in launches:
             # An equal kernel stood for the other call sites' own, and its lines are not theirs.
             is_foreign = first and launch.origins[:1] not in ((), launches[0].origins[:1])
-            own = [s._replace(origins=launch.origins) for s in sites] if is_foreign else sites
-            self.sites[launch] = dict(enumerate(own, self.count + 1))
+            origins = launch.origins if is_foreign else ()
+            if origins not in numbered:
+                own = [site._replace(origins=origins or site.origins) for site in sites]
+                numbered[origins] = dict(enumerate(own, self.count + 1))
+                self.count += len(sites)
+            self.sites[launch] = numbered[origins]
             if first:
                 self.passes_first_site.add(launch)
-                self.count += len(sites)
-        self.count += 0 if first else len(sites)
 
     def check(self, region: stream.Commands, scalars: Scalars) -> None:
         rw, body = self.rw, Block()
@@ -104,9 +110,12 @@ class _Reporter:
         name, tensor = self._status_of(region.device)
         status = rw.before(region)(util.GlobalLoad, name=name, type=stream.RESOURCE)
         sites: dict[int, _Site] = {}
+        counts = Counter[str]()
         for launch in launches:
             sites |= self.sites[launch]
-            first_site = scalars.of(min(self.sites[launch]), I32)
+            counts[launch.kernel] += 1
+            number = counts[launch.kernel] if counts[launch.kernel] <= _MAX_LAUNCHES else 0
+            first_site = scalars.of(number << flow.SITE_BITS | min(self.sites[launch]), I32)
             first = [first_site] if launch in self.passes_first_site else []
             rw.update(
                 launch,

@@ -274,6 +274,7 @@ class _Conversion:
         for value in outputs:
             dims = dynamic_part(op.output_sizes(value))
             self.shapes[value] = Shape.of_result(value, dims, op.origins)
+            self.shapes[value].iteration = op.iteration
         made = self.rw.create(
             stream.Dispatch,
             [self._bytes(value) for value in outputs],

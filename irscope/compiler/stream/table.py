@@ -32,6 +32,7 @@ class Table:
         *,
         is_temporary: bool = False,
         label: str = "",
+        iteration: int | None = None,
     ) -> int:
         build = Builder()
         if self._body is None:
@@ -46,6 +47,7 @@ class Table:
             dims=tuple(dims),
             is_temporary=is_temporary,
             label=label,
+            iteration=iteration,
         )
         self._count += 1
         return entry.number

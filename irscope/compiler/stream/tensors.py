@@ -24,6 +24,7 @@ class Shape(Struct, eq=False):
     """The dynamic ones."""
     origins: Origins
     is_temporary: bool = False
+    iteration: int | None = None
     number: int | None = None
     """Its number in the table of tensors, once it is there."""
 
@@ -58,7 +59,12 @@ class Shapes:
         if shape.number is None:
             size, *dims = map(self._formulas.of, (self.bytes(shape), *shape.dims))
             shape.number = self._table.add(
-                shape.type, shape.origins, size, dims, is_temporary=shape.is_temporary
+                shape.type,
+                shape.origins,
+                size,
+                dims,
+                is_temporary=shape.is_temporary,
+                iteration=shape.iteration,
             )
         return shape.number
 

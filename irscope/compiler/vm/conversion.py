@@ -163,6 +163,7 @@ class _Function:
                     *shown,
                     check=op.check,
                     kernel=op.kernel,
+                    launch=op.launch,
                 )
             case _:
                 return self.calls.convert(op)
@@ -184,6 +185,7 @@ class _Function:
         *,
         check: str | None = None,
         kernel: str | None = None,
+        launch: Value | None = None,
     ) -> None:
         """Branch to a `vm.fail` on a condition.
 
@@ -191,13 +193,20 @@ class _Function:
         """
         rw, failure, rest = self.rw, Block(), self.body.add(Block())
         targets = [failure, rest] if fails_on else [rest, failure]
-        values = self._all(compared)
+        values, launch = self._all(compared), launch and self._value(launch)
         rw.create(vm.ConditionalBranch, self._value(condition), (), (), successors=targets)
         self.failures.append(failure)
         rw.at_end(failure)
         code = Emitter(self.emit.symbols, rw).value(status, "i32")
         sign = predicate and arith.sign_of(predicate)
         rw.create(
-            vm.Fail, code, values, message=message, comparison=sign, check=check, kernel=kernel
+            vm.Fail,
+            code,
+            values,
+            launch,
+            message=message,
+            comparison=sign,
+            check=check,
+            kernel=kernel,
         )
         rw.at_end(rest)

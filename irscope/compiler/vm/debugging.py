@@ -35,8 +35,9 @@ class Describer:
         if isinstance(op, vm.Fail) and (op.comparison or op.check or op.kernel):
             left, right = [str(registers[value]) for value in op.compared] or (None, None)
             check = msgspec.convert(op.check, debug_info.CheckKind) if op.check else None
+            launch = str(registers[op.launch]) if op.launch else None
             info.assertions[site] = debug_info.AssertionInfo(
-                left, op.comparison, right, check, op.kernel
+                left, op.comparison, right, check, op.kernel, launch
             )
         elif isinstance(op, vm.Call) and op.kernel:
             bindings = tuple(tensors[number] for number in op.tensors)
@@ -62,7 +63,9 @@ def _tensor(entry: stream.TensorEntry) -> TensorInfo:
     assert isinstance(type, Tensor)
     shape = tuple(next(dims) if size is None else size for size in type.shape)
     size, name = _formula(entry.size), entry.label or None
-    return TensorInfo(type.text, entry.origins, 0, size, shape, entry.is_temporary, name)
+    return TensorInfo(
+        type.text, entry.origins, 0, size, shape, entry.is_temporary, name, entry.iteration
+    )
 
 
 def _formula(text: str) -> Formula | None:

@@ -1,6 +1,9 @@
 """The program's own tensors in expressions: `%scores`, `@cache` and `buffer#3.tensor2`."""
 
+import math
+from bisect import bisect_left
 from collections.abc import Callable, Iterable, Iterator
+from functools import cache
 
 from msgspec.structs import replace
 
@@ -67,7 +70,7 @@ def _latest(name: str, found: list[_Placed], state: ProgramState) -> Region | No
     if not found:
         return None
     latest: dict[object, tuple[str, Region]] = {}
-    for buffer, number, tensor in found:
+    for buffer, number, tensor in _one_iteration(found, state):
         key = id(buffer.info), number
         is_later = buffer.allocated_at <= state.position.step
         if key in latest and not is_later:
@@ -80,6 +83,31 @@ def _latest(name: str, found: list[_Placed], state: ProgramState) -> Region | No
         raise UsageError(f"{len(latest)} tensors are named {name}", hint=f"choose {some(choices)}")
     ((_, region),) = latest.values()
     return region
+
+
+def _one_iteration(found: list[_Placed], state: ProgramState) -> list[_Placed]:
+    """Keep, of the tensors that batches of iterations make, those of the latest so far."""
+
+    @cache
+    def batch_of(id: int) -> float:
+        buffer = buffers[id]
+        writers = ByteRange(state.capture, buffer, 0, buffer.bytes or 0).submissions
+        return writers[0].id if writers else math.inf
+
+    buffers = {buffer.id: buffer for buffer, _, _ in found}
+    by_time: dict[tuple[float, int], list[_Placed]] = {}
+    for buffer, number, tensor in found:
+        if tensor.iteration is not None:
+            time = batch_of(buffer.id), tensor.iteration
+            by_time.setdefault(time, []).append((buffer, number, tensor))
+    iterations = [by_time[time] for time in sorted(by_time)]
+
+    def is_to_come(iteration: list[_Placed]) -> bool:
+        return all(_region(buffer, tensor, state).absence for buffer, _, tensor in iteration)
+
+    latest = max(bisect_left(iterations, True, key=is_to_come) - 1, 0)
+    others = [each for each in found if each[2].iteration is None]
+    return others + iterations[latest] if iterations else others
 
 
 def owners_note(region: Region, state: ProgramState) -> str | None:

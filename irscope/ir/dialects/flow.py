@@ -135,6 +135,8 @@ class Word(Op):
 
 STATUS_WORDS = 6
 """A status buffer's i32 words: the site (0 if all is well), a spare, and two i64 values."""
+SITE_BITS = 20
+"""Above these bits of a site stands which launch of the kernel it was, counted from 1, or 0."""
 
 
 @define("flow.check")
@@ -161,6 +163,8 @@ class Dispatch(SymbolUser):
     """Of all the outputs, in order."""
     tied = attribute(INTS, ())
     """If given, for each output the input that it is written over, or -1."""
+    iteration = optional_attribute(INT)
+    """In a batch of a loop's iterations, which of them it belongs to."""
     outputs = results(Tensor)
     syntax = """$kernel (`[` $arguments^ `:` type($arguments) `]`)? `(` $inputs `)`
         (`sizes` `(` $dynamic_sizes^ `)`)? attr-dict `:` functional-type($inputs, $outputs)"""

@@ -8,7 +8,15 @@ from irscope.ir.definition import define
 from irscope.ir.dialects.builtin import Symbol, SymbolUser
 from irscope.ir.dialects.cf import CHECK
 from irscope.ir.dialects.stream import CONTENTS, PREDICATE
-from irscope.ir.fields import attribute, block, operand, operands, optional_attribute, result
+from irscope.ir.fields import (
+    attribute,
+    block,
+    operand,
+    operands,
+    optional_attribute,
+    optional_operand,
+    result,
+)
 from irscope.ir.kinds import ELEMENTS, FLAG, INT, INTS, STRING, SYMBOL, TYPE, ListOf
 from irscope.ir.types import I1, I32, I64, INDEX, DialectType, Index, Integer
 
@@ -400,12 +408,15 @@ class FailIf(Op):
 
     condition = operand(I1)
     compared = operands(I64)
+    launch = optional_operand(I32)
+    """Which launch of the kernel it was."""
     message = attribute(STRING)
     predicate = optional_attribute(PREDICATE)
     """What did not hold of the two compared values, if there are any."""
     check = optional_attribute(CHECK)
     kernel = optional_attribute(STRING, key="in_kernel")
-    syntax = "$condition `,` $message (`needs` $predicate^ `,` $compared)? attr-dict"
+    syntax = """$condition `,` $message (`needs` $predicate^ `,` $compared)? (`in` $launch^)?
+        attr-dict"""
 
 
 @define("hal.check_status")

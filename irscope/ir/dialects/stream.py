@@ -94,6 +94,8 @@ class TensorEntry(Op):
     """It is no result of that op, but something that the compiler needs on the way to one."""
     label = attribute(STRING, "")
     """What to call a tensor that no op of the source stands for."""
+    iteration = optional_attribute(INT)
+    """In a batch of a loop's iterations, which of them makes it."""
     syntax = "$number `:` $tensor_type attr-dict"
 
 

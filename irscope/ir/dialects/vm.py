@@ -15,7 +15,14 @@ from irscope.ir.dialects.arith import CONSTANT
 from irscope.ir.dialects.builtin import Symbol, SymbolUser
 from irscope.ir.dialects.cf import CHECK
 from irscope.ir.dialects.stream import CONTENTS
-from irscope.ir.fields import attribute, operand, operands, optional_attribute, results
+from irscope.ir.fields import (
+    attribute,
+    operand,
+    operands,
+    optional_attribute,
+    optional_operand,
+    results,
+)
 from irscope.ir.kinds import ELEMENTS, INT, INTS, STRING, SYMBOL, TYPE, ListOf
 from irscope.ir.types import I32
 
@@ -142,8 +149,9 @@ class Fail(Code):
     status = operand(I32)
     message = attribute(STRING)
     compared = operands()
+    launch = optional_operand(I32)
     comparison = optional_attribute(STRING)
     """If set, the test of the two compared values that did not hold: `<`."""
     check = optional_attribute(CHECK)
     kernel = optional_attribute(STRING, key="in_kernel")
-    syntax = "$status `,` $message (`(` $compared^ `)`)? attr-dict"
+    syntax = "$status `,` $message (`(` $compared^ `)`)? (`in` $launch^)? attr-dict"

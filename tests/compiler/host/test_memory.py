@@ -121,7 +121,8 @@ def test_a_loop_updates_in_place_after_one_copy():
     with watched(text) as (machine, watch):
         (result,) = machine.call("main", [np.zeros(1000, np.float32), np.float32([1]), 20])
         np.testing.assert_array_equal(result, np.arange(1000) < 20)
-        assert len(watch.called("hal.device.queue.alloca")) == 1
+        copy_and_counter = [call["size"] for call in watch.called("hal.device.queue.alloca")]
+        assert copy_and_counter == [4000, 8]
 
 
 def test_a_long_loop_holds_only_its_own_state():

@@ -3,6 +3,7 @@
 import contextlib
 import ctypes
 import mmap
+from bisect import insort
 from collections.abc import Iterable
 
 import numpy as np
@@ -77,7 +78,9 @@ class BlockPool:
         return map_block(wanted, size - wanted)
 
     def give_back(self, block: Block) -> None:
-        self._free.setdefault(len(block.view), []).append(block)
+        # They are taken in the order of their addresses, so that a loop or a repeated call binds
+        # the same memory in the same places, and its prepared commands serve again.
+        insort(self._free.setdefault(len(block.view), []), block, key=lambda each: -each.address)
         self._bytes += len(block.view)
 
     def trim(self, limit: int) -> None:

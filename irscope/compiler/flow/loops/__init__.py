@@ -1,0 +1,1 @@
+"""Counted loops of dispatches, submitted many iterations at a time."""
