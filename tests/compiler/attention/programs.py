@@ -103,6 +103,8 @@ class Banded(Struct):
     hides_nan: bool = False
     is_added: bool = False
     """The mask is added to the scores, where otherwise it replaces them."""
+    is_capped: bool = False
+    """The products go through `tanh` first."""
     element = "f32"
 
     @property
@@ -110,8 +112,9 @@ class Banded(Struct):
         n, bits = self.length, np.float32(self.fill).view("u4")
         x, scores, rows = f"tensor<2x{n}x16xf32>", f"tensor<2x{n}x{n}xf32>", f"tensor<2x{n}xf32>"
         places, flags = scores.replace("f32", "i32"), scores.replace("f32", "i1")
-        added = f"stablehlo.add %products, %bias : {scores}"
-        replaced = f"stablehlo.select %kept, %products, %fill : {flags}, {scores}"
+        products = "%capped" if self.is_capped else "%products"
+        added = f"stablehlo.add {products}, %bias : {scores}"
+        replaced = f"stablehlo.select %kept, {products}, %fill : {flags}, {scores}"
 
         def along_rows(name, source, combiner, start):
             return f"""{name}_start = stablehlo.constant dense<{start}> : tensor<f32>
@@ -122,6 +125,7 @@ class Banded(Struct):
         return f"""func.func @main(%q: {x}, %k: {x}, %v: {x}) -> {x} {{
   %products = stablehlo.dot_general %q, %k, batching_dims = [0] x [0],
     contracting_dims = [2] x [2] : ({x}, {x}) -> {scores}
+  %capped = stablehlo.tanh %products : {scores}
   %i = stablehlo.iota dim = 1 : {places}
   %j = stablehlo.iota dim = 2 : {places}
   %before = stablehlo.constant dense<{self.before}> : {places}
@@ -153,8 +157,9 @@ class Banded(Struct):
     def expected(self, query, key, value):
         ahead = np.arange(self.length) - np.arange(self.length)[:, None]
         kept = (ahead >= -self.before) & (ahead <= self.after)
-        scores = np.einsum("hqd,hkd->hqk", query.astype("f8"), key)
         with np.errstate(all="ignore"):
+            scores = np.einsum("hqd,hkd->hqk", query.astype("f8"), key)
+            scores = np.tanh(scores) if self.is_capped else scores
             scores = np.where(kept, scores, scores + self.fill if self.is_added else self.fill)
         if self.hides_nan:
             scores[~(scores.max(-1) < np.inf)] = -np.inf

@@ -17,7 +17,7 @@ from tests.compiler.attention.programs import LOWEST, Banded, Sdpa, assert_close
 from tests.devices.compiling import kernels
 from tests.emulator.barriers import hazards_of
 from tests.emulator.emulating import emulated
-from tests.support import compile_module
+from tests.support import compile_module, run
 
 
 def check(case, machine):
@@ -56,6 +56,15 @@ def test_on_the_cpu(case):
     assert "attention" in kernels(module)[0].name
     with Machine(module, [open_device("cpu")]) as machine:
         check(case, machine)
+
+
+def test_a_soft_cap_hides_no_nan_in_a_masked_tile():
+    case = Banded(150, 1000, 0, is_added=True, is_capped=True)
+    query, key, _ = arrays = case.arrays()
+    query[0, 0, 0], key[0, -1, 0] = 0, np.inf
+    (found,) = run(case.text, *arrays)
+    assert np.isnan(found[0, 0]).all()
+    assert_close(found, case.expected(*arrays))
 
 
 def test_any_length_takes_linear_memory():

@@ -62,10 +62,11 @@ def masked_tile(
         return None
     # Twice the exact bound leaves room for any rounding.
     factor = code(arith.MulF, largest, code.constant(2.0 * attention.depth, F32))
+    bound = code(arith.MulF, factor, largest)
+    # A product that may be infinite may be NaN too, and a soft cap would not hide that.
+    bound = code(arith.AddF, bound, code(arith.SubF, bound, bound))
     products = (x.argument for x in scores.inputs if x.tensor is attention.products.op.result)
-    tile = _Tile(
-        lowering, scores, spans, dict.fromkeys(products, code(arith.MulF, factor, largest))
-    )
+    tile = _Tile(lowering, scores, spans, dict.fromkeys(products, bound))
     constants = tile.constants(scores.op.body.terminator.operands[0])
     return next((Masked(when, score, tile.needs_bound) for score, when in constants.items()), None)
 
