@@ -7,7 +7,7 @@ import numpy as np
 import pytest
 
 from irscope.compiler.frontends.onnx import supported_ops
-from tests.support import ROOT, load
+from tests.support import ROOT, load, slow_unless
 
 GROUPS = sorted(path.stem for path in (ROOT / "tests/data/onnx").glob("*.npz"))
 ON_GPUS = ["control", "indexing", "quantized"]
@@ -38,8 +38,8 @@ def check(machine, function, arrays):
 
 @pytest.mark.parametrize(
     ("group", "device"),
-    [(group, "cpu") for group in GROUPS]
-    + [(group, "vulkan") for group in ON_GPUS]
+    [slow_unless(group in ON_GPUS, group, "cpu") for group in GROUPS]
+    + [pytest.param(group, "vulkan", marks=pytest.mark.slow) for group in ON_GPUS]
     + [(group, "cuda") for group in GROUPS],
 )
 def test_results(group, device, subtests):

@@ -29,6 +29,7 @@ def check(calls, device="cpu", dynamic=False):
             call.check(machine, f"call{n}")
 
 
+@pytest.mark.slow
 @batches(CALLS)
 def test_static_shapes(calls):
     check(calls)
