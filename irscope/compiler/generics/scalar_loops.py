@@ -6,7 +6,7 @@ from contextlib import contextmanager
 from irscope.compiler.generics.sizes import as_value
 from irscope.ir.builder import Builder
 from irscope.ir.core import Block, Value
-from irscope.ir.dialects import flow, scf
+from irscope.ir.dialects import arith, flow, scf
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.types import INDEX, MemRef
 
@@ -87,3 +87,11 @@ def fold(
     with build.inside(body) as arguments:
         build.create(scf.Yield, step(*arguments))
     return build.create(scf.For, *bounds, initial, types=types, regions=[body]).results
+
+
+def known_iterations(loop: scf.For) -> int | None:
+    """Return how often a loop runs, if its bounds are constants."""
+    lower, upper, step = map(arith.integer_of, (loop.lower, loop.upper, loop.step))
+    if lower is None or upper is None or step is None or step <= 0:
+        return None
+    return max(-((lower - upper) // step), 0)

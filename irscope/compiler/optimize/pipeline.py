@@ -5,6 +5,7 @@ from irscope.compiler.optimize.accumulators import WidenAccumulators
 from irscope.compiler.optimize.constants import FoldConstants
 from irscope.compiler.optimize.elision import ElideChecks
 from irscope.compiler.optimize.hoisting import HoistWeights
+from irscope.compiler.optimize.loop_matmuls import HoistMatmuls
 from irscope.compiler.optimize.normal_form import NormalizeGenerics
 from irscope.compiler.optimize.reshapes import PropagateReshapes
 from irscope.compiler.optimize.simplify import SimplifyTensors
@@ -23,5 +24,6 @@ def passes(options: CompileOptions) -> list[Pass]:
         PropagateReshapes(),
         FoldViews(),
         CSE(),
+        HoistMatmuls(),
         HoistWeights(),
     ]

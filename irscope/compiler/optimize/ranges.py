@@ -10,7 +10,7 @@ from irscope.compiler.generics.sizes import underlying
 from irscope.compiler.optimize.inequalities import Case, Fact, Interval, Solver
 from irscope.ir.affine import Affine, affine
 from irscope.ir.core import Block, Op, Value
-from irscope.ir.dialects import arith, linalg, scf, tensor
+from irscope.ir.dialects import arith, linalg, math, scf, tensor
 from irscope.ir.dialects.tensor import Size
 from irscope.ir.elements import Elements
 from irscope.ir.rewriter import Rewriter
@@ -182,12 +182,18 @@ class Ranges:
             condition, *sides = op.operands
             pairs = zip(sides, (True, False))
             return self._one_of([Case(self.sum(v), self.facts(condition, on)) for v, on in pairs])
+        if isinstance(op, math.CountLeadingZeros):
+            return self._leading_zeros(op.operands[0])
         operands = [self.sum(value) for value in op.operands]
         if isinstance(op, _SIGNED_CASTS):
             return self._wrapping(operands[0], op.result)
         if isinstance(op, _UNSIGNED_CASTS):
             return self._zero_extended(op.operands[0], op.result)
         return self._binary(op, *operands) if len(operands) == 2 else None
+
+    def _leading_zeros(self, source: Value) -> Affine:
+        bits, (low, high) = element_of(source.type).bits, self._interval(source)
+        return self._within(Interval(bits - high.bit_length() if low >= 0 else 0, bits))
 
     def _zero_extended(self, source: Value, result: Value) -> Affine:
         exact, bits = self.sum(source), element_of(source.type).bits

@@ -87,6 +87,20 @@ def elements_that_the_host_would_read(i, m, a, b):
     return m, b + m[i, 1] - a[0], b
 
 
+@case("""
+    %top = tensor.extract_slice %rows[0, 0] [8, 4] [1, 1] : !rows to tensor<8x4xf32>
+    %j = arith.subi %c37, %i : index
+    %two = tensor.extract_slice %rows[%j, 0] [2, 4] [1, 1] : !rows to tensor<2x4xf32>
+    %flat = tensor.collapse_shape %two [[0, 1]] : tensor<2x4xf32> into tensor<8xf32>
+    %v = math.absf %flat : tensor<8xf32>
+    %ones = arith.constant dense<1.0> : !t
+    %product = linalg.vecmat ins(%v, %top : tensor<8xf32>, tensor<8x4xf32>) outs(%ones : !t) -> !t
+    %c = arith.subf %product, %a : !t
+    scf.yield %m, %c, %b : !rows, !t, !t""")
+def a_matmul_of_each_input(i, m, a, b):
+    return m, abs(m[37 - i : 39 - i]).ravel() @ m[:8] + 1 - a, b
+
+
 @case(
     """
     %bits = arith.index_cast %i : index to i32
@@ -139,6 +153,7 @@ def test_a_loop_computes_what_numpy_does(name, device):
         for result, wanted in zip(machine.call("main", [ROWS, ONES]), expected, strict=True):
             np.testing.assert_array_equal(result, wanted)
     assert (submissions(watch) < 10) == is_batched
+    assert not any("matvec" in dispatch.export.name for dispatch in watch.dispatches)
 
 
 @pytest.mark.parametrize("device", ["cpu", "vulkan", "sm_80"])

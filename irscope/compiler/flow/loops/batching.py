@@ -15,9 +15,10 @@ from irscope.compiler.flow.limits import Limits
 from irscope.compiler.flow.loops.arguments import compute_in_kernel, resized
 from irscope.compiler.flow.loops.body import Body, resolve_carried_sizes
 from irscope.compiler.flow.outline import outline
-from irscope.compiler.generics.scalar_loops import fold, looped
+from irscope.compiler.generics.scalar_loops import fold, known_iterations, looped
 from irscope.compiler.generics.sizes import add, as_value, multiply, sizes_of
 from irscope.compiler.kernels.structure import kernels_of
+from irscope.compiler.optimize.ranges import Ranges
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, func, memref, scf, tensor, util
@@ -29,6 +30,8 @@ from irscope.targets import Target
 
 MIN_ITERATIONS = 16
 """A loop that is known to be shorter gains less than its batches cost to compile."""
+MIN_BOUND = 64
+"""The same for a loop of which only a bound is known, such as a merge sort's. Few reach theirs."""
 MAX_DISPATCHES = 256
 """A batch has no more, unless one iteration does."""
 MAX_STATE_BYTES = 1 << 20
@@ -52,8 +55,8 @@ class BatchIterations(Pass, name="batch-iterations", optional=True):
         callers = Counter(op.kernel for op in module.walk(flow.Dispatch))
         own_kernels = {each.name: each for each in kernels_of(module) if callers[each.name] == 1}
         for function, loop in loops:
-            iterations = _known_iterations(loop)
-            if not loop.walk(flow.Dispatch) or (iterations or MIN_ITERATIONS) < MIN_ITERATIONS:
+            least = MIN_BOUND if known_iterations(loop) is None else MIN_ITERATIONS
+            if not loop.walk(flow.Dispatch) or _most_iterations(loop, rw) < least:
                 continue
             resolve_carried_sizes(loop, rw)
             if Body(loop).can_run_ahead(own_kernels, self.target):
@@ -68,7 +71,7 @@ class BatchIterations(Pass, name="batch-iterations", optional=True):
     ) -> None:
         body = Body(loop)
         state_bytes = _state_bytes(loop, rw.before(loop))
-        lengths = _batch_lengths(_known_iterations(loop), len(body.dispatches), state_bytes)
+        lengths = _batch_lengths(body, _most_iterations(loop, rw), state_bytes)
         takes_scalars = any(body.computing(op.arguments) for op in body.dispatches)
         needs_counter = any(loop.counter in op.arguments for op in body.dispatches)
         if lengths == [1] and not (takes_scalars or needs_counter):
@@ -181,31 +184,30 @@ class _Batches:
         return self.rw(flow.Reshape, value, dynamic, type=value.type)
 
 
-def _batch_lengths(iterations: int | None, dispatches: int, state_bytes: Size) -> list[int]:
-    """Return lengths of batches that add up to a loop of so many iterations, or of any number."""
+def _batch_lengths(body: Body, most_iterations: int, state_bytes: Size) -> list[int]:
+    """Return lengths of batches, the longest first, that can add up to the loop's."""
     if isinstance(state_bytes, int) and state_bytes > MAX_STATE_BYTES:
         return [1]
-    longest = max(MAX_DISPATCHES // dispatches, 1)
-    if iterations is None:
+    longest = max(min(MAX_DISPATCHES // len(body.dispatches), most_iterations // _RATIO), 1)
+    if (iterations := known_iterations(body.loop)) is None:
         lengths = [longest]
         while lengths[-1] > 1:
             lengths.append(max(lengths[-1] // _RATIO, 1))
         return lengths
-    longest = min(longest, iterations // _RATIO)
     nearly_as_long = range(longest, longest * 3 // 4, -1)
     length = min(nearly_as_long, key=lambda length: iterations % length)
     return [length, iterations % length] if iterations % length else [length]
 
 
-def _known_iterations(loop: scf.For) -> int | None:
-    lower, upper, step = map(arith.integer_of, (loop.lower, loop.upper, loop.step))
-    if lower is None or upper is None or step is None or step <= 0:
-        return None
-    return max(-((lower - upper) // step), 0)
+def _most_iterations(loop: scf.For, rw: Rewriter) -> int:
+    if (known := known_iterations(loop)) is not None:
+        return known
+    ranges = Ranges(rw)
+    return ranges.solver.interval(ranges.sum(loop.upper) - ranges.sum(loop.lower)).high
 
 
 def _iterations(loop: scf.For, rw: Rewriter) -> Value:
-    if (known := _known_iterations(loop)) is not None:
+    if (known := known_iterations(loop)) is not None:
         return rw.constant(known)
     lower, upper, step = (resized(rw, each, INDEX) for each in (loop.lower, loop.upper, loop.step))
     distance = rw(arith.SubI, rw(arith.MaxSI, upper, lower), lower)
