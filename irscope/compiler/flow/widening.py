@@ -5,13 +5,14 @@ from irscope.compiler.generics.kinds import is_contraction
 from irscope.compiler.generics.sizes import estimate, sizes_of, underlying
 from irscope.compiler.passes import Pass, PassRewriter
 from irscope.ir.core import Value
-from irscope.ir.dialects import arith, linalg
+from irscope.ir.dialects import arith, linalg, util
 from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import F32
 from irscope.targets import Target
 
 MIN_ROWS, MIN_COLUMNS = 8, 64
+_WEIGHTS = (arith.Constant, util.GlobalLoad)
 
 
 class WidenOperands(Pass, name="widen-factors", optional=True):
@@ -39,11 +40,11 @@ class WidenOperands(Pass, name="widen-factors", optional=True):
 
 
 def _repeated_cast(op: linalg.Generic) -> arith.ExtF | None:
-    """Return the cast of the operand that is not constant, if both operands are reused often."""
+    """Return the cast of the operand that is not weights, if both operands are reused often."""
     casts = [each for each in op.body.ops if isinstance(each, arith.ExtF)]
     if not casts or len(op.inputs) != 2 or not is_contraction(op):
         return None
-    held = [isinstance(underlying(value).owner, arith.Constant) for value in op.inputs]
+    held = [isinstance(underlying(value).owner, _WEIGHTS) for value in op.inputs]
     if held[0] == held[1]:
         return None
     argument, extents = op.body.arguments[held.index(False)], op.extents()
