@@ -152,14 +152,19 @@ class _Memoizer:
 def _seldom_change(inputs: list[Value], place: Block) -> bool:
     """Return whether each value is a dimension, or stays the same while a loop repeats `place`."""
     others = [value for value in inputs if not isinstance(value.owner, hal.ViewDim)]
-    if not others:
-        return True
-    later = list(place.terminator.successors)
-    seen = set(later)
-    for block in later:
-        later += (new := set(block.terminator.successors) - seen)
+    if not all(isinstance(value.type, Scalar) for value in others):
+        return False
+    return all(_repeats_without(place, block) for block in {value.block for value in others})
+
+
+def _repeats_without(place: Block, avoided: Block) -> bool:
+    """Return whether control can come back to a block without passing through another."""
+    pending, seen = [place], {avoided}
+    for block in pending:
+        new = set(block.terminator.successors) - seen
+        pending += new
         seen |= new
-    return place in seen and all(isinstance(v.type, Scalar) and v.block not in seen for v in others)
+    return place in seen and place is not avoided
 
 
 def _ops_until(create: hal.CreateCommands, submit: hal.Execute) -> list[Op]:

@@ -101,6 +101,19 @@ def a_matmul_of_each_input(i, m, a, b):
     return m, abs(m[37 - i : 39 - i]).ravel() @ m[:8] + 1 - a, b
 
 
+@case("""
+    %c3 = arith.constant 3 : index
+    %c = scf.for %j = %c1 to %c3 step %c1 iter_args(%h = %a) -> !t {
+      %k = arith.addi %i, %j : index
+      %row = tensor.extract_slice %rows[%k, 0] [1, 4] [1, 1] : !rows to !t
+      %next = arith.subf %row, %h : !t
+      scf.yield %next : !t
+    }
+    scf.yield %m, %c, %b : !rows, !t, !t""")
+def a_short_inner_loop(i, m, a, b):
+    return m, m[i + 2] - (m[i + 1] - a), b
+
+
 @case(
     """
     %bits = arith.index_cast %i : index to i32

@@ -1,16 +1,41 @@
 """Moves the host's arithmetic for a dispatch into its kernel, which then needs none from it."""
 
-from collections.abc import Sequence
+from collections import Counter
+from collections.abc import Iterator, Sequence
+from itertools import count
 
 from irscope.compiler.flow.loops.body import is_passed
 from irscope.compiler.generics.sizes import as_value, sizes_of
 from irscope.ir.builder import Builder
 from irscope.ir.core import Op, Value
 from irscope.ir.dialects import arith, flow, tensor
+from irscope.ir.dialects.builtin import Module
 from irscope.ir.rewriter import Rewriter
 from irscope.ir.types import I64, INDEX, Type, element_of
+from irscope.vm.debug_info import VARIANT_MARK
 
 _Binder = flow.Read | flow.Write | flow.Buffer
+
+
+def own_kernels(
+    dispatches: Sequence[flow.Dispatch], module: Module, rw: Rewriter
+) -> Iterator[flow.Kernel]:
+    """Yield the kernel of each dispatch, which is a new copy if other dispatches have it too."""
+    symbols, callers = (
+        dict(module.symbols()),
+        Counter(op.kernel for op in module.walk(flow.Dispatch)),
+    )
+    for dispatch in dispatches:
+        kernel = symbols[dispatch.kernel]
+        assert isinstance(kernel, flow.Kernel)
+        callers[kernel.name] -= 1
+        if callers[kernel.name]:
+            names = (f"{kernel.name}{VARIANT_MARK}{number}" for number in count())
+            name = next(name for name in names if name not in symbols)
+            kernel = symbols[name] = rw.after(kernel).clone(kernel, {})
+            rw.update(kernel, name=name)
+            rw.update(dispatch, kernel=name)
+        yield kernel
 
 
 def compute_in_kernel(

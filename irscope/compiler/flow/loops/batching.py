@@ -5,14 +5,13 @@ tensor that holds the number of the first. So it is recorded once, and each batc
 """
 
 import re
-from collections import Counter
 from collections.abc import Sequence
 from functools import partial
 from itertools import count
 
 from irscope.compiler.cleanup.scalars import SCALARS
 from irscope.compiler.flow.limits import Limits
-from irscope.compiler.flow.loops.arguments import compute_in_kernel, resized
+from irscope.compiler.flow.loops.arguments import compute_in_kernel, own_kernels, resized
 from irscope.compiler.flow.loops.body import Body, resolve_carried_sizes
 from irscope.compiler.flow.outline import outline
 from irscope.compiler.generics.scalar_loops import fold, known_iterations, looped
@@ -34,6 +33,8 @@ MIN_BOUND = 64
 """The same for a loop of which only a bound is known, such as a merge sort's. Few reach theirs."""
 MAX_DISPATCHES = 256
 """A batch has no more, unless one iteration does."""
+MAX_DISPATCHES_IN_ALL = 1024
+"""A module's loops share these, since each dispatch takes half a millisecond to compile."""
 MAX_STATE_BYTES = 1 << 20
 """A batch holds two more copies of what iterations hand on, so with more it is one iteration."""
 _RATIO = 4
@@ -49,40 +50,38 @@ class BatchIterations(Pass, name="batch-iterations", optional=True):
 
     def run(self, module: Module, rw: PassRewriter) -> None:
         functions = [op for op in module.body.ops if isinstance(op, func.Function)]
-        loops = [(function, loop) for function in functions for loop in function.walk(scf.For)]
-        if not loops:
+        long = {op: [x for x in op.walk(scf.For) if _is_long(x, rw)] for op in functions}
+        if not (loop_count := sum(map(len, long.values()))):
             return
-        callers = Counter(op.kernel for op in module.walk(flow.Dispatch))
-        own_kernels = {each.name: each for each in kernels_of(module) if callers[each.name] == 1}
-        for function, loop in loops:
-            least = MIN_BOUND if known_iterations(loop) is None else MIN_ITERATIONS
-            if not loop.walk(flow.Dispatch) or _most_iterations(loop, rw) < least:
-                continue
-            resolve_carried_sizes(loop, rw)
-            if Body(loop).can_run_ahead(own_kernels, self.target):
-                self._batch(loop, function, own_kernels, rw)
+        room = min(MAX_DISPATCHES, MAX_DISPATCHES_IN_ALL // loop_count)
+        kernels = {kernel.name: kernel for kernel in kernels_of(module)}
+        for function, loops in long.items():
+            for loop in loops:
+                _unroll_inner_loops(loop, room, rw)
+                resolve_carried_sizes(loop, rw)
+                if (body := Body(loop)).can_run_ahead(kernels, self.target):
+                    self._batch(body, room, function, module, rw)
+            if loops:
+                SCALARS.apply(function, rw)
 
     def _batch(
-        self,
-        loop: scf.For,
-        function: func.Function,
-        kernels: dict[str, flow.Kernel],
-        rw: PassRewriter,
+        self, body: Body, room: int, function: func.Function, module: Module, rw: PassRewriter
     ) -> None:
-        body = Body(loop)
+        loop = body.loop
         state_bytes = _state_bytes(loop, rw.before(loop))
-        lengths = _batch_lengths(body, _most_iterations(loop, rw), state_bytes)
-        takes_scalars = any(body.computing(op.arguments) for op in body.dispatches)
-        needs_counter = any(loop.counter in op.arguments for op in body.dispatches)
-        if lengths == [1] and not (takes_scalars or needs_counter):
+        is_large = isinstance(state_bytes, int) and state_bytes > MAX_STATE_BYTES
+        longest = min(room // len(body.dispatches), _most_iterations(loop, rw) // _RATIO)
+        lengths = [1] if is_large or longest < 2 else _lengths(longest, known_iterations(loop))
+        arguments = (value for op in body.dispatches for value in op.arguments)
+        if lengths == [1] and body.changing.isdisjoint(arguments):
             return
         batches = _Batches(loop, rw)
-        for dispatch in batches.body.dispatches:
-            if ops := batches.body.computing(dispatch.arguments):
-                compute_in_kernel(ops, dispatch, kernels[dispatch.kernel], rw)
+        body = batches.body
+        readers = [op for op in body.dispatches if not body.changing.isdisjoint(op.arguments)]
+        for dispatch, kernel in zip(readers, own_kernels(readers, module, rw)):
+            compute_in_kernel(body.computing(dispatch.arguments), dispatch, kernel, rw)
         batches.count_on_device(function, Limits.of(self.target))
         batches.replace_loop(lengths, state_bytes)
-        SCALARS.apply(function, rw)
         if rw.on_rewrite:
             rw.on_rewrite(f"batches_of_{lengths[0]}", loop.origins)
 
@@ -93,10 +92,7 @@ class _Batches:
     def __init__(self, loop: scf.For, rw: Rewriter) -> None:
         self.loop, self.rw = loop, rw
         self.carried = loop.carried
-        for constant in loop.walk(arith.Constant):
-            if constant.block is loop.body:
-                rw.before(loop).move(constant)
-        rw.before(loop)
+        _hoist_constants(loop, rw)
         self.first, self.place, self.length = map(loop.body.add_argument, (_COUNTER, I64, I64))
         """The number of the batch's first iteration, this one's place in it, and its length."""
         rw.at_start(loop.body)
@@ -155,10 +151,7 @@ class _Batches:
             mapping.update(zip(self.carried, tensors))
             if self.advance:
                 mapping[self.place] = rw.constant(place, I64)
-            for op in body.work:
-                if isinstance(copy := rw.clone(op, mapping), flow.Dispatch):
-                    rw.update(copy, iteration=place)
-            tensors = [mapping.get(value, value) for value in self.loop.body.terminator.operands]
+            tensors = _copy_iteration(self.loop, body.work, place, mapping, rw)
         if self.advance:
             mapping[self.length] = rw.constant(length, I64)
             assert isinstance(self.advance.owner, Op)
@@ -184,12 +177,53 @@ class _Batches:
         return self.rw(flow.Reshape, value, dynamic, type=value.type)
 
 
-def _batch_lengths(body: Body, most_iterations: int, state_bytes: Size) -> list[int]:
-    """Return lengths of batches, the longest first, that can add up to the loop's."""
-    if isinstance(state_bytes, int) and state_bytes > MAX_STATE_BYTES:
-        return [1]
-    longest = max(min(MAX_DISPATCHES // len(body.dispatches), most_iterations // _RATIO), 1)
-    if (iterations := known_iterations(body.loop)) is None:
+def _is_long(loop: scf.For, rw: Rewriter) -> bool:
+    least = MIN_BOUND if known_iterations(loop) is None else MIN_ITERATIONS
+    return bool(loop.walk(flow.Dispatch)) and _most_iterations(loop, rw) >= least
+
+
+def _unroll_inner_loops(outer: scf.For, room: int, rw: Rewriter) -> None:
+    """Write out the short loops in a long one's body, such as a `scan` over a model's layers."""
+    for loop in (op for op in outer.body.ops if isinstance(op, scf.For)):
+        iterations, ops = known_iterations(loop), loop.body.ops
+        if iterations is None or iterations >= MIN_ITERATIONS or any(op.regions for op in ops):
+            continue
+        if not 0 < iterations * len(loop.walk(flow.Dispatch)) <= room:
+            continue
+        resolve_carried_sizes(loop, rw)
+        _hoist_constants(loop, rw)
+        lower, step = (arith.integer_of(each) or 0 for each in (loop.lower, loop.step))
+        state = list(loop.initial)
+        for place in range(iterations):
+            counter = rw.before(loop).constant(lower + place * step, loop.counter.type)
+            mapping = dict(zip(loop.body.arguments, [counter, *state]))
+            state = _copy_iteration(loop, loop.body.ops[:-1], place, mapping, rw)
+        rw.replace(loop, state)
+
+
+def _copy_iteration(
+    loop: scf.For, ops: Sequence[Op], place: int, mapping: dict[Value, Value], rw: Rewriter
+) -> list[Value]:
+    """Copy ops of a loop's body as its iteration `place`, and return what that hands on.
+
+    The dispatches are numbered by iteration, by which a debugger finds a value's latest tensor.
+    """
+    inner_places = 1 + max(op.iteration or 0 for op in ops if isinstance(op, flow.Dispatch))
+    for op in ops:
+        if isinstance(copy := rw.clone(op, mapping), flow.Dispatch):
+            rw.update(copy, iteration=place * inner_places + (copy.iteration or 0))
+    return [mapping.get(value, value) for value in loop.body.terminator.operands]
+
+
+def _hoist_constants(loop: scf.For, rw: Rewriter) -> None:
+    for op in loop.body.ops:
+        if isinstance(op, arith.Constant):
+            rw.before(loop).move(op)
+
+
+def _lengths(longest: int, iterations: int | None) -> list[int]:
+    """Return lengths of batches that add up to so many iterations, or else to any number."""
+    if iterations is None:
         lengths = [longest]
         while lengths[-1] > 1:
             lengths.append(max(lengths[-1] // _RATIO, 1))

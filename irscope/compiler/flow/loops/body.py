@@ -84,8 +84,7 @@ class Body:
         """Return whether a kernel can compute for itself the arguments that change."""
         if self.changing.isdisjoint(dispatch.arguments):
             return True
-        if (kernel := kernels.get(dispatch.kernel)) is None:
-            return False
+        kernel = kernels[dispatch.kernel]
         pairs = zip(kernel.body.arguments, dispatch.arguments)
         if any(_decides_size(inner) for inner, outer in pairs if outer in self.changing):
             return False
