@@ -92,7 +92,10 @@ class LoopSchedule(Schedule, frozen=True):
     pairs: bool = False
     """Small integers are multiplied and added for both steps of a reduction unrolled by 2."""
     spread: int = -1
-    """The loop whose unrolled rows lie as far apart as they can, so each is read as a stream."""
+    """The loop whose unrolled rows lie as far apart as they can, so each is read as a stream.
+
+    If it is a reduction, it runs outermost.
+    """
 
     def step(self, loop: int) -> int:
         count = self.unroll[loop] if loop < len(self.unroll) else 1

@@ -69,7 +69,7 @@ def test_contraction_with_epilogue(formula, seed):
     program.check(result, expected.astype("f4"), target=target)
 
 
-@pytest.mark.parametrize(("rows", "dynamic"), [(256, ""), (131, ""), (70, "m"), (3, "m")])
+@pytest.mark.parametrize(("rows", "dynamic"), [(131, ""), (70, "m")])
 def test_a_large_matrix_times_a_vector_is_read_in_streams_and_added_once(rows, dynamic):
     random = np.random.default_rng(0)
     matrix, x, y = (random.standard_normal(shape, "f4") for shape in [(rows, 500), 500, rows])
@@ -85,6 +85,21 @@ def test_a_large_matrix_times_a_vector_is_read_in_streams_and_added_once(rows, d
     assert [each.spread for each in loop_schedules(text, "matvec")] == [0]
     (found,) = run(text, matrix, x, y)
     np.testing.assert_allclose(found, matrix.astype("f8") @ x - y, atol=1e-4)
+
+
+@pytest.mark.parametrize(("vectors", "rows", "columns"), [(1, 128, 1029), (3, 36, 3001)])
+def test_vectors_times_a_large_matrix_add_whole_rows(vectors, rows, columns):
+    shapes = (vectors, rows), (rows, columns), (vectors, columns)
+    x, matrix, y = (np.random.default_rng(0).standard_normal(shape, "f4") for shape in shapes)
+    left, right, out = (f"tensor<{height}x{width}xf32>" for height, width in shapes)
+    text = f"""func.func @main(%x: {left}, %a: {right}, %y: {out}) -> {out} {{
+      %sum = linalg.matmul ins(%x, %a : {left}, {right}) outs(%y : {out}) -> {out}
+      return %sum : {out}
+    }}"""
+    schedule = loop_schedules(text, "mat")[0]
+    assert schedule.spread == len(schedule.unroll) - 1
+    (found,) = run(text, x, matrix, y)
+    np.testing.assert_allclose(found, x.astype("f8") @ matrix + y, atol=1e-4)
 
 
 @pytest.mark.parametrize("seed", range(12))

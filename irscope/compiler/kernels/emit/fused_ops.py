@@ -60,11 +60,14 @@ class OpEmitter(Struct, frozen=True):
     def emit(self) -> None:
         indices, schedule = self.memory.indices, self.schedule
         indices.lanes = schedule.lanes
-        if not schedule.block:
+        if not schedule.block and schedule.spread not in self.fused.reductions:
             self._packed()._run()
             return
         for start, places in zip(self.starts, self.results):
             self._copy(start, places[:1], self.fused.parallels, replace(schedule, unroll=()))
+        if not schedule.block:
+            self._add_rows()
+            return
         loop = self.fused.reductions[0]
 
         def block(number: Affine, _: Carried) -> Carried:
@@ -134,6 +137,23 @@ class OpEmitter(Struct, frozen=True):
 
         loops = self.fused.parallels if self.fused.reduced else range(len(self.spans))
         walker.walk(self._vector_last(loops), {}, [], visit)
+
+    def _add_rows(self) -> None:
+        """Run a reduction as the outermost loop, with the sums so far in their result."""
+        loop, along = self.schedule.spread, self.schedule.vectorize
+        (places,) = self.results
+
+        def visit(tile: Tile, _: Carried) -> Carried:
+            here = self._points({each: tile[each] for each in self.fused.parallels})
+            reader = Reader(self.memory, here)
+            so_far = [[reader.read(places[0], point)] for point in here]
+            updated = self._advance(self._points(tile), so_far, len(tile[along]))
+            for point, (value,) in zip(here, updated):
+                write(self.memory, places, point, value)
+            return []
+
+        walker = Walker(self.memory.indices, self.spans, self.schedule)
+        walker.walk([loop, *self._vector_last(self.fused.parallels)], {}, [], visit)
 
     def _reduce(
         self, walker: Walker, tile: Tile, here: list[Point], prefetcher: Prefetcher | None

@@ -45,8 +45,8 @@ def plan(kernel: flow.Kernel, target: Target, forced: Sequence[int], rw: Rewrite
     given, depth = forced_tile(fused_ops[0], kernel.shared_loops, forced)
     if block := _weights_block(fused_ops[0], schedules[0], target):
         schedules[0] = replace(schedules[0], block=block)
-    if streams := plan_streams(fused_ops, schedules[0], kernel.shared_loops):
-        schedules[0], given = streams.schedule, {streams.schedule.spread: streams.rows} | given
+    if not forced and (streams := plan_streams(fused_ops, schedules[0], kernel.shared_loops)):
+        schedules[0], given = streams
     tile = _TilePlanner(fused_ops, schedules, target, kernel.shared_loops).grow(cycles, given)
     if len(fused_ops) > 1:
         schedules[1:] = _plan_loops(fused_ops, target, tile, schedules[0])[0][1:]
