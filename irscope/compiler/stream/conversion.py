@@ -283,6 +283,7 @@ class _Conversion:
             [self._bytes(value) for value in inputs],
             kernel=op.kernel,
             tied=op.tied,
+            iteration=op.iteration,
             tensors=[self.measure.number(self.shapes[value]) for value in (*inputs, *outputs)],
             device=self.device,
             types=[stream.RESOURCE] * len(outputs),

@@ -92,13 +92,15 @@ class ScheduleConcurrency(Pass, name="schedule-concurrency"):
 def _waves(work: list[stream.Async]) -> list[list[stream.Async]]:
     """Group ops into waves that can run at once.
 
-    What is only allocated or filled is made as late as its first user allows.
+    What is only allocated or filled is made as late as its first user allows. The iterations of a
+    batch share no wave, so that their temporaries can share memory.
     """
     made_late = (stream.Empty, stream.Splat, stream.Words)
     unplaced = {op.output: op for op in work if isinstance(op, made_late)}
     waves: list[list[stream.Async]] = [[]]
     read: set[Value | None] = set()
     written: set[Value] = set()
+    iteration = None
     for op in work:
         if isinstance(op, made_late):
             continue
@@ -106,6 +108,9 @@ def _waves(work: list[stream.Async]) -> list[list[stream.Async]]:
         sources = [unplaced.pop(value) for value in reads if value in unplaced]
         is_filled = any(not isinstance(source, stream.Empty) for source in sources)
         depends = not (written.isdisjoint(reads) and read.isdisjoint(op.overwritten))
+        if isinstance(op, stream.Dispatch) and op.iteration is not None:
+            depends |= iteration not in (None, op.iteration)
+            iteration = op.iteration
         if depends or (is_filled and len(waves) == 1):
             waves.append([])
             read, written = set(), set()

@@ -225,6 +225,7 @@ class Dispatch(Async, SymbolUser):
     inputs = operands(RESOURCE)
     input_sizes = operands(INDEX)
     tied = attribute(INTS, ())
+    iteration = optional_attribute(INT)
     outputs = results(RESOURCE)
     syntax = """$kernel (`[` $arguments^ `:` type($arguments) `]`)?
         `(` ranges($inputs, $input_sizes) `)` `sizes` `(` $sizes `)` attr-dict

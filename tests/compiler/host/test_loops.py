@@ -212,3 +212,32 @@ def test_a_large_state_takes_no_more_memory(monkeypatch):
             assert (machine.call("main", [rows, rows[0], 1.0, 0, 20, 1])[0] == 21).all()
             peaks.append(machine.peak_bytes)
     assert peaks[0] - peaks[1] < rows[0].nbytes
+
+
+def test_iterations_share_the_memory_of_their_temporaries():
+    body = """
+    %row = tensor.extract_slice %rows[%i, 0] [1, 4] [1, 1] : !rows to !t
+    %blank = tensor.empty() : tensor<4x1000xf32>
+    %wide = linalg.broadcast ins(%row : !t) outs(%blank : tensor<4x1000xf32>) dimensions = [1]
+    %kept = util.optimization_barrier %wide : tensor<4x1000xf32>
+    %c = linalg.reduce { arith.addf } ins(%kept : tensor<4x1000xf32>) outs(%a : !t) dimensions = [1]
+    scf.yield %m, %c, %b : !rows, !t, !t"""
+    with load(LOOP.format(body=body)) as machine:
+        total = machine.call("main", [ROWS, ONES])[1]
+        assert machine.peak_bytes < 2 * 16000
+    np.testing.assert_array_equal(total, 1 + 1000 * ROWS[:37].sum(0))
+
+
+def test_carried_tensors_may_trade_sizes():
+    text = """!t = tensor<?xf32>
+    func.func @main(%x: !t, %y: !t, %z: tensor<4xf32>) -> (!t, tensor<4xf32>) {
+      %c0 = arith.constant 0 : index  %c1 = arith.constant 1 : index
+      %c17 = arith.constant 17 : index
+      %r:3 = scf.for %i = %c0 to %c17 step %c1 iter_args(%a = %x, %b = %y, %sum = %z)
+          -> (!t, !t, tensor<4xf32>) {
+        %next = arith.addf %sum, %z : tensor<4xf32>
+        scf.yield %b, %a, %next : !t, !t, tensor<4xf32>
+      }
+      return %r#0, %r#2 : !t, tensor<4xf32> }"""
+    swapped, total = run(text, ROWS[0, :2], ROWS[1], ONES)
+    np.testing.assert_array_equal([swapped, total], [ROWS[1], 18 * ONES])

@@ -58,8 +58,8 @@ class BatchIterations(Pass, name="batch-iterations", optional=True):
         for function, loops in long.items():
             for loop in loops:
                 _unroll_inner_loops(loop, room, rw)
-                resolve_carried_sizes(loop, rw)
-                if (body := Body(loop)).can_run_ahead(kernels, self.target):
+                keeps_sizes, body = resolve_carried_sizes(loop, rw), Body(loop)
+                if keeps_sizes and body.can_run_ahead(kernels, self.target):
                     self._batch(body, room, function, module, rw)
             if loops:
                 SCALARS.apply(function, rw)

@@ -119,14 +119,18 @@ def is_passed(value: Value, ops: Iterable[Op]) -> bool:
     return any(isinstance(op, arith.AddI) and value in op.operands for op in ops)
 
 
-def resolve_carried_sizes(loop: scf.For, rw: Rewriter) -> None:
-    """Have the body use a carried tensor's first size, where no iteration changes that."""
+def resolve_carried_sizes(loop: scf.For, rw: Rewriter) -> bool:
+    """Replace each carried size that never changes by its first, and return whether all are so."""
     rw.before(loop)
+    are_fixed = True
     for first, carried, last in zip(loop.initial, loop.carried, loop.body.terminator.operands):
         for axis in carried.type.dynamic_axes if isinstance(carried.type, Tensor) else ():
             start, now, after = (size_of(rw, each, axis) for each in (first, carried, last))
             if isinstance(now, Value) and (same_size(after, now) or same_size(after, start)):
                 rw.replace_uses(now, as_value(rw, start))
+            else:
+                are_fixed = False
+    return are_fixed
 
 
 def _needs_device(op: Op) -> bool:
