@@ -1,6 +1,7 @@
 """The TUI against an empty Textual app: start to first screen, and the time to answer a key.
 
     python -m benchmarks.ui [--quick]
+    python -m benchmarks.ui --only 'calls of' --calls-of MODEL.mlir --flagfile CALLS.txt
 
 Both run in a 200x50 pseudo-terminal. A key's time ends with the last byte that it makes the
 program write, and its CPU time is that of all threads until then. The empty app answers each key
@@ -20,8 +21,9 @@ import sys
 import tempfile
 import termios
 import time
-from collections.abc import Iterator, Sequence
+from collections.abc import Callable, Iterator, Sequence
 from contextlib import contextmanager
+from functools import cache, partial
 from itertools import cycle, islice
 from pathlib import Path
 from typing import NamedTuple
@@ -154,12 +156,22 @@ def record(folder: Path, name: str, program: str, *arguments: str) -> Path:
     return capture
 
 
-def record_calls(folder: Path, model: Path, count: int) -> Path:
-    """Record the calls of the file of flags beside a model, again and again."""
-    flags = model.with_suffix(".flags").read_text().splitlines()
+def record_calls(folder: Path, model: Path, flagfile: Path | None, count: int) -> Path:
+    """Record the calls of a file of flags again and again. A capture is taken as it is."""
+    if model.suffix == ".irscope":
+        return model
+    flags = (flagfile or model.with_suffix(".flags")).read_text().splitlines()
     calls = [flag for flag in flags if flag.startswith("--call=")]
     others = [flag for flag in flags if flag not in calls]
     return record(folder, "calls", model.read_text(), *others, *islice(cycle(calls), count))
+
+
+def write_log(path: Path, size: float) -> Path:
+    text = lzma.decompress(LOG.read_bytes())
+    with path.open("wb") as file:
+        while file.tell() < size:
+            file.write(text)
+    return path
 
 
 def percentile(values: Sequence[float], rank: int) -> float:
@@ -207,44 +219,42 @@ def main(arguments: list[str] | None = None) -> None:
     parser.add_argument("--quick", action="store_true", help="a tenth of the sizes, fewer runs")
     parser.add_argument("--model", type=Path, default=BERT, help="whose passes to walk")
     parser.add_argument("--calls-of", type=Path, default=DECODER, help="whose calls to record")
+    parser.add_argument("--flagfile", type=Path, help="its calls and weights, if not beside it")
     parser.add_argument("--only", default="", help="measure the keys whose names hold this")
     options = parser.parse_args(arguments)
     scale, presses = (1, 40) if options.quick else (10, 200)
 
-    def keys(name: str, file: Path, setup: list[str], typed: str) -> None:
+    def keys(name: str, make: Callable[[], Path], setup: list[str], typed: str) -> None:
         if options.only in name:
-            measure_keys(name, file, setup, typed, presses)
+            measure_keys(name, make(), setup, typed, presses)
 
     with tempfile.TemporaryDirectory() as name:
-        folder, text = Path(name), lzma.decompress(LOG.read_bytes())
-        with (log := folder / "passes.log").open("wb") as file:
-            while file.tell() < scale * 100e6:
-                file.write(text)
-        short = record(folder, "short", STEPS, "--input=1000")
-        long = record(folder, "long", STEPS, f"--input={scale * 100_000}")
-        inputs = ["--input=4xf32=1", f"--input={scale * 250}"]
-        fences = record(folder, "fences", FENCES, *inputs)
+        # Each file is made when it is first wanted, since --only leaves most of them out.
+        folder, inputs = Path(name), ["--input=4xf32=1", f"--input={scale * 250}"]
+        log = cache(partial(write_log, folder / "passes.log", scale * 100e6))
+        fences = cache(partial(record, folder, "fences", FENCES, *inputs))
+        calls = cache(partial(record_calls, folder, options.calls_of, options.flagfile, scale * 20))
 
         print(f"{'':46}{'irscope':>10}{'empty app':>10}")
         if not options.only:
-            measure_start(log, runs=3 if options.quick else 21)
-        size = f"{log.stat().st_size / 1e9:.1f} GB log"
+            measure_start(log(), runs=3 if options.quick else 21)
+        size = f"{scale / 10:.1f} GB log"
         keys(f"scrolling the IR of a {size}", log, ["\t"], "jjj\x04k")
         keys(f"the next pass of a {size}", log, ["G"], "k")
         there_and_back = "j" * 60 + "k" * 60
-        keys(f"the next pass of {options.model.name}", options.model, [], there_and_back)
-        keys(f"the next diff of {options.model.name}", options.model, ["d"], there_and_back)
-        for capture, iterations in ((short, 1000), (long, scale * 100_000)):
+        keys(f"the next pass of {options.model.name}", lambda: options.model, [], there_and_back)
+        keys(f"the next diff of {options.model.name}", lambda: options.model, ["d"], there_and_back)
+        for iterations in (1000, scale * 100_000):
+            capture = partial(record, folder, f"loop{iterations}", STEPS, f"--input={iterations}")
             middle = ["2", ":", f"goto {iterations * 2}\r", "\x1b"]
             keys(f"stepping in a loop of {iterations:,} iterations", capture, middle, "sssS")
         name = f"{scale * 250:,} iterations of fences"
         keys(f"walking {name}", fences, ["4", "/", "more iterations\r", " ", "g"], "jjj\x04")
         keys(f"changing panel, {name}", fences, [*"234567"], "1234567")
-        calls = record_calls(folder, options.calls_of, scale * 20)
         name = f"{scale * 20} calls of {options.calls_of.name}"
         middle = ["5", "G", "\x15\x15\x15"]
         keys(f"the next dispatch, {name}", calls, middle, there_and_back)
-        keys(f"an edge and back, {name}", calls, [*middle, "/", "lm_head\r"], "]\x7f")
+        keys(f"an edge and back, {name}", calls, [*middle, "/", "up_proj\r"], "]\x7f")
         keys(f"the graph of dispatches, {name}", calls, [*middle, "d"], "kkkjjj")
         keys(f"the next call, {name}", calls, ["9", "g", "j", "j", "j", " "], "jjjkkk")
         keys(f"changing panel, {name}", calls, [*"2345789"], "12345789")

@@ -1,6 +1,6 @@
 """The dispatches in the order of execution, each with its kernel's resource usage."""
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 
 from msgspec import Struct
 from msgspec.structs import replace
@@ -115,6 +115,7 @@ def launches(
         dispatches = [each for each in dispatches if call.holds(each.ran_at)]
     sites = {} if plan else _sites(capture, dispatches)
     values = {row.dispatch: row for row in capture.select(DispatchValues)}
+    at_sites: dict[Hashable, ResourceUsage] = {}
     result = []
     for dispatch in dispatches:
         key = (dispatch.name, dispatch.device, dispatch.executable)
@@ -132,11 +133,13 @@ def launches(
                 shared_memory_bytes=exported or _known(usage.shared_memory_bytes, exported),
                 shared_memory_limit=_known(usage.shared_memory_limit, shared_memory_limit(target)),
             )
+        if (at_site := at_sites.get((key, dispatch.origins))) is None:
+            at_site = at_sites[key, dispatch.origins] = completed[key].at_site(dispatch.origins)
         result.append(
             Launch(
                 index=dispatch.index,
                 name=dispatch.name,
-                usage=completed[key].at_site(dispatch.origins),
+                usage=at_site,
                 origins=dispatch.origins or completed[key].origins,
                 site=sites.get(dispatch.recorded_at),
                 step=None if plan else dispatch.ran_at,

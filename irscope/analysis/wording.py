@@ -42,7 +42,9 @@ def short_location(origins: Origins) -> str:
 def layer_beside(name: str | None, origins: Origins) -> str:
     """Return the layer to show beside a tensor's name, which is nothing if the name tells it."""
     layer = layer_of(origins) or ""
-    return "" if (name or "").removeprefix("for ") == layer else layer
+    name = (name or "").removeprefix("for ")
+    is_its_weight = name.startswith("@") and f".{layer}." in f".{name[1:]}"
+    return "" if name == layer or is_its_weight else layer
 
 
 def dot_text(*lines: str) -> str:

@@ -122,6 +122,18 @@ class StepLog:
             if is_wanted:
                 yield self._describe(state, due, effects)
 
+    def instruction_at(self, step: int) -> Instruction | None:
+        """Return what ran at a step. That needs no registers, so nothing is replayed."""
+        sql = """SELECT first, events FROM steps WHERE first + count > ?1 AND id >= coalesce(
+            (SELECT chunk FROM checkpoints WHERE step <= ?1 ORDER BY step DESC), 0) ORDER BY id"""
+        for first, data in self._tables.query(f"{sql} LIMIT 1", step):
+            with self._tables.reading():
+                words = _unpack(data)
+                ids = list(compress(words[1::2], map(STEP.__eq__, words[::2])))
+                id = ids[step - first] if step >= first else -1
+            return self._instruction(id) if id >= 0 else None
+        return None
+
     def may_run(self, instructions: Iterable[int], checkpoint: int) -> bool:
         """Return False if none of them runs from that checkpoint to the next, with no replay."""
         patterns = [struct.pack("<QQ", STEP, id) for id in instructions if id >= 0]

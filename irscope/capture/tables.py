@@ -81,10 +81,10 @@ class Tables:
     def has_table(self, record: type) -> bool:
         return bool(self._present_columns(record))
 
-    def count(self, record: type) -> int:
+    def count(self, record: type, clause: str = "") -> int:
         if not self.has_table(record):
             return 0
-        return int(self.query(f"SELECT count(*) FROM {TABLES[record]}")[0][0])
+        return int(self.query(f"SELECT count(*) FROM {TABLES[record]} {clause}")[0][0])
 
     def blob(self, name: str) -> bytes | None:
         rows = self.query("SELECT zstd FROM blobs WHERE name = ?", name)

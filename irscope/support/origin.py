@@ -33,8 +33,7 @@ class Origin(NamedTuple):
     @property
     def layer(self) -> str | None:
         """The name that the front end gave the op, such as `layers.1.fc/linear_1`."""
-        found = _NAME.match(self.loc)
-        return unquote(found[1]) if found else None
+        return _name_in(self.loc)
 
     @property
     def in_full(self) -> str:
@@ -85,6 +84,12 @@ def modules_around(layer: str) -> list[str]:
     """Return the modules that hold a layer, the outermost first, and then the layer itself."""
     ends = [part.end() for part in _PART.finditer(layer)][:-1]
     return [*(layer[:end] for end in ends), layer] if layer else []
+
+
+@lru_cache(maxsize=4096)
+def _name_in(loc: str) -> str | None:
+    found = _NAME.match(loc)
+    return unquote(found[1]) if found else None
 
 
 @lru_cache(maxsize=4096)

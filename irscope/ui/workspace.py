@@ -69,6 +69,8 @@ class Workspace:
         self.call: FunctionCall | None = None
         """Once the user has picked a call, the panels show only it. It follows the cursor."""
         self.extent: Extent | None = None
+        self.news = 0
+        """How many polls have found something new. Rows look the same until the next that does."""
         self.program = self.capture.program
         self.is_opening = True
         """Until a poll finds that the command which opens the file is over."""
@@ -157,6 +159,8 @@ class Workspace:
         """Catch up with the session, and say whether there is anything new to draw."""
         was_idle = not self.console.busy
         is_news = self._hear()
+        if is_news:
+            self.news += 1
         self.is_opening &= not was_idle
         if was_idle and self._typed_ahead:
             self._begin(self._typed_ahead.popleft())
@@ -240,12 +244,18 @@ class Workspace:
         """Return whether the file failed before it was IR, so that only its text can be shown."""
         return self.session.failure is not None and not self._has_passes
 
+    def dispatch_of(self, selection: Selection) -> Dispatch | None:
+        index = selection.dispatch
+        return None if index is None else self.capture.get(Dispatch, index)
+
+    def step_of(self, selection: Selection) -> int | None:
+        """Return when it happened. A dispatch may be recorded at start-up, and run in any call."""
+        dispatch = self.dispatch_of(selection)
+        return dispatch.ran_at if dispatch else selection.step
+
     def show_call_of(self, selection: Selection) -> None:
         """If the panels show only one call, make it the one in which the selection happened."""
-        # A dispatch may be recorded once, at start-up, and then run in every call.
-        index = selection.dispatch
-        dispatch = None if index is None else self.capture.get(Dispatch, index)
-        step = dispatch.ran_at if dispatch else selection.step
+        step = self.step_of(selection)
         if self.call and step is not None and not self.call.holds(step):
             self.call = self._call_at(step)
 

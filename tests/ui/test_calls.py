@@ -64,3 +64,19 @@ def test_a_pool_is_drawn_by_dispatch(tmp_path):
         assert "by dispatch: 4 tensors" in user.screen
         user.click("fullest")
         assert user.session.position.dispatch is not None
+
+
+def test_a_dispatch_that_was_recorded_at_start_up_leads_to_the_call_and_the_work_that_ran_it(
+    tmp_path,
+):
+    (source := tmp_path / "chain.mlir").write_text(CHAIN)
+    with using(source, (120, 40), calls=(CallSpec("main", ("64x64xf32=0",)),) * 2) as user:
+        user.press("c", "5", "G")
+        capture = user.session.capture
+        last = capture.dispatches()[-1]
+        assert capture.call_number(last.recorded_at) == 0
+        assert f"+0x{capture.step(last.recorded_at).instruction.offset:X}" in user.screen
+        user.press("4")
+        assert f"execute#{last.submission} " in user.row("graph")
+        user.press("9")
+        assert user.row("calls").split()[:3] == ["▶", "2", "@main"]

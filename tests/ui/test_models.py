@@ -16,7 +16,7 @@ from irscope.ui.models.contents import Contents
 from irscope.ui.models.folding import FoldedListing
 from irscope.ui.models.listing import Listing
 from irscope.ui.models.shorthand import shortened
-from irscope.ui.models.spans import fitted, plain, width_of, wrapped
+from irscope.ui.models.spans import fitted, plain, tail, width_of, wrapped
 from irscope.ui.models.tensor import Digest, HeatMap, TensorGrid
 
 lines = st.lists(st.tuples(st.just(""), st.text("ab \t\x1b界é", max_size=30)), max_size=4)
@@ -145,3 +145,16 @@ def test_a_diff_in_columns_puts_an_op_beside_what_it_became():
     rows = Changes(Comparison(old, Listing(new.lines[6:])), in_columns=True)
     left, right = plain(rows.row(1, 81).body).split("│")
     assert "test.add : i64" in left and "test.add : i32" in right
+
+
+@pytest.mark.parametrize(
+    ("name", "width", "shown"),
+    [
+        ("model.layers.12.self_attn.q_proj", 21, "….12.self_attn.q_proj"),
+        ("model.layers.12.self_attn.q_proj", 16, "…12.…attn.q_proj"),
+        ("model.layers.12.self_attn.q_proj", 8, "….q_proj"),
+        ("smollm_v1.5.mlir:733", 16, "…m_v1.5.mlir:733"),
+    ],
+)
+def test_a_name_that_is_cut_keeps_its_blocks_number(name, width, shown):
+    assert plain(tail([("", name)], width)) == shown

@@ -28,7 +28,7 @@ def hal_errors(capture: Capture) -> Iterator[NotChecked]:
 @rule("out-of-bounds", subject="bounds", needs=needs.tensors)
 def bounds(capture: Capture) -> Iterator[NotChecked]:
     """An index out of bounds fails the run, which `run_failed` explains."""
-    program, finished = capture.program, len(capture.select(Dispatch, "WHERE finished"))
+    program, finished = capture.program, capture.count(Dispatch, "WHERE finished")
     if "indices" in program.checks or not finished:
         return
     if program.kind == "module" and not program.given("--source"):
@@ -37,7 +37,7 @@ def bounds(capture: Capture) -> Iterator[NotChecked]:
         yield NotChecked(needs.SOURCE_NOT_USED)
     elif "poison" not in program.checks:
         yield NotChecked(needs.NOT_WATCHED)
-    elif missed := finished - len(capture.select(DispatchValues, "WHERE is_guarded")):
+    elif missed := finished - capture.count(DispatchValues, "WHERE is_guarded"):
         yield NotChecked(needs.unevaluable(capture), f"bounds in {count(missed, 'dispatch')}")
 
 

@@ -110,7 +110,7 @@ def nan_origin(capture: Capture) -> Iterator[Finding | NotChecked]:
 def _unsearched(capture: Capture, values: _Values) -> Iterator[NotChecked]:
     """Say where a NaN could have been made unseen."""
     rows = values.rows.values()
-    finished = len(capture.select(Dispatch, "WHERE finished"))
+    finished = capture.count(Dispatch, "WHERE finished")
     if (missed := finished - sum(row.is_searched for row in rows)) > 0:
         is_module = capture.program.kind == "module" and not capture.program.given("--source")
         reason = needs.NO_KERNEL_IR if is_module else needs.unevaluable(capture)

@@ -2,6 +2,7 @@
 
 from collections import defaultdict
 from collections.abc import Sequence
+from functools import cache
 from itertools import pairwise
 from pathlib import PurePath
 
@@ -36,9 +37,9 @@ def profile_of_capture(capture: Capture, at_call: int | None = None) -> Profile:
     facts = LaunchFacts(module, sources.decode() if sources else None) if module else None
     calls = [chosen] if (chosen := numbered_call(capture, at_call)) else capture.function_calls()
     first_step = min((each.first_step for each in capture.function_calls()), default=0)
-    timed, start_up = [], 0.0
+    timed, start_up, call_number = [], 0.0, cache(capture.call_number)
     for each in capture.dispatches():
-        number = capture.call_number(each.ran_at)
+        number = call_number(each.ran_at)
         if each.ran_at < first_step:
             start_up += each.seconds or 0
         elif each.finished and at_call in (None, number):

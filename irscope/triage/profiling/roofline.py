@@ -4,6 +4,7 @@ import math
 import re
 from collections import Counter, defaultdict
 from collections.abc import Callable, Iterable, Iterator, Sequence
+from functools import cache
 from typing import Literal, NamedTuple
 
 from msgspec import Struct
@@ -53,7 +54,8 @@ class Row(Struct, frozen=True):
 
     @property
     def layers(self) -> list[str]:
-        return layers_of(origin for each in self.launches for origin in each.origins)
+        sites = dict.fromkeys(each.origins for each in self.launches)
+        return layers_of(origin for site in sites for origin in site)
 
     @property
     def flops(self) -> int | None:
@@ -132,9 +134,8 @@ def rows_of(profile: Profile, by: Grouping = "kernel") -> list[Row]:
 def layer_tree(profile: Profile) -> list[Branch]:
     """Return the model's outermost modules. One with a single child is shown as that child."""
     whole = _seconds(profile.launches)
-    paths = {
-        each.index: modules_around(layer_of(each.origins) or NO_LAYER) for each in profile.launches
-    }
+    path_of = cache(modules_around)
+    paths = {each.index: path_of(layer_of(each.origins) or NO_LAYER) for each in profile.launches}
 
     def branches(launches: Sequence[TimedLaunch], depth: int, parent: str) -> Iterator[Branch]:
         deeper = [each for each in launches if len(paths[each.index]) > depth]

@@ -2,6 +2,8 @@
 
 from collections.abc import Iterator
 
+from msgspec.structs import replace
+
 from irscope.analysis.memory import Allocation, PlacedTensor
 from irscope.analysis.wording import layer_beside
 from irscope.support.origin import Origins
@@ -76,7 +78,8 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
 
     tensors = allocation.tensors
     names = min(MAX_NAME_LENGTH, cells.widest(map(name, tensors)))
-    few = Column("", min(8, names), name, grow=1, optional=1, keeps_end=True)
+    least = Column("", min(8, names), name, grow=1, optional=1, keeps_end=True)
+    few = replace(least, width=min(22, names), brief=least)
     layers = cells.layer_column(lambda it: layer_beside(it.name, it.origins), tensors)
     columns: list[Column[PlacedTensor]] = [
         Column("", cells.widest(map(offset, tensors)), offset),

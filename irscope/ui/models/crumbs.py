@@ -68,8 +68,8 @@ def crumbs(
     if buffer is not None:
         place = f"buffer#{buffer}+{offset}" if offset else f"buffer#{buffer}"
         yield Crumb([("type", place)], "Memory", replace(selection, buffer=buffer))
-    if running is None and step is not None and (done := capture.step(step)):
-        running = done.instruction
+    if running is None and step is not None:
+        running = capture.step_log.instruction_at(step)
     if running:
         site = [("muted", f"{running.function}+0x{running.offset:X}")]
         yield Crumb(site, "Bytecode", replace(selection, step=step), is_name=True)

@@ -86,7 +86,7 @@ def _name_column(launches: Sequence[Launch]) -> Column[Launch]:
 
     one_of_each = {launch.name: launch for launch in launches}
     width = min(MAX_NAME_LENGTH, cells.widest(map(short, one_of_each.values())))
-    brief: Column[Launch] = Column("kernel", width, short, _name, grow=3, keeps_end=True)
+    brief: Column[Launch] = Column("kernel", width, short, _name, grow=1, keeps_end=True)
     longest = max(map(len, one_of_each), default=0)
     return replace(
         brief, width=longest, cell=lambda it: [("symbol", it.name)], optional=7, brief=brief

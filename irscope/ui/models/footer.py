@@ -1,6 +1,7 @@
 """The footer: as many of the keys that can act now as there is room for."""
 
-from collections.abc import Callable, Iterator, Sequence
+from collections.abc import Callable, Sequence
+from functools import cache, lru_cache
 from typing import NamedTuple
 
 from irscope.ui.keys import ACTIONS, GROUPS, Action, Keymap, key_labels
@@ -28,14 +29,24 @@ def footer(
     panel: str, enter: str, can_act: Callable[[Action], bool], keymap: Keymap, width: int
 ) -> list[Part]:
     """Return the parts from left to right. `enter` is what that key does in the focused pane."""
+    hinted = (*_by_importance(panel, enter), *(ACTIONS[name] for name in _ALWAYS))
+    names = {name for action in hinted for name in (action.opposite, action.name) if name}
+    able = frozenset(name for name in names if can_act(ACTIONS[name]))
+    return _laid_out(panel, enter, able, tuple(keymap.items()), width)
+
+
+@lru_cache(maxsize=64)
+def _laid_out(
+    panel: str, enter: str, able: frozenset[str], keys: tuple[tuple[str, str], ...], width: int
+) -> list[Part]:
+    keymap = dict(keys)
 
     def hint(action: Action) -> list[Part]:
-        pair = [ACTIONS[name] for name in (action.opposite, action.name) if name]
-        pair = [each for each in pair if can_act(each)]
+        pair = [ACTIONS[name] for name in (action.opposite, action.name) if name in able]
         if not pair:
             return []
-        keys = [Part([("key", f" {_short(key_labels(it, keymap)[0])}")], it) for it in pair]
-        return [Part([("", " ")]), *keys, Part([("muted", f" {action.hint}")], pair[-1])]
+        labels = [Part([("key", f" {_short(key_labels(it, keymap)[0])}")], it) for it in pair]
+        return [Part([("", " ")]), *labels, Part([("muted", f" {action.hint}")], pair[-1])]
 
     right = [part for name in _ALWAYS for part in hint(ACTIONS[name])]
     left: list[Part] = []
@@ -52,7 +63,8 @@ def prompt_footer(prompt: str) -> list[Part]:
     return [Part([("key", f" {key}"), ("muted", f" {word} ")]) for key, word in keys.items()]
 
 
-def _by_importance(panel: str, enter: str) -> Iterator[Action]:
+@cache
+def _by_importance(panel: str, enter: str) -> Sequence[Action]:
     own, running, screen = (
         [action for action in GROUPS[group] if action.hint and action.name not in _ALWAYS]
         for group in (panel, "Running", "Screen")
@@ -65,7 +77,7 @@ def _by_importance(panel: str, enter: str) -> Iterator[Action]:
     else:
         leading, others = own[:_FIRST_HINTS], own[_FIRST_HINTS:]
         first = [*leading, *running[:1], back, *others[:2], *chosen, *others]
-    yield from dict.fromkeys([*first, back, *running, *screen])
+    return tuple(dict.fromkeys([*first, back, *running, *screen]))
 
 
 def _short(key: str) -> str:

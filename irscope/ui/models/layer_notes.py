@@ -3,12 +3,14 @@
 from collections import Counter
 from collections.abc import Iterator, Sequence
 
+from irscope.analysis.dispatches import Launch
 from irscope.support.text import count
 from irscope.triage.layers.results import Cause, Layer, LayersResult, Status
 from irscope.ui.models import cells
 from irscope.ui.models.layers import MARKS, Node, error_text
-from irscope.ui.models.rows import Note
+from irscope.ui.models.rows import Notes, Rows
 from irscope.ui.models.spans import Line
+from irscope.ui.models.table import Column, Table
 
 _CAUSES: dict[Cause, str] = {
     "inputs": "the inputs",
@@ -63,13 +65,24 @@ def tally(layers: Sequence[Layer]) -> str:
     )
 
 
-def about(node: Node) -> Iterator[Note | Line]:
-    """Yield what the comparison found of a layer or, with none, a line for each dispatch."""
-    if (layer := node.output) is None:
-        for launch in node.all_launches:
-            number = "" if launch.step is None else f"{launch.index:>4} "
-            yield Note([("", launch.name)], launch.origins, label=[("muted", number)])
-        return
+def about(node: Node) -> Rows:
+    """Return what the comparison found of a layer or, with none, a row for each dispatch."""
+    if layer := node.output:
+        return Notes(_findings(layer))
+    launches = node.all_launches
+    digits = len(str(launches[-1].index)) if launches else 0
+    columns: list[Column[Launch]] = [
+        Column("", digits, _number, right=True),
+        Column("", 8, lambda launch: cells.kernel_name(launch.name), grow=1),
+    ]
+    return Table(columns, launches, origins=lambda launch: launch.origins)
+
+
+def _number(launch: Launch) -> Line:
+    return [] if launch.step is None else [("muted", str(launch.index))]
+
+
+def _findings(layer: Layer) -> Iterator[Line]:
     role, mark = MARKS[layer.status]
     yield [(role, f"{mark} {_STATUSES[layer.status]}")]
     if layer.max_abs_error is not None:

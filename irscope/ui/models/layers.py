@@ -1,6 +1,7 @@
 """A model's layers as a tree that folds, with their errors if they have been compared."""
 
 import re
+from collections import defaultdict
 from collections.abc import Iterable, Iterator, Sequence
 from functools import cached_property
 
@@ -34,6 +35,8 @@ class Node(Struct, eq=False, dict=True):
     children: list["Node"] = []
     layer: Layer | None = None
     launches: list[Launch] = []
+    sites: list[Origins] = []
+    """The origins of those launches, each once."""
     seconds: float = 0
     """The time of the launches whose root op is within it. As in a profile, each counts once."""
     is_open: bool = False
@@ -69,6 +72,13 @@ class Node(Struct, eq=False, dict=True):
         found = {launch.index: launch for node in self.walk() for launch in node.launches}
         return [found[index] for index in sorted(found)]
 
+    @cached_property
+    def span(self) -> tuple[int, int] | None:
+        """Return the first and the last of the dispatches within it that have run."""
+        own = [launch.index for launch in self.launches if launch.step is not None]
+        ends = [*own, *(end for child in self.children for end in child.span or ())]
+        return (min(ends), max(ends)) if ends else None
+
     @property
     def status(self) -> Status | None:
         statuses = {layer.status for layer in self._summed_up}
@@ -88,13 +98,13 @@ class Node(Struct, eq=False, dict=True):
     def dispatch(self) -> int | None:
         if self.output:
             return self.output.dispatch
-        return next((each.index for each in self.all_launches if each.step is not None), None)
+        return self.span[0] if self.span else None
 
     @cached_property
     def origins(self) -> Origins:
         if self.output:
             return self.output.origins
-        origins = (origin for launch in self.launches for origin in launch.origins)
+        origins = (origin for site in self.sites for origin in site)
         return tuple(dict.fromkeys(each for each in origins if layer_of([each]) == self.name))
 
 
@@ -106,13 +116,7 @@ class LayerTree(Table[Node]):
         self._by_name: dict[str, Node] = {}
         for layer in layers:
             self._add(layer.name).layer = layer
-        origins_of = own_origins(launches)
-        for launch in () if layers else launches:
-            for name in layers_of(sorted(origins_of(launch), key=lambda origin: origin.line)):
-                self._add(name).launches.append(launch)
-            self._root.seconds += launch.seconds or 0
-            for name in modules_around(layer_of(launch.origins) or ""):
-                self._by_name[name].seconds += launch.seconds or 0
+        self._add_launches(() if layers else launches)
         _join_only_children(self._root)
         self._by_name = {node.name: node for node in self._root.walk() if node.parent}
         self._open_first_levels()
@@ -149,6 +153,22 @@ class LayerTree(Table[Node]):
     def _hidden_match(self, index: int, pattern: re.Pattern[str]) -> Node | None:
         within = () if self.items[index].is_open else self.items[index].walk()
         return next((node for node in within if pattern.search(node.name)), None)
+
+    def _add_launches(self, launches: Sequence[Launch]) -> None:
+        """Place each call site once, since a run of many calls repeats the same few."""
+        by_site = defaultdict(list)
+        for launch in launches:
+            by_site[launch.origins].append(launch)
+        origins_of = own_origins([alike[0] for alike in by_site.values()])
+        for site, alike in by_site.items():
+            for name in layers_of(sorted(origins_of(alike[0]), key=lambda origin: origin.line)):
+                node = self._add(name)
+                node.launches += alike
+                node.sites.append(site)
+            seconds = sum(launch.seconds or 0 for launch in alike)
+            self._root.seconds += seconds
+            for name in modules_around(layer_of(site) or ""):
+                self._by_name[name].seconds += seconds
 
     def _add(self, name: str) -> Node:
         node = self._root
@@ -219,10 +239,10 @@ def _dispatch(node: Node) -> Line:
 
 
 def _dispatches(node: Node) -> Line:
-    indices = [launch.index for launch in node.all_launches if launch.step is not None]
-    if not indices:
+    if node.span is None:
         return [("faint", "not run")]
-    return [("muted", f"{indices[0]}–{indices[-1]}" if indices[1:] else str(indices[0]))]
+    first, last = node.span
+    return [("muted", str(first) if first == last else f"{first}–{last}")]
 
 
 def _time(node: Node) -> Line:
@@ -244,7 +264,7 @@ _COMPARED: list[Column[Node]] = [
 ]
 _UNCOMPARED: list[Column[Node]] = [
     Column("layer", 20, _name, grow=1),
-    Column("dispatches", 10, _dispatches, right=True),
+    Column("dispatches", 11, _dispatches, right=True),
     Column("time", 8, _time, right=True, optional=1),
     Column("share", 5, _share, right=True),
 ]

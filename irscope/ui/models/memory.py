@@ -5,6 +5,8 @@ from collections.abc import Callable
 from functools import lru_cache
 from itertools import pairwise
 
+from msgspec.structs import replace
+
 from irscope.analysis.memory import CATEGORIES, Allocation, Memory, Sample, Timeline
 from irscope.analysis.wording import layer_beside
 from irscope.support.origin import Origins
@@ -15,6 +17,7 @@ from irscope.ui.models.spans import Line, joined, spread, width_of
 from irscope.ui.models.table import Column, Table
 
 _ROLES: list[str] = [category or "muted" for category in CATEGORIES]
+MAX_NAME_LENGTH = 30
 _MIN_HEIGHT_FOR_PHASES = 6
 _START_UP_SHARE = 5
 """Start-up gets at most one part in so many of the width, however many weights it loads."""
@@ -157,6 +160,8 @@ def allocation_table(memory: Memory, is_live: Callable[[Allocation], bool]) -> T
     unit = "steps" if memory.snapshot is None else "lines"
     latest = max((a.freed_at or a.allocated_at for a in memory.allocations), default=0)
     digits = len(str(max((allocation.id for allocation in memory.allocations), default=0)))
+    names = min(MAX_NAME_LENGTH, cells.widest(map(name, memory.allocations)))
+    narrow: Column[Allocation] = Column("name", 14, name, lambda a: a.name, grow=6, keeps_end=True)
     columns: list[Column[Allocation]] = [
         Column("", 1, lambda a: [("warning", "●" if is_live(a) else "")]),
         Column("#", digits, lambda a: cells.integer(a.id, "faint"), right=True),
@@ -169,7 +174,7 @@ def allocation_table(memory: Memory, is_live: Callable[[Allocation], bool]) -> T
         ),
         Column("", 10, lambda a: cells.size(a.bytes), right=True, optional=1),
         Column("", 10, share, optional=4),
-        Column("name", 14, name, lambda a: a.name, grow=1),
+        replace(narrow, width=max(14, names), optional=1, brief=narrow),
         Column("category", 9, lambda a: [(role(a), a.category or "?")], lambda a: a.category),
         Column(
             unit, max(9, 2 * len(str(latest)) + 1), lifetime, lambda a: a.allocated_at, optional=2

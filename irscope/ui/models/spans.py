@@ -2,6 +2,7 @@
 
 import re
 from collections.abc import Iterable, Iterator, Sequence
+from functools import lru_cache
 from itertools import accumulate
 
 from rich.cells import cell_len, set_cell_size
@@ -13,13 +14,22 @@ Span = tuple[str, str]
 
 Line = Sequence[Span]
 
+MIN_TAIL = 7
+_BLOCK_NUMBER = re.compile(r"(?<=[A-Za-z_]\.)\d+[./](?=[A-Za-z_\d])")
+
 
 def plain(line: Line) -> str:
     return "".join([text for _, text in line])
 
 
 def width_of(line: Line) -> int:
-    return cell_len(printable(plain(line)))
+    text = plain(line)
+    return len(text) if text.isascii() else sum(map(_span_width, line))
+
+
+@lru_cache(maxsize=4096)
+def _span_width(span: Span) -> int:
+    return cell_len(printable(span[1]))
 
 
 def joined(lines: Iterable[Line], separator: Span) -> list[Span]:
@@ -55,13 +65,19 @@ def clipped(line: Line, width: int) -> Line:
 
 
 def tail(line: Line, width: int) -> Line:
-    """Return at most `width` cells from the end, since the end of a long name tells most."""
-    text = printable(plain(line))
-    if cell_len(text) <= width:
+    """Return at most `width` cells from the end, since the end of a long name tells most.
+
+    A block's number stays too, as in `…12.…attn.q_proj`, since the blocks' names end alike.
+    """
+    if width_of(line) <= width:
         return line
+    text = printable(plain(line))
     start = max(0, len(text) - width + 1)
     while start < len(text) and cell_len(text[start:]) >= width:
         start += 1
+    number = _BLOCK_NUMBER.search(text)
+    if number and number.start() < start and (room := width - len(number[0]) - 1) >= MIN_TAIL:
+        return [("faint", "…"), *cut(line, *number.span()), *tail(cut(line, number.end()), room)]
     return [("faint", "…"), *cut(line, start)]
 
 

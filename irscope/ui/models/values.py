@@ -1,9 +1,7 @@
 """The tensors that can be looked at from one position, each as a console expression."""
 
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
 from typing import NamedTuple
-
-from msgspec.structs import replace
 
 from irscope.analysis.memory import Allocation, Memory
 from irscope.analysis.wording import SourceText, layer_beside
@@ -12,7 +10,10 @@ from irscope.debugger.expressions.placed import spelling
 from irscope.debugger.program_state import ProgramState
 from irscope.support.origin import Origins
 from irscope.ui.models import cells
+from irscope.ui.models.spans import Line
 from irscope.ui.models.table import Column, Table
+
+MAX_NAME_LENGTH = 24
 
 
 class Candidate(NamedTuple):
@@ -71,16 +72,19 @@ def _within(allocation: Allocation) -> Iterator[Candidate]:
         yield Candidate(whole, whole, "", allocation.bytes, remark, allocation.origins, id)
 
 
-def candidate_table() -> Table[Candidate]:
-    name: Column[Candidate] = Column(
-        "", 8, lambda it: it.name, lambda it: it.name, grow=4, keeps_end=True
-    )
+def candidate_table(found: Sequence[Candidate] = ()) -> Table[Candidate]:
+    """Return a table in which, for want of room, a long name is kept rather than its type."""
+    names = min(MAX_NAME_LENGTH, max((len(each.name) for each in found), default=0))
     use: Column[Candidate] = Column(
         "", 7, lambda it: [("muted", "" if "#" in it.remark else it.remark)], optional=2
     )
     columns: list[Column[Candidate]] = [
-        replace(name, width=24, optional=1, brief=name),
-        Column("", 14, lambda it: [("type", it.type)] if it.type else cells.size(it.bytes), grow=1),
+        Column("", names, lambda it: it.name, lambda it: it.name, grow=4, keeps_end=True),
+        Column("", 14, _type, grow=1, optional=1),
         Column("", 16, lambda it: [("muted", it.remark)], optional=3, brief=use),
     ]
-    return Table(columns, origins=lambda it: it.origins)
+    return Table(columns, found, origins=lambda it: it.origins)
+
+
+def _type(candidate: Candidate) -> Line:
+    return [("type", candidate.type)] if candidate.type else cells.size(candidate.bytes)

@@ -55,8 +55,8 @@ class Calls(Panel[analysis.Calls]):
         self._list_calls(self._here)
 
     def follow(self, selection: Selection) -> None:
-        if selection.step is not None and self._run.calls:
-            self._list_calls(self.workspace.capture.call_number(selection.step))
+        if (step := self.workspace.step_of(selection)) is not None and self._run.calls:
+            self._list_calls(self.workspace.capture.call_number(step))
 
     def obstacle(self, action: str) -> str | None:
         entry = self._table.at(self._list.cursor)

@@ -2,7 +2,7 @@
 
 import shlex
 from bisect import bisect_left
-from collections.abc import Hashable, Sequence
+from collections.abc import Collection, Hashable, Sequence
 from typing import NamedTuple
 
 from textual import on
@@ -39,6 +39,8 @@ from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 from irscope.vm import vmfb
 
+MAX_MARKS_REDRAWN = 50
+"""Finding the rows of more takes longer than drawing all that are in view."""
 _NEED_A_PROGRAM = ("tile", "inspect", "sanitize", "compare", "bisect", "releases", "reduce")
 
 
@@ -158,12 +160,13 @@ class Dispatches(Panel[_Read]):
         if fold is None or fold.span == self._shown:
             return
         self._shown, self._uses = fold.span, use_table(uses_of(fold))
+        marked = self._neighbours
         self._neighbours = {
             index: arrow
             for direction, arrow in ((-1, "←"), (1, "→"))
             for index in edges(self._uses.items, fold, direction)
         }
-        self._list.redraw()
+        self._redraw_marks({*marked, *self._neighbours})
         first, last = fold.span
         self._tensors.retitle(
             f"Tensors of #{first}" if fold.is_single else f"Edges of #{first} to #{last}"
@@ -177,6 +180,13 @@ class Dispatches(Panel[_Read]):
             self._notes.retitle(fold.name or "Fold")
             self._notes.show(Notes(fold_notes(fold, self.workspace.key("fold-dispatches"))), 0)
         self._show_code(fold.launches[0])
+
+    def _redraw_marks(self, dispatches: Collection[int]) -> None:
+        if len(dispatches) > MAX_MARKS_REDRAWN or self._table.sorted_by:
+            self._list.redraw()
+        else:
+            row_of = self._table_row if self._graph is None else self._graph.row_of
+            self._list.redraw_rows(map(row_of, dispatches))
 
     def _show_code(self, launch: Launch) -> None:
         capture, as_code = self.workspace.capture, self._machine_code or not launch.usage.ir
@@ -220,9 +230,10 @@ class Dispatches(Panel[_Read]):
     def follow(self, selection: Selection) -> None:
         if (row := self._row_of(selection)) is None:
             return
-        if self._graph is not None:
-            row = self._graph.reveal(self._table.items[row].index)
-        self._list.show(self._list.rows, row)
+        if self._graph is None:
+            self._list.go_to(row)
+        else:
+            self._list.show(self._graph, self._graph.reveal(self._table.items[row].index))
         self._show_kernel()
         if selection.binding is not None:
             self._tensors.go_to(selection.binding)

@@ -10,6 +10,7 @@ from irscope.analysis import fence_layout
 from irscope.analysis.fence_folds import Fold, find_folds
 from irscope.analysis.fence_layout import Drawing
 from irscope.analysis.fences import FenceGraph, fence_graph
+from irscope.capture.records import Submission
 from irscope.support.text import count
 from irscope.ui.keys import bindings
 from irscope.ui.models.fences import Graph, Work, details, launched, work_by_node
@@ -85,7 +86,8 @@ class Fences(Panel[Laid]):
         if self._laid is None:
             return
         graph, drawing = self._laid.graph, self._laid.drawing
-        node = None if selection.fence is None else graph.node_of.get(selection.fence)
+        fence = self._fence_of(selection)
+        node = None if fence is None else graph.node_of.get(fence)
         if node is None and selection.step is not None and graph.snapshot is None:
             made = bisect_right(graph.nodes, selection.step, key=lambda node: node.step)
             node = graph.nodes[made - 1] if made else None
@@ -99,6 +101,14 @@ class Fences(Panel[Laid]):
         if row is not None:
             self._graph.go_to(row)
             self.show_state()
+
+    def _fence_of(self, selection: Selection) -> int | None:
+        """Return the selected fence, or else the one that the selected dispatch's work signals."""
+        dispatch = self.workspace.dispatch_of(selection)
+        if selection.fence is not None or dispatch is None or dispatch.submission is None:
+            return selection.fence
+        submission = self.workspace.capture.get(Submission, dispatch.submission)
+        return next(iter(submission.signals), None) if submission else None
 
     def obstacle(self, action: str) -> str | None:
         if (row := self._row()) is None:

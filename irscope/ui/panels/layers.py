@@ -6,7 +6,7 @@ from collections.abc import Hashable, Sequence
 from textual import on
 from textual.app import ComposeResult
 
-from irscope.analysis.dispatches import Launch, launches
+from irscope.analysis.dispatches import launches
 from irscope.debugger.expressions.files import paths
 from irscope.support.errors import IrscopeError
 from irscope.support.origin import Origins, layer_of
@@ -16,7 +16,7 @@ from irscope.ui.models import layer_notes
 from irscope.ui.models.difference import Difference
 from irscope.ui.models.error_plot import ErrorPlot
 from irscope.ui.models.layers import LayerTree, Node
-from irscope.ui.models.rows import Notes
+from irscope.ui.models.rows import Rows
 from irscope.ui.models.selection import Selection
 from irscope.ui.models.spans import Line, clipped, wrapped
 from irscope.ui.panels.panel import Panel, Select
@@ -27,7 +27,7 @@ from irscope.ui.widgets.loader import Loader
 from irscope.ui.widgets.pane import Pane
 from irscope.ui.workspace import Workspace
 
-_Read = tuple[LayersResult | None, Sequence[Launch]]
+_Read = tuple[LayersResult | None, LayerTree]
 
 
 class _TreePane(Pane):
@@ -71,17 +71,18 @@ class Layers(Panel[_Read]):
         yield Horizontal(self._list, Vertical(self._notes, self._maps, id="chosen"), id="below")
 
     def read(self) -> _Read:
-        result = self.workspace.console.layers
-        return result, () if result else self.workspace.analysis_of_call(launches)
+        if result := self.workspace.console.layers:
+            return result, LayerTree(result.layers)
+        return None, LayerTree(launches=self.workspace.analysis_of_call(launches))
 
     def fill(self, data: _Read) -> None:
-        result, ran = data
+        result, tree = data
         if result and result is self._result:
             return
         before, self._result = self._chosen, result
         layers = result.layers if result else ()
         opened = [node.name for node in self._tree.nodes if node.is_open and not result]
-        self._tree, self._errors = LayerTree(layers, ran), ErrorPlot(layers)
+        self._tree, self._errors = tree, ErrorPlot(layers)
         self._tree.set_open(filter(None, map(self._tree.named, opened)), is_open=True)
         self.set_class(result is not None, "-compared")
         self._notes.wrap = result is not None
@@ -160,7 +161,7 @@ class Layers(Panel[_Read]):
         layer = node.output if node else None
         self._plot.redraw()
         self._notes.retitle((layer or node).name if node else "Layer")
-        self._notes.show(Notes(layer_notes.about(node) if node else ()), 0)
+        self._notes.show(layer_notes.about(node) if node else Rows(), 0)
         if self._mapped != (wanted := (id(result), layer and layer.name)):
             self._mapped = wanted
             self._tensors.request(lambda: _difference(result, layer), self._show_difference)

@@ -54,6 +54,8 @@ class Panel(Container, Generic[Data]):
         self._drawings: list[Drawing] = []
         self.last_focused: Pane | None = None
         self._loader = Loader(self)
+        self._drawn_for: Hashable = None
+        self._drawn_selection: Selection | None = None
         self._asked: Hashable = None
         self._filled: Hashable = None
         self._state: object = None
@@ -104,7 +106,8 @@ class Panel(Container, Generic[Data]):
         def restore() -> None:
             row = cursor if pane.rows is rows else None
             if item is not None and isinstance(pane.rows, Table):
-                row = pane.rows.find(lambda other: other is item)
+                is_in_place = pane.rows.at(cursor) is item
+                row = cursor if is_in_place else pane.rows.find(lambda other: other is item)
             if is_shown(pane):
                 self.screen.set_focus(pane, scroll_visible=False)
             if row is not None and row != pane.cursor:
@@ -143,8 +146,7 @@ class Panel(Container, Generic[Data]):
 
     def sync(self) -> None:
         workspace = self.workspace
-        for drawing in self._drawings:
-            drawing.redraw()
+        self._redraw()
         if workspace.extent is None:
             return
         extent = tuple(getattr(workspace.extent, part) for part in self.READS)
@@ -161,8 +163,21 @@ class Panel(Container, Generic[Data]):
             self._followed = workspace.selection
             self.follow(workspace.selection)
 
+    def _redraw(self) -> None:
+        """Draw again what may have changed. A pane's rows do not depend on the selection."""
+        workspace = self.workspace
+        has_news = self._drawn_for != (workspace.news, workspace.call)
+        if has_news or self._drawn_selection is not workspace.selection:
+            for drawing in self._drawings:
+                if isinstance(drawing, Pane) and not has_news:
+                    drawing.redraw_rows(())
+                else:
+                    drawing.redraw()
+        self._drawn_for = workspace.news, workspace.call
+        self._drawn_selection = workspace.selection
+
     def _loaded(self, extent: Hashable, data: Data) -> None:
-        self._filled = extent
+        self._filled, self._drawn_for = extent, None
         self.fill(data)
         self._state = object()
         self.sync()

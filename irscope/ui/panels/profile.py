@@ -84,8 +84,8 @@ class Profile(Panel[ProfileResult]):
             return
         rows = [entry.row for entry in self._table.items]
         holding = [n for n, row in enumerate(rows) if _has_dispatch(row, selection.dispatch)]
-        touching = [n for n, row in enumerate(rows) if _has_op(row, selection)]
-        found = [n for n in holding if n in touching] or touching or holding
+        found = [n for n in holding if _has_op(rows[n], selection)]
+        found = found or [n for n, row in enumerate(rows) if _has_op(row, selection)] or holding
         if found and self._list.cursor not in found:
             self._list.show(self._table, max(found, key=lambda n: self._table.items[n].depth))
             self._show_chosen()
@@ -242,4 +242,4 @@ def _has_dispatch(row: Row, index: int | None) -> bool:
 
 
 def _has_op(row: Row, selection: Selection) -> bool:
-    return any(selection.touches(launch.origins) for launch in row.launches)
+    return any(map(selection.touches, {launch.origins for launch in row.launches}))

@@ -119,7 +119,8 @@ class Values(Panel[Memory]):
 
         def show(found: list[Candidate]) -> None:
             before = self._table.at(self._list.cursor)
-            self._table.fill(found)
+            order, self._table = self._table.sorted_title, candidate_table(found)
+            self._table.sort_by_title(order)
             self._list.retitle("Tensors", str(state.position) if state else "")
             kept = self._table.find(
                 lambda it: before is not None and it.expression == before.expression

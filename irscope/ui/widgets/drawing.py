@@ -48,15 +48,16 @@ class Drawing(Widget):
         """Repaint only the lines that differ, since a step changes few of them."""
         if not (self._is_outdated and self.is_running):
             return
-        if not self.is_on_screen or self.size != self._drawn_size:
+        size = self.size  # Textual looks it up anew each time, which is slow.
+        if not self.is_on_screen or size != self._drawn_size:
             self._drawn_size = Size(0, 0)  # It is drawn whole when it is next shown.
             if self.is_on_screen:
                 self.refresh()
             return
         before = self._drawn
-        self._draw_to(self.size)
+        self._draw_to(size)
         pairs = enumerate(zip_longest(before, self._drawn))
-        if changed := [Region(0, y, self.size.width, 1) for y, (old, new) in pairs if old != new]:
+        if changed := [Region(0, y, size.width, 1) for y, (old, new) in pairs if old != new]:
             self.refresh(*changed)
 
     @property

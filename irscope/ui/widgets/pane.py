@@ -51,6 +51,9 @@ class Pane(View, can_focus=True):
     class Chosen(Event):
         """The user pressed Enter on a row, or clicked it twice."""
 
+    def watch_has_focus(self, _has_focus: bool) -> None:
+        """Do nothing. No style depends on it, and Textual would apply them all again."""
+
     def obstacle(self, action: str) -> str | None:
         """Return why one of the keys of lists cannot act here, if it cannot."""
         if action in ("choose", "sort", "mark", "copy", "copy-all") and not len(self.rows):
@@ -93,7 +96,7 @@ class Pane(View, can_focus=True):
     @on(events.Focus)
     @on(events.Blur)
     def _mark_focus(self) -> None:
-        self.redraw()
+        self.redraw_rows(())
 
     def on_mouse_scroll_down(self) -> None:
         self._scroll(self._top + _WHEEL_ROWS)

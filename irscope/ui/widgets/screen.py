@@ -32,10 +32,17 @@ class MainScreen(Screen[None], inherit_bindings=False):
     focused: Reactive[Widget | None] = Reactive(None, repaint=False)
     """The panes that gain and lose the focus repaint themselves."""
 
+    def __init__(self) -> None:
+        super().__init__()
+        self._bindings_at: dict[Widget, dict[str, ActiveBinding]] = {}
+        """By the widget that has the focus. Textual would gather them anew for each key."""
+
     def binding_of(self, event: Key) -> ActiveBinding | None:
         """Return what a key does where the focus is, unless a prompt takes it as text."""
         focused = self.focused
         # Textual hides most keys from a prompt's bindings, but not "-" nor rebound ones.
         if focused is None or focused.check_consume_key(event.key, event.character):
             return None
-        return self.active_bindings.get(event.key)
+        if focused not in self._bindings_at:
+            self._bindings_at[focused] = self.active_bindings
+        return self._bindings_at[focused].get(event.key)

@@ -1,7 +1,7 @@
 """A titled window onto `Rows`, with a cursor. It costs what it shows, not what the rows hold."""
 
 import re
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from itertools import chain
 from typing import NamedTuple
 
@@ -18,6 +18,7 @@ from irscope.ui.models.spans import (
     width_of,
     wrapped,
 )
+from irscope.ui.models.table import Table
 from irscope.ui.widgets.drawing import Drawing
 
 _MARGIN = 2
@@ -75,6 +76,13 @@ class View(Drawing):
 
     def redraw(self) -> None:
         self._made.clear()
+        super().redraw()
+
+    def redraw_rows(self, indices: Iterable[int | None]) -> None:
+        """Make only some rows again, since the others still look as they did."""
+        for index in indices:
+            if index is not None:
+                self._made.pop(index, None)
         super().redraw()
 
     def retitle(self, title: str, remark: str = "") -> None:
@@ -173,7 +181,9 @@ class View(Drawing):
             if len(self._made) > MAX_KEPT_ROWS:
                 self._made.clear()
             rows, pattern = self.rows, self.pattern
-            in_full = self.wrap or self._left or (pattern and pattern.search(rows.text(index)))
+            # A table's rows have no brief form, and its text costs as much as a row.
+            is_whole = self.wrap or self._left or isinstance(rows, Table)
+            in_full = is_whole or (pattern and pattern.search(rows.text(index)))
             row = (rows.row if in_full else rows.brief_row)(index, self._width)
             made = self._made[index] = _Made(row, rows.origins(index), self._lines(row))
         return made
