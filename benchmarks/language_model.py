@@ -29,7 +29,7 @@ REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 PREFILL_LENGTH, MAX_LENGTH = 512, 2303
 DECODE_CALLS = 15
 ROW = 1024
-TOLERANCES = {"float32": 1e-4, "float16": 2e-2, "bfloat16": 1e-1}
+TOLERANCES = {"float32": 1e-4, "float16": 1e-2, "bfloat16": 5e-2}
 """As shares of the largest logit."""
 
 ROW_SUMS = """

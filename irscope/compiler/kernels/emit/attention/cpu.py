@@ -16,7 +16,8 @@ from irscope.compiler.kernels.attention import Attention
 from irscope.compiler.kernels.attributes import LoopSchedule, OnlineSoftmax, Tiled
 from irscope.compiler.kernels.emit.attention import points as steps
 from irscope.compiler.kernels.emit.attention.cpu_loops import keys_for_few_queries, loop_schedules
-from irscope.compiler.kernels.emit.attention.masks import VALUE_SCALE, Masked, masked_tile
+from irscope.compiler.kernels.emit.attention.key_tiles import KeyTiles
+from irscope.compiler.kernels.emit.attention.masks import VALUE_SCALE
 from irscope.compiler.kernels.emit.code import Carried
 from irscope.compiler.kernels.emit.fused_ops import OpEmitter, source
 from irscope.compiler.kernels.emit.loops import Point, Span, Tile, Walker, points, repeat
@@ -97,8 +98,7 @@ class _Workgroup:
         self.earlier, self.added = self._for_queries(1), self._for_queries(1)
         """The maximum before a tile, and the total of that tile. Later they hold factors."""
         self.staged = _Buffer(self._stack(self.keys * width), (width, 1))
-        self.largest = self.code.constant(0.0, F32)
-        """The largest magnitude among the queries and the keys of masked tiles, if that matters."""
+        self.tiles = KeyTiles(lowering, attention, rows, self.keys)
 
     def emit(self) -> None:
         attention, zero = self.attention, self.code.constant(0.0, F32)
@@ -106,35 +106,13 @@ class _Workgroup:
         first = steps.first_row(self.lowering, attention)
         self._update_rows([], [self.maximum, self.total], lambda: list(first))
         self._update_sums([], lambda: zero)
-        # Its score does not depend on the tile, so any will do to ask for that.
-        masked = self._masked(Span.whole(affine(self.keys)))
+        masked = self.tiles.first_masked()
         if masked and masked.needs_bound:
-            self.largest = self._largest_masked()
-        self._each_tile([], self._attend_unless_masked)
+            self.tiles.largest = self._largest_masked()
+        self.tiles.each([], self._attend_unless_masked)
         if masked:
             self._add_masked_tiles(masked.score)
         self._finish()
-
-    def _each_tile(self, carried: Carried, visit: Callable[[Span, Carried], Carried]) -> Carried:
-        keys = Span.whole(self.lowering.size(self.attention.keys))
-
-        def step(number: Affine, now: Carried) -> Carried:
-            return visit(keys.piece(self.indices, number, self.keys), now)
-
-        return repeat(self.indices, keys.count.ceildiv(self.keys), carried, step)
-
-    def _each_masked_tile(
-        self, carried: Carried, visit: Callable[[Span, Carried], Carried]
-    ) -> Carried:
-        def if_masked(keys: Span, now: Carried) -> Carried:
-            masked = self._masked(keys)
-            assert masked
-            return self.code.choose(masked.condition, partial(visit, keys, now), now.copy)
-
-        return self._each_tile(carried, if_masked)
-
-    def _masked(self, keys: Span) -> Masked | None:
-        return masked_tile(self.lowering, self.attention, [*self.rows, keys], self.largest)
 
     def _largest_masked(self) -> Value:
         code, attention = self.code, self.attention
@@ -157,9 +135,9 @@ class _Workgroup:
         def scan_keys(keys: Span, carried: Carried) -> Carried:
             return scan(attention.key, self._one_query([*self.rows, keys, self.depth]), carried)
 
-        zeros, one_key = [code.spread(self.largest, self.lanes)], Span.whole(affine(1))
+        zeros, one_key = [code.spread(self.tiles.largest, self.lanes)], Span.whole(affine(1))
         of_queries = scan(attention.query, [*self.rows, one_key, self.depth], zeros)
-        (largest,) = self._each_masked_tile(of_queries, scan_keys)
+        (largest,) = self.tiles.each_masked(of_queries, scan_keys)
         return code(vector.Reduction, largest, kind="maximumf")
 
     def _pack_queries(self) -> None:
@@ -178,7 +156,7 @@ class _Workgroup:
         self._widen(spans, schedule, source(self.lowering.body, self.attention.query), packed)
 
     def _attend_unless_masked(self, keys: Span, _: Carried) -> Carried:
-        masked = self._masked(keys)
+        masked = self.tiles.masked(keys)
         with self.code.only_if(masked and self.code.negated(masked.condition)):
             self._score(keys)
             self._soften(keys)
@@ -255,7 +233,7 @@ class _Workgroup:
             self._sum_values(keys, values)
             return [code(arith.AddI, carried[0], indices.scalar(keys.count))]
 
-        (count,) = self._each_masked_tile([code.constant(0)], add)
+        (count,) = self.tiles.each_masked([code.constant(0)], add)
 
         def take_in(maximum: Value, total: Value) -> Carried:
             row, *factors = steps.with_masked_keys(code, steps.Row(maximum, total), score, count)

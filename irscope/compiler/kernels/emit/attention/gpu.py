@@ -11,7 +11,8 @@ from typing import NamedTuple
 from irscope.compiler.kernels.attention import Attention
 from irscope.compiler.kernels.attributes import OnlineSoftmax
 from irscope.compiler.kernels.emit.attention import points as steps
-from irscope.compiler.kernels.emit.attention.masks import VALUE_SCALE, Masked, masked_tile
+from irscope.compiler.kernels.emit.attention.key_tiles import KeyTiles
+from irscope.compiler.kernels.emit.attention.masks import VALUE_SCALE
 from irscope.compiler.kernels.emit.attention.units import (
     Grid,
     Shape,
@@ -105,8 +106,9 @@ class _Workgroup:
         unit.start(lowering)
         self.own_rows = [self._clamped(rows, row) for row in unit.rows]
         """Queries past the end repeat the last one, and their results are dropped."""
-        self.largest = self.code.constant(0.0, F32)
-        """The largest magnitude among the queries and the keys of masked tiles, if that matters."""
+        self.tiles = KeyTiles(
+            lowering, attention, [*(Span(x, affine(1)) for x in batch), rows], unit.keys
+        )
 
     def emit(self) -> None:
         attention, code, unit = self.attention, self.code, self.unit
@@ -114,14 +116,13 @@ class _Workgroup:
         queries = self._fetch(attention.query, self.rows, unit.queries, self._query_at)
         self._put(queries, unit.memory.get("queries", unit.memory["tile"]))
         unit.take_queries()
-        # Its score does not depend on the tile, so any will do to ask for that.
-        masked = self._masked(Span.whole(affine(unit.keys)))
+        masked = self.tiles.first_masked()
         if masked and masked.needs_bound:
-            self.largest = self._largest_masked([value for _, value in queries])
+            self.tiles.largest = self._largest_masked([value for _, value in queries])
         zeros = [code.constant(0.0, F32)] * len(unit.places(unit.columns))
         first = steps.first_row(self.lowering, attention)
         state = _State([first] * len(unit.rows), [zeros] * len(unit.rows))
-        state = self._state(self._each_tile(state.carried(), self._attend_unless_masked))
+        state = self._state(self.tiles.each(state.carried(), self._attend_unless_masked))
         code.origins = attention.total.op.origins
         totals = unit.merge([row.total for row in state.rows], arith.AddF)
         rows = [row._replace(total=total) for row, total in zip(state.rows, totals)]
@@ -131,28 +132,6 @@ class _Workgroup:
     @cached_property
     def _exchange(self) -> Value:
         return exchange_buffer(self.unit).allocate(self.code)
-
-    def _each_tile(self, carried: Carried, visit: Callable[[Span, Carried], Carried]) -> Carried:
-        keys = Span.whole(self.lowering.size(self.attention.keys))
-
-        def step(number: Affine, now: Carried) -> Carried:
-            return visit(keys.piece(self.indices, number, self.unit.keys), now)
-
-        return repeat(self.indices, keys.count.ceildiv(self.unit.keys), carried, step)
-
-    def _each_masked_tile(
-        self, carried: Carried, visit: Callable[[Span, Carried], Carried]
-    ) -> Carried:
-        def if_masked(keys: Span, now: Carried) -> Carried:
-            masked = self._masked(keys)
-            assert masked
-            return self.code.choose(masked.condition, partial(visit, keys, now), now.copy)
-
-        return self._each_tile(carried, if_masked)
-
-    def _masked(self, keys: Span) -> Masked | None:
-        batch = [Span(digit, affine(1)) for digit in self.batch]
-        return masked_tile(self.lowering, self.attention, [*batch, self.rows, keys], self.largest)
 
     def _largest_masked(self, queries: list[Value]) -> Value:
         code, unit = self.code, self.unit
@@ -172,7 +151,7 @@ class _Workgroup:
                 carried[0], [self._shared(thread // unit.columns, thread % unit.columns)]
             )
 
-        (own,) = self._each_masked_tile(greater(self.largest, queries), scan)
+        (own,) = self.tiles.each_masked(greater(self.tiles.largest, queries), scan)
         thread = self.lowering.thread()
         at = self._at(thread // unit.columns, thread % unit.columns)
         code.create(memref.Store, own, self._exchange, at)
@@ -181,7 +160,7 @@ class _Workgroup:
 
     def _attend_unless_masked(self, keys: Span, carried: Carried) -> Carried:
         attend = partial(self._attend, keys, self._state(carried))
-        masked = self._masked(keys)
+        masked = self.tiles.masked(keys)
         return self.code.choose(masked.condition, carried.copy, attend) if masked else attend()
 
     def _attend(self, keys: Span, state: _State) -> Carried:
@@ -276,7 +255,7 @@ class _Workgroup:
             return [code(arith.AddI, count, indices.scalar(keys.count)), *sums]
 
         zeros = [code.spread(code.constant(0.0, F32), lanes)] * len(columns)
-        count, *sums = self._each_masked_tile([code.constant(0), *zeros], add)
+        count, *sums = self.tiles.each_masked([code.constant(0), *zeros], add)
         with code.only_if(indices.below(row, rows)):
             for column, value in zip(columns, sums):
                 staging.store(self.lowering, value, self._exchange, self._at(row, column))
