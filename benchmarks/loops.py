@@ -1,6 +1,6 @@
 """Times long loops of small dispatches with and without `batch-iterations`, beside IREE and XLA.
 
-    python -m benchmarks loops [--device NAME]... [--steps N]
+    python -m benchmarks loops [--device NAME]... [--steps N] [--width N]
 
 A time is that of a whole call, from arrays on the host to arrays on the host. By default it runs on
 the CPU and on each GPU that is present. The LSTM and the decoder need JAX, and are checked against
@@ -165,8 +165,7 @@ def decode(embedding: Any, *weights: Any) -> Any:
     return jax.lax.fori_loop(0, TOKENS, step, (jnp.zeros(TOKENS + 1, "i4"), cache, cache))[0]
 
 
-def time_decoder(name: str) -> None:
-    width = CPU_WIDTH if name == "cpu" else GPU_WIDTH
+def time_decoder(name: str, width: int) -> None:
     squares = random(LAYERS, 4, width, width, scale=width**-0.5)
     ups, downs = random(2, LAYERS, width, 4 * width, scale=width**-0.5)
     layers = ([*four, up, down.T.copy()] for four, up, down in zip(squares, ups, downs))
@@ -178,12 +177,13 @@ def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--device", action="append")
     parser.add_argument("--steps", type=int, default=4096)
+    parser.add_argument("--width", type=int, help="the decoder's")
     options = parser.parse_args()
     for name in options.device or ["cpu", *filter(is_present, ("cuda", "vulkan"))]:
         time_sum(name, options.steps)
         if find_spec("jax"):
             time_lstm(name, options.steps)
-            time_decoder(name)
+            time_decoder(name, options.width or (CPU_WIDTH if name == "cpu" else GPU_WIDTH))
         else:
             print("  The LSTM and the decoder are left out, since JAX is not installed.")
 
