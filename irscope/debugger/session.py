@@ -364,6 +364,10 @@ class Session:
             self._task = None
 
     @property
+    def waits_for_task(self) -> bool:
+        return self._task is not None
+
+    @property
     def is_interrupted(self) -> bool:
         return self._interrupt.is_set()
 

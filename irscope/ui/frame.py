@@ -78,7 +78,7 @@ class Frame:
         notice: Line = ()
         if workspace.source_changed:
             notice = [("warning", f"file changed: {key('reload')} reloads")]
-        elif workspace.doing and session.status not in _AT_WORK:
+        elif workspace.doing and (session.waits_for_task or session.status not in _AT_WORK):
             notice = [
                 ("accent", f"◌ {workspace.doing}"),
                 ("muted", f"  {key('interrupt')} stops it"),
