@@ -67,6 +67,15 @@ def statuses(result, status):
     return [layer.name for layer in result.layers if layer.status == status]
 
 
+def test_a_transpose_of_a_wrong_layer_has_no_error_of_its_own(compare):
+    saved = forward()
+    saved["1.flipped"] = saved["1.dense"].T
+    layers = {layer.name: layer for layer in compare(saved, mlp(transposed(1))).layers}
+    wrong, view = layers["1.dense"], layers["1.flipped"]
+    assert (wrong.status, view.status) == ("differs", "inherits")
+    assert wrong.own_relative_error > 0.5 and view.own_relative_error == 0 < view.relative_error
+
+
 def test_activations_are_found_in_any_layout_type_and_order(compare, tmp_path):
     saved = forward()
     saved["0.dense"] = saved["0.dense"].T.astype(np.float64)

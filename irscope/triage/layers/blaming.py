@@ -70,6 +70,13 @@ class Blame:
         is_beyond = self._beyond is None or tensor in self._beyond
         return "inherits" if node in self._spoilt and is_beyond else "agrees"
 
+    def is_view_of_fault(self, tensor: int) -> bool:
+        """Return whether it only rearranges a wrong layer's elements, and so adds no error."""
+        is_wrong = tensor in self._wrong or self._nodes[tensor] in self._miscompiled
+        return (
+            is_wrong and self._nodes[tensor] in self._faults and self.status(tensor) == "inherits"
+        )
+
     def first_difference(self) -> LayerDifference | None:
         if not self._faults:
             return self._magnified_rounding()

@@ -6,6 +6,7 @@ from functools import partial
 from pathlib import Path
 
 import numpy as np
+from msgspec.structs import replace
 
 from irscope.driver.options import Note
 from irscope.driver.saving import Saver
@@ -61,7 +62,7 @@ def compare_layers(
     measured = Measurements(placement, run, spill, is_iree=side.options.compiler == "iree")
     blame = Blame(measured, activations, limits, build, partial(Build, *side, folder, note))
     names, order = activations.names, measured.in_order(activations.names)
-    layers = [measured.layer(each, names[each], blame.status(each)) for each in order]
+    layers = [_layer(measured, blame, each, names[each]) for each in order]
     unplaced = [
         Layer(name, placement.shapes[tensor])
         for tensor, name in enumerate(names)
@@ -90,6 +91,13 @@ def compare_layers(
         saved=save,
         narrow_type=str(narrowest) if narrowest and narrowest.bits == 16 else None,
     )
+
+
+def _layer(measured: Measurements, blame: Blame, tensor: int, name: str) -> Layer:
+    layer = measured.layer(tensor, name, blame.status(tensor))
+    if blame.is_view_of_fault(tensor):
+        return replace(layer, own_error=0.0, own_relative_error=0.0)
+    return layer
 
 
 def called_part(build: Build) -> Module:
