@@ -2,9 +2,9 @@
 
     python -m benchmarks loops [--device NAME]... [--steps N] [--width N]
 
-A time is that of a whole call, from arrays on the host to arrays on the host. By default it runs on
-the CPU and on each GPU that is present. The LSTM and the decoder need JAX, and are checked against
-it; the `scf.for` is checked against NumPy.
+A time is that of a whole call. On a GPU the upload of the arguments is taken off, since XLA has
+them there already. By default it runs on the CPU and on each GPU that is present. The LSTM and the
+decoder need JAX, and are checked against it; the `scf.for` is checked against NumPy.
 """
 
 import argparse
@@ -19,7 +19,7 @@ from typing import Any
 
 import numpy as np
 
-from benchmarks.gpu import interleaved, is_present, show
+from benchmarks.gpu import interleaved, is_present, loaded, show
 from benchmarks.models import IREE_CPU
 from benchmarks.processes import measure, tool
 from irscope.compiler.options import CompileOptions
@@ -74,7 +74,18 @@ def time_program(
             np.testing.assert_allclose(run(), expected, rtol=1e-3, atol=1e-3)
         unbatched = 1000 * timeit(runs.pop("unbatched"), number=1)
         times = interleaved(runs | peers, 3)
-    show(work, name, times | {"unbatched": unbatched})
+    upload = 0.0 if name == "cpu" else time_upload(name, arguments)
+    show(
+        work, name, times | {"irscope": times["irscope"] - upload, "unbatched": unbatched - upload}
+    )
+
+
+def time_upload(name: str, arguments: list[Any]) -> float:
+    """Return the time of a call that takes these arguments and does nothing."""
+    types = ("x".join(map(str, [*each.shape, "f32"])) for each in arguments)
+    inputs = ", ".join(f"%input{number}: tensor<{type}>" for number, type in enumerate(types))
+    with loaded(f"func.func @main({inputs}) {{ return }}", open_device(name)) as machine:
+        return interleaved({"upload": partial(machine.call, None, arguments)}, 3)["upload"]
 
 
 def in_iree(text: str, arguments: list[Any]) -> dict[str, Run]:
@@ -102,7 +113,7 @@ def time_sum(name: str, steps: int) -> None:
 
 
 def time_jax(work: str, name: str, function: Callable[..., Any], arguments: list[Any]) -> None:
-    """XLA has its arguments on the device already. On a GPU, it is a peer only if it has CUDA."""
+    """On a GPU, XLA is a peer only if it has CUDA."""
     import jax
 
     jax.config.update("jax_default_matmul_precision", "highest")
