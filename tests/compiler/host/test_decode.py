@@ -10,7 +10,7 @@ from irscope.targets import find_target
 from irscope.vm.hal.device import Copy, open_device
 from irscope.vm.machine import Machine
 from tests.compiler.attention.programs import softmax_times
-from tests.support import compile_module
+from tests.support import compile_module, run
 
 HEADS, GROUPS, SIZE, LENGTH, WIDTH = 4, 2, 64, 256, 256
 
@@ -126,3 +126,18 @@ def test_a_step_holds_its_parameters_and_little_else(target, decoder, tmp_path, 
     if target == "host":
         tolerance = {"f32": 1e-5, "f16": 1e-3, "bf16": 8e-3}[decoder.element]
         np.testing.assert_allclose(found.astype("f8"), expected(*arrays), atol=tolerance)
+
+
+@pytest.mark.parametrize(("taken", "put"), [(2, 2), (0, 2), (1, 1)])
+def test_rows_are_updated_in_place_only_where_they_came_from(taken, put):
+    whole, slab, row = "tensor<6x4xf32>", "tensor<2x4xf32>", "tensor<4xf32>"
+    text = f"""func.func @main(%all: {whole}, %row: {row}, %at: index) -> {whole} {{
+      %old = tensor.extract_slice %all[{taken}, 0] [2, 4] [1, 1] : {whole} to {slab}
+      %new = tensor.insert_slice %row into %old[%at, 0] [1, 4] [1, 1] : {row} into {slab}
+      %result = tensor.insert_slice %new into %all[{put}, 0] [2, 4] [1, 1] : {slab} into {whole}
+      return %result : {whole}
+    }}"""
+    given = np.arange(24, dtype="f4").reshape(6, 4)
+    wanted = given.copy()
+    wanted[put : put + 2] = given[taken], -given[5]
+    np.testing.assert_array_equal(run(text, given, -given[5], 1)[0], wanted)

@@ -113,10 +113,10 @@ class OpEmitter(Struct, frozen=True):
 
         The operand with more elements in the tile is taken one at a time, and the other is held.
         """
-        counts = self.schedule.unroll
+        counts = dict(enumerate(self.schedule.unroll))
         if not counts or not self.fused.is_contraction:
             return range(len(tile))
-        widest = max(self.fused.inputs, key=lambda each: math.prod(counts[x] for x in each.loops))
+        widest = max(self.fused.inputs, key=lambda x: math.prod(counts.get(n, 1) for n in x.loops))
         users: dict[tuple[Affine, ...], list[int]] = {}
         for number, point in enumerate(tile):
             users.setdefault(tuple(point.position[x] for x in widest.loops), []).append(number)
@@ -141,6 +141,8 @@ class OpEmitter(Struct, frozen=True):
     def _add_rows(self) -> None:
         """Run a reduction as the outermost loop, with the sums so far in their result."""
         loop, along = self.schedule.spread, self.schedule.vectorize
+        if not self.fused.is_contraction or along not in self.fused.parallels:
+            self.fused.op.fail("cannot spread that loop", hint="take 'spread' out of its schedule")
         (places,) = self.results
 
         def visit(tile: Tile, _: Carried) -> Carried:
