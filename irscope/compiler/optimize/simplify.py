@@ -212,5 +212,6 @@ def add_start_afterwards(op: linalg.Generic, rw: Rewriter) -> None:
         terms = generic.load(op.result, generic.loops), generic.load(start, generic.loops)
         generic.store(rw(arith.AddF if isinstance(made.element, Float) else arith.AddI, *terms))
     total = conform(rw, generic.result, made)
+    total.origin, op.result.origin = op.result.origin, None  # Only the sum is the source's value.
     for user in users:
         rw.set_operands(user, [total if value is op.result else value for value in user.operands])

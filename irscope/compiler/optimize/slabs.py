@@ -111,4 +111,5 @@ def _on_slab(rw: Rewriter, update: _Update, stack: Value, number: int) -> Value:
             assert isinstance(access, memref.Access)
             rw.update(access, indices=[index, *access.indices])
     rw.retype(copy.result, stack.type)
+    copy.result.origin = None  # The source's op gave only the slab.
     return copy.result
