@@ -78,8 +78,8 @@ def _columns(allocation: Allocation) -> list[Column[PlacedTensor]]:
 
     tensors = allocation.tensors
     names = min(MAX_NAME_LENGTH, cells.widest(map(name, tensors)))
-    least = Column("", min(8, names), name, grow=1, optional=1, keeps_end=True)
-    few = replace(least, width=min(22, names), brief=least)
+    least = Column("", min(8, names), name, grow=1, keeps_end=True)
+    few = replace(least, width=min(22, names), optional=1, brief=least)
     layers = cells.layer_column(lambda it: layer_beside(it.name, it.origins), tensors)
     columns: list[Column[PlacedTensor]] = [
         Column("", cells.widest(map(offset, tensors)), offset),

@@ -174,7 +174,7 @@ def allocation_table(memory: Memory, is_live: Callable[[Allocation], bool]) -> T
         ),
         Column("", 10, lambda a: cells.size(a.bytes), right=True, optional=1),
         Column("", 10, share, optional=4),
-        replace(narrow, width=max(14, names), optional=1, brief=narrow),
+        replace(narrow, width=max(14, names), optional=2, brief=narrow),
         Column("category", 9, lambda a: [(role(a), a.category or "?")], lambda a: a.category),
         Column(
             unit, max(9, 2 * len(str(latest)) + 1), lifetime, lambda a: a.allocated_at, optional=2

@@ -3,6 +3,7 @@
 from collections.abc import Container, Iterable, Iterator, Sequence
 from typing import NamedTuple
 
+from irscope.support.origin import layers_of
 from irscope.support.text import count, duration, scaled, some
 from irscope.triage.profiling import report
 from irscope.triage.profiling.report import ProfileResult
@@ -122,8 +123,9 @@ def about(row: Row, profile: Profile) -> Iterator[Note | Line]:
             rate = row.rate(amount) if amount and profile.basis != "estimated" else None
             at = f", at {scaled(rate, f'{unit}/s')}" if rate else ""
             yield cells.field(label, scaled(amount, unit) + at)
-    if row.layers:
-        yield cells.field("layer", [("accent", some(row.layers, 3))], row.origins)
+    # A launch's other origins may be of any layer that shares a constant with it.
+    if layers := layers_of(each.origins[0] for each in row.launches if each.origins):
+        yield cells.field("layer", [("accent", some(layers, 3))], row.origins)
     if profile.peaks and row.work:
         yield [("muted", report.peaks_text(profile.peaks, profile.launches))]
     for caveat in profile.caveats:
