@@ -81,7 +81,7 @@ def _among_programs(
     @cache
     def is_changed(place: int) -> bool:
         try:
-            return bool(original.change(original.evaluate(stages[place].module).trace))
+            return original.is_changed_in(stages[place].module)
         except UnevaluableError as error:
             if stages[place].phase != "stream":
                 raise

@@ -18,7 +18,7 @@ from irscope.support.origin import Origins
 from irscope.triage.compare import coverage, saved, yardstick
 from irscope.triage.compare.aligning import line_map, on_our_lines
 from irscope.triage.compare.matching import Matcher, differing_results
-from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler
+from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler, refuse_chaos
 from irscope.triage.numerics.tolerance import Limits, Mismatch
 from irscope.triage.numerics.traces import Call, Evaluation, Trace
 from irscope.triage.results import Kind, NotChecked
@@ -97,6 +97,8 @@ def compare(
     sampler, failure = Sampler(widen), _failure(actual, expected, is_reference=theirs is None)
     if not failure:
         comparison.results = sampler.settle(find)
+    if not any(run.wrong for run in runs):
+        refuse_chaos(comparison.results)
     comparison.not_checked = list(_not_checked(comparison, builds, call, expected))
     if not (failure or comparison.results or comparison.ours.wrong):
         return comparison

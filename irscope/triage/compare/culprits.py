@@ -10,7 +10,7 @@ from irscope.ir.dialects.builtin import Module
 from irscope.support.errors import NoVerdict
 from irscope.support.origin import Origins
 from irscope.triage.compare.matching import Matcher, differing_results
-from irscope.triage.numerics.sampling import MIN_SAMPLES, Sampler
+from irscope.triage.numerics.sampling import MIN_SAMPLES, Chaos, Sampler, refuse_chaos
 from irscope.triage.numerics.tolerance import Limits, Mismatch
 from irscope.triage.numerics.traces import Call, Evaluation, Trace
 from irscope.triage.results import BisectResult, NotChecked
@@ -57,7 +57,16 @@ class Original:
     def wrong_results(self, actual: Trace) -> dict[int, Mismatch]:
         if actual.failure:
             return {}
-        return self._sampler.settle(lambda: differing_results(actual, self.trace, self._limits))
+        found = self._sampler.settle(lambda: differing_results(actual, self.trace, self._limits))
+        refuse_chaos(found)
+        return found
+
+    def is_changed_in(self, module: Module) -> bool:
+        """Return whether a stage is known to be wrong. If not, its kernels may yet be."""
+        try:
+            return bool(self.change(self.evaluate(module).trace))
+        except Chaos:
+            return False
 
     def change(self, actual: Trace) -> str | None:
         """Say how `actual` differs, if it does."""

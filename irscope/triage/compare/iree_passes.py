@@ -95,7 +95,7 @@ def bisect_iree_passes(
     search = _Search(Snapshots(command, file, parent.folder), parent)
     found = search.among(
         search.snapshots.of_program(),
-        lambda each: bool(original.change(original.evaluate(search.snapshots.parse(each)).trace)),
+        lambda each: original.is_changed_in(search.snapshots.parse(each)),
     )
     if found.wrong:
         culprit = _in_program(found, search.snapshots, build, original)

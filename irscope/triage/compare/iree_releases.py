@@ -22,6 +22,7 @@ from irscope.ir.text.reading import parse_module
 from irscope.support.errors import CompileError, IrscopeError, NoVerdict, UsageError
 from irscope.triage.compare.culprits import Original
 from irscope.triage.compare.searching import find_change
+from irscope.triage.numerics.sampling import Chaos
 from irscope.triage.numerics.tolerance import Limits, Tolerance
 from irscope.triage.numerics.traces import Call, ObservedTensor, Trace
 from irscope.triage.results import NotChecked, Outcome, ReleasesResult, TriedRelease
@@ -193,7 +194,11 @@ def _try(file: InputFile, options: Options, limits: Limits, parent: Parent) -> _
         return _Trial(_Stage.VALUES, f"it runs, but its results have no reference: {error.message}")
     arrays = (each for each in results if isinstance(each, np.ndarray))
     actual = Trace(results=[ObservedTensor(each, Tolerance(each.dtype)) for each in arrays])
-    if change := original.change(actual):
+    try:
+        change = original.change(actual)
+    except Chaos as error:
+        return _Trial(_Stage.VALUES, f"it runs, and {error.message}")
+    if change:
         return _Trial(_Stage.VALUES, change, is_fault=True)
     return _Trial(_Stage.END, "its results are right")
 

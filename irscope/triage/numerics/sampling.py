@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterable
 
 from irscope.evaluator import Perturbation
+from irscope.support.errors import NoVerdict
 from irscope.triage.numerics.tolerance import Mismatch
 
 MIN_SAMPLES = 5
@@ -52,6 +53,23 @@ class Sampler:
         self._widen(perturbation)
         self._taken += 1
         return True
+
+
+class Chaos(NoVerdict):
+    """The results differ, but only as those of any two right runs do."""
+
+
+def refuse_chaos(results: dict[int, Mismatch]) -> None:
+    """Raise `Chaos` if that explains every mismatch.
+
+    No number of samples bounds each element of a chaotic program, so any run has a few beyond.
+    """
+    if results and all(each.is_chaotic for each in results.values()):
+        raise Chaos(
+            f"result {min(results)} differs, but that shows no fault: on these inputs the program "
+            "magnifies rounding until the reference differs as much from itself",
+            hint="give real inputs and weights with --input, or fewer iterations",
+        )
 
 
 def _elements(found: dict[int, Mismatch]) -> int:

@@ -13,6 +13,7 @@ MARGIN = 4
 """An element may be off by this many times as much as rounding was seen to move it."""
 _BLATANT_FACTOR = 100
 _MIN_BLATANT_ELEMENTS = 16
+_CHAOTIC_PER_WRONG = 10
 _SAMPLES = 4096
 _EPSILONS_BY_BITS = {64: (16, 2048), 32: (16, 2048), 16: (2, 32)}
 """The fewest epsilons that an element is allowed, and the most if its tolerance is capped."""
@@ -26,6 +27,8 @@ class Mismatch(NamedTuple):
     """How many wrong elements rounding might yet explain. Under the user's tolerances, none."""
     is_blatant: bool = True
     """Most elements are far beyond their bounds, so a closer look at those would not help."""
+    is_chaotic: bool = False
+    """Rounding alone changes far more of the tensor's elements entirely, and by as much."""
 
 
 class Tolerance(Struct, frozen=True):
@@ -121,7 +124,15 @@ def mismatch(actual: Array, expected: Array, tolerance: Tolerance) -> Mismatch |
     if not is_finite[at]:
         return Mismatch(None, text, explicable, is_blatant)
     text += f" (off by {worst:.3g}; {float(allowed[at]):.2g} is allowed)"
-    return Mismatch(worst, text, explicable, is_blatant)
+    is_chaotic = _count_chaotic(expected, tolerance, worst) >= _CHAOTIC_PER_WRONG * count
+    return Mismatch(worst, text, explicable, is_blatant, is_chaotic)
+
+
+def _count_chaotic(expected: Array, tolerance: Tolerance, error: float) -> int:
+    """Count the floats that rounding was seen to move by their own size, and by half of `error`."""
+    if tolerance.is_users or tolerance.is_capped or not epsilon(tolerance.dtype):
+        return 0
+    return int((tolerance.deviation >= np.maximum(np.abs(numbers(expected)), error / 2)).sum())
 
 
 def count_undecided(actual: Array, expected: Array) -> int:
