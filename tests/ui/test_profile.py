@@ -29,6 +29,17 @@ def test_from_a_dispatch_to_its_share_and_back(tmp_path, monkeypatch):
         assert user.panel == "Dispatches" and user.app.workspace.selection.dispatch == 2
 
 
+def test_it_opens_on_the_dispatch_that_the_program_stands_at(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    options = faulty_export(tmp_path, 2, None) | {"devices": ("sim",), "target": "sm_80"}
+    with using("model.mlir", (130, 36), **options) as user:
+        user.press("c")
+        for dispatch in (1, 0):
+            user.command(f"goto dispatch {dispatch}")
+            user.press("%")
+            assert user.row("times").startswith(f"#{dispatch} ")
+
+
 def test_a_kernel_near_its_roof_is_drawn_above_one_that_is_not():
     rows = rows_of(PROFILE)
     plot = RooflinePlot(rows, PROFILE.peaks, [1e12, 1e13])

@@ -74,7 +74,8 @@ class Profile(Panel[ProfileResult]):
 
     def follow(self, selection: Selection) -> None:
         """Go to the row of the selected layer or dispatch, or else to one with the selected op."""
-        if selection is self.workspace.arrival or self._result is None:
+        is_between_dispatches = selection is self.workspace.arrival and selection.dispatch is None
+        if is_between_dispatches or self._result is None:
             return
         if selection.layer and self._result.by != "layer":
             self._regroup("layer")
