@@ -69,14 +69,14 @@ class Parameters:
             blank = memoryview(b"\0")
             return [Parameter(each.offset + each.length, blank, True) for each in requests]
         if scope not in self.scopes:
-            named = ", ".join(repr(each) for each in self.scopes)
+            named = ", ".join(repr(each) if each else "no scope" for each in self.scopes)
             problem = (
                 f"no parameter file has the scope {scope!r}"
                 if scope
                 else "no parameter file is without a scope"
             )
             raise _mismatch(
-                f"{problem} (the scopes given are {named})"
+                f"{problem} (those given have {named})"
                 if named
                 else "no parameter file is given",
                 scope,
