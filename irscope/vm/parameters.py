@@ -76,9 +76,7 @@ class Parameters:
                 else "no parameter file is without a scope"
             )
             raise _mismatch(
-                f"{problem} (those given have {named})"
-                if named
-                else "no parameter file is given",
+                f"{problem} (those given have {named})" if named else "no parameter file is given",
                 scope,
                 requests,
                 hint=f"pass --parameters {scope and scope + '='}FILE",
